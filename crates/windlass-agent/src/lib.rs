@@ -1,0 +1,1 @@
+//! The agent that makes a host match its assignment

@@ -1,0 +1,258 @@
+//! How objects are named and told apart.
+
+use std::{fmt, str::FromStr};
+
+use kube::Resource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{FINALIZER, ParseError, text::written_as_text};
+
+/// An object's identity. Unlike a name, it is never used twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Uid(pub Uuid);
+
+impl Uid {
+    /// A UID that nothing has had before.
+    pub fn random() -> Self {
+        Self(Uuid::new_v4())
+    }
+
+    /// Eight characters that tell it from its neighbours, for names with little room.
+    pub fn short(self) -> String {
+        format!("{:08x}", self.0.as_fields().0)
+    }
+}
+
+impl fmt::Display for Uid {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl FromStr for Uid {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        text.parse().map(Self).map_err(|_| ParseError::new(text, "a UID"))
+    }
+}
+
+written_as_text!(Uid, {"type": "string", "format": "uuid", "maxLength": 36});
+
+/// A Kubernetes object name. It is safe in a path, a URL and a command line.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name(String);
+
+impl Name {
+    /// A name that the code itself spells.
+    pub fn fixed(name: &'static str) -> Self {
+        debug_assert!(name.parse::<Self>().is_ok());
+        Self(name.into())
+    }
+
+    /// The name as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl FromStr for Name {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let is_label = |label: &str| {
+            label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+                && !(label.is_empty() || label.starts_with('-') || label.ends_with('-'))
+        };
+        if text.len() <= 253 && text.split('.').all(is_label) {
+            Ok(Self(text.into()))
+        } else {
+            Err(ParseError::new(text, "a name: lower-case letters and digits, with '-' or '.' between them"))
+        }
+    }
+}
+
+written_as_text!(Name, {
+    "type": "string",
+    "maxLength": 253,
+    "pattern": r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
+});
+
+/// The kinds of Windlass object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[expect(missing_docs, reason = "each is described by its type in `objects`")]
+pub enum Kind {
+    Release,
+    Network,
+    Cluster,
+    NodePool,
+    Machine,
+    Host,
+    AddressClaim,
+}
+
+impl Kind {
+    /// Every kind, with what is referred to ahead of what refers to it.
+    pub const ALL: [Self; 7] =
+        [Self::Release, Self::Network, Self::Cluster, Self::NodePool, Self::Machine, Self::Host, Self::AddressClaim];
+
+    /// As a manifest spells it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Release => "Release",
+            Self::Network => "Network",
+            Self::Cluster => "Cluster",
+            Self::NodePool => "NodePool",
+            Self::Machine => "Machine",
+            Self::Host => "Host",
+            Self::AddressClaim => "AddressClaim",
+        }
+    }
+
+    /// As a URL spells it.
+    pub fn plural(self) -> String {
+        format!("{self}s")
+    }
+
+    /// Whether objects of this kind live in a namespace.
+    pub fn is_namespaced(self) -> bool {
+        matches!(self, Self::Cluster | Self::NodePool | Self::Machine)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.as_str().to_lowercase())
+    }
+}
+
+impl FromStr for Kind {
+    type Err = ParseError;
+
+    /// Accepts what kubectl does: any letter case, plurals, short names and the group as a suffix.
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let lower = text.to_lowercase();
+        let word = lower.strip_suffix(".windlass.dev").unwrap_or(&lower);
+        match word.strip_suffix('s').unwrap_or(word) {
+            "pool" => Ok(Self::NodePool),
+            "claim" => Ok(Self::AddressClaim),
+            singular => Self::ALL.into_iter().find(|kind| kind.to_string() == singular).ok_or_else(|| {
+                ParseError::new(text, "a kind: cluster, nodepool, machine, host, release, network or addressclaim")
+            }),
+        }
+    }
+}
+
+/// Where the store keeps an object of a known kind.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    /// Absent for kinds that have no namespace.
+    pub namespace: Option<Name>,
+    /// The object's name.
+    pub name: Name,
+}
+
+impl Key {
+    /// The key of an object that has no namespace.
+    pub fn global(name: &Name) -> Self {
+        Self { namespace: None, name: name.clone() }
+    }
+
+    /// The key of `name` in the same namespace.
+    pub fn sibling(&self, name: &Name) -> Self {
+        Self { namespace: self.namespace.clone(), name: name.clone() }
+    }
+}
+
+/// An object as people name it: `cluster/demo`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Subject {
+    /// The object's kind.
+    pub kind: Kind,
+    /// The object's place in the store.
+    pub key: Key,
+}
+
+impl Subject {
+    /// Drops the namespace where the kind has none.
+    pub fn new(kind: Kind, namespace: Option<&Name>, name: &Name) -> Self {
+        Self { kind, key: Key { namespace: namespace.filter(|_| kind.is_namespaced()).cloned(), name: name.clone() } }
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.kind, self.key.name)
+    }
+}
+
+/// A reference that is bound to one object. The name is for people; the UID decides.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Reference {
+    /// The object's kind.
+    pub kind: Kind,
+    /// The object's namespace, if its kind has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<Name>,
+    /// The object's name.
+    pub name: Name,
+    /// The object's UID.
+    pub uid: Uid,
+}
+
+impl Reference {
+    /// Where the object is, or was.
+    pub fn subject(&self) -> Subject {
+        Subject::new(self.kind, self.namespace.as_ref(), &self.name)
+    }
+}
+
+/// Typed access to the metadata of a Windlass object. The store has already checked these fields.
+pub trait Meta: Resource<DynamicType = ()> {
+    /// The kind of this type.
+    const KIND: Kind;
+
+    /// The object's UID; nil until it is stored.
+    fn id(&self) -> Uid {
+        self.meta().uid.as_deref().and_then(|uid| uid.parse().ok()).unwrap_or_default()
+    }
+
+    /// The object's name.
+    fn name(&self) -> Name {
+        Name(self.meta().name.clone().unwrap_or_default())
+    }
+
+    /// The object's place in the store.
+    fn key(&self) -> Key {
+        Key { namespace: self.meta().namespace.clone().map(Name), name: self.name() }
+    }
+
+    /// The object as people name it.
+    fn subject(&self) -> Subject {
+        Subject { kind: Self::KIND, key: self.key() }
+    }
+
+    /// A reference to this very object.
+    fn reference(&self) -> Reference {
+        let Key { namespace, name } = self.key();
+        Reference { kind: Self::KIND, namespace, name, uid: self.id() }
+    }
+
+    /// Whether its deletion has been asked for.
+    fn is_deleting(&self) -> bool {
+        self.meta().deletion_timestamp.is_some()
+    }
+
+    /// Whether it carries the hub's finalizer.
+    fn is_held(&self) -> bool {
+        self.meta().finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER)
+    }
+}

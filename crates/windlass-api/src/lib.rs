@@ -1,0 +1,35 @@
+//! The words that every part of Windlass shares.
+//!
+//! ```text
+//! Release ◄── Cluster ◄── NodePool          written by users
+//!                ▲  ▲         ▲
+//!                │  └─ Machine┘ ──► Host    written by the hub
+//!                │        ▲
+//! Network ◄── AddressClaim┘
+//! ```
+//!
+//! [`objects`] are what the store holds, [`manifest`] reads them from users' files, [`protocol`] is what hub and
+//! agents say to each other, and a [`Finding`] is how any of them explains itself.
+
+mod finding;
+mod identity;
+pub mod manifest;
+pub mod objects;
+pub mod operator;
+pub mod protocol;
+mod text;
+mod values;
+
+pub use finding::{Finding, Severity};
+pub use identity::{Key, Kind, Meta, Name, Reference, Subject, Uid};
+pub use text::{ParseError, closest};
+pub use values::{AddressRange, Architecture, Digest, Version};
+
+/// The API group of every Windlass object.
+pub const GROUP: &str = "windlass.dev";
+/// The `apiVersion` of every Windlass object.
+pub const API_VERSION: &str = "windlass.dev/v1alpha1";
+/// Keeps an object in the store until the hub has removed what it stands for.
+pub const FINALIZER: &str = "windlass.dev/cleanup";
+/// The store's namespace for the hub's own Lease and address.
+pub const SYSTEM_NAMESPACE: &str = "windlass-system";

@@ -1,0 +1,60 @@
+//! The CRDs, generated from the types.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceColumnDefinition, CustomResourceDefinition, ValidationRule,
+};
+use kube::CustomResourceExt;
+
+use super::*;
+
+/// The CRD of one kind. Its columns are what both `kubectl get` and `windlass get` print.
+pub fn definition(kind: Kind) -> CustomResourceDefinition {
+    let (mut crd, columns): (_, &[_]) = match kind {
+        Kind::Release => (Release::crd(), &[("Kubernetes", ".spec.kubernetes")]),
+        Kind::Network => (Network::crd(), &[("CIDR", ".spec.cidr"), ("Used", ".status.used"), ("Total", ".status.total")]),
+        Kind::Cluster => (
+            Cluster::crd(),
+            &[("Release", ".spec.release"), ("Endpoint", ".status.endpoint"), ("Workers", ".status.readyWorkers")],
+        ),
+        Kind::NodePool => (
+            NodePool::crd(),
+            &[("Cluster", ".spec.cluster"), ("Desired", ".spec.replicas"), ("Available", ".status.readyReplicas")],
+        ),
+        Kind::Machine => (
+            Machine::crd(),
+            &[("Cluster", ".spec.cluster.name"), ("Role", ".spec.role"), ("Host", ".spec.host"), ("Address", ".status.address")],
+        ),
+        Kind::Host => (Host::crd(), &[("Provider", ".spec.provider"), ("Address", ".spec.address")]),
+        Kind::AddressClaim => (
+            AddressClaim::crd(),
+            &[("Network", ".spec.network.name"), ("Purpose", ".spec.purpose"), ("Owner", ".spec.owner.name")],
+        ),
+    };
+    let health = [
+        ("Ready", r#".status.conditions[?(@.type=="Ready")].status"#),
+        ("Reason", r#".status.conditions[?(@.type=="Ready")].reason"#),
+    ];
+    let column = |type_: &str, (name, path): (&str, &str)| CustomResourceColumnDefinition {
+        name: name.into(),
+        json_path: path.into(),
+        type_: type_.into(),
+        ..Default::default()
+    };
+    let columns = columns.iter().copied().chain(health.into_iter().filter(|_| kind != Kind::AddressClaim));
+    let mut columns: Vec<_> = columns.map(|text| column("string", text)).collect();
+    columns.push(column("date", ("Age", ".metadata.creationTimestamp")));
+
+    crd.spec.names.categories = Some(vec!["windlass".into()]);
+    for version in &mut crd.spec.versions {
+        version.additional_printer_columns = Some(columns.clone());
+        let root = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut());
+        if let (Some(root), Kind::Cluster | Kind::NodePool) = (root, kind) {
+            root.x_kubernetes_validations = Some(vec![ValidationRule {
+                rule: format!("size(self.metadata.name) <= {LONGEST_OWNER_NAME} && !self.metadata.name.contains('.')"),
+                message: Some(format!("the name must have at most {LONGEST_OWNER_NAME} characters and no dots")),
+                ..Default::default()
+            }]);
+        }
+    }
+    crd
+}

@@ -1,0 +1,49 @@
+//! The part of status that every kind shares.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Finding;
+
+/// The condition that is true while an object is what its spec asks for.
+pub const READY: &str = "Ready";
+/// The condition that is present while a wait is past its deadline.
+pub const STALLED: &str = "Stalled";
+
+/// Whether an object is ready, and if not, what it waits for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Health {
+    /// The generation of the spec that this status describes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// `Ready`, and `Stalled` while a wait is past its deadline.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// What the object is waiting for. `windlass why` follows these down to the root cause.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waits: Vec<Waiting>,
+}
+
+/// One thing that an object is waiting for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Waiting {
+    #[serde(flatten)]
+    pub finding: Finding,
+    /// When the wait began.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub since: Timestamp,
+}
+
+impl Health {
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == name)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.condition(READY).is_some_and(|ready| ready.status == "True")
+    }
+}

@@ -1,0 +1,73 @@
+//! `Machine`.
+
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Health, HostSource};
+use crate::{Name, Reference, Uid, values::CidrSchema};
+
+/// One role of one cluster, on one host. The hub writes these.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(group = "windlass.dev", version = "v1alpha1", kind = "Machine", namespaced)]
+#[kube(status = "MachineStatus", derive = "PartialEq", doc = "One role of one cluster, on one host.")]
+#[serde(rename_all = "camelCase")]
+pub struct MachineSpec {
+    /// The Cluster that it serves.
+    pub cluster: Reference,
+    /// The NodePool of a worker.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<Reference>,
+    /// What it does.
+    pub role: Role,
+    /// Its place among the Machines that its owner has named.
+    pub ordinal: u32,
+    /// The Release that it runs.
+    pub release: Reference,
+    /// Its processes restart when this number changes, and for no other change.
+    pub revision: u32,
+    /// Where its host comes from.
+    pub hosts: HostSource,
+    /// The Host that it is bound to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<Name>,
+    /// A worker's share of the pod range.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<CidrSchema>")]
+    pub pod_cidr: Option<Ipv4Net>,
+}
+
+/// What a Machine does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Role {
+    ControlPlane,
+    Worker,
+}
+
+/// How a Machine is doing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MachineStatus {
+    #[serde(flatten)]
+    pub health: Health,
+    /// Its host's address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<Ipv4Addr>,
+    /// Whether a Machine that is being deleted has no more work on it, so that its host may go.
+    pub drained: bool,
+}
+
+impl MachineSpec {
+    /// The pool of a worker, or the cluster of a control-plane replica.
+    pub fn owner(&self) -> &Reference {
+        self.pool.as_ref().unwrap_or(&self.cluster)
+    }
+}
+
+/// The provider ID by which a Node belongs to the Machine with this UID.
+pub fn provider_id(machine: Uid) -> String {
+    format!("windlass://{machine}")
+}

@@ -1,0 +1,128 @@
+//! The objects of `windlass.dev/v1alpha1`. Their doc comments are the descriptions in the CRDs.
+
+#![expect(missing_docs, reason = "kube derives the fields of each root type without comments")]
+
+mod cluster;
+mod definitions;
+mod health;
+mod host;
+mod machine;
+mod network;
+mod pool;
+mod release;
+
+pub use cluster::*;
+pub use definitions::definition;
+pub use health::*;
+pub use host::*;
+use kube::core::ObjectMeta;
+pub use machine::*;
+pub use network::*;
+pub use pool::*;
+pub use release::*;
+use serde::Serialize;
+
+use crate::{Kind, Meta, Reference, Subject};
+
+/// Something wrong with one field of an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Flaw {
+    /// The field, as `spec.podCidrs[0]`.
+    pub field: String,
+    /// What is wrong with it.
+    pub problem: String,
+    /// How to put it right.
+    pub fix: String,
+}
+
+impl Flaw {
+    pub fn new(field: impl Into<String>, problem: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { field: field.into(), problem: problem.into(), fix: fix.into() }
+    }
+}
+
+macro_rules! kinds {
+    ($($kind:ident),*) => {
+        /// An object of any kind.
+        #[derive(Clone, Debug, PartialEq, Serialize)]
+        #[serde(untagged)]
+        pub enum Object {
+            $($kind(Box<$kind>)),*
+        }
+
+        impl Object {
+            /// Reads an object of a known kind. The error says which field is at fault.
+            pub fn from_json(
+                kind: Kind,
+                json: &serde_json::Value,
+            ) -> Result<Self, serde_path_to_error::Error<serde_json::Error>> {
+                match kind {
+                    $(Kind::$kind => serde_path_to_error::deserialize(json).map(Self::$kind)),*
+                }
+            }
+
+            pub fn reference(&self) -> Reference {
+                match self { $(Self::$kind(object) => object.reference()),* }
+            }
+
+            pub fn metadata(&self) -> &ObjectMeta {
+                match self { $(Self::$kind(object) => &object.metadata),* }
+            }
+
+            pub fn metadata_mut(&mut self) -> &mut ObjectMeta {
+                match self { $(Self::$kind(object) => &mut object.metadata),* }
+            }
+        }
+
+        $(
+            impl Meta for $kind {
+                const KIND: Kind = Kind::$kind;
+            }
+
+            impl From<$kind> for Object {
+                fn from(object: $kind) -> Self {
+                    Self::$kind(Box::new(object))
+                }
+            }
+        )*
+    };
+}
+
+kinds!(Release, Network, Cluster, NodePool, Machine, Host, AddressClaim);
+
+impl Object {
+    pub fn subject(&self) -> Subject {
+        self.reference().subject()
+    }
+
+    /// What the hub last said of it. An AddressClaim has no status.
+    pub fn health(&self) -> Option<&Health> {
+        match self {
+            Self::Release(object) => object.status.as_ref().map(|status| &status.health),
+            Self::Network(object) => object.status.as_ref().map(|status| &status.health),
+            Self::Cluster(object) => object.status.as_ref().map(|status| &status.health),
+            Self::NodePool(object) => object.status.as_ref().map(|status| &status.health),
+            Self::Machine(object) => object.status.as_ref().map(|status| &status.health),
+            Self::Host(object) => object.status.as_ref().map(|status| &status.health),
+            Self::AddressClaim(_) => None,
+        }
+    }
+
+    /// Whether the hub has seen the present spec and found it met.
+    pub fn is_ready(&self) -> bool {
+        let metadata = self.metadata();
+        let judged = |health: &Health| health.observed_generation == metadata.generation && health.is_ready();
+        metadata.deletion_timestamp.is_none() && (matches!(self, Self::AddressClaim(_)) || self.health().is_some_and(judged))
+    }
+
+    /// What is wrong with it that its types cannot express.
+    pub fn flaws(&self) -> Vec<Flaw> {
+        match self {
+            Self::Release(release) => release.flaws(),
+            Self::Network(network) => network.flaws(),
+            Self::Cluster(cluster) => cluster.flaws(),
+            Self::NodePool(pool) => pool.flaws(),
+            Self::Machine(_) | Self::Host(_) | Self::AddressClaim(_) => Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! `Network` and `AddressClaim`.
+
+use std::{net::Ipv4Addr, ops::RangeInclusive};
+
+use ipnet::Ipv4Net;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Flaw, Health};
+use crate::{AddressRange, Meta, Reference, values::CidrSchema};
+
+/// The built-in Network of the sandboxes' own addresses.
+pub const SANDBOX_HOSTS: &str = "sandbox-hosts";
+/// The built-in Network of sandbox clusters' API addresses.
+pub const SANDBOX_API: &str = "sandbox-api";
+
+/// Addresses that Windlass may hand out, and what for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(group = "windlass.dev", version = "v1alpha1", kind = "Network")]
+#[kube(status = "NetworkStatus", derive = "PartialEq", doc = "Addresses that Windlass may hand out.")]
+pub struct NetworkSpec {
+    /// The subnet.
+    #[schemars(with = "CidrSchema")]
+    pub cidr: Ipv4Net,
+    /// The parts of it to hand out, each as `first-last`.
+    #[schemars(length(min = 1, max = 64))]
+    pub ranges: Vec<AddressRange>,
+    /// What its addresses may be used for.
+    #[schemars(length(min = 1, max = 8))]
+    pub purposes: Vec<Purpose>,
+}
+
+/// What an address is used for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Purpose {
+    ControlPlane,
+    LoadBalancer,
+    Host,
+}
+
+/// How full a Network is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct NetworkStatus {
+    #[serde(flatten)]
+    pub health: Health,
+    /// How many addresses are claimed.
+    pub used: u64,
+    /// How many addresses its ranges hold.
+    pub total: u64,
+}
+
+/// One address in use. It is named after the address, so the store refuses a second owner. The hub writes these.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(group = "windlass.dev", version = "v1alpha1", kind = "AddressClaim", shortname = "claim")]
+#[kube(derive = "PartialEq", doc = "One address in use.")]
+#[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
+pub struct AddressClaimSpec {
+    /// The address.
+    pub address: Ipv4Addr,
+    /// The Network that it came from.
+    pub network: Reference,
+    /// What it is used for.
+    pub purpose: Purpose,
+    /// The object whose deletion frees it.
+    pub owner: Reference,
+}
+
+pub(super) fn cidr_flaw(field: &str, cidr: Ipv4Net, prefixes: RangeInclusive<u8>) -> Option<Flaw> {
+    let first = cidr.network();
+    if !prefixes.contains(&cidr.prefix_len()) {
+        let fix = format!("use a prefix from /{} to /{}", prefixes.start(), prefixes.end());
+        Some(Flaw::new(field, format!("{cidr} is not a usable size"), fix))
+    } else if cidr != cidr.trunc() {
+        Some(Flaw::new(field, format!("{cidr} is not the start of its range"), format!("write {}", cidr.trunc())))
+    } else if first.is_loopback() || first.is_link_local() || !(1..224).contains(&first.octets()[0]) {
+        Some(Flaw::new(field, format!("{cidr} is reserved"), "use a private range, such as one in 10.0.0.0/8"))
+    } else {
+        None
+    }
+}
+
+impl Network {
+    /// Whether `address` is one that it hands out.
+    pub fn offers(&self, address: Ipv4Addr) -> bool {
+        self.spec.ranges.iter().any(|range| range.contains(address))
+    }
+
+    pub fn flaws(&self) -> Vec<Flaw> {
+        let NetworkSpec { cidr, ranges, .. } = &self.spec;
+        let mut flaws = Vec::from_iter(cidr_flaw("spec.cidr", *cidr, 8..=32));
+        for (index, range) in ranges.iter().enumerate() {
+            let field = format!("spec.ranges[{index}]");
+            let has_ends = cidr.prefix_len() < 31;
+            if !cidr.contains(&range.first) || !cidr.contains(&range.last) {
+                flaws.push(Flaw::new(field, format!("{range} is not inside {cidr}"), "change the range or `cidr`"));
+            } else if has_ends && (range.contains(cidr.network()) || range.contains(cidr.broadcast())) {
+                let problem = format!("{range} includes the network or broadcast address of {cidr}");
+                flaws.push(Flaw::new(field, problem, "leave out the subnet's first and last address"));
+            } else if let Some(earlier) = ranges[..index].iter().find(|earlier| earlier.overlaps(*range)) {
+                flaws.push(Flaw::new(field, format!("{range} overlaps {earlier}"), "merge the two ranges"));
+            }
+        }
+        flaws
+    }
+
+    /// Where it would hand out an address that `other` does too.
+    pub fn clash_with(&self, other: &Network) -> Option<Flaw> {
+        self.spec.ranges.iter().enumerate().find_map(|(index, range)| {
+            let theirs = other.spec.ranges.iter().find(|theirs| theirs.overlaps(*range))?;
+            let problem = format!("{range} overlaps {theirs} of {}", other.subject());
+            Some(Flaw::new(format!("spec.ranges[{index}]"), problem, "give each Network addresses of its own"))
+        })
+    }
+}

@@ -1,0 +1,187 @@
+//! `Release`.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::{Flaw, Health};
+use crate::{Architecture, Digest, Name, Version};
+
+/// The programs that every release must bring.
+pub const REQUIRED_PROGRAMS: [&str; 11] = [
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kubelet",
+    "kube-proxy",
+    "kubectl",
+    "bridge",
+    "host-local",
+    "loopback",
+    "portmap",
+];
+
+/// The artifacts of one Kubernetes version. A Release cannot change; make another.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(group = "windlass.dev", version = "v1alpha1", kind = "Release")]
+#[kube(status = "ReleaseStatus", derive = "PartialEq", doc = "The artifacts of one Kubernetes version.")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "self == oldSelf", "message": "a Release cannot change; make one with another name"}
+]))]
+pub struct ReleaseSpec {
+    /// The version of Kubernetes.
+    pub kubernetes: Version,
+    /// What it consists of, for each architecture.
+    #[schemars(length(min = 1, max = 2))]
+    pub artifacts: Vec<Artifacts>,
+}
+
+/// What a release consists of on one architecture.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Artifacts {
+    /// The architecture.
+    pub architecture: Architecture,
+    /// The archives that hold its programs.
+    #[schemars(length(max = 32))]
+    pub downloads: Vec<Download>,
+    /// The system images, which are assembled from those programs.
+    #[schemars(length(max = 16))]
+    pub images: Vec<ImageRecipe>,
+    /// What a worker must already have.
+    #[serde(default)]
+    #[schemars(length(max = 16))]
+    pub prerequisites: Vec<Prerequisite>,
+}
+
+/// An archive of programs, in conda's formats. Exactly one of `url` and `conda` is set.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Download {
+    /// Where to get it, by HTTP or HTTPS.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", length(max = 2048))]
+    pub url: Option<Url>,
+    /// Its file name in the conda-forge channel.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 255))]
+    pub conda: Option<String>,
+    /// Its digest. Anything else that arrives is thrown away.
+    pub sha256: Digest,
+    /// Its size in bytes.
+    pub size: u64,
+    /// The paths in it of the programs to take. Each is known by its file name.
+    #[schemars(length(min = 1, max = 64), inner(length(max = 255)))]
+    pub programs: Vec<String>,
+}
+
+/// How to assemble one system image.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ImageRecipe {
+    /// What it is for.
+    pub role: ImageRole,
+    /// Its name and tag.
+    #[schemars(length(max = 255))]
+    pub name: String,
+    /// The static program that it runs. The pause image may leave this out, and gets Windlass's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub program: Option<Name>,
+}
+
+/// What a system image is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ImageRole {
+    Pause,
+    Dns,
+}
+
+/// A program that a host must already have.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Prerequisite {
+    /// The program's name.
+    pub program: Name,
+    /// The oldest version that will do.
+    pub least_version: Version,
+}
+
+/// Whether a Release can be used.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ReleaseStatus {
+    #[serde(flatten)]
+    pub health: Health,
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+impl Download {
+    /// The names of its programs.
+    pub fn program_names(&self) -> impl Iterator<Item = &str> {
+        self.programs.iter().map(|path| file_name(path))
+    }
+
+    /// The archive's file name, for people.
+    pub fn label(&self) -> &str {
+        self.conda.as_deref().or(self.url.as_ref().map(|url| file_name(url.path()))).unwrap_or_default()
+    }
+
+    fn flaw(&self, field: &str) -> Option<Flaw> {
+        let is_plain = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.+".contains(&byte));
+        match (&self.url, &self.conda) {
+            (Some(url), None) if !matches!(url.scheme(), "http" | "https") => {
+                Some(Flaw::new(format!("{field}.url"), "is not an HTTP address", "start it with https://"))
+            }
+            (None, Some(file)) if !is_plain(file) => {
+                Some(Flaw::new(format!("{field}.conda"), "is not a file name", "give the package's file name alone"))
+            }
+            (None, None) | (Some(_), Some(_)) => Some(Flaw::new(field, "needs one source", "set `url` or `conda`")),
+            _ => self.program_names().position(|name| name.parse::<Name>().is_err()).map(|index| {
+                Flaw::new(format!("{field}.programs[{index}]"), "names no program", "give a path such as bin/etcd")
+            }),
+        }
+    }
+}
+
+impl Artifacts {
+    /// The download that brings `program`.
+    pub fn download_of(&self, program: &str) -> Option<&Download> {
+        self.downloads.iter().find(|download| download.program_names().any(|name| name == program))
+    }
+
+    /// The image that plays `role`.
+    pub fn image(&self, role: ImageRole) -> Option<&ImageRecipe> {
+        self.images.iter().find(|image| image.role == role)
+    }
+
+    fn flaws(&self, field: &str) -> Vec<Flaw> {
+        let downloads = self.downloads.iter().enumerate();
+        let mut flaws: Vec<_> =
+            downloads.filter_map(|(index, download)| download.flaw(&format!("{field}.downloads[{index}]"))).collect();
+        let in_images = self.images.iter().filter_map(|image| image.program.as_ref()).map(Name::as_str);
+        let missing: Vec<_> =
+            REQUIRED_PROGRAMS.into_iter().chain(in_images).filter(|name| self.download_of(name).is_none()).collect();
+        let like_built_in = "`windlass get release v1.34.3 -o yaml` shows a whole release";
+        if !missing.is_empty() {
+            flaws.push(Flaw::new(format!("{field}.downloads"), format!("lack {}", missing.join(", ")), like_built_in));
+        }
+        if self.image(ImageRole::Pause).is_none() || self.image(ImageRole::Dns).is_none_or(|dns| dns.program.is_none()) {
+            flaws.push(Flaw::new(format!("{field}.images"), "lack a Pause image, or a Dns image with its program", like_built_in));
+        }
+        flaws
+    }
+}
+
+impl ReleaseSpec {
+    pub fn artifacts_for(&self, architecture: Architecture) -> Option<&Artifacts> {
+        self.artifacts.iter().find(|artifacts| artifacts.architecture == architecture)
+    }
+}
+
+impl Release {
+    pub fn flaws(&self) -> Vec<Flaw> {
+        let all = self.spec.artifacts.iter().enumerate();
+        all.flat_map(|(index, artifacts)| artifacts.flaws(&format!("spec.artifacts[{index}]"))).collect()
+    }
+}

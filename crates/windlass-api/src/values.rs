@@ -1,0 +1,170 @@
+//! Versions, digests, architectures and address ranges.
+
+use std::{fmt, net::Ipv4Addr, str::FromStr};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{ParseError, text::written_as_text};
+
+/// A version of three numbers, written `v1.34.3`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version(pub u32, pub u32, pub u32);
+
+impl Version {
+    /// The first version in what a program prints for `--version`.
+    pub fn find_in(text: &str) -> Option<Self> {
+        text.split(|c: char| !c.is_ascii_digit() && c != '.').find_map(|word| word.trim_matches('.').parse().ok())
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "v{}.{}.{}", self.0, self.1, self.2)
+    }
+}
+
+impl FromStr for Version {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let numbers: Result<Vec<u32>, _> = text.strip_prefix('v').unwrap_or(text).split('.').map(str::parse).collect();
+        match numbers.as_deref() {
+            Ok(&[major, minor, patch]) => Ok(Self(major, minor, patch)),
+            _ => Err(ParseError::new(text, "a version such as v1.34.3")),
+        }
+    }
+}
+
+written_as_text!(Version, {"type": "string", "maxLength": 32, "pattern": r"^v?[0-9]{1,9}(\.[0-9]{1,9}){2}$"});
+
+/// A SHA-256 digest, written as 64 hexadecimal digits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Digest(pub [u8; 32]);
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl FromStr for Digest {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        hex::FromHex::from_hex(text).map(Self).map_err(|_| ParseError::new(text, "a SHA-256 digest of 64 hex digits"))
+    }
+}
+
+written_as_text!(Digest, {"type": "string", "maxLength": 64, "pattern": "^[0-9a-f]{64}$"});
+
+/// A processor architecture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "a description on a variant would turn the CRD's enum into a oneOf")]
+pub enum Architecture {
+    Amd64,
+    Arm64,
+}
+
+impl Architecture {
+    /// The one that this binary runs on.
+    pub const NATIVE: Self = if cfg!(target_arch = "aarch64") { Self::Arm64 } else { Self::Amd64 };
+}
+
+impl fmt::Display for Architecture {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Amd64 => "amd64",
+            Self::Arm64 => "arm64",
+        })
+    }
+}
+
+/// Consecutive addresses, both ends included: `10.0.0.10-10.0.0.50`, or a single address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AddressRange {
+    /// The lowest address.
+    pub first: Ipv4Addr,
+    /// The highest address.
+    pub last: Ipv4Addr,
+}
+
+impl AddressRange {
+    /// Each address, in order.
+    pub fn addresses(self) -> impl Iterator<Item = Ipv4Addr> {
+        (self.first.to_bits()..=self.last.to_bits()).map(Ipv4Addr::from_bits)
+    }
+
+    /// Whether `address` is one of them.
+    pub fn contains(self, address: Ipv4Addr) -> bool {
+        (self.first..=self.last).contains(&address)
+    }
+
+    /// Whether the two have an address in common.
+    pub fn overlaps(self, other: Self) -> bool {
+        self.first <= other.last && other.first <= self.last
+    }
+}
+
+impl From<ipnet::Ipv4Net> for AddressRange {
+    fn from(net: ipnet::Ipv4Net) -> Self {
+        Self { first: net.network(), last: net.broadcast() }
+    }
+}
+
+impl fmt::Display for AddressRange {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}-{}", self.first, self.last)
+    }
+}
+
+impl FromStr for AddressRange {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        match (first.parse(), last.parse()) {
+            (Ok(first), Ok(last)) if first <= last => Ok(Self { first, last }),
+            _ => Err(ParseError::new(text, "a range such as 10.0.0.10-10.0.0.50, with the lower address first")),
+        }
+    }
+}
+
+written_as_text!(AddressRange, {"type": "string", "maxLength": 31, "pattern": "^[0-9.]{7,15}(-[0-9.]{7,15})?$"});
+
+/// The schema of an [`ipnet::Ipv4Net`].
+pub(crate) struct CidrSchema;
+
+impl JsonSchema for CidrSchema {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Cidr".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": "string", "format": "cidr", "maxLength": 18, "pattern": "^[0-9./]+$"})
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_is_found_in_what_programs_print() {
+        let containerd = "containerd github.com/containerd/containerd 1.6.20~ds1 1.6.20~ds1-1+b1";
+        assert_eq!(Version::find_in(containerd), Some(Version(1, 6, 20)));
+        assert_eq!(Version::find_in("nftables v1.0.6 (Lester Gooch #5)"), Some(Version(1, 0, 6)));
+        assert_eq!(Version::find_in("no such option"), None);
+    }
+}

@@ -1,0 +1,1 @@
+//! Pure health checks over Kubernetes objects

@@ -1,0 +1,1 @@
+//! Watches the store, runs the planner and serves agents

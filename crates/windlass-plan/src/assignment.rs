@@ -1,0 +1,75 @@
+//! What each host should run. It follows from stored objects alone, so a new hub asks for what the last one did.
+
+use std::{collections::BTreeMap, net::SocketAddrV4};
+
+use windlass_api::{
+    Meta, Uid,
+    objects::{Binding, Host, Machine, Role},
+    protocol::{Assignment, ClusterFacts, ControlPlaneDuty, Duty, MachineAssignment, NodeOrder, Peer, WorkerDuty},
+};
+
+use crate::view::View;
+
+pub(crate) fn of_every_host(view: &View) -> BTreeMap<Uid, Assignment> {
+    let of_host = |host: &Host| {
+        let assigned = |binding: &Binding| Some((binding.machine.uid, of_machine(view, host, binding)?));
+        (host.id(), Assignment { machines: host.spec.bindings.iter().filter_map(assigned).collect() })
+    };
+    view.world.objects.hosts.values().map(of_host).collect()
+}
+
+/// Nothing, if any part is unknown. The agent then leaves the Machine as it is.
+fn of_machine(view: &View, host: &Host, binding: &Binding) -> Option<MachineAssignment> {
+    let machine = view.machine(&binding.machine)?;
+    let cluster = view.cluster(&machine.spec.cluster)?;
+    let status = cluster.status.as_ref()?;
+    let machines = view.machines_of(cluster.id());
+    let duty = match machine.spec.role {
+        Role::ControlPlane => Duty::ControlPlane(ControlPlaneDuty {
+            api_port: status.api_port?,
+            ports: binding.ports?,
+            user: binding.user?,
+            found: !status.founded,
+            orders: machines.iter().filter_map(|worker| Some((worker.id(), order_for(view, worker)?))).collect(),
+        }),
+        // A kubelet waits for its tunnel, so no Node registers before the hub knows that there can be any.
+        Role::Worker => Duty::Worker(WorkerDuty {
+            pod_cidr: machine.spec.pod_cidr?,
+            tunnels: view.control_plane_of(cluster.id()).filter(|_| status.founded).filter_map(|it| tunnel(view, it)).collect(),
+            images: status.images.clone(),
+        }),
+    };
+    Some(MachineAssignment {
+        name: machine.name(),
+        revision: machine.spec.revision,
+        address: host.spec.address,
+        cluster: ClusterFacts {
+            uid: cluster.id(),
+            name: cluster.name(),
+            endpoint: status.endpoint?,
+            pod_cidr: cluster.spec.pod_cidr(),
+            service_cidr: cluster.spec.service_cidr(),
+        },
+        release: view.release(&machine.spec.release)?.spec.clone(),
+        workers: machines.iter().filter_map(|worker| Some((worker.id(), peer(view, worker)?))).collect(),
+        duty,
+    })
+}
+
+fn peer(view: &View, worker: &Machine) -> Option<Peer> {
+    Some(Peer { name: worker.name(), address: view.host_of(worker)?.spec.address, pod_cidr: worker.spec.pod_cidr? })
+}
+
+fn tunnel(view: &View, replica: &Machine) -> Option<SocketAddrV4> {
+    let host = view.host_of(replica)?;
+    let binding = host.spec.bindings.iter().find(|binding| binding.machine.uid == replica.id())?;
+    Some(SocketAddrV4::new(host.spec.address, binding.ports?.tunnel))
+}
+
+fn order_for(view: &View, machine: &Machine) -> Option<NodeOrder> {
+    let is_off = view.has_vacated(machine)
+        && view.host_of(machine).is_none()
+        && !view.world.sandboxes.values().any(|sandbox| sandbox.machine == machine.id());
+    (machine.is_deleting() && machine.spec.role == Role::Worker && view.is_in_service(machine))
+        .then_some(if is_off { NodeOrder::Remove } else { NodeOrder::Drain })
+}

@@ -1,0 +1,98 @@
+//! The planner: a pure function from a [`World`] and a time to a [`Plan`].
+//!
+//! It has no client, clock, key or runtime. Each kind of object has a file here that reads like its rules. A rule
+//! either acts, or returns the [`Wait`] that keeps the object from being ready. A plan writes each object at most
+//! once, against the version that it saw, so its actions may run in any order and any of them may be lost.
+
+mod address;
+mod assignment;
+mod cluster;
+mod health;
+mod host;
+mod machine;
+mod pass;
+mod pool;
+mod release;
+mod view;
+mod wait;
+mod world;
+
+use std::collections::BTreeMap;
+
+pub use health::root_causes;
+use jiff::Timestamp;
+pub use wait::{Code, Wait};
+use windlass_api::{Finding, Key, Reference, Subject, Uid, objects::Object, protocol::Assignment};
+pub use world::{Contact, Fetch, Objects, Sandbox, World};
+
+/// What to do next.
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// Each action, with the UID of the object on whose behalf it is taken.
+    pub actions: Vec<(Uid, Action)>,
+    /// What each host should run, by the Host's UID.
+    pub assignments: BTreeMap<Uid, Assignment>,
+    /// When to plan again even if nothing happens, because a deadline passes.
+    pub wake: Option<Timestamp>,
+}
+
+/// One step. The executor has no choice left to make.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Write an object in the store.
+    Write(Write, Object),
+    /// Make the keys of this cluster, unless it has them.
+    CreateKeys(Reference),
+    /// Delete the keys of the cluster that has, or had, this UID.
+    DeleteKeys(Uid, Key),
+    /// Record that a wait of this object has passed its deadline.
+    Announce(Reference, Finding),
+    /// Download and unpack this Release. It is asked for until it is done.
+    FetchRelease(Reference),
+    /// Make this Host's sandbox, or start it again. It is asked for until it is done.
+    StartSandbox(Reference),
+    /// Destroy the sandbox of the Host that has, or had, this UID. It is asked for until it is done.
+    DestroySandbox(Uid),
+}
+
+/// A way to write an object. All but `Create` fail if the object has changed since it was seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Write {
+    /// Store a new object.
+    Create,
+    /// Replace its metadata and spec.
+    Update,
+    /// Replace its finalizers alone.
+    Finalizers,
+    /// Replace its status.
+    Status,
+    /// Ask for its deletion.
+    Delete,
+}
+
+impl Action {
+    /// The object that it writes, if it writes one.
+    pub fn target(&self) -> Option<Subject> {
+        match self {
+            Self::Write(_, object) => Some(object.subject()),
+            _ => None,
+        }
+    }
+}
+
+/// Decides what to do next. Owners go before what they own, so that their orders come first.
+pub fn plan(world: &World, now: Timestamp) -> Plan {
+    let view = view::View::new(world);
+    let mut pass = pass::Pass::new(&view, now);
+    let objects = &world.objects;
+    objects.releases.values().for_each(|release| release::plan(&mut pass, release));
+    objects.networks.values().for_each(|network| address::plan_network(&mut pass, network));
+    objects.clusters.values().for_each(|cluster| cluster::plan(&mut pass, cluster));
+    objects.pools.values().for_each(|pool| pool::plan(&mut pass, pool));
+    objects.machines.values().for_each(|machine| machine::plan(&mut pass, machine));
+    objects.hosts.values().for_each(|host| host::plan(&mut pass, host));
+    objects.claims.values().for_each(|claim| address::plan_claim(&mut pass, claim));
+    cluster::remove_orphaned_keys(&mut pass);
+    host::destroy_orphaned_sandboxes(&mut pass);
+    Plan { assignments: assignment::of_every_host(&view), ..pass.finish() }
+}

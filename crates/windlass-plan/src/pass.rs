@@ -1,0 +1,117 @@
+//! One pass over the world: collects actions, and remembers what they are about to take.
+
+use std::{
+    collections::{HashMap, HashSet},
+    net::Ipv4Addr,
+};
+
+use ipnet::Ipv4Net;
+use jiff::Timestamp;
+use windlass_api::{
+    FINALIZER, Meta, Subject, Uid,
+    objects::{Health, Object},
+};
+
+use crate::{Action, Code, Plan, Wait, Write, health, view::View};
+
+/// A step's result, or what it waits for.
+pub(crate) type Step<T = ()> = Result<T, Wait>;
+
+pub(crate) struct Pass<'v> {
+    pub view: &'v View<'v>,
+    pub claimed: HashSet<Ipv4Addr>,
+    pub pod_ranges: HashMap<Uid, HashSet<Ipv4Net>>,
+    now: Timestamp,
+    written: HashSet<Subject>,
+    plan: Plan,
+}
+
+/// Any kind of object.
+pub(crate) trait Stored: Meta + Clone + PartialEq + Into<Object> {}
+impl<T: Meta + Clone + PartialEq + Into<Object>> Stored for T {}
+
+impl<'v> Pass<'v> {
+    pub fn new(view: &'v View<'v>, now: Timestamp) -> Self {
+        let (claimed, pod_ranges, written, plan) = Default::default();
+        Self { view, claimed, pod_ranges, now, written, plan }
+    }
+
+    pub fn finish(self) -> Plan {
+        self.plan
+    }
+
+    pub fn act(&mut self, on_behalf_of: Uid, action: Action) {
+        if action.target().is_none_or(|target| self.written.insert(target)) {
+            self.plan.actions.push((on_behalf_of, action));
+        }
+    }
+
+    /// Creates a child that is held from the start.
+    pub fn create(&mut self, owner: Uid, mut child: impl Stored) {
+        child.meta_mut().finalizers = Some(vec![FINALIZER.into()]);
+        self.act(owner, Action::Write(Write::Create, child.into()));
+    }
+
+    pub fn update(&mut self, changed: impl Stored) {
+        self.act(changed.id(), Action::Write(Write::Update, changed.into()));
+    }
+
+    pub fn delete(&mut self, object: &impl Stored) {
+        if !object.is_deleting() {
+            self.act(object.id(), Action::Write(Write::Delete, object.clone().into()));
+        }
+    }
+
+    /// Whether it is safe to make things for `object`. Until the hub's finalizer is stored, it is not.
+    pub fn hold(&mut self, object: &impl Stored) -> bool {
+        let safe = object.is_held() || object.is_deleting();
+        if !safe {
+            let mut held = object.clone();
+            held.meta_mut().finalizers.get_or_insert_default().push(FINALIZER.into());
+            self.act(object.id(), Action::Write(Write::Finalizers, held.into()));
+        }
+        safe
+    }
+
+    /// Lets an object that is being deleted go.
+    pub fn let_go(&mut self, object: &impl Stored) {
+        if object.is_held() {
+            let mut free = object.clone();
+            free.meta_mut().finalizers.get_or_insert_default().retain(|finalizer| finalizer != FINALIZER);
+            self.act(object.id(), Action::Write(Write::Finalizers, free.into()));
+        }
+    }
+
+    /// Records what `object` waits for, in `health`. With nothing to wait for, a deleted object is let go.
+    pub fn judge(&mut self, object: &impl Stored, health: &mut Health, waits: impl IntoIterator<Item = Wait>) {
+        let mut waits = Vec::from_iter(waits);
+        if object.is_deleting() && waits.is_empty() {
+            self.let_go(object);
+            let others = object.meta().finalizers.iter().flatten().filter(|finalizer| *finalizer != FINALIZER);
+            waits.push(Wait::new(Code::ForeignFinalizer).evidence(others.cloned()));
+        }
+        if let Some(error) = self.view.world.failures.get(&object.id()) {
+            waits.insert(0, Wait::failure_of(&object.subject(), error));
+        }
+        let verdict = health::judge(health, &object.subject(), object.meta().generation, &waits, self.now);
+        *health = verdict.health;
+        self.plan.wake = self.plan.wake.into_iter().chain(verdict.next_deadline).min();
+        if !self.written.contains(&object.subject()) {
+            for finding in verdict.newly_overdue {
+                self.act(object.id(), Action::Announce(object.reference(), finding));
+            }
+        }
+    }
+
+    /// Stores the status of `judged` if it is news.
+    pub fn record<T: Stored>(&mut self, seen: &T, judged: T) {
+        if judged != *seen {
+            self.act(seen.id(), Action::Write(Write::Status, judged.into()));
+        }
+    }
+}
+
+/// Waits for `object` unless its stored status says that it is ready.
+pub(crate) fn ready(object: &impl Stored) -> Step {
+    if object.clone().into().is_ready() { Ok(()) } else { Err(Wait::on(object)) }
+}

@@ -1,0 +1,84 @@
+//! Pools: bound once to a cluster, and kept at their number of Machines.
+
+use ipnet::Ipv4Net;
+use windlass_api::{
+    Kind, Meta, Reference, Subject,
+    objects::{Cluster, Machine, NODE_PREFIX, NodePool, NodePoolStatus},
+};
+
+use crate::{
+    Code, Wait, cluster, machine,
+    pass::{Pass, Step, ready},
+};
+
+pub(crate) fn plan(pass: &mut Pass, pool: &NodePool) {
+    if !pass.hold(pool) {
+        return;
+    }
+    let view = pass.view;
+    let mut judged = pool.clone();
+    let status = judged.status.get_or_insert_default();
+    let machines = view.machines_of(pool.id());
+    status.replicas = machines.len() as u32;
+    status.ready_replicas = machines.iter().filter(|machine| ready(**machine).is_ok()).count() as u32;
+    status.machines_named = machines.iter().map(|machine| machine.spec.ordinal + 1).fold(status.machines_named, u32::max);
+
+    let mut waits = Vec::new();
+    if let Some(unreadable) = view.unreadable_child() {
+        waits.push(Wait::unreadable(unreadable));
+    } else if status.cluster.as_ref().is_some_and(|cluster| view.fate(cluster).is_ending()) {
+        pass.delete(pool);
+    } else if !pool.is_deleting() {
+        waits.extend(scale(pass, pool, status).err());
+    }
+    let unsettled = machines.iter().filter(|machine| pool.is_deleting() || ready(**machine).is_err());
+    waits.extend(unsettled.map(|machine| Wait::on(*machine)));
+    pass.judge(pool, &mut status.health, waits);
+    pass.record(pool, judged);
+}
+
+fn bind(pass: &Pass, pool: &NodePool) -> Step<Reference> {
+    let world = pass.view.world;
+    let subject = Subject { kind: Kind::Cluster, key: pool.key().sibling(&pool.spec.cluster) };
+    match world.objects.clusters.get(&subject.key) {
+        Some(cluster) if cluster.is_deleting() => Err(Wait::on(cluster)),
+        Some(cluster) => Ok(cluster.reference()),
+        None if world.unreadable.contains_key(&subject) => Err(Wait::unreadable(&subject)),
+        None => Err(Wait::new(Code::ClusterMissing).cause(format!("{subject} does not exist"))),
+    }
+}
+
+fn scale(pass: &mut Pass, pool: &NodePool, status: &mut NodePoolStatus) -> Step {
+    if let Some(flaw) = pool.flaws().into_iter().next() {
+        return Err(Wait::invalid(flaw));
+    }
+    let Some(bound) = &status.cluster else {
+        status.cluster = Some(bind(pass, pool)?);
+        return Err(Wait::new(Code::Allocating));
+    };
+    let cluster = cluster::live(pass, bound)?;
+    let mut kept: Vec<&Machine> = pass.view.machines_of(pool.id()).iter().copied().filter(|it| !it.is_deleting()).collect();
+    let wanted = pool.spec.replicas as usize;
+    if kept.len() == wanted {
+        return Ok(());
+    }
+    // What is not ready goes first, then the newest.
+    kept.sort_by_key(|machine| (ready(*machine).is_err(), machine.spec.ordinal));
+    kept.iter().skip(wanted).for_each(|surplus| pass.delete(*surplus));
+
+    let release = cluster.status.as_ref().and_then(|status| status.release.clone()).ok_or_else(|| Wait::on(cluster))?;
+    for ordinal in (status.machines_named..).take(wanted.saturating_sub(kept.len())) {
+        let pod_cidr = free_pod_range(pass, cluster)?;
+        pass.create(pool.id(), machine::worker(pool, cluster, release.clone(), ordinal, pod_cidr));
+    }
+    Err(Wait::new(Code::Allocating).cause(format!("going from {} to {wanted} machines", kept.len())))
+}
+
+fn free_pod_range(pass: &mut Pass, cluster: &Cluster) -> Step<Ipv4Net> {
+    let machines = pass.view.machines_of(cluster.id());
+    let stored = || machines.iter().filter_map(|machine| machine.spec.pod_cidr).collect();
+    let taken = pass.pod_ranges.entry(cluster.id()).or_insert_with(stored);
+    let pods = cluster.spec.pod_cidr();
+    (pods.subnets(NODE_PREFIX).into_iter().flatten().find(|range| taken.insert(*range)))
+        .ok_or_else(|| Wait::new(Code::PodRangeFull).cause(format!("{pods} has no /{NODE_PREFIX} left for another node")))
+}

@@ -1,0 +1,180 @@
+//! Everything that an object can wait for. Each wait has a name, a deadline and a fix.
+
+use std::fmt::{Display, Write};
+
+use jiff::SignedDuration;
+use windlass_api::{Finding, Kind, Meta, Severity, Subject, objects::Flaw};
+
+macro_rules! codes {
+    ($($code:ident, $seconds:literal, $meaning:literal, $fix:literal;)*) => {
+        /// The name of a kind of wait.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Code {
+            $(#[doc = $meaning] $code),*
+        }
+
+        impl Code {
+            const ALL: &[Self] = &[$(Self::$code),*];
+
+            /// How many seconds it may last before it is overdue, what it means, and its usual fix.
+            fn entry(self) -> (i64, &'static str, &'static str) {
+                match self { $(Self::$code => ($seconds, $meaning, $fix)),* }
+            }
+        }
+    };
+}
+
+codes! {
+    DependencyNotReady, 300, "something that it needs is not ready", "See the cause below it.";
+    DependencyDeleting, 300, "something that it owns is still being deleted", "See the cause below it.";
+    InvalidSpec, 0, "its spec is not valid", "Correct the spec.";
+    Unreadable, 0, "an object in the store cannot be read", "Correct that object; `windlass why` on it shows the field.";
+    WriteRefused, 0, "the store refused a change", "Remove the cause that the store gives. The hub keeps trying.";
+    ChangeUnsupported, 0, "a change cannot be made to a cluster that exists", "Put the field back, or make a new cluster.";
+    ForeignFinalizer, 30, "another tool's finalizer keeps it in the store", "Have that tool finish, or remove its finalizer.";
+    StillInUse, 0, "it is being deleted but is still in use", "Delete what uses it. It then goes by itself.";
+    ReleaseMissing, 0, "the Release does not exist", "Create the Release, or name one from `windlass release list`. The cluster then goes on by itself.";
+    ReleaseDownloading, 1800, "its files are being downloaded", "Wait. An interrupted download resumes where it stopped.";
+    DownloadFailed, 0, "a download failed", "Check the network, or set WINDLASS_CONDA_MIRROR before `windlass up`. The hub keeps trying.";
+    ArchitectureUnsupported, 0, "the Release has no artifacts for the hosts' architecture", "Name a Release that has them.";
+    NetworkMissing, 0, "the Network does not exist", "Create the Network. The address is then claimed by itself.";
+    NetworkUnsuitable, 0, "the Network cannot give this address", "Name another Network or address, or change this Network.";
+    NetworkFull, 0, "the Network has no free address", "Add a range to the Network, or delete something that uses it.";
+    AddressTaken, 0, "the pinned address has another owner", "Pin another address, or delete its owner.";
+    Allocating, 30, "its keys, address and machines are being set aside", "Wait. If it lasts, read `windlass logs --hub`.";
+    KeysLost, 0, "the Secret with the cluster's keys is gone", "Restore the Secret from a copy. New keys would lock out every node, so none are made.";
+    ClusterMissing, 0, "the Cluster does not exist", "Create the Cluster in the pool's namespace. The pool then goes on by itself.";
+    PodRangeFull, 0, "the cluster's pod range has no /24 left for another node", "Lower `replicas`, or make a cluster with a larger `podCidrs`.";
+    HostNameTaken, 0, "a Host of this name belongs to another Machine", "Delete this Machine; its successor has another name.";
+    HostStarting, 60, "its sandbox is starting", "Wait. If it lasts, read `windlass logs --hub`.";
+    HostStopping, 60, "its sandbox is being destroyed", "Wait. If it lasts, read `windlass logs --hub`.";
+    SandboxFailed, 0, "its sandbox could not be started or destroyed", "Remove the cause. The hub keeps trying.";
+    HostUnknown, 30, "its agent has not reported to this hub yet", "Wait. If it lasts, check that no firewall drops traffic from the sandbox bridge to the hub.";
+    HostSilent, 0, "its agent has stopped reporting", "Check the host and its link to the hub. What runs on it is left alone.";
+    ControlPlaneLost, 0, "the host that held the cluster's data is gone", "Delete the cluster and create it again. Windlass does not start an empty one in its place.";
+    LastControlPlane, 0, "it holds the only copy of the cluster's data, so it keeps running", "Delete the cluster to finish.";
+    AgentError, 0, "its agent cannot do what it was asked", "Remove the cause. The agent keeps trying.";
+    ComponentFailing, 20, "a process keeps ending", "Read `windlass logs MACHINE COMPONENT`. The agent keeps restarting it.";
+    ComponentStarting, 120, "its processes are starting", "Wait. If it lasts, read `windlass logs MACHINE COMPONENT`.";
+    ControlPlaneNotServing, 120, "the cluster's control plane is not serving", "See the cause below it.";
+    NodeNotRegistered, 120, "its kubelet has not registered a Node", "Wait. If it lasts, read `windlass logs MACHINE kubelet`.";
+    NodeNotReady, 120, "its Node is not Ready", "Wait. If it lasts, read `windlass logs MACHINE kubelet`.";
+    KubeletUnreachable, 60, "the API server cannot reach its kubelet, so `exec` and `logs` would fail", "Check that the worker can reach the control plane's tunnel port.";
+    Draining, 300, "its pods are being evicted", "Give the pods somewhere to go, or loosen the disruption budget that holds them.";
+    NodeRemoving, 60, "its Node is being deleted", "Wait. If it lasts, read `windlass logs MACHINE agent` for the control plane.";
+    AddonUnhealthy, 120, "an add-on is not healthy", "Wait. If it lasts, mend the pod or node that the evidence names.";
+}
+
+impl Code {
+    /// The reference page of codes.
+    pub fn reference() -> String {
+        let mut page = String::from(
+            "# Finding codes\n\n`windlass why` ends each cause with one of these codes. A wait has severity `info` \
+             until its deadline and `warning`\nafter it; one with no deadline is an `error` at once. An overdue wait \
+             sets the `Stalled` condition and records an\nEvent, and the hub keeps trying.\n\nThis page is generated \
+             from `crates/windlass-plan/src/wait.rs`.\n\n| code | meaning | deadline | fix |\n| --- | --- | --- | --- |\n",
+        );
+        for code in Self::ALL {
+            let (seconds, meaning, fix) = code.entry();
+            let deadline = if seconds == 0 { "none".into() } else { format!("{seconds} s") };
+            let _ = writeln!(page, "| `{code:?}` | {meaning} | {deadline} | {fix} |");
+        }
+        page
+    }
+}
+
+/// One thing that keeps an object from being ready.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wait {
+    pub(crate) code: Code,
+    on: Option<Subject>,
+    cause: Option<String>,
+    evidence: Vec<String>,
+    fix: Option<String>,
+}
+
+impl Wait {
+    /// A wait in its code's own words.
+    pub fn new(code: Code) -> Self {
+        Self { code, on: None, cause: None, evidence: Vec::new(), fix: None }
+    }
+
+    /// A wait for another object, whose own waits say more.
+    pub(crate) fn on(other: &impl Meta) -> Self {
+        let (code, state) = match other.is_deleting() {
+            true => (Code::DependencyDeleting, "being deleted"),
+            false => (Code::DependencyNotReady, "not ready"),
+        };
+        Self::new(code).below(other.subject()).cause(format!("{} is {state}", other.subject()))
+    }
+
+    pub(crate) fn unreadable(subject: &Subject) -> Self {
+        Self::new(Code::Unreadable).below(subject.clone()).cause(format!("{subject} cannot be read"))
+    }
+
+    /// A wait for a spec to be corrected.
+    pub fn invalid(flaw: Flaw) -> Self {
+        let fix = Some(format!("In the spec, {}.", flaw.fix));
+        Self { fix, ..Self::new(Code::InvalidSpec).cause(format!("{}: {}", flaw.field, flaw.problem)) }
+    }
+
+    pub(crate) fn failure_of(subject: &Subject, error: &str) -> Self {
+        let code = match subject.kind {
+            Kind::Release => Code::DownloadFailed,
+            Kind::Host => Code::SandboxFailed,
+            _ => Code::WriteRefused,
+        };
+        Self::new(code).evidence([error.into()])
+    }
+
+    pub(crate) fn below(self, other: Subject) -> Self {
+        Self { on: Some(other), ..self }
+    }
+
+    pub(crate) fn cause(self, cause: impl Display) -> Self {
+        Self { cause: Some(cause.to_string()), ..self }
+    }
+
+    pub(crate) fn evidence(self, evidence: impl IntoIterator<Item = String>) -> Self {
+        Self { evidence: evidence.into_iter().take(10).collect(), ..self }
+    }
+
+    pub(crate) fn patience(&self) -> SignedDuration {
+        SignedDuration::from_secs(self.code.entry().0)
+    }
+
+    /// How `waiter` explains this wait.
+    pub fn finding(&self, waiter: &Subject, overdue: bool) -> Finding {
+        let (seconds, meaning, fix) = self.code.entry();
+        Finding {
+            code: format!("{:?}", self.code),
+            severity: match (seconds, overdue) {
+                (0, _) => Severity::Error,
+                (_, true) => Severity::Warning,
+                (_, false) => Severity::Info,
+            },
+            subject: self.on.as_ref().unwrap_or(waiter).to_string(),
+            cause: self.cause.clone().unwrap_or_else(|| meaning.into()),
+            evidence: self.evidence.clone(),
+            fix: self.fix.clone().unwrap_or_else(|| match waiter.kind {
+                Kind::Machine if self.code != Code::NodeRemoving => fix.replace("MACHINE", waiter.key.name.as_str()),
+                _ => fix.into(),
+            }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn page_of_codes_is_up_to_date() {
+        let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/codes.md");
+        if std::env::var_os("WINDLASS_WRITE_DOCS").is_some() {
+            std::fs::write(page, Code::reference()).unwrap();
+        }
+        let is_current = std::fs::read_to_string(page).unwrap() == Code::reference();
+        assert!(is_current, "run this test with WINDLASS_WRITE_DOCS=1");
+    }
+}

@@ -1,0 +1,131 @@
+//! All that the planner knows.
+
+use std::{collections::BTreeMap, net::Ipv4Addr};
+
+use ipnet::Ipv4Net;
+use windlass_api::{
+    Architecture, Digest, Key, Kind, Subject, Uid,
+    objects::{AddressClaim, Cluster, Host, Machine, Network, NodePool, Object, Release},
+    protocol::Report,
+};
+
+/// A snapshot of the store, and of what the hub has seen for itself.
+#[derive(Clone, Debug)]
+pub struct World {
+    /// The store's objects.
+    pub objects: Objects,
+    /// Objects that are in the store but could not be read. They are unknown, not absent.
+    pub unreadable: BTreeMap<Subject, Uid>,
+    /// Where each cluster's keys are, by the Cluster's UID.
+    pub keys: BTreeMap<Uid, Key>,
+    /// The latest from each host, by the Host's UID. A host that is missing here is unknown.
+    pub contacts: BTreeMap<Uid, Contact>,
+    /// Every sandbox of which anything exists, by the Host's UID.
+    pub sandboxes: BTreeMap<Uid, Sandbox>,
+    /// How far each Release's download is, by its UID.
+    pub fetches: BTreeMap<Uid, Fetch>,
+    /// Why the last action on behalf of an object failed, by the object's UID.
+    pub failures: BTreeMap<Uid, String>,
+    /// The network of the sandboxes' bridge.
+    pub subnet: Ipv4Net,
+    /// The architecture of the hub's machine, and so of its sandboxes.
+    pub architecture: Architecture,
+}
+
+impl World {
+    /// A world in which nothing exists.
+    pub fn new(subnet: Ipv4Net, architecture: Architecture) -> Self {
+        Self {
+            objects: Objects::default(),
+            unreadable: BTreeMap::new(),
+            keys: BTreeMap::new(),
+            contacts: BTreeMap::new(),
+            sandboxes: BTreeMap::new(),
+            fetches: BTreeMap::new(),
+            failures: BTreeMap::new(),
+            subnet,
+            architecture,
+        }
+    }
+}
+
+/// The latest from one host.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Contact {
+    /// Its agent keeps calling, and this is what it sees.
+    Reporting(Report),
+    /// Its agent has stopped calling.
+    Silent,
+}
+
+/// One sandbox.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sandbox {
+    /// The Machine that it was made for.
+    pub machine: Uid,
+    /// Its address.
+    pub address: Ipv4Addr,
+    /// The digest of its agent's key, while it runs.
+    pub running: Option<Digest>,
+}
+
+/// How far a Release's download is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fetch {
+    /// About this many percent have arrived.
+    Running(u8),
+    /// It is ready for use.
+    Done,
+}
+
+macro_rules! objects {
+    ($($field:ident: $kind:ident),*) => {
+        /// Objects of every kind, each by its place in the store.
+        #[derive(Clone, Debug, Default, PartialEq)]
+        pub struct Objects {
+            $(
+                #[doc = concat!("Every ", stringify!($kind), ".")]
+                pub $field: BTreeMap<Key, $kind>
+            ),*
+        }
+
+        impl Objects {
+            /// Adds an object, or replaces the one in its place.
+            pub fn insert(&mut self, object: Object) {
+                let key = object.subject().key;
+                match object { $(Object::$kind(object) => drop(self.$field.insert(key, *object))),* }
+            }
+
+            /// Removes whatever is in that place.
+            pub fn remove(&mut self, subject: &Subject) {
+                match subject.kind { $(Kind::$kind => drop(self.$field.remove(&subject.key))),* }
+            }
+
+            /// A copy of the object in that place.
+            pub fn get(&self, subject: &Subject) -> Option<Object> {
+                match subject.kind { $(Kind::$kind => self.$field.get(&subject.key).cloned().map(Object::from)),* }
+            }
+
+            /// The metadata of the object in that place.
+            pub fn metadata(&self, subject: &Subject) -> Option<&kube::core::ObjectMeta> {
+                match subject.kind { $(Kind::$kind => self.$field.get(&subject.key).map(|object| &object.metadata)),* }
+            }
+
+            /// The places of all objects of one kind.
+            pub fn subjects(&self, kind: Kind) -> Vec<Subject> {
+                let subject = |key: &Key| Subject { kind, key: key.clone() };
+                match kind { $(Kind::$kind => self.$field.keys().map(subject).collect()),* }
+            }
+        }
+    };
+}
+
+objects!(
+    releases: Release,
+    networks: Network,
+    clusters: Cluster,
+    pools: NodePool,
+    machines: Machine,
+    hosts: Host,
+    claims: AddressClaim
+);

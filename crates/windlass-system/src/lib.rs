@@ -1,0 +1,1 @@
+//! Durable files, keys, TLS and the calls into the kernel
