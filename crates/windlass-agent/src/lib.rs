@@ -1,1 +1,26 @@
-//! The agent that makes a host match its assignment
+//! The agent: makes one host match its assignment, and says what it sees.
+//!
+//! ```text
+//!            sync ◄──────────── report ◄───────────────┐
+//!   hub ◄──►  │                                        │
+//!             └─► assignment (on disk) ─► a task for each Machine
+//!                                           ├─ control plane: supervisor, API address, tunnel, spoke
+//!                                           └─ worker: supervisor, images, routes, tunnel
+//! ```
+//!
+//! Each task does what its assignment asks, again and again; none of it harms what is already right.
+
+pub mod client;
+pub mod control_plane;
+mod host;
+mod inventory;
+mod machine;
+mod spoke;
+pub mod supervisor;
+mod sync;
+mod tunnel;
+mod worker;
+
+pub use host::{Folder, Settings};
+pub use sync::run;
+pub use worker::CONTAINERD_SOCKET;

@@ -176,6 +176,8 @@ pub enum NodeOrder {
 pub struct WorkerDuty {
     /// Its share of the pod range.
     pub pod_cidr: Ipv4Net,
+    /// The labels that its Node registers with.
+    pub labels: BTreeMap<String, Name>,
     /// The tunnel end of each control-plane replica.
     pub tunnels: BTreeSet<SocketAddrV4>,
     /// The users' images to import, oldest first.
@@ -255,13 +257,15 @@ impl FromStr for Component {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let mut all = Self::CONTROL_PLANE.into_iter().chain(Self::WORKER).chain([Self::Agent, Self::Hub]);
-        all.find(|known| known.as_str() == text || known.as_str().strip_prefix("kube-") == Some(text)).ok_or_else(|| {
-            ParseError::new(
-                text,
-                "a component: etcd, kube-apiserver, kube-controller-manager, kube-scheduler, containerd, kubelet, \
+        all.find(|known| known.as_str() == text || known.as_str().strip_prefix("kube-") == Some(text)).ok_or_else(
+            || {
+                ParseError::new(
+                    text,
+                    "a component: etcd, kube-apiserver, kube-controller-manager, kube-scheduler, containerd, kubelet, \
                  kube-proxy or agent",
-            )
-        })
+                )
+            },
+        )
     }
 }
 

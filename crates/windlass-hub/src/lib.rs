@@ -1,1 +1,102 @@
-//! Watches the store, runs the planner and serves agents
+//! The hub: observes, asks the planner, and carries out the plan. It can be killed at any moment.
+//!
+//! ```text
+//! store ──watch──┐                      ┌─► writes ──► store
+//! agents ─report─┼─► World ─► plan ─────┼─► jobs: sandboxes, downloads
+//! jobs ──result──┘                      └─► assignments ──► agents
+//! ```
+
+mod authority;
+mod endpoint;
+mod executor;
+mod housekeeping;
+mod jobs;
+mod lease;
+mod setup;
+mod state;
+pub mod store;
+mod watch;
+
+use std::{net::SocketAddrV4, path::PathBuf, sync::Arc};
+
+use anyhow::{Context, Result};
+use kube::Client;
+use state::Shared;
+use windlass_api::{Architecture, protocol::Identity};
+use windlass_plan::World;
+use windlass_provider::sandbox::bridge::Bridge;
+use windlass_release::Blobs;
+use windlass_system::{files, keys};
+
+pub use housekeeping::kubeconfig_name;
+
+/// What a hub is started with.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The kubeconfig of its store.
+    pub kubeconfig: PathBuf,
+    /// Where it serves agents and operators.
+    pub address: SocketAddrV4,
+    /// Its own folder, for the blobs that users upload.
+    pub folder: PathBuf,
+    /// The download cache.
+    pub cache: PathBuf,
+    /// The folder of its sandboxes.
+    pub sandboxes: PathBuf,
+    /// The folder where commands leave clusters' kubeconfigs.
+    pub kubeconfigs: PathBuf,
+    /// The bridge of its sandboxes.
+    pub bridge: Bridge,
+}
+
+/// What every task of the hub shares.
+pub(crate) struct Hub {
+    settings: Settings,
+    client: Client,
+    authority: Identity,
+    state: Shared,
+    uploads: Blobs,
+    /// Held for reading while an upload is not yet referred to, and for writing while uploads are swept.
+    uploading: tokio::sync::RwLock<()>,
+}
+
+/// Runs a hub until it loses its Lease.
+pub async fn run(settings: Settings) -> Result<()> {
+    files::create_dir(&settings.folder, 0o700)?;
+    let folder = std::fs::File::open(&settings.folder)?;
+    folder.try_lock().ok().with_context(|| format!("a hub is already running in {}", settings.folder.display()))?;
+
+    let kubeconfig = files::read(&settings.kubeconfig)?;
+    let client = windlass_agent::client::connect(&kubeconfig).await?;
+    setup::create_namespace(&client).await?;
+    // The lock shows that no other hub of this folder runs, so its Lease can be taken over without waiting.
+    let lease = lease::Lease::take(&client, settings.bridge.id).await?;
+    let term = lease.term();
+    let work = async {
+        let authority = setup::install(&client, &settings).await?;
+        let state = Shared::new(World::new(settings.bridge.subnet, Architecture::NATIVE), term);
+        let uploads = Blobs::new(settings.folder.join("blobs"));
+        let hub = Arc::new(Hub {
+            settings,
+            client: client.clone(),
+            authority,
+            state,
+            uploads,
+            uploading: Default::default(),
+        });
+        jobs::find_sandboxes(&hub).await?;
+        let _watches = watch::start(&hub).await;
+        hub.state.change(|state| state.publish(windlass_plan::plan(&state.world, jiff::Timestamp::now()).assignments));
+        tracing::info!(term, address = %hub.settings.address, "the hub is running");
+        let (operators, _) = keys::read_kubeconfig(&kubeconfig)?;
+        tokio::select! {
+            ended = endpoint::serve(hub.clone(), &operators) => ended,
+            never = executor::run(&hub) => match never {},
+            never = hub.state.notice_silence() => match never {},
+        }
+    };
+    tokio::select! {
+        ended = work => ended,
+        lost = lease.keep() => Err(lost),
+    }
+}

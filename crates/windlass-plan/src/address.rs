@@ -68,13 +68,17 @@ pub(crate) fn claim(pass: &mut Pass, request: Request) -> Step<Ipv4Addr> {
     let gateway = world.subnet.hosts().next();
     let is_free = |address: &Ipv4Addr| {
         let is_stored = |name| world.objects.claims.contains_key(&Key::global(&name));
-        Some(*address) != gateway && !pass.claimed.contains(address) && !address.to_string().parse().is_ok_and(is_stored)
+        Some(*address) != gateway
+            && !pass.claimed.contains(address)
+            && !address.to_string().parse().is_ok_and(is_stored)
     };
     let address = match pinned {
         Some(pinned) if !network.offers(pinned) => {
             return refuse(Code::NetworkUnsuitable, format!("has no range that holds {pinned}"));
         }
-        Some(pinned) if !is_free(&pinned) => return refuse(Code::AddressTaken, format!("has given {pinned} to another")),
+        Some(pinned) if !is_free(&pinned) => {
+            return refuse(Code::AddressTaken, format!("has given {pinned} to another"));
+        }
         Some(pinned) => pinned,
         None => match network.spec.ranges.iter().flat_map(|range| range.addresses()).find(is_free) {
             Some(address) => address,

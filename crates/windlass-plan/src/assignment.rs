@@ -35,7 +35,12 @@ fn of_machine(view: &View, host: &Host, binding: &Binding) -> Option<MachineAssi
         // A kubelet waits for its tunnel, so no Node registers before the hub knows that there can be any.
         Role::Worker => Duty::Worker(WorkerDuty {
             pod_cidr: machine.spec.pod_cidr?,
-            tunnels: view.control_plane_of(cluster.id()).filter(|_| status.founded).filter_map(|it| tunnel(view, it)).collect(),
+            labels: machine.spec.labels(),
+            tunnels: view
+                .control_plane_of(cluster.id())
+                .filter(|_| status.founded)
+                .filter_map(|it| tunnel(view, it))
+                .collect(),
             images: status.images.clone(),
         }),
     };
@@ -70,6 +75,9 @@ fn order_for(view: &View, machine: &Machine) -> Option<NodeOrder> {
     let is_off = view.has_vacated(machine)
         && view.host_of(machine).is_none()
         && !view.world.sandboxes.values().any(|sandbox| sandbox.machine == machine.id());
-    (machine.is_deleting() && machine.spec.role == Role::Worker && view.is_in_service(machine))
-        .then_some(if is_off { NodeOrder::Remove } else { NodeOrder::Drain })
+    (machine.is_deleting() && machine.spec.role == Role::Worker && view.is_in_service(machine)).then_some(if is_off {
+        NodeOrder::Remove
+    } else {
+        NodeOrder::Drain
+    })
 }

@@ -80,7 +80,7 @@ fn found(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step
     status.machines_named = status.machines_named.max(replica.spec.ordinal + 1);
     status.founded = replica.spec.release == release
         && !replica.is_deleting()
-        && view.report_of(replica).is_some_and(|report| report.serving);
+        && view.report_of(replica).is_some_and(|report| report.spoke.is_some());
     if status.founded { Ok(()) } else { Err(Wait::on(replica)) }
 }
 
@@ -106,7 +106,9 @@ fn shortfalls(pass: &Pass, cluster: &Cluster, status: &ClusterStatus) -> Vec<Wai
             None => waits.extend(view.control_plane_of(cluster.id()).map(Wait::on)),
             Some(spoke) => waits.extend(spoke.addons.iter().filter(|(_, troubles)| !troubles.is_empty()).map(
                 |(name, troubles)| {
-                    Wait::new(Code::AddonUnhealthy).cause(format!("add-on {name} is not healthy")).evidence(troubles.clone())
+                    Wait::new(Code::AddonUnhealthy)
+                        .cause(format!("add-on {name} is not healthy"))
+                        .evidence(troubles.clone())
                 },
             )),
         }

@@ -21,14 +21,21 @@ pub(crate) struct Verdict {
 }
 
 /// Times carry over from `old`, so judging the same waits again changes nothing.
-pub(crate) fn judge(old: &Health, subject: &Subject, generation: Option<i64>, waits: &[Wait], now: Timestamp) -> Verdict {
+pub(crate) fn judge(
+    old: &Health,
+    subject: &Subject,
+    generation: Option<i64>,
+    waits: &[Wait],
+    now: Timestamp,
+) -> Verdict {
     // The store keeps whole seconds.
     let this_second = Timestamp::from_second(now.as_second()).unwrap_or(now);
     let health = Health { observed_generation: generation, ..Health::default() };
     let mut verdict = Verdict { health, newly_overdue: Vec::new(), next_deadline: None };
     for wait in waits.iter().take(MOST_WAITS) {
         let fresh = wait.finding(subject, false);
-        let before = old.waits.iter().find(|old| old.finding.code == fresh.code && old.finding.subject == fresh.subject);
+        let before =
+            old.waits.iter().find(|old| old.finding.code == fresh.code && old.finding.subject == fresh.subject);
         let since = before.map_or(this_second, |before| before.since);
         let deadline = since.saturating_add(wait.patience()).unwrap_or(since);
         let finding = wait.finding(subject, now >= deadline);
@@ -63,7 +70,12 @@ pub(crate) fn judge(old: &Health, subject: &Subject, generation: Option<i64>, wa
 
 /// What `subject` waits for, followed down, in the order of a tree's lines: each wait with its depth.
 pub fn root_causes(objects: &Objects, subject: &Subject) -> Vec<(usize, Waiting)> {
-    fn follow(objects: &Objects, subject: &Subject, depth: usize, seen: &mut BTreeSet<Subject>) -> Vec<(usize, Waiting)> {
+    fn follow(
+        objects: &Objects,
+        subject: &Subject,
+        depth: usize,
+        seen: &mut BTreeSet<Subject>,
+    ) -> Vec<(usize, Waiting)> {
         let object = objects.get(subject);
         let mut lines = Vec::new();
         for waiting in object.iter().filter_map(|object| object.health()).flat_map(|health| &health.waits) {

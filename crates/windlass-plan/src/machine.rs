@@ -1,13 +1,11 @@
 //! Machines: given an address and a host, watched until they serve, and taken apart in order.
 
-use std::collections::BTreeMap;
-
 use ipnet::Ipv4Net;
 use windlass_api::{
     Key, Meta, Name, Reference, Uid,
     objects::{
-        Binding, Cluster, Host, HostSpec, Machine, MachineSpec, MachineStatus, NodePool, Ports, Provider, Purpose, Role,
-        SANDBOX_HOSTS,
+        Binding, Cluster, Host, HostSpec, Machine, MachineSpec, MachineStatus, NodePool, Ports, Provider, Purpose,
+        Role, SANDBOX_HOSTS,
     },
     protocol::{Component, NodeState, ProcessState},
 };
@@ -51,9 +49,8 @@ pub(crate) fn worker(pool: &NodePool, cluster: &Cluster, release: Reference, ord
 fn named(prefix: &str, spec: MachineSpec) -> Machine {
     let mut machine = Machine::new(&format!("{prefix}-{}", suffix(spec.owner().uid, spec.ordinal)), spec);
     let spec = &machine.spec;
-    let owners = [("windlass.dev/cluster", Some(&spec.cluster)), ("windlass.dev/pool", spec.pool.as_ref())];
-    let labels = owners.into_iter().filter_map(|(label, owner)| Some((label.into(), owner?.name.to_string())));
-    machine.metadata.labels = Some(BTreeMap::from_iter(labels));
+    machine.metadata.labels =
+        Some(spec.labels().into_iter().map(|(label, owner)| (label, owner.to_string())).collect());
     machine.metadata.namespace = spec.cluster.namespace.as_ref().map(Name::to_string);
     machine
 }
@@ -95,7 +92,10 @@ fn is_unwanted(pass: &Pass, machine: &Machine) -> bool {
     // A write by a hub that was killed can land after its successor has given the same range away.
     let shares_its_pod_range = host.is_none()
         && spec.pod_cidr.is_some()
-        && view.machines_of(spec.cluster.uid).iter().any(|it| it.spec.pod_cidr == spec.pod_cidr && it.id() != machine.id());
+        && view
+            .machines_of(spec.cluster.uid)
+            .iter()
+            .any(|it| it.spec.pod_cidr == spec.pod_cidr && it.id() != machine.id());
 
     view.fate(&spec.cluster).is_ending()
         || view.fate(spec.owner()).is_ending()
@@ -118,7 +118,8 @@ fn place<'v>(pass: &mut Pass<'v>, machine: &Machine) -> Step<&'v Host> {
         }
         (None, None) => {
             let (owner, network) = (machine.reference(), Name::fixed(SANDBOX_HOSTS));
-            let address = address::claim(pass, address::Request { owner, network, purpose: Purpose::Host, pinned: None })?;
+            let address =
+                address::claim(pass, address::Request { owner, network, purpose: Purpose::Host, pinned: None })?;
             let (ports, user) = (machine.spec.role == Role::ControlPlane).then_some((PORTS, USER)).unzip();
             let bindings = vec![Binding { machine: machine.reference(), ports, user }];
             let spec = HostSpec { key: None, address, provider: Provider::Sandbox, bindings };
@@ -150,7 +151,9 @@ fn serving(pass: &Pass, machine: &Machine, host: &Host) -> Step {
     match node {
         None | Some(Some(NodeState::Ready)) => Ok(()),
         Some(Some(NodeState::NotReady(reason))) => Err(Wait::new(Code::NodeNotReady).evidence([reason.clone()])),
-        Some(Some(NodeState::Unreachable(reason))) => Err(Wait::new(Code::KubeletUnreachable).evidence([reason.clone()])),
+        Some(Some(NodeState::Unreachable(reason))) => {
+            Err(Wait::new(Code::KubeletUnreachable).evidence([reason.clone()]))
+        }
         Some(_) => Err(Wait::new(Code::NodeNotRegistered)),
     }
 }

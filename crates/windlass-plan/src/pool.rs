@@ -21,7 +21,8 @@ pub(crate) fn plan(pass: &mut Pass, pool: &NodePool) {
     let machines = view.machines_of(pool.id());
     status.replicas = machines.len() as u32;
     status.ready_replicas = machines.iter().filter(|machine| ready(**machine).is_ok()).count() as u32;
-    status.machines_named = machines.iter().map(|machine| machine.spec.ordinal + 1).fold(status.machines_named, u32::max);
+    status.machines_named =
+        machines.iter().map(|machine| machine.spec.ordinal + 1).fold(status.machines_named, u32::max);
 
     let mut waits = Vec::new();
     if let Some(unreadable) = view.unreadable_child() {
@@ -57,7 +58,8 @@ fn scale(pass: &mut Pass, pool: &NodePool, status: &mut NodePoolStatus) -> Step 
         return Err(Wait::new(Code::Allocating));
     };
     let cluster = cluster::live(pass, bound)?;
-    let mut kept: Vec<&Machine> = pass.view.machines_of(pool.id()).iter().copied().filter(|it| !it.is_deleting()).collect();
+    let mut kept: Vec<&Machine> =
+        pass.view.machines_of(pool.id()).iter().copied().filter(|it| !it.is_deleting()).collect();
     let wanted = pool.spec.replicas as usize;
     if kept.len() == wanted {
         return Ok(());
@@ -79,6 +81,7 @@ fn free_pod_range(pass: &mut Pass, cluster: &Cluster) -> Step<Ipv4Net> {
     let stored = || machines.iter().filter_map(|machine| machine.spec.pod_cidr).collect();
     let taken = pass.pod_ranges.entry(cluster.id()).or_insert_with(stored);
     let pods = cluster.spec.pod_cidr();
-    (pods.subnets(NODE_PREFIX).into_iter().flatten().find(|range| taken.insert(*range)))
-        .ok_or_else(|| Wait::new(Code::PodRangeFull).cause(format!("{pods} has no /{NODE_PREFIX} left for another node")))
+    (pods.subnets(NODE_PREFIX).into_iter().flatten().find(|range| taken.insert(*range))).ok_or_else(|| {
+        Wait::new(Code::PodRangeFull).cause(format!("{pods} has no /{NODE_PREFIX} left for another node"))
+    })
 }

@@ -27,6 +27,8 @@ macro_rules! codes {
 codes! {
     DependencyNotReady, 300, "something that it needs is not ready", "See the cause below it.";
     DependencyDeleting, 300, "something that it owns is still being deleted", "See the cause below it.";
+    HubUnreachable, 0, "the hub does not answer, so what follows may be out of date", "Read `windlass logs --hub`. Clusters keep running without it.";
+    NotYetSeen, 30, "the hub has not looked at the present spec yet", "Wait. If it lasts, read `windlass logs --hub`.";
     InvalidSpec, 0, "its spec is not valid", "Correct the spec.";
     Unreadable, 0, "an object in the store cannot be read", "Correct that object; `windlass why` on it shows the field.";
     WriteRefused, 0, "the store refused a change", "Remove the cause that the store gives. The hub keeps trying.";

@@ -1,1 +1,19 @@
-//! The catalogue, the blob store and images
+//! The built-in releases, and the files that a release becomes on disk.
+//!
+//! ```text
+//! Download ──fetch──► blobs/sha256/DIGEST ──unpack──► programs/DIGEST/NAME ──assemble──► images/RECIPE.tar
+//! ```
+//!
+//! Each file appears whole or not at all, so a file that is there can be trusted.
+
+mod blobs;
+mod cache;
+pub mod catalogue;
+pub mod image;
+mod pause;
+mod unpack;
+mod upstream;
+
+pub use blobs::{Blobs, Source};
+pub use cache::{Cache, Installed};
+pub use upstream::{MIRROR, Upstream};

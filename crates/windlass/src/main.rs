@@ -1,2 +1,85 @@
-//! x
-fn main(){}
+//! The `windlass` command.
+
+mod arguments;
+mod commands;
+mod home;
+mod local;
+mod output;
+mod progress;
+mod session;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use arguments::{Arguments, Command, Image, Internal, Release, Sandbox};
+use clap::{CommandFactory, Parser};
+use commands::{access, apply, delete, get, image, logs, release, status, up, why};
+use home::Home;
+use output::BadInput;
+use windlass_provider::sandbox;
+
+fn main() -> ExitCode {
+    // Windlass starts its own parts as /proc/self/exe, which would otherwise be their name in `top`.
+    let _ = rustix::thread::set_name(c"windlass");
+    let arguments = Arguments::parse();
+    // Namespaces belong to a thread, so all but the hub keep to one.
+    let mut runtime = match arguments.command {
+        Command::Hub => tokio::runtime::Builder::new_multi_thread(),
+        _ => tokio::runtime::Builder::new_current_thread(),
+    };
+    let outcome = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(run(arguments));
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| {
+        output::note(format_args!("error: {error:#}"));
+        let is_bad_input = error.is::<BadInput>() || error.is::<windlass_api::manifest::Refusal>();
+        ExitCode::from(if is_bad_input { 2 } else { 1 })
+    })
+}
+
+async fn run(Arguments { command, namespace }: Arguments) -> Result<ExitCode> {
+    let place = || anyhow::Ok(session::Place { home: Home::find()?, namespace: namespace.clone() });
+    match command {
+        Command::Up(arguments) => return up::run(place()?, arguments).await,
+        Command::Down { purge, yes } => local::stop::request(&Home::find()?, purge, yes).await?,
+        Command::Apply(arguments) => return apply::run(place()?, arguments).await,
+        Command::Delete(arguments) => return delete::run(place()?, arguments).await,
+        Command::Get(arguments) => get::run(place()?, arguments).await?,
+        Command::Status { cluster } => status::run(place()?, cluster).await?,
+        Command::Why(arguments) => return why::run(place()?, arguments).await,
+        Command::Kubeconfig(target) => access::kubeconfig(place()?, target).await?,
+        Command::Kubectl { target, arguments } => access::kubectl(place()?, target, arguments).await?,
+        Command::Logs(arguments) => logs::run(place()?, arguments).await?,
+        Command::Image(Image::Load { cluster, file }) => return image::load(place()?, cluster, &file).await,
+        Command::Release(Release::List { output }) => release::list(place()?, output).await?,
+        Command::Release(Release::Pull { version }) => release::pull(place()?, version).await?,
+        Command::Sandbox(Sandbox::Exec { host, command }) => {
+            return access::exec(&Home::find()?, &host, &command).await;
+        }
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "windlass", &mut script);
+            output::print(String::from_utf8(script)?);
+        }
+        Command::Hub => {
+            output::start_log();
+            windlass_hub::run(Home::find()?.hub_settings()?).await?;
+        }
+        Command::Agent { state } => {
+            output::start_log();
+            windlass_agent::run(windlass_agent::Folder(state)).await?;
+        }
+        Command::Internal(Internal::Elevated { arguments }) => local::root::resume(arguments)?,
+        Command::Internal(Internal::Start { subnet }) => local::start::run(&Home::find()?, subnet).await?,
+        Command::Internal(Internal::Stop { purge }) => local::stop::without_keeper(&Home::find()?, purge).await?,
+        Command::Internal(Internal::Keeper) => local::keeper::run(&Home::find()?).await?,
+        Command::Internal(Internal::Preflight { scratch }) => {
+            sandbox::preflight::missing_features(&scratch).await?.into_iter().for_each(output::print);
+        }
+        Command::Internal(Internal::SandboxLaunch { folder }) => sandbox::launch::run(folder).await?,
+        Command::Internal(Internal::SandboxInit { folder }) => sandbox::init::run(folder).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

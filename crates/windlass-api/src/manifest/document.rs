@@ -45,9 +45,9 @@ pub(super) fn child(parent: &str, name: &str) -> String {
 /// Every object in the input, with Lists opened and empty documents left out.
 pub(super) fn read(input: std::io::Result<impl Read>) -> Result<Vec<Document>, Problem> {
     let mut bytes = Vec::new();
-    input
-        .and_then(|input| input.take(LARGEST + 1).read_to_end(&mut bytes))
-        .map_err(|error| Problem::of_file(format!("cannot be read: {error}"), "name a manifest file, or - for standard input"))?;
+    input.and_then(|input| input.take(LARGEST + 1).read_to_end(&mut bytes)).map_err(|error| {
+        Problem::of_file(format!("cannot be read: {error}"), "name a manifest file, or - for standard input")
+    })?;
     if bytes.len() as u64 > LARGEST {
         return Err(Problem::of_file("is larger than 10 MB", "check that it is the right file, or split it"));
     }

@@ -137,7 +137,8 @@ fn kind_of(value: &Value) -> Result<Kind, Flaw> {
         return Err(Flaw::new("", "is not an object", "start it with `apiVersion:` and `kind:`"));
     }
     if value["apiVersion"] != API_VERSION {
-        let problem = value.get("apiVersion").map_or("is missing".into(), |it| format!("{} is not Windlass's", schema::show(it)));
+        let problem =
+            value.get("apiVersion").map_or("is missing".into(), |it| format!("{} is not Windlass's", schema::show(it)));
         return Err(Flaw::new("apiVersion", problem, format!("write {API_VERSION}; other objects are for kubectl")));
     }
     let written = value["kind"].as_str().ok_or_else(|| Flaw::new("kind", "is missing", choices))?;

@@ -70,14 +70,18 @@ fn walk(schema: &Value, value: &mut Value, field: &str, flaws: &mut Vec<Flaw>) {
         ("object", Value::Object(fields)) => walk_fields(schema, fields, field, flaws),
         ("array", Value::Array(items)) => {
             let bounds = outside(items.len() as f64, &schema["minItems"], &schema["maxItems"]);
-            flaws.extend(bounds.map(|bounds| Flaw::new(field, format!("has {} items", items.len()), format!("list {bounds}"))));
+            flaws.extend(
+                bounds.map(|bounds| Flaw::new(field, format!("has {} items", items.len()), format!("list {bounds}"))),
+            );
             for (index, item) in items.iter_mut().enumerate() {
                 walk(&schema["items"], item, &format!("{field}[{index}]"), flaws);
             }
         }
         ("integer", Value::Number(number)) if !number.is_f64() => {
             let bounds = outside(number.as_f64().unwrap_or_default(), &schema["minimum"], &schema["maximum"]);
-            flaws.extend(bounds.map(|bounds| Flaw::new(field, format!("{number} is out of range"), format!("write {bounds}"))));
+            flaws.extend(
+                bounds.map(|bounds| Flaw::new(field, format!("{number} is out of range"), format!("write {bounds}"))),
+            );
         }
         ("string", Value::String(text)) => {
             let choices: Vec<_> = strings(&schema["enum"]).collect();

@@ -11,7 +11,9 @@ use super::*;
 pub fn definition(kind: Kind) -> CustomResourceDefinition {
     let (mut crd, columns): (_, &[_]) = match kind {
         Kind::Release => (Release::crd(), &[("Kubernetes", ".spec.kubernetes")]),
-        Kind::Network => (Network::crd(), &[("CIDR", ".spec.cidr"), ("Used", ".status.used"), ("Total", ".status.total")]),
+        Kind::Network => {
+            (Network::crd(), &[("CIDR", ".spec.cidr"), ("Used", ".status.used"), ("Total", ".status.total")])
+        }
         Kind::Cluster => (
             Cluster::crd(),
             &[("Release", ".spec.release"), ("Endpoint", ".status.endpoint"), ("Workers", ".status.readyWorkers")],
@@ -22,7 +24,12 @@ pub fn definition(kind: Kind) -> CustomResourceDefinition {
         ),
         Kind::Machine => (
             Machine::crd(),
-            &[("Cluster", ".spec.cluster.name"), ("Role", ".spec.role"), ("Host", ".spec.host"), ("Address", ".status.address")],
+            &[
+                ("Cluster", ".spec.cluster.name"),
+                ("Role", ".spec.role"),
+                ("Host", ".spec.host"),
+                ("Address", ".status.address"),
+            ],
         ),
         Kind::Host => (Host::crd(), &[("Provider", ".spec.provider"), ("Address", ".spec.address")]),
         Kind::AddressClaim => (

@@ -1,6 +1,6 @@
 //! `Machine`.
 
-use std::net::Ipv4Addr;
+use std::{collections::BTreeMap, net::Ipv4Addr};
 
 use ipnet::Ipv4Net;
 use kube::CustomResource;
@@ -64,6 +64,12 @@ impl MachineSpec {
     /// The pool of a worker, or the cluster of a control-plane replica.
     pub fn owner(&self) -> &Reference {
         self.pool.as_ref().unwrap_or(&self.cluster)
+    }
+
+    /// The labels of the Machine and of its Node.
+    pub fn labels(&self) -> BTreeMap<String, Name> {
+        let owners = [("windlass.dev/cluster", Some(&self.cluster)), ("windlass.dev/pool", self.pool.as_ref())];
+        owners.into_iter().filter_map(|(label, owner)| Some((label.into(), owner?.name.clone()))).collect()
     }
 }
 

@@ -112,7 +112,8 @@ impl Object {
     pub fn is_ready(&self) -> bool {
         let metadata = self.metadata();
         let judged = |health: &Health| health.observed_generation == metadata.generation && health.is_ready();
-        metadata.deletion_timestamp.is_none() && (matches!(self, Self::AddressClaim(_)) || self.health().is_some_and(judged))
+        metadata.deletion_timestamp.is_none()
+            && (matches!(self, Self::AddressClaim(_)) || self.health().is_some_and(judged))
     }
 
     /// What is wrong with it that its types cannot express.

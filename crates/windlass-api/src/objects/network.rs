@@ -67,7 +67,8 @@ pub struct AddressClaimSpec {
     pub owner: Reference,
 }
 
-pub(super) fn cidr_flaw(field: &str, cidr: Ipv4Net, prefixes: RangeInclusive<u8>) -> Option<Flaw> {
+/// What makes `cidr` unfit as a network with a prefix in `prefixes`.
+pub fn cidr_flaw(field: &str, cidr: Ipv4Net, prefixes: RangeInclusive<u8>) -> Option<Flaw> {
     let first = cidr.network();
     if !prefixes.contains(&cidr.prefix_len()) {
         let fix = format!("use a prefix from /{} to /{}", prefixes.start(), prefixes.end());

@@ -166,8 +166,13 @@ impl Artifacts {
         if !missing.is_empty() {
             flaws.push(Flaw::new(format!("{field}.downloads"), format!("lack {}", missing.join(", ")), like_built_in));
         }
-        if self.image(ImageRole::Pause).is_none() || self.image(ImageRole::Dns).is_none_or(|dns| dns.program.is_none()) {
-            flaws.push(Flaw::new(format!("{field}.images"), "lack a Pause image, or a Dns image with its program", like_built_in));
+        if self.image(ImageRole::Pause).is_none() || self.image(ImageRole::Dns).is_none_or(|dns| dns.program.is_none())
+        {
+            flaws.push(Flaw::new(
+                format!("{field}.images"),
+                "lack a Pause image, or a Dns image with its program",
+                like_built_in,
+            ));
         }
         flaws
     }

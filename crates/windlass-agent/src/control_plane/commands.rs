@@ -1,0 +1,156 @@
+//! The control plane's flags, as pure functions. etcd 3.4 to 3.6 all accept these.
+
+use anyhow::Result;
+use serde_json::json;
+use windlass_api::protocol::Component;
+
+use super::ControlPlane;
+use crate::supervisor::{Command, DataGuard};
+
+/// Names no address, so tokens stay valid if the endpoint moves.
+const ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
+
+impl ControlPlane {
+    fn command(&self, component: Component) -> Result<Command> {
+        Ok(Command { user: self.user, ..Command::new(self.release.program(component.as_str())?) })
+    }
+
+    pub(super) fn etcd(&self) -> Result<Command> {
+        let secret = |name: &str| self.secrets().join(name);
+        let client = format!("https://127.0.0.1:{}", self.etcd_port);
+        let peer = format!("https://{}:{}", self.address, self.etcd_peer_port);
+        let guard = Some(DataGuard { once: self.founded(), needs: self.data().join("member") });
+        let mut command = Command { guard, ..self.command(Component::Etcd)? }
+            .flag("name", self.member)
+            .path("data-dir", self.data())
+            .flag("logger", "zap")
+            .flag("listen-client-urls", &client)
+            .flag("advertise-client-urls", &client)
+            .flag("listen-peer-urls", &peer)
+            .flag("initial-advertise-peer-urls", &peer)
+            .flag("initial-cluster", format!("{}={peer}", self.member))
+            .flag("initial-cluster-token", self.member)
+            // A lone member has no network to wait for, and starts sooner with a short election.
+            .flag("heartbeat-interval", 20)
+            .flag("election-timeout", 200);
+        for side in ["", "peer-"] {
+            command = command
+                .path(&format!("{side}cert-file"), secret("etcd.crt"))
+                .path(&format!("{side}key-file"), secret("etcd.key"))
+                .path(&format!("{side}trusted-ca-file"), secret("etcd-ca.crt"))
+                .flag(&format!("{side}client-cert-auth"), true);
+        }
+        Ok(command)
+    }
+
+    pub(super) fn api_server(&self) -> Result<Command> {
+        let secret = |name: &str| self.secrets().join(name);
+        let command = (self.command(Component::ApiServer)?)
+            .flag("secure-port", self.api_port)
+            .path("tls-cert-file", secret("apiserver.crt"))
+            .path("tls-private-key-file", secret("apiserver.key"))
+            .path("client-ca-file", secret("ca.crt"))
+            .flag("anonymous-auth", false)
+            .flag("authorization-mode", "Node,RBAC")
+            .flag("enable-admission-plugins", "NodeRestriction")
+            .flag("profiling", false)
+            .path("encryption-provider-config", secret("encryption.json"))
+            .flag("etcd-servers", format!("https://127.0.0.1:{}", self.etcd_port))
+            .path("etcd-cafile", secret("etcd-ca.crt"))
+            .path("etcd-certfile", secret("etcd-client.crt"))
+            .path("etcd-keyfile", secret("etcd-client.key"))
+            .flag("service-account-issuer", ISSUER)
+            .path("service-account-key-file", secret("service-account.pub"))
+            .path("service-account-signing-key-file", secret("service-account.key"))
+            .flag("service-cluster-ip-range", self.service_cidr)
+            .flag("shutdown-watch-termination-grace-period", "2s");
+        let Some(workloads) = &self.workloads else {
+            // No pod calls the store, but the API server refuses to advertise a loopback address.
+            let command = command.flag("bind-address", self.address).flag("advertise-address", "192.0.2.1");
+            return Ok(command.flag("endpoint-reconciler-type", "none"));
+        };
+        let egress = json!({
+            "apiVersion": "apiserver.k8s.io/v1beta1",
+            "kind": "EgressSelectorConfiguration",
+            "egressSelections": [{"name": "cluster", "connection": {
+                "proxyProtocol": "HTTPConnect",
+                "transport": {"uds": {"udsName": workloads.tunnel_socket}},
+            }}],
+        });
+        Ok(command
+            .flag("advertise-address", self.address)
+            .flag("allow-privileged", true)
+            .file("egress-selector-config-file", self.folder.join("egress.json"), egress)
+            .flag("enable-aggregator-routing", true)
+            .flag("kubelet-preferred-address-types", "InternalIP")
+            .path("kubelet-certificate-authority", secret("ca.crt"))
+            .path("kubelet-client-certificate", secret("kubelet-client.crt"))
+            .path("kubelet-client-key", secret("kubelet-client.key"))
+            .path("proxy-client-cert-file", secret("front-proxy-client.crt"))
+            .path("proxy-client-key-file", secret("front-proxy-client.key"))
+            .path("requestheader-client-ca-file", secret("front-proxy-ca.crt"))
+            .flag("requestheader-allowed-names", "front-proxy-client")
+            .flag("requestheader-username-headers", "X-Remote-User")
+            .flag("requestheader-group-headers", "X-Remote-Group")
+            .flag("requestheader-extra-headers-prefix", "X-Remote-Extra-"))
+    }
+
+    /// A controller with no port of its own. A lone replica has no rival to elect against.
+    fn controller(&self, component: Component) -> Result<Command> {
+        Ok((self.command(component)?)
+            .path("kubeconfig", self.secrets().join(format!("{component}.kubeconfig")))
+            .flag("secure-port", 0)
+            .flag("leader-elect", false))
+    }
+
+    pub(super) fn controller_manager(&self) -> Result<Command> {
+        let secret = |name: &str| self.secrets().join(name);
+        let command = (self.controller(Component::ControllerManager)?)
+            .flag("use-service-account-credentials", true)
+            // At the default 20 a second, making each controller's service account holds up the start.
+            .flag("kube-api-qps", 200)
+            .flag("kube-api-burst", 400);
+        if self.workloads.is_none() {
+            return Ok(command.flag("controllers", "garbagecollector,namespace,clusterrole-aggregation"));
+        }
+        Ok(command
+            .path("root-ca-file", secret("ca.crt"))
+            .path("service-account-private-key-file", secret("service-account.key"))
+            .path("cluster-signing-cert-file", secret("ca.crt"))
+            .path("cluster-signing-key-file", secret("ca.key"))
+            .path("flex-volume-plugin-dir", self.data().with_file_name("flex-volumes")))
+    }
+
+    pub(super) fn scheduler(&self) -> Result<Command> {
+        self.controller(Component::Scheduler)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use windlass_release::Cache;
+
+    use super::{super::Workloads, *};
+    use crate::machine::sample;
+
+    #[test]
+    fn control_plane_is_started_with_these_flags() {
+        let plane = ControlPlane {
+            folder: "/m".into(),
+            release: Cache::new("/cache").locate(&sample().release).unwrap(),
+            member: sample().cluster.uid,
+            address: sample().address,
+            api_port: 7443,
+            etcd_port: 7379,
+            etcd_peer_port: 7380,
+            user: Some(61000),
+            service_cidr: sample().cluster.service_cidr,
+            workloads: Some(Workloads {
+                endpoint: *sample().cluster.endpoint.ip(),
+                tunnel_socket: "/run/t.sock".into(),
+            }),
+        };
+        let commands = [plane.etcd(), plane.api_server(), plane.controller_manager(), plane.scheduler()];
+        insta::assert_snapshot!(serde_saphyr::to_string(&commands.map(Result::unwrap)).unwrap());
+    }
+}

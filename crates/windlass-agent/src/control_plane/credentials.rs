@@ -1,0 +1,78 @@
+//! A replica's folders and certificates. It issues these itself, so it can start without the hub.
+
+use std::net::Ipv4Addr;
+
+use anyhow::Result;
+use serde_json::json;
+use windlass_api::protocol::{ClusterKeys, Component, Identity, api_service_address};
+use windlass_system::{
+    files::{self, PRIVATE},
+    keys::{self, Bearer, Claims},
+};
+
+use super::{ControlPlane, KUBELET_CLIENT};
+
+impl ControlPlane {
+    /// Makes the folders and writes every key, certificate and kubeconfig that the processes read.
+    pub fn prepare(&self, keys: &ClusterKeys) -> Result<()> {
+        for folder in [self.secrets(), self.data(), self.folder.join("flex-volumes")] {
+            files::create_dir(&folder, 0o700)?;
+            std::os::unix::fs::chown(folder, self.user, self.user)?;
+        }
+        let write = |name: &str, content: &str| files::write(&self.secrets().join(name), content, PRIVATE);
+        write("ca.crt", &keys.cluster.certificate)?;
+        write("ca.key", &keys.cluster.key.0)?;
+        write("etcd-ca.crt", &keys.etcd.certificate)?;
+        write("front-proxy-ca.crt", &keys.front_proxy.certificate)?;
+        write("service-account.key", &keys.service_account.0)?;
+        write("service-account.pub", &keys::public_key(&keys.service_account)?)?;
+        let secretbox = json!({"secretbox": {"keys": [{"name": "1", "secret": keys.encryption}]}});
+        let encryption = json!({
+            "apiVersion": "apiserver.config.k8s.io/v1",
+            "kind": "EncryptionConfiguration",
+            "resources": [{"resources": ["secrets"], "providers": [secretbox]}],
+        });
+        write("encryption.json", &encryption.to_string())?;
+
+        let own = vec![Ipv4Addr::LOCALHOST, self.address];
+        let mut api = Bearer { addresses: own.clone(), ..Bearer::user("kube-apiserver") };
+        api.addresses.push(api_service_address(self.service_cidr));
+        api.addresses.extend(self.workloads.as_ref().map(|workloads| workloads.endpoint));
+        api.hosts =
+            ["", ".default", ".default.svc", ".default.svc.cluster.local"].map(|end| format!("kubernetes{end}")).into();
+        self.certify("apiserver", &keys.cluster, &api)?;
+        self.certify("etcd", &keys.etcd, &Bearer { addresses: own, ..Bearer::user("etcd") })?;
+        self.certify("etcd-client", &keys.etcd, &Bearer::user("kube-apiserver"))?;
+        self.certify("kubelet-client", &keys.cluster, &Bearer::user(KUBELET_CLIENT))?;
+        self.certify("front-proxy-client", &keys.front_proxy, &Bearer::user("front-proxy-client"))?;
+        for controller in [Component::ControllerManager, Component::Scheduler] {
+            let user =
+                self.certify(controller.as_str(), &keys.cluster, &Bearer::user(format!("system:{controller}")))?;
+            let kubeconfig = keys::kubeconfig("local", self.local_api(), &keys.cluster.certificate, &user);
+            write(&format!("{controller}.kubeconfig"), &kubeconfig.to_string())?;
+        }
+        Ok(())
+    }
+
+    /// The text of a kubeconfig with every right, for use on this host.
+    pub fn master_kubeconfig(&self, keys: &ClusterKeys, context: &str, user: &str) -> Result<String> {
+        let user = keys::issue(&keys.cluster, &Bearer::member(user, "system:masters"))?;
+        Ok(format!("{:#}\n", keys::kubeconfig(context, self.local_api(), &keys.cluster.certificate, &user)))
+    }
+
+    /// Issues a certificate that is missing or past half its life. The key stays, so the pair always matches.
+    fn certify(&self, name: &str, authority: &Identity, bearer: &Bearer) -> Result<Identity> {
+        let (key_path, path) = (self.secrets().join(format!("{name}.key")), self.secrets().join(format!("{name}.crt")));
+        if !key_path.exists() {
+            files::remove(&path)?;
+            files::write(&key_path, keys::new_key()?.0, PRIVATE)?;
+        }
+        let key = windlass_api::protocol::Secret(files::read(&key_path)?);
+        let certificate = match files::read(&path) {
+            Ok(certificate) if Claims::of_pem(&certificate).is_ok_and(|claims| claims.is_young) => certificate,
+            _ => keys::sign(authority, bearer, &keys::public_key(&key)?)?,
+        };
+        files::write(&path, &certificate, PRIVATE)?;
+        Ok(Identity { certificate, key })
+    }
+}

@@ -1,0 +1,96 @@
+//! A control plane as plain processes. The hub's own store is one too.
+
+mod address;
+mod commands;
+mod credentials;
+mod replica;
+
+use std::{
+    net::{Ipv4Addr, SocketAddrV4},
+    path::PathBuf,
+};
+
+use anyhow::Result;
+use ipnet::Ipv4Net;
+pub(crate) use replica::Replica;
+use windlass_api::{Uid, protocol::Component};
+use windlass_release::Installed;
+use windlass_system::files;
+
+use crate::supervisor::Supervisor;
+
+/// The user as which API servers call kubelets.
+pub(crate) const KUBELET_CLIENT: &str = "windlass:kubelet-client";
+
+/// All that decides how one control-plane replica is started.
+#[derive(Clone, Debug)]
+pub struct ControlPlane {
+    /// Where its data, keys and logs go.
+    pub folder: PathBuf,
+    /// Its programs.
+    pub release: Installed,
+    /// The name of its etcd member, and of the etcd cluster that it founds.
+    pub member: Uid,
+    /// Its host's address.
+    pub address: Ipv4Addr,
+    /// The API server's port.
+    pub api_port: u16,
+    /// etcd's client port, on loopback.
+    pub etcd_port: u16,
+    /// etcd's peer port.
+    pub etcd_peer_port: u16,
+    /// The Unix user to run as.
+    pub user: Option<u32>,
+    /// The range for Services.
+    pub service_cidr: Ipv4Net,
+    /// What a cluster has and the store has not.
+    pub workloads: Option<Workloads>,
+}
+
+/// What a control plane needs in order to run pods.
+#[derive(Clone, Debug)]
+pub struct Workloads {
+    /// The cluster's API address.
+    pub endpoint: Ipv4Addr,
+    /// Where the API server asks for connections to nodes and pods.
+    pub tunnel_socket: PathBuf,
+}
+
+impl ControlPlane {
+    fn secrets(&self) -> PathBuf {
+        self.folder.join("secrets")
+    }
+
+    fn data(&self) -> PathBuf {
+        self.folder.join("etcd")
+    }
+
+    fn founded(&self) -> PathBuf {
+        self.folder.join("founded")
+    }
+
+    /// Where the API server answers on its own host.
+    pub fn local_api(&self) -> SocketAddrV4 {
+        SocketAddrV4::new(Ipv4Addr::LOCALHOST, self.api_port)
+    }
+
+    /// From now on etcd does not start from an empty folder.
+    pub fn mark_founded(&self) -> Result<()> {
+        files::write(&self.founded(), "", files::PUBLIC)
+    }
+
+    /// Keeps etcd and the API server running.
+    pub async fn keep_api(&self, supervisor: &mut Supervisor, revision: u32) -> Result<()> {
+        supervisor.ensure(Component::Etcd, revision, || self.etcd()).await?;
+        supervisor.ensure(Component::ApiServer, revision, || self.api_server()).await
+    }
+
+    /// Keeps the controllers running. Started before the API serves, they would back off for seconds.
+    pub async fn keep_controllers(&self, supervisor: &mut Supervisor, revision: u32) -> Result<()> {
+        supervisor.ensure(Component::ControllerManager, revision, || self.controller_manager()).await?;
+        if self.workloads.is_some() {
+            supervisor.ensure(Component::Scheduler, revision, || self.scheduler()).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,99 @@
+//! What an agent is told once, and where it keeps things.
+
+use std::{net::SocketAddrV4, path::PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use windlass_api::{
+    Uid,
+    objects::{Download, ReleaseSpec},
+    protocol::Identity,
+};
+use windlass_release::{Cache, Installed, Source};
+use windlass_system::{files, keys, tls::HubClient};
+
+/// What an agent is told once.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Settings {
+    /// Where the hub is.
+    pub hub: SocketAddrV4,
+    /// The hub's CA, in PEM form. No other is trusted.
+    pub authority: String,
+    /// Whether this host shares its kernel and disk with others.
+    pub is_sandbox: bool,
+    /// A read-only cache to take releases from, before asking the hub.
+    pub shared_cache: Option<PathBuf>,
+}
+
+/// An agent's state folder.
+#[derive(Clone, Debug)]
+pub struct Folder(pub PathBuf);
+
+impl Folder {
+    /// Where it is on every host.
+    pub const USUAL: &str = "/var/lib/windlass";
+
+    /// Where the agent's [`Settings`] are.
+    pub fn settings(&self) -> PathBuf {
+        self.0.join("settings.json")
+    }
+
+    /// Where the agent's own output goes.
+    pub fn log(&self) -> PathBuf {
+        self.0.join("agent.log")
+    }
+
+    /// The host's key, which is made on first use and never leaves this folder.
+    pub fn identity(&self) -> Result<Identity> {
+        files::load_or_save(&self.0.join("identity.json"), || keys::new_authority("windlass agent"))
+    }
+
+    pub(crate) fn assignment(&self) -> PathBuf {
+        self.0.join("assignment.json")
+    }
+
+    pub(crate) fn machine(&self, machine: Uid) -> PathBuf {
+        self.0.join("machines").join(machine.to_string())
+    }
+}
+
+/// What every task of one agent shares.
+pub(crate) struct Host {
+    pub folder: Folder,
+    pub settings: Settings,
+    pub hub: HubClient,
+}
+
+impl Host {
+    pub fn open(folder: Folder) -> Result<Self> {
+        let settings: Settings = files::load(&folder.settings())?.with_context(|| {
+            format!("this machine is not a Windlass host: there is no {}", folder.settings().display())
+        })?;
+        let hub = HubClient::new(settings.hub, &settings.authority, &folder.identity()?)?;
+        Ok(Self { folder, settings, hub })
+    }
+
+    pub fn cache(&self) -> Cache {
+        Cache::new(self.folder.0.join("cache"))
+    }
+
+    /// A request to the hub for one blob.
+    pub fn blob(&self, digest: windlass_api::Digest) -> reqwest::RequestBuilder {
+        self.hub.get(&format!("blobs/{digest}")).timeout(std::time::Duration::from_secs(600))
+    }
+
+    pub async fn install(&self, release: &ReleaseSpec) -> Result<Installed> {
+        let shared = self.settings.shared_cache.as_ref().and_then(|shared| Cache::new(shared).installed(release));
+        match shared {
+            Some(installed) => Ok(installed),
+            None => self.cache().install(release, self, |_, _| ()).await,
+        }
+    }
+}
+
+impl Source for Host {
+    fn request(&self, download: &Download) -> Result<reqwest::RequestBuilder> {
+        Ok(self.blob(download.sha256))
+    }
+}

@@ -1,0 +1,137 @@
+//! The loop that keeps one Machine matching its assignment.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use tokio::sync::{Notify, watch};
+use windlass_api::{
+    Uid,
+    protocol::{Component, Duty, MachineAssignment, MachineReport, ProcessState, Report},
+};
+use windlass_system::Backoff;
+
+use crate::{control_plane::Replica, host::Host, supervisor::Supervisor, worker::Worker};
+
+/// How often a Machine is looked over when nothing happens.
+const LOOK_OVER: Duration = Duration::from_secs(60);
+
+/// What the parts of one Machine share.
+#[derive(Clone)]
+pub(crate) struct Machine {
+    pub host: Arc<Host>,
+    pub uid: Uid,
+    pub folder: PathBuf,
+    pub assignment: watch::Receiver<MachineAssignment>,
+    report: watch::Sender<Report>,
+    wake: Arc<Notify>,
+}
+
+impl Machine {
+    /// Changes this Machine's report. The hub hears of it only if it differs.
+    pub fn report(&self, change: impl FnOnce(&mut MachineReport)) {
+        self.report.send_if_modified(|report| {
+            let own = report.machines.entry(self.uid).or_default();
+            let before = own.clone();
+            change(own);
+            *own != before
+        });
+    }
+
+    /// Has the loop look again, because something that it waits for has happened.
+    pub fn wake(&self) {
+        self.wake.notify_one();
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.report.borrow().machines.get(&self.uid).is_some_and(|report| report.serving)
+    }
+
+    /// Returns once the report says that the Machine is, or is not, serving.
+    pub async fn until_serving(&self, serving: bool) {
+        let is_so = |report: &Report| report.machines.get(&self.uid).is_some_and(|report| report.serving) == serving;
+        let _ = self.report.subscribe().wait_for(is_so).await;
+    }
+
+    /// Keeps `serving` true to what `check` finds. One failed check does not end it, since hosts have busy moments.
+    pub async fn watch_health<F: Future<Output = Result<()>>>(self, check: impl Fn() -> F) {
+        let mut failures = 0u64;
+        loop {
+            failures = if check().await.is_ok() { 0 } else { failures + 1 };
+            if failures != 1 && self.is_serving() != (failures == 0) {
+                self.report(|report| report.serving = failures == 0);
+                self.wake();
+            }
+            // Neither the API server nor the kubelet announces that it has started, so they are asked.
+            let pause = match failures {
+                1..600 => 50,
+                _ => 2000,
+            };
+            tokio::time::sleep(Duration::from_millis(pause)).await;
+        }
+    }
+
+    fn supervisor(&self) -> Supervisor {
+        let this = self.clone();
+        Supervisor::new(self.folder.clone(), move |component, state| {
+            this.report(|report| {
+                let is_vital = matches!(component, Component::ApiServer | Component::Kubelet);
+                report.serving &= !is_vital || state == ProcessState::Running;
+                report.components.insert(component, state);
+            });
+        })
+    }
+}
+
+pub(crate) async fn run(
+    host: Arc<Host>,
+    uid: Uid,
+    mut assignments: watch::Receiver<MachineAssignment>,
+    report: watch::Sender<Report>,
+) {
+    let folder = host.folder.machine(uid);
+    let machine = Machine { host, uid, folder, assignment: assignments.clone(), report, wake: Arc::default() };
+    let mut supervisor = machine.supervisor();
+    let (mut replica, mut worker) = (Replica::default(), Worker::default());
+    let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(10));
+    loop {
+        let assignment = assignments.borrow_and_update().clone();
+        let outcome = match &assignment.duty {
+            Duty::ControlPlane(duty) => replica.reconcile(&machine, &mut supervisor, &assignment, duty).await,
+            Duty::Worker(duty) => worker.reconcile(&machine, &mut supervisor, &assignment, duty).await,
+        };
+        let error = outcome.err().map(|error| format!("{error:#}"));
+        let pause = if let Some(error) = &error {
+            tracing::warn!(machine = %assignment.name, "{error}");
+            backoff.pause()
+        } else {
+            backoff.reset();
+            LOOK_OVER
+        };
+        machine.report(|report| report.error = error);
+        tokio::select! {
+            changed = assignments.changed() => if changed.is_err() { return },
+            () = machine.wake.notified() => {}
+            () = tokio::time::sleep(pause) => {}
+        }
+    }
+}
+
+#[cfg(test)]
+pub(crate) fn sample() -> MachineAssignment {
+    serde_json::from_value(serde_json::json!({
+        "name": "demo-workers-x4k2b",
+        "revision": 1,
+        "address": "10.77.0.3",
+        "cluster": {
+            "uid": "11111111-1111-4111-8111-111111111111",
+            "name": "demo",
+            "endpoint": "10.77.0.150:6443",
+            "podCidr": "10.244.0.0/16",
+            "serviceCidr": "10.96.0.0/16",
+        },
+        "release": windlass_release::catalogue::built_in()[3].spec,
+        "workers": {},
+        "duty": {"worker": {"podCidr": "10.244.1.0/24", "labels": {"windlass.dev/pool": "demo-workers"}, "tunnels": [], "images": []}},
+    }))
+    .unwrap()
+}

@@ -1,0 +1,116 @@
+//! A command as a value: rendered once, stored, and started as often as need be.
+
+use std::{
+    collections::BTreeMap,
+    fmt::Display,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::Stdio,
+};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use windlass_api::Uid;
+use windlass_system::{
+    files, kernel,
+    process::{ProcessId, THIS_PROGRAM},
+    programs,
+};
+
+const TOKEN: &str = "WINDLASS_PROCESS";
+
+/// All that starting a process takes. It holds no secret.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Command {
+    /// The program's path.
+    pub program: PathBuf,
+    /// Its arguments. No shell sees them.
+    pub arguments: Vec<String>,
+    /// Configuration files, which are written before every start.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<PathBuf, String>,
+    /// The user and group ID to run as, instead of the supervisor's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<u32>,
+    /// The variables that it takes from the supervisor's environment. It gets no others.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inherits: Vec<String>,
+    /// Data that it must not start without.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guard: Option<DataGuard>,
+}
+
+/// Keeps a database from starting afresh when its data has gone missing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DataGuard {
+    /// A file that exists once the database has been in use.
+    pub once: PathBuf,
+    /// What must exist from then on.
+    pub needs: PathBuf,
+}
+
+impl Command {
+    /// A command with no arguments yet.
+    pub fn new(program: impl Into<PathBuf>) -> Self {
+        Self { program: program.into(), ..Self::default() }
+    }
+
+    /// Adds `--name=value`.
+    pub fn flag(mut self, name: &str, value: impl Display) -> Self {
+        self.arguments.push(format!("--{name}={value}"));
+        self
+    }
+
+    /// Adds `--name=path`.
+    pub fn path(self, name: &str, path: impl AsRef<Path>) -> Self {
+        self.flag(name, path.as_ref().display())
+    }
+
+    /// Adds `--name=path`, and the file at that path.
+    pub fn file(mut self, name: &str, path: PathBuf, content: impl Display) -> Self {
+        self.files.insert(path.clone(), format!("{content:#}\n"));
+        self.path(name, path)
+    }
+
+    pub(super) fn start(&self, token: Uid, log: &Path) -> Result<(ProcessId, tokio::process::Child)> {
+        if let Some(DataGuard { once, needs }) = &self.guard {
+            let lost = needs.display();
+            ensure!(
+                !once.exists() || needs.exists(),
+                "its data in {lost} is gone, and starting empty would hide the loss"
+            );
+        }
+        for (path, content) in &self.files {
+            files::write(path, content, files::PUBLIC)?;
+        }
+        let log = files::append(log, files::PRIVATE)?;
+        let mut command = std::process::Command::new(&self.program);
+        command.args(&self.arguments).current_dir("/").stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        command.env_clear().env("PATH", programs::PATH).env(TOKEN, token.to_string());
+        command.envs(self.inherits.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        if self.program == Path::new(THIS_PROGRAM) {
+            command.arg0("windlass");
+        }
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
+        kernel::detach(&mut command);
+        let child =
+            tokio::process::Command::from(command).spawn().with_context(|| self.program.display().to_string())?;
+        Ok((ProcessId::of(child.id().context("it has already ended")?)?, child))
+    }
+
+    /// The process that runs this command under `token`. Its descendants have the token too, but other arguments.
+    pub(super) fn find(&self, token: Uid) -> Option<ProcessId> {
+        let words = |pid: u32, file: &str| {
+            let text = String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/{file}")).ok()?).into_owned();
+            Some(text.split_terminator('\0').map(String::from).collect::<Vec<_>>())
+        };
+        let pids =
+            std::fs::read_dir("/proc").ok()?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        pids.filter(|&pid| words(pid, "cmdline").is_some_and(|words| words.get(1..) == Some(&self.arguments)))
+            .filter(|&pid| words(pid, "environ").is_some_and(|words| words.contains(&format!("{TOKEN}={token}"))))
+            .find_map(|pid| ProcessId::of(pid).ok())
+    }
+}

@@ -1,0 +1,135 @@
+//! The agent's one conversation with the hub: a report goes up, an assignment comes down.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use tokio::sync::watch;
+use windlass_api::{
+    Uid,
+    protocol::{Component, Issued, LogRequest, MachineAssignment, Report, SYNC_HOLD, SyncRequest, SyncResponse},
+};
+use windlass_system::{Backoff, Task, files, tls::send};
+
+use crate::{Folder, host::Host, inventory, machine, supervisor::logs};
+
+/// Runs the agent whose state is in `folder`. It returns only if that state cannot be read or written.
+pub async fn run(folder: Folder) -> Result<()> {
+    let host = Arc::new(Host::open(folder)?);
+    let _rotation = Task::spawn(logs::keep_small(host.folder.log()));
+    let (report, mut reports) = watch::channel(Report { inventory: inventory::take(), machines: BTreeMap::new() });
+    let mut machines = Machines { host: host.clone(), report, running: BTreeMap::new() };
+    let mut held: Option<Issued> = files::load(&host.folder.assignment())?;
+    if let Some(held) = &held {
+        machines.obey(held);
+    }
+
+    let run = Uid::random();
+    let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
+    let mut complaint = None;
+    for call in 0.. {
+        let has = held.as_ref().map(|held| held.serial);
+        let request = SyncRequest { run, call, has, report: reports.borrow_and_update().clone() };
+        let answer = tokio::select! {
+            answer = sync(&host, &request) => answer,
+            // News ends the waiting call. The pause lets that call arrive, and gathers a burst into one report.
+            _ = async { tokio::join!(reports.changed(), tokio::time::sleep(Duration::from_millis(20))) } => continue,
+        };
+        let taken = answer.and_then(|response| {
+            for request in response.logs {
+                tokio::spawn(send_log(host.clone(), request));
+            }
+            let Some(offered) = response.assignment else { return Ok(()) };
+            let next = succeed(held.as_ref(), offered)?;
+            files::save(&host.folder.assignment(), &next)?;
+            machines.obey(held.insert(next));
+            Ok(())
+        });
+        match taken.map_err(|error| format!("{error:#}")) {
+            Ok(()) => {
+                backoff.reset();
+                complaint = None;
+            }
+            Err(error) => {
+                if complaint.as_ref() != Some(&error) {
+                    tracing::warn!("keeping the last assignment: {error}");
+                }
+                complaint = Some(error);
+                tokio::time::sleep(backoff.pause()).await;
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn sync(host: &Host, request: &SyncRequest) -> Result<SyncResponse> {
+    Ok(send(host.hub.post("sync").json(request).timeout(SYNC_HOLD + Duration::from_secs(5))).await?.json().await?)
+}
+
+/// An older assignment is refused, and a Machine that a newer one leaves out stays as it was.
+fn succeed(held: Option<&Issued>, mut offered: Issued) -> Result<Issued> {
+    if let Some(held) = held {
+        anyhow::ensure!(
+            offered.serial >= held.serial,
+            "the hub offers {:?}, which is older than {:?}",
+            offered.serial,
+            held.serial
+        );
+        for (machine, assignment) in &held.assignment.machines {
+            offered.assignment.machines.entry(*machine).or_insert_with(|| assignment.clone());
+        }
+    }
+    Ok(offered)
+}
+
+async fn send_log(host: Arc<Host>, LogRequest { id, machine, component, lines }: LogRequest) {
+    let path = match component {
+        Component::Agent => host.folder.log(),
+        component => logs::path(&host.folder.machine(machine), component),
+    };
+    let log = logs::tail(&path, lines).map_err(|_| format!("{component} has not been started on this machine"));
+    if let Err(error) = send(host.hub.post(&format!("logs/{id}")).json(&log).timeout(SYNC_HOLD)).await {
+        tracing::warn!("cannot send a log: {error:#}");
+    }
+}
+
+struct Machines {
+    host: Arc<Host>,
+    report: watch::Sender<Report>,
+    running: BTreeMap<Uid, (watch::Sender<MachineAssignment>, Task)>,
+}
+
+impl Machines {
+    fn obey(&mut self, issued: &Issued) {
+        for (&uid, assignment) in &issued.assignment.machines {
+            let (sender, _) = self.running.entry(uid).or_insert_with(|| {
+                let (sender, receiver) = watch::channel(assignment.clone());
+                (sender, Task::spawn(machine::run(self.host.clone(), uid, receiver, self.report.clone())))
+            });
+            sender.send_if_modified(|held| std::mem::replace(held, assignment.clone()) != *assignment);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use windlass_api::protocol::{Assignment, Serial};
+
+    use super::*;
+
+    fn issued(term: u64, change: u64, machines: &[Uid]) -> Issued {
+        let machines = machines.iter().map(|&uid| (uid, machine::sample())).collect();
+        Issued { serial: Serial { term, change }, assignment: Assignment { machines } }
+    }
+
+    #[test]
+    fn assignment_of_an_earlier_hub_is_refused() {
+        assert!(succeed(Some(&issued(2, 1, &[])), issued(1, 9, &[])).is_err());
+        assert!(succeed(Some(&issued(1, 9, &[])), issued(2, 1, &[])).is_ok());
+    }
+
+    #[test]
+    fn absence_from_an_assignment_stops_nothing() {
+        let machine = Uid::random();
+        assert_eq!(succeed(Some(&issued(1, 1, &[machine])), issued(1, 2, &[])).unwrap(), issued(1, 2, &[machine]));
+    }
+}

@@ -1,0 +1,140 @@
+//! A worker's flags and configuration files, as pure functions. containerd 1.6 to 2.x all accept these.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use windlass_api::{
+    Uid,
+    objects::{ImageRole, provider_id},
+    protocol::{MachineAssignment, WorkerDuty, dns_service_address},
+};
+use windlass_release::Installed;
+
+use super::{CONTAINERD_SOCKET, KUBELET_HEALTH_PORT};
+use crate::supervisor::Command;
+
+/// The bridge that a node's pods are on.
+pub(super) const POD_BRIDGE: &str = "cni0";
+
+/// All that decides how a worker's processes are started.
+pub(super) struct Node<'a> {
+    pub uid: Uid,
+    pub folder: &'a Path,
+    pub assignment: &'a MachineAssignment,
+    pub duty: &'a WorkerDuty,
+    pub release: &'a Installed,
+    pub is_sandbox: bool,
+    pub mtu: u32,
+}
+
+impl Node<'_> {
+    pub fn secret(&self, name: &str) -> PathBuf {
+        self.folder.join("secrets").join(name)
+    }
+
+    pub fn plugins(&self) -> PathBuf {
+        self.folder.join("cni/bin")
+    }
+
+    pub fn containerd(&self) -> Result<Command> {
+        let pause = self.release.artifacts.image(ImageRole::Pause).context("the release has no pause image")?;
+        let config = json!({
+            "version": 2,
+            "root": self.folder.join("containerd"),
+            "state": Path::new(CONTAINERD_SOCKET).parent(),
+            "grpc": {"address": CONTAINERD_SOCKET},
+            "plugins": {
+                "io.containerd.internal.v1.opt": {"path": self.folder.join("containerd/opt")},
+                "io.containerd.grpc.v1.cri": {
+                    "sandbox_image": pause.name,
+                    // A sandbox may lack CAP_SYS_RESOURCE and the hugetlb controller, and must not load AppArmor profiles.
+                    "restrict_oom_score_adj": self.is_sandbox,
+                    "disable_hugetlb_controller": self.is_sandbox,
+                    "disable_apparmor": self.is_sandbox,
+                    "cni": {"bin_dir": self.plugins(), "conf_dir": self.folder.join("cni/net.d")},
+                },
+            },
+        });
+        let mut command =
+            Command::new("containerd").file("config", self.folder.join("containerd.toml"), toml::to_string(&config)?);
+        command.files.insert(self.folder.join("cni/net.d/10-windlass.conflist"), format!("{:#}\n", self.pod_network()));
+        Ok(command)
+    }
+
+    fn pod_network(&self) -> Value {
+        // Leases are kept under /run, so that those of pods lost in a power cut do not pile up.
+        let addresses =
+            json!({"type": "host-local", "subnet": self.duty.pod_cidr, "dataDir": "/run/windlass/pod-addresses"});
+        json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [
+            {"type": "bridge", "bridge": POD_BRIDGE, "isDefaultGateway": true, "hairpinMode": true, "mtu": self.mtu, "ipam": addresses},
+            {"type": "portmap", "capabilities": {"portMappings": true}},
+        ]})
+    }
+
+    pub fn kubelet(&self) -> Result<Command> {
+        let mut config = json!({
+            "apiVersion": "kubelet.config.k8s.io/v1beta1",
+            "kind": "KubeletConfiguration",
+            "providerID": provider_id(self.uid),
+            "containerRuntimeEndpoint": format!("unix://{CONTAINERD_SOCKET}"),
+            "cgroupDriver": "cgroupfs",
+            "clusterDNS": [dns_service_address(self.assignment.cluster.service_cidr)],
+            "clusterDomain": "cluster.local",
+            "authentication": {
+                "anonymous": {"enabled": false},
+                "webhook": {"enabled": true},
+                "x509": {"clientCAFile": self.secret("ca.crt")},
+            },
+            "authorization": {"mode": "Webhook"},
+            "readOnlyPort": 0,
+            "healthzPort": KUBELET_HEALTH_PORT,
+            "tlsCertFile": self.secret("kubelet.crt"),
+            "tlsPrivateKeyFile": self.secret("kubelet.key"),
+            "volumePluginDir": self.folder.join("flex-volumes"),
+            "makeIPTablesUtilChains": false,
+        });
+        if self.is_sandbox {
+            // The kubelet sees the whole machine's swap and disk, which are not its to manage.
+            config["failSwapOn"] = false.into();
+            config["imageGCHighThresholdPercent"] = 100.into();
+            config["evictionHard"] = json!({"nodefs.available": "0%", "imagefs.available": "0%"});
+        }
+        let labels: Vec<_> = self.duty.labels.iter().map(|(label, value)| format!("{label}={value}")).collect();
+        Ok(Command::new(self.release.program("kubelet")?)
+            .file("config", self.folder.join("kubelet.json"), config)
+            .path("kubeconfig", self.secret("kubelet.kubeconfig"))
+            .flag("hostname-override", &self.assignment.name)
+            .flag("node-ip", self.assignment.address)
+            .flag("node-labels", labels.join(",")))
+    }
+
+    pub fn kube_proxy(&self) -> Result<Command> {
+        let command = Command::new(self.release.program("kube-proxy")?)
+            .path("kubeconfig", self.secret("kube-proxy.kubeconfig"))
+            .flag("hostname-override", &self.assignment.name)
+            .flag("proxy-mode", "nftables")
+            .flag("cluster-cidr", self.assignment.cluster.pod_cidr);
+        // The size of the connection table is machine-wide.
+        Ok(if self.is_sandbox { command.flag("conntrack-max-per-core", 0).flag("oom-score-adj", 0) } else { command })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use windlass_api::protocol::Duty;
+    use windlass_release::Cache;
+
+    use super::*;
+
+    #[test]
+    fn sandbox_worker_is_started_with_these_settings() {
+        let assignment = &crate::machine::sample();
+        let Duty::Worker(duty) = &assignment.duty else { panic!("the sample is a worker") };
+        let release = &Cache::new("/cache").locate(&assignment.release).unwrap();
+        let (uid, folder) = (assignment.cluster.uid, Path::new("/m"));
+        let node = Node { uid, folder, assignment, duty, release, is_sandbox: true, mtu: 1500 };
+        let commands = [node.containerd(), node.kubelet(), node.kube_proxy()];
+        insta::assert_snapshot!(serde_saphyr::to_string(&commands.map(Result::unwrap)).unwrap());
+    }
+}

@@ -1,0 +1,76 @@
+//! A worker: containerd, the kubelet and kube-proxy, with their images, routes and tunnels.
+
+mod commands;
+mod credentials;
+mod images;
+mod network;
+
+use std::{collections::BTreeMap, net::SocketAddrV4, time::Duration};
+
+use anyhow::Result;
+use commands::Node;
+use windlass_api::protocol::{Component, MachineAssignment, WorkerDuty};
+use windlass_system::{Task, programs};
+
+use crate::{machine::Machine, supervisor::Supervisor, tunnel};
+
+/// Private, so that a containerd that the host already runs is not disturbed.
+pub const CONTAINERD_SOCKET: &str = "/run/windlass/containerd/containerd.sock";
+const KUBELET_HEALTH_PORT: u16 = 10248;
+
+#[derive(Default)]
+pub(crate) struct Worker {
+    has_prerequisites: bool,
+    tunnels: BTreeMap<SocketAddrV4, Task>,
+    health: Option<Task>,
+}
+
+impl Worker {
+    pub async fn reconcile(
+        &mut self,
+        machine: &Machine,
+        supervisor: &mut Supervisor,
+        assignment: &MachineAssignment,
+        duty: &WorkerDuty,
+    ) -> Result<()> {
+        let release = machine.host.install(&assignment.release).await?;
+        if !self.has_prerequisites {
+            for prerequisite in &release.artifacts.prerequisites {
+                programs::check(prerequisite).await?;
+            }
+            self.has_prerequisites = true;
+        }
+        let mtu = network::connect_pods(assignment, duty).await?;
+        let (uid, folder, is_sandbox) = (machine.uid, machine.folder.as_path(), machine.host.settings.is_sandbox);
+        let node = Node { uid, folder, assignment, duty, release: &release, is_sandbox, mtu };
+        network::link_plugins(&node)?;
+        supervisor.ensure(Component::Containerd, assignment.revision, || node.containerd()).await?;
+
+        let (authority, kubelet) = credentials::prepare(machine, &node).await?;
+        self.tunnels.retain(|port, _| duty.tunnels.contains(port));
+        for port in &duty.tunnels {
+            if !self.tunnels.contains_key(port) {
+                self.tunnels.insert(*port, tunnel::dial(*port, &authority, &kubelet)?);
+            }
+        }
+
+        // A new node gets its images before it gets pods, but no image keeps a node from running.
+        let imported = images::import(machine, &release, &duty.images).await;
+        if !duty.tunnels.is_empty() || supervisor.knows(Component::Kubelet) {
+            supervisor.ensure(Component::Kubelet, assignment.revision, || node.kubelet()).await?;
+            supervisor.ensure(Component::KubeProxy, assignment.revision, || node.kube_proxy()).await?;
+            if self.health.is_none() {
+                self.health = Some(watch_kubelet(machine.clone())?);
+            }
+        }
+        imported
+    }
+}
+
+fn watch_kubelet(machine: Machine) -> Result<Task> {
+    let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(5)).build()?;
+    Ok(Task::spawn(machine.watch_health(move || {
+        let answer = http.get(format!("http://127.0.0.1:{KUBELET_HEALTH_PORT}/healthz")).send();
+        async { Ok(answer.await?.error_for_status().map(drop)?) }
+    })))
+}

@@ -1,0 +1,63 @@
+//! The certificate authorities of the hub and of each cluster. They live in the store, as Secrets.
+
+use anyhow::{Context, Result};
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use kube::{Api, Client};
+use serde::{Serialize, de::DeserializeOwned};
+use windlass_api::{
+    Key, Name, Reference, SYSTEM_NAMESPACE, Uid,
+    protocol::{ClusterKeys, Identity},
+};
+use windlass_system::{files, keys};
+
+use crate::{
+    Hub,
+    setup::{named, unless_present},
+};
+
+/// On the Secret with a cluster's keys: that cluster's UID.
+pub(crate) const LABEL: &str = "windlass.dev/keys-of";
+const FIELD: &str = "keys.json";
+
+fn secret(name: &str, keys: &impl Serialize) -> Result<Secret> {
+    Ok(Secret {
+        metadata: named(name),
+        type_: Some("windlass.dev/keys".into()),
+        immutable: Some(true),
+        data: Some([(FIELD.into(), ByteString(files::encode(keys)?))].into()),
+        ..Secret::default()
+    })
+}
+
+async fn open<T: DeserializeOwned>(secrets: &Api<Secret>, name: &str) -> Result<T> {
+    let data = secrets.get(name).await?.data.unwrap_or_default();
+    files::decode(&data.get(FIELD).with_context(|| format!("the Secret {name} has no {FIELD}"))?.0)
+}
+
+fn secrets(client: &Client, namespace: Option<&Name>) -> Api<Secret> {
+    Api::namespaced(client.clone(), namespace.map_or(SYSTEM_NAMESPACE, Name::as_str))
+}
+
+/// The authority that agents pin. It is made on first use.
+pub(crate) async fn of_hub(client: &Client) -> Result<Identity> {
+    const NAME: &str = "hub-authority";
+    let secrets = secrets(client, None);
+    unless_present(secrets.create(&Default::default(), &secret(NAME, &keys::new_authority("windlass hub")?)?).await)?;
+    open(&secrets, NAME).await
+}
+
+pub(crate) async fn create(client: &Client, cluster: &Reference) -> Result<()> {
+    let mut secret = secret(&format!("{}-keys-{}", cluster.name, cluster.uid.short()), &keys::new_cluster_keys()?)?;
+    secret.metadata.labels = Some([(LABEL.into(), cluster.uid.to_string())].into());
+    Ok(secrets(client, cluster.namespace.as_ref()).create(&Default::default(), &secret).await.map(drop)?)
+}
+
+pub(crate) async fn delete(client: &Client, place: &Key) -> Result<()> {
+    Ok(secrets(client, place.namespace.as_ref()).delete(place.name.as_str(), &Default::default()).await.map(drop)?)
+}
+
+/// Read from the store each time, so that the hub keeps no cluster's keys in memory.
+pub(crate) async fn of_cluster(hub: &Hub, cluster: Uid) -> Result<ClusterKeys> {
+    let place = hub.state.read(|state| state.world.keys.get(&cluster).cloned()).context("the cluster has no keys")?;
+    open(&secrets(&hub.client, place.namespace.as_ref()), place.name.as_str()).await
+}

@@ -1,0 +1,164 @@
+//! Agents' calls. A host is known by its key, and is given only what its own assignment needs.
+
+use std::{io::SeekFrom, sync::Arc, time::Duration};
+
+use axum::{
+    Extension, Json, Router,
+    body::Body,
+    extract::{DefaultBodyLimit, Path, State},
+    http::{HeaderMap, StatusCode, header::RANGE},
+    routing::{get, post},
+};
+use tokio::{io::AsyncSeekExt, time::Instant};
+use tokio_util::io::ReaderStream;
+use windlass_api::{
+    Digest, Uid,
+    protocol::{
+        Assignment, ClusterKeys, Duty, MachineAssignment, SYNC_HOLD, SyncRequest, SyncResponse, WorkerCertificates,
+        WorkerKeys,
+    },
+};
+use windlass_plan::Contact;
+use windlass_release::Cache;
+use windlass_system::keys::{self, Bearer};
+
+use super::{Answer, Caller, Refusal};
+use crate::{
+    Hub, authority,
+    state::{Log, Mail},
+};
+
+pub(super) fn routes() -> Router<Arc<Hub>> {
+    Router::new()
+        .route("/sync", post(sync))
+        .route("/logs/{id}", post(log).layer(DefaultBodyLimit::max(16 << 20)))
+        .route("/blobs/{digest}", get(blob))
+        .route("/machines/{uid}/keys", get(cluster_keys))
+        .route("/machines/{uid}/certificates", post(certificates))
+}
+
+fn forbidden(reason: &str) -> Refusal {
+    Refusal(StatusCode::FORBIDDEN, reason.into())
+}
+
+/// The caller's Host, and where its mail is.
+fn line_of(hub: &Hub, caller: &Caller) -> Answer<(Uid, tokio::sync::watch::Sender<Mail>)> {
+    let line = hub.state.read(|state| {
+        let host = *state.hosts_by_key.get(&caller.claims.key)?;
+        Some((host, state.lines.get(&host)?.mail.clone()))
+    });
+    line.ok_or_else(|| forbidden("no Host has this agent's key"))
+}
+
+fn assignment_of(hub: &Hub, caller: &Caller) -> Answer<Assignment> {
+    Ok(line_of(hub, caller)?.1.borrow().issued.assignment.clone())
+}
+
+fn machine_of(hub: &Hub, caller: &Caller, machine: Uid) -> Answer<MachineAssignment> {
+    assignment_of(hub, caller)?.machines.remove(&machine).ok_or_else(|| forbidden("that Machine is not on this host"))
+}
+
+async fn sync(
+    State(hub): State<Arc<Hub>>,
+    Extension(caller): Extension<Caller>,
+    Json(SyncRequest { run, call, has, report }): Json<SyncRequest>,
+) -> Answer<Json<SyncResponse>> {
+    // A new sandbox's agent can be a moment ahead of the write that records its key.
+    hub.state.until(Duration::from_millis(500), |state| state.hosts_by_key.contains_key(&caller.claims.key)).await;
+    let (host, mail) = line_of(&hub, &caller)?;
+    hub.state.change_if(|state| {
+        let Some(line) = state.lines.get_mut(&host) else { return false };
+        if line.last_call.is_some_and(|(last_run, last_call, _)| last_run == run && last_call > call) {
+            return false;
+        }
+        line.last_call = Some((run, call, Instant::now()));
+        let contact = Contact::Reporting(report);
+        state.world.contacts.insert(host, contact.clone()) != Some(contact)
+    });
+
+    let is_new = |mail: &Mail| Some(mail.issued.serial) != has;
+    let mut arrivals = mail.subscribe();
+    let _ = tokio::time::timeout(SYNC_HOLD, async {
+        arrivals.wait_for(|mail| is_new(mail) || !mail.logs.is_empty()).await.is_ok()
+    })
+    .await;
+    let mut response = SyncResponse::default();
+    mail.send_if_modified(|mail| {
+        response = SyncResponse {
+            assignment: is_new(mail).then(|| mail.issued.clone()),
+            logs: std::mem::take(&mut mail.logs),
+        };
+        false
+    });
+    Ok(Json(response))
+}
+
+async fn log(
+    State(hub): State<Arc<Hub>>,
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<Uid>,
+    Json(log): Json<Log>,
+) -> Answer<()> {
+    let (host, _) = line_of(&hub, &caller)?;
+    hub.state.change_if(|state| {
+        if let Some(reader) = state.lines.get_mut(&host).and_then(|line| line.readers.remove(&id)) {
+            let _ = reader.send(log);
+        }
+        false
+    });
+    Ok(())
+}
+
+async fn blob(
+    State(hub): State<Arc<Hub>>,
+    Extension(caller): Extension<Caller>,
+    Path(digest): Path<Digest>,
+    headers: HeaderMap,
+) -> Answer<(StatusCode, Body)> {
+    let path = assignment_of(&hub, &caller)?.machines.values().find_map(|machine| {
+        let mut downloads = machine.release.artifacts.iter().flat_map(|artifacts| &artifacts.downloads);
+        match &machine.duty {
+            Duty::Worker(duty) if duty.images.iter().any(|image| image.sha256 == digest) => {
+                Some(hub.uploads.path(digest))
+            }
+            _ => downloads.any(|it| it.sha256 == digest).then(|| Cache::new(&hub.settings.cache).blobs().path(digest)),
+        }
+    });
+    let file = tokio::fs::File::open(path.ok_or_else(|| forbidden("this host's assignment names no such blob"))?).await;
+    let mut file =
+        file.map_err(|error| Refusal(StatusCode::NOT_FOUND, format!("the hub cannot read the blob: {error}")))?;
+    let start = headers
+        .get(RANGE)
+        .and_then(|range| range.to_str().ok()?.strip_prefix("bytes=")?.strip_suffix('-')?.parse().ok());
+    file.seek(SeekFrom::Start(start.unwrap_or(0))).await?;
+    let status = if start.is_some() { StatusCode::PARTIAL_CONTENT } else { StatusCode::OK };
+    Ok((status, Body::from_stream(ReaderStream::with_capacity(file, 1 << 18))))
+}
+
+async fn cluster_keys(
+    State(hub): State<Arc<Hub>>,
+    Extension(caller): Extension<Caller>,
+    Path(uid): Path<Uid>,
+) -> Answer<Json<ClusterKeys>> {
+    let machine = machine_of(&hub, &caller, uid)?;
+    match machine.duty {
+        Duty::ControlPlane(_) => Ok(Json(authority::of_cluster(&hub, machine.cluster.uid).await?)),
+        Duty::Worker(_) => Err(forbidden("a worker is never given its cluster's keys")),
+    }
+}
+
+async fn certificates(
+    State(hub): State<Arc<Hub>>,
+    Extension(caller): Extension<Caller>,
+    Path(uid): Path<Uid>,
+    Json(public): Json<WorkerKeys>,
+) -> Answer<Json<WorkerCertificates>> {
+    let MachineAssignment { name, address, cluster, .. } = machine_of(&hub, &caller, uid)?;
+    let authority = authority::of_cluster(&hub, cluster.uid).await?.cluster;
+    let node = Bearer { hosts: vec![name.to_string()], addresses: vec![address], ..Bearer::node(&name) };
+    Ok(Json(WorkerCertificates {
+        kubelet: keys::sign(&authority, &node, &public.kubelet)?,
+        proxy: keys::sign(&authority, &Bearer::user("system:kube-proxy"), &public.proxy)?,
+        authority: authority.certificate,
+    }))
+}

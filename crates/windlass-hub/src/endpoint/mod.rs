@@ -1,0 +1,88 @@
+//! The hub's one port. Every caller proves a key; each call then decides whether that key may make it.
+
+mod agents;
+mod operators;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use axum::{
+    Extension, Router,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use hyper_util::{rt::TokioIo, service::TowerToHyperService};
+use rustls::{pki_types::UnixTime, server::danger::ClientCertVerifier};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
+use windlass_api::protocol::HUB_NAME;
+use windlass_system::{
+    keys::{self, Bearer, Claims},
+    tls,
+};
+
+use crate::Hub;
+
+/// Who is at the other end of a connection.
+#[derive(Clone)]
+struct Caller {
+    /// Only the key is proven, unless `is_operator`.
+    claims: Claims,
+    /// Whether the store's authority signed the certificate, so that its names can be believed.
+    is_operator: bool,
+}
+
+/// Why a call failed, in words for the person who reads it.
+struct Refusal(StatusCode, String);
+
+type Answer<T> = Result<T, Refusal>;
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, self.1).into_response()
+    }
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Refusal {
+    fn from(error: E) -> Self {
+        Self(StatusCode::INTERNAL_SERVER_ERROR, format!("{:#}", error.into()))
+    }
+}
+
+/// Serves until the port fails. `operators` is the authority whose certificates the store accepts.
+pub(crate) async fn serve(hub: Arc<Hub>, operators: &str) -> Result<()> {
+    let identity = keys::issue(&hub.authority, &Bearer::server(HUB_NAME))?;
+    let acceptor = TlsAcceptor::from(tls::server(&identity, tls::any_key())?);
+    let operators = tls::signed_by(operators)?;
+    let address = hub.settings.address;
+    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen at {address}"))?;
+    let router = Router::new().nest("/v1", agents::routes().merge(operators::routes())).with_state(hub);
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => {
+                drop(tokio::spawn(converse(stream, acceptor.clone(), operators.clone(), router.clone())))
+            }
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+async fn converse(
+    stream: TcpStream,
+    acceptor: TlsAcceptor,
+    operators: Arc<dyn ClientCertVerifier>,
+    router: Router,
+) -> Result<()> {
+    stream.set_nodelay(true)?;
+    let stream = tokio::time::timeout(Duration::from_secs(10), acceptor.accept(stream)).await??;
+    let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).context("no certificate")?;
+    let is_operator = operators.verify_client_cert(certificate, &[], UnixTime::now()).is_ok();
+    let service =
+        TowerToHyperService::new(router.layer(Extension(Caller { claims: Claims::of(certificate)?, is_operator })));
+    let mut server = hyper::server::conn::http1::Builder::new();
+    // The timer turns on hyper's limit for an idle connection.
+    Ok(server.timer(hyper_util::rt::TokioTimer::new()).serve_connection(TokioIo::new(stream), service).await?)
+}

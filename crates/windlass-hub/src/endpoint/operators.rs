@@ -1,0 +1,248 @@
+//! People's calls. The store's RBAC decides each one.
+
+use std::{io::Write, sync::Arc, time::Duration};
+
+use axum::{
+    Extension, Json, Router,
+    body::Body,
+    extract::{Path, Query, State},
+    http::StatusCode,
+    routing::{get, post},
+};
+use futures::StreamExt;
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use kube::Api;
+use serde_json::Value;
+use tokio::sync::oneshot;
+use windlass_agent::client::has_status;
+use windlass_api::{
+    Digest, GROUP, Kind, Meta, Name, Subject, Uid,
+    objects::{Cluster, LoadedImage, Role},
+    operator::{ImageReceipt, LogQuery},
+    protocol::LogRequest,
+};
+use windlass_plan::{Contact, World};
+use windlass_system::{
+    files,
+    keys::{self, ADMINS, Bearer, Hasher},
+};
+
+use super::{Answer, Caller, Refusal};
+use crate::{Hub, authority};
+
+type Place = Path<(Name, Name)>;
+
+pub(super) fn routes() -> Router<Arc<Hub>> {
+    Router::new()
+        .route("/ready", get(ready))
+        .route("/namespaces/{namespace}/clusters/{name}/kubeconfig", get(kubeconfig))
+        .route("/namespaces/{namespace}/clusters/{name}/images", post(load_image))
+        .route("/namespaces/{namespace}/machines/{name}/log", get(log))
+}
+
+/// Fails unless the store would let the caller do `verb` to that part of the object.
+async fn authorise(
+    hub: &Hub,
+    caller: &Caller,
+    verb: &str,
+    kind: Kind,
+    Path((namespace, name)): Place,
+    part: &str,
+) -> Answer<Subject> {
+    if !caller.is_operator {
+        return Err(Refusal(StatusCode::UNAUTHORIZED, "the store's authority did not sign this certificate".into()));
+    }
+    let attributes = ResourceAttributes {
+        group: Some(GROUP.into()),
+        resource: Some(kind.plural()),
+        subresource: Some(part.into()),
+        namespace: Some(namespace.to_string()),
+        name: Some(name.to_string()),
+        verb: Some(verb.into()),
+        ..ResourceAttributes::default()
+    };
+    let (user, mut groups) = (&caller.claims.name, caller.claims.groups.clone());
+    groups.push("system:authenticated".into());
+    let spec = SubjectAccessReviewSpec {
+        user: Some(user.clone()),
+        groups: Some(groups),
+        resource_attributes: Some(attributes),
+        ..Default::default()
+    };
+    let review = Api::all(hub.client.clone())
+        .create(&Default::default(), &SubjectAccessReview { spec, ..Default::default() })
+        .await?;
+    match review.status.is_some_and(|status| status.allowed) {
+        true => Ok(Subject::new(kind, Some(&namespace), &name)),
+        false => Err(Refusal(
+            StatusCode::FORBIDDEN,
+            format!("{user} may not {verb} {}/{part} in {namespace}", kind.plural()),
+        )),
+    }
+}
+
+fn missing(subject: &Subject) -> Refusal {
+    Refusal(
+        StatusCode::NOT_FOUND,
+        format!("{subject} does not exist; `windlass get {}` lists them", subject.kind.plural()),
+    )
+}
+
+fn not_now(subject: &Subject, state: &str) -> Refusal {
+    Refusal(
+        StatusCode::CONFLICT,
+        format!("{subject} {state}; see `windlass why {} {}`", subject.kind, subject.key.name),
+    )
+}
+
+fn clusters(hub: &Hub, subject: &Subject) -> Api<Cluster> {
+    Api::namespaced(hub.client.clone(), subject.key.namespace.as_ref().map_or("default", Name::as_str))
+}
+
+/// From the store, since the caller may have seen a change that the hub has not.
+async fn cluster(hub: &Hub, subject: &Subject) -> Answer<Cluster> {
+    let cluster = clusters(hub, subject).get_opt(subject.key.name.as_str()).await?.ok_or_else(|| missing(subject))?;
+    if cluster.is_deleting() { Err(not_now(subject, "is being deleted")) } else { Ok(cluster) }
+}
+
+/// Answers once every status in the store is this hub's own.
+async fn ready(State(hub): State<Arc<Hub>>) -> Answer<()> {
+    match hub.state.until(Duration::from_secs(3), |state| state.has_settled).await {
+        true => Ok(()),
+        false => Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, "the hub is still starting".into())),
+    }
+}
+
+async fn kubeconfig(
+    State(hub): State<Arc<Hub>>,
+    Extension(caller): Extension<Caller>,
+    place: Place,
+) -> Answer<Json<Value>> {
+    let subject = authorise(&hub, &caller, "get", Kind::Cluster, place, "kubeconfig").await?;
+    let cluster = cluster(&hub, &subject).await?;
+    let endpoint = cluster.status.as_ref().filter(|status| status.founded).and_then(|status| status.endpoint);
+    let endpoint = endpoint.ok_or_else(|| not_now(&subject, "has no API yet"))?;
+    let authority = authority::of_cluster(&hub, cluster.id()).await?.cluster;
+    let user = keys::issue(&authority, &Bearer::member(&caller.claims.name, ADMINS))?;
+    Ok(Json(keys::kubeconfig(subject.key.name.as_str(), endpoint, &authority.certificate, &user)))
+}
+
+async fn log(
+    State(hub): State<Arc<Hub>>,
+    Extension(caller): Extension<Caller>,
+    place: Place,
+    Query(LogQuery { component, lines }): Query<LogQuery>,
+) -> Answer<Json<Vec<String>>> {
+    let subject = authorise(&hub, &caller, "get", Kind::Machine, place, "log").await?;
+    let machine = hub
+        .state
+        .read(|state| state.world.objects.machines.get(&subject.key).map(Meta::id))
+        .ok_or_else(|| missing(&subject))?;
+    let (id, (reader, answer)) = (Uid::random(), oneshot::channel());
+    hub.state.change_if(|state| {
+        if let Some(line) = host_of(&state.world, machine).and_then(|host| state.lines.get_mut(&host)) {
+            line.readers.retain(|_, reader| !reader.is_closed());
+            line.readers.insert(id, reader);
+            line.mail.send_modify(|mail| mail.logs.push(LogRequest { id, machine, component, lines }));
+        }
+        false
+    });
+    match tokio::time::timeout(Duration::from_secs(10), answer).await {
+        Ok(Ok(log)) => log.map(Json).map_err(|reason| Refusal(StatusCode::NOT_FOUND, reason)),
+        _ => Err(not_now(&subject, "has no agent that answers")),
+    }
+}
+
+fn host_of(world: &World, machine: Uid) -> Option<Uid> {
+    world
+        .objects
+        .hosts
+        .values()
+        .find(|host| host.spec.bindings.iter().any(|binding| binding.machine.uid == machine))
+        .map(Meta::id)
+}
+
+async fn load_image(
+    State(hub): State<Arc<Hub>>,
+    Extension(caller): Extension<Caller>,
+    place: Place,
+    body: Body,
+) -> Answer<Json<ImageReceipt>> {
+    let subject = authorise(&hub, &caller, "create", Kind::Cluster, place, "images").await?;
+    cluster(&hub, &subject).await?;
+    let uploading = hub.uploading.read().await;
+    let image = receive(&hub, body).await?;
+    let cluster = loop {
+        let mut cluster = cluster(&hub, &subject).await?;
+        let images = &mut cluster.status.get_or_insert_default().images;
+        images.retain(|older| !older.names.iter().all(|name| image.names.contains(name)));
+        images.push(image.clone());
+        match clusters(&hub, &subject).replace_status(subject.key.name.as_str(), &Default::default(), &cluster).await {
+            Err(error) if has_status(&error, 409) => {}
+            stored => break stored?,
+        }
+    };
+    let is_listed = |world: &World| {
+        world
+            .objects
+            .clusters
+            .get(&subject.key)
+            .and_then(|it| it.status.as_ref())
+            .is_none_or(|it| it.images.contains(&image))
+    };
+    hub.state.until(Duration::from_secs(60), |state| is_listed(&state.world)).await;
+    drop(uploading);
+
+    let is_importing =
+        |world: &World| imports(world, cluster.id(), image.sha256).any(|(_, import)| import == Import::Running);
+    hub.state.until(Duration::from_secs(600), |state| !is_importing(&state.world)).await;
+    let mut receipt = ImageReceipt { names: image.names, loaded: Vec::new(), pending: Vec::new() };
+    for (node, import) in hub.state.read(|state| imports(&state.world, cluster.id(), image.sha256).collect::<Vec<_>>())
+    {
+        match import {
+            Import::Done => receipt.loaded.push(node),
+            Import::Running => receipt.pending.push((node, "it is still importing".into())),
+            Import::Held(reason) => receipt.pending.push((node, reason)),
+        }
+    }
+    Ok(Json(receipt))
+}
+
+async fn receive(hub: &Hub, body: Body) -> Answer<LoadedImage> {
+    let (mut draft, mut hasher, mut size) = (hub.uploads.draft()?, Hasher::default(), 0);
+    let mut chunks = body.into_data_stream();
+    while let Some(chunk) = chunks.next().await.transpose()? {
+        draft.write_all(&chunk)?;
+        hasher.update(&chunk);
+        size += chunk.len() as u64;
+    }
+    let names = windlass_release::image::names(draft.path())
+        .map_err(|error| Refusal(StatusCode::BAD_REQUEST, error.to_string()))?;
+    let sha256 = hasher.finish();
+    tokio::task::block_in_place(|| files::commit(draft, &hub.uploads.path(sha256), files::PRIVATE))?;
+    Ok(LoadedImage { sha256, size, names })
+}
+
+#[derive(PartialEq)]
+enum Import {
+    Done,
+    Running,
+    Held(String),
+}
+
+/// How far each worker of a cluster is with an archive.
+fn imports(world: &World, cluster: Uid, archive: Digest) -> impl Iterator<Item = (Name, Import)> {
+    let machines = world.objects.machines.values();
+    machines.filter(move |it| it.spec.cluster.uid == cluster && it.spec.role == Role::Worker && !it.is_deleting()).map(
+        move |machine| {
+            let import = match host_of(world, machine.id()).and_then(|host| world.contacts.get(&host)) {
+                Some(Contact::Reporting(report)) => match report.machines.get(&machine.id()) {
+                    Some(report) if report.images.contains(&archive) => Import::Done,
+                    report => report.and_then(|report| report.error.clone()).map_or(Import::Running, Import::Held),
+                },
+                _ => Import::Held("its host is not reporting".into()),
+            };
+            (machine.name(), import)
+        },
+    )
+}

@@ -1,0 +1,236 @@
+//! Plans, carries the plan out, and plans again once the world shows what was written.
+
+use std::{
+    collections::{HashMap, HashSet},
+    convert::Infallible,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::Result;
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::core::v1::{Event, EventSource, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::Time,
+};
+use kube::{
+    Api,
+    api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
+};
+use serde_json::json;
+use tokio::{task::JoinSet, time::Instant};
+use windlass_agent::client::{has_status, plain};
+use windlass_api::{API_VERSION, Finding, Name, Reference, Uid, objects::Object};
+use windlass_plan::{Action, World, Write};
+use windlass_system::Backoff;
+
+use crate::{Hub, authority, housekeeping::Housekeeping, jobs, setup::MANAGER, store};
+
+/// More writers are no faster, and make the store drop watches.
+const WRITERS: usize = 4;
+/// How long to wait for a watch to show a write. After that the plan is stale, and its writes conflict.
+const ECHO: Duration = Duration::from_secs(2);
+
+/// An object's statuses are retried apart from its other actions, so that a failure can still be reported.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Lane {
+    Status(Uid),
+    Work(Uid),
+}
+
+fn lane(owner: Uid, action: &Action) -> Lane {
+    match action {
+        Action::Write(Write::Status, _) | Action::Announce(..) => Lane::Status(owner),
+        _ => Lane::Work(owner),
+    }
+}
+
+struct Executor<'h> {
+    hub: &'h Arc<Hub>,
+    resting: HashMap<Lane, (Backoff, Instant)>,
+    jobs: JoinSet<(Uid, Result<()>)>,
+    busy: HashSet<Uid>,
+}
+
+pub(crate) async fn run(hub: &Arc<Hub>) -> Infallible {
+    // Agents that lost the last hub call again within a second. Waiting for them spares every status two writes.
+    let all_heard = |world: &World| {
+        world.sandboxes.iter().all(|(host, it)| it.running.is_none() || world.contacts.contains_key(host))
+    };
+    hub.state.until(Duration::from_secs(2), |state| all_heard(&state.world)).await;
+
+    let mut executor = Executor { hub, resting: HashMap::new(), jobs: JoinSet::new(), busy: HashSet::new() };
+    let (mut changes, mut housekeeping) = (hub.state.changes(), Housekeeping::default());
+    loop {
+        let planned = Instant::now();
+        let plan = windlass_plan::plan(&changes.borrow_and_update().world, Timestamp::now());
+        hub.state.change_if(|state| {
+            state.publish(plan.assignments);
+            false
+        });
+        housekeeping.sweep(hub);
+        if !executor.carry_out(plan.actions).await {
+            hub.state.change_if(|state| !std::mem::replace(&mut state.has_settled, true));
+            let deadline = plan
+                .wake
+                .map(|wake| Instant::now() + Timestamp::now().duration_until(wake).try_into().unwrap_or_default());
+            let retry = executor.resting.values().map(|(_, until)| *until).filter(|until| *until > planned).min();
+            let wake = deadline.into_iter().chain(retry).min().unwrap_or(Instant::now() + Duration::from_secs(60));
+            tokio::select! {
+                _ = changes.changed() => {}
+                Some(ended) = executor.jobs.join_next() => executor.finish_job(ended),
+                () = tokio::time::sleep_until(wake) => {}
+            }
+        }
+        while let Some(ended) = executor.jobs.try_join_next() {
+            executor.finish_job(ended);
+        }
+    }
+}
+
+impl Executor<'_> {
+    /// Starts the jobs and makes the writes that are due. Says whether there were any writes.
+    async fn carry_out(&mut self, actions: Vec<(Uid, Action)>) -> bool {
+        let hub = self.hub;
+        let lanes: HashSet<_> = actions.iter().map(|(owner, action)| lane(*owner, action)).collect();
+        self.resting.retain(|lane, _| lanes.contains(lane));
+        hub.state.change_if(|state| {
+            let before = state.world.failures.len();
+            state.world.failures.retain(|owner, _| lanes.contains(&Lane::Work(*owner)));
+            state.world.failures.len() != before
+        });
+
+        let mut writes = Vec::new();
+        for (owner, action) in actions {
+            if self.resting.get(&lane(owner, &action)).is_some_and(|(_, until)| *until > Instant::now()) {
+                continue;
+            } else if !jobs::is_job(&action) {
+                writes.push((owner, action));
+            } else if self.busy.insert(owner) {
+                let job = jobs::start(hub.clone(), action);
+                self.jobs.spawn(async move { (owner, job.await) });
+            }
+        }
+        let attempts = writes.iter().map(|(owner, action)| async move { (*owner, action, perform(hub, action).await) });
+        let outcomes: Vec<_> = stream::iter(attempts.collect::<Vec<_>>()).buffer_unordered(WRITERS).collect().await;
+        let mut awaited = Vec::new();
+        for (owner, action, outcome) in outcomes {
+            // A conflict means that the world is behind. Once it has caught up, the next plan tries again at once.
+            let is_stale = |error: &kube::Error| has_status(error, 409) || has_status(error, 404);
+            let outcome =
+                outcome.or_else(|error| if error.downcast_ref().is_some_and(is_stale) { Ok(()) } else { Err(error) });
+            awaited.extend(outcome.is_ok().then_some(action));
+            self.note(lane(owner, action), outcome);
+        }
+        hub.state.until(ECHO, |state| awaited.iter().all(|action| shows(&state.world, action))).await;
+        !writes.is_empty()
+    }
+
+    fn finish_job(&mut self, ended: Result<(Uid, Result<()>), tokio::task::JoinError>) {
+        let (owner, outcome) = ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        self.busy.remove(&owner);
+        self.note(Lane::Work(owner), outcome);
+    }
+
+    fn note(&mut self, lane: Lane, outcome: Result<()>) {
+        let error = outcome.err().map(|error| format!("{:#}", error.downcast().map_or_else(|other| other, plain)));
+        if let Some(error) = &error {
+            tracing::warn!("{error}");
+            let first = || (Backoff::new(Duration::from_millis(250), Duration::from_secs(15)), Instant::now());
+            let (backoff, until) = self.resting.entry(lane).or_insert_with(first);
+            *until = Instant::now() + backoff.pause();
+        }
+        if let Lane::Work(owner) = lane {
+            self.hub.state.change_if(|state| match error {
+                Some(error) => state.world.failures.insert(owner, error.clone()) != Some(error),
+                None => state.world.failures.remove(&owner).is_some(),
+            });
+        }
+    }
+}
+
+/// Every write replaces the version that the planner saw. So any other version is that write, or comes after it.
+fn shows(world: &World, action: &Action) -> bool {
+    match action {
+        Action::Write(_, object) => {
+            let present = world.objects.metadata(&object.subject()).and_then(|it| it.resource_version.as_ref());
+            present != object.metadata().resource_version.as_ref()
+        }
+        Action::CreateKeys(cluster) => world.keys.contains_key(&cluster.uid),
+        Action::DeleteKeys(cluster, _) => !world.keys.contains_key(cluster),
+        _ => true,
+    }
+}
+
+async fn perform(hub: &Hub, action: &Action) -> Result<()> {
+    let performed = async {
+        match action {
+            Action::Write(how, object) => write(hub, *how, object).await,
+            Action::CreateKeys(cluster) => authority::create(&hub.client, cluster).await,
+            Action::DeleteKeys(_, place) => authority::delete(&hub.client, place).await,
+            Action::Announce(object, finding) => announce(hub, object, finding).await,
+            Action::FetchRelease(_) | Action::StartSandbox(_) | Action::DestroySandbox(_) => {
+                unreachable!("it is a job")
+            }
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(15), performed)
+        .await
+        .unwrap_or_else(|_| anyhow::bail!("the store does not answer"))
+}
+
+async fn write(hub: &Hub, how: Write, object: &Object) -> Result<()> {
+    let (subject, ObjectMeta { uid, resource_version, finalizers, .. }) = (object.subject(), object.metadata().clone());
+    if how != Write::Status {
+        tracing::info!("{how:?} {subject}");
+    }
+    let (api, name) = (store::api_of(&hub.client, &subject), subject.key.name.as_str());
+    let (post, whole) =
+        (PostParams { field_manager: Some(MANAGER.into()), dry_run: false }, serde_json::from_value(json!(object))?);
+    match how {
+        Write::Create => drop(api.create(&post, &whole).await?),
+        Write::Update => drop(api.replace(name, &post, &whole).await?),
+        Write::Status => drop(api.replace_status(name, &post, &whole).await?),
+        // A patch, so that the user's spec stays exactly as it was written.
+        Write::Finalizers => {
+            let patch =
+                Patch::Merge(json!({"metadata": {"resourceVersion": resource_version, "finalizers": finalizers}}));
+            api.patch(name, &PatchParams { field_manager: post.field_manager, ..PatchParams::default() }, &patch)
+                .await?;
+        }
+        Write::Delete => drop(
+            api.delete(name, &DeleteParams::default().preconditions(Preconditions { uid, resource_version })).await?,
+        ),
+    }
+    Ok(())
+}
+
+async fn announce(hub: &Hub, object: &Reference, finding: &Finding) -> Result<()> {
+    tracing::warn!(code = finding.code, "{}: {}", object.subject(), finding.cause);
+    let now = Some(Time(Timestamp::now()));
+    let event = Event {
+        metadata: ObjectMeta { generate_name: Some(format!("{}-", object.name)), ..ObjectMeta::default() },
+        involved_object: ObjectReference {
+            api_version: Some(API_VERSION.into()),
+            kind: Some(object.kind.as_str().into()),
+            namespace: object.namespace.as_ref().map(Name::to_string),
+            name: Some(object.name.to_string()),
+            uid: Some(object.uid.to_string()),
+            ..ObjectReference::default()
+        },
+        type_: Some("Warning".into()),
+        reason: Some(finding.code.clone()),
+        message: Some(format!("{}. {}", finding.cause, finding.fix)),
+        source: Some(EventSource { component: Some(MANAGER.into()), host: None }),
+        first_timestamp: now.clone(),
+        last_timestamp: now,
+        ..Event::default()
+    };
+    let events = Api::namespaced(hub.client.clone(), object.namespace.as_ref().map_or("default", Name::as_str));
+    // An Event is a courtesy. A namespace that is being deleted takes none, and that must hold up no status.
+    if let Err(error) = events.create(&PostParams::default(), &event).await {
+        tracing::warn!("cannot record an Event: {}", plain(error));
+    }
+    Ok(())
+}

@@ -1,0 +1,120 @@
+//! The slow actions, which run beside planning and report by changing the world.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use futures::{FutureExt, future::BoxFuture};
+use windlass_api::{Digest, Meta, Reference, Uid, objects::Host};
+use windlass_plan::{Action, Fetch};
+use windlass_provider::sandbox::{SHARED_CACHE, Sandbox, Spec};
+use windlass_release::{Cache, Upstream};
+use windlass_system::process::ProcessId;
+
+use crate::Hub;
+
+pub(crate) fn is_job(action: &Action) -> bool {
+    matches!(action, Action::FetchRelease(_) | Action::StartSandbox(_) | Action::DestroySandbox(_))
+}
+
+pub(crate) fn start(hub: Arc<Hub>, action: Action) -> BoxFuture<'static, Result<()>> {
+    match action {
+        Action::FetchRelease(release) => fetch(hub, release).boxed(),
+        Action::StartSandbox(host) => {
+            let host = hub.state.read(|state| {
+                state.world.objects.hosts.get(&host.subject().key).filter(|it| it.id() == host.uid).cloned()
+            });
+            let Some(spec) = host.and_then(|host| spec_of(&hub, &host)) else { return async { Ok(()) }.boxed() };
+            // Noted before the next plan, which might otherwise free the address of a sandbox that is being made.
+            note(&hub, &spec, None);
+            start_sandbox(hub, spec).boxed()
+        }
+        Action::DestroySandbox(host) => destroy_sandbox(hub, host).boxed(),
+        _ => unreachable!("it is no job"),
+    }
+}
+
+async fn fetch(hub: Arc<Hub>, release: Reference) -> Result<()> {
+    let spec = hub.state.read(|state| Some(state.world.objects.releases.get(&release.subject().key)?.spec.clone()));
+    let (spec, cache) = (spec.context("the release has been deleted")?, Cache::new(&hub.settings.cache));
+    let note = |fetch| hub.state.change_if(|state| state.world.fetches.insert(release.uid, fetch) != Some(fetch));
+    if cache.installed(&spec).is_none() {
+        let downloads = cache.locate(&spec)?.artifacts.downloads;
+        let size = downloads.iter().fold(1u64, |size, download| size.saturating_add(download.size));
+        let held: Vec<_> = downloads.iter().map(|_| AtomicU64::new(0)).collect();
+        // In tenths, since each figure costs a write.
+        let progress = |index: usize, bytes| {
+            held[index].fetch_max(bytes, Relaxed);
+            note(Fetch::Running((held.iter().map(|held| held.load(Relaxed)).sum::<u64>() * 10 / size) as u8 * 10));
+        };
+        progress(0, 0);
+        cache.install(&spec, &Upstream::new()?, progress).await?;
+    }
+    note(Fetch::Done);
+    Ok(())
+}
+
+fn spec_of(hub: &Hub, host: &Host) -> Option<Spec> {
+    Some(Spec {
+        host: host.id(),
+        name: host.name(),
+        machine: host.spec.bindings.first()?.machine.uid,
+        address: host.spec.address,
+        bridge: hub.settings.bridge,
+        cache: hub.settings.cache.clone(),
+    })
+}
+
+/// Records a sandbox in the world, and records it again when it ends.
+fn note(hub: &Arc<Hub>, spec: &Spec, running: Option<(ProcessId, Digest)>) {
+    let (host, (init, running)) = (spec.host, running.unzip());
+    let sandbox = windlass_plan::Sandbox { machine: spec.machine, address: spec.address, running };
+    hub.state.change_if(|state| state.world.sandboxes.insert(host, sandbox.clone()) != Some(sandbox));
+    let (hub, Some(init)) = (hub.clone(), init) else { return };
+    tokio::spawn(async move {
+        // The pause keeps a sandbox that dies at once from being restarted in a tight loop.
+        let _ = tokio::join!(init.ended(), tokio::time::sleep(Duration::from_secs(1)));
+        hub.state.change(|state| {
+            state.world.contacts.remove(&host);
+            state.world.sandboxes.entry(host).and_modify(|sandbox| sandbox.running = None);
+        });
+    });
+}
+
+/// Notes the sandboxes that an earlier hub left.
+pub(crate) async fn find_sandboxes(hub: &Arc<Hub>) -> Result<()> {
+    for (_, sandbox) in Sandbox::all(&hub.settings.sandboxes)? {
+        match sandbox.spec()? {
+            Some(spec) => note(hub, &spec, sandbox.running().await?),
+            // The spec is a sandbox's first file and its last, so this folder holds nothing.
+            None => sandbox.destroy().await?,
+        }
+    }
+    Ok(())
+}
+
+async fn start_sandbox(hub: Arc<Hub>, spec: Spec) -> Result<()> {
+    tracing::info!("starting the sandbox {}", spec.name);
+    let agent = windlass_agent::Settings {
+        hub: hub.settings.address,
+        authority: hub.authority.certificate.clone(),
+        is_sandbox: true,
+        shared_cache: Some(SHARED_CACHE.into()),
+    };
+    let running = Sandbox::of(&hub.settings.sandboxes, spec.host).start(&spec, &agent).await?;
+    note(&hub, &spec, Some(running));
+    Ok(())
+}
+
+async fn destroy_sandbox(hub: Arc<Hub>, host: Uid) -> Result<()> {
+    Sandbox::of(&hub.settings.sandboxes, host).destroy().await?;
+    hub.state.change(|state| {
+        state.world.sandboxes.remove(&host);
+    });
+    Ok(())
+}

@@ -1,0 +1,126 @@
+//! What the hub holds in memory. All of it is rebuilt after a restart.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    convert::Infallible,
+    time::Duration,
+};
+
+use tokio::{
+    sync::{oneshot, watch},
+    time::Instant,
+};
+use windlass_api::{
+    Digest, Meta, Uid,
+    protocol::{Assignment, Issued, LogRequest, SILENCE, Serial},
+};
+use windlass_plan::{Contact, World};
+
+/// The lines of a log, or why there are none.
+pub(crate) type Log = Result<Vec<String>, String>;
+
+pub(crate) struct State {
+    pub world: World,
+    /// By the Host's UID.
+    pub lines: HashMap<Uid, Line>,
+    pub hosts_by_key: HashMap<Digest, Uid>,
+    /// Whether this hub has had nothing left to write at least once, so that no status is its predecessor's.
+    pub has_settled: bool,
+    serial: Serial,
+}
+
+/// The hub's side of its conversation with one host.
+pub(crate) struct Line {
+    pub mail: watch::Sender<Mail>,
+    /// The run and number of the agent's latest call, and when it came.
+    pub last_call: Option<(Uid, u64, Instant)>,
+    /// The operators who wait for a log from this host.
+    pub readers: HashMap<Uid, oneshot::Sender<Log>>,
+}
+
+/// What waits for an agent's next call.
+pub(crate) struct Mail {
+    pub issued: Issued,
+    pub logs: Vec<LogRequest>,
+}
+
+impl State {
+    /// Hands out the assignments that have changed, and forgets the hosts that are gone.
+    pub fn publish(&mut self, assignments: BTreeMap<Uid, Assignment>) {
+        self.lines.retain(|host, _| assignments.contains_key(host));
+        self.world.contacts.retain(|host, _| assignments.contains_key(host));
+        self.hosts_by_key =
+            self.world.objects.hosts.values().filter_map(|host| Some((host.spec.key?, host.id()))).collect();
+        for (host, assignment) in assignments {
+            let line = self.lines.get(&host);
+            if line.is_some_and(|line| line.mail.borrow().issued.assignment == assignment) {
+                continue;
+            }
+            self.serial.change += 1;
+            let issued = Issued { serial: self.serial, assignment };
+            match line {
+                Some(line) => line.mail.send_modify(|mail| mail.issued = issued),
+                None => {
+                    let mail = watch::Sender::new(Mail { issued, logs: Vec::new() });
+                    self.lines.insert(host, Line { mail, last_call: None, readers: HashMap::new() });
+                }
+            }
+        }
+    }
+}
+
+/// The state, and word of each change to it.
+pub(crate) struct Shared(watch::Sender<State>);
+
+impl Shared {
+    pub fn new(world: World, term: u64) -> Self {
+        let (lines, hosts_by_key) = Default::default();
+        Self(watch::Sender::new(State {
+            world,
+            lines,
+            hosts_by_key,
+            has_settled: false,
+            serial: Serial { term, change: 0 },
+        }))
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&State) -> T) -> T {
+        read(&self.0.borrow())
+    }
+
+    /// Changes the state, and has the hub plan again.
+    pub fn change(&self, change: impl FnOnce(&mut State)) {
+        self.0.send_modify(change);
+    }
+
+    /// Changes the state, and has the hub plan again only if `change` returns true.
+    pub fn change_if(&self, change: impl FnOnce(&mut State) -> bool) {
+        self.0.send_if_modified(change);
+    }
+
+    pub fn changes(&self) -> watch::Receiver<State> {
+        self.0.subscribe()
+    }
+
+    /// Whether `condition` came to hold within `patience`.
+    pub async fn until(&self, patience: Duration, condition: impl FnMut(&State) -> bool) -> bool {
+        tokio::time::timeout(patience, async { self.changes().wait_for(condition).await.is_ok() })
+            .await
+            .unwrap_or(false)
+    }
+
+    /// Marks the hosts whose agents have stopped calling.
+    pub async fn notice_silence(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(Duration::from_secs(5)).await;
+            self.change_if(|State { world, lines, .. }| {
+                let silent =
+                    lines.iter().filter(|(_, line)| line.last_call.is_some_and(|(.., at)| at.elapsed() > SILENCE));
+                silent
+                    .filter(|(host, _)| world.contacts.insert(**host, Contact::Silent) != Some(Contact::Silent))
+                    .count()
+                    > 0
+            });
+        }
+    }
+}

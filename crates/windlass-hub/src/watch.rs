@@ -1,0 +1,123 @@
+//! Keeps the world's copy of the store up to date.
+
+use std::{pin::pin, sync::Arc};
+
+use futures::{Stream, StreamExt};
+use k8s_openapi::api::core::v1::Secret;
+use kube::{
+    Api,
+    api::DynamicObject,
+    core::PartialObjectMeta,
+    runtime::watcher::{Config, Event},
+};
+use tokio::sync::oneshot;
+use windlass_api::{Key, Kind, Uid};
+use windlass_plan::World;
+use windlass_system::Task;
+
+use crate::{Hub, authority, store};
+
+/// Returns once every kind has been listed, since planning on a part would take the rest to be absent.
+pub(crate) async fn start(hub: &Arc<Hub>) -> Vec<Task> {
+    let mut watches = Vec::new();
+    for kind in Kind::ALL {
+        let events = store::events(store::api(&hub.client, kind, None), Config::default());
+        watches.push(mirror(hub.clone(), events, Objects(kind)));
+    }
+    let secrets = Api::<PartialObjectMeta<Secret>>::all(hub.client.clone());
+    watches.push(mirror(hub.clone(), store::events(secrets, Config::default().labels(authority::LABEL)), Keys));
+    let (tasks, listed): (Vec<_>, Vec<_>) = watches.into_iter().unzip();
+    futures::future::join_all(listed).await;
+    tasks
+}
+
+/// The part of the world that one watch feeds.
+trait Part<K>: Send + Sync + 'static {
+    fn put(&self, world: &mut World, stored: K);
+    fn remove(&self, world: &mut World, stored: &K);
+    fn clear(&self, world: &mut World);
+}
+
+fn mirror<K: Send + 'static>(
+    hub: Arc<Hub>,
+    events: impl Stream<Item = Event<K>> + Send + 'static,
+    part: impl Part<K>,
+) -> (Task, oneshot::Receiver<()>) {
+    let (listed, was_listed) = oneshot::channel();
+    let task = Task::spawn(async move {
+        let (mut events, mut listing, mut listed) = (pin!(events), Vec::new(), Some(listed));
+        while let Some(event) = events.next().await {
+            match event {
+                Event::Apply(stored) => hub.state.change(|state| part.put(&mut state.world, stored)),
+                Event::Delete(stored) => hub.state.change(|state| part.remove(&mut state.world, &stored)),
+                Event::Init => listing.clear(),
+                Event::InitApply(stored) => listing.push(stored),
+                Event::InitDone => {
+                    hub.state.change(|state| {
+                        part.clear(&mut state.world);
+                        listing.drain(..).for_each(|stored| part.put(&mut state.world, stored));
+                    });
+                    listed.take().map(|listed| listed.send(()));
+                }
+            }
+        }
+    });
+    (task, was_listed)
+}
+
+struct Objects(Kind);
+
+impl Part<DynamicObject> for Objects {
+    fn put(&self, world: &mut World, stored: DynamicObject) {
+        self.remove(world, &stored);
+        let subject = store::subject_of(self.0, &stored);
+        let uid = stored.metadata.uid.as_ref().and_then(|uid| uid.parse().ok()).unwrap_or_default();
+        match store::read(self.0, stored) {
+            Ok(object) => world.objects.insert(object),
+            Err(flaw) => {
+                tracing::warn!("cannot read {subject}: {}: {}", flaw.field, flaw.problem);
+                world.unreadable.insert(subject, uid);
+            }
+        }
+    }
+
+    fn remove(&self, world: &mut World, stored: &DynamicObject) {
+        let subject = store::subject_of(self.0, stored);
+        world.objects.remove(&subject);
+        world.unreadable.remove(&subject);
+    }
+
+    fn clear(&self, world: &mut World) {
+        world.objects.subjects(self.0).iter().for_each(|subject| world.objects.remove(subject));
+        world.unreadable.retain(|subject, _| subject.kind != self.0);
+    }
+}
+
+struct Keys;
+
+fn keys_entry(PartialObjectMeta { metadata, .. }: &PartialObjectMeta<Secret>) -> Option<(Uid, Key)> {
+    let (namespace, name) = (metadata.namespace.as_ref()?.parse().ok(), metadata.name.as_ref()?.parse().ok()?);
+    Some((metadata.labels.as_ref()?.get(authority::LABEL)?.parse().ok()?, Key { namespace, name }))
+}
+
+impl Part<PartialObjectMeta<Secret>> for Keys {
+    fn put(&self, world: &mut World, stored: PartialObjectMeta<Secret>) {
+        // Keys count only in their cluster's own namespace, where no one else can plant a Secret.
+        let is_planted = |(uid, key): &(Uid, Key)| {
+            let mut clusters = world.objects.clusters.iter();
+            clusters.any(|(place, cluster)| windlass_api::Meta::id(cluster) == *uid && place.namespace != key.namespace)
+        };
+        let entry = keys_entry(&stored).filter(|entry| !is_planted(entry));
+        world.keys.extend(entry);
+    }
+
+    fn remove(&self, world: &mut World, stored: &PartialObjectMeta<Secret>) {
+        if let Some((uid, _)) = keys_entry(stored).filter(|(uid, key)| world.keys.get(uid) == Some(key)) {
+            world.keys.remove(&uid);
+        }
+    }
+
+    fn clear(&self, world: &mut World) {
+        world.keys.clear();
+    }
+}

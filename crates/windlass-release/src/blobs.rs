@@ -1,0 +1,180 @@
+//! A folder of files that are named by their digests.
+
+use std::{
+    fs::File,
+    io::{Seek, Write},
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use reqwest::{RequestBuilder, StatusCode, header::RANGE};
+use tokio::task::spawn_blocking;
+use windlass_api::{Digest, objects::Download};
+use windlass_system::{files, keys::Hasher};
+
+/// Where downloads come from.
+pub trait Source: Sync {
+    /// A request for the whole of `download`.
+    fn request(&self, download: &Download) -> Result<RequestBuilder>;
+}
+
+/// A folder of files that are named by their digests.
+#[derive(Clone, Debug)]
+pub struct Blobs(PathBuf);
+
+impl Blobs {
+    /// The blobs in `folder`.
+    pub fn new(folder: PathBuf) -> Self {
+        Self(folder.join("sha256"))
+    }
+
+    /// Where a blob is, or would be.
+    pub fn path(&self, digest: Digest) -> PathBuf {
+        self.0.join(digest.to_string())
+    }
+
+    /// Removes every blob that is not wanted, and every draft.
+    pub fn retain(&self, is_wanted: impl Fn(Digest) -> bool) -> Result<()> {
+        for entry in std::fs::read_dir(&self.0).into_iter().flatten().flatten() {
+            if !entry.file_name().to_str().and_then(|name| name.parse().ok()).is_some_and(&is_wanted) {
+                files::remove(&entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A file in which to collect a blob whose digest is not known yet.
+    pub fn draft(&self) -> Result<tempfile::NamedTempFile> {
+        files::draft(&self.0.join("draft"))
+    }
+
+    /// Gets a blob unless it is here, going on from whatever an earlier try left. `progress` is told the bytes held.
+    pub async fn fetch(
+        &self,
+        digest: Digest,
+        size: u64,
+        request: RequestBuilder,
+        progress: impl Fn(u64),
+    ) -> Result<PathBuf> {
+        let (path, partial) = (self.path(digest), self.path(digest).with_extension("partial"));
+        if path.exists() {
+            return Ok(path);
+        }
+        let file = files::append(&partial, files::PUBLIC)?;
+        // The hub and a command may want the same file at once.
+        let mut file = spawn_blocking(move || file.lock().map(|()| file)).await??;
+        if path.exists() {
+            files::remove(&partial)?;
+            return Ok(path);
+        }
+        receive(&mut file, size, request, progress).await?;
+        spawn_blocking(move || {
+            let mut hasher = Hasher::default();
+            file.rewind()?;
+            std::io::copy(&mut file, &mut hasher)?;
+            let found = hasher.finish();
+            if found != digest {
+                file.set_len(0)?;
+                bail!("what arrived has the digest {found}, not {digest}, and has been thrown away");
+            }
+            file.sync_all()?;
+            std::fs::rename(&partial, &path)?;
+            Ok(path)
+        })
+        .await?
+    }
+}
+
+async fn receive(file: &mut File, size: u64, mut request: RequestBuilder, progress: impl Fn(u64)) -> Result<()> {
+    let mut held = file.metadata()?.len();
+    if held >= size {
+        return Ok(());
+    } else if held > 0 {
+        request = request.header(RANGE, format!("bytes={held}-"));
+    }
+    // A mirror's address may hold a password.
+    let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
+    match response.status() {
+        StatusCode::PARTIAL_CONTENT => {}
+        StatusCode::OK => {
+            file.set_len(0)?;
+            held = 0;
+        }
+        status => bail!("{} answered {status}", response.url().host_str().unwrap_or("the server")),
+    }
+    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+        held += chunk.len() as u64;
+        if held > size {
+            file.set_len(0)?;
+            bail!("more than the expected {size} bytes arrived, and have been thrown away");
+        }
+        file.write_all(&chunk).context("cannot store it")?;
+        progress(held);
+    }
+    ensure!(held == size, "only {held} of {size} bytes arrived");
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Mutex};
+
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpListener,
+    };
+    use windlass_system::keys::sha256;
+
+    use super::*;
+
+    const BODY: &str = "0123456789";
+
+    /// Gives each of `answers` to one request, and notes the requests.
+    async fn server(answers: &'static [&str]) -> (impl Fn() -> RequestBuilder, Arc<Mutex<Vec<String>>>) {
+        windlass_system::tls::init();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        let requests = Arc::new(Mutex::new(Vec::new()));
+        let noted = requests.clone();
+        tokio::spawn(async move {
+            for answer in answers {
+                let (mut stream, _) = listener.accept().await.unwrap();
+                let mut request = [0; 1024];
+                let length = stream.read(&mut request).await.unwrap();
+                noted.lock().unwrap().push(String::from_utf8_lossy(&request[..length]).into_owned());
+                stream.write_all(format!("HTTP/1.0 {answer}").as_bytes()).await.unwrap();
+            }
+        });
+        (move || reqwest::Client::builder().no_proxy().build().unwrap().get(&url), requests)
+    }
+
+    async fn fetch_twice(answers: &'static [&str]) -> (String, Vec<String>) {
+        let dir = tempfile::tempdir().unwrap();
+        let (blobs, digest) = (Blobs::new(dir.path().into()), sha256(BODY.as_bytes()));
+        let (request, requests) = server(answers).await;
+        let error = blobs.fetch(digest, 10, request(), drop).await.unwrap_err();
+        assert!(!blobs.path(digest).exists());
+        let path = blobs.fetch(digest, 10, request(), drop).await.unwrap();
+        assert_eq!(files::read(&path).unwrap(), BODY);
+        blobs.fetch(digest, 10, request(), drop).await.expect("the server is gone, so this comes from the cache");
+        (error.to_string(), requests.lock().unwrap().clone())
+    }
+
+    #[tokio::test]
+    async fn broken_download_resumes_where_it_stopped() {
+        let (_, requests) = fetch_twice(&["200 OK\r\n\r\n0123", "206 Partial\r\n\r\n456789"]).await;
+        assert!(requests[1].contains("range: bytes=4-"));
+    }
+
+    #[tokio::test]
+    async fn server_that_ignores_ranges_is_read_from_the_start() {
+        let (error, _) = fetch_twice(&["200 OK\r\n\r\n0123", "200 OK\r\n\r\n0123456789"]).await;
+        assert!(error.contains("only 4 of 10"));
+    }
+
+    #[tokio::test]
+    async fn wrong_bytes_are_thrown_away() {
+        let (error, requests) = fetch_twice(&["200 OK\r\n\r\n012345678X", "200 OK\r\n\r\n0123456789"]).await;
+        assert!(error.contains("digest") && !requests[1].contains("range"));
+    }
+}

@@ -1,0 +1,99 @@
+//! Image archives, in the forms that `docker save` and OCI tools write.
+
+use std::{
+    fs::File,
+    io::{BufReader, Read},
+    path::Path,
+};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use windlass_api::Architecture;
+use windlass_system::keys::sha256;
+
+/// An archive of one image whose only file is the static `program`. The same input gives the same bytes.
+pub fn assemble(image: &str, program_name: &str, program: &[u8]) -> Result<Vec<u8>> {
+    let layer = tar_of(&[(&format!("bin/{program_name}"), program)])?;
+    let config = json!({
+        "architecture": Architecture::NATIVE,
+        "os": "linux",
+        "config": {"Entrypoint": [format!("/bin/{program_name}")], "Env": ["PATH=/bin"]},
+        "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", sha256(&layer))]},
+    });
+    let manifest = json!([{"Config": "config.json", "RepoTags": [image], "Layers": ["layer.tar"]}]);
+    tar_of(&[
+        ("manifest.json", manifest.to_string().as_bytes()),
+        ("config.json", config.to_string().as_bytes()),
+        ("layer.tar", &layer),
+    ])
+}
+
+fn tar_of(files: &[(&str, &[u8])]) -> Result<Vec<u8>> {
+    let mut tar = tar::Builder::new(Vec::new());
+    for &(path, content) in files {
+        let mut header = tar::Header::new_ustar();
+        header.set_mode(0o755);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_size(content.len() as u64);
+        tar.append_data(&mut header, path, content)?;
+    }
+    Ok(tar.into_inner()?)
+}
+
+/// The names of the images in an archive. It fails on an archive that is cut short or names no image.
+pub fn names(archive: &Path) -> Result<Vec<String>> {
+    const NOT_AN_ARCHIVE: &str = "it is not an image archive; make one with `docker save NAME -o FILE`, uncompressed";
+    let file = File::open(archive)?;
+    let size = file.metadata()?.len();
+    let (mut names, mut has_index) = (Vec::new(), false);
+    for entry in tar::Archive::new(BufReader::new(file)).entries_with_seek()? {
+        let entry = entry.ok().context(NOT_AN_ARCHIVE)?;
+        ensure!(entry.raw_file_position().saturating_add(entry.size()) <= size, "it is cut short; save it again");
+        let path = entry.path()?.into_owned();
+        if matches!(path.strip_prefix(".").unwrap_or(&path).to_str(), Some("manifest.json" | "index.json")) {
+            let index: Value = serde_json::from_reader(entry.take(1 << 20)).ok().context(NOT_AN_ARCHIVE)?;
+            names.extend(names_in(&index).map(String::from));
+            has_index = true;
+        }
+    }
+    ensure!(has_index, NOT_AN_ARCHIVE);
+    ensure!(!names.is_empty(), "its images have no names; save them by name and tag, not by ID");
+    names.sort();
+    names.dedup();
+    Ok(names)
+}
+
+fn names_in(index: &Value) -> impl Iterator<Item = &str> {
+    fn items(list: &Value) -> impl Iterator<Item = &Value> {
+        list.as_array().into_iter().flatten()
+    }
+    let docker = items(index).flat_map(|image| items(&image["RepoTags"]));
+    let oci = items(&index["manifests"]).filter_map(|image| {
+        let annotations = &image["annotations"];
+        annotations.get("io.containerd.image.name").or(annotations.get("org.opencontainers.image.ref.name"))
+    });
+    docker.chain(oci).filter_map(Value::as_str)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names_of(archive: &[u8]) -> Result<Vec<String>> {
+        let file = tempfile::NamedTempFile::new()?;
+        std::fs::write(&file, archive)?;
+        names(file.path())
+    }
+
+    #[test]
+    fn only_a_whole_archive_of_named_images_is_accepted() {
+        let archive = assemble("lab.invalid/tool:1", "tool", &[7; 5000]).unwrap();
+        assert_eq!(names_of(&archive).unwrap(), ["lab.invalid/tool:1"]);
+        let unnamed = tar_of(&[("manifest.json", br#"[{"RepoTags": null}]"#)]).unwrap();
+        for (bad, words) in [(&archive[..4000], "cut short"), (b"text", "not an image archive"), (&unnamed, "no names")]
+        {
+            assert!(names_of(bad).unwrap_err().to_string().contains(words), "{words}");
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Downloading from where a Release says its files are.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rattler_conda_types::{Channel, ChannelConfig};
+use reqwest::RequestBuilder;
+use url::Url;
+use windlass_api::{Architecture, objects::Download};
+
+use crate::Source;
+
+/// The variable that names a mirror of the conda-forge channel.
+pub const MIRROR: &str = "WINDLASS_CONDA_MIRROR";
+
+/// The internet, by way of the user's proxy, mirror and CA settings.
+pub struct Upstream {
+    http: reqwest::Client,
+    channel: Url,
+}
+
+impl Upstream {
+    /// The variables that decide how downloads are made.
+    pub const SETTINGS: [&str; 9] = [
+        MIRROR,
+        "SSL_CERT_FILE",
+        "SSL_CERT_DIR",
+        "HTTPS_PROXY",
+        "https_proxy",
+        "HTTP_PROXY",
+        "http_proxy",
+        "NO_PROXY",
+        "no_proxy",
+    ];
+
+    /// Takes its settings from the environment.
+    pub fn new() -> Result<Self> {
+        windlass_system::tls::init();
+        let channel = match std::env::var(MIRROR) {
+            Ok(mirror) => {
+                format!("{}/", mirror.trim_end_matches('/')).parse().context(format!("{MIRROR} is not a URL"))?
+            }
+            Err(_) => {
+                Channel::from_name("conda-forge", &ChannelConfig::default_with_root_dir("/".into())).base_url.into()
+            }
+        };
+        let http = reqwest::Client::builder()
+            .user_agent(concat!("windlass/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(Duration::from_secs(15))
+            .read_timeout(Duration::from_secs(60));
+        Ok(Self { http: http.build()?, channel })
+    }
+}
+
+impl Source for Upstream {
+    fn request(&self, download: &Download) -> Result<RequestBuilder> {
+        let folder = match Architecture::NATIVE {
+            Architecture::Amd64 => "linux-64",
+            Architecture::Arm64 => "linux-aarch64",
+        };
+        Ok(self.http.get(match &download.url {
+            Some(url) => url.clone(),
+            None => self.channel.join(&format!("{folder}/{}", download.label()))?,
+        }))
+    }
+}

@@ -1,0 +1,227 @@
+//! Keys, certificate authorities and certificates. Every key is ECDSA P-256.
+
+use std::net::{Ipv4Addr, SocketAddrV4};
+
+use anyhow::{Context, Result, anyhow};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose, SanType, SubjectPublicKeyInfo,
+};
+use ring::rand::{SecureRandom, SystemRandom};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use serde_json::{Value, json};
+use time::{Duration, OffsetDateTime};
+use windlass_api::{
+    Digest, Name,
+    protocol::{ClusterKeys, Identity, Secret},
+};
+use x509_parser::{certificate::X509Certificate, prelude::FromDer};
+
+/// The group that a cluster's spoke binds to `cluster-admin`. Unlike `system:masters`, it can be unbound.
+pub const ADMINS: &str = "windlass:admins";
+
+/// Who a certificate is for.
+#[derive(Clone, Debug, Default)]
+pub struct Bearer {
+    /// The user name.
+    pub name: String,
+    /// The user's group.
+    pub group: Option<String>,
+    /// The names at which it serves.
+    pub hosts: Vec<String>,
+    /// The addresses at which it serves. With neither names nor addresses, it is only a client.
+    pub addresses: Vec<Ipv4Addr>,
+}
+
+impl Bearer {
+    /// A client in no group.
+    pub fn user(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    /// A client in one group.
+    pub fn member(name: impl Into<String>, group: &str) -> Self {
+        Self { group: Some(group.into()), ..Self::user(name) }
+    }
+
+    /// A server of one name.
+    pub fn server(host: &str) -> Self {
+        Self { hosts: vec![host.into()], ..Self::user(host) }
+    }
+
+    /// A Node's kubelet.
+    pub fn node(name: &Name) -> Self {
+        Self::member(format!("system:node:{name}"), "system:nodes")
+    }
+
+    fn parameters(&self, days: i64) -> Result<CertificateParams> {
+        let mut parameters = CertificateParams::new(self.hosts.clone())?;
+        parameters.subject_alt_names.extend(self.addresses.iter().map(|&address| SanType::IpAddress(address.into())));
+        parameters.distinguished_name = DistinguishedName::new();
+        if let Some(group) = &self.group {
+            parameters.distinguished_name.push(DnType::OrganizationName, group);
+        }
+        parameters.distinguished_name.push(DnType::CommonName, &self.name);
+        // An hour's grace for clocks that differ.
+        parameters.not_before = OffsetDateTime::now_utc() - Duration::hours(1);
+        parameters.not_after = parameters.not_before + Duration::days(days);
+        parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        Ok(parameters)
+    }
+}
+
+/// A new private key.
+pub fn new_key() -> Result<Secret> {
+    Ok(Secret(KeyPair::generate()?.serialize_pem()))
+}
+
+/// The public half of a key, in PEM form.
+pub fn public_key(key: &Secret) -> Result<String> {
+    Ok(KeyPair::from_pem(&key.0)?.public_key_pem())
+}
+
+/// A new certificate authority, good for twenty years. It also serves as an agent's self-signed identity.
+pub fn new_authority(name: &str) -> Result<Identity> {
+    let mut parameters = Bearer::user(name).parameters(20 * 365)?;
+    parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    parameters.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
+    let key = KeyPair::generate()?;
+    Ok(Identity { certificate: parameters.self_signed(&key)?.pem(), key: Secret(key.serialize_pem()) })
+}
+
+/// All the keys of a new cluster.
+pub fn new_cluster_keys() -> Result<ClusterKeys> {
+    let mut encryption = [0; 32];
+    SystemRandom::new().fill(&mut encryption).map_err(|_| anyhow!("the kernel gives no random numbers"))?;
+    Ok(ClusterKeys {
+        cluster: new_authority("kubernetes")?,
+        front_proxy: new_authority("front-proxy")?,
+        etcd: new_authority("etcd")?,
+        service_account: new_key()?,
+        encryption: Secret(BASE64_STANDARD.encode(encryption)),
+    })
+}
+
+/// A certificate, good for a year, for a key that was made elsewhere.
+pub fn sign(authority: &Identity, bearer: &Bearer, public_key: &str) -> Result<String> {
+    let mut parameters = bearer.parameters(365)?;
+    parameters.use_authority_key_identifier_extension = true;
+    parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+    if !parameters.subject_alt_names.is_empty() {
+        parameters.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
+    }
+    let issuer = Issuer::from_ca_cert_pem(&authority.certificate, KeyPair::from_pem(&authority.key.0)?)?;
+    Ok(parameters.signed_by(&SubjectPublicKeyInfo::from_pem(public_key)?, &issuer)?.pem())
+}
+
+/// A new key with its certificate.
+pub fn issue(authority: &Identity, bearer: &Bearer) -> Result<Identity> {
+    let key = new_key()?;
+    Ok(Identity { certificate: sign(authority, bearer, &public_key(&key)?)?, key })
+}
+
+/// What a certificate says. Reading it does not verify it.
+#[derive(Clone, Debug)]
+pub struct Claims {
+    /// The user name.
+    pub name: String,
+    /// The user's groups.
+    pub groups: Vec<String>,
+    /// The digest of its public key.
+    pub key: Digest,
+    /// Whether less than half of its life has passed.
+    pub is_young: bool,
+}
+
+impl Claims {
+    /// Reads a certificate in DER form.
+    pub fn of(certificate: &[u8]) -> Result<Self> {
+        let (_, certificate) = X509Certificate::from_der(certificate)?;
+        let (subject, life) = (certificate.subject(), certificate.validity());
+        let half_life = life.not_before.timestamp().midpoint(life.not_after.timestamp());
+        Ok(Self {
+            name: subject.iter_common_name().next().context("the certificate names no one")?.as_str()?.into(),
+            groups: subject.iter_organization().filter_map(|group| group.as_str().ok().map(Into::into)).collect(),
+            key: sha256(certificate.public_key().raw),
+            is_young: OffsetDateTime::now_utc().unix_timestamp() < half_life,
+        })
+    }
+
+    /// Reads a certificate in PEM form.
+    pub fn of_pem(certificate: &str) -> Result<Self> {
+        Self::of(&CertificateDer::from_pem_slice(certificate.as_bytes())?)
+    }
+}
+
+/// The SHA-256 digest of `bytes`.
+pub fn sha256(bytes: &[u8]) -> Digest {
+    let mut hasher = Hasher::default();
+    hasher.update(bytes);
+    hasher.finish()
+}
+
+/// Takes a SHA-256 digest piece by piece.
+pub struct Hasher(ring::digest::Context);
+
+impl Default for Hasher {
+    fn default() -> Self {
+        Self(ring::digest::Context::new(&ring::digest::SHA256))
+    }
+}
+
+impl Hasher {
+    /// Takes in more bytes.
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    /// The digest of all that was taken in.
+    pub fn finish(self) -> Digest {
+        let mut digest = [0; 32];
+        digest.copy_from_slice(self.0.finish().as_ref());
+        Digest(digest)
+    }
+}
+
+impl std::io::Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A kubeconfig that needs no other file.
+pub fn kubeconfig(name: &str, server: SocketAddrV4, authority: &str, user: &Identity) -> Value {
+    let data = |pem: &str| BASE64_STANDARD.encode(pem);
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": name,
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        "clusters": [{"name": name, "cluster": {
+            "server": format!("https://{server}"),
+            "certificate-authority-data": data(authority),
+        }}],
+        "users": [{"name": name, "user": {
+            "client-certificate-data": data(&user.certificate),
+            "client-key-data": data(&user.key.0),
+        }}],
+    })
+}
+
+/// The CA and the user of a kubeconfig that [`kubeconfig`] made.
+pub fn read_kubeconfig(kubeconfig: &str) -> Result<(String, Identity)> {
+    let kubeconfig: Value = serde_json::from_str(kubeconfig)?;
+    let pem = |pointer: &str| -> Result<String> {
+        let data = kubeconfig.pointer(pointer).and_then(Value::as_str).with_context(|| format!("no {pointer}"))?;
+        Ok(String::from_utf8(BASE64_STANDARD.decode(data)?)?)
+    };
+    let certificate = pem("/users/0/user/client-certificate-data")?;
+    let key = Secret(pem("/users/0/user/client-key-data")?);
+    Ok((pem("/clusters/0/cluster/certificate-authority-data")?, Identity { certificate, key }))
+}

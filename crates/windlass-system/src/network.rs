@@ -1,0 +1,209 @@
+//! Links, addresses and routes of the network namespace that this process is in.
+
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, Ipv4Addr},
+};
+
+use anyhow::{Context, Result};
+use futures::TryStreamExt;
+use ipnet::Ipv4Net;
+use rtnetlink::{
+    Handle, LinkBridge, LinkUnspec, LinkVeth, RouteMessageBuilder,
+    packet_route::{
+        address::AddressAttribute,
+        link::{LinkAttribute, LinkMessage},
+        route::{RouteAddress, RouteAttribute, RouteMessage, RouteProtocol},
+    },
+};
+
+use crate::Task;
+
+/// Marks the routes to other nodes' pods as Windlass's own.
+const POD_ROUTES: RouteProtocol = RouteProtocol::Other(87);
+
+/// A network interface.
+#[derive(Clone, Debug, Default)]
+pub struct Link {
+    /// The kernel's number for it.
+    pub index: u32,
+    /// Its name.
+    pub name: String,
+    /// The size of its largest packet.
+    pub mtu: u32,
+    /// Its Ethernet address.
+    pub hardware: [u8; 6],
+}
+
+impl From<LinkMessage> for Link {
+    fn from(message: LinkMessage) -> Self {
+        let mut link = Self { index: message.header.index, ..Self::default() };
+        for attribute in message.attributes {
+            match attribute {
+                LinkAttribute::IfName(name) => link.name = name,
+                LinkAttribute::Mtu(mtu) => link.mtu = mtu,
+                LinkAttribute::Address(bytes) => link.hardware = bytes.try_into().unwrap_or_default(),
+                _ => {}
+            }
+        }
+        link
+    }
+}
+
+/// An IPv4 route, from any table.
+#[derive(Clone, Debug)]
+pub struct Route {
+    /// Where it leads.
+    pub to: Ipv4Net,
+    /// The next hop.
+    pub via: Option<Ipv4Addr>,
+    /// The index of the link that it leaves by.
+    pub link: Option<u32>,
+    message: RouteMessage,
+}
+
+impl From<RouteMessage> for Route {
+    fn from(message: RouteMessage) -> Self {
+        let (mut to, mut via, mut link) = (Ipv4Addr::UNSPECIFIED, None, None);
+        for attribute in &message.attributes {
+            match *attribute {
+                RouteAttribute::Destination(RouteAddress::Inet(address)) => to = address,
+                RouteAttribute::Gateway(RouteAddress::Inet(address)) => via = Some(address),
+                RouteAttribute::Oif(index) => link = Some(index),
+                _ => {}
+            }
+        }
+        Self { to: Ipv4Net::new(to, message.header.destination_prefix_length).unwrap_or_default(), via, link, message }
+    }
+}
+
+/// A connection to the kernel.
+pub struct Netlink {
+    handle: Handle,
+    _connection: Task,
+}
+
+/// An Ethernet address that follows from an IPv4 address, so that neighbours' caches stay right when it is reused.
+pub fn hardware_for(address: Ipv4Addr) -> Vec<u8> {
+    [0x02, 0x57].into_iter().chain(address.octets()).collect()
+}
+
+impl Netlink {
+    /// Connects, in the present network namespace.
+    pub fn open() -> Result<Self> {
+        let (connection, handle, _) = rtnetlink::new_connection().context("cannot open a netlink socket")?;
+        Ok(Self { handle, _connection: Task::spawn(connection) })
+    }
+
+    /// Every link.
+    pub async fn links(&self) -> Result<Vec<Link>> {
+        Ok(self.handle.link().get().execute().map_ok(Link::from).try_collect().await?)
+    }
+
+    /// The link called `name`, if there is one.
+    pub async fn find(&self, name: &str) -> Result<Option<Link>> {
+        Ok(self.links().await?.into_iter().find(|link| link.name == name))
+    }
+
+    /// The link called `name`.
+    pub async fn link(&self, name: &str) -> Result<Link> {
+        self.find(name).await?.with_context(|| format!("there is no network interface {name}"))
+    }
+
+    /// The link that has `address`.
+    pub async fn link_with(&self, address: Ipv4Addr) -> Result<Link> {
+        let addresses: Vec<_> = self.handle.address().get().execute().try_collect().await?;
+        let local = AddressAttribute::Local(address.into());
+        let index = addresses.iter().find(|it| it.attributes.contains(&local)).map(|it| it.header.index);
+        let link = self.links().await?.into_iter().find(|link| Some(link.index) == index);
+        link.with_context(|| format!("no network interface has this host's address, {address}"))
+    }
+
+    /// The bridge called `name`, which is made if it is not there.
+    pub async fn bridge(&self, name: &str, mtu: u32, hardware: Vec<u8>) -> Result<Link> {
+        if self.find(name).await?.is_none() {
+            let bridge = LinkBridge::new(name).mtu(mtu).address(hardware).up().build();
+            self.handle
+                .link()
+                .add(bridge)
+                .execute()
+                .await
+                .context("cannot make a bridge; the kernel needs CONFIG_BRIDGE")?;
+        }
+        self.link(name).await
+    }
+
+    /// Plugs a new cable called `near` into `bridge`, and hands its end called `far` to the namespace of `pid`.
+    pub async fn plug(&self, bridge: &Link, near: &str, far: &str, pid: u32) -> Result<()> {
+        self.delete(near).await?;
+        let links = self.handle.link();
+        let pair = LinkVeth::new(near, far).mtu(bridge.mtu).controller(bridge.index).up().build();
+        links.add(pair).execute().await.context("cannot make a veth pair; the kernel needs CONFIG_VETH")?;
+        let far = LinkUnspec::new_with_index(self.link(far).await?.index).mtu(bridge.mtu).setns_by_pid(pid);
+        Ok(links.set(far.build()).execute().await?)
+    }
+
+    /// Brings a link up, under a new name and Ethernet address if they are given.
+    pub async fn raise(&self, link: &Link, identity: Option<(&str, Vec<u8>)>) -> Result<()> {
+        let this = || LinkUnspec::new_with_index(link.index);
+        if let Some((name, hardware)) = identity {
+            self.handle.link().set(this().name(name.to_owned()).address(hardware).build()).execute().await?;
+        }
+        Ok(self.handle.link().set(this().up().build()).execute().await?)
+    }
+
+    /// Deletes the link called `name`. One that is not there counts as deleted.
+    pub async fn delete(&self, name: &str) -> Result<()> {
+        let Some(link) = self.find(name).await? else { return Ok(()) };
+        let deleted = self.handle.link().del(link.index).execute().await;
+        // The kernel may have been removing it too, along with a namespace.
+        if deleted.is_err() && self.find(name).await?.is_none() {
+            return Ok(());
+        }
+        deleted.with_context(|| format!("cannot delete the network interface {name}"))
+    }
+
+    /// Gives `link` an address, unless it has it.
+    pub async fn add_address(&self, link: &Link, address: Ipv4Net) -> Result<()> {
+        let request = self.handle.address().add(link.index, IpAddr::V4(address.addr()), address.prefix_len());
+        request.replace().execute().await.with_context(|| format!("cannot give {} the address {address}", link.name))
+    }
+
+    /// Every route.
+    pub async fn routes(&self) -> Result<Vec<Route>> {
+        let all = RouteMessageBuilder::<Ipv4Addr>::new().build();
+        Ok(self.handle.route().get(all).execute().map_ok(Route::from).try_collect().await?)
+    }
+
+    /// Sends all other traffic to `gateway`.
+    pub async fn set_default_route(&self, gateway: Ipv4Addr) -> Result<()> {
+        let route = RouteMessageBuilder::<Ipv4Addr>::new().gateway(gateway).build();
+        Ok(self.handle.route().add(route).replace().execute().await?)
+    }
+
+    /// Makes the routes to other nodes' pods exactly these. Routes that Windlass did not make are left alone.
+    pub async fn set_pod_routes(&self, mut wanted: BTreeMap<Ipv4Net, Ipv4Addr>) -> Result<()> {
+        for route in self.routes().await?.into_iter().filter(|route| route.message.header.protocol == POD_ROUTES) {
+            if wanted.get(&route.to) == route.via.as_ref() {
+                wanted.remove(&route.to);
+            } else {
+                self.handle.route().del(route.message).execute().await?;
+            }
+        }
+        for (to, via) in wanted {
+            let route = RouteMessageBuilder::<Ipv4Addr>::new().destination_prefix(to.network(), to.prefix_len());
+            let request = self.handle.route().add(route.gateway(via).protocol(POD_ROUTES).build());
+            request.execute().await.with_context(|| format!("cannot route {to} by way of {via}"))?;
+        }
+        Ok(())
+    }
+}
+
+/// Lets this network namespace forward IPv4 packets.
+pub fn enable_forwarding() -> Result<()> {
+    const SETTING: &str = "/proc/sys/net/ipv4/ip_forward";
+    if std::fs::read_to_string(SETTING)?.trim() != "1" {
+        std::fs::write(SETTING, "1").with_context(|| format!("cannot set {SETTING}"))?;
+    }
+    Ok(())
+}

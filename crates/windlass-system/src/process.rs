@@ -1,0 +1,75 @@
+//! Naming one process for good, so that it can be adopted or stopped by a program that did not start it.
+
+use std::{fs, os::fd::OwnedFd, os::unix::process::CommandExt, process::Command, time::Duration};
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use serde::{Deserialize, Serialize};
+use windlass_api::Uid;
+
+/// This very binary, even if its file has been replaced or is out of sight.
+pub const THIS_PROGRAM: &str = "/proc/self/exe";
+
+/// A command that runs this very binary, under its usual name.
+pub fn windlass() -> Command {
+    let mut command = Command::new(THIS_PROGRAM);
+    command.arg0("windlass");
+    command
+}
+
+/// One process. A later process with the same PID is another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProcessId {
+    /// Its PID.
+    pub pid: u32,
+    /// When it started, in clock ticks since boot.
+    pub started: u64,
+    /// The boot in which it started.
+    pub boot: Uid,
+}
+
+impl ProcessId {
+    /// The process that has `pid` now, even if it has ended and is not yet reaped.
+    pub fn of(pid: u32) -> Result<Self> {
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+        // The program's name may hold spaces, so count fields from its closing bracket.
+        let started = stat.rsplit(')').next().and_then(|rest| rest.split_whitespace().nth(19));
+        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().parse()?;
+        Ok(Self { pid, started: started.context("unexpected /proc/PID/stat")?.parse()?, boot })
+    }
+
+    fn pidfd(self) -> Option<OwnedFd> {
+        let pidfd = pidfd_open(Pid::from_raw(self.pid.try_into().ok()?)?, PidfdFlags::empty()).ok()?;
+        // Checked after opening, so the descriptor cannot be that of a successor.
+        (Self::of(self.pid).ok()? == self).then_some(pidfd)
+    }
+
+    /// Whether it has yet to end.
+    pub fn is_running(self) -> bool {
+        use rustix::event::{PollFd, PollFlags, Timespec, poll};
+        self.pidfd()
+            .is_some_and(|pidfd| poll(&mut [PollFd::new(&pidfd, PollFlags::IN)], Some(&Timespec::default())) == Ok(0))
+    }
+
+    /// Returns once it has ended.
+    pub async fn ended(self) -> Result<()> {
+        if let Some(pidfd) = self.pidfd() {
+            crate::kernel::until_readable(pidfd).await?;
+        }
+        Ok(())
+    }
+
+    /// Asks it to end, and after `grace` ends it.
+    pub async fn stop(self, grace: Duration) -> Result<()> {
+        for (signal, patience) in [(Signal::TERM, grace), (Signal::KILL, Duration::from_secs(30))] {
+            match self.pidfd().map(|pidfd| pidfd_send_signal(pidfd, signal)) {
+                None | Some(Err(rustix::io::Errno::SRCH)) => return Ok(()),
+                Some(sent) => sent.with_context(|| format!("cannot signal process {}", self.pid))?,
+            }
+            if let Ok(ended) = tokio::time::timeout(patience, self.ended()).await {
+                return ended;
+            }
+        }
+        anyhow::bail!("process {} has not ended 30 s after SIGKILL; it may be stuck on a disk or mount", self.pid)
+    }
+}

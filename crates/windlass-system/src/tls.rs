@@ -1,0 +1,147 @@
+//! TLS settings. Every connection between Windlass's parts authenticates both ends.
+
+use std::{net::SocketAddrV4, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use rustls::{
+    ClientConfig, DigitallySignedStruct, DistinguishedName, Error, RootCertStore, ServerConfig, SignatureScheme,
+    client::danger::HandshakeSignatureValid,
+    crypto::{CryptoProvider, WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature},
+    pki_types::{CertificateDer, PrivateKeyDer, UnixTime, pem::PemObject},
+    server::{
+        WebPkiClientVerifier,
+        danger::{ClientCertVerified, ClientCertVerifier},
+    },
+};
+use windlass_api::protocol::{HUB_NAME, Identity};
+
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but it builds with a C compiler alone")]
+fn provider() -> CryptoProvider {
+    ring::default_provider()
+}
+
+/// Has kube and reqwest use ring too. Calling it again does nothing.
+pub fn init() {
+    let _ = provider().install_default();
+}
+
+fn roots(authority: &str) -> Result<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_slice(authority.as_bytes())?)?;
+    Ok(roots)
+}
+
+fn parts(identity: &Identity) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)> {
+    let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes())?;
+    Ok((vec![certificate], PrivateKeyDer::from_pem_slice(identity.key.0.as_bytes())?))
+}
+
+/// A client that trusts one authority and nothing else.
+pub fn client(authority: &str, identity: &Identity) -> Result<ClientConfig> {
+    let (roots, (chain, key)) = (roots(authority)?, parts(identity)?);
+    let builder = ClientConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?;
+    Ok(builder.with_root_certificates(roots).with_client_auth_cert(chain, key)?)
+}
+
+/// A server that lets in the clients that `verifier` does.
+pub fn server(identity: &Identity, verifier: Arc<dyn ClientCertVerifier>) -> Result<Arc<ServerConfig>> {
+    let (chain, key) = parts(identity)?;
+    let builder = ServerConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?;
+    Ok(Arc::new(builder.with_client_cert_verifier(verifier).with_single_cert(chain, key)?))
+}
+
+/// Lets in clients whose certificates `authority` signed.
+pub fn signed_by(authority: &str) -> Result<Arc<dyn ClientCertVerifier>> {
+    Ok(WebPkiClientVerifier::builder_with_provider(roots(authority)?.into(), provider().into()).build()?)
+}
+
+/// Lets in any client that proves that it holds its certificate's key. The server must then judge the key.
+pub fn any_key() -> Arc<dyn ClientCertVerifier> {
+    Arc::new(AnyKey(provider().signature_verification_algorithms))
+}
+
+#[derive(Debug)]
+struct AnyKey(WebPkiSupportedAlgorithms);
+
+impl ClientCertVerifier for AnyKey {
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &[]
+    }
+
+    fn verify_client_cert(
+        &self,
+        _: &CertificateDer,
+        _: &[CertificateDer],
+        _: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
+        Ok(ClientCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls12_signature(message, certificate, signature, &self.0)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature(message, certificate, signature, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
+}
+
+/// Calls the hub at one address, checking its fixed name against a pinned authority.
+#[derive(Clone, Debug)]
+pub struct HubClient {
+    http: reqwest::Client,
+    port: u16,
+}
+
+impl HubClient {
+    /// A client that introduces itself as `identity`.
+    pub fn new(address: SocketAddrV4, authority: &str, identity: &Identity) -> Result<Self> {
+        let http = reqwest::Client::builder()
+            .tls_backend_preconfigured(client(authority, identity)?)
+            .resolve(HUB_NAME, address.into())
+            .no_proxy()
+            .connect_timeout(Duration::from_secs(5))
+            .build()?;
+        Ok(Self { http, port: address.port() })
+    }
+
+    /// Starts a `GET` of `/v1/{path}`.
+    pub fn get(&self, path: &str) -> reqwest::RequestBuilder {
+        self.http.get(self.url(path))
+    }
+
+    /// Starts a `POST` to `/v1/{path}`.
+    pub fn post(&self, path: &str) -> reqwest::RequestBuilder {
+        self.http.post(self.url(path))
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!("https://{HUB_NAME}:{}/v1/{path}", self.port)
+    }
+}
+
+/// Sends a call to the hub. A refusal becomes an error in the hub's own words.
+pub async fn send(request: reqwest::RequestBuilder) -> Result<reqwest::Response> {
+    let response = request
+        .send()
+        .await
+        .map_err(|error| anyhow::Error::new(error.without_url()).context("cannot reach the hub"))?;
+    if !response.status().is_success() {
+        anyhow::bail!("{}", response.text().await?);
+    }
+    Ok(response)
+}

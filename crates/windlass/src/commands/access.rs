@@ -1,0 +1,97 @@
+//! Ways in: `kubeconfig`, `kubectl` and `sandbox exec`.
+
+use std::{
+    ffi::OsString,
+    os::unix::process::CommandExt,
+    path::PathBuf,
+    process::{Command, ExitCode},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use windlass_api::{Kind, Name, Subject, objects::Object};
+use windlass_hub::{kubeconfig_name, store};
+use windlass_provider::sandbox::{self, Sandbox};
+use windlass_release::catalogue;
+use windlass_system::{files, tls::send};
+
+use super::release;
+use crate::{
+    arguments::{Format, Target},
+    home::Home,
+    output::{print, render},
+    session::{Place, Session, path},
+};
+
+async fn issue(session: &Session, cluster: &Subject) -> Result<String> {
+    let request = session.hub()?.get(&path(cluster, "kubeconfig")).timeout(Duration::from_secs(30));
+    render(&send(request).await?.json::<Value>().await?, Format::Yaml)
+}
+
+fn saved_kubeconfig(home: &Home, cluster: &Subject) -> PathBuf {
+    home.kubeconfigs().join(kubeconfig_name(&cluster.key))
+}
+
+/// Leaves a fresh kubeconfig in the state folder. The hub removes it with its cluster.
+pub async fn save_kubeconfig(session: &Session, home: &Home, cluster: &Subject) -> Result<PathBuf> {
+    let path = saved_kubeconfig(home, cluster);
+    files::write(&path, issue(session, cluster).await?, files::PRIVATE)?;
+    Ok(path)
+}
+
+pub async fn kubeconfig(place: Place, Target { cluster, .. }: Target) -> Result<()> {
+    let session = Session::open(&place.home).await?;
+    print(match cluster {
+        Some(name) => issue(&session, &place.subject(Kind::Cluster, &name)).await?,
+        None => render(&serde_json::from_str::<Value>(&files::read(&place.home.hub_kubeconfig())?)?, Format::Yaml)?,
+    });
+    Ok(())
+}
+
+pub async fn kubectl(place: Place, Target { cluster, .. }: Target, arguments: Vec<OsString>) -> Result<()> {
+    let home = &place.home;
+    let session = Session::open(home).await?;
+    let (mut kubeconfig, mut release) = (home.hub_kubeconfig(), catalogue::newest().spec.clone());
+    if let Some(name) = cluster {
+        let subject = place.subject(Kind::Cluster, &name);
+        let bound = session.get(&subject).await?.data["status"]["release"]["name"].as_str().map(str::parse::<Name>);
+        kubeconfig = saved_kubeconfig(home, &subject);
+        // A cluster outlives its hub, and so does the kubeconfig from the last time.
+        save_kubeconfig(&session, home, &subject)
+            .await
+            .map(drop)
+            .or_else(|error| if kubeconfig.exists() { Ok(()) } else { Err(error) })?;
+        if let Some(name) = bound.transpose()?
+            && let Ok(Object::Release(own)) =
+                store::read(Kind::Release, session.get(&place.subject(Kind::Release, &name)).await?)
+        {
+            release = own.spec;
+        }
+    }
+    let program = release::install(home, &release).await?.program("kubectl")?;
+    files::create_dir(&home.kubectl_cache(), 0o700)?;
+    let mut kubectl = Command::new(&program);
+    // No proxy has a route to this machine's own bridge.
+    let direct = format!(
+        "{},{}",
+        home.existing_site()?.bridge.subnet,
+        std::env::var("NO_PROXY").or(std::env::var("no_proxy")).unwrap_or_default()
+    );
+    kubectl
+        .args(arguments)
+        .env("KUBECONFIG", kubeconfig)
+        .env("KUBECACHEDIR", home.kubectl_cache())
+        .env("NO_PROXY", direct);
+    Err(kubectl.exec()).with_context(|| format!("cannot run {}", program.display()))
+}
+
+/// Needs neither hub nor store, so it also works when they are what is broken.
+pub async fn exec(home: &Home, host: &Name, command: &[OsString]) -> Result<ExitCode> {
+    home.existing_site()?;
+    let all = Sandbox::all(&home.sandboxes())?;
+    let found =
+        all.iter().find(|(_, sandbox)| sandbox.spec().is_ok_and(|spec| spec.is_some_and(|spec| spec.name == *host)));
+    let (_, sandbox) = found.with_context(|| format!("there is no sandbox {host}; `windlass get hosts` lists them"))?;
+    Ok(sandbox::exec::run(sandbox, command).await?.into())
+}

@@ -1,0 +1,97 @@
+//! `status`: clusters as trees of pools and machines.
+
+use anyhow::Result;
+use windlass_api::{
+    Kind, Meta, Name, Subject,
+    objects::{Cluster, Machine},
+};
+use windlass_plan::{Objects, root_causes};
+
+use crate::{
+    output::{note, print, table},
+    session::{Place, Session},
+};
+
+pub async fn run(place: Place, cluster: Option<Name>) -> Result<()> {
+    let session = Session::open(&place.home).await?;
+    let asked = cluster.map(|name| place.subject(Kind::Cluster, &name));
+    if let Some(subject) = &asked {
+        session.get(subject).await?;
+    }
+    if session.check_hub().await.is_err() {
+        note("warning: the hub does not answer, so this may be out of date; see `windlass logs --hub`");
+    }
+    let snapshot = session.snapshot().await?;
+    let is_shown = |cluster: &&Cluster| match &asked {
+        Some(subject) => cluster.subject() == *subject,
+        None => place.namespace.is_none() || cluster.key().namespace == place.namespace,
+    };
+    let clusters = snapshot.objects.clusters.values().filter(is_shown);
+    let rows: Vec<_> = clusters.flat_map(|cluster| rows(&snapshot.objects, cluster)).collect();
+    if rows.is_empty() {
+        note("No clusters. Create one with `windlass apply -f FILE`.");
+    } else {
+        print(table(&rows));
+    }
+    for (subject, flaw) in &snapshot.unreadable {
+        note(format_args!("warning: {subject} cannot be read: {}: {}", flaw.field, flaw.problem));
+    }
+    Ok(())
+}
+
+fn rows(objects: &Objects, cluster: &Cluster) -> Vec<Vec<String>> {
+    let row = |branch: &str, subject: Subject, detail: String| {
+        let (state, cause) = state(objects, &subject);
+        vec![format!("{branch}{subject}"), state.into(), detail, cause]
+    };
+    let machine_row = |branch: &str, machine: &Machine| {
+        let address = machine.status.as_ref().and_then(|status| status.address);
+        row(branch, machine.subject(), address.map(|address| address.to_string()).unwrap_or_default())
+    };
+    let machines_of =
+        |owner| objects.machines.values().filter(move |it| it.spec.owner().uid == owner).collect::<Vec<_>>();
+    let branch = |is_last| if is_last { "└─ " } else { "├─ " };
+
+    let endpoint =
+        cluster.status.as_ref().and_then(|status| status.endpoint).map(|it| format!(" at {it}")).unwrap_or_default();
+    let mut rows = vec![row("", cluster.subject(), format!("{}{endpoint}", cluster.spec.release))];
+    if let Some(namespace) = cluster.key().namespace.filter(|namespace| namespace.as_str() != "default") {
+        rows[0][0] += &format!(" -n {namespace}");
+    }
+    let pools: Vec<_> =
+        objects.pools.values().filter(|pool| pool.key().sibling(&pool.spec.cluster) == cluster.key()).collect();
+    let replicas = machines_of(cluster.id());
+    rows.extend(
+        replicas.iter().zip(1..).map(|(it, nth)| machine_row(branch(nth == replicas.len() && pools.is_empty()), it)),
+    );
+    for (pool, nth) in pools.iter().zip(1..) {
+        let (is_last, workers) = (nth == pools.len(), machines_of(pool.id()));
+        let ready = pool.status.as_ref().map_or(0, |status| status.ready_replicas);
+        rows.push(row(branch(is_last), pool.subject(), format!("{ready} of {} ready", pool.spec.replicas)));
+        let margin = if is_last { "   " } else { "│  " };
+        rows.extend(
+            workers
+                .iter()
+                .zip(1..)
+                .map(|(it, nth)| machine_row(&format!("{margin}{}", branch(nth == workers.len())), it)),
+        );
+    }
+    rows
+}
+
+/// One word, and the first cause that has nothing below it.
+fn state(objects: &Objects, subject: &Subject) -> (&'static str, String) {
+    let chain = root_causes(objects, subject);
+    let cause = chain
+        .iter()
+        .zip(0..)
+        .take_while(|((depth, _), nth)| depth == nth)
+        .last()
+        .map(|((_, it), _)| it.finding.cause.clone());
+    let word = match objects.get(subject) {
+        Some(object) if object.is_ready() => "Ready",
+        Some(object) if object.metadata().deletion_timestamp.is_some() => "Deleting",
+        _ => "NotReady",
+    };
+    (word, cause.unwrap_or_default())
+}

@@ -1,0 +1,103 @@
+//! `up`: from nothing, or from `down`, to clusters that are ready.
+
+use std::{
+    process::ExitCode,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail};
+use windlass_api::{Kind, Meta, manifest::Manifest};
+
+use super::{access, apply};
+use crate::{
+    arguments::Up,
+    home::{Home, Site},
+    local::{keeper, packages, root},
+    output::{BadInput, print},
+    progress::{self, Board, Goal},
+    session::{Place, Session},
+};
+
+const DEMO: &str = include_str!("../../../../examples/demo.yaml");
+
+pub async fn run(place: Place, Up { file, hub_only, subnet, yes, timeout }: Up) -> Result<ExitCode> {
+    let home = &place.home;
+    let site = home.site()?;
+    let manifest = match &file {
+        Some(file) => Some(apply::read(file, &place)?),
+        None if hub_only || site.as_ref().is_some_and(|site| site.has_been_up) => None,
+        None => Some(Manifest::read("the demo", Ok(DEMO.as_bytes()), place.namespace.as_ref())?),
+    };
+    if let Some(kept) = site.map(|site| site.bridge.subnet).filter(|kept| subnet.is_some_and(|asked| asked != *kept)) {
+        bail!(BadInput(format!(
+            "this hub's subnet is {kept}; to change it, first delete everything with `windlass down --purge`"
+        )));
+    }
+
+    if !keeper::is_running(home) {
+        root::ask("to make namespaces, cgroups and a bridge", &packages::missing(), yes)?;
+        home.create()?;
+        let subnet = subnet.map(|subnet| subnet.to_string());
+        root::run(home, ["start"].into_iter().chain(subnet.as_deref()))?;
+    }
+    let session = hub(home).await?;
+    if let Some(manifest) = &manifest {
+        apply::store(&session, home, manifest).await?;
+    }
+    home.save_site(&Site { has_been_up: true, ..home.existing_site()? })?;
+
+    // A manifest's own objects are waited for; with none, all that was there before.
+    let objects = session.snapshot().await?.objects;
+    let wanted = match &manifest {
+        Some(manifest) => apply::goal(&objects, manifest),
+        None => (objects.clusters.values().filter(|cluster| !hub_only && !cluster.is_deleting()))
+            .map(|cluster| (cluster.subject(), None))
+            .collect(),
+    };
+    let clusters: Vec<_> =
+        wanted.iter().map(|(subject, _)| subject.clone()).filter(|it| it.kind == Kind::Cluster).collect();
+    if !wanted.is_empty() && progress::wait(&session, Goal::Ready(wanted), timeout).await? != ExitCode::SUCCESS {
+        return Ok(ExitCode::FAILURE);
+    }
+    for cluster in &clusters {
+        let path = access::save_kubeconfig(&session, home, cluster).await?;
+        let namespace = cluster.key.namespace.as_ref().filter(|namespace| namespace.as_str() != "default");
+        let namespace = namespace.map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
+        print(format_args!("\n{cluster} is Ready. To use it, run either of:"));
+        print(format_args!("  windlass kubectl{namespace} {} -- get nodes", cluster.key.name));
+        print(format_args!("  export KUBECONFIG={}", quoted(&path.to_string_lossy())));
+    }
+    print(format_args!("\nThe hub is running. Its kubeconfig is {}", home.hub_kubeconfig().display()));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// As a shell would read it back.
+fn quoted(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+/// Waits for the hub to start. If it does not, the error holds the last words of whatever is failing.
+async fn hub(home: &Home) -> Result<Session> {
+    let (step, began) = (Board::default().step("starting the hub and its store"), Instant::now());
+    loop {
+        let attempt = async {
+            let session = Session::open(home).await?;
+            session.check_hub().await.map(|()| session)
+        };
+        let error = match attempt.await {
+            Ok(session) => {
+                step.finish();
+                return Ok(session);
+            }
+            Err(error) => error,
+        };
+        // A process that was killed a moment ago is given the time to come back.
+        let trouble =
+            keeper::trouble(home).filter(|_| began.elapsed() > Duration::from_secs(15) || !keeper::is_running(home));
+        if trouble.is_some() || began.elapsed() > Duration::from_secs(300) {
+            bail!("the hub did not start: {}", trouble.unwrap_or(format!("{error:#}")));
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}

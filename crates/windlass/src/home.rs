@@ -1,0 +1,161 @@
+//! The state folder and the download cache.
+
+use std::{
+    env,
+    net::SocketAddrV4,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use windlass_provider::sandbox::bridge::Bridge;
+use windlass_release::Cache;
+use windlass_system::files;
+
+pub const HOME_VARIABLE: &str = "WINDLASS_HOME";
+pub const CACHE_VARIABLE: &str = "WINDLASS_CACHE";
+
+const SITE: &str = "site.json";
+const STORE: &str = "store";
+const HUB: &str = "hub";
+const SANDBOXES: &str = "sandboxes";
+const KUBECONFIGS: &str = "kubeconfigs";
+const HUB_KUBECONFIG: &str = "hub.kubeconfig";
+const KUBECTL_CACHE: &str = "kubectl-cache";
+pub const KEEPER_SOCKET: &str = "keeper.sock";
+/// All that Windlass puts in the state folder. The site goes last, so that an interrupted purge can be repeated.
+const ENTRIES: [&str; 8] = [SANDBOXES, STORE, HUB, KUBECONFIGS, HUB_KUBECONFIG, KUBECTL_CACHE, KEEPER_SOCKET, SITE];
+
+/// What the first `up` chose, and every later one keeps.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Site {
+    pub bridge: Bridge,
+    pub hub_port: u16,
+    pub api_port: u16,
+    pub etcd_port: u16,
+    pub etcd_peer_port: u16,
+    /// Whether an `up` has got as far as applying. After that, none applies the demo.
+    pub has_been_up: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    pub state: PathBuf,
+    pub downloads: PathBuf,
+}
+
+/// The user and group IDs of the person who ran this under sudo.
+fn sudoer() -> Option<(u32, u32)> {
+    let id = |variable| env::var(variable).ok()?.parse().ok();
+    id("SUDO_UID").zip(id("SUDO_GID")).filter(|_| rustix::process::geteuid().is_root())
+}
+
+/// Under sudo this is the person's own, so that their later commands find what `sudo windlass up` made.
+fn home_folder() -> Option<PathBuf> {
+    let Some((uid, _)) = sudoer() else { return env::home_dir() };
+    let entry = std::process::Command::new("getent").arg("passwd").arg(uid.to_string()).output().ok()?;
+    String::from_utf8(entry.stdout).ok()?.split(':').nth(5).map(Into::into)
+}
+
+fn folder(variable: &str, xdg: &str, in_home: &str) -> Result<PathBuf> {
+    let set = |variable| env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let usual = || Some(set(xdg).or_else(|| Some(home_folder()?.join(in_home)))?.join("windlass"));
+    Ok(std::path::absolute(
+        set(variable).or_else(usual).with_context(|| format!("there is no home folder; set {variable}"))?,
+    )?)
+}
+
+fn create_for_user(folder: &Path, mode: u32) -> Result<()> {
+    if !folder.exists() {
+        files::create_dir(folder, mode)?;
+        let (user, group) = sudoer().unzip();
+        std::os::unix::fs::chown(folder, user, group)?;
+    }
+    Ok(())
+}
+
+impl Home {
+    pub fn find() -> Result<Self> {
+        Ok(Self {
+            state: folder(HOME_VARIABLE, "XDG_STATE_HOME", ".local/state")?,
+            downloads: folder(CACHE_VARIABLE, "XDG_CACHE_HOME", ".cache")?,
+        })
+    }
+
+    /// Makes both folders. One that holds someone else's files under Windlass's names is refused.
+    pub fn create(&self) -> Result<()> {
+        let foreign = ENTRIES.iter().map(|entry| self.state.join(entry)).find(|path| path.symlink_metadata().is_ok());
+        if let (Some(foreign), None) = (foreign, self.site()?) {
+            bail!("{} is not Windlass's; set {HOME_VARIABLE} to a folder of its own", foreign.display());
+        }
+        create_for_user(&self.state, 0o700)?;
+        self.create_cache()
+    }
+
+    pub fn create_cache(&self) -> Result<()> {
+        create_for_user(&self.downloads, 0o755)
+    }
+
+    /// Removes what Windlass put in the state folder, and the folder too if that empties it.
+    pub fn purge(&self) -> Result<()> {
+        ENTRIES.iter().try_for_each(|entry| files::remove(&self.state.join(entry)))?;
+        let _ = std::fs::remove_dir(&self.state);
+        Ok(())
+    }
+
+    /// The variables that lead another Windlass process to these folders.
+    pub fn variables(&self) -> [(&str, &Path); 2] {
+        [(HOME_VARIABLE, &self.state), (CACHE_VARIABLE, &self.downloads)]
+    }
+
+    pub fn cache(&self) -> Cache {
+        Cache::new(&self.downloads)
+    }
+
+    pub fn site(&self) -> Result<Option<Site>> {
+        files::load(&self.state.join(SITE))
+    }
+
+    pub fn existing_site(&self) -> Result<Site> {
+        self.site()?.with_context(|| format!("there is no hub in {}; run `windlass up`", self.state.display()))
+    }
+
+    pub fn save_site(&self, site: &Site) -> Result<()> {
+        files::save(&self.state.join(SITE), site)
+    }
+
+    /// The store's data and keys, and the records and logs of all that the keeper runs.
+    pub fn store(&self) -> PathBuf {
+        self.state.join(STORE)
+    }
+
+    pub fn sandboxes(&self) -> PathBuf {
+        self.state.join(SANDBOXES)
+    }
+
+    pub fn kubeconfigs(&self) -> PathBuf {
+        self.state.join(KUBECONFIGS)
+    }
+
+    pub fn hub_kubeconfig(&self) -> PathBuf {
+        self.state.join(HUB_KUBECONFIG)
+    }
+
+    pub fn kubectl_cache(&self) -> PathBuf {
+        self.state.join(KUBECTL_CACHE)
+    }
+
+    pub fn hub_settings(&self) -> Result<windlass_hub::Settings> {
+        let Site { bridge, hub_port, .. } = self.existing_site()?;
+        Ok(windlass_hub::Settings {
+            kubeconfig: self.hub_kubeconfig(),
+            address: SocketAddrV4::new(bridge.gateway(), hub_port),
+            folder: self.state.join(HUB),
+            cache: self.downloads.clone(),
+            sandboxes: self.sandboxes(),
+            kubeconfigs: self.kubeconfigs(),
+            bridge,
+        })
+    }
+}

@@ -1,0 +1,154 @@
+//! The keeper: the agent's supervisor, running the store and the hub.
+//!
+//! Its socket belongs to the user. It takes one [`Order`] as a line of JSON, and answers with a complaint or nothing.
+
+use std::{collections::BTreeMap, fs::File, io::Write, net::Ipv4Addr, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result};
+use ipnet::Ipv4Net;
+use serde::{Deserialize, Serialize};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::UnixListener,
+    sync::watch,
+};
+use windlass_agent::{
+    client,
+    control_plane::ControlPlane,
+    supervisor::{Command, Supervisor, logs},
+};
+use windlass_api::protocol::{Component, ProcessState};
+use windlass_provider::sandbox::cgroup;
+use windlass_release::{Upstream, catalogue};
+use windlass_system::{Task, files, keys, process::THIS_PROGRAM, socket};
+
+use super::stop;
+use crate::home::{CACHE_VARIABLE, HOME_VARIABLE, Home, KEEPER_SOCKET};
+
+/// All that the keeper runs, in the order of stopping.
+pub const PARTS: [Component; 4] = [Component::Hub, Component::ControllerManager, Component::ApiServer, Component::Etcd];
+/// `down` forgets every command, so each `up` renders them afresh.
+const REVISION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Order {
+    /// Say what is failing.
+    Trouble,
+    /// Stop everything, and end.
+    Down { purge: bool },
+}
+
+pub fn log(home: &Home) -> PathBuf {
+    home.store().join("logs/keeper.log")
+}
+
+pub fn is_running(home: &Home) -> bool {
+    socket::connect(&home.state, KEEPER_SOCKET).is_ok()
+}
+
+/// Starting and stopping take turns.
+pub fn take_turn(home: &Home) -> Result<File> {
+    let folder = File::open(&home.state)?;
+    folder.lock()?;
+    Ok(folder)
+}
+
+/// The keeper's complaint, if it has one. The answer to [`Order::Down`] comes when the keeper has ended.
+pub fn order(home: &Home, order: &Order) -> Result<Option<String>> {
+    let mut stream = socket::connect(&home.state, KEEPER_SOCKET)?;
+    writeln!(stream, "{}", serde_json::to_string(order)?)?;
+    serde_json::from_reader(stream).context("the keeper ended without an answer; run this again")
+}
+
+/// Why the hub is not running, if that is known.
+pub fn trouble(home: &Home) -> Option<String> {
+    order(home, &Order::Trouble)
+        .unwrap_or_else(|_| Some(format!("the keeper ended: {}", logs::last_words(&log(home)).join("\n"))))
+}
+
+pub async fn run(home: &Home) -> Result<()> {
+    crate::output::start_log();
+    cgroup::delegate()?;
+    let _rotation = Task::spawn(logs::keep_small(log(home)));
+    let listener = socket::listen(&home.state, KEEPER_SOCKET)?;
+    listener.set_nonblocking(true)?;
+    let listener = UnixListener::from_std(listener)?;
+    let states = watch::Sender::new(BTreeMap::new());
+    let noted = states.clone();
+    let mut supervisor =
+        Supervisor::new(home.store(), move |part, state| noted.send_modify(|all| drop(all.insert(part, state))));
+
+    let (mut caller, purge) = tokio::select! {
+        Err(error) = start(home, &mut supervisor) => return Err(error),
+        down = answer(&listener, &states) => down?,
+    };
+    let stopped = stop::everything(home, &mut supervisor, purge).await;
+    caller.write_all(&serde_json::to_vec(&stopped.as_ref().err().map(|error| format!("{error:#}")))?).await?;
+    // The connection closes as the process ends, so the caller knows that nothing is left.
+    std::mem::forget(caller);
+    stopped
+}
+
+async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<()> {
+    let site = home.existing_site()?;
+    let store = ControlPlane {
+        folder: home.store(),
+        release: home.cache().locate(&catalogue::newest().spec)?,
+        member: site.bridge.id,
+        address: Ipv4Addr::LOCALHOST,
+        api_port: site.api_port,
+        etcd_port: site.etcd_port,
+        etcd_peer_port: site.etcd_peer_port,
+        user: None,
+        service_cidr: Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 24),
+        workloads: None,
+    };
+    // What a reboot ended has a record too, which may name files that have since moved.
+    for part in PARTS {
+        if supervisor.running(part)?.is_none() {
+            supervisor.stop(part).await?;
+        }
+    }
+    let keys = files::load_or_save(&home.store().join("keys.json"), keys::new_cluster_keys)?;
+    store.prepare(&keys)?;
+    let kubeconfig = store.master_kubeconfig(&keys, "windlass-hub", "admin")?;
+    files::write(&home.hub_kubeconfig(), &kubeconfig, files::PRIVATE)?;
+
+    store.keep_api(supervisor, REVISION).await?;
+    let api = client::connect(&kubeconfig).await?;
+    while client::probe(&api, "/readyz").await.is_err() {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    store.mark_founded()?;
+    let inherits = [HOME_VARIABLE, CACHE_VARIABLE, "WINDLASS_LOG"]
+        .into_iter()
+        .chain(Upstream::SETTINGS)
+        .map(String::from)
+        .collect();
+    let hub = Command { arguments: vec!["hub".into()], inherits, ..Command::new(THIS_PROGRAM) };
+    supervisor.ensure(Component::Hub, REVISION, || Ok(hub)).await?;
+    store.keep_controllers(supervisor, REVISION).await
+}
+
+/// Answers callers until one orders the keeper down.
+async fn answer(
+    listener: &UnixListener,
+    states: &watch::Sender<BTreeMap<Component, ProcessState>>,
+) -> Result<(tokio::net::UnixStream, bool)> {
+    loop {
+        let (mut caller, mut line) = (listener.accept().await?.0, String::new());
+        let _ = tokio::time::timeout(Duration::from_secs(1), BufReader::new(&mut caller).read_line(&mut line)).await;
+        match serde_json::from_str(&line) {
+            Ok(Order::Down { purge }) => return Ok((caller, purge)),
+            Ok(Order::Trouble) => {
+                let failing = states.borrow().iter().find_map(|(part, state)| match state {
+                    ProcessState::Failing { exit, log } => Some(format!("{part} {exit}:\n{}", log.join("\n"))),
+                    ProcessState::Running => None,
+                });
+                let _ = caller.write_all(&serde_json::to_vec(&failing)?).await;
+            }
+            Err(_) => {}
+        }
+    }
+}

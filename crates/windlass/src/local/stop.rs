@@ -1,0 +1,64 @@
+//! `down`. The keeper does the work, so the user needs root only if the keeper is gone.
+
+use anyhow::{Result, bail};
+use windlass_agent::supervisor::Supervisor;
+use windlass_api::protocol::Component;
+use windlass_provider::sandbox::Sandbox;
+use windlass_system::{files, network::Netlink};
+
+use super::{
+    keeper::{self, Order, PARTS},
+    root,
+};
+use crate::{
+    home::{Home, KEEPER_SOCKET},
+    output::{confirm, note},
+    progress::Board,
+};
+
+pub async fn request(home: &Home, purge: bool, yes: bool) -> Result<()> {
+    let Some(site) = home.site()? else {
+        note(format_args!("There is no hub in {}.", home.state.display()));
+        return Ok(());
+    };
+    if purge && !yes && confirm("Delete every cluster of this hub, with its data?") == Some(false) {
+        bail!("nothing was changed");
+    }
+    if keeper::is_running(home) {
+        let step = Board::default().step("stopping the hub, the sandboxes and the store");
+        if let Some(complaint) = keeper::order(home, &Order::Down { purge })? {
+            bail!("{complaint}");
+        }
+        step.finish();
+    } else if purge
+        || Netlink::open()?.find(&site.bridge.name()).await?.is_some()
+        || home.state.join(KEEPER_SOCKET).exists()
+    {
+        root::run(home, ["stop"].into_iter().chain(purge.then_some("--purge")))?;
+    }
+    note(match purge {
+        true => format!("Deleted. Only the downloads in {} remain.", home.downloads.display()),
+        false => "Stopped. `windlass up` brings everything back with its data.".into(),
+    });
+    Ok(())
+}
+
+pub async fn without_keeper(home: &Home, purge: bool) -> Result<()> {
+    everything(home, &mut Supervisor::new(home.store(), |_, _| ()), purge).await
+}
+
+/// The hub goes first, so that it sees nothing fail and changes no object.
+pub async fn everything(home: &Home, supervisor: &mut Supervisor, purge: bool) -> Result<()> {
+    let _turn = keeper::take_turn(home)?;
+    let site = home.existing_site()?;
+    supervisor.stop(Component::Hub).await?;
+    let sandboxes = Sandbox::all(&home.sandboxes())?;
+    let stops =
+        sandboxes.iter().map(async |(_, sandbox)| if purge { sandbox.destroy().await } else { sandbox.stop().await });
+    futures::future::try_join_all(stops).await?;
+    for part in PARTS {
+        supervisor.stop(part).await?;
+    }
+    site.bridge.remove(site.hub_port).await?;
+    if purge { home.purge() } else { files::remove(&home.state.join(KEEPER_SOCKET)) }
+}

@@ -1,0 +1,174 @@
+//! Waiting in the open: each step as it runs, and its time when it ends.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    process::ExitCode,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use futures::{StreamExt, stream};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use kube::runtime::watcher::{Config, Event};
+use windlass_api::{Finding, Kind, Reference, Severity, Subject};
+use windlass_hub::store;
+use windlass_plan::Objects;
+
+use crate::{
+    commands::why,
+    output::note,
+    session::{Session, Snapshot},
+};
+
+/// The steps on the screen. Without a terminal, only their plain lines show.
+#[derive(Clone, Default)]
+pub struct Board(MultiProgress);
+
+/// One step that is under way.
+pub struct Step {
+    board: Board,
+    bar: ProgressBar,
+    label: String,
+    began: Instant,
+}
+
+impl Board {
+    pub fn line(&self, text: impl std::fmt::Display) {
+        self.0.suspend(|| note(text));
+    }
+
+    pub fn step(&self, label: impl Into<String>) -> Step {
+        self.start(label.into(), ProgressBar::new_spinner(), "{spinner} {elapsed:>6}  {wide_msg}")
+    }
+
+    pub fn download(&self, label: String, size: u64) -> Step {
+        self.start(label, ProgressBar::new(size), "{spinner} {elapsed:>6}  {msg:58!} {bar:12} {percent:>3}%")
+    }
+
+    fn start(&self, label: String, bar: ProgressBar, template: &str) -> Step {
+        let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
+        let bar = self.0.add(bar.with_style(style).with_message(label.clone()));
+        bar.enable_steady_tick(Duration::from_millis(120));
+        Step { board: self.clone(), bar, label, began: Instant::now() }
+    }
+}
+
+impl Step {
+    /// Moves a download's bar. Without a terminal, each quarter gets a line.
+    pub fn advance(&self, bytes: u64) {
+        let quarter = |bytes: u64| bytes.saturating_mul(4) / self.bar.length().unwrap_or(1).max(1);
+        if self.board.0.is_hidden() && quarter(bytes) > quarter(self.bar.position()) && quarter(bytes) < 4 {
+            note(format_args!("{:>7}%  {}", quarter(bytes) * 25, self.label));
+        }
+        self.bar.set_position(bytes);
+    }
+
+    pub fn finish(self) {
+        self.bar.finish_and_clear();
+        self.board.line(format_args!("✓ {:>5.1}s  {}", self.began.elapsed().as_secs_f32(), self.label));
+    }
+}
+
+impl Drop for Step {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
+
+/// What to wait for.
+pub enum Goal {
+    /// These are ready, at no older a generation than this.
+    Ready(Vec<(Subject, Option<i64>)>),
+    /// These very objects are gone.
+    Gone(Vec<Reference>),
+}
+
+impl Goal {
+    fn unmet(&self, objects: &Objects) -> Vec<Subject> {
+        match self {
+            Self::Ready(wanted) => {
+                let is_met = |(subject, generation): &&(Subject, _)| {
+                    objects.get(subject).is_some_and(|it| it.is_ready() && it.metadata().generation >= *generation)
+                };
+                wanted.iter().filter(|wanted| !is_met(wanted)).map(|(subject, _)| subject.clone()).collect()
+            }
+            Self::Gone(doomed) => {
+                let remains =
+                    |it: &&Reference| objects.get(&it.subject()).is_some_and(|found| found.reference().uid == it.uid);
+                doomed.iter().filter(remains).map(Reference::subject).collect()
+            }
+        }
+    }
+}
+
+/// Shows progress until `goal` is met. After `timeout` it prints why it is not, and fails.
+pub async fn wait(session: &Session, goal: Goal, timeout: Duration) -> Result<ExitCode> {
+    let (board, began) = (Board::default(), Instant::now());
+    if tokio::time::timeout(timeout, follow(session, &goal, &board)).await.is_err() {
+        let snapshot = session.snapshot().await?;
+        let unmet = goal.unmet(&snapshot.objects);
+        if !unmet.is_empty() {
+            note(format_args!("Timed out after {timeout:?}. The hub keeps working on it.\n"));
+            why::explain(session, &snapshot, &unmet, None).await?;
+            return Ok(ExitCode::FAILURE);
+        }
+    }
+    let outcome = if matches!(goal, Goal::Ready(_)) { "Ready" } else { "Deleted" };
+    board.line(format_args!("{outcome} after {:.1}s.", began.elapsed().as_secs_f32()));
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn follow(session: &Session, goal: &Goal, board: &Board) {
+    let watch = |kind| {
+        store::events(store::api(&session.client, kind, None), Config::default())
+            .map(move |event| (kind, event))
+            .boxed()
+    };
+    let mut events = stream::select_all(Kind::ALL.map(watch));
+    let (mut snapshot, mut listing) = (Snapshot::default(), BTreeSet::from(Kind::ALL));
+    let mut steps = Steps::new();
+    while let Some((kind, event)) = events.next().await {
+        match event {
+            Event::Init => {
+                listing.insert(kind);
+                snapshot.objects.subjects(kind).iter().for_each(|subject| snapshot.remove(subject));
+            }
+            Event::InitDone => drop(listing.remove(&kind)),
+            Event::InitApply(stored) | Event::Apply(stored) => snapshot.put(kind, stored),
+            Event::Delete(stored) => snapshot.remove(&store::subject_of(kind, &stored)),
+        }
+        if listing.is_empty() {
+            let unmet = goal.unmet(&snapshot.objects);
+            let waits = unmet.iter().flat_map(|subject| windlass_plan::root_causes(&snapshot.objects, subject));
+            show(board, &mut steps, waits.map(|(_, waiting)| waiting.finding).filter(is_a_step).collect());
+            if unmet.is_empty() {
+                return;
+            }
+        }
+    }
+}
+
+/// By subject and code.
+type Steps = BTreeMap<(String, String), (Step, Severity)>;
+
+/// Waits on other objects say nothing that those objects' own steps do not.
+fn is_a_step(finding: &Finding) -> bool {
+    !finding.code.starts_with("Dependency") && !matches!(&*finding.code, "Allocating" | "ControlPlaneNotServing")
+}
+
+fn show(board: &Board, steps: &mut Steps, findings: Vec<Finding>) {
+    let mut ended = std::mem::take(steps);
+    for finding in findings {
+        let (key, label) =
+            ((finding.subject.clone(), finding.code.clone()), format!("{}: {}", finding.subject, finding.cause));
+        let (step, severity) = steps
+            .entry(key.clone())
+            .or_insert_with(|| ended.remove(&key).unwrap_or_else(|| (board.step(""), Severity::Info)));
+        step.bar.set_message(label.clone());
+        if std::mem::replace(severity, finding.severity) < finding.severity {
+            board.line(format_args!("!         {label} [{}]\n          Fix: {}", finding.code, finding.fix));
+        }
+        step.label = label;
+    }
+    ended.into_values().for_each(|(step, _)| step.finish());
+}

@@ -1,0 +1,131 @@
+//! A command's connection to the store and the hub.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::{Context, Result, anyhow};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Api, Client, api::DynamicObject};
+use windlass_agent::client::{connect, plain};
+use windlass_api::{
+    Kind, Name, SYSTEM_NAMESPACE, Subject, closest,
+    objects::Flaw,
+    operator::{ADDRESS_KEY, AUTHORITY_KEY, HUB},
+};
+use windlass_hub::store;
+use windlass_plan::Objects;
+use windlass_system::{
+    files, keys,
+    tls::{HubClient, send},
+};
+
+use crate::home::Home;
+
+/// Where a command is to act.
+#[derive(Clone)]
+pub struct Place {
+    pub home: Home,
+    pub namespace: Option<Name>,
+}
+
+impl Place {
+    pub fn namespace(&self) -> Name {
+        self.namespace.clone().unwrap_or(Name::fixed("default"))
+    }
+
+    pub fn subject(&self, kind: Kind, name: &Name) -> Subject {
+        Subject::new(kind, Some(&self.namespace()), name)
+    }
+}
+
+pub struct Session {
+    pub client: Client,
+    /// What the hub has published about itself.
+    sign: BTreeMap<String, String>,
+    kubeconfig: String,
+}
+
+/// All that is in the store.
+#[derive(Default)]
+pub struct Snapshot {
+    pub objects: Objects,
+    pub unreadable: BTreeMap<Subject, Flaw>,
+}
+
+impl Snapshot {
+    pub fn put(&mut self, kind: Kind, stored: DynamicObject) {
+        let subject = store::subject_of(kind, &stored);
+        self.remove(&subject);
+        match store::read(kind, stored) {
+            Ok(object) => self.objects.insert(object),
+            Err(flaw) => drop(self.unreadable.insert(subject, flaw)),
+        }
+    }
+
+    pub fn remove(&mut self, subject: &Subject) {
+        self.objects.remove(subject);
+        self.unreadable.remove(subject);
+    }
+
+    pub fn contains(&self, subject: &Subject) -> bool {
+        self.objects.metadata(subject).is_some() || self.unreadable.contains_key(subject)
+    }
+}
+
+impl Session {
+    pub async fn open(home: &Home) -> Result<Self> {
+        home.existing_site()?;
+        let opened = async {
+            let kubeconfig = files::read(&home.hub_kubeconfig())?;
+            let client = connect(&kubeconfig).await?;
+            let sign = Api::<ConfigMap>::namespaced(client.clone(), SYSTEM_NAMESPACE).get(HUB).await.map_err(plain)?;
+            anyhow::Ok(Self { client, sign: sign.data.unwrap_or_default(), kubeconfig })
+        };
+        let opened =
+            tokio::time::timeout(Duration::from_secs(15), opened).await.unwrap_or_else(|_| Err(anyhow!("no answer")));
+        opened.map_err(|error| anyhow!("the hub is not running ({}); run `windlass up`", error.root_cause()))
+    }
+
+    /// A client for what the store cannot answer.
+    pub fn hub(&self) -> Result<HubClient> {
+        let field = |key| self.sign.get(key).with_context(|| format!("the hub has published no {key}"));
+        HubClient::new(field(ADDRESS_KEY)?.parse()?, field(AUTHORITY_KEY)?, &keys::read_kubeconfig(&self.kubeconfig)?.1)
+    }
+
+    /// Fails unless a hub is at work, so that statuses can be believed.
+    pub async fn check_hub(&self) -> Result<()> {
+        send(self.hub()?.get("ready").timeout(Duration::from_secs(5))).await.map(drop)
+    }
+
+    pub async fn snapshot(&self) -> Result<Snapshot> {
+        let list =
+            async |kind| store::api(&self.client, kind, None).list(&Default::default()).await.map(|list| (kind, list));
+        let mut snapshot = Snapshot::default();
+        for (kind, list) in futures::future::try_join_all(Kind::ALL.map(list)).await.map_err(plain)? {
+            list.into_iter().for_each(|stored| snapshot.put(kind, stored));
+        }
+        Ok(snapshot)
+    }
+
+    /// An object that must exist. If it does not, the error says what does.
+    pub async fn get(&self, subject: &Subject) -> Result<DynamicObject> {
+        let name = subject.key.name.as_str();
+        if let Some(stored) = store::api_of(&self.client, subject).get_opt(name).await.map_err(plain)? {
+            return Ok(stored);
+        }
+        let all = store::api(&self.client, subject.kind, None).list(&Default::default()).await.map_err(plain)?;
+        let keys: Vec<_> = all.iter().map(|stored| store::subject_of(subject.kind, stored).key).collect();
+        let elsewhere = keys.iter().find(|key| key.name == subject.key.name).and_then(|key| key.namespace.as_ref());
+        let hint = match (elsewhere, closest(name, keys.iter().map(|key| key.name.as_str()))) {
+            (Some(namespace), _) => format!(" here; try `-n {namespace}`"),
+            (None, Some(near)) => format!("; did you mean {near}?"),
+            (None, None) => format!("; `windlass get {}` lists them", subject.kind.plural()),
+        };
+        Err(anyhow!("{subject} does not exist{hint}"))
+    }
+}
+
+/// The path of one part of an object in the hub's API.
+pub fn path(subject: &Subject, part: &str) -> String {
+    let namespace = subject.key.namespace.as_ref().map_or("default", Name::as_str);
+    format!("namespaces/{namespace}/{}/{}/{part}", subject.kind.plural(), subject.key.name)
+}
