@@ -21,6 +21,13 @@ use windlass_provider::sandbox;
 fn main() -> ExitCode {
     // Windlass starts its own parts as /proc/self/exe, which would otherwise be their name in `top`.
     let _ = rustix::thread::set_name(c"windlass");
+    // A task that panicked would leave its work undone in silence. Every part is built to be restarted instead.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::exit(101);
+    }));
+    windlass_system::tls::init();
     let arguments = Arguments::parse();
     // Namespaces belong to a thread, so all but the hub keep to one.
     let mut runtime = match arguments.command {
