@@ -2,7 +2,6 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    convert::Infallible,
     sync::Arc,
     time::Duration,
 };
@@ -29,8 +28,10 @@ use crate::{Hub, authority, housekeeping::Housekeeping, jobs, setup::MANAGER, st
 
 /// More writers are no faster, and make the store drop watches.
 const WRITERS: usize = 4;
-/// How long to wait for a watch to show a write. After that the plan is stale, and its writes conflict.
-const ECHO: Duration = Duration::from_secs(2);
+/// How long the watches may take to show a write. After that they are taken to be broken, and the hub starts afresh.
+const ECHO: Duration = Duration::from_secs(20);
+/// How long to wait for them to show the write that one of ours lost to.
+const CATCH_UP: Duration = Duration::from_secs(2);
 
 /// An object's statuses are retried apart from its other actions, so that a failure can still be reported.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -53,7 +54,8 @@ struct Executor<'h> {
     busy: HashSet<Uid>,
 }
 
-pub(crate) async fn run(hub: &Arc<Hub>) -> Infallible {
+/// Returns only if the world can no longer be trusted.
+pub(crate) async fn run(hub: &Arc<Hub>) -> Result<()> {
     // Agents that lost the last hub call again within a second. Waiting for them spares every status two writes.
     let all_heard = |world: &World| {
         world.sandboxes.iter().all(|(host, it)| it.running.is_none() || world.contacts.contains_key(host))
@@ -70,7 +72,7 @@ pub(crate) async fn run(hub: &Arc<Hub>) -> Infallible {
             false
         });
         housekeeping.sweep(hub);
-        if !executor.carry_out(plan.actions).await {
+        if !executor.carry_out(plan.actions).await? {
             hub.state.change_if(|state| !std::mem::replace(&mut state.has_settled, true));
             let deadline = plan
                 .wake
@@ -91,7 +93,7 @@ pub(crate) async fn run(hub: &Arc<Hub>) -> Infallible {
 
 impl Executor<'_> {
     /// Starts the jobs and makes the writes that are due. Says whether there were any writes.
-    async fn carry_out(&mut self, actions: Vec<(Uid, Action)>) -> bool {
+    async fn carry_out(&mut self, actions: Vec<(Uid, Action)>) -> Result<bool> {
         let hub = self.hub;
         let lanes: HashSet<_> = actions.iter().map(|(owner, action)| lane(*owner, action)).collect();
         self.resting.retain(|lane, _| lanes.contains(lane));
@@ -114,17 +116,21 @@ impl Executor<'_> {
         }
         let attempts = writes.iter().map(|(owner, action)| async move { (*owner, action, perform(hub, action).await) });
         let outcomes: Vec<_> = stream::iter(attempts.collect::<Vec<_>>()).buffer_unordered(WRITERS).collect().await;
-        let mut awaited = Vec::new();
+        let (mut written, mut outrun) = (Vec::new(), Vec::new());
         for (owner, action, outcome) in outcomes {
             // A conflict means that the world is behind. Once it has caught up, the next plan tries again at once.
-            let is_stale = |error: &kube::Error| has_status(error, 409) || has_status(error, 404);
-            let outcome =
-                outcome.or_else(|error| if error.downcast_ref().is_some_and(is_stale) { Ok(()) } else { Err(error) });
-            awaited.extend(outcome.is_ok().then_some(action));
-            self.note(lane(owner, action), outcome);
+            let is_conflict = |error: &kube::Error| has_status(error, 409) || has_status(error, 404);
+            if outcome.as_ref().is_err_and(|error| error.downcast_ref().is_some_and(is_conflict)) {
+                outrun.push(action);
+            } else {
+                written.extend(outcome.is_ok().then_some(action));
+                self.note(lane(owner, action), outcome);
+            }
         }
-        hub.state.until(ECHO, |state| awaited.iter().all(|action| shows(&state.world, action))).await;
-        !writes.is_empty()
+        let is_current = hub.state.until(ECHO, |state| written.iter().all(|it| it.shows_in(&state.world))).await;
+        anyhow::ensure!(is_current, "the store's watches have not shown the hub's own writes for {ECHO:?}");
+        hub.state.until(CATCH_UP, |state| outrun.iter().all(|it| it.shows_in(&state.world))).await;
+        Ok(!writes.is_empty())
     }
 
     fn finish_job(&mut self, ended: Result<(Uid, Result<()>), tokio::task::JoinError>) {
@@ -147,19 +153,6 @@ impl Executor<'_> {
                 None => state.world.failures.remove(&owner).is_some(),
             });
         }
-    }
-}
-
-/// Every write replaces the version that the planner saw. So any other version is that write, or comes after it.
-fn shows(world: &World, action: &Action) -> bool {
-    match action {
-        Action::Write(_, object) => {
-            let present = world.objects.metadata(&object.subject()).and_then(|it| it.resource_version.as_ref());
-            present != object.metadata().resource_version.as_ref()
-        }
-        Action::CreateKeys(cluster) => world.keys.contains_key(&cluster.uid),
-        Action::DeleteKeys(cluster, _) => !world.keys.contains_key(cluster),
-        _ => true,
     }
 }
 

@@ -67,6 +67,7 @@ fn spec_of(hub: &Hub, host: &Host) -> Option<Spec> {
         address: host.spec.address,
         bridge: hub.settings.bridge,
         cache: hub.settings.cache.clone(),
+        has_priority: host.spec.bindings.iter().any(|binding| binding.ports.is_some()),
     })
 }
 

@@ -91,7 +91,7 @@ pub async fn run(settings: Settings) -> Result<()> {
         let (operators, _) = keys::read_kubeconfig(&kubeconfig)?;
         tokio::select! {
             ended = endpoint::serve(hub.clone(), &operators) => ended,
-            never = executor::run(&hub) => match never {},
+            ended = executor::run(&hub) => ended,
             never = hub.state.notice_silence() => match never {},
         }
     };

@@ -78,6 +78,21 @@ impl Action {
             _ => None,
         }
     }
+
+    /// Whether `world` has caught up with this write. The hub plans again only when it has.
+    ///
+    /// Every write replaces the version that the planner saw, so any other version is that write or comes after it.
+    pub fn shows_in(&self, world: &World) -> bool {
+        match self {
+            Self::Write(_, object) => {
+                let present = world.objects.metadata(&object.subject()).and_then(|it| it.resource_version.as_ref());
+                present != object.metadata().resource_version.as_ref()
+            }
+            Self::CreateKeys(cluster) => world.keys.contains_key(&cluster.uid),
+            Self::DeleteKeys(cluster, _) => !world.keys.contains_key(cluster),
+            _ => true,
+        }
+    }
 }
 
 /// Decides what to do next. Owners go before what they own, so that their orders come first.

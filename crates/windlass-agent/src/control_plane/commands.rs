@@ -10,9 +10,17 @@ use crate::supervisor::{Command, DataGuard};
 /// Names no address, so tokens stay valid if the endpoint moves.
 const ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
 
+/// How the API server reaches etcd: a socket in the folder that both start in and only their user can enter. It opens
+/// over a hundred connections as it starts, and with TLS their handshakes would double the time that takes.
+const ETCD_SOCKET: &str = "unix://etcd.sock:0";
+
 impl ControlPlane {
     fn command(&self, component: Component) -> Result<Command> {
-        Ok(Command { user: self.user, ..Command::new(self.release.program(component.as_str())?) })
+        Ok(Command {
+            user: self.user,
+            folder: Some(self.scratch()),
+            ..Command::new(self.release.program(component.as_str())?)
+        })
     }
 
     pub(super) fn etcd(&self) -> Result<Command> {
@@ -24,7 +32,7 @@ impl ControlPlane {
             .flag("name", self.member)
             .path("data-dir", self.data())
             .flag("logger", "zap")
-            .flag("listen-client-urls", &client)
+            .flag("listen-client-urls", format!("{client},{ETCD_SOCKET}"))
             .flag("advertise-client-urls", &client)
             .flag("listen-peer-urls", &peer)
             .flag("initial-advertise-peer-urls", &peer)
@@ -55,10 +63,7 @@ impl ControlPlane {
             .flag("enable-admission-plugins", "NodeRestriction")
             .flag("profiling", false)
             .path("encryption-provider-config", secret("encryption.json"))
-            .flag("etcd-servers", format!("https://127.0.0.1:{}", self.etcd_port))
-            .path("etcd-cafile", secret("etcd-ca.crt"))
-            .path("etcd-certfile", secret("etcd-client.crt"))
-            .path("etcd-keyfile", secret("etcd-client.key"))
+            .flag("etcd-servers", ETCD_SOCKET)
             .flag("service-account-issuer", ISSUER)
             .path("service-account-key-file", secret("service-account.pub"))
             .path("service-account-signing-key-file", secret("service-account.key"))
@@ -118,7 +123,7 @@ impl ControlPlane {
             .path("service-account-private-key-file", secret("service-account.key"))
             .path("cluster-signing-cert-file", secret("ca.crt"))
             .path("cluster-signing-key-file", secret("ca.key"))
-            .path("flex-volume-plugin-dir", self.data().with_file_name("flex-volumes")))
+            .path("flex-volume-plugin-dir", self.scratch().join("flex-volumes")))
     }
 
     pub(super) fn scheduler(&self) -> Result<Command> {

@@ -15,7 +15,7 @@ use super::{ControlPlane, KUBELET_CLIENT};
 impl ControlPlane {
     /// Makes the folders and writes every key, certificate and kubeconfig that the processes read.
     pub fn prepare(&self, keys: &ClusterKeys) -> Result<()> {
-        for folder in [self.secrets(), self.data(), self.folder.join("flex-volumes")] {
+        for folder in [self.secrets(), self.data(), self.scratch()] {
             files::create_dir(&folder, 0o700)?;
             std::os::unix::fs::chown(folder, self.user, self.user)?;
         }
@@ -42,7 +42,6 @@ impl ControlPlane {
             ["", ".default", ".default.svc", ".default.svc.cluster.local"].map(|end| format!("kubernetes{end}")).into();
         self.certify("apiserver", &keys.cluster, &api)?;
         self.certify("etcd", &keys.etcd, &Bearer { addresses: own, ..Bearer::user("etcd") })?;
-        self.certify("etcd-client", &keys.etcd, &Bearer::user("kube-apiserver"))?;
         self.certify("kubelet-client", &keys.cluster, &Bearer::user(KUBELET_CLIENT))?;
         self.certify("front-proxy-client", &keys.front_proxy, &Bearer::user("front-proxy-client"))?;
         for controller in [Component::ControllerManager, Component::Scheduler] {

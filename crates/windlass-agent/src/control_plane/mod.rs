@@ -65,6 +65,10 @@ impl ControlPlane {
         self.folder.join("etcd")
     }
 
+    fn scratch(&self) -> PathBuf {
+        self.folder.join("run")
+    }
+
     fn founded(&self) -> PathBuf {
         self.folder.join("founded")
     }

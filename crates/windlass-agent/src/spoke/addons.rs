@@ -60,16 +60,15 @@ impl Addons {
         objects: impl FnOnce() -> Result<Vec<Value>>,
     ) -> Result<()> {
         if self.applied.get(name).is_none_or(|applied| applied.elapsed() > REAPPLY) {
-            for object in objects()? {
-                apply(client, serde_json::from_value(object)?).await?;
-            }
+            futures::future::try_join_all(objects()?.into_iter().map(|object| apply(client, object))).await?;
             self.applied.insert(name.clone(), Instant::now());
         }
         Ok(())
     }
 }
 
-async fn apply(client: &Client, object: DynamicObject) -> Result<()> {
+async fn apply(client: &Client, object: Value) -> Result<()> {
+    let object: DynamicObject = serde_json::from_value(object)?;
     let resource = ApiResource::from_gvk(&GroupVersionKind::try_from(object.types.as_ref().context("no kind")?)?);
     let api: Api<DynamicObject> = match object.namespace() {
         Some(namespace) => Api::namespaced_with(client.clone(), &namespace, &resource),

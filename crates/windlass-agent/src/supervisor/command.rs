@@ -30,6 +30,9 @@ pub struct Command {
     /// Configuration files, which are written before every start.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<PathBuf, String>,
+    /// The folder to start in, instead of `/`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folder: Option<PathBuf>,
     /// The user and group ID to run as, instead of the supervisor's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<u32>,
@@ -86,7 +89,8 @@ impl Command {
         }
         let log = files::append(log, files::PRIVATE)?;
         let mut command = std::process::Command::new(&self.program);
-        command.args(&self.arguments).current_dir("/").stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        command.args(&self.arguments).current_dir(self.folder.as_deref().unwrap_or("/".as_ref()));
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         command.env_clear().env("PATH", programs::PATH).env(TOKEN, token.to_string());
         command.envs(self.inherits.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         if self.program == Path::new(THIS_PROGRAM) {

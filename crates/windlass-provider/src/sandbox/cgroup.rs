@@ -86,6 +86,17 @@ pub(super) fn join(group: &Path) -> Result<()> {
     join().with_context(|| format!("cannot make and join the cgroup {}", group.display()))
 }
 
+/// Gives `group` ten times the usual share of processor time, if it is in the tree that decides that.
+pub(super) fn favour(group: &Path) -> Result<()> {
+    for (setting, share) in [("cpu.shares", "10240"), ("cpu.weight", "1000")] {
+        if group.join(setting).exists() {
+            fs::write(group.join(setting), share)
+                .with_context(|| format!("cannot set {setting} in {}", group.display()))?;
+        }
+    }
+    Ok(())
+}
+
 /// On v2, lets the children of this process's cgroup use its controllers. On v1 they always can.
 pub fn delegate() -> Result<()> {
     for hierarchy in hierarchies()?.iter().filter(|hierarchy| hierarchy.controllers.is_empty()) {

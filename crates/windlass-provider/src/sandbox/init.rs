@@ -37,7 +37,12 @@ pub async fn run(folder: PathBuf) -> Result<()> {
 async fn boot(sandbox: &Sandbox) -> Result<UnixListener> {
     let spec = sandbox.spec()?.context("the sandbox has been destroyed")?;
     let hierarchies = cgroup::hierarchies()?;
-    sandbox.traces()?.cgroups.iter().try_for_each(|group| cgroup::join(group))?;
+    for group in sandbox.traces()?.cgroups {
+        cgroup::join(&group)?;
+        if spec.has_priority {
+            cgroup::favour(&group)?;
+        }
+    }
     kernel::unshare_host().context("cannot make the sandbox's namespaces")?;
     println!("{DONE}");
     ensure!(std::io::stdin().lines().next().is_some(), "the launcher has gone");

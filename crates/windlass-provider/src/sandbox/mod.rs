@@ -54,6 +54,8 @@ pub struct Spec {
     pub bridge: Bridge,
     /// The machine's download cache.
     pub cache: PathBuf,
+    /// Whether it goes first when processors are scarce, so that busy workers cannot starve a control plane.
+    pub has_priority: bool,
 }
 
 /// What the kernel holds for a sandbox. Each part is recorded before it can do anything.

@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# What the test scripts share.
+
+export WINDLASS_CACHE=${WINDLASS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/windlass}
+as_root=()
+if ((EUID != 0)); then
+    as_root=(sudo)
+    # Clusters need root. Cargo stays the user's; only the test binaries run under sudo.
+    export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER="sudo --preserve-env"
+fi
+
+install() {
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --no-remove "$@" >/dev/null
+}
+
+# need PROGRAM:PACKAGE...: installs the package of each program that is missing.
+need() {
+    local pair missing=()
+    for pair; do PATH=$PATH:/usr/sbin:/sbin command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}"); done
+    ((${#missing[@]} == 0)) || install "${missing[@]}"
+}
+
+# pull RELEASE...: the tests have no route out, so downloads come first.
+pull() {
+    cargo test --locked --no-run
+    for release; do "${CARGO_TARGET_DIR:-target}/debug/windlass" release pull "$release"; done
+}

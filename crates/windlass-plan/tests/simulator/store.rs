@@ -1,0 +1,104 @@
+//! A simulated API server: versions, conflicts, finalizers, a status subresource, and a watch for each kind.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::json;
+use windlass_api::{Key, Kind, Subject, Uid, objects::Object};
+use windlass_plan::{Objects, World, Write};
+
+enum Event {
+    Object(Subject, Option<Object>),
+    Keys(Uid, Option<Key>),
+}
+
+#[derive(Default)]
+pub struct Store {
+    pub objects: Objects,
+    pub keys: BTreeMap<Uid, Key>,
+    pub version: u64,
+    /// What each watch has yet to deliver. The one without a kind is that of the keys.
+    watches: BTreeMap<Option<Kind>, VecDeque<Event>>,
+}
+
+impl Store {
+    /// Says whether the write was accepted.
+    pub fn write(&mut self, how: Write, mut sent: Object, now: Timestamp) -> bool {
+        let subject = sent.subject();
+        let Some(mut stored) = self.objects.get(&subject) else {
+            if how == Write::Create {
+                let uid = u128::from(self.version + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835);
+                let metadata = sent.metadata_mut();
+                metadata.uid = Some(uuid::Uuid::from_u128(uid).to_string());
+                metadata.generation = Some(1);
+                metadata.creation_timestamp = Some(Time(now));
+                self.commit(sent);
+            }
+            return how == Write::Create;
+        };
+        if how == Write::Create || sent.metadata().resource_version != stored.metadata().resource_version {
+            return false;
+        }
+        let take = |field: &str| {
+            let mut merged = json!(stored);
+            merged[field] = json!(sent)[field].take();
+            Object::from_json(subject.kind, &merged).unwrap()
+        };
+        let before = stored.clone();
+        match how {
+            Write::Status => stored = take("status"),
+            Write::Update => stored = take("spec"),
+            Write::Finalizers => stored.metadata_mut().finalizers = sent.metadata().finalizers.clone(),
+            _ => drop(stored.metadata_mut().deletion_timestamp.get_or_insert(Time(now))),
+        }
+        if stored != before {
+            *stored.metadata_mut().generation.as_mut().unwrap() +=
+                i64::from(matches!(how, Write::Update | Write::Delete));
+            self.commit(stored);
+        }
+        true
+    }
+
+    fn commit(&mut self, mut object: Object) {
+        self.version += 1;
+        let (subject, metadata) = (object.subject(), object.metadata_mut());
+        metadata.resource_version = Some(self.version.to_string());
+        let is_gone = metadata.deletion_timestamp.is_some() && metadata.finalizers.as_ref().is_none_or(Vec::is_empty);
+        let object = (!is_gone).then_some(object);
+        put(&mut self.objects, &subject, object.clone());
+        self.watches.entry(Some(subject.kind)).or_default().push_back(Event::Object(subject, object));
+    }
+
+    /// Says whether that changed anything.
+    pub fn set_keys(&mut self, cluster: Uid, place: Option<Key>) -> bool {
+        let before = match place.clone() {
+            Some(place) => self.keys.insert(cluster, place),
+            None => self.keys.remove(&cluster),
+        };
+        let is_change = before != place;
+        self.version += u64::from(is_change);
+        self.watches.entry(None).or_default().push_back(Event::Keys(cluster, place));
+        is_change
+    }
+
+    /// Lets each watch deliver as many of its waiting events as `choose` says.
+    pub fn deliver(&mut self, world: &mut World, mut choose: impl FnMut(usize) -> usize) {
+        for watch in self.watches.values_mut() {
+            for event in watch.drain(..choose(watch.len())) {
+                match event {
+                    Event::Object(subject, object) => put(&mut world.objects, &subject, object),
+                    Event::Keys(cluster, Some(place)) => drop(world.keys.insert(cluster, place)),
+                    Event::Keys(cluster, None) => drop(world.keys.remove(&cluster)),
+                }
+            }
+        }
+    }
+}
+
+fn put(objects: &mut Objects, subject: &Subject, object: Option<Object>) {
+    match object {
+        Some(object) => objects.insert(object),
+        None => objects.remove(subject),
+    }
+}
