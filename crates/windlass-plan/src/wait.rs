@@ -89,7 +89,7 @@ impl Code {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Wait {
     pub(crate) code: Code,
-    on: Option<Subject>,
+    on: Option<Box<Subject>>,
     cause: Option<String>,
     evidence: Vec<String>,
     fix: Option<String>,
@@ -130,7 +130,7 @@ impl Wait {
     }
 
     pub(crate) fn below(self, other: Subject) -> Self {
-        Self { on: Some(other), ..self }
+        Self { on: Some(other.into()), ..self }
     }
 
     pub(crate) fn cause(self, cause: impl Display) -> Self {
@@ -155,7 +155,7 @@ impl Wait {
                 (_, true) => Severity::Warning,
                 (_, false) => Severity::Info,
             },
-            subject: self.on.as_ref().unwrap_or(waiter).to_string(),
+            subject: self.on.as_deref().unwrap_or(waiter).to_string(),
             cause: self.cause.clone().unwrap_or_else(|| meaning.into()),
             evidence: self.evidence.clone(),
             fix: self.fix.clone().unwrap_or_else(|| match waiter.kind {

@@ -36,7 +36,7 @@ async fn work(machine: &Machine, client: &Client) {
     let pod_events = watcher(pods, watcher::Config::default().labels(addons::DNS_PODS)).default_backoff();
     let (news, mut has_news) = tokio::sync::watch::channel(());
     let events = stream::select(node_events.map(drop), pod_events.map(drop));
-    let _watches = Task::spawn(events.for_each(move |()| std::future::ready(news.send_replace(()))).boxed());
+    let _watches = Task::spawn(events.map(move |()| news.send_replace(())).collect::<()>().boxed());
     let _ = cache.wait_until_ready().await;
 
     let mut assignments = machine.assignment.clone();

@@ -92,6 +92,16 @@ impl Bridge {
         firewall::open(self, hub_port).await
     }
 
+    /// Keeps the way open when Docker or ufw starts, or reloads its rules, after the bridge was raised.
+    pub async fn keep_open(self, hub_port: u16) {
+        loop {
+            tokio::time::sleep(std::time::Duration::from_secs(15)).await;
+            if let Err(error) = firewall::make_way(&self, hub_port).await {
+                tracing::warn!("{error:#}");
+            }
+        }
+    }
+
     /// Removes it and its firewall rules. Forwarding stays on, since other software may have come to rely on it.
     pub async fn remove(&self, hub_port: u16) -> Result<()> {
         firewall::close(self, hub_port).await?;

@@ -31,7 +31,13 @@ pub(super) async fn open(bridge: &Bridge, hub_port: u16) -> Result<()> {
          chain forward {{ type filter hook forward priority 0; oifname \"{name}\" iifname != \"{name}\" ct state new drop; }}"
     );
     programs::replace_nft_table(&table(bridge), &chains).await?;
-    if programs::find("iptables").is_some() {
+    make_way(bridge, hub_port).await
+}
+
+/// Adds the accepts that are missing. A machine whose iptables filters nothing is left without a table of them.
+pub(super) async fn make_way(bridge: &Bridge, hub_port: u16) -> Result<()> {
+    let rules = programs::run("iptables", ["-w", "-S"], "").await.unwrap_or_default();
+    if rules.lines().any(|line| !(line.starts_with("-P ") && line.ends_with(" ACCEPT"))) {
         for rule in accepts(bridge, hub_port) {
             if iptables("-C", &rule).await.is_err() {
                 iptables("-I", &rule).await?;

@@ -79,10 +79,13 @@ pub async fn run(home: &Home) -> Result<()> {
     let mut supervisor =
         Supervisor::new(home.store(), move |part, state| noted.send_modify(|all| drop(all.insert(part, state))));
 
+    let site = home.existing_site()?;
+    let firewall = Task::spawn(site.bridge.keep_open(site.hub_port));
     let (mut caller, purge) = tokio::select! {
         Err(error) = start(home, &mut supervisor) => return Err(error),
         down = answer(&listener, &states) => down?,
     };
+    firewall.end().await;
     let stopped = stop::everything(home, &mut supervisor, purge).await;
     caller.write_all(&serde_json::to_vec(&stopped.as_ref().err().map(|error| format!("{error:#}")))?).await?;
     // The connection closes as the process ends, so the caller knows that nothing is left.
