@@ -56,7 +56,12 @@ impl Machine {
     pub async fn watch_health<F: Future<Output = Result<()>>>(self, check: impl Fn() -> F) {
         let mut failures = 0u64;
         loop {
-            failures = if check().await.is_ok() { 0 } else { failures + 1 };
+            let trouble = check().await.err();
+            failures = if trouble.is_none() { 0 } else { failures + 1 };
+            // A start passes through many states, and each one reported would cost a write.
+            if !(1..100).contains(&failures) {
+                self.report(|report| report.unhealthy = trouble.map(|error| summary(&error)));
+            }
             if failures != 1 && self.is_serving() != (failures == 0) {
                 self.report(|report| report.serving = failures == 0);
                 self.wake();
@@ -80,6 +85,13 @@ impl Machine {
             });
         })
     }
+}
+
+/// A failed `/readyz` lists every check, of which those that fail start with `[-]`.
+fn summary(error: &anyhow::Error) -> String {
+    let said = format!("{error:#}").replace("\\n", "\n");
+    let failing: Vec<_> = said.lines().filter(|line| line.starts_with("[-]")).collect();
+    (if failing.is_empty() { said.clone() } else { failing.join(", ") }).chars().take(400).collect()
 }
 
 pub(crate) async fn run(

@@ -25,9 +25,9 @@ pub async fn run(folder: Folder) -> Result<()> {
 
     let run = Uid::random();
     let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
-    let mut complaint = None;
+    // What is on disk may have been stored by an older agent, without the fields that it did not know.
+    let (mut has, mut complaint) = (None, None);
     for call in 0.. {
-        let has = held.as_ref().map(|held| held.serial);
         let request = SyncRequest { run, call, has, report: reports.borrow_and_update().clone() };
         let answer = tokio::select! {
             answer = sync(&host, &request) => answer,
@@ -41,6 +41,7 @@ pub async fn run(folder: Folder) -> Result<()> {
             let Some(offered) = response.assignment else { return Ok(()) };
             let next = succeed(held.as_ref(), offered)?;
             files::save(&host.folder.assignment(), &next)?;
+            has = Some(next.serial);
             machines.obey(held.insert(next));
             Ok(())
         });
@@ -86,7 +87,8 @@ async fn send_log(host: Arc<Host>, LogRequest { id, machine, component, lines }:
         Component::Agent => host.folder.log(),
         component => logs::path(&host.folder.machine(machine), component),
     };
-    let log = logs::tail(&path, lines).map_err(|_| format!("{component} has not been started on this machine"));
+    let log = logs::tail(&path, lines)
+        .map_err(|_| format!("{component} does not run on this machine, or has not started yet"));
     if let Err(error) = send(host.hub.post(&format!("logs/{id}")).json(&log).timeout(SYNC_HOLD)).await {
         tracing::warn!("cannot send a log: {error:#}");
     }

@@ -145,7 +145,11 @@ impl FromStr for Kind {
             "pool" => Ok(Self::NodePool),
             "claim" => Ok(Self::AddressClaim),
             singular => Self::ALL.into_iter().find(|kind| kind.to_string() == singular).ok_or_else(|| {
-                ParseError::new(text, "a kind: cluster, nodepool, machine, host, release, network or addressclaim")
+                ParseError::new(
+                    text,
+                    "a kind: cluster, nodepool, machine, host, release, network or addressclaim. For what is inside a \
+ cluster, use `windlass kubectl`",
+                )
             }),
         }
     }

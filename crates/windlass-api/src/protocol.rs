@@ -1,6 +1,7 @@
 //! What hub and agents say to each other, as JSON over mutual TLS.
 //!
 //! Released agents and hubs must keep understanding each other: add optional fields, and never change a meaning.
+//! A hub is upgraded before its agents, so a new variant may go only to an agent whose reported version knows it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -205,6 +206,10 @@ pub struct MachineReport {
     pub serving: bool,
     /// The users' images that a worker has imported.
     pub images: BTreeSet<Digest>,
+    /// Those that containerd has refused, each with its reason. They do not keep the worker from being ready.
+    pub refused_images: BTreeMap<Digest, String>,
+    /// Why the health check fails, while it does.
+    pub unhealthy: Option<String>,
     /// What the spoke sees, while it can see.
     pub spoke: Option<SpokeReport>,
 }

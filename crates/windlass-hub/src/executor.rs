@@ -140,12 +140,13 @@ impl Executor<'_> {
     }
 
     fn note(&mut self, lane: Lane, outcome: Result<()>) {
+        let is_costly = outcome.as_ref().is_err_and(|error| error.is::<windlass_release::WrongContent>());
         let error = outcome.err().map(|error| format!("{:#}", error.downcast().map_or_else(|other| other, plain)));
         if let Some(error) = &error {
             tracing::warn!("{error}");
             let first = || (Backoff::new(Duration::from_millis(250), Duration::from_secs(15)), Instant::now());
             let (backoff, until) = self.resting.entry(lane).or_insert_with(first);
-            *until = Instant::now() + backoff.pause();
+            *until = Instant::now() + if is_costly { Duration::from_secs(600) } else { backoff.pause() };
         }
         if let Lane::Work(owner) = lane {
             self.hub.state.change_if(|state| match error {

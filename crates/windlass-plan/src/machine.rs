@@ -132,21 +132,28 @@ fn place<'v>(pass: &mut Pass<'v>, machine: &Machine) -> Step<&'v Host> {
 /// Checks each link in turn, from the host to the API server's path to the kubelet.
 fn serving(pass: &Pass, machine: &Machine, host: &Host) -> Step {
     ready(host)?;
-    let report = pass.view.report_of(machine).ok_or(Wait::new(Code::ComponentStarting))?;
+    let report = pass.view.report_of(machine).ok_or(Wait::new(Code::ComponentStarting).of(Component::Agent))?;
+    let vital = if machine.spec.role == Role::Worker { Component::Kubelet } else { Component::ApiServer };
     if let Some(error) = &report.error {
         return Err(Wait::new(Code::AgentError).cause(error));
     }
     for (component, state) in &report.components {
         if let ProcessState::Failing { exit, log } = state {
-            return Err(Wait::new(Code::ComponentFailing).cause(format!("{component} {exit}")).evidence(log.clone()));
+            return Err(Wait::new(Code::ComponentFailing)
+                .of(*component)
+                .cause(format!("{component} {exit}"))
+                .evidence(log.clone()));
         }
     }
     let (node, expected) = match machine.spec.role {
         Role::ControlPlane => (None, Component::CONTROL_PLANE.len()),
         Role::Worker => (Some(node_of(pass, machine)?), Component::WORKER.len()),
     };
+    if let Some(trouble) = &report.unhealthy {
+        return Err(Wait::new(Code::ComponentUnhealthy).of(vital).evidence([trouble.clone()]));
+    }
     if !report.serving || report.components.len() < expected || (node.is_none() && report.spoke.is_none()) {
-        return Err(Wait::new(Code::ComponentStarting));
+        return Err(Wait::new(Code::ComponentStarting).of(vital));
     }
     match node {
         None | Some(Some(NodeState::Ready)) => Ok(()),
@@ -173,6 +180,7 @@ fn remove(pass: &mut Pass, machine: &Machine, status: &mut MachineStatus) -> Ste
     let view = pass.view;
     if !view.has_vacated(machine) {
         if machine.spec.role == Role::ControlPlane {
+            view.host_of(machine).map_or(Ok(()), |host| serving(pass, machine, host))?;
             return Err(Wait::new(Code::LastControlPlane));
         }
         let node = node_of(pass, machine)?;

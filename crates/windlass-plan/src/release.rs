@@ -1,7 +1,7 @@
 //! Releases: judged at once, fetched when a cluster names one, kept while one is bound to it.
 
 use windlass_api::{
-    Key, Kind, Meta, Name, Reference, Subject, closest,
+    Key, Kind, Meta, Name, Reference, Subject,
     objects::{Cluster, Release},
 };
 
@@ -18,8 +18,10 @@ pub(crate) fn plan(pass: &mut Pass, release: &Release) {
     let is_bound = |cluster: &&Cluster| {
         cluster.status.as_ref().and_then(|status| status.release.as_ref()).is_some_and(|it| it.uid == release.id())
     };
+    let is_new = |cluster: &Cluster| cluster.status.as_ref().is_none_or(|status| !status.founded);
     let clusters = || world.objects.clusters.values().filter(|cluster| !cluster.is_deleting());
-    let is_wanted = clusters().any(|it| is_bound(&it) || (it.spec.release == release.name() && !release.is_deleting()));
+    let is_wanted = clusters()
+        .any(|it| is_bound(&it) || (is_new(it) && it.spec.release == release.name() && !release.is_deleting()));
 
     let mut waits: Vec<_> = release.flaws().into_iter().map(Wait::invalid).collect();
     let is_usable = waits.is_empty() && release.spec.artifacts_for(world.architecture).is_some();
@@ -49,11 +51,9 @@ pub(crate) fn usable(pass: &Pass, name: &Name) -> Step<Reference> {
         if world.unreadable.contains_key(&subject) {
             return Err(Wait::unreadable(&subject));
         }
-        let known = || world.objects.releases.keys().map(|key| key.name.as_str());
-        let near = closest(name.as_str(), known()).map(|near| format!("the nearest name is {near}"));
-        let all = format!("releases: {}", known().collect::<Vec<_>>().join(", "));
+        let known: Vec<_> = world.objects.releases.keys().map(|key| key.name.as_str()).collect();
         let wait = Wait::new(Code::ReleaseMissing).cause(format!("{subject} does not exist"));
-        return Err(wait.evidence(near.into_iter().chain([all])));
+        return Err(wait.evidence([format!("releases: {}", known.join(", "))]));
     };
     ready(release)?;
     if release.spec.artifacts_for(world.architecture).is_none() {

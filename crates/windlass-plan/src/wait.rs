@@ -3,7 +3,7 @@
 use std::fmt::{Display, Write};
 
 use jiff::SignedDuration;
-use windlass_api::{Finding, Kind, Meta, Severity, Subject, objects::Flaw};
+use windlass_api::{Finding, Kind, Meta, Severity, Subject, objects::Flaw, protocol::Component};
 
 macro_rules! codes {
     ($($code:ident, $seconds:literal, $meaning:literal, $fix:literal;)*) => {
@@ -58,6 +58,7 @@ codes! {
     AgentError, 0, "its agent cannot do what it was asked", "Remove the cause. The agent keeps trying.";
     ComponentFailing, 20, "a process keeps ending", "Read `windlass logs MACHINE COMPONENT`. The agent keeps restarting it.";
     ComponentStarting, 120, "its processes are starting", "Wait. If it lasts, read `windlass logs MACHINE COMPONENT`.";
+    ComponentUnhealthy, 120, "its API server or kubelet runs, but does not pass its health check", "Wait. If it lasts, read `windlass logs MACHINE COMPONENT`.";
     ControlPlaneNotServing, 120, "the cluster's control plane is not serving", "See the cause below it.";
     NodeNotRegistered, 120, "its kubelet has not registered a Node", "Wait. If it lasts, read `windlass logs MACHINE kubelet`.";
     NodeNotReady, 120, "its Node is not Ready", "Wait. If it lasts, read `windlass logs MACHINE kubelet`.";
@@ -141,6 +142,11 @@ impl Wait {
         Self { evidence: evidence.into_iter().take(10).collect(), ..self }
     }
 
+    /// Names the process whose log the fix points to.
+    pub(crate) fn of(self, component: Component) -> Self {
+        Self { fix: Some(self.code.entry().2.replace("COMPONENT", component.as_str())), ..self }
+    }
+
     pub(crate) fn patience(&self) -> SignedDuration {
         SignedDuration::from_secs(self.code.entry().0)
     }
@@ -148,6 +154,7 @@ impl Wait {
     /// How `waiter` explains this wait.
     pub fn finding(&self, waiter: &Subject, overdue: bool) -> Finding {
         let (seconds, meaning, fix) = self.code.entry();
+        let fix = self.fix.as_deref().unwrap_or(fix);
         Finding {
             code: format!("{:?}", self.code),
             severity: match (seconds, overdue) {
@@ -158,10 +165,10 @@ impl Wait {
             subject: self.on.as_deref().unwrap_or(waiter).to_string(),
             cause: self.cause.clone().unwrap_or_else(|| meaning.into()),
             evidence: self.evidence.clone(),
-            fix: self.fix.clone().unwrap_or_else(|| match waiter.kind {
+            fix: match waiter.kind {
                 Kind::Machine if self.code != Code::NodeRemoving => fix.replace("MACHINE", waiter.key.name.as_str()),
                 _ => fix.into(),
-            }),
+            },
         }
     }
 }

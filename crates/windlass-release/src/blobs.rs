@@ -12,6 +12,11 @@ use tokio::task::spawn_blocking;
 use windlass_api::{Digest, objects::Download};
 use windlass_system::{files, keys::Hasher};
 
+/// A download that is not what was asked for. Trying again soon would only fetch it all again.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}; it has been thrown away")]
+pub struct WrongContent(String);
+
 /// Where downloads come from.
 pub trait Source: Sync {
     /// A request for the whole of `download`.
@@ -75,7 +80,7 @@ impl Blobs {
             let found = hasher.finish();
             if found != digest {
                 file.set_len(0)?;
-                bail!("what arrived has the digest {found}, not {digest}, and has been thrown away");
+                bail!(WrongContent(format!("what arrived has the digest {found}, not {digest}")));
             }
             file.sync_all()?;
             std::fs::rename(&partial, &path)?;
@@ -106,7 +111,7 @@ async fn receive(file: &mut File, size: u64, mut request: RequestBuilder, progre
         held += chunk.len() as u64;
         if held > size {
             file.set_len(0)?;
-            bail!("more than the expected {size} bytes arrived, and have been thrown away");
+            bail!(WrongContent(format!("more than the expected {size} bytes arrived")));
         }
         file.write_all(&chunk).context("cannot store it")?;
         progress(held);

@@ -1,6 +1,6 @@
 //! A folder of releases that are ready to run.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
@@ -29,6 +29,11 @@ impl Cache {
     /// The cache in `folder`.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
         Self(folder.into().join("v1"))
+    }
+
+    /// The folder that holds all of it. Anyone may read this one, whatever the mode of the folder around it.
+    pub fn contents(&self) -> &Path {
+        &self.0
     }
 
     /// Its downloads.

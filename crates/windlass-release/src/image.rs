@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{BufReader, Read},
+    io::{BufReader, Read, Seek},
     path::Path,
 };
 
@@ -44,7 +44,10 @@ fn tar_of(files: &[(&str, &[u8])]) -> Result<Vec<u8>> {
 /// The names of the images in an archive. It fails on an archive that is cut short or names no image.
 pub fn names(archive: &Path) -> Result<Vec<String>> {
     const NOT_AN_ARCHIVE: &str = "it is not an image archive; make one with `docker save NAME -o FILE`, uncompressed";
-    let file = File::open(archive)?;
+    let mut file = File::open(archive)?;
+    let mut magic = [0; 2];
+    ensure!(file.read_exact(&mut magic).is_err() || magic != [0x1f, 0x8b], "it is compressed; run gunzip on it first");
+    file.rewind()?;
     let size = file.metadata()?.len();
     let (mut names, mut has_index) = (Vec::new(), false);
     for entry in tar::Archive::new(BufReader::new(file)).entries_with_seek()? {

@@ -14,6 +14,6 @@ mod pause;
 mod unpack;
 mod upstream;
 
-pub use blobs::{Blobs, Source};
+pub use blobs::{Blobs, Source, WrongContent};
 pub use cache::{Cache, Installed};
 pub use upstream::{MIRROR, Upstream};

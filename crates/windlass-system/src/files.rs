@@ -7,7 +7,7 @@ use std::{
     fs::{self, File, Permissions},
     io::{ErrorKind, Read, Seek, SeekFrom, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, lchown},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -95,6 +95,17 @@ pub fn remove(path: &Path) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// Every mount point at or below `folder`, the newest first.
+pub fn mounts_under(folder: &Path) -> Result<Vec<PathBuf>> {
+    let Ok(folder) = folder.canonicalize() else { return Ok(Vec::new()) };
+    let unescaped =
+        |point: &str| point.replace(r"\040", " ").replace(r"\011", "\t").replace(r"\012", "\n").replace(r"\134", "\\");
+    let table = String::from_utf8_lossy(&fs::read("/proc/self/mounts")?).into_owned();
+    let points =
+        table.lines().rev().filter_map(|line| line.split(' ').nth(1)).map(|point| PathBuf::from(unescaped(point)));
+    Ok(points.filter(|point| point.starts_with(&folder)).collect())
 }
 
 /// The last lines of a log, from its last megabyte.

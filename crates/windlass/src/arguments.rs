@@ -40,7 +40,10 @@ pub enum Command {
     /// Delete objects, and all that they own
     Delete(Delete),
     /// Show one cluster, or all, as a tree
-    Status { cluster: Option<Name> },
+    Status {
+        #[arg(value_parser = name)]
+        cluster: Option<Name>,
+    },
     /// Say what an object is waiting for, down to the root cause
     Why(Why),
     /// Print an administrator's kubeconfig
@@ -174,6 +177,7 @@ pub struct Why {
 #[derive(Args)]
 #[group(required = true, multiple = false)]
 pub struct Target {
+    #[arg(value_parser = name)]
     pub cluster: Option<Name>,
     /// The hub's store, not a cluster
     #[arg(long)]
@@ -183,7 +187,7 @@ pub struct Target {
 #[derive(Args)]
 #[command(override_usage = "windlass logs [OPTIONS] <MACHINE> <COMPONENT>\n       windlass logs [OPTIONS] --hub")]
 pub struct Logs {
-    #[arg(required_unless_present = "hub")]
+    #[arg(required_unless_present = "hub", value_parser = name)]
     pub machine: Option<Name>,
     /// etcd, kube-apiserver, kube-controller-manager, kube-scheduler, containerd, kubelet, kube-proxy or agent
     #[arg(required_unless_present = "hub")]
@@ -200,6 +204,7 @@ pub struct Logs {
 pub enum Image {
     /// Put the images of an archive on every node of a cluster, present and future
     Load {
+        #[arg(value_parser = name)]
         cluster: Name,
         /// A tar file, as `docker save` writes
         file: PathBuf,
@@ -222,6 +227,7 @@ pub enum Release {
 pub enum Sandbox {
     /// Run a command as root in a sandbox
     Exec {
+        #[arg(value_parser = name)]
         host: Name,
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
@@ -263,6 +269,11 @@ pub enum Format {
 fn kind_and_name(text: &str) -> Result<(Kind, Option<Name>), windlass_api::ParseError> {
     let (kind, name) = text.split_once('/').map_or((text, None), |(kind, name)| (kind, Some(name)));
     Ok((kind.parse()?, name.map(str::parse).transpose()?))
+}
+
+/// A name, or the `kind/name` that Windlass itself prints.
+fn name(text: &str) -> Result<Name, windlass_api::ParseError> {
+    text.split_once('/').filter(|(kind, _)| kind.parse::<Kind>().is_ok()).map_or(text, |(_, name)| name).parse()
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -8,8 +8,9 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
+use windlass_api::{Version, objects::ReleaseSpec};
 use windlass_provider::sandbox::bridge::Bridge;
-use windlass_release::Cache;
+use windlass_release::{Cache, catalogue};
 use windlass_system::files;
 
 pub const HOME_VARIABLE: &str = "WINDLASS_HOME";
@@ -31,12 +32,24 @@ const ENTRIES: [&str; 8] = [SANDBOXES, STORE, HUB, KUBECONFIGS, HUB_KUBECONFIG, 
 #[serde(rename_all = "camelCase")]
 pub struct Site {
     pub bridge: Bridge,
+    /// The built-in release whose programs have written the store.
+    pub store_release: Version,
     pub hub_port: u16,
     pub api_port: u16,
     pub etcd_port: u16,
     pub etcd_peer_port: u16,
     /// Whether an `up` has got as far as applying. After that, none applies the demo.
     pub has_been_up: bool,
+}
+
+impl Site {
+    pub fn store_release(&self) -> Result<&'static ReleaseSpec> {
+        let mut known = catalogue::built_in().iter().map(|release| &release.spec);
+        let version = self.store_release;
+        known
+            .find(|release| release.kubernetes == version)
+            .with_context(|| format!("the store runs {version}; use a newer Windlass"))
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -107,7 +107,7 @@ pub async fn wait(session: &Session, goal: Goal, timeout: Duration) -> Result<Ex
     if tokio::time::timeout(timeout, follow(session, &goal, &board)).await.is_err() {
         let snapshot = session.snapshot().await?;
         let unmet = goal.unmet(&snapshot.objects);
-        if !unmet.is_empty() {
+        if !unmet.is_empty() || session.check_hub().await.is_err() {
             note(format_args!("Timed out after {timeout:?}. The hub keeps working on it.\n"));
             why::explain(session, &snapshot, &unmet, None).await?;
             return Ok(ExitCode::FAILURE);
@@ -119,6 +119,15 @@ pub async fn wait(session: &Session, goal: Goal, timeout: Duration) -> Result<Ex
 }
 
 async fn follow(session: &Session, goal: &Goal, board: &Board) {
+    // Without a hub, a status that says Ready may be old.
+    if session.check_hub().await.is_err() {
+        let step = board.step("waiting for the hub");
+        board.line("!         the hub does not answer [HubUnreachable]\n          Fix: Read `windlass logs --hub`.");
+        while session.check_hub().await.is_err() {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+        step.finish();
+    }
     let watch = |kind| {
         store::events(store::api(&session.client, kind, None), Config::default())
             .map(move |event| (kind, event))
@@ -156,17 +165,39 @@ fn is_a_step(finding: &Finding) -> bool {
     !finding.code.starts_with("Dependency") && !matches!(&*finding.code, "Allocating" | "ControlPlaneNotServing")
 }
 
+/// A finding says what is not so yet. A step says what is being done about it, and still reads well with a tick.
+fn activity(finding: &Finding) -> String {
+    let usual = match &*finding.code {
+        "ReleaseDownloading" | "Draining" => &finding.cause,
+        "HostStarting" => "starting the sandbox",
+        "HostStopping" => "stopping the sandbox",
+        "HostUnknown" => "waiting for the agent's first report",
+        "ComponentStarting" | "ComponentUnhealthy" => "starting its processes",
+        "NodeNotRegistered" => "registering its Node",
+        "NodeNotReady" => "waiting for its Node to be Ready",
+        "KubeletUnreachable" => "opening the tunnel to its kubelet",
+        "NodeRemoving" => "deleting its Node",
+        "AddonUnhealthy" => "starting add-ons",
+        _ => return format!("waiting while {}", finding.cause),
+    };
+    usual.into()
+}
+
 fn show(board: &Board, steps: &mut Steps, findings: Vec<Finding>) {
     let mut ended = std::mem::take(steps);
     for finding in findings {
         let (key, label) =
-            ((finding.subject.clone(), finding.code.clone()), format!("{}: {}", finding.subject, finding.cause));
+            ((finding.subject.clone(), finding.code.clone()), format!("{}: {}", finding.subject, activity(&finding)));
         let (step, severity) = steps
             .entry(key.clone())
             .or_insert_with(|| ended.remove(&key).unwrap_or_else(|| (board.step(""), Severity::Info)));
         step.bar.set_message(label.clone());
-        if std::mem::replace(severity, finding.severity) < finding.severity {
-            board.line(format_args!("!         {label} [{}]\n          Fix: {}", finding.code, finding.fix));
+        // When a whole file is deleted, what uses an object is going too.
+        if std::mem::replace(severity, finding.severity) < finding.severity && finding.code != "StillInUse" {
+            board.line(format_args!(
+                "!         {}: {} [{}]\n          Fix: {}",
+                finding.subject, finding.cause, finding.code, finding.fix
+            ));
         }
         step.label = label;
     }

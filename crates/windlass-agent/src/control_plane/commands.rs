@@ -28,7 +28,8 @@ impl ControlPlane {
         let client = format!("https://127.0.0.1:{}", self.etcd_port);
         let peer = format!("https://{}:{}", self.address, self.etcd_peer_port);
         let guard = Some(DataGuard { once: self.founded(), needs: self.data().join("member") });
-        let mut command = Command { guard, ..self.command(Component::Etcd)? }
+        let sockets = vec![self.scratch().join(ETCD_SOCKET.trim_start_matches("unix://"))];
+        let mut command = Command { guard, sockets, ..self.command(Component::Etcd)? }
             .flag("name", self.member)
             .path("data-dir", self.data())
             .flag("logger", "zap")

@@ -7,11 +7,13 @@ use std::{
 };
 
 use anyhow::Result;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{
     Api, Client, ResourceExt,
-    api::{DeleteParams, EvictParams, ListParams, Preconditions},
+    api::{DeleteParams, EvictParams, ListParams, Patch, Preconditions},
 };
+use serde_json::json;
 use windlass_api::{
     Uid,
     objects::provider_id,
@@ -23,6 +25,9 @@ use crate::client::{has_status, plain, probe};
 
 /// How long a kubelet that has answered is taken to be reachable.
 const PROBE_EVERY: Duration = Duration::from_secs(15);
+
+/// On a Node: when its drain began.
+const DRAIN_BEGAN: &str = "windlass.dev/drain-began";
 
 #[derive(Default)]
 pub(super) struct Nodes {
@@ -94,14 +99,21 @@ async fn obey(client: &Client, machine: Uid, order: NodeOrder) -> Result<NodeSta
 
 async fn drain(client: &Client, node: &Node) -> Result<NodeState> {
     let name = node.name_any();
-    if node.spec.as_ref().is_none_or(|spec| spec.unschedulable != Some(true)) {
-        Api::<Node>::all(client.clone()).cordon(&name).await.map_err(plain)?;
+    let stored = node.annotations().get(DRAIN_BEGAN).and_then(|began| began.parse().ok());
+    let began = stored.unwrap_or_else(Timestamp::now);
+    if stored.is_none() || node.spec.as_ref().is_none_or(|spec| spec.unschedulable != Some(true)) {
+        let cordon = json!({"metadata": {"annotations": {DRAIN_BEGAN: began}}, "spec": {"unschedulable": true}});
+        Api::<Node>::all(client.clone())
+            .patch(&name, &Default::default(), &Patch::Merge(cordon))
+            .await
+            .map_err(plain)?;
     }
     let on_node = ListParams::default().fields(&format!("spec.nodeName={name}"));
+    let pods = Api::<Pod>::all(client.clone()).list(&on_node).await.map_err(plain)?;
+    // A pod that ignores the cordon comes straight back, and evicting its successors would never end.
+    let was_there = |pod: &Pod| pod.creation_timestamp().is_none_or(|created| created.0 <= began);
     let mut remaining = Vec::new();
-    for pod in
-        Api::<Pod>::all(client.clone()).list(&on_node).await.map_err(plain)?.iter().filter(|pod| must_be_evicted(pod))
-    {
+    for pod in pods.iter().filter(|pod| must_be_evicted(pod) && was_there(pod)) {
         let state = if pod.metadata.deletion_timestamp.is_some() {
             // A kubelet that is gone never confirms the end of its pods.
             node_trouble(node).is_none().then(|| "is stopping".into())

@@ -30,6 +30,9 @@ pub struct Command {
     /// Configuration files, which are written before every start.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<PathBuf, String>,
+    /// Sockets that a killed predecessor leaves in the way, which are removed before every start.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sockets: Vec<PathBuf>,
     /// The folder to start in, instead of `/`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub folder: Option<PathBuf>,
@@ -87,6 +90,7 @@ impl Command {
         for (path, content) in &self.files {
             files::write(path, content, files::PUBLIC)?;
         }
+        self.sockets.iter().try_for_each(|socket| files::remove(socket))?;
         let log = files::append(log, files::PRIVATE)?;
         let mut command = std::process::Command::new(&self.program);
         command.args(&self.arguments).current_dir(self.folder.as_deref().unwrap_or("/".as_ref()));

@@ -33,7 +33,22 @@ pub fn tail(log: &Path, lines: usize) -> Result<Vec<String>> {
 
 /// Enough of a log's end to say why its process ended, and little enough for a status.
 pub fn last_words(log: &Path) -> Vec<String> {
-    tail(log, 3).unwrap_or_default().into_iter().map(|line| line.chars().take(400).collect()).collect()
+    let is_chatter = |line: &String| {
+        let is_klog_info = line.starts_with('I') && line.get(1..5).is_some_and(|date| date.parse::<u16>().is_ok());
+        is_klog_info || [r#""level":"info""#, "level=info", " INFO "].iter().any(|mark| line.contains(mark))
+    };
+    let mut lines = tail(log, 20).unwrap_or_default();
+    if !lines.iter().all(is_chatter) {
+        lines.retain(|line| !is_chatter(line));
+    }
+    lines[lines.len().saturating_sub(3)..].iter().map(|line| plain(line).chars().take(400).collect()).collect()
+}
+
+/// etcd logs JSON, in which the message and the error are what a person wants.
+fn plain(line: &str) -> String {
+    let entry: serde_json::Value = serde_json::from_str(line).unwrap_or_default();
+    let parts: Vec<_> = ["msg", "error"].iter().filter_map(|field| entry[field].as_str()).collect();
+    if parts.is_empty() { line.into() } else { parts.join(": ") }
 }
 
 /// Rotates `log` whenever it has grown too large.

@@ -1,6 +1,6 @@
 //! Putting the release's images, and the user's, into containerd.
 
-use std::{ffi::OsStr, path::Path, time::Duration};
+use std::{collections::BTreeMap, ffi::OsStr, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 use windlass_api::{Digest, objects::LoadedImage};
@@ -40,26 +40,26 @@ pub(super) async fn import(machine: &Machine, release: &Installed, loaded: &[Loa
 /// Two archives may hold the same name, and the later one must win. So once one is imported, all after it are too.
 async fn import_loaded(machine: &Machine, loaded: &[LoadedImage]) -> Result<()> {
     let record = machine.folder.join("images.json");
-    let mut before = files::load::<Vec<Digest>>(&record)?.unwrap_or_default().into_iter();
-    let (mut done, mut outcome) = (Vec::new(), Ok(()));
+    let before = files::load::<Vec<Digest>>(&record)?.unwrap_or_default();
+    let (mut before, mut done, mut refused) = (before.as_slice(), Vec::new(), BTreeMap::new());
     for image in loaded {
-        let imported = match before.any(|digest| digest == image.sha256) {
-            true => Ok(()),
-            false => fetch_and_import(machine, image).await,
-        };
-        match imported {
-            Ok(()) => done.push(image.sha256),
-            Err(error) => outcome = Err(error.context(format!("cannot import {}", image.names.join(", ")))),
+        if let Some(place) = before.iter().position(|digest| *digest == image.sha256) {
+            before = &before[place + 1..];
+        } else {
+            let blobs = machine.host.cache().blobs();
+            let archive = blobs.fetch(image.sha256, image.size, machine.host.blob(image.sha256), drop).await;
+            let archive = archive.with_context(|| format!("cannot get {} from the hub", image.names.join(", ")))?;
+            let imported = import_archive(&archive).await;
+            files::remove(&archive)?;
+            if let Err(error) = imported {
+                refused.insert(image.sha256, format!("{error:#}"));
+                continue;
+            }
+            before = &[];
         }
+        done.push(image.sha256);
     }
     files::save(&record, &done)?;
-    machine.report(|report| report.images = done.into_iter().collect());
-    outcome
-}
-
-async fn fetch_and_import(machine: &Machine, image: &LoadedImage) -> Result<()> {
-    let blobs = machine.host.cache().blobs();
-    let archive = blobs.fetch(image.sha256, image.size, machine.host.blob(image.sha256), drop).await?;
-    import_archive(&archive).await?;
-    files::remove(&archive)
+    machine.report(|report| (report.images, report.refused_images) = (done.into_iter().collect(), refused));
+    Ok(())
 }

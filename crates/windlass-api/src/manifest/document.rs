@@ -57,8 +57,9 @@ pub(super) fn read(input: std::io::Result<impl Read>) -> Result<Vec<Document>, P
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 50_000 },
         budget: serde_saphyr::budget! { max_documents: 20_000, max_depth: 32, enforce_alias_anchor_ratio: false },
     };
+    let text = decode(&bytes)?;
     let nodes: Vec<Spanned<Node>> =
-        serde_saphyr::from_str_multiple_with_options(&decode(&bytes)?, options).map_err(|error| syntax(&error))?;
+        serde_saphyr::from_str_multiple_with_options(&text, options).map_err(|error| syntax(&error, &text))?;
     let mut documents = Vec::new();
     for node in nodes {
         open_lists(node, &mut documents);
@@ -84,12 +85,19 @@ fn decode(bytes: &[u8]) -> Result<String, Problem> {
     }
 }
 
-fn syntax(error: &serde_saphyr::Error) -> Problem {
+fn syntax(error: &serde_saphyr::Error, text: &str) -> Problem {
     let said = error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
     let flaw = if error.budget_breach().is_some() || said.contains("too large or too complex") {
         Flaw::new("", "expands to too much, or nests too deeply", "use fewer aliases and levels, or split the file")
     } else {
-        Flaw::new("", format!("is not valid YAML: {said}"), "check the indentation, quotes and brackets there")
+        // What pasting from a web page or a chat leaves behind.
+        let fix = match text.lines().position(|line| line.contains('\u{a0}')) {
+            _ if text.trim_start().starts_with("```") => "remove the ``` lines around the manifest".into(),
+            _ if said.contains("duplicate") => "write each field once, and put `---` between objects".into(),
+            Some(index) => format!("replace the no-break spaces, first on line {}, with plain ones", index + 1),
+            None => "check the indentation, quotes and brackets there".into(),
+        };
+        Flaw::new("", format!("is not valid YAML: {said}"), fix)
     };
     Problem { line: error.location().map(|at| at.line()), flaw }
 }

@@ -18,7 +18,7 @@ use windlass_api::{
         WorkerKeys,
     },
 };
-use windlass_plan::Contact;
+use windlass_plan::{Contact, Fetch};
 use windlass_release::Cache;
 use windlass_system::keys::{self, Bearer};
 
@@ -125,6 +125,10 @@ async fn blob(
         }
     });
     let file = tokio::fs::File::open(path.ok_or_else(|| forbidden("this host's assignment names no such blob"))?).await;
+    if file.is_err() {
+        // Someone has cleared the cache, so every release in use is looked at again.
+        hub.state.change(|state| state.world.fetches.retain(|_, fetch| *fetch != Fetch::Done));
+    }
     let mut file =
         file.map_err(|error| Refusal(StatusCode::NOT_FOUND, format!("the hub cannot read the blob: {error}")))?;
     let start = headers

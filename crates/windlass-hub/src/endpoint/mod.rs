@@ -1,6 +1,7 @@
 //! The hub's one port. Every caller proves a key; each call then decides whether that key may make it.
 
 mod agents;
+mod images;
 mod operators;
 
 use std::{sync::Arc, time::Duration};

@@ -1,47 +1,36 @@
 //! People's calls. The store's RBAC decides each one.
 
-use std::{io::Write, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Extension, Json, Router,
-    body::Body,
     extract::{Path, Query, State},
     http::StatusCode,
     routing::{get, post},
 };
-use futures::StreamExt;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::Api;
 use serde_json::Value;
 use tokio::sync::oneshot;
-use windlass_agent::client::has_status;
-use windlass_api::{
-    Digest, GROUP, Kind, Meta, Name, Subject, Uid,
-    objects::{Cluster, LoadedImage, Role},
-    operator::{ImageReceipt, LogQuery},
-    protocol::LogRequest,
-};
-use windlass_plan::{Contact, World};
-use windlass_system::{
-    files,
-    keys::{self, ADMINS, Bearer, Hasher},
-};
+use windlass_api::{GROUP, Kind, Meta, Name, Subject, Uid, objects::Cluster, operator::LogQuery, protocol::LogRequest};
+use windlass_plan::World;
+use windlass_system::keys::{self, ADMINS, Bearer};
 
 use super::{Answer, Caller, Refusal};
 use crate::{Hub, authority};
 
-type Place = Path<(Name, Name)>;
+pub(super) type Place = Path<(Name, Name)>;
 
 pub(super) fn routes() -> Router<Arc<Hub>> {
     Router::new()
         .route("/ready", get(ready))
         .route("/namespaces/{namespace}/clusters/{name}/kubeconfig", get(kubeconfig))
-        .route("/namespaces/{namespace}/clusters/{name}/images", post(load_image))
+        .route("/namespaces/{namespace}/clusters/{name}/images", post(super::images::load))
         .route("/namespaces/{namespace}/machines/{name}/log", get(log))
 }
 
 /// Fails unless the store would let the caller do `verb` to that part of the object.
-async fn authorise(
+pub(super) async fn authorise(
     hub: &Hub,
     caller: &Caller,
     verb: &str,
@@ -95,12 +84,12 @@ fn not_now(subject: &Subject, state: &str) -> Refusal {
     )
 }
 
-fn clusters(hub: &Hub, subject: &Subject) -> Api<Cluster> {
+pub(super) fn clusters(hub: &Hub, subject: &Subject) -> Api<Cluster> {
     Api::namespaced(hub.client.clone(), subject.key.namespace.as_ref().map_or("default", Name::as_str))
 }
 
 /// From the store, since the caller may have seen a change that the hub has not.
-async fn cluster(hub: &Hub, subject: &Subject) -> Answer<Cluster> {
+pub(super) async fn cluster(hub: &Hub, subject: &Subject) -> Answer<Cluster> {
     let cluster = clusters(hub, subject).get_opt(subject.key.name.as_str()).await?.ok_or_else(|| missing(subject))?;
     if cluster.is_deleting() { Err(not_now(subject, "is being deleted")) } else { Ok(cluster) }
 }
@@ -153,96 +142,11 @@ async fn log(
     }
 }
 
-fn host_of(world: &World, machine: Uid) -> Option<Uid> {
+pub(super) fn host_of(world: &World, machine: Uid) -> Option<Uid> {
     world
         .objects
         .hosts
         .values()
         .find(|host| host.spec.bindings.iter().any(|binding| binding.machine.uid == machine))
         .map(Meta::id)
-}
-
-async fn load_image(
-    State(hub): State<Arc<Hub>>,
-    Extension(caller): Extension<Caller>,
-    place: Place,
-    body: Body,
-) -> Answer<Json<ImageReceipt>> {
-    let subject = authorise(&hub, &caller, "create", Kind::Cluster, place, "images").await?;
-    cluster(&hub, &subject).await?;
-    let uploading = hub.uploading.read().await;
-    let image = receive(&hub, body).await?;
-    let cluster = loop {
-        let mut cluster = cluster(&hub, &subject).await?;
-        let images = &mut cluster.status.get_or_insert_default().images;
-        images.retain(|older| !older.names.iter().all(|name| image.names.contains(name)));
-        images.push(image.clone());
-        match clusters(&hub, &subject).replace_status(subject.key.name.as_str(), &Default::default(), &cluster).await {
-            Err(error) if has_status(&error, 409) => {}
-            stored => break stored?,
-        }
-    };
-    let is_listed = |world: &World| {
-        world
-            .objects
-            .clusters
-            .get(&subject.key)
-            .and_then(|it| it.status.as_ref())
-            .is_none_or(|it| it.images.contains(&image))
-    };
-    hub.state.until(Duration::from_secs(60), |state| is_listed(&state.world)).await;
-    drop(uploading);
-
-    let is_importing =
-        |world: &World| imports(world, cluster.id(), image.sha256).any(|(_, import)| import == Import::Running);
-    hub.state.until(Duration::from_secs(600), |state| !is_importing(&state.world)).await;
-    let mut receipt = ImageReceipt { names: image.names, loaded: Vec::new(), pending: Vec::new() };
-    for (node, import) in hub.state.read(|state| imports(&state.world, cluster.id(), image.sha256).collect::<Vec<_>>())
-    {
-        match import {
-            Import::Done => receipt.loaded.push(node),
-            Import::Running => receipt.pending.push((node, "it is still importing".into())),
-            Import::Held(reason) => receipt.pending.push((node, reason)),
-        }
-    }
-    Ok(Json(receipt))
-}
-
-async fn receive(hub: &Hub, body: Body) -> Answer<LoadedImage> {
-    let (mut draft, mut hasher, mut size) = (hub.uploads.draft()?, Hasher::default(), 0);
-    let mut chunks = body.into_data_stream();
-    while let Some(chunk) = chunks.next().await.transpose()? {
-        draft.write_all(&chunk)?;
-        hasher.update(&chunk);
-        size += chunk.len() as u64;
-    }
-    let names = windlass_release::image::names(draft.path())
-        .map_err(|error| Refusal(StatusCode::BAD_REQUEST, error.to_string()))?;
-    let sha256 = hasher.finish();
-    tokio::task::block_in_place(|| files::commit(draft, &hub.uploads.path(sha256), files::PRIVATE))?;
-    Ok(LoadedImage { sha256, size, names })
-}
-
-#[derive(PartialEq)]
-enum Import {
-    Done,
-    Running,
-    Held(String),
-}
-
-/// How far each worker of a cluster is with an archive.
-fn imports(world: &World, cluster: Uid, archive: Digest) -> impl Iterator<Item = (Name, Import)> {
-    let machines = world.objects.machines.values();
-    machines.filter(move |it| it.spec.cluster.uid == cluster && it.spec.role == Role::Worker && !it.is_deleting()).map(
-        move |machine| {
-            let import = match host_of(world, machine.id()).and_then(|host| world.contacts.get(&host)) {
-                Some(Contact::Reporting(report)) => match report.machines.get(&machine.id()) {
-                    Some(report) if report.images.contains(&archive) => Import::Done,
-                    report => report.and_then(|report| report.error.clone()).map_or(Import::Running, Import::Held),
-                },
-                _ => Import::Held("its host is not reporting".into()),
-            };
-            (machine.name(), import)
-        },
-    )
 }

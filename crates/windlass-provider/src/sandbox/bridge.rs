@@ -30,7 +30,7 @@ impl Bridge {
             .or_else(|| free_subnet(&routes))
             .context("routes cover every usual subnet; name one with --subnet")?;
         let bridge = Self { id: Uid::random(), subnet };
-        bridge.check_routes().await.map(|()| bridge)
+        bridge.check_routes(0).await.map(|()| bridge)
     }
 
     /// The name of its network interface.
@@ -60,13 +60,14 @@ impl Bridge {
         )
     }
 
-    async fn check_routes(&self) -> Result<()> {
+    /// Fails if a route with a prefix of at least `shortest` overlaps the subnet.
+    async fn check_routes(&self, shortest: u8) -> Result<()> {
         let netlink = Netlink::open()?;
         let own = netlink.find(&self.name()).await?.map(|link| link.index);
         let mut others = netlink.routes().await?.into_iter().filter(|route| own.is_none() || route.link != own);
-        match others.find(|route| hides(route.to, self.subnet)) {
+        match others.find(|route| route.to.prefix_len() >= shortest && hides(route.to, self.subnet)) {
             Some(route) => bail!(
-                "the sandbox subnet {} overlaps this machine's route to {}; remove that route, or start afresh with another --subnet",
+                "the sandbox subnet {} overlaps this machine's route to {}; stop what made that route (another hub, perhaps), or give a new hub another --subnet",
                 self.subnet,
                 route.to
             ),
@@ -76,7 +77,8 @@ impl Bridge {
 
     /// Makes it, with NAT to the outside, and lets sandboxes reach the hub at `hub_port`.
     pub async fn raise(&self, hub_port: u16) -> Result<()> {
-        self.check_routes().await?;
+        // A broader route, such as a VPN may have added since, gives way to the bridge's own.
+        self.check_routes(self.subnet.prefix_len()).await?;
         let netlink = Netlink::open()?;
         let uplink =
             netlink.routes().await?.into_iter().find(|route| route.to.prefix_len() == 0).and_then(|route| route.link);
@@ -92,11 +94,11 @@ impl Bridge {
         firewall::open(self, hub_port).await
     }
 
-    /// Keeps the way open when Docker or ufw starts, or reloads its rules, after the bridge was raised.
+    /// Keeps the way open when Docker or a firewall starts, or reloads its rules, after the bridge was raised.
     pub async fn keep_open(self, hub_port: u16) {
         loop {
             tokio::time::sleep(std::time::Duration::from_secs(15)).await;
-            if let Err(error) = firewall::make_way(&self, hub_port).await {
+            if let Err(error) = firewall::open(&self, hub_port).await {
                 tracing::warn!("{error:#}");
             }
         }

@@ -97,20 +97,30 @@ pub(super) fn favour(group: &Path) -> Result<()> {
     Ok(())
 }
 
+/// The PIDs of this process and of those that started it, such as `up`, sudo and a shell.
+fn lineage() -> Vec<String> {
+    let parent_of = |pid: &String| {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        status.lines().find_map(|line| Some(line.strip_prefix("PPid:")?.trim().to_owned()))
+    };
+    std::iter::successors(Some(std::process::id().to_string()), parent_of).collect()
+}
+
 /// On v2, lets the children of this process's cgroup use its controllers. On v1 they always can.
 pub fn delegate() -> Result<()> {
     for hierarchy in hierarchies()?.iter().filter(|hierarchy| hierarchy.controllers.is_empty()) {
         let parent = hierarchy.parent();
         // Only the machine's root cgroup has no type, and only it may have both processes and children.
         if parent.join("cgroup.type").exists() {
-            let own = std::process::id().to_string();
+            let (residents, lineage) = (files::read(&parent.join("cgroup.procs"))?, lineage());
             ensure!(
-                files::read(&parent.join("cgroup.procs"))?.lines().all(|pid| pid == own),
-                "the cgroup {} holds other processes, so cgroup v2 lets it have no sandboxes; \
+                residents.lines().all(|pid| lineage.iter().any(|own| own == pid)),
+                "the cgroup {} holds unrelated processes, so cgroup v2 lets it have no sandboxes; \
                  start Windlass in a cgroup of its own, or on a machine that runs systemd",
                 parent.display()
             );
             join(&parent.join(LEAF))?;
+            residents.lines().try_for_each(|pid| fs::write(parent.join(LEAF).join("cgroup.procs"), pid))?;
         }
         let offered = files::read(&parent.join("cgroup.controllers"))?;
         let all: String = offered.split_whitespace().map(|controller| format!("+{controller} ")).collect();

@@ -35,7 +35,7 @@ pub(super) async fn open(bridge: &Bridge, hub_port: u16) -> Result<()> {
 }
 
 /// Adds the accepts that are missing. A machine whose iptables filters nothing is left without a table of them.
-pub(super) async fn make_way(bridge: &Bridge, hub_port: u16) -> Result<()> {
+async fn make_way(bridge: &Bridge, hub_port: u16) -> Result<()> {
     let rules = programs::run("iptables", ["-w", "-S"], "").await.unwrap_or_default();
     if rules.lines().any(|line| !(line.starts_with("-P ") && line.ends_with(" ACCEPT"))) {
         for rule in accepts(bridge, hub_port) {

@@ -15,6 +15,7 @@ use rustix::mount::{
     MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_bind, mount_bind_recursive, mount_change,
     mount_remount, unmount,
 };
+use windlass_release::Cache;
 use windlass_system::files;
 
 use super::{SHARED_CACHE, Sandbox, Spec, cgroup};
@@ -38,9 +39,14 @@ pub(super) fn mount_new(kind: &str, at: impl AsRef<Path>, options: &str) -> Resu
 
 fn share(folder: &Path, at: &Path, is_writable: bool) -> Result<()> {
     fs::create_dir_all(at)?;
-    mount_bind_recursive(folder, at)
-        .and_then(|()| if is_writable { Ok(()) } else { mount_remount(at, MountFlags::BIND | MountFlags::RDONLY, "") })
-        .with_context(|| format!("cannot share {} with the sandbox", folder.display()))
+    let shared = || {
+        mount_bind_recursive(folder, at)?;
+        for point in files::mounts_under(at)?.iter().filter(|_| !is_writable) {
+            mount_remount(point, MountFlags::BIND | MountFlags::RDONLY, "")?;
+        }
+        anyhow::Ok(())
+    };
+    shared().with_context(|| format!("cannot share {} with the sandbox", folder.display()))
 }
 
 /// Keeps this process's mounts from showing anywhere else.
@@ -69,7 +75,7 @@ pub(super) fn enter(sandbox: &Sandbox, spec: &Spec, hierarchies: &[cgroup::Hiera
             Err(_) => {}
         }
     }
-    share(&spec.cache, &inside(SHARED_CACHE), false)?;
+    share(Cache::new(&spec.cache).contents(), Cache::new(inside(SHARED_CACHE)).contents(), false)?;
     share("/dev".as_ref(), &inside("/dev"), true)?;
     mount_new("proc", inside("/proc"), "")?;
     mount_new("sysfs", inside("/sys"), "")?;

@@ -13,7 +13,6 @@ use serde_json::Value;
 use windlass_api::{Kind, Name, Subject, objects::Object};
 use windlass_hub::{kubeconfig_name, store};
 use windlass_provider::sandbox::{self, Sandbox};
-use windlass_release::catalogue;
 use windlass_system::{files, tls::send};
 
 use super::release;
@@ -52,7 +51,7 @@ pub async fn kubeconfig(place: Place, Target { cluster, .. }: Target) -> Result<
 pub async fn kubectl(place: Place, Target { cluster, .. }: Target, arguments: Vec<OsString>) -> Result<()> {
     let home = &place.home;
     let session = Session::open(home).await?;
-    let (mut kubeconfig, mut release) = (home.hub_kubeconfig(), catalogue::newest().spec.clone());
+    let (mut kubeconfig, mut release) = (home.hub_kubeconfig(), home.existing_site()?.store_release()?.clone());
     if let Some(name) = cluster {
         let subject = place.subject(Kind::Cluster, &name);
         let bound = session.get(&subject).await?.data["status"]["release"]["name"].as_str().map(str::parse::<Name>);

@@ -104,7 +104,11 @@ fn clash(object: &Object, objects: &Objects, manifest: &Manifest, subnet: ipnet:
             .map(|_| Flaw::new(field, format!("{subject} is being deleted"), fix))
     };
     going("metadata.name", object.subject()).or_else(|| match object {
-        Object::Cluster(cluster) => cluster.clash_with(subnet),
+        Object::Cluster(cluster) => cluster.clash_with(subnet).or_else(|| {
+            let status = objects.clusters.get(&cluster.key())?.status.as_ref().filter(|status| status.founded)?;
+            let running = &status.release.as_ref().filter(|bound| bound.name != cluster.spec.release)?.name;
+            Some(Flaw::new("spec.release", "cannot change once the cluster has run", format!("write {running}")))
+        }),
         Object::NodePool(pool) => {
             going("spec.cluster", Subject { kind: Kind::Cluster, key: pool.key().sibling(&pool.spec.cluster) })
         }
@@ -130,18 +134,29 @@ async fn rehearse(session: &Session, entry: &Entry) -> Result<Vec<Flaw>> {
         return Ok(vec![Flaw::new("metadata.namespace", format!("{namespace} does not exist"), fix)]);
     }
     let causes = status.details.iter().flat_map(|details| &details.causes).filter(|cause| cause.field != "<nil>");
-    let flaws: Vec<_> = causes.map(|cause| Flaw::new(&cause.field, &cause.message, FIX)).collect();
+    // The store starts with the type of the value, as in `Invalid value: "array": cannot change`.
+    let words = |message: &str| {
+        message
+            .strip_prefix("Invalid value: \"")
+            .and_then(|rest| rest.split_once("\": "))
+            .map_or(message, |it| it.1)
+            .to_owned()
+    };
+    let flaws: Vec<_> = causes.map(|cause| Flaw::new(&cause.field, words(&cause.message), FIX)).collect();
     Ok(if flaws.is_empty() { vec![Flaw::new("", status.message, FIX)] } else { flaws })
 }
 
 /// Naming what does not exist yet is allowed, but it is often a slip.
 fn warn_of_missing(object: &Object, objects: &Objects, manifest: &Manifest) {
     let named = match object {
-        Object::Cluster(cluster) => Subject::new(Kind::Release, None, &cluster.spec.release),
-        Object::NodePool(pool) => Subject { kind: Kind::Cluster, key: pool.key().sibling(&pool.spec.cluster) },
-        _ => return,
+        Object::Cluster(cluster) => {
+            let network = cluster.spec.control_plane.network.iter().map(|name| Subject::new(Kind::Network, None, name));
+            network.chain([Subject::new(Kind::Release, None, &cluster.spec.release)]).collect()
+        }
+        Object::NodePool(pool) => vec![Subject { kind: Kind::Cluster, key: pool.key().sibling(&pool.spec.cluster) }],
+        _ => Vec::new(),
     };
-    if objects.metadata(&named).is_none() && !is_in(manifest, &named) {
+    for named in named.iter().filter(|named| objects.metadata(named).is_none() && !is_in(manifest, named)) {
         note(format_args!("warning: {} waits for {named}, which does not exist", object.subject()));
     }
 }

@@ -5,8 +5,12 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use kube::api::{DeleteParams, Preconditions};
 use windlass_agent::client::{has_status, plain};
-use windlass_api::{Reference, Subject};
+use windlass_api::{
+    Meta, Reference, Subject,
+    objects::{Machine, Object, Role, SANDBOX_API, SANDBOX_HOSTS},
+};
 use windlass_hub::store;
+use windlass_plan::Objects;
 
 use super::apply;
 use crate::{
@@ -32,6 +36,10 @@ pub async fn run(place: Place, Delete { kind, names, file, waiting }: Delete) ->
         let uid = session.get(&subject).await?.metadata.uid.unwrap_or_default().parse()?;
         doomed.push(Reference { kind: subject.kind, namespace: subject.key.namespace, name: subject.key.name, uid });
     }
+    let objects = session.snapshot().await?.objects;
+    if let Some(reason) = doomed.iter().find_map(|object| reason_to_keep(&objects, object)) {
+        bail!(BadInput(reason));
+    }
     for object in &doomed {
         let this_one = DeleteParams::default()
             .preconditions(Preconditions { uid: Some(object.uid.to_string()), resource_version: None });
@@ -45,5 +53,30 @@ pub async fn run(place: Place, Delete { kind, names, file, waiting }: Delete) ->
         progress::wait(&session, Goal::Gone(doomed), waiting.timeout).await
     } else {
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// A delete cannot be taken back, so one that could never finish by itself is not begun.
+fn reason_to_keep(objects: &Objects, doomed: &Reference) -> Option<String> {
+    let subject = doomed.subject();
+    let holds_data = |machine: &Machine| {
+        let cluster = objects.clusters.get(&machine.spec.cluster.subject().key)?;
+        let is_founded = cluster.status.as_ref()?.founded && !cluster.is_deleting();
+        (machine.spec.role == Role::ControlPlane && is_founded).then(|| {
+            format!("{subject} holds the only copy of the data of {}; delete the cluster instead", cluster.subject())
+        })
+    };
+    match objects.get(&subject)? {
+        Object::Machine(machine) => holds_data(&machine),
+        Object::Host(host) => {
+            host.spec.bindings.iter().find_map(|it| holds_data(objects.machines.get(&it.machine.subject().key)?))
+        }
+        Object::AddressClaim(claim) => {
+            Some(format!("{subject} goes when {} does; delete that", claim.spec.owner.subject()))
+        }
+        Object::Network(_) if [SANDBOX_HOSTS, SANDBOX_API].contains(&doomed.name.as_str()) => {
+            Some(format!("{subject} is built in, and sandboxes need it"))
+        }
+        _ => None,
     }
 }

@@ -4,12 +4,12 @@ use anyhow::Result;
 use kube::api::{DynamicObject, ListParams};
 use serde::Serialize;
 use serde_json::{Value, json};
-use windlass_agent::client::plain;
+use windlass_agent::client::{has_status, plain};
 use windlass_hub::store;
 
 use crate::{
     arguments::Get,
-    output::{note, print, render, table},
+    output::{BadInput, note, print, render, table},
     session::{Place, Session},
 };
 
@@ -25,7 +25,7 @@ pub async fn run(place: Place, Get { selection, all_namespaces, selector, output
 
     if let Some(format) = output {
         if names.is_empty() {
-            objects = api.list(&parameters).await.map_err(plain)?.items;
+            objects = api.list(&parameters).await.map_err(bad_selector)?.items;
         }
         objects.iter_mut().for_each(|object| object.metadata.managed_fields = None);
         print(render(&if names.len() == 1 { json!(objects[0]) } else { list(&objects) }, format)?);
@@ -35,7 +35,7 @@ pub async fn run(place: Place, Get { selection, all_namespaces, selector, output
     // The store lays out the table, from the columns in the CRD.
     let mut request = kube::core::Request::new(api.resource_url()).list(&parameters)?;
     request.headers_mut().insert(http::header::ACCEPT, "application/json;as=Table;v=v1;g=meta.k8s.io".parse()?);
-    let laid_out: Value = session.client.request(request).await.map_err(plain)?;
+    let laid_out: Value = session.client.request(request).await.map_err(bad_selector)?;
     let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
     let text = |cell: &Value| {
         cell.as_str().map_or_else(|| if cell.is_null() { String::new() } else { cell.to_string() }, Into::into)
@@ -53,6 +53,7 @@ pub async fn run(place: Place, Get { selection, all_namespaces, selector, output
         }
     }
     match rows.len() {
+        1 if parameters.label_selector.is_some() => note(format_args!("No {} have those labels.", kind.plural())),
         1 if kind.is_namespaced() && !all_namespaces => {
             note(format_args!("No {} in namespace {}.", kind.plural(), place.namespace()))
         }
@@ -65,4 +66,12 @@ pub async fn run(place: Place, Get { selection, all_namespaces, selector, output
 /// Objects as kubectl wraps them.
 pub fn list(items: &[impl Serialize]) -> Value {
     json!({"apiVersion": "v1", "kind": "List", "items": items, "metadata": {"resourceVersion": ""}})
+}
+
+fn bad_selector(error: kube::Error) -> anyhow::Error {
+    if has_status(&error, 400) {
+        BadInput(format!("the selector is not valid: {}", plain(error))).into()
+    } else {
+        plain(error)
+    }
 }

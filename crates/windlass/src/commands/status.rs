@@ -27,7 +27,13 @@ pub async fn run(place: Place, cluster: Option<Name>) -> Result<()> {
         None => place.namespace.is_none() || cluster.key().namespace == place.namespace,
     };
     let clusters = snapshot.objects.clusters.values().filter(is_shown);
-    let rows: Vec<_> = clusters.flat_map(|cluster| rows(&snapshot.objects, cluster)).collect();
+    let mut rows: Vec<_> = clusters.flat_map(|cluster| rows(&snapshot.objects, cluster)).collect();
+    for pool in snapshot.objects.pools.values().filter(|_| asked.is_none()) {
+        if !snapshot.objects.clusters.contains_key(&pool.key().sibling(&pool.spec.cluster)) {
+            let (state, cause) = state(&snapshot.objects, &pool.subject());
+            rows.push(vec![pool.subject().to_string(), state.into(), String::new(), cause]);
+        }
+    }
     if rows.is_empty() {
         note("No clusters. Create one with `windlass apply -f FILE`.");
     } else {
@@ -54,7 +60,9 @@ fn rows(objects: &Objects, cluster: &Cluster) -> Vec<Vec<String>> {
 
     let endpoint =
         cluster.status.as_ref().and_then(|status| status.endpoint).map(|it| format!(" at {it}")).unwrap_or_default();
-    let mut rows = vec![row("", cluster.subject(), format!("{}{endpoint}", cluster.spec.release))];
+    let release =
+        cluster.status.as_ref().and_then(|status| status.release.as_ref()).map_or(&cluster.spec.release, |it| &it.name);
+    let mut rows = vec![row("", cluster.subject(), format!("{release}{endpoint}"))];
     if let Some(namespace) = cluster.key().namespace.filter(|namespace| namespace.as_str() != "default") {
         rows[0][0] += &format!(" -n {namespace}");
     }
@@ -79,15 +87,17 @@ fn rows(objects: &Objects, cluster: &Cluster) -> Vec<Vec<String>> {
     rows
 }
 
-/// One word, and the first cause that has nothing below it.
+/// One word, and the object's own first wait. What has no row of its own, such as a host, is looked into.
 fn state(objects: &Objects, subject: &Subject) -> (&'static str, String) {
     let chain = root_causes(objects, subject);
-    let cause = chain
-        .iter()
-        .zip(0..)
-        .take_while(|((depth, _), nth)| depth == nth)
-        .last()
-        .map(|((_, it), _)| it.finding.cause.clone());
+    let cause = match &chain[..] {
+        [(_, first), (1, below), ..]
+            if !["cluster/", "nodepool/", "machine/"].iter().any(|it| first.finding.subject.starts_with(it)) =>
+        {
+            Some(format!("{}: {}", first.finding.subject, below.finding.cause))
+        }
+        _ => chain.first().map(|(_, first)| first.finding.cause.clone()),
+    };
     let word = match objects.get(subject) {
         Some(object) if object.is_ready() => "Ready",
         Some(object) if object.metadata().deletion_timestamp.is_some() => "Deleting",

@@ -79,7 +79,7 @@ fn quoted(text: &str) -> String {
 
 /// Waits for the hub to start. If it does not, the error holds the last words of whatever is failing.
 async fn hub(home: &Home) -> Result<Session> {
-    let (step, began) = (Board::default().step("starting the hub and its store"), Instant::now());
+    let (step, began) = (Board::default().step("waiting for the hub and its store"), Instant::now());
     loop {
         let attempt = async {
             let session = Session::open(home).await?;

@@ -19,7 +19,7 @@ use windlass_agent::{
 };
 use windlass_api::protocol::{Component, ProcessState};
 use windlass_provider::sandbox::cgroup;
-use windlass_release::{Upstream, catalogue};
+use windlass_release::Upstream;
 use windlass_system::{Task, files, keys, process::THIS_PROGRAM, socket};
 
 use super::stop;
@@ -97,7 +97,7 @@ async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<()> {
     let site = home.existing_site()?;
     let store = ControlPlane {
         folder: home.store(),
-        release: home.cache().locate(&catalogue::newest().spec)?,
+        release: home.cache().locate(site.store_release()?)?,
         member: site.bridge.id,
         address: Ipv4Addr::LOCALHOST,
         api_port: site.api_port,

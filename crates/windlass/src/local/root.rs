@@ -17,7 +17,7 @@ use crate::{
     output::{BadInput, confirm},
 };
 
-fn is_root() -> bool {
+pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 

@@ -38,7 +38,13 @@ pub async fn run(home: &Home, subnet: Option<Ipv4Net>) -> Result<()> {
         Some(site) => site,
         None => new_site(Bridge::choose(subnet).await?)?,
     };
-    release::install(home, release).await?;
+    ensure!(
+        !site.has_been_up || home.store().join("etcd").exists(),
+        "the store's data in {} is gone, and an empty store would disown every sandbox; put it back, or delete \
+         everything with `windlass down --purge`",
+        home.store().display()
+    );
+    release::install(home, site.store_release()?).await?;
     home.save_site(&site)?;
     site.bridge.raise(site.hub_port).await?;
     start_keeper(home).await
@@ -59,6 +65,7 @@ fn new_site(bridge: Bridge) -> Result<Site> {
     let mut port = || free.next().context("no port from 7440 to 7999 is free");
     Ok(Site {
         bridge,
+        store_release: catalogue::newest().spec.kubernetes,
         hub_port: port()?,
         api_port: port()?,
         etcd_port: port()?,

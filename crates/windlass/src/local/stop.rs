@@ -21,7 +21,10 @@ pub async fn request(home: &Home, purge: bool, yes: bool) -> Result<()> {
         note(format_args!("There is no hub in {}.", home.state.display()));
         return Ok(());
     };
-    if purge && !yes && confirm("Delete every cluster of this hub, with its data?") == Some(false) {
+    if purge
+        && !yes
+        && confirm(&format!("Delete every cluster in {}, with its data?", home.state.display())) == Some(false)
+    {
         bail!("nothing was changed");
     }
     if keeper::is_running(home) {
@@ -34,6 +37,9 @@ pub async fn request(home: &Home, purge: bool, yes: bool) -> Result<()> {
         || Netlink::open()?.find(&site.bridge.name()).await?.is_some()
         || home.state.join(KEEPER_SOCKET).exists()
     {
+        if !root::is_root() {
+            note("The keeper is not running, so clearing up takes sudo.");
+        }
         root::run(home, ["stop"].into_iter().chain(purge.then_some("--purge")))?;
     }
     note(match purge {
@@ -52,6 +58,8 @@ pub async fn everything(home: &Home, supervisor: &mut Supervisor, purge: bool) -
     let _turn = keeper::take_turn(home)?;
     let site = home.existing_site()?;
     supervisor.stop(Component::Hub).await?;
+    // Without the bridge, a launcher that has outlived the hub can start nothing.
+    site.bridge.remove(site.hub_port).await?;
     let sandboxes = Sandbox::all(&home.sandboxes())?;
     let stops =
         sandboxes.iter().map(async |(_, sandbox)| if purge { sandbox.destroy().await } else { sandbox.stop().await });
@@ -59,6 +67,5 @@ pub async fn everything(home: &Home, supervisor: &mut Supervisor, purge: bool) -
     for part in PARTS {
         supervisor.stop(part).await?;
     }
-    site.bridge.remove(site.hub_port).await?;
     if purge { home.purge() } else { files::remove(&home.state.join(KEEPER_SOCKET)) }
 }

@@ -35,6 +35,14 @@ fn demo_cluster_serves_dns_services_exec_logs_and_port_forward() {
     // The path that webhooks and aggregated APIs take.
     assert_eq!(lab.sh("kubectl get --raw /api/v1/namespaces/default/services/web:80/proxy/hostname"), "web");
 
+    // An archive that containerd refuses is forgotten, and harms nothing.
+    lab.sh("cp busybox.tar broken.tar && tar --delete -f broken.tar layer.tar");
+    assert!(lab.fails(1, "windlass image load demo broken.tar").contains("no node can import"));
+    assert_eq!(lab.items("clusters")[0]["status"]["images"].as_array().unwrap().len(), 1);
+    let replica = &lab.machines("ControlPlane")[0];
+    assert!(lab.fails(2, &format!("windlass delete machine {replica}")).contains("delete the cluster instead"));
+    lab.sh("windlass why cluster demo");
+
     assert!(
         lab.sh(&format!("windlass logs {} kubelet --tail 5000", nodes[0])).contains("Successfully registered node")
     );

@@ -27,6 +27,14 @@ fn kubectl_against_the_hub_creates_scales_and_deletes_leaving_nothing() {
     let newest = lab.machines("Worker").into_iter().find(|machine| !before.contains(machine)).unwrap();
     lab.run_pod("guarded", &newest, "sleep 600");
 
+    // A pod that comes back whenever it is evicted must not hold the drain for ever.
+    lab.sh(&format!("kubectl create deployment stubborn --image {BUSYBOX} --replicas 0 -- busybox sleep 600"));
+    let pinned = format!(
+        r#"{{"replicas": 1, "template": {{"spec": {{"nodeName": "{newest}", "terminationGracePeriodSeconds": 1}}}}}}"#
+    );
+    lab.sh(&format!(
+        "kubectl patch deployment stubborn -p '{{\"spec\": {pinned}}}' && kubectl rollout status deployment stubborn"
+    ));
     lab.sh("kubectl create poddisruptionbudget guard --selector run=guarded --min-available 1");
     scale(1);
     lab.until("(windlass why cluster demo || true) | grep 'pod default/guarded cannot be evicted.*budget guard needs'");
@@ -62,7 +70,8 @@ fn down_keeps_the_data_and_purge_leaves_nothing() {
     lab.sh("windlass down");
     assert_eq!((lab.traces(), lab.processes().len()), (traces.clone(), 0));
     assert!(lab.fails(1, "windlass status").contains("run `windlass up`"));
-    lab.sh("windlass up");
+    assert!(lab.fails(1, "mv state/store aside && windlass up").contains("the store's data"));
+    lab.sh("mv aside state/store && windlass up");
     assert_eq!(lab.sh("kubectl --kubeconfig old.kubeconfig get configmap kept -o jsonpath={.data.word}"), "anchor");
     assert_eq!(lab.sh(&format!("windlass sandbox exec {node} -- cat /var/kept")), "chain");
     assert_eq!(hosts(), before);
