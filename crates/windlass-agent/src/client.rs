@@ -1,9 +1,11 @@
 //! Clients of the API servers that Windlass runs.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::{Client, Config, config::Kubeconfig};
+use windlass_api::protocol::{Identity, Secret};
 
 /// A client for a kubeconfig's text. It ignores the environment's proxy, which cannot reach a private network.
 pub async fn connect(kubeconfig: &str) -> Result<Client> {
@@ -16,6 +18,27 @@ pub async fn connect(kubeconfig: &str) -> Result<Client> {
     // Longer than a watch lasts.
     config.read_timeout = Some(Duration::from_secs(300));
     Ok(config.try_into()?)
+}
+
+/// How a kubeconfig's current user proves who they are: by a certificate, a bearer token, or neither.
+pub async fn credentials(kubeconfig: &str) -> Result<(Option<Identity>, Option<String>)> {
+    let config = Config::from_custom_kubeconfig(Kubeconfig::from_yaml(kubeconfig)?, &Default::default()).await?;
+    let user = serde_json::json!(config.auth_info);
+    let file = |field: &str| std::fs::read_to_string(user[field].as_str()?).ok();
+    let inline =
+        |field: &str| String::from_utf8(BASE64_STANDARD.decode(user[format!("{field}-data")].as_str()?).ok()?).ok();
+    let pem = |field| inline(field).or_else(|| file(field));
+    let identity = pem("client-certificate")
+        .zip(pem("client-key"))
+        .map(|(certificate, key)| Identity { certificate, key: Secret(key) });
+    Ok((identity, user["token"].as_str().map(String::from).or_else(|| Some(file("tokenFile")?.trim().into()))))
+}
+
+/// A kubeconfig file as text that works from any folder.
+pub fn read_kubeconfig(path: &Path) -> Result<String> {
+    let kubeconfig = Kubeconfig::read_from(std::path::absolute(path)?)
+        .with_context(|| format!("cannot read the kubeconfig {}", path.display()))?;
+    Ok(serde_json::to_string_pretty(&kubeconfig)?)
 }
 
 /// Fails unless a `GET` of `path` succeeds within five seconds.

@@ -1,11 +1,11 @@
 //! What an agent is told once, and where it keeps things.
 
-use std::{net::SocketAddrV4, path::PathBuf};
+use std::{fs::File, path::PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use windlass_api::{
-    Uid,
+    HubAddress, Uid,
     objects::{Download, ReleaseSpec},
     protocol::Identity,
 };
@@ -17,7 +17,7 @@ use windlass_system::{files, keys, tls::HubClient};
 #[serde(rename_all = "camelCase")]
 pub struct Settings {
     /// Where the hub is.
-    pub hub: SocketAddrV4,
+    pub hub: HubAddress,
     /// The hub's CA, in PEM form. No other is trusted.
     pub authority: String,
     /// Whether this host shares its kernel and disk with others.
@@ -49,6 +49,37 @@ impl Folder {
         files::load_or_save(&self.0.join("identity.json"), || keys::new_authority("windlass agent"))
     }
 
+    /// Makes this the folder of a host of that hub. An earlier hub's assignment would outrank the new one's, so it goes.
+    pub fn settle(&self, settings: &Settings) -> Result<()> {
+        files::remove(&self.assignment())?;
+        files::save(&self.settings(), settings)
+    }
+
+    /// Held by the one agent, or the one `leave`, that works in this folder.
+    pub fn lock(&self) -> Result<File> {
+        let folder = File::open(&self.0)?;
+        folder
+            .try_lock()
+            .ok()
+            .with_context(|| format!("an agent is running in {}; stop it first", self.0.display()))?;
+        Ok(folder)
+    }
+
+    /// Removes what an agent keeps here, once its Machines have been wiped.
+    pub fn remove(&self) -> Result<()> {
+        let entries =
+            ["machines", "cache", "assignment.json", "agent.log", "agent.log.1", "identity.json", "settings.json"];
+        entries.iter().try_for_each(|entry| files::remove(&self.0.join(entry)))?;
+        let _ = std::fs::remove_dir(&self.0);
+        Ok(())
+    }
+
+    /// The Machines of which anything is on this host.
+    pub fn machines(&self) -> Vec<Uid> {
+        let entries = std::fs::read_dir(self.0.join("machines")).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    }
+
     pub(crate) fn assignment(&self) -> PathBuf {
         self.0.join("assignment.json")
     }
@@ -70,7 +101,7 @@ impl Host {
         let settings: Settings = files::load(&folder.settings())?.with_context(|| {
             format!("this machine is not a Windlass host: there is no {}", folder.settings().display())
         })?;
-        let hub = HubClient::new(settings.hub, &settings.authority, &folder.identity()?)?;
+        let hub = HubClient::new(&settings.hub, &settings.authority, &folder.identity()?, None)?;
         Ok(Self { folder, settings, hub })
     }
 

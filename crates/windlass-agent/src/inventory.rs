@@ -1,14 +1,42 @@
 //! What this host has.
 
+use std::{collections::BTreeMap, fs, path::Path};
+
 use windlass_api::{Architecture, objects::Inventory};
 
-pub(crate) fn take() -> Inventory {
-    let memory = rustix::system::sysinfo();
+/// Looks the host over. A sandbox sees the firmware and the disks of its machine, which are not its own.
+pub fn take(is_sandbox: bool) -> Inventory {
+    let (memory, names) = (rustix::system::sysinfo(), rustix::system::uname());
+    let release = read("/etc/os-release".as_ref()).unwrap_or_default();
+    let sectors = |disk: &Path| read(&disk.join("size"))?.parse::<u64>().ok().filter(|_| !is_sandbox);
     Inventory {
         architecture: Architecture::NATIVE,
         cpus: std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u32),
         memory: memory.totalram * u64::from(memory.mem_unit),
-        kernel: rustix::system::uname().release().to_string_lossy().into_owned(),
+        kernel: names.release().to_string_lossy().into_owned(),
         agent_version: env!("CARGO_PKG_VERSION").into(),
+        host_name: names.nodename().to_string_lossy().into_owned(),
+        os: release
+            .lines()
+            .find_map(|line| line.strip_prefix("PRETTY_NAME="))
+            .unwrap_or_default()
+            .trim_matches('"')
+            .into(),
+        system_uuid: read("/sys/class/dmi/id/product_uuid".as_ref())
+            .filter(|_| !is_sandbox)
+            .and_then(|uuid| uuid.parse().ok()),
+        disks: devices("/sys/block", |disk| sectors(disk).map(|sectors| sectors * 512)),
+        interfaces: devices("/sys/class/net", |interface| read(&interface.join("address"))),
     }
+}
+
+fn read(path: &Path) -> Option<String> {
+    fs::read_to_string(path).ok().map(|text| text.trim().into())
+}
+
+/// One fact about each device in `class` that is hardware, and not one that pods or volumes bring and take away.
+fn devices<T>(class: &str, fact: impl Fn(&Path) -> Option<T>) -> BTreeMap<String, T> {
+    let entries = fs::read_dir(class).into_iter().flatten().flatten();
+    let real = entries.filter(|entry| entry.path().join("device").exists() || entry.file_name() == "eth0");
+    real.filter_map(|entry| Some((entry.file_name().into_string().ok()?, fact(&entry.path())?))).take(128).collect()
 }

@@ -13,14 +13,16 @@
 pub mod client;
 pub mod control_plane;
 mod host;
-mod inventory;
+pub mod inventory;
 mod machine;
 mod spoke;
 pub mod supervisor;
 mod sync;
 mod tunnel;
+mod wipe;
 mod worker;
 
 pub use host::{Folder, Settings};
 pub use sync::run;
-pub use worker::CONTAINERD_SOCKET;
+pub use wipe::wipe_all;
+pub use worker::{CONTAINERD_SOCKET, KUBELET_FOLDER};

@@ -10,7 +10,7 @@ use windlass_api::{
 };
 use windlass_system::Backoff;
 
-use crate::{control_plane::Replica, host::Host, supervisor::Supervisor, worker::Worker};
+use crate::{control_plane::Replica, host::Host, supervisor::Supervisor, wipe, worker::Worker};
 
 /// How often a Machine is looked over when nothing happens.
 const LOOK_OVER: Duration = Duration::from_secs(60);
@@ -108,6 +108,7 @@ pub(crate) async fn run(
     loop {
         let assignment = assignments.borrow_and_update().clone();
         let outcome = match &assignment.duty {
+            _ if let Err(error) = wipe::remember(&machine.folder, &assignment) => Err(error),
             Duty::ControlPlane(duty) => replica.reconcile(&machine, &mut supervisor, &assignment, duty).await,
             Duty::Worker(duty) => worker.reconcile(&machine, &mut supervisor, &assignment, duty).await,
         };

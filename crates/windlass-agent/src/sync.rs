@@ -10,14 +10,19 @@ use windlass_api::{
 };
 use windlass_system::{Backoff, Task, files, tls::send};
 
-use crate::{Folder, host::Host, inventory, machine, supervisor::logs};
+use crate::{Folder, host::Host, inventory, machine, supervisor::logs, wipe};
 
 /// Runs the agent whose state is in `folder`. It returns only if that state cannot be read or written.
 pub async fn run(folder: Folder) -> Result<()> {
     let host = Arc::new(Host::open(folder)?);
+    let _only_agent = host.folder.lock()?;
     let _rotation = Task::spawn(logs::keep_small(host.folder.log()));
-    let (report, mut reports) = watch::channel(Report { inventory: inventory::take(), machines: BTreeMap::new() });
-    let mut machines = Machines { host: host.clone(), report, running: BTreeMap::new() };
+    let (report, mut reports) = watch::channel(Report {
+        inventory: inventory::take(host.settings.is_sandbox),
+        machines: BTreeMap::new(),
+        wiped: Default::default(),
+    });
+    let mut machines = Machines { host: host.clone(), report, running: BTreeMap::new(), wiping: BTreeMap::new() };
     let mut held: Option<Issued> = files::load(&host.folder.assignment())?;
     if let Some(held) = &held {
         machines.obey(held);
@@ -66,7 +71,7 @@ async fn sync(host: &Host, request: &SyncRequest) -> Result<SyncResponse> {
     Ok(send(host.hub.post("sync").json(request).timeout(SYNC_HOLD + Duration::from_secs(5))).await?.json().await?)
 }
 
-/// An older assignment is refused, and a Machine that a newer one leaves out stays as it was.
+/// An older assignment is refused, and a Machine that a newer one leaves out stays as it was, unless it is to be wiped.
 fn succeed(held: Option<&Issued>, mut offered: Issued) -> Result<Issued> {
     if let Some(held) = held {
         anyhow::ensure!(
@@ -75,7 +80,9 @@ fn succeed(held: Option<&Issued>, mut offered: Issued) -> Result<Issued> {
             offered.serial,
             held.serial
         );
-        for (machine, assignment) in &held.assignment.machines {
+        for (machine, assignment) in
+            held.assignment.machines.iter().filter(|(uid, _)| !offered.assignment.wipes.contains(uid))
+        {
             offered.assignment.machines.entry(*machine).or_insert_with(|| assignment.clone());
         }
     }
@@ -98,10 +105,20 @@ struct Machines {
     host: Arc<Host>,
     report: watch::Sender<Report>,
     running: BTreeMap<Uid, (watch::Sender<MachineAssignment>, Task)>,
+    wiping: BTreeMap<Uid, Task>,
 }
 
 impl Machines {
     fn obey(&mut self, issued: &Issued) {
+        let wipes = &issued.assignment.wipes;
+        self.wiping.retain(|uid, _| wipes.contains(uid));
+        self.report.send_modify(|report| report.wiped.retain(|uid| wipes.contains(uid)));
+        for &uid in wipes {
+            let (folder, report, running) = (self.host.folder.clone(), self.report.clone(), self.running.remove(&uid));
+            self.wiping
+                .entry(uid)
+                .or_insert_with(|| Task::spawn(wipe::run(folder, uid, running.map(|(_, task)| task), report)));
+        }
         for (&uid, assignment) in &issued.assignment.machines {
             let (sender, _) = self.running.entry(uid).or_insert_with(|| {
                 let (sender, receiver) = watch::channel(assignment.clone());
@@ -120,7 +137,7 @@ mod tests {
 
     fn issued(term: u64, change: u64, machines: &[Uid]) -> Issued {
         let machines = machines.iter().map(|&uid| (uid, machine::sample())).collect();
-        Issued { serial: Serial { term, change }, assignment: Assignment { machines } }
+        Issued { serial: Serial { term, change }, assignment: Assignment { machines, ..Assignment::default() } }
     }
 
     #[test]

@@ -52,6 +52,11 @@ impl Name {
         Self(name.into())
     }
 
+    /// The name of an address.
+    pub fn of_address(address: std::net::Ipv4Addr) -> Self {
+        Self(address.to_string())
+    }
+
     /// The name as text.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -13,6 +13,7 @@
 
 mod finding;
 mod identity;
+pub mod joining;
 pub mod manifest;
 pub mod objects;
 pub mod operator;
@@ -23,7 +24,7 @@ mod values;
 pub use finding::{Finding, Severity};
 pub use identity::{Key, Kind, Meta, Name, Reference, Subject, Uid};
 pub use text::{ParseError, closest};
-pub use values::{AddressRange, Architecture, Digest, Version};
+pub use values::{AddressRange, Architecture, Digest, HubAddress, Memory, Version};
 
 /// The API group of every Windlass object.
 pub const GROUP: &str = "windlass.dev";
@@ -31,5 +32,7 @@ pub const GROUP: &str = "windlass.dev";
 pub const API_VERSION: &str = "windlass.dev/v1alpha1";
 /// Keeps an object in the store until the hub has removed what it stands for.
 pub const FINALIZER: &str = "windlass.dev/cleanup";
+/// On a Cluster, NodePool or Machine that is being deleted: do not wait for hosts that do not answer.
+pub const ABANDON: &str = "windlass.dev/abandon";
 /// The store's namespace for the hub's own Lease and address.
 pub const SYSTEM_NAMESPACE: &str = "windlass-system";

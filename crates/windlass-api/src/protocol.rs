@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Digest, Name, ParseError, Uid,
-    objects::{Inventory, LoadedImage, Ports, ReleaseSpec},
+    objects::{Cni, Inventory, Limits, LoadedImage, Ports, ReleaseSpec},
     text::written_as_text,
 };
 
@@ -28,6 +28,9 @@ pub const TUNNEL_NAME: &str = "tunnel.windlass.invalid";
 pub const SYNC_HOLD: Duration = Duration::from_secs(10);
 /// How long a host may go without a sync call before it counts as silent.
 pub const SILENCE: Duration = Duration::from_secs(25);
+
+/// The size in bytes of the largest report that the hub reads.
+pub const LARGEST_REPORT: usize = 2 << 20;
 
 /// The body of `POST /v1/sync`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -75,6 +78,9 @@ pub struct Issued {
 pub struct Assignment {
     /// By the Machine's UID.
     pub machines: BTreeMap<Uid, MachineAssignment>,
+    /// The Machines to stop and remove every trace of. Nothing else destroys anything on a host.
+    #[serde(default)]
+    pub wipes: BTreeSet<Uid>,
 }
 
 /// What one Machine should run.
@@ -111,6 +117,12 @@ pub struct ClusterFacts {
     pub pod_cidr: Ipv4Net,
     /// Its service range.
     pub service_cidr: Ipv4Net,
+    /// Who provides its pod network.
+    #[serde(default)]
+    pub cni: Cni,
+    /// Whether its workers run kube-proxy.
+    #[serde(default = "crate::objects::yes")]
+    pub kube_proxy: bool,
 }
 
 /// The address of the `kubernetes` Service in a service range.
@@ -149,10 +161,11 @@ pub enum Duty {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ControlPlaneDuty {
-    /// The port of the API server.
-    pub api_port: u16,
-    /// Its other ports.
+    /// Its ports.
     pub ports: Ports,
+    /// The most that it may take of the host.
+    #[serde(default)]
+    pub limits: Limits,
     /// The Unix user ID to run as.
     pub user: u32,
     /// Whether etcd may start from an empty folder.
@@ -167,6 +180,8 @@ pub struct ControlPlaneDuty {
 pub enum NodeOrder {
     /// Cordon it and evict its pods.
     Drain,
+    /// Cordon it and delete its pods, whatever their disruption budgets say.
+    Force,
     /// Delete it; its host is gone.
     Remove,
 }
@@ -192,6 +207,9 @@ pub struct Report {
     pub inventory: Inventory,
     /// By the Machine's UID.
     pub machines: BTreeMap<Uid, MachineReport>,
+    /// The orders to wipe that have been carried out.
+    #[serde(default)]
+    pub wiped: BTreeSet<Uid>,
 }
 
 /// How one Machine is doing.
@@ -293,12 +311,16 @@ pub enum ProcessState {
 
 /// What a spoke sees inside its cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 pub struct SpokeReport {
     /// The Node of each worker that the spoke has been told of, by its Machine's UID.
     pub nodes: BTreeMap<Uid, NodeState>,
     /// What is wrong with each add-on; nothing, for a healthy one.
     pub addons: BTreeMap<Name, Vec<String>>,
+    /// For each Node that is not Ready, the volumes whose data is on it.
+    pub local_volumes: BTreeMap<Uid, Vec<String>>,
+    /// Whether the cluster has any NetworkPolicy.
+    pub has_network_policies: bool,
 }
 
 /// How a Node is doing.
@@ -313,7 +335,7 @@ pub enum NodeState {
     Unreachable(String),
     /// It is Ready, and the API server reaches its kubelet.
     Ready,
-    /// It is cordoned, and these pods are still on it.
+    /// It is cordoned, and these pods and volumes are still on it.
     Draining(Vec<String>),
     /// The order to drain it has been carried out.
     Drained,

@@ -5,7 +5,7 @@ use std::{fmt, net::Ipv4Addr, str::FromStr};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ParseError, text::written_as_text};
+use crate::{Name, ParseError, text::written_as_text};
 
 /// A version of three numbers, written `v1.34.3`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -138,6 +138,67 @@ impl FromStr for AddressRange {
 }
 
 written_as_text!(AddressRange, {"type": "string", "maxLength": 31, "pattern": "^[0-9.]{7,15}(-[0-9.]{7,15})?$"});
+
+/// An amount of memory in bytes, written `512Mi` or `4Gi`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Memory(pub u64);
+
+impl fmt::Display for Memory {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.0 % (1 << 30) {
+            0 => write!(f, "{}Gi", self.0 >> 30),
+            _ => write!(f, "{}Mi", self.0 >> 20),
+        }
+    }
+}
+
+impl FromStr for Memory {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let amount =
+            |(unit, shift): (&str, u8)| Some(u64::from(text.strip_suffix(unit)?.parse::<u32>().ok()?) << shift);
+        let bytes = [("Mi", 20), ("Gi", 30)].into_iter().find_map(amount);
+        bytes.map(Self).ok_or_else(|| ParseError::new(text, "an amount of memory such as 1536Mi or 4Gi"))
+    }
+}
+
+written_as_text!(Memory, {"type": "string", "maxLength": 11, "pattern": "^[0-9]{1,9}[MG]i$"});
+
+/// Where a hub is: a DNS name or an IPv4 address, and a port.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HubAddress {
+    /// The DNS name or address.
+    pub host: Name,
+    /// The port.
+    pub port: u16,
+}
+
+impl HubAddress {
+    /// The port of an address that names none.
+    pub const USUAL_PORT: u16 = 7440;
+}
+
+impl fmt::Display for HubAddress {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
+    }
+}
+
+impl FromStr for HubAddress {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let (host, port) =
+            text.split_once(':').map_or((text, Ok(Self::USUAL_PORT)), |(host, port)| (host, port.parse()));
+        match (host.to_lowercase().parse(), port) {
+            (Ok(host), Ok(port @ 1..)) => Ok(Self { host, port }),
+            _ => Err(ParseError::new(text, "a DNS name or IPv4 address, with a port after a colon if it is not 7440")),
+        }
+    }
+}
+
+written_as_text!(HubAddress, {"type": "string"});
 
 /// The schema of an [`ipnet::Ipv4Net`].
 pub(crate) struct CidrSchema;

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::{
     apps::v1::Deployment,
-    core::v1::{Node, Pod},
+    core::v1::{Node, PersistentVolume, Pod},
 };
 
 /// Why a Node is not Ready.
@@ -53,6 +53,14 @@ pub fn must_be_evicted(pod: &Pod) -> bool {
         pod.metadata.annotations.as_ref().is_some_and(|all| all.contains_key("kubernetes.io/config.mirror"));
     let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
     !is_of_daemon_set && !is_static && !matches!(phase, Some("Succeeded" | "Failed"))
+}
+
+/// Whether a volume's data is on this node. Such a volume names its node in its affinity, under one label or another.
+pub fn is_kept_on(volume: &PersistentVolume, node: &str) -> bool {
+    let affinity = volume.spec.as_ref().and_then(|spec| spec.node_affinity.as_ref()?.required.as_ref());
+    let terms = affinity.iter().flat_map(|affinity| &affinity.node_selector_terms);
+    let mut rules = terms.flat_map(|term| term.match_expressions.iter().chain(&term.match_fields).flatten());
+    rules.any(|rule| rule.operator == "In" && rule.values.iter().flatten().any(|value| value == node))
 }
 
 /// A pod as `namespace/name`.

@@ -164,9 +164,7 @@ async fn perform(hub: &Hub, action: &Action) -> Result<()> {
             Action::CreateKeys(cluster) => authority::create(&hub.client, cluster).await,
             Action::DeleteKeys(_, place) => authority::delete(&hub.client, place).await,
             Action::Announce(object, finding) => announce(hub, object, finding).await,
-            Action::FetchRelease(_) | Action::StartSandbox(_) | Action::DestroySandbox(_) => {
-                unreachable!("it is a job")
-            }
+            _ => unreachable!("it is a job"),
         }
     };
     tokio::time::timeout(Duration::from_secs(15), performed)

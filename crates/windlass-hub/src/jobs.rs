@@ -10,16 +10,22 @@ use std::{
 
 use anyhow::{Context, Result};
 use futures::{FutureExt, future::BoxFuture};
-use windlass_api::{Digest, Meta, Reference, Uid, objects::Host};
+use windlass_api::{
+    Digest, Meta, Reference, Uid,
+    objects::{Host, Provider},
+};
 use windlass_plan::{Action, Fetch};
 use windlass_provider::sandbox::{SHARED_CACHE, Sandbox, Spec};
 use windlass_release::{Cache, Upstream};
 use windlass_system::process::ProcessId;
 
-use crate::Hub;
+use crate::{Hub, state::State};
 
 pub(crate) fn is_job(action: &Action) -> bool {
-    matches!(action, Action::FetchRelease(_) | Action::StartSandbox(_) | Action::DestroySandbox(_))
+    matches!(
+        action,
+        Action::FetchRelease(_) | Action::StartSandbox(_) | Action::StopSandbox(_) | Action::DestroySandbox(_)
+    )
 }
 
 pub(crate) fn start(hub: Arc<Hub>, action: Action) -> BoxFuture<'static, Result<()>> {
@@ -34,6 +40,7 @@ pub(crate) fn start(hub: Arc<Hub>, action: Action) -> BoxFuture<'static, Result<
             note(&hub, &spec, None);
             start_sandbox(hub, spec).boxed()
         }
+        Action::StopSandbox(host) => stop_sandbox(hub, host).boxed(),
         Action::DestroySandbox(host) => destroy_sandbox(hub, host).boxed(),
         _ => unreachable!("it is no job"),
     }
@@ -63,9 +70,14 @@ fn spec_of(hub: &Hub, host: &Host) -> Option<Spec> {
     Some(Spec {
         host: host.id(),
         name: host.name(),
-        machine: host.spec.bindings.first()?.machine.uid,
-        address: host.spec.address,
-        bridge: hub.settings.bridge,
+        machine: host
+            .spec
+            .bindings
+            .first()
+            .filter(|_| host.spec.provider == Provider::Sandbox)
+            .map(|it| it.machine.uid),
+        address: host.spec.address?,
+        bridge: hub.settings.bridge?,
         cache: hub.settings.cache.clone(),
         has_priority: host.spec.bindings.iter().any(|binding| binding.ports.is_some()),
     })
@@ -75,7 +87,14 @@ fn spec_of(hub: &Hub, host: &Host) -> Option<Spec> {
 fn note(hub: &Arc<Hub>, spec: &Spec, running: Option<(ProcessId, Digest)>) {
     let (host, (init, running)) = (spec.host, running.unzip());
     let sandbox = windlass_plan::Sandbox { machine: spec.machine, address: spec.address, running };
-    hub.state.change_if(|state| state.world.sandboxes.insert(host, sandbox.clone()) != Some(sandbox));
+    hub.state.change(|state| {
+        // A sandbox that is starting has yet to be heard from; it is not still silent.
+        if let Some(line) = state.lines.get_mut(&host).filter(|_| init.is_none()) {
+            line.heard = tokio::time::Instant::now();
+            state.world.contacts.remove(&host);
+        }
+        state.world.sandboxes.insert(host, sandbox);
+    });
     let (hub, Some(init)) = (hub.clone(), init) else { return };
     tokio::spawn(async move {
         // The pause keeps a sandbox that dies at once from being restarted in a tight loop.
@@ -102,13 +121,20 @@ pub(crate) async fn find_sandboxes(hub: &Arc<Hub>) -> Result<()> {
 async fn start_sandbox(hub: Arc<Hub>, spec: Spec) -> Result<()> {
     tracing::info!("starting the sandbox {}", spec.name);
     let agent = windlass_agent::Settings {
-        hub: hub.settings.address,
+        hub: hub.settings.address.clone(),
         authority: hub.authority.certificate.clone(),
         is_sandbox: true,
         shared_cache: Some(SHARED_CACHE.into()),
     };
     let running = Sandbox::of(&hub.settings.sandboxes, spec.host).start(&spec, &agent).await?;
     note(&hub, &spec, Some(running));
+    Ok(())
+}
+
+async fn stop_sandbox(hub: Arc<Hub>, host: Uid) -> Result<()> {
+    Sandbox::of(&hub.settings.sandboxes, host).stop().await?;
+    let is_off = |state: &State| state.world.sandboxes.get(&host).is_none_or(|sandbox| sandbox.running.is_none());
+    hub.state.until(Duration::from_secs(5), is_off).await;
     Ok(())
 }
 

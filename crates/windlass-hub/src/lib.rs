@@ -10,8 +10,10 @@ mod authority;
 mod endpoint;
 mod executor;
 mod housekeeping;
+pub mod invitations;
 mod jobs;
 mod lease;
+mod protection;
 mod setup;
 mod state;
 pub mod store;
@@ -22,21 +24,28 @@ use std::{net::SocketAddrV4, path::PathBuf, sync::Arc};
 use anyhow::{Context, Result};
 use kube::Client;
 use state::Shared;
-use windlass_api::{Architecture, protocol::Identity};
+use windlass_api::{Architecture, HubAddress, Uid, protocol::Identity};
 use windlass_plan::World;
 use windlass_provider::sandbox::bridge::Bridge;
 use windlass_release::Blobs;
-use windlass_system::{files, keys};
+use windlass_system::files;
 
 pub use housekeeping::kubeconfig_name;
+
+/// A service account with the least rights that a hub needs in a store that is not its own.
+pub const RBAC: &str = include_str!("rbac.yaml");
 
 /// What a hub is started with.
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// The kubeconfig of its store.
     pub kubeconfig: PathBuf,
-    /// Where it serves agents and operators.
-    pub address: SocketAddrV4,
+    /// Tells it from other hubs that share its store.
+    pub id: Uid,
+    /// Where it listens for agents and operators.
+    pub listen: SocketAddrV4,
+    /// Where they are told that it is.
+    pub address: HubAddress,
     /// Its own folder, for the blobs that users upload.
     pub folder: PathBuf,
     /// The download cache.
@@ -45,8 +54,8 @@ pub struct Settings {
     pub sandboxes: PathBuf,
     /// The folder where commands leave clusters' kubeconfigs.
     pub kubeconfigs: PathBuf,
-    /// The bridge of its sandboxes.
-    pub bridge: Bridge,
+    /// The bridge of its sandboxes, if it runs any.
+    pub bridge: Option<Bridge>,
 }
 
 /// What every task of the hub shares.
@@ -70,11 +79,11 @@ pub async fn run(settings: Settings) -> Result<()> {
     let client = windlass_agent::client::connect(&kubeconfig).await?;
     setup::create_namespace(&client).await?;
     // The lock shows that no other hub of this folder runs, so its Lease can be taken over without waiting.
-    let lease = lease::Lease::take(&client, settings.bridge.id).await?;
+    let lease = lease::Lease::take(&client, settings.id).await?;
     let term = lease.term();
     let work = async {
         let authority = setup::install(&client, &settings).await?;
-        let state = Shared::new(World::new(settings.bridge.subnet, Architecture::NATIVE), term);
+        let state = Shared::new(World::new(settings.bridge.map(|bridge| bridge.subnet), Architecture::NATIVE), term);
         let uploads = Blobs::new(settings.folder.join("blobs"));
         let hub = Arc::new(Hub {
             settings,
@@ -88,9 +97,9 @@ pub async fn run(settings: Settings) -> Result<()> {
         let _watches = watch::start(&hub).await;
         hub.state.change(|state| state.publish(windlass_plan::plan(&state.world, jiff::Timestamp::now()).assignments));
         tracing::info!(term, address = %hub.settings.address, "the hub is running");
-        let (operators, _) = keys::read_kubeconfig(&kubeconfig)?;
+        let operators = setup::client_authority(&client).await?;
         tokio::select! {
-            ended = endpoint::serve(hub.clone(), &operators) => ended,
+            ended = endpoint::serve(hub.clone(), operators.as_deref()) => ended,
             ended = executor::run(&hub) => ended,
             never = hub.state.notice_silence() => match never {},
         }

@@ -14,16 +14,17 @@ use kube::{
     runtime::wait::{await_condition, conditions::is_crd_established},
 };
 use serde_json::json;
-use windlass_agent::client::has_status;
+use windlass_agent::client::{has_status, plain};
 use windlass_api::{
     Kind, SYSTEM_NAMESPACE,
     objects::{Object, definition},
     operator::{ADDRESS_KEY, AUTHORITY_KEY, HUB},
     protocol::Identity,
 };
+use windlass_provider::sandbox::bridge::Bridge;
 use windlass_release::catalogue;
 
-use crate::{Settings, authority, store};
+use crate::{Settings, authority, protection, store};
 
 /// The field manager of all that the hub writes.
 pub(crate) const MANAGER: &str = "windlass-hub";
@@ -39,16 +40,37 @@ pub(crate) fn unless_present<T>(created: kube::Result<T>) -> kube::Result<()> {
 
 pub(crate) async fn create_namespace(client: &Client) -> Result<()> {
     let namespace = Namespace { metadata: named(SYSTEM_NAMESPACE), ..Namespace::default() };
-    unless_present(Api::all(client.clone()).create(&Default::default(), &namespace).await)
-        .context("cannot reach the store")
+    let namespaces = Api::all(client.clone());
+    if namespaces.get_opt(SYSTEM_NAMESPACE).await.map_err(plain).context("cannot use the store")?.is_none() {
+        unless_present(namespaces.create(&Default::default(), &namespace).await)?;
+    }
+    Ok(())
+}
+
+/// The authority whose client certificates the store accepts, if it has one.
+pub(crate) async fn client_authority(client: &Client) -> Result<Option<String>> {
+    let published = Api::<ConfigMap>::namespaced(client.clone(), "kube-system");
+    // A new API server publishes this a moment after it is ready.
+    for _ in 0..100 {
+        if let Some(published) = published.get_opt("extension-apiserver-authentication").await? {
+            return Ok(published.data.and_then(|mut data| data.remove("client-ca-file")));
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Ok(None)
 }
 
 /// Returns the hub's certificate authority.
 pub(crate) async fn install(client: &Client, settings: &Settings) -> Result<Identity> {
     try_join_all(Kind::ALL.map(|kind| define(client, kind))).await?;
+    protection::install(client).await?;
     let releases = catalogue::built_in().iter().cloned().map(Object::from);
-    try_join_all(releases.chain(settings.bridge.networks().map(Object::from)).map(|object| seed(client, object)))
-        .await?;
+    try_join_all(
+        releases
+            .chain(settings.bridge.iter().flat_map(Bridge::networks).map(Object::from))
+            .map(|object| seed(client, object)),
+    )
+    .await?;
 
     let authority = authority::of_hub(client).await?;
     let data = [(ADDRESS_KEY, settings.address.to_string()), (AUTHORITY_KEY, authority.certificate.clone())];

@@ -12,6 +12,7 @@ use tokio::{
 };
 use windlass_api::{
     Digest, Meta, Uid,
+    objects::{Host, Provider},
     protocol::{Assignment, Issued, LogRequest, SILENCE, Serial},
 };
 use windlass_plan::{Contact, World};
@@ -32,8 +33,10 @@ pub(crate) struct State {
 /// The hub's side of its conversation with one host.
 pub(crate) struct Line {
     pub mail: watch::Sender<Mail>,
-    /// The run and number of the agent's latest call, and when it came.
-    pub last_call: Option<(Uid, u64, Instant)>,
+    /// The run and number of the agent's latest call.
+    pub last_call: Option<(Uid, u64)>,
+    /// When that call came, or else when this hub began to listen for it.
+    pub heard: Instant,
     /// The operators who wait for a log from this host.
     pub readers: HashMap<Uid, oneshot::Sender<Log>>,
 }
@@ -49,8 +52,16 @@ impl State {
     pub fn publish(&mut self, assignments: BTreeMap<Uid, Assignment>) {
         self.lines.retain(|host, _| assignments.contains_key(host));
         self.world.contacts.retain(|host, _| assignments.contains_key(host));
-        self.hosts_by_key =
-            self.world.objects.hosts.values().filter_map(|host| Some((host.spec.key?, host.id()))).collect();
+        // Deleting a joined Host revokes it, whatever finalizers keep the object.
+        let is_revoked = |host: &Host| host.spec.provider == Provider::Joined && host.is_deleting();
+        self.hosts_by_key = self
+            .world
+            .objects
+            .hosts
+            .values()
+            .filter(|host| !is_revoked(host))
+            .filter_map(|host| Some((host.spec.key?, host.id())))
+            .collect();
         for (host, assignment) in assignments {
             let line = self.lines.get(&host);
             if line.is_some_and(|line| line.mail.borrow().issued.assignment == assignment) {
@@ -62,7 +73,8 @@ impl State {
                 Some(line) => line.mail.send_modify(|mail| mail.issued = issued),
                 None => {
                     let mail = watch::Sender::new(Mail { issued, logs: Vec::new() });
-                    self.lines.insert(host, Line { mail, last_call: None, readers: HashMap::new() });
+                    self.lines
+                        .insert(host, Line { mail, last_call: None, heard: Instant::now(), readers: HashMap::new() });
                 }
             }
         }
@@ -114,8 +126,7 @@ impl Shared {
         loop {
             tokio::time::sleep(Duration::from_secs(5)).await;
             self.change_if(|State { world, lines, .. }| {
-                let silent =
-                    lines.iter().filter(|(_, line)| line.last_call.is_some_and(|(.., at)| at.elapsed() > SILENCE));
+                let silent = lines.iter().filter(|(_, line)| line.heard.elapsed() > SILENCE);
                 silent
                     .filter(|(host, _)| world.contacts.insert(**host, Contact::Silent) != Some(Contact::Silent))
                     .count()

@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use windlass_api::{
     Key, Kind, Meta, Name, Reference, Subject,
-    objects::{AddressClaim, AddressClaimSpec, Network, Purpose},
+    objects::{AddressClaim, AddressClaimSpec, Network, Provider, Purpose, SANDBOX_HOSTS},
 };
 
 use crate::{
@@ -41,11 +41,19 @@ pub(crate) struct Request {
     pub network: Name,
     pub purpose: Purpose,
     pub pinned: Option<Ipv4Addr>,
+    pub is_for_sandbox: bool,
+}
+
+impl Request {
+    /// For a sandbox's own address.
+    pub fn for_sandbox(owner: Reference) -> Self {
+        Self { owner, network: Name::fixed(SANDBOX_HOSTS), purpose: Purpose::Host, pinned: None, is_for_sandbox: true }
+    }
 }
 
 /// An address comes from the named network or not at all.
 pub(crate) fn claim(pass: &mut Pass, request: Request) -> Step<Ipv4Addr> {
-    let Request { owner, network: name, purpose, pinned } = request;
+    let Request { owner, network: name, purpose, pinned, is_for_sandbox } = request;
     let world = pass.view.world;
     if let Some(claim) = pass.view.claims_of(owner.uid).first() {
         return Ok(claim.spec.address);
@@ -62,15 +70,15 @@ pub(crate) fn claim(pass: &mut Pass, request: Request) -> Step<Ipv4Addr> {
     if !network.spec.purposes.contains(&purpose) {
         return refuse(Code::NetworkUnsuitable, format!("does not list {purpose:?} among its purposes"));
     }
-    if !world.subnet.contains(&network.spec.cidr) {
-        return refuse(Code::NetworkUnsuitable, format!("lies outside the sandbox subnet {}", world.subnet));
+    if let Some(subnet) = world.subnet.filter(|subnet| is_for_sandbox && !subnet.contains(&network.spec.cidr)) {
+        return refuse(Code::NetworkUnsuitable, format!("lies outside the sandbox subnet {subnet}"));
     }
-    let gateway = world.subnet.hosts().next();
+    let gateway = world.subnet.and_then(|subnet| subnet.hosts().next());
     let is_free = |address: &Ipv4Addr| {
-        let is_stored = |name| world.objects.claims.contains_key(&Key::global(&name));
         Some(*address) != gateway
             && !pass.claimed.contains(address)
-            && !address.to_string().parse().is_ok_and(is_stored)
+            && !world.objects.claims.contains_key(&Key::global(&Name::of_address(*address)))
+            && !world.objects.hosts.values().any(|host| host.spec.address == Some(*address))
     };
     let address = match pinned {
         Some(pinned) if !network.offers(pinned) => {
@@ -96,7 +104,8 @@ pub(crate) fn plan_claim(pass: &mut Pass, claim: &AddressClaim) {
     let (view, AddressClaimSpec { owner, address, .. }) = (pass.view, &claim.spec);
     let in_use = match owner.kind {
         Kind::Cluster => view.cluster(owner).and_then(|cluster| Some(*cluster.status.as_ref()?.endpoint?.ip())),
-        _ => view.machine(owner).and_then(|machine| Some(view.host_of(machine)?.spec.address)),
+        Kind::Host => view.host(owner).and_then(|host| host.spec.address),
+        _ => view.machine(owner).and_then(|machine| view.host_of(machine)?.spec.address),
     };
     let is_wanted = !view.fate(owner).is_ending() && in_use.is_none_or(|in_use| in_use == *address);
     if is_wanted || view.fate(owner) == Fate::Unreadable || view.unreadable_child().is_some() {
@@ -104,7 +113,12 @@ pub(crate) fn plan_claim(pass: &mut Pass, claim: &AddressClaim) {
     }
     let is_spare = !view.fate(owner).is_ending();
     let may_answer = (!is_spare && !view.machines_of(owner.uid).is_empty())
-        || view.world.objects.hosts.values().any(|host| host.spec.address == *address)
+        || view
+            .world
+            .objects
+            .hosts
+            .values()
+            .any(|host| host.spec.address == Some(*address) && host.spec.provider != Provider::Joined)
         || view.world.sandboxes.values().any(|sandbox| sandbox.address == *address);
     match (may_answer, claim.is_deleting()) {
         (true, _) => {}

@@ -4,29 +4,38 @@ use std::{collections::BTreeMap, net::SocketAddrV4};
 
 use windlass_api::{
     Meta, Uid,
-    objects::{Binding, Host, Machine, Role},
-    protocol::{Assignment, ClusterFacts, ControlPlaneDuty, Duty, MachineAssignment, NodeOrder, Peer, WorkerDuty},
+    objects::{Binding, Host, Machine, Provider, Role},
+    protocol::{Assignment, ClusterFacts, ControlPlaneDuty, Duty, MachineAssignment, Peer, WorkerDuty},
 };
 
-use crate::view::View;
+use crate::{removal::order_for, view::View};
 
 pub(crate) fn of_every_host(view: &View) -> BTreeMap<Uid, Assignment> {
-    let of_host = |host: &Host| {
-        let assigned = |binding: &Binding| Some((binding.machine.uid, of_machine(view, host, binding)?));
-        (host.id(), Assignment { machines: host.spec.bindings.iter().filter_map(assigned).collect() })
-    };
-    view.world.objects.hosts.values().map(of_host).collect()
+    view.world.objects.hosts.values().map(|host| (host.id(), of_host(view, host))).collect()
+}
+
+fn of_host(view: &View, host: &Host) -> Assignment {
+    let mut assignment = Assignment::default();
+    for binding in host.spec.bindings.iter().filter(|_| host.spec.approved) {
+        // A Machine's own sandbox is destroyed whole, so it needs no wipe.
+        if view.is_released(host, binding) && host.spec.provider != Provider::Sandbox {
+            assignment.wipes.insert(binding.machine.uid);
+        } else {
+            assignment.machines.extend(of_machine(view, host, binding).map(|it| (binding.machine.uid, it)));
+        }
+    }
+    assignment
 }
 
 /// Nothing, if any part is unknown. The agent then leaves the Machine as it is.
 fn of_machine(view: &View, host: &Host, binding: &Binding) -> Option<MachineAssignment> {
-    let machine = view.machine(&binding.machine)?;
+    let machine = view.machine(&binding.machine).filter(|machine| machine.spec.host == Some(host.name()))?;
     let cluster = view.cluster(&machine.spec.cluster)?;
     let status = cluster.status.as_ref()?;
     let machines = view.machines_of(cluster.id());
     let duty = match machine.spec.role {
         Role::ControlPlane => Duty::ControlPlane(ControlPlaneDuty {
-            api_port: status.api_port?,
+            limits: cluster.spec.control_plane.limits,
             ports: binding.ports?,
             user: binding.user?,
             found: !status.founded,
@@ -47,13 +56,15 @@ fn of_machine(view: &View, host: &Host, binding: &Binding) -> Option<MachineAssi
     Some(MachineAssignment {
         name: machine.name(),
         revision: machine.spec.revision,
-        address: host.spec.address,
+        address: host.spec.address?,
         cluster: ClusterFacts {
             uid: cluster.id(),
             name: cluster.name(),
             endpoint: status.endpoint?,
             pod_cidr: cluster.spec.pod_cidr(),
             service_cidr: cluster.spec.service_cidr(),
+            cni: cluster.spec.cni,
+            kube_proxy: cluster.spec.kube_proxy,
         },
         release: view.release(&machine.spec.release)?.spec.clone(),
         workers: machines.iter().filter_map(|worker| Some((worker.id(), peer(view, worker)?))).collect(),
@@ -62,22 +73,11 @@ fn of_machine(view: &View, host: &Host, binding: &Binding) -> Option<MachineAssi
 }
 
 fn peer(view: &View, worker: &Machine) -> Option<Peer> {
-    Some(Peer { name: worker.name(), address: view.host_of(worker)?.spec.address, pod_cidr: worker.spec.pod_cidr? })
+    Some(Peer { name: worker.name(), address: view.host_of(worker)?.spec.address?, pod_cidr: worker.spec.pod_cidr? })
 }
 
 fn tunnel(view: &View, replica: &Machine) -> Option<SocketAddrV4> {
     let host = view.host_of(replica)?;
     let binding = host.spec.bindings.iter().find(|binding| binding.machine.uid == replica.id())?;
-    Some(SocketAddrV4::new(host.spec.address, binding.ports?.tunnel))
-}
-
-fn order_for(view: &View, machine: &Machine) -> Option<NodeOrder> {
-    let is_off = view.has_vacated(machine)
-        && view.host_of(machine).is_none()
-        && !view.world.sandboxes.values().any(|sandbox| sandbox.machine == machine.id());
-    (machine.is_deleting() && machine.spec.role == Role::Worker && view.is_in_service(machine)).then_some(if is_off {
-        NodeOrder::Remove
-    } else {
-        NodeOrder::Drain
-    })
+    Some(SocketAddrV4::new(host.spec.address?, binding.ports?.tunnel))
 }

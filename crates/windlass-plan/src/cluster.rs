@@ -4,18 +4,15 @@ use std::net::SocketAddrV4;
 
 use windlass_api::{
     Kind, Meta, Name, Reference,
-    objects::{API_PORT, Cluster, ClusterStatus, Purpose, SANDBOX_API},
+    objects::{API_PORT, Cluster, ClusterStatus, Cni, Flaw, Purpose, SANDBOX_API},
 };
 
 use crate::{
     Action, Code, Wait, address, machine,
     pass::{Pass, Step, ready},
-    release,
+    placement, release,
     view::Fate,
 };
-
-/// A sandbox runs one control plane, so every cluster can have the same port.
-const API_SERVER_PORT: u16 = 7443;
 
 pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster) {
     if !pass.hold(cluster) {
@@ -38,6 +35,9 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster) {
         }
     };
     pass.judge(cluster, &mut status.health, waits);
+    if cluster.spec.cni == Cni::Builtin && pass.view.spoke_of(cluster.id()).is_some_and(|it| it.has_network_policies) {
+        status.health.notices.push(Wait::new(Code::NetworkPolicyIgnored).finding(&cluster.subject(), true));
+    }
     pass.record(cluster, judged);
 }
 
@@ -47,8 +47,15 @@ fn found(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step
         return Ok(());
     }
     let view = pass.view;
-    if let Some(flaw) = cluster.flaws().into_iter().next().or_else(|| cluster.clash_with(view.world.subnet)) {
+    if let Some(flaw) = cluster.flaws().into_iter().next().or_else(|| cluster.clash_with(view.world.subnet?)) {
         return Err(Wait::invalid(flaw));
+    }
+    let control_plane = &cluster.spec.control_plane;
+    if view.world.subnet.is_none() && control_plane.hosts.sandbox.is_some() {
+        return Err(Wait::new(Code::NoSandboxes));
+    } else if view.world.subnet.is_none() && control_plane.network.is_none() {
+        let fix = "name the Network that the API address is to come from";
+        return Err(Wait::invalid(Flaw::new("spec.controlPlane.network", "is missing", fix)));
     }
     let release = match &status.release {
         Some(bound) if bound.name == cluster.spec.release && view.release(bound).is_some() => bound.clone(),
@@ -63,10 +70,11 @@ fn found(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step
             owner: cluster.reference(),
             network: network_of(cluster),
             purpose: Purpose::ControlPlane,
-            pinned: cluster.spec.control_plane.address,
+            pinned: control_plane.address,
+            is_for_sandbox: control_plane.hosts.sandbox.is_some(),
         };
         status.endpoint = Some(SocketAddrV4::new(address::claim(pass, request)?, API_PORT));
-        status.api_port = Some(API_SERVER_PORT);
+        status.api_port = Some(placement::free_api_port(pass));
     }
     // Machines are made only from what the store already holds.
     if status.release.replace(release.clone()).as_ref() != Some(&release) || !has_keys {

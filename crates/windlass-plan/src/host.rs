@@ -1,16 +1,16 @@
-//! Hosts: a sandbox runs for as long as a Machine needs it.
+//! Hosts: a Machine's own sandbox lasts as long as that Machine needs it; any other host is wiped and used again.
 
 use std::collections::HashSet;
 
 use windlass_api::{
     Meta,
-    objects::{Host, HostStatus},
+    joining::HELD,
+    objects::{Host, HostStatus, Provider},
 };
 
 use crate::{
-    Action, Code, Contact, Wait,
+    Action, Code, Contact, Wait, address,
     pass::{Pass, Step},
-    view::Fate,
 };
 
 pub(crate) fn plan(pass: &mut Pass, host: &Host) {
@@ -18,47 +18,76 @@ pub(crate) fn plan(pass: &mut Pass, host: &Host) {
         return;
     }
     let view = pass.view;
-    let needs_it = |machine: &&windlass_api::Reference| match view.machine(machine) {
-        Some(machine) => !view.has_vacated(machine),
-        None => view.fate(machine) == Fate::Unreadable,
-    };
-    let users: Vec<_> = host.spec.bindings.iter().map(|binding| &binding.machine).filter(needs_it).collect();
+    let in_use = host.spec.bindings.iter().filter(|binding| !view.is_released(host, binding));
+    let users: Vec<_> = in_use.map(|binding| binding.machine.subject().to_string()).collect();
     let mut judged = host.clone();
     let status = judged.status.get_or_insert_default();
     let mut waits = Vec::new();
-    if !users.is_empty() {
-        waits.extend(run(pass, host, status).err());
-        let users = users.iter().map(|machine| machine.subject().to_string());
-        waits.extend(host.is_deleting().then(|| Wait::new(Code::StillInUse).evidence(users)));
-    } else if !host.is_deleting() {
-        return pass.delete(host);
-    } else if view.world.sandboxes.contains_key(&host.id()) {
-        pass.act(host.id(), Action::DestroySandbox(host.id()));
-        waits.push(Wait::new(Code::HostStopping));
+    match (host.spec.provider, host.is_deleting(), users.is_empty()) {
+        // The hub has stopped answering it, so there is nothing more that it can do with it.
+        (Provider::Joined, true, _) => {}
+        (Provider::Sandbox, false, true) => return pass.delete(host),
+        (_, true, true) => {
+            if view.world.sandboxes.contains_key(&host.id()) {
+                pass.act(host.id(), Action::DestroySandbox(host.id()));
+                waits.push(Wait::new(Code::HostStopping));
+            }
+        }
+        (_, is_deleting, _) => {
+            waits.extend(run(pass, host, status).err());
+            waits.extend(is_deleting.then(|| Wait::new(Code::StillInUse).evidence(users)));
+        }
     }
     pass.judge(host, &mut status.health, waits);
     pass.record(host, judged);
 }
 
 fn run(pass: &mut Pass, host: &Host, status: &mut HostStatus) -> Step {
-    let world = pass.view.world;
-    let Some(key) = world.sandboxes.get(&host.id()).and_then(|sandbox| sandbox.running) else {
-        pass.act(host.id(), Action::StartSandbox(host.reference()));
-        return Err(Wait::new(Code::HostStarting));
-    };
-    if host.spec.key != Some(key) {
-        let mut known = host.clone();
-        known.spec.key = Some(key);
-        pass.update(known);
+    if host.spec.provider != Provider::Joined {
+        keep_sandbox(pass, host)?;
     }
-    match world.contacts.get(&host.id()) {
-        Some(Contact::Reporting(report)) => {
-            status.inventory = Some(report.inventory.clone());
-            Ok(())
+    let contact = pass.view.world.contacts.get(&host.id());
+    if let Some(Contact::Reporting(report)) = contact {
+        status.inventory = Some(report.inventory.clone());
+        let mut freed = host.clone();
+        freed.spec.bindings.retain(|it| !(report.wiped.contains(&it.machine.uid) && pass.view.is_released(host, it)));
+        if freed != *host {
+            pass.update(freed);
         }
+    }
+    let held = host.metadata.annotations.as_ref().and_then(|annotations| annotations.get(HELD));
+    match contact {
+        _ if !host.spec.approved => Err(Wait::new(Code::HostNotApproved).evidence(held.cloned())),
+        Some(Contact::Reporting(_)) => Ok(()),
         Some(Contact::Silent) => Err(Wait::new(Code::HostSilent)),
         None => Err(Wait::new(Code::HostUnknown)),
     }
+}
+
+fn keep_sandbox(pass: &mut Pass, host: &Host) -> Step {
+    let world = pass.view.world;
+    let running = world.sandboxes.get(&host.id()).and_then(|sandbox| sandbox.running);
+    let mut changed = host.clone();
+    match (host.spec.address, host.spec.powered_off, running) {
+        _ if world.subnet.is_none() => return Err(Wait::new(Code::NoSandboxes)),
+        (None, ..) => {
+            changed.spec.address = Some(address::claim(pass, address::Request::for_sandbox(host.reference()))?)
+        }
+        (_, true, Some(_)) => {
+            pass.act(host.id(), Action::StopSandbox(host.id()));
+            return Err(Wait::new(Code::HostStopping));
+        }
+        (_, true, None) => return Err(Wait::new(Code::HostPoweredOff)),
+        (_, false, None) => {
+            pass.act(host.id(), Action::StartSandbox(host.reference()));
+            return Err(Wait::new(Code::HostStarting));
+        }
+        (_, false, key) => changed.spec.key = key,
+    }
+    if changed != *host {
+        pass.update(changed);
+    }
+    Ok(())
 }
 
 /// For a Host whose finalizer was removed by hand. Its sandbox stays until its Machine has no use for it either.
@@ -68,7 +97,7 @@ pub(crate) fn destroy_orphaned_sandboxes(pass: &mut Pass) {
     let machines = world.objects.machines.values().filter(|machine| !view.has_vacated(machine)).map(Meta::id);
     let needed: HashSet<_> = hosts.chain(machines).chain(world.unreadable.values().copied()).collect();
     for (&host, sandbox) in &world.sandboxes {
-        if !needed.contains(&host) && !needed.contains(&sandbox.machine) {
+        if !needed.contains(&host) && sandbox.machine.is_none_or(|machine| !needed.contains(&machine)) {
             pass.act(host, Action::DestroySandbox(host));
         }
     }

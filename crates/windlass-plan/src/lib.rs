@@ -11,8 +11,10 @@ mod health;
 mod host;
 mod machine;
 mod pass;
+mod placement;
 mod pool;
 mod release;
+mod removal;
 mod view;
 mod wait;
 mod world;
@@ -51,6 +53,8 @@ pub enum Action {
     FetchRelease(Reference),
     /// Make this Host's sandbox, or start it again. It is asked for until it is done.
     StartSandbox(Reference),
+    /// Power off the sandbox of the Host with this UID. It is asked for until it is done.
+    StopSandbox(Uid),
     /// Destroy the sandbox of the Host that has, or had, this UID. It is asked for until it is done.
     DestroySandbox(Uid),
 }
@@ -97,8 +101,8 @@ impl Action {
 
 /// Decides what to do next. Owners go before what they own, so that their orders come first.
 pub fn plan(world: &World, now: Timestamp) -> Plan {
-    let view = view::View::new(world);
-    let mut pass = pass::Pass::new(&view, now);
+    let view = view::View::new(world, now);
+    let mut pass = pass::Pass::new(&view);
     let objects = &world.objects;
     objects.releases.values().for_each(|release| release::plan(&mut pass, release));
     objects.networks.values().for_each(|network| address::plan_network(&mut pass, network));

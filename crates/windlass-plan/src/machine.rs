@@ -1,23 +1,19 @@
-//! Machines: given an address and a host, watched until they serve, and taken apart in order.
+//! Machines: named, kept while they are wanted, and watched until they serve.
 
 use ipnet::Ipv4Net;
 use windlass_api::{
-    Key, Meta, Name, Reference, Uid,
-    objects::{
-        Binding, Cluster, Host, HostSpec, Machine, MachineSpec, MachineStatus, NodePool, Ports, Provider, Purpose,
-        Role, SANDBOX_HOSTS,
-    },
+    Meta, Name, Reference, Uid,
+    objects::{Cluster, Cni, Host, Machine, MachineSpec, NodePool, Role},
     protocol::{Component, NodeState, ProcessState},
 };
 
 use crate::{
-    Code, Wait, address, cluster,
+    Code, Wait,
     pass::{Pass, Step, ready},
+    placement::place,
+    removal::remove,
+    view::View,
 };
-
-/// A sandbox runs one control plane, so each can have the same ports and user.
-const PORTS: Ports = Ports { etcd: 7379, etcd_peer: 7380, tunnel: 7381 };
-const USER: u32 = 61000;
 
 pub(crate) fn control_plane(cluster: &Cluster, release: Reference, ordinal: u32) -> Machine {
     let spec = MachineSpec {
@@ -68,7 +64,7 @@ pub(crate) fn plan(pass: &mut Pass, machine: &Machine) {
     }
     let mut judged = machine.clone();
     let status = judged.status.get_or_insert_default();
-    status.address = pass.view.host_of(machine).map(|host| host.spec.address);
+    status.address = pass.view.host_of(machine).and_then(|host| host.spec.address);
     let step = if let Some(unreadable) = pass.view.unreadable_child() {
         Err(Wait::unreadable(unreadable))
     } else if machine.is_deleting() {
@@ -89,6 +85,12 @@ fn is_unwanted(pass: &Pass, machine: &Machine) -> bool {
     let is_replaceable = spec.role == Role::Worker || !view.is_in_service(machine);
     let lost_its_host = host.map_or(spec.host.is_some(), Meta::is_deleting);
     let is_of_an_earlier_attempt = bound_release.is_some_and(|release| *release != spec.release);
+    // One that has no host yet costs nothing to make again from the newer spec.
+    let wanted_hosts = match &spec.pool {
+        Some(pool) => view.pool(pool).map(|pool| &pool.spec.hosts),
+        None => view.cluster(&spec.cluster).map(|cluster| &cluster.spec.control_plane.hosts),
+    };
+    let is_outdated = host.is_none() && wanted_hosts.is_some_and(|wanted| *wanted != spec.hosts);
     // A write by a hub that was killed can land after its successor has given the same range away.
     let shares_its_pod_range = host.is_none()
         && spec.pod_cidr.is_some()
@@ -99,39 +101,25 @@ fn is_unwanted(pass: &Pass, machine: &Machine) -> bool {
 
     view.fate(&spec.cluster).is_ending()
         || view.fate(spec.owner()).is_ending()
-        || (is_replaceable && (lost_its_host || is_of_an_earlier_attempt || shares_its_pod_range))
+        || (is_replaceable && (lost_its_host || is_of_an_earlier_attempt || is_outdated || shares_its_pod_range))
 }
 
-/// Gives the Machine a host.
-fn place<'v>(pass: &mut Pass<'v>, machine: &Machine) -> Step<&'v Host> {
-    cluster::live(pass, &machine.spec.cluster)?;
-    match (pass.view.host_of(machine), &machine.spec.host) {
-        (Some(host), Some(_)) => return Ok(host),
-        (Some(host), None) => {
-            let mut bound = machine.clone();
-            bound.spec.host = Some(host.name());
-            pass.update(bound);
-        }
-        (None, Some(_)) => return Err(Wait::new(Code::ControlPlaneLost)),
-        (None, None) if pass.view.world.objects.hosts.contains_key(&Key::global(&machine.name())) => {
-            return Err(Wait::new(Code::HostNameTaken));
-        }
-        (None, None) => {
-            let (owner, network) = (machine.reference(), Name::fixed(SANDBOX_HOSTS));
-            let address =
-                address::claim(pass, address::Request { owner, network, purpose: Purpose::Host, pinned: None })?;
-            let (ports, user) = (machine.spec.role == Role::ControlPlane).then_some((PORTS, USER)).unzip();
-            let bindings = vec![Binding { machine: machine.reference(), ports, user }];
-            let spec = HostSpec { key: None, address, provider: Provider::Sandbox, bindings };
-            pass.create(machine.id(), Host::new(machine.name().as_str(), spec));
-        }
-    }
-    Err(Wait::new(Code::Allocating))
+/// Two witnesses must agree: the hub, which hears nothing from the host, and the cluster, whose Node is not Ready.
+pub(crate) fn is_dead(view: &View, machine: &Machine) -> bool {
+    let node = view.spoke_of(machine.spec.cluster.uid).and_then(|spoke| spoke.nodes.get(&machine.id()));
+    view.host_of(machine).is_some_and(|host| view.is_silent(host))
+        && matches!(node, Some(NodeState::NotReady(_) | NodeState::Absent))
 }
 
 /// Checks each link in turn, from the host to the API server's path to the kubelet.
 fn serving(pass: &Pass, machine: &Machine, host: &Host) -> Step {
+    if is_dead(pass.view, machine) {
+        return Err(Wait::new(Code::NodeDead).below(host.subject()));
+    }
     ready(host)?;
+    let cluster = pass.view.cluster(&machine.spec.cluster).map(|cluster| &cluster.spec);
+    let (has_proxy, has_own_cni) =
+        (cluster.is_some_and(|it| it.kube_proxy), cluster.is_some_and(|it| it.cni == Cni::None));
     let report = pass.view.report_of(machine).ok_or(Wait::new(Code::ComponentStarting).of(Component::Agent))?;
     let vital = if machine.spec.role == Role::Worker { Component::Kubelet } else { Component::ApiServer };
     if let Some(error) = &report.error {
@@ -147,7 +135,7 @@ fn serving(pass: &Pass, machine: &Machine, host: &Host) -> Step {
     }
     let (node, expected) = match machine.spec.role {
         Role::ControlPlane => (None, Component::CONTROL_PLANE.len()),
-        Role::Worker => (Some(node_of(pass, machine)?), Component::WORKER.len()),
+        Role::Worker => (Some(node_of(pass, machine)?), Component::WORKER.len() - usize::from(!has_proxy)),
     };
     if let Some(trouble) = &report.unhealthy {
         return Err(Wait::new(Code::ComponentUnhealthy).of(vital).evidence([trouble.clone()]));
@@ -157,6 +145,9 @@ fn serving(pass: &Pass, machine: &Machine, host: &Host) -> Step {
     }
     match node {
         None | Some(Some(NodeState::Ready)) => Ok(()),
+        Some(Some(NodeState::NotReady(reason))) if has_own_cni && reason.contains("NetworkPluginNotReady") => {
+            Err(Wait::new(Code::PodNetworkMissing))
+        }
         Some(Some(NodeState::NotReady(reason))) => Err(Wait::new(Code::NodeNotReady).evidence([reason.clone()])),
         Some(Some(NodeState::Unreachable(reason))) => {
             Err(Wait::new(Code::KubeletUnreachable).evidence([reason.clone()]))
@@ -166,36 +157,17 @@ fn serving(pass: &Pass, machine: &Machine, host: &Host) -> Step {
 }
 
 /// What the cluster's spoke says of a worker's Node.
-fn node_of<'v>(pass: &Pass<'v>, machine: &Machine) -> Step<Option<&'v NodeState>> {
+pub(crate) fn node_of<'v>(pass: &Pass<'v>, machine: &Machine) -> Step<Option<&'v NodeState>> {
     let cluster = &machine.spec.cluster;
+    // No kubelet starts until its cluster is founded, and only the cluster can say what holds that up.
+    if !pass.view.is_in_service(machine) {
+        return Err(Wait::new(Code::ControlPlaneNotServing).below(cluster.subject()));
+    }
     let spoke = pass.view.spoke_of(cluster.uid).ok_or_else(|| {
         let replica = pass.view.control_plane_of(cluster.uid).next();
         Wait::new(Code::ControlPlaneNotServing).below(replica.map_or(cluster.subject(), Meta::subject))
     })?;
     Ok(spoke.nodes.get(&machine.id()))
-}
-
-/// Drain, destroy the host, delete the Node, free the address. A cluster that is going needs no drain.
-fn remove(pass: &mut Pass, machine: &Machine, status: &mut MachineStatus) -> Step {
-    let view = pass.view;
-    if !view.has_vacated(machine) {
-        if machine.spec.role == Role::ControlPlane {
-            view.host_of(machine).map_or(Ok(()), |host| serving(pass, machine, host))?;
-            return Err(Wait::new(Code::LastControlPlane));
-        }
-        let node = node_of(pass, machine)?;
-        status.drained = node == Some(&NodeState::Drained);
-        let pods = if let Some(NodeState::Draining(pods)) = node { pods.clone() } else { Vec::new() };
-        return Err(Wait::new(Code::Draining).evidence(pods));
-    }
-    if let Some(host) = view.host_of(machine) {
-        pass.delete(host);
-        return Err(Wait::on(host));
-    }
-    if view.is_in_service(machine) && node_of(pass, machine)? != Some(&NodeState::Removed) {
-        return Err(Wait::new(Code::NodeRemoving));
-    }
-    view.claims_of(machine.id()).first().map_or(Ok(()), |claim| Err(Wait::on(*claim)))
 }
 
 #[cfg(test)]

@@ -21,7 +21,7 @@ pub(crate) struct Pass<'v> {
     pub view: &'v View<'v>,
     pub claimed: HashSet<Ipv4Addr>,
     pub pod_ranges: HashMap<Uid, HashSet<Ipv4Net>>,
-    now: Timestamp,
+    pub api_ports: HashSet<u16>,
     written: HashSet<Subject>,
     plan: Plan,
 }
@@ -31,9 +31,9 @@ pub(crate) trait Stored: Meta + Clone + PartialEq + Into<Object> {}
 impl<T: Meta + Clone + PartialEq + Into<Object>> Stored for T {}
 
 impl<'v> Pass<'v> {
-    pub fn new(view: &'v View<'v>, now: Timestamp) -> Self {
-        let (claimed, pod_ranges, written, plan) = Default::default();
-        Self { view, claimed, pod_ranges, now, written, plan }
+    pub fn new(view: &'v View<'v>) -> Self {
+        let (claimed, pod_ranges, api_ports, written, plan) = Default::default();
+        Self { view, claimed, pod_ranges, api_ports, written, plan }
     }
 
     pub fn finish(self) -> Plan {
@@ -44,6 +44,19 @@ impl<'v> Pass<'v> {
         if action.target().is_none_or(|target| self.written.insert(target)) {
             self.plan.actions.push((on_behalf_of, action));
         }
+    }
+
+    /// Whether this pass already writes `object`, so that another write to it must wait for the next.
+    pub fn writes(&self, object: &impl Meta) -> bool {
+        self.written.contains(&object.subject())
+    }
+
+    /// Whether `time` has come. If not, the plan asks to be made again then.
+    pub fn has_come(&mut self, time: Timestamp) -> bool {
+        if time > self.view.now {
+            self.plan.wake = self.plan.wake.into_iter().chain([time]).min();
+        }
+        time <= self.view.now
     }
 
     /// Creates a child that is held from the start.
@@ -93,7 +106,7 @@ impl<'v> Pass<'v> {
         if let Some(error) = self.view.world.failures.get(&object.id()) {
             waits.insert(0, Wait::failure_of(&object.subject(), error));
         }
-        let verdict = health::judge(health, &object.subject(), object.meta().generation, &waits, self.now);
+        let verdict = health::judge(health, &object.subject(), object.meta().generation, &waits, self.view.now);
         *health = verdict.health;
         self.plan.wake = self.plan.wake.into_iter().chain(verdict.next_deadline).min();
         if !self.written.contains(&object.subject()) {

@@ -1,6 +1,7 @@
 //! Pools: bound once to a cluster, and kept at their number of Machines.
 
 use ipnet::Ipv4Net;
+use jiff::SignedDuration;
 use windlass_api::{
     Kind, Meta, Reference, Subject,
     objects::{Cluster, Machine, NODE_PREFIX, NodePool, NodePoolStatus},
@@ -28,14 +29,55 @@ pub(crate) fn plan(pass: &mut Pass, pool: &NodePool) {
     if let Some(unreadable) = view.unreadable_child() {
         waits.push(Wait::unreadable(unreadable));
     } else if status.cluster.as_ref().is_some_and(|cluster| view.fate(cluster).is_ending()) {
-        pass.delete(pool);
+        follow_cluster(pass, pool);
     } else if !pool.is_deleting() {
         waits.extend(scale(pass, pool, status).err());
+        waits.extend(replace_dead(pass, pool).err());
     }
     let unsettled = machines.iter().filter(|machine| pool.is_deleting() || ready(**machine).is_err());
     waits.extend(unsettled.map(|machine| Wait::on(*machine)));
     pass.judge(pool, &mut status.health, waits);
     pass.record(pool, judged);
+}
+
+/// A pool goes with its cluster, whose own protection has been lifted.
+fn follow_cluster(pass: &mut Pass, pool: &NodePool) {
+    if pool.is_protected() && !pool.is_deleting() {
+        let mut unprotected = pool.clone();
+        unprotected.spec.deletion_protection = Some(false);
+        pass.update(unprotected);
+    }
+    pass.delete(pool);
+}
+
+/// A dead worker is replaced once it has been dead for the whole grace period, under this hub's own eyes.
+fn replace_dead(pass: &mut Pass, pool: &NodePool) -> Step {
+    let view = pass.view;
+    let machines = view.machines_of(pool.id());
+    let dead: Vec<_> = machines.iter().copied().filter(|it| !it.is_deleting() && machine::is_dead(view, it)).collect();
+    let hold =
+        |cause: String, evidence: Vec<String>| Err(Wait::new(Code::ReplacementHeld).cause(cause).evidence(evidence));
+    if pool.spec.replace_after_seconds == 0 {
+        return Ok(());
+    } else if dead.len() > 1 && dead.len() * 2 >= pool.spec.replicas as usize {
+        let cause =
+            format!("{} of its workers look dead at once, which points to the network or the power", dead.len());
+        return hold(cause, dead.iter().map(|machine| machine.subject().to_string()).collect());
+    }
+    let mut held = Ok(());
+    for machine in dead {
+        let volumes = view.spoke_of(machine.spec.cluster.uid).and_then(|spoke| spoke.local_volumes.get(&machine.id()));
+        // A new hub finds every host unknown before it finds any silent, which starts this wait afresh.
+        let mut waits = machine.status.iter().flat_map(|status| &status.health.waits);
+        let since = waits.find(|waiting| waiting.finding.code == format!("{:?}", Code::NodeDead)).map(|it| it.since);
+        let grace = SignedDuration::from_secs(pool.spec.replace_after_seconds.into());
+        if let Some(volumes) = volumes.filter(|volumes| !volumes.is_empty()) {
+            held = hold(format!("{} is dead, but holds local volumes", machine.subject()), volumes.clone());
+        } else if since.and_then(|since| since.checked_add(grace).ok()).is_some_and(|due| pass.has_come(due)) {
+            pass.delete(machine);
+        }
+    }
+    held
 }
 
 fn bind(pass: &Pass, pool: &NodePool) -> Step<Reference> {

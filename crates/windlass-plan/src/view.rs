@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use jiff::Timestamp;
 use windlass_api::{
     Key, Kind, Meta, Reference, Uid,
-    objects::{AddressClaim, Cluster, Host, Machine, NodePool, Release, Role},
+    objects::{AddressClaim, Binding, Cluster, Host, Machine, NodePool, Release, Role},
     protocol::{MachineReport, SpokeReport},
 };
 
@@ -28,10 +29,11 @@ impl Fate {
 
 pub(crate) struct View<'w> {
     pub world: &'w World,
+    pub now: Timestamp,
     machines: HashMap<Uid, Vec<&'w Machine>>,
     pools: HashMap<Key, Vec<&'w NodePool>>,
     claims: HashMap<Uid, Vec<&'w AddressClaim>>,
-    hosts: HashMap<Uid, &'w Host>,
+    hosts: HashMap<Uid, Vec<&'w Host>>,
 }
 
 /// The object that `reference` is bound to; never a namesake.
@@ -40,9 +42,9 @@ fn bound<'w, T: Meta>(objects: &'w BTreeMap<Key, T>, reference: &Reference) -> O
 }
 
 impl<'w> View<'w> {
-    pub fn new(world: &'w World) -> Self {
+    pub fn new(world: &'w World, now: Timestamp) -> Self {
         let (machines, pools, claims, hosts) = Default::default();
-        let mut view = Self { world, machines, pools, claims, hosts };
+        let mut view = Self { world, now, machines, pools, claims, hosts };
         for machine in world.objects.machines.values() {
             for owner in machine.spec.pool.iter().chain([&machine.spec.cluster]) {
                 view.machines.entry(owner.uid).or_default().push(machine);
@@ -57,7 +59,9 @@ impl<'w> View<'w> {
             }
         }
         for host in world.objects.hosts.values() {
-            view.hosts.extend(host.spec.bindings.iter().map(|binding| (binding.machine.uid, host)));
+            for binding in &host.spec.bindings {
+                view.hosts.entry(binding.machine.uid).or_default().push(host);
+            }
         }
         view
     }
@@ -113,8 +117,35 @@ impl<'w> View<'w> {
         self.claims.get(&uid).map_or(&[], Vec::as_slice)
     }
 
+    pub fn pool(&self, reference: &Reference) -> Option<&'w NodePool> {
+        bound(&self.world.objects.pools, reference)
+    }
+
+    pub fn host(&self, reference: &Reference) -> Option<&'w Host> {
+        bound(&self.world.objects.hosts, reference)
+    }
+
+    /// A late write can bind a Machine to a second host. The one that the Machine names is its own.
     pub fn host_of(&self, machine: &Machine) -> Option<&'w Host> {
-        self.hosts.get(&machine.id()).copied()
+        let is_named = |host: &&Host| machine.spec.host.as_ref().is_none_or(|named| *named == host.name());
+        self.hosts.get(&machine.id())?.iter().copied().find(is_named)
+    }
+
+    /// Whether a host is known to be off or cut off. One that is merely unknown is not.
+    pub fn is_silent(&self, host: &Host) -> bool {
+        let is_off =
+            host.spec.powered_off && self.world.sandboxes.get(&host.id()).is_some_and(|it| it.running.is_none());
+        is_off || self.world.contacts.get(&host.id()) == Some(&Contact::Silent)
+    }
+
+    /// Whether a host's share for a Machine is no longer needed, and is to be wiped.
+    pub fn is_released(&self, host: &Host, binding: &Binding) -> bool {
+        match self.machine(&binding.machine) {
+            Some(machine) => {
+                self.has_vacated(machine) || machine.spec.host.as_ref().is_some_and(|it| *it != host.name())
+            }
+            None => self.fate(&binding.machine) == Fate::Gone,
+        }
     }
 
     pub fn report_of(&self, machine: &Machine) -> Option<&'w MachineReport> {

@@ -48,8 +48,18 @@ codes! {
     ClusterMissing, 0, "the Cluster does not exist", "Create the Cluster in the pool's namespace. The pool then goes on by itself.";
     PodRangeFull, 0, "the cluster's pod range has no /24 left for another node", "Lower `replicas`, or make a cluster with a larger `podCidrs`.";
     HostNameTaken, 0, "a Host of this name belongs to another Machine", "Delete this Machine; its successor has another name.";
+    NoSandboxes, 0, "this hub runs no sandboxes", "Join machines, and choose them with `hosts.selector`.";
+    TooFewHosts, 0, "no free host matches its selector", "Join, approve or label another host. It is then taken by itself.";
+    HostNotApproved, 0, "it waits for approval", "If the machine is yours, run `windlass host approve HOST`.";
+    HostPoweredOff, 0, "its sandbox is powered off", "Run `windlass sandbox start HOST`.";
+    Wiping, 120, "its host is being wiped", "Wait. If it lasts, remove the cause in the evidence, or delete again with `--abandon`.";
+    HostCannotBeWiped, 0, "its host does not answer, so it cannot be wiped", "Bring the host back, or delete again with `--abandon`. The host is then wiped if it returns.";
+    NodeDead, 0, "its host is silent and its Node is not Ready", "Bring the host back. Otherwise the pool replaces it after `replaceAfterSeconds`.";
+    ReplacementHeld, 0, "dead workers are not being replaced", "Bring the hosts back, or replace a worker yourself with `windlass delete machine NAME --abandon`.";
+    PodNetworkMissing, 0, "the cluster has `cni: none`, and no pod network is installed", "Install one, such as Cilium or Calico, using `windlass kubeconfig`.";
+    NetworkPolicyIgnored, 0, "the cluster has NetworkPolicies, which the built-in pod network does not enforce", "Make a cluster with `cni: none`, and install Cilium or Calico in it.";
     HostStarting, 60, "its sandbox is starting", "Wait. If it lasts, read `windlass logs --hub`.";
-    HostStopping, 60, "its sandbox is being destroyed", "Wait. If it lasts, read `windlass logs --hub`.";
+    HostStopping, 60, "its sandbox is stopping", "Wait. If it lasts, read `windlass logs --hub`.";
     SandboxFailed, 0, "its sandbox could not be started or destroyed", "Remove the cause. The hub keeps trying.";
     HostUnknown, 30, "its agent has not reported to this hub yet", "Wait. If it lasts, check that no firewall drops traffic from the sandbox bridge to the hub.";
     HostSilent, 0, "its agent has stopped reporting", "Check the host and its link to the hub. What runs on it is left alone.";
@@ -63,7 +73,7 @@ codes! {
     NodeNotRegistered, 120, "its kubelet has not registered a Node", "Wait. If it lasts, read `windlass logs MACHINE kubelet`.";
     NodeNotReady, 120, "its Node is not Ready", "Wait. If it lasts, read `windlass logs MACHINE kubelet`.";
     KubeletUnreachable, 60, "the API server cannot reach its kubelet, so `exec` and `logs` would fail", "Check that the worker can reach the control plane's tunnel port.";
-    Draining, 300, "its pods are being evicted", "Give the pods somewhere to go, or loosen the disruption budget that holds them.";
+    Draining, 300, "its pods are being evicted and its volumes detached", "Give the pods somewhere to go, loosen their disruption budget, or set the pool's `forceDrainAfterSeconds`.";
     NodeRemoving, 60, "its Node is being deleted", "Wait. If it lasts, read `windlass logs MACHINE agent` for the control plane.";
     AddonUnhealthy, 120, "an add-on is not healthy", "Wait. If it lasts, mend the pod or node that the evidence names.";
 }
@@ -84,6 +94,11 @@ impl Code {
         }
         page
     }
+}
+
+/// A host's words go into statuses and onto terminals, so they are kept short and free of control characters.
+fn clipped(text: &str) -> String {
+    text.chars().take(800).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }
 
 /// One thing that keeps an object from being ready.
@@ -135,11 +150,11 @@ impl Wait {
     }
 
     pub(crate) fn cause(self, cause: impl Display) -> Self {
-        Self { cause: Some(cause.to_string()), ..self }
+        Self { cause: Some(clipped(&cause.to_string())), ..self }
     }
 
     pub(crate) fn evidence(self, evidence: impl IntoIterator<Item = String>) -> Self {
-        Self { evidence: evidence.into_iter().take(10).collect(), ..self }
+        Self { evidence: evidence.into_iter().take(10).map(|line| clipped(&line)).collect(), ..self }
     }
 
     /// Names the process whose log the fix points to.
@@ -167,6 +182,7 @@ impl Wait {
             evidence: self.evidence.clone(),
             fix: match waiter.kind {
                 Kind::Machine if self.code != Code::NodeRemoving => fix.replace("MACHINE", waiter.key.name.as_str()),
+                Kind::Host => fix.replace("HOST", waiter.key.name.as_str()),
                 _ => fix.into(),
             },
         }

@@ -26,15 +26,15 @@ pub struct World {
     pub fetches: BTreeMap<Uid, Fetch>,
     /// Why the last action on behalf of an object failed, by the object's UID.
     pub failures: BTreeMap<Uid, String>,
-    /// The network of the sandboxes' bridge.
-    pub subnet: Ipv4Net,
+    /// The network of the sandboxes' bridge, if this hub runs sandboxes.
+    pub subnet: Option<Ipv4Net>,
     /// The architecture of the hub's machine, and so of its sandboxes.
     pub architecture: Architecture,
 }
 
 impl World {
     /// A world in which nothing exists.
-    pub fn new(subnet: Ipv4Net, architecture: Architecture) -> Self {
+    pub fn new(subnet: Option<Ipv4Net>, architecture: Architecture) -> Self {
         Self {
             objects: Objects::default(),
             unreadable: BTreeMap::new(),
@@ -53,7 +53,7 @@ impl World {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Contact {
     /// Its agent keeps calling, and this is what it sees.
-    Reporting(Report),
+    Reporting(Box<Report>),
     /// Its agent has stopped calling.
     Silent,
 }
@@ -61,8 +61,8 @@ pub enum Contact {
 /// One sandbox.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sandbox {
-    /// The Machine that it was made for.
-    pub machine: Uid,
+    /// The Machine that it was made for, unless it is bare.
+    pub machine: Option<Uid>,
     /// Its address.
     pub address: Ipv4Addr,
     /// The digest of its agent's key, while it runs.

@@ -213,15 +213,3 @@ pub fn kubeconfig(name: &str, server: SocketAddrV4, authority: &str, user: &Iden
         }}],
     })
 }
-
-/// The CA and the user of a kubeconfig that [`kubeconfig`] made.
-pub fn read_kubeconfig(kubeconfig: &str) -> Result<(String, Identity)> {
-    let kubeconfig: Value = serde_json::from_str(kubeconfig)?;
-    let pem = |pointer: &str| -> Result<String> {
-        let data = kubeconfig.pointer(pointer).and_then(Value::as_str).with_context(|| format!("no {pointer}"))?;
-        Ok(String::from_utf8(BASE64_STANDARD.decode(data)?)?)
-    };
-    let certificate = pem("/users/0/user/client-certificate-data")?;
-    let key = Secret(pem("/users/0/user/client-key-data")?);
-    Ok((pem("/clusters/0/cluster/certificate-authority-data")?, Identity { certificate, key }))
-}

@@ -1,5 +1,6 @@
 //! What the hub, the agent and the sandboxes all need from the machine that they run on.
 
+pub mod cgroup;
 pub mod files;
 pub mod kernel;
 pub mod keys;
@@ -7,6 +8,7 @@ pub mod network;
 pub mod process;
 pub mod programs;
 pub mod socket;
+pub mod systemd;
 pub mod tls;
 
 use std::time::Duration;

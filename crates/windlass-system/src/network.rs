@@ -169,6 +169,21 @@ impl Netlink {
         request.replace().execute().await.with_context(|| format!("cannot give {} the address {address}", link.name))
     }
 
+    /// Takes an address from whichever link has it.
+    pub async fn remove_address(&self, address: Ipv4Addr) -> Result<()> {
+        let addresses: Vec<_> = self.handle.address().get().execute().try_collect().await?;
+        for held in addresses.into_iter().filter(|it| it.attributes.contains(&AddressAttribute::Local(address.into())))
+        {
+            self.handle
+                .address()
+                .del(held)
+                .execute()
+                .await
+                .with_context(|| format!("cannot give up the address {address}"))?;
+        }
+        Ok(())
+    }
+
     /// Every route.
     pub async fn routes(&self) -> Result<Vec<Route>> {
         let all = RouteMessageBuilder::<Ipv4Addr>::new().build();

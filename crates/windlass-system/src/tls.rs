@@ -1,8 +1,12 @@
 //! TLS settings. Every connection between Windlass's parts authenticates both ends.
 
-use std::{net::SocketAddrV4, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
+use reqwest::{
+    dns::{Addrs, Resolve, Resolving},
+    header::{AUTHORIZATION, HeaderMap},
+};
 use rustls::{
     ClientConfig, DigitallySignedStruct, DistinguishedName, Error, RootCertStore, ServerConfig, SignatureScheme,
     client::danger::HandshakeSignatureValid,
@@ -13,7 +17,10 @@ use rustls::{
         danger::{ClientCertVerified, ClientCertVerifier},
     },
 };
-use windlass_api::protocol::{HUB_NAME, Identity};
+use windlass_api::{
+    HubAddress,
+    protocol::{HUB_NAME, Identity},
+};
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it builds with a C compiler alone")]
 fn provider() -> CryptoProvider {
@@ -27,7 +34,9 @@ pub fn init() {
 
 fn roots(authority: &str) -> Result<RootCertStore> {
     let mut roots = RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_slice(authority.as_bytes())?)?;
+    for certificate in CertificateDer::pem_slice_iter(authority.as_bytes()) {
+        roots.add(certificate?)?;
+    }
     Ok(roots)
 }
 
@@ -107,16 +116,37 @@ pub struct HubClient {
     port: u16,
 }
 
+/// Answers for the hub's fixed name with the addresses of its real one, looked up afresh for each connection.
+struct Alias(HubAddress);
+
+impl Resolve for Alias {
+    fn resolve(&self, _: reqwest::dns::Name) -> Resolving {
+        let address = self.0.to_string();
+        Box::pin(async move { Ok(Box::new(tokio::net::lookup_host(address).await?) as Addrs) })
+    }
+}
+
 impl HubClient {
-    /// A client that introduces itself as `identity`.
-    pub fn new(address: SocketAddrV4, authority: &str, identity: &Identity) -> Result<Self> {
-        let http = reqwest::Client::builder()
-            .tls_backend_preconfigured(client(authority, identity)?)
-            .resolve(HUB_NAME, address.into())
-            .no_proxy()
-            .connect_timeout(Duration::from_secs(5))
-            .build()?;
-        Ok(Self { http, port: address.port() })
+    /// A client that introduces itself as `identity`, and with a bearer token of the store's if it has one.
+    pub fn new(address: &HubAddress, authority: &str, identity: &Identity, token: Option<&str>) -> Result<Self> {
+        let mut headers = HeaderMap::new();
+        if let Some(token) = token {
+            headers.insert(AUTHORIZATION, format!("Bearer {token}").parse()?);
+        }
+        let tls = client(authority, identity)?;
+        Self::build(address, reqwest::Client::builder().tls_backend_preconfigured(tls).default_headers(headers))
+    }
+
+    /// A client that believes any server. It is for the greeting alone, whose answer is checked against a token.
+    pub fn unverified(address: &HubAddress, identity: &Identity) -> Result<Self> {
+        init();
+        let identity = reqwest::Identity::from_pem(format!("{}{}", identity.certificate, identity.key.0).as_bytes())?;
+        Self::build(address, reqwest::Client::builder().tls_danger_accept_invalid_certs(true).identity(identity))
+    }
+
+    fn build(address: &HubAddress, builder: reqwest::ClientBuilder) -> Result<Self> {
+        let builder = builder.dns_resolver(Alias(address.clone())).no_proxy().connect_timeout(Duration::from_secs(5));
+        Ok(Self { http: builder.build()?, port: address.port })
     }
 
     /// Starts a `GET` of `/v1/{path}`.

@@ -1,10 +1,12 @@
 //! The command line's grammar. Doc comments here are the help text.
 
-use std::{ffi::OsString, path::PathBuf, time::Duration};
+use std::{ffi::OsString, net::Ipv4Addr, num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use ipnet::Ipv4Net;
-use windlass_api::{Kind, Name, protocol::Component};
+use windlass_api::{HubAddress, Kind, Name, protocol::Component};
+
+use crate::commands::join::Check;
 
 /// Creates, changes and deletes Kubernetes clusters, and says what each is waiting for.
 #[derive(Parser)]
@@ -64,14 +66,31 @@ pub enum Command {
     /// List and download releases
     #[command(subcommand)]
     Release(Release),
-    /// Reach into sandboxes
+    /// Add, power off and on, and reach into sandboxes
     #[command(subcommand)]
     Sandbox(Sandbox),
     /// Print a completion script, as in `source <(windlass completion bash)`
     Completion { shell: clap_complete::Shell },
-    /// Run the hub in the foreground; `up` does this for you
-    Hub,
-    /// Run a host's agent in the foreground; each sandbox does this for you
+    /// Invite machines to join
+    #[command(subcommand)]
+    Token(Token),
+    /// Make this machine a host; `token create` prints the whole line
+    Join(Join),
+    /// Wipe all that Windlass runs on this machine, and remove its agent
+    Leave {
+        /// The agent's state folder
+        #[arg(long, default_value = windlass_agent::Folder::USUAL)]
+        state: PathBuf,
+        /// Do not ask first
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// Manage joined hosts
+    #[command(subcommand)]
+    Host(Host),
+    /// Run the hub in the foreground, or install it as a service
+    Hub(Hub),
+    /// Run a host's agent in the foreground; `join` and each sandbox do this for you
     Agent {
         /// The agent's state folder
         #[arg(long, default_value = windlass_agent::Folder::USUAL)]
@@ -161,6 +180,9 @@ pub struct Delete {
     /// Delete the objects in this manifest
     #[arg(short = 'f', long = "filename", conflicts_with = "kind")]
     pub file: Option<PathBuf>,
+    /// Do not wait for hosts that do not answer; each is wiped if it returns
+    #[arg(long)]
+    pub abandon: bool,
     #[command(flatten)]
     pub waiting: Waiting,
 }
@@ -225,6 +247,22 @@ pub enum Release {
 
 #[derive(Subcommand)]
 pub enum Sandbox {
+    /// Add a bare sandbox, which selectors choose as they would a joined machine
+    Create {
+        name: Name,
+        #[command(flatten)]
+        labels: Labels,
+    },
+    /// Power a sandbox off; it stays off until `sandbox start`
+    Stop {
+        #[arg(value_parser = name)]
+        host: Name,
+    },
+    /// Power a sandbox on
+    Start {
+        #[arg(value_parser = name)]
+        host: Name,
+    },
     /// Run a command as root in a sandbox
     Exec {
         #[arg(value_parser = name)]
@@ -232,6 +270,105 @@ pub enum Sandbox {
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
     },
+}
+
+#[derive(Args)]
+pub struct Labels {
+    /// A label for the Host, as KEY=VALUE; repeat it for more
+    #[arg(short, long = "label", value_name = "KEY=VALUE", value_parser = label)]
+    pub labels: Vec<(String, String)>,
+}
+
+#[derive(Subcommand)]
+pub enum Token {
+    /// Print the line that joins a machine
+    Create {
+        /// How long it works
+        #[arg(long, default_value = "1h", value_parser = duration)]
+        ttl: Duration,
+        /// How many machines may join with it
+        #[arg(long, default_value = "1")]
+        uses: NonZeroUsize,
+        /// Approve them at once, without `host approve`
+        #[arg(long)]
+        approve: bool,
+        /// A label for their Hosts, as KEY=VALUE; repeat it for more
+        #[arg(short, long = "label", value_name = "KEY=VALUE", value_parser = label)]
+        labels: Vec<(String, String)>,
+    },
+    /// List tokens and their uses
+    List,
+    /// End a token; hosts that have joined with it stay
+    Delete { name: Name },
+}
+
+#[derive(Args)]
+pub struct Join {
+    /// The hub's name or address, and port
+    pub hub: HubAddress,
+    /// From `windlass token create`
+    #[arg(long, env = "WINDLASS_TOKEN", hide_env_values = true)]
+    pub token: String,
+    /// The Host's name [default: the host name and six characters of its key]
+    #[arg(long)]
+    pub name: Option<Name>,
+    /// The address at which other hosts reach this one [default: the one that leads to the hub]
+    #[arg(long)]
+    pub node_address: Option<Ipv4Addr>,
+    /// Checks to overrule
+    #[arg(long, value_name = "CHECK", value_delimiter = ',')]
+    pub skip: Vec<Check>,
+    /// Install no systemd unit; you keep `windlass agent` running
+    #[arg(long)]
+    pub no_service: bool,
+    /// The agent's state folder, with --no-service
+    #[arg(long, default_value = windlass_agent::Folder::USUAL, requires = "no_service")]
+    pub state: PathBuf,
+    /// Use sudo and install missing packages without asking
+    #[arg(short, long)]
+    pub yes: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Host {
+    /// Let hosts that have joined be given work
+    Approve {
+        #[arg(required = true, value_name = "HOST", value_parser = name)]
+        hosts: Vec<Name>,
+        #[command(flatten)]
+        labels: Labels,
+    },
+}
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Hub {
+    #[command(subcommand)]
+    pub command: Option<HubCommand>,
+    /// Use this cluster as the store; `hub rbac` prints the rights that it takes
+    #[arg(long)]
+    pub kubeconfig: Option<PathBuf>,
+    /// Serve other machines at this name or address, and run no sandboxes
+    #[arg(long, requires = "kubeconfig", value_name = "NAME[:PORT]")]
+    pub advertise: Option<HubAddress>,
+    /// The sandboxes' network [default: a /16 that no route uses]
+    #[arg(long, requires = "kubeconfig", conflicts_with = "advertise", value_parser = subnet)]
+    pub subnet: Option<Ipv4Net>,
+}
+
+#[derive(Subcommand)]
+pub enum HubCommand {
+    /// Install the hub and its store as a systemd service, and start it
+    Install {
+        /// The name or address at which hosts reach this machine
+        #[arg(long, value_name = "NAME[:PORT]")]
+        advertise: HubAddress,
+        /// Use sudo without asking
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// Print a service account with the least rights that `hub --kubeconfig` needs
+    Rbac,
 }
 
 /// The parts that Windlass starts for itself.
@@ -274,6 +411,21 @@ fn kind_and_name(text: &str) -> Result<(Kind, Option<Name>), windlass_api::Parse
 /// A name, or the `kind/name` that Windlass itself prints.
 fn name(text: &str) -> Result<Name, windlass_api::ParseError> {
     text.split_once('/').filter(|(kind, _)| kind.parse::<Kind>().is_ok()).map_or(text, |(_, name)| name).parse()
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let is_word = |word: &str| {
+        let is_inner = |c: char| "-_.".contains(c);
+        word.len() <= 63
+            && word.trim_matches(is_inner) == word
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || is_inner(c))
+    };
+    let is_key = |key: &str| {
+        let (prefix, name) = key.split_once('/').unwrap_or(("a", key));
+        prefix.parse::<Name>().is_ok() && !name.is_empty() && is_word(name)
+    };
+    let pair = text.split_once('=').filter(|(key, value)| is_key(key) && is_word(value));
+    pair.map(|(key, value)| (key.into(), value.into())).ok_or("write a Kubernetes label, such as role=worker")
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -2,13 +2,14 @@
 
 use std::{
     env,
-    net::SocketAddrV4,
+    net::{Ipv4Addr, SocketAddrV4},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail};
+use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
-use windlass_api::{Version, objects::ReleaseSpec};
+use windlass_api::{HubAddress, Name, Uid, Version, objects::ReleaseSpec};
 use windlass_provider::sandbox::bridge::Bridge;
 use windlass_release::{Cache, catalogue};
 use windlass_system::files;
@@ -16,6 +17,10 @@ use windlass_system::files;
 pub const HOME_VARIABLE: &str = "WINDLASS_HOME";
 pub const CACHE_VARIABLE: &str = "WINDLASS_CACHE";
 
+/// Names the kubeconfig of a store to use instead of the state folder's own.
+pub const KUBECONFIG_VARIABLE: &str = "WINDLASS_KUBECONFIG";
+
+const INSTALLED: &str = "/var/lib/windlass-hub";
 const SITE: &str = "site.json";
 const STORE: &str = "store";
 const HUB: &str = "hub";
@@ -31,7 +36,12 @@ const ENTRIES: [&str; 8] = [SANDBOXES, STORE, HUB, KUBECONFIGS, HUB_KUBECONFIG, 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Site {
-    pub bridge: Bridge,
+    pub id: Uid,
+    /// The sandboxes' subnet, for a hub that runs sandboxes.
+    pub subnet: Option<Ipv4Net>,
+    /// Where other machines find the hub. Without it, the hub listens on the sandboxes' bridge alone.
+    pub advertise: Option<HubAddress>,
+    pub runner: Runner,
     /// The built-in release whose programs have written the store.
     pub store_release: Version,
     pub hub_port: u16,
@@ -42,7 +52,23 @@ pub struct Site {
     pub has_been_up: bool,
 }
 
+/// What keeps the hub running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Runner {
+    /// A keeper that `up` starts.
+    Keeper,
+    /// A keeper that systemd starts.
+    Service,
+    /// The user, with `windlass hub --kubeconfig`. The store is then not Windlass's.
+    User,
+}
+
 impl Site {
+    pub fn bridge(&self) -> Option<Bridge> {
+        self.subnet.map(|subnet| Bridge { id: self.id, subnet })
+    }
+
     pub fn store_release(&self) -> Result<&'static ReleaseSpec> {
         let mut known = catalogue::built_in().iter().map(|release| &release.spec);
         let version = self.store_release;
@@ -89,11 +115,19 @@ fn create_for_user(folder: &Path, mode: u32) -> Result<()> {
 }
 
 impl Home {
+    /// The folders that the environment names; else the user's own hub; else one that is installed on this machine.
     pub fn find() -> Result<Self> {
-        Ok(Self {
-            state: folder(HOME_VARIABLE, "XDG_STATE_HOME", ".local/state")?,
-            downloads: folder(CACHE_VARIABLE, "XDG_CACHE_HOME", ".cache")?,
-        })
+        let state = folder(HOME_VARIABLE, "XDG_STATE_HOME", ".local/state")?;
+        if env::var_os(HOME_VARIABLE).is_none() && !state.join(SITE).exists() && Path::new(INSTALLED).exists() {
+            return Self::installed();
+        }
+        Ok(Self { state, downloads: folder(CACHE_VARIABLE, "XDG_CACHE_HOME", ".cache")? })
+    }
+
+    /// The folders of a hub that is installed as a service.
+    pub fn installed() -> Result<Self> {
+        let folder = |variable, usual: &str| std::path::absolute(env::var_os(variable).unwrap_or(usual.into()));
+        Ok(Self { state: folder(HOME_VARIABLE, INSTALLED)?, downloads: folder(CACHE_VARIABLE, "/var/cache/windlass")? })
     }
 
     /// Makes both folders. One that holds someone else's files under Windlass's names is refused.
@@ -127,6 +161,9 @@ impl Home {
     }
 
     pub fn site(&self) -> Result<Option<Site>> {
+        let is_closed =
+            std::fs::read_dir(&self.state).is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied);
+        anyhow::ensure!(!is_closed, "the hub in {} belongs to another user; run this with sudo", self.state.display());
         files::load(&self.state.join(SITE))
     }
 
@@ -155,15 +192,28 @@ impl Home {
         self.state.join(HUB_KUBECONFIG)
     }
 
+    /// The kubeconfig with which commands reach the store.
+    pub fn store_kubeconfig(&self) -> Result<PathBuf> {
+        match env::var_os(KUBECONFIG_VARIABLE) {
+            Some(path) => Ok(path.into()),
+            None => self.existing_site().map(|_| self.hub_kubeconfig()),
+        }
+    }
+
     pub fn kubectl_cache(&self) -> PathBuf {
         self.state.join(KUBECTL_CACHE)
     }
 
     pub fn hub_settings(&self) -> Result<windlass_hub::Settings> {
-        let Site { bridge, hub_port, .. } = self.existing_site()?;
+        let site = self.existing_site()?;
+        let (bridge, port) = (site.bridge(), site.hub_port);
+        let interface =
+            bridge.filter(|_| site.advertise.is_none()).map_or(Ipv4Addr::UNSPECIFIED, |bridge| bridge.gateway());
         Ok(windlass_hub::Settings {
             kubeconfig: self.hub_kubeconfig(),
-            address: SocketAddrV4::new(bridge.gateway(), hub_port),
+            id: site.id,
+            listen: SocketAddrV4::new(interface, port),
+            address: site.advertise.unwrap_or(HubAddress { host: Name::of_address(interface), port }),
             folder: self.state.join(HUB),
             cache: self.downloads.clone(),
             sandboxes: self.sandboxes(),

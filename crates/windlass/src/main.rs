@@ -11,11 +11,12 @@ mod session;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use arguments::{Arguments, Command, Image, Internal, Release, Sandbox};
+use arguments::{Arguments, Command, Host, Hub, HubCommand, Image, Internal, Release, Sandbox};
 use clap::{CommandFactory, Parser};
-use commands::{access, apply, delete, get, image, logs, release, status, up, why};
+use commands::{access, apply, delete, get, host, hub, image, join, logs, release, status, token, up, why};
 use home::Home;
 use output::BadInput;
+use windlass_agent::Folder;
 use windlass_provider::sandbox;
 
 fn main() -> ExitCode {
@@ -31,7 +32,7 @@ fn main() -> ExitCode {
     let arguments = Arguments::parse();
     // Namespaces belong to a thread, so all but the hub keep to one.
     let mut runtime = match arguments.command {
-        Command::Hub => tokio::runtime::Builder::new_multi_thread(),
+        Command::Hub(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let outcome = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {
@@ -70,13 +71,24 @@ async fn run(Arguments { command, namespace }: Arguments) -> Result<ExitCode> {
             clap_complete::generate(shell, &mut Arguments::command(), "windlass", &mut script);
             output::print(String::from_utf8(script)?);
         }
-        Command::Hub => {
-            output::start_log();
-            windlass_hub::run(Home::find()?.hub_settings()?).await?;
+        Command::Sandbox(Sandbox::Create { name, labels }) => {
+            return host::create_sandbox(place()?, name, labels.labels).await;
         }
+        Command::Sandbox(Sandbox::Stop { host }) => return host::power_sandbox(place()?, host, false).await,
+        Command::Sandbox(Sandbox::Start { host }) => return host::power_sandbox(place()?, host, true).await,
+        Command::Token(command) => token::run(place()?, command).await?,
+        Command::Join(arguments) => join::join(arguments).await?,
+        Command::Leave { state, yes } => join::leave(Folder(state), yes).await?,
+        Command::Host(Host::Approve { hosts, labels }) => host::approve(place()?, hosts, labels.labels).await?,
+        Command::Hub(Hub { command: Some(HubCommand::Rbac), .. }) => output::print(windlass_hub::RBAC),
+        Command::Hub(Hub { command: Some(HubCommand::Install { advertise, yes }), .. }) => {
+            hub::install(advertise, yes).await?
+        }
+        Command::Hub(arguments) => hub::run(&Home::find()?, arguments).await?,
         Command::Agent { state } => {
-            output::start_log();
-            windlass_agent::run(windlass_agent::Folder(state)).await?;
+            let folder = Folder(state);
+            output::start_log(folder.settings().exists().then(|| folder.log()));
+            windlass_agent::run(folder).await?;
         }
         Command::Internal(Internal::Elevated { arguments }) => local::root::resume(arguments)?,
         Command::Internal(Internal::Start { subnet }) => local::start::run(&Home::find()?, subnet).await?,

@@ -3,12 +3,14 @@
 use std::{
     fmt::Display,
     io::{IsTerminal, Write},
+    path::PathBuf,
 };
 
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 use tracing_subscriber::EnvFilter;
+use windlass_system::files;
 
 use crate::arguments::Format;
 
@@ -69,8 +71,12 @@ pub fn confirm(question: &str) -> Option<bool> {
     })
 }
 
-/// For the long-running parts. `WINDLASS_LOG` chooses what they say.
-pub fn start_log() {
+/// For the long-running parts. `WINDLASS_LOG` chooses what they say. It goes to `file`, or else to standard error.
+pub fn start_log(file: Option<PathBuf>) {
     let filter = EnvFilter::try_from_env("WINDLASS_LOG").unwrap_or_else(|_| "info,kube=off".into());
-    tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr).init();
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
+    match file.and_then(|path| files::append(&path, files::PRIVATE).ok()) {
+        Some(file) => log.with_writer(file).init(),
+        None => log.with_writer(std::io::stderr).init(),
+    }
 }

@@ -12,7 +12,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use kube::runtime::watcher::{Config, Event};
 use windlass_api::{Finding, Kind, Reference, Severity, Subject};
 use windlass_hub::store;
-use windlass_plan::Objects;
+use windlass_plan::{Code, Objects};
 
 use crate::{
     commands::why,
@@ -81,6 +81,8 @@ pub enum Goal {
     Ready(Vec<(Subject, Option<i64>)>),
     /// These very objects are gone.
     Gone(Vec<Reference>),
+    /// This object has this wait, which is what was asked for.
+    Says(Subject, Code),
 }
 
 impl Goal {
@@ -91,6 +93,12 @@ impl Goal {
                     objects.get(subject).is_some_and(|it| it.is_ready() && it.metadata().generation >= *generation)
                 };
                 wanted.iter().filter(|wanted| !is_met(wanted)).map(|(subject, _)| subject.clone()).collect()
+            }
+            Self::Says(subject, code) => {
+                let says = windlass_plan::root_causes(objects, subject)
+                    .iter()
+                    .any(|(_, it)| it.finding.code == format!("{code:?}"));
+                Vec::from_iter((!says).then(|| subject.clone()))
             }
             Self::Gone(doomed) => {
                 let remains =
@@ -113,7 +121,11 @@ pub async fn wait(session: &Session, goal: Goal, timeout: Duration) -> Result<Ex
             return Ok(ExitCode::FAILURE);
         }
     }
-    let outcome = if matches!(goal, Goal::Ready(_)) { "Ready" } else { "Deleted" };
+    let outcome = match goal {
+        Goal::Ready(_) => "Ready",
+        Goal::Gone(_) => "Deleted",
+        Goal::Says(..) => "Done",
+    };
     board.line(format_args!("{outcome} after {:.1}s.", began.elapsed().as_secs_f32()));
     Ok(ExitCode::SUCCESS)
 }
@@ -168,7 +180,7 @@ fn is_a_step(finding: &Finding) -> bool {
 /// A finding says what is not so yet. A step says what is being done about it, and still reads well with a tick.
 fn activity(finding: &Finding) -> String {
     let usual = match &*finding.code {
-        "ReleaseDownloading" | "Draining" => &finding.cause,
+        "ReleaseDownloading" | "Draining" | "Wiping" => &finding.cause,
         "HostStarting" => "starting the sandbox",
         "HostStopping" => "stopping the sandbox",
         "HostUnknown" => "waiting for the agent's first report",

@@ -5,16 +5,17 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::{Context, Result, anyhow};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, api::DynamicObject};
-use windlass_agent::client::{connect, plain};
+use windlass_agent::client::{connect, credentials, plain, read_kubeconfig};
 use windlass_api::{
-    Kind, Name, SYSTEM_NAMESPACE, Subject, closest,
+    HubAddress, Kind, Name, SYSTEM_NAMESPACE, Subject, closest,
     objects::Flaw,
     operator::{ADDRESS_KEY, AUTHORITY_KEY, HUB},
+    protocol::Identity,
 };
 use windlass_hub::store;
 use windlass_plan::Objects;
 use windlass_system::{
-    files, keys,
+    keys,
     tls::{HubClient, send},
 };
 
@@ -41,7 +42,8 @@ pub struct Session {
     pub client: Client,
     /// What the hub has published about itself.
     sign: BTreeMap<String, String>,
-    kubeconfig: String,
+    identity: Identity,
+    token: Option<String>,
 }
 
 /// All that is in the store.
@@ -73,22 +75,31 @@ impl Snapshot {
 
 impl Session {
     pub async fn open(home: &Home) -> Result<Self> {
-        home.existing_site()?;
+        let path = home.store_kubeconfig()?;
         let opened = async {
-            let kubeconfig = files::read(&home.hub_kubeconfig())?;
+            let kubeconfig = read_kubeconfig(&path)?;
             let client = connect(&kubeconfig).await?;
             let sign = Api::<ConfigMap>::namespaced(client.clone(), SYSTEM_NAMESPACE).get(HUB).await.map_err(plain)?;
-            anyhow::Ok(Self { client, sign: sign.data.unwrap_or_default(), kubeconfig })
+            let (identity, token) = credentials(&kubeconfig).await?;
+            // The hub takes no connection without a key, so a user who has only a token brings one that means nothing.
+            let identity = identity.map_or_else(|| keys::new_authority("windlass"), Ok)?;
+            anyhow::Ok(Self { client, sign: sign.data.unwrap_or_default(), identity, token })
         };
         let opened =
             tokio::time::timeout(Duration::from_secs(15), opened).await.unwrap_or_else(|_| Err(anyhow!("no answer")));
         opened.map_err(|error| anyhow!("the hub is not running ({}); run `windlass up`", error.root_cause()))
     }
 
+    /// Where the hub says that it is, and its authority.
+    pub fn sign(&self) -> Result<(HubAddress, &str)> {
+        let field = |key| self.sign.get(key).with_context(|| format!("the hub has published no {key}"));
+        Ok((field(ADDRESS_KEY)?.parse()?, field(AUTHORITY_KEY)?))
+    }
+
     /// A client for what the store cannot answer.
     pub fn hub(&self) -> Result<HubClient> {
-        let field = |key| self.sign.get(key).with_context(|| format!("the hub has published no {key}"));
-        HubClient::new(field(ADDRESS_KEY)?.parse()?, field(AUTHORITY_KEY)?, &keys::read_kubeconfig(&self.kubeconfig)?.1)
+        let (address, authority) = self.sign()?;
+        HubClient::new(&address, authority, &self.identity, self.token.as_deref())
     }
 
     /// Fails unless a hub is at work, so that statuses can be believed.

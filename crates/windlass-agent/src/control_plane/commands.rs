@@ -18,6 +18,7 @@ impl ControlPlane {
     fn command(&self, component: Component) -> Result<Command> {
         Ok(Command {
             user: self.user,
+            cgroups: self.cgroups.clone(),
             folder: Some(self.scratch()),
             ..Command::new(self.release.program(component.as_str())?)
         })
@@ -150,6 +151,7 @@ mod tests {
             etcd_port: 7379,
             etcd_peer_port: 7380,
             user: Some(61000),
+            cgroups: Vec::new(),
             service_cidr: sample().cluster.service_cidr,
             workloads: Some(Workloads {
                 endpoint: *sample().cluster.endpoint.ip(),

@@ -3,6 +3,7 @@
 mod address;
 mod commands;
 mod credentials;
+mod limits;
 mod replica;
 
 use std::{
@@ -12,7 +13,7 @@ use std::{
 
 use anyhow::Result;
 use ipnet::Ipv4Net;
-pub(crate) use replica::Replica;
+pub(crate) use replica::{Replica, clear};
 use windlass_api::{Uid, protocol::Component};
 use windlass_release::Installed;
 use windlass_system::files;
@@ -41,6 +42,8 @@ pub struct ControlPlane {
     pub etcd_peer_port: u16,
     /// The Unix user to run as.
     pub user: Option<u32>,
+    /// The cgroups that limit it.
+    pub cgroups: Vec<PathBuf>,
     /// The range for Services.
     pub service_cidr: Ipv4Net,
     /// What a cluster has and the store has not.

@@ -3,10 +3,11 @@
 use std::{net::SocketAddrV4, path::PathBuf, time::Duration};
 
 use anyhow::Result;
+use windlass_api::Uid;
 use windlass_api::protocol::{ClusterKeys, Component, ControlPlaneDuty, MachineAssignment};
-use windlass_system::{Task, files, tls::send};
+use windlass_system::{Task, cgroup, files, tls::send};
 
-use super::{ControlPlane, Workloads, address};
+use super::{ControlPlane, Workloads, address, limits};
 use crate::{client, machine::Machine, spoke, supervisor::Supervisor, tunnel};
 
 #[derive(Default)]
@@ -24,21 +25,23 @@ impl Replica {
         duty: &ControlPlaneDuty,
     ) -> Result<()> {
         let cluster = &assignment.cluster;
-        let tunnel_socket = PathBuf::from(format!("/run/windlass/{}/tunnel.sock", machine.uid));
+        let tunnel_socket = run_folder(machine.uid).join("tunnel.sock");
         let plane = ControlPlane {
             folder: machine.folder.clone(),
             release: machine.host.install(&assignment.release).await?,
             member: machine.uid,
             address: assignment.address,
-            api_port: duty.api_port,
+            api_port: duty.ports.api,
             etcd_port: duty.ports.etcd,
             etcd_peer_port: duty.ports.etcd_peer,
             user: Some(duty.user),
+            cgroups: limits::cgroups(machine.uid),
             service_cidr: cluster.service_cidr,
             workloads: Some(Workloads { endpoint: *cluster.endpoint.ip(), tunnel_socket: tunnel_socket.clone() }),
         };
         let keys = cluster_keys(machine).await?;
         plane.prepare(&keys)?;
+        limits::set(machine.uid, duty.limits)?;
         if !duty.found {
             plane.mark_founded()?;
         }
@@ -46,7 +49,7 @@ impl Replica {
         if machine.is_serving() || supervisor.running(Component::ControllerManager)?.is_some() {
             plane.keep_controllers(supervisor, assignment.revision).await?;
         }
-        address::hold(cluster.uid, cluster.endpoint, SocketAddrV4::new(assignment.address, duty.api_port)).await?;
+        address::hold(cluster.uid, cluster.endpoint, SocketAddrV4::new(assignment.address, duty.ports.api)).await?;
 
         if self.helpers.is_none() {
             let port = SocketAddrV4::new(assignment.address, duty.ports.tunnel);
@@ -74,4 +77,17 @@ async fn cluster_keys(machine: &Machine) -> Result<ClusterKeys> {
     let keys = send(request).await?.json().await?;
     files::save(&path, &keys)?;
     Ok(keys)
+}
+
+fn run_folder(machine: Uid) -> PathBuf {
+    format!("/run/windlass/{machine}").into()
+}
+
+/// Removes what a replica has outside its folder, once its processes have ended.
+pub(crate) async fn clear(machine: Uid, cluster: Uid, endpoint: SocketAddrV4) -> Result<()> {
+    address::release(cluster, endpoint).await?;
+    for group in limits::cgroups(machine) {
+        cgroup::remove(&group).await?;
+    }
+    files::remove(&run_folder(machine))
 }

@@ -1,14 +1,19 @@
 //! The part of a control-plane host's agent that works inside the cluster. It carries out orders and reports.
 
 mod addons;
+mod drain;
 mod nodes;
 
 use std::{pin::pin, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream};
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::{
+    core::v1::{Node, Pod},
+    networking::v1::NetworkPolicy,
+};
 use kube::{
     Api, Client,
+    api::ListParams,
     runtime::{WatchStreamExt, reflector, watcher},
 };
 use windlass_api::protocol::{Duty, NodeState, SpokeReport};
@@ -49,11 +54,16 @@ async fn work(machine: &Machine, client: &Client) {
         let addons = addons.keep(client, &assignment).await;
         let nodes = nodes.keep(client, &cache.state(), &assignment.workers, &duty.orders).await;
 
+        let local_volumes = nodes::local_volumes(client, &assignment.workers, &nodes).await;
+        let policies = Api::<NetworkPolicy>::all(client.clone()).list_metadata(&ListParams::default().limit(1)).await;
+        let has_network_policies = policies.is_ok_and(|policies| !policies.items.is_empty());
+
         // No event tells when a probe would pass or a disruption budget has room.
         let is_probing = nodes.values().any(|node| matches!(node, NodeState::Unreachable(_) | NodeState::Draining(_)))
             || (!assignment.workers.is_empty() && addons.values().any(|troubles| !troubles.is_empty()));
         let pause = pin!(tokio::time::sleep(Duration::from_millis(if is_probing { 500 } else { 10_000 })));
-        machine.report(|report| report.spoke = Some(SpokeReport { nodes, addons }));
+        machine
+            .report(|report| report.spoke = Some(SpokeReport { nodes, addons, local_volumes, has_network_policies }));
         tokio::select! {
             Ok(()) = assignments.changed() => {}
             Ok(()) = has_news.changed() => {}

@@ -1,4 +1,4 @@
-//! Finding each Machine's Node, checking the path to its kubelet, and draining and deleting it on order.
+//! Finding each Machine's Node, and checking it and the path to its kubelet.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -6,35 +6,28 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::{
-    Api, Client, ResourceExt,
-    api::{DeleteParams, EvictParams, ListParams, Patch, Preconditions},
-};
+use k8s_openapi::api::core::v1::{Node, PersistentVolume};
+use kube::{Api, Client, ResourceExt, api::Patch};
 use serde_json::json;
 use windlass_api::{
     Uid,
     objects::provider_id,
     protocol::{NodeOrder, NodeState, Peer},
 };
-use windlass_checks::{must_be_evicted, node_trouble, pod_name};
+use windlass_checks::{is_kept_on, node_trouble};
 
-use crate::client::{has_status, plain, probe};
+use super::drain::obey;
+use crate::client::{plain, probe};
 
 /// How long a kubelet that has answered is taken to be reachable.
 const PROBE_EVERY: Duration = Duration::from_secs(15);
-
-/// On a Node: when its drain began.
-const DRAIN_BEGAN: &str = "windlass.dev/drain-began";
 
 #[derive(Default)]
 pub(super) struct Nodes {
     reached: HashMap<Uid, Instant>,
 }
 
-fn provider_id_of(node: &Node) -> Option<&str> {
+pub(super) fn provider_id_of(node: &Node) -> Option<&str> {
     node.spec.as_ref()?.provider_id.as_deref()
 }
 
@@ -55,7 +48,10 @@ impl Nodes {
                 (Some(order), _) => obey(client, machine, *order)
                     .await
                     .unwrap_or_else(|error| NodeState::Draining(vec![format!("{error:#}")])),
-                (None, Some(node)) => check(client, node, reached.contains_key(&machine)).await,
+                (None, Some(node)) => {
+                    publish_pod_range(client, node, workers.get(&machine)).await;
+                    check(client, node, reached.contains_key(&machine)).await
+                }
                 (None, None) => NodeState::Absent,
             };
             (machine, state)
@@ -79,62 +75,37 @@ async fn check(client: &Client, node: &Node, was_reached: bool) -> NodeState {
     }
 }
 
-/// Asks the API server, not the cache: what is said here lets a host be destroyed.
-async fn obey(client: &Client, machine: Uid, order: NodeOrder) -> Result<NodeState> {
-    let nodes = Api::<Node>::all(client.clone());
-    let all = nodes.list(&ListParams::default()).await.map_err(plain)?;
-    let node = all.into_iter().find(|node| provider_id_of(node) == Some(&provider_id(machine)));
-    match (order, node) {
-        (NodeOrder::Drain, None) => Ok(NodeState::Drained),
-        (NodeOrder::Drain, Some(node)) => drain(client, &node).await,
-        (NodeOrder::Remove, None) => Ok(NodeState::Removed),
-        (NodeOrder::Remove, Some(node)) => {
-            let this_one =
-                DeleteParams::default().preconditions(Preconditions { uid: node.uid(), resource_version: None });
-            nodes.delete(&node.name_any(), &this_one).await.map_err(plain)?;
-            Ok(NodeState::Removed)
+/// A pod network of the user's own may read each node's share of the pod range from its Node.
+async fn publish_pod_range(client: &Client, node: &Node, peer: Option<&Peer>) {
+    if let Some(peer) = peer.filter(|_| node.spec.as_ref().is_some_and(|spec| spec.pod_cidr.is_none())) {
+        let range = Patch::Merge(json!({"spec": {"podCIDR": peer.pod_cidr, "podCIDRs": [peer.pod_cidr]}}));
+        if let Err(error) = Api::<Node>::all(client.clone()).patch(&node.name_any(), &Default::default(), &range).await
+        {
+            tracing::warn!("cannot give node {} its pod range: {}", peer.name, plain(error));
         }
     }
 }
 
-async fn drain(client: &Client, node: &Node) -> Result<NodeState> {
-    let name = node.name_any();
-    let stored = node.annotations().get(DRAIN_BEGAN).and_then(|began| began.parse().ok());
-    let began = stored.unwrap_or_else(Timestamp::now);
-    if stored.is_none() || node.spec.as_ref().is_none_or(|spec| spec.unschedulable != Some(true)) {
-        let cordon = json!({"metadata": {"annotations": {DRAIN_BEGAN: began}}, "spec": {"unschedulable": true}});
-        Api::<Node>::all(client.clone())
-            .patch(&name, &Default::default(), &Patch::Merge(cordon))
-            .await
-            .map_err(plain)?;
+/// For each Node that is not Ready, the volumes whose data is on it. A failure to look counts as one.
+pub(super) async fn local_volumes(
+    client: &Client,
+    workers: &BTreeMap<Uid, Peer>,
+    states: &BTreeMap<Uid, NodeState>,
+) -> BTreeMap<Uid, Vec<String>> {
+    let is_down =
+        |(machine, _): &(&Uid, &Peer)| matches!(states.get(machine), Some(NodeState::NotReady(_) | NodeState::Absent));
+    let down: Vec<_> = workers.iter().filter(is_down).collect();
+    if down.is_empty() {
+        return BTreeMap::new();
     }
-    let on_node = ListParams::default().fields(&format!("spec.nodeName={name}"));
-    let pods = Api::<Pod>::all(client.clone()).list(&on_node).await.map_err(plain)?;
-    // A pod that ignores the cordon comes straight back, and evicting its successors would never end.
-    let was_there = |pod: &Pod| pod.creation_timestamp().is_none_or(|created| created.0 <= began);
-    let mut remaining = Vec::new();
-    for pod in pods.iter().filter(|pod| must_be_evicted(pod) && was_there(pod)) {
-        let state = if pod.metadata.deletion_timestamp.is_some() {
-            // A kubelet that is gone never confirms the end of its pods.
-            node_trouble(node).is_none().then(|| "is stopping".into())
-        } else {
-            evict(client, pod).await
-        };
-        remaining.extend(state.map(|state: String| format!("pod {} {state}", pod_name(pod))));
-    }
-    Ok(if remaining.is_empty() { NodeState::Drained } else { NodeState::Draining(remaining) })
-}
-
-/// What keeps the pod on its node, if anything does.
-async fn evict(client: &Client, pod: &Pod) -> Option<String> {
-    let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
-    match pods.evict(&pod.name_any(), &EvictParams::default()).await {
-        Ok(_) => Some("is stopping".into()),
-        Err(error) if has_status(&error, 404) => None,
-        Err(kube::Error::Api(status)) => {
-            let budget = status.details.iter().flat_map(|details| &details.causes).next();
-            Some(format!("cannot be evicted: {}", budget.map_or(&status.message, |cause| &cause.message)))
-        }
-        Err(error) => Some(format!("cannot be evicted: {error}")),
-    }
+    let volumes = Api::<PersistentVolume>::all(client.clone()).list(&Default::default()).await.map_err(plain);
+    let on = |peer: &Peer| match &volumes {
+        Ok(all) => all
+            .iter()
+            .filter(|it| is_kept_on(it, peer.name.as_str()))
+            .map(|it| format!("volume {}", it.name_any()))
+            .collect(),
+        Err(error) => vec![format!("volumes cannot be listed: {error:#}")],
+    };
+    down.into_iter().map(|(machine, peer)| (*machine, on(peer))).collect()
 }

@@ -33,6 +33,9 @@ pub struct Command {
     /// Sockets that a killed predecessor leaves in the way, which are removed before every start.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sockets: Vec<PathBuf>,
+    /// The cgroups that limit it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cgroups: Vec<PathBuf>,
     /// The folder to start in, instead of `/`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub folder: Option<PathBuf>,

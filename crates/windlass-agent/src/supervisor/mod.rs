@@ -108,11 +108,20 @@ impl Supervisor {
 
     /// Stops `component`, whoever started it, and forgets its command.
     pub async fn stop(&mut self, component: Component) -> Result<()> {
+        self.end(component, GRACE).await
+    }
+
+    /// Stops `component` at once, for when its data is about to be deleted.
+    pub async fn kill(&mut self, component: Component) -> Result<()> {
+        self.end(component, Duration::ZERO).await
+    }
+
+    async fn end(&mut self, component: Component, grace: Duration) -> Result<()> {
         if let Some((_, task)) = self.kept.remove(&component) {
             task.end().await;
         }
         if let Some(process) = self.running(component)? {
-            process.stop(GRACE).await?;
+            process.stop(grace).await?;
         }
         files::remove(&record_path(&self.folder, component))
     }
@@ -150,6 +159,11 @@ impl Keeper {
             None => self.record.command.start(self.record.token, &self.log).map(|(id, child)| (id, Some(child)))?,
         };
         tracing::info!(pid = process.pid, adopted = child.is_none(), "{} is running", self.component);
+        for group in &self.record.command.cgroups {
+            if let Err(error) = std::fs::write(group.join("cgroup.procs"), process.pid.to_string()) {
+                tracing::warn!("cannot put {} under its limits in {}: {error}", self.component, group.display());
+            }
+        }
         self.record.process = Some(process);
         if let Err(error) = files::save(&self.path, &self.record) {
             tracing::warn!("{} can be found again only by its token: {error:#}", self.component);

@@ -6,12 +6,12 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use windlass_api::{
     Uid,
-    objects::{ImageRole, provider_id},
+    objects::{Cni, ImageRole, provider_id},
     protocol::{MachineAssignment, WorkerDuty, dns_service_address},
 };
 use windlass_release::Installed;
 
-use super::{CONTAINERD_SOCKET, KUBELET_HEALTH_PORT};
+use super::{CONTAINERD_SOCKET, KUBELET_HEALTH_PORT, POD_ADDRESSES};
 use crate::supervisor::Command;
 
 /// The bridge that a node's pods are on.
@@ -25,6 +25,8 @@ pub(super) struct Node<'a> {
     pub duty: &'a WorkerDuty,
     pub release: &'a Installed,
     pub is_sandbox: bool,
+    pub has_systemd: bool,
+    pub resolver: &'a str,
     pub mtu: u32,
 }
 
@@ -34,7 +36,15 @@ impl Node<'_> {
     }
 
     pub fn plugins(&self) -> PathBuf {
-        self.folder.join("cni/bin")
+        self.cni_folder("bin", "/opt/cni/bin")
+    }
+
+    /// A pod network of the user's own installs itself in the usual folders.
+    fn cni_folder(&self, private: &str, usual: &str) -> PathBuf {
+        match self.assignment.cluster.cni {
+            Cni::Builtin => self.folder.join("cni").join(private),
+            Cni::None => usual.into(),
+        }
     }
 
     pub fn containerd(&self) -> Result<Command> {
@@ -52,20 +62,28 @@ impl Node<'_> {
                     "restrict_oom_score_adj": self.is_sandbox,
                     "disable_hugetlb_controller": self.is_sandbox,
                     "disable_apparmor": self.is_sandbox,
-                    "cni": {"bin_dir": self.plugins(), "conf_dir": self.folder.join("cni/net.d")},
+                    "cni": {"bin_dir": self.plugins(), "conf_dir": self.cni_folder("net.d", "/etc/cni/net.d")},
+                    "netns_mounts_under_state_dir": self.assignment.cluster.cni == Cni::Builtin,
+                    "containerd": {"runtimes": {"runc": {
+                        "runtime_type": "io.containerd.runc.v2",
+                        "options": {"SystemdCgroup": self.has_systemd},
+                    }}},
                 },
             },
         });
         let mut command =
             Command::new("containerd").file("config", self.folder.join("containerd.toml"), toml::to_string(&config)?);
-        command.files.insert(self.folder.join("cni/net.d/10-windlass.conflist"), format!("{:#}\n", self.pod_network()));
+        if self.assignment.cluster.cni == Cni::Builtin {
+            command
+                .files
+                .insert(self.folder.join("cni/net.d/10-windlass.conflist"), format!("{:#}\n", self.pod_network()));
+        }
         Ok(command)
     }
 
     fn pod_network(&self) -> Value {
         // Leases are kept under /run, so that those of pods lost in a power cut do not pile up.
-        let addresses =
-            json!({"type": "host-local", "subnet": self.duty.pod_cidr, "dataDir": "/run/windlass/pod-addresses"});
+        let addresses = json!({"type": "host-local", "subnet": self.duty.pod_cidr, "dataDir": POD_ADDRESSES});
         json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [
             {"type": "bridge", "bridge": POD_BRIDGE, "isDefaultGateway": true, "hairpinMode": true, "mtu": self.mtu, "ipam": addresses},
             {"type": "portmap", "capabilities": {"portMappings": true}},
@@ -78,7 +96,8 @@ impl Node<'_> {
             "kind": "KubeletConfiguration",
             "providerID": provider_id(self.uid),
             "containerRuntimeEndpoint": format!("unix://{CONTAINERD_SOCKET}"),
-            "cgroupDriver": "cgroupfs",
+            "cgroupDriver": if self.has_systemd { "systemd" } else { "cgroupfs" },
+            "resolvConf": self.resolver,
             "clusterDNS": [dns_service_address(self.assignment.cluster.service_cidr)],
             "clusterDomain": "cluster.local",
             "authentication": {
@@ -133,7 +152,17 @@ mod tests {
         let Duty::Worker(duty) = &assignment.duty else { panic!("the sample is a worker") };
         let release = &Cache::new("/cache").locate(&assignment.release).unwrap();
         let (uid, folder) = (assignment.cluster.uid, Path::new("/m"));
-        let node = Node { uid, folder, assignment, duty, release, is_sandbox: true, mtu: 1500 };
+        let node = Node {
+            uid,
+            folder,
+            assignment,
+            duty,
+            release,
+            is_sandbox: true,
+            has_systemd: false,
+            resolver: "/etc/resolv.conf",
+            mtu: 1500,
+        };
         let commands = [node.containerd(), node.kubelet(), node.kube_proxy()];
         insta::assert_snapshot!(serde_saphyr::to_string(&commands.map(Result::unwrap)).unwrap());
     }

@@ -1,5 +1,6 @@
 //! A worker: containerd, the kubelet and kube-proxy, with their images, routes and tunnels.
 
+mod clear;
 mod commands;
 mod credentials;
 mod images;
@@ -8,14 +9,18 @@ mod network;
 use std::{collections::BTreeMap, net::SocketAddrV4, time::Duration};
 
 use anyhow::Result;
+pub(crate) use clear::clear;
 use commands::Node;
 use windlass_api::protocol::{Component, MachineAssignment, WorkerDuty};
-use windlass_system::{Task, programs};
+use windlass_system::{Task, programs, systemd};
 
 use crate::{machine::Machine, supervisor::Supervisor, tunnel};
 
 /// Private, so that a containerd that the host already runs is not disturbed.
 pub const CONTAINERD_SOCKET: &str = "/run/windlass/containerd/containerd.sock";
+/// Where storage drivers expect it.
+pub const KUBELET_FOLDER: &str = "/var/lib/kubelet";
+const POD_ADDRESSES: &str = "/run/windlass/pod-addresses";
 const KUBELET_HEALTH_PORT: u16 = 10248;
 
 #[derive(Default)]
@@ -41,8 +46,9 @@ impl Worker {
             self.has_prerequisites = true;
         }
         let mtu = network::connect_pods(assignment, duty).await?;
+        let (has_systemd, resolver) = (systemd::is_running(), network::resolver());
         let (uid, folder, is_sandbox) = (machine.uid, machine.folder.as_path(), machine.host.settings.is_sandbox);
-        let node = Node { uid, folder, assignment, duty, release: &release, is_sandbox, mtu };
+        let node = Node { uid, folder, assignment, duty, release: &release, is_sandbox, has_systemd, resolver, mtu };
         network::link_plugins(&node)?;
         supervisor.ensure(Component::Containerd, assignment.revision, || node.containerd()).await?;
 
@@ -54,16 +60,19 @@ impl Worker {
             }
         }
 
-        // A new node gets its images before it gets pods, but no image keeps a node from running.
+        // A new node gets its images before it gets pods, but neither an image nor a route keeps it from running.
+        let routed = network::route_pods(assignment, duty).await;
         let imported = images::import(machine, &release, &duty.images).await;
         if !duty.tunnels.is_empty() || supervisor.knows(Component::Kubelet) {
             supervisor.ensure(Component::Kubelet, assignment.revision, || node.kubelet()).await?;
-            supervisor.ensure(Component::KubeProxy, assignment.revision, || node.kube_proxy()).await?;
+            if assignment.cluster.kube_proxy {
+                supervisor.ensure(Component::KubeProxy, assignment.revision, || node.kube_proxy()).await?;
+            }
             if self.health.is_none() {
                 self.health = Some(watch_kubelet(machine.clone())?);
             }
         }
-        imported
+        routed.and(imported)
     }
 }
 

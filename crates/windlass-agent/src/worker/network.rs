@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use windlass_api::objects::Cni;
 use windlass_api::protocol::{MachineAssignment, WorkerDuty};
 use windlass_system::{
     files,
@@ -12,13 +13,31 @@ use windlass_system::{
 
 use super::{Node, commands::POD_BRIDGE};
 
-/// Routes pods to each other and masquerades the rest of their traffic. Returns the MTU that pods may use.
+const TABLE: &str = "windlass_pods";
+
+/// The name servers for pods. systemd-resolved's usual file names a loopback address, which no pod can reach.
+pub(super) fn resolver() -> &'static str {
+    const UPSTREAM: &str = "/run/systemd/resolve/resolv.conf";
+    if Path::new(UPSTREAM).exists() { UPSTREAM } else { "/etc/resolv.conf" }
+}
+
+/// Gives this node a route to the pods of each other one.
+pub(super) async fn route_pods(assignment: &MachineAssignment, duty: &WorkerDuty) -> Result<()> {
+    if assignment.cluster.cni == Cni::None {
+        return Ok(());
+    }
+    let others = assignment.workers.values().filter(|peer| peer.pod_cidr != duty.pod_cidr);
+    let routed = Netlink::open()?.set_pod_routes(others.map(|peer| (peer.pod_cidr, peer.address)).collect()).await;
+    routed.context("the built-in pod network needs all workers on one network segment; otherwise use `cni: none`")
+}
+
+/// Masquerades pods' traffic to the outside. Returns the MTU that pods may use.
 pub(super) async fn connect_pods(assignment: &MachineAssignment, duty: &WorkerDuty) -> Result<u32> {
     enable_forwarding()?;
-    let netlink = Netlink::open()?;
-    let others = assignment.workers.values().filter(|peer| peer.pod_cidr != duty.pod_cidr);
-    netlink.set_pod_routes(others.map(|peer| (peer.pod_cidr, peer.address)).collect()).await?;
-
+    let mtu = Netlink::open()?.link_with(assignment.address).await?.mtu;
+    if assignment.cluster.cni == Cni::None {
+        return Ok(mtu);
+    }
     let (own, all) = (duty.pod_cidr, assignment.cluster.pod_cidr);
     let mut rules = format!("ip saddr {own} ip daddr != {all} ip daddr != 224.0.0.0/4 masquerade;");
     // Loading br_netfilter would change every bridge of the machine. Without it, a reply from a Service's pod on
@@ -28,8 +47,20 @@ pub(super) async fn connect_pods(assignment: &MachineAssignment, duty: &WorkerDu
         rules += &format!(" ip saddr {own} oifname \"{POD_BRIDGE}\" ct status dnat masquerade;");
     }
     let chain = format!("chain postrouting {{ type nat hook postrouting priority 100; {rules} }}");
-    programs::replace_nft_table("windlass_pods", &chain).await?;
-    Ok(netlink.link_with(assignment.address).await?.mtu)
+    programs::replace_nft_table(TABLE, &chain).await?;
+    Ok(mtu)
+}
+
+/// Undoes all of the above, and what the plugins and kube-proxy have done.
+pub(super) async fn clear() -> Result<()> {
+    let netlink = Netlink::open()?;
+    netlink.set_pod_routes(Default::default()).await?;
+    netlink.delete(POD_BRIDGE).await?;
+    programs::replace_nft_table(TABLE, "").await?;
+    programs::replace_nft_table("kube-proxy", "").await?;
+    // A kernel without IPv6 has no such table, and says so.
+    let _ = programs::run("nft", ["delete", "table", "ip6", "kube-proxy"], "").await;
+    Ok(())
 }
 
 /// Gathers the CNI plugins in the one folder that containerd looks in.
@@ -37,7 +68,12 @@ pub(super) fn link_plugins(node: &Node) -> Result<()> {
     files::create_dir(&node.plugins(), 0o755)?;
     for plugin in ["bridge", "host-local", "loopback", "portmap"] {
         let (link, program) = (node.plugins().join(plugin), node.release.program(plugin)?);
-        if std::fs::read_link(&link).ok().as_ref() != Some(&program) {
+        if node.assignment.cluster.cni == Cni::None {
+            // This folder is shared with the user's own pod network, which may rely on these or replace them.
+            if !link.exists() {
+                files::write(&link, std::fs::read(program)?, 0o755)?;
+            }
+        } else if std::fs::read_link(&link).ok().as_ref() != Some(&program) {
             files::remove(&link)?;
             std::os::unix::fs::symlink(program, link)?;
         }

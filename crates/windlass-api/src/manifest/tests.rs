@@ -90,3 +90,8 @@ fn alias_bombs_are_refused() {
     let wide = format!("a: &a {}\nb: [{}]", "x".repeat(1_000_000), "*a, ".repeat(5000));
     assert_refused(wide, &["expands to too much"]);
 }
+
+#[test]
+fn example_for_servers_is_valid() {
+    assert_eq!(objects(include_str!("../../../../examples/servers.yaml")).len(), 3);
+}

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Flaw, Health, HostSource, network::cidr_flaw, pool::owner_name_flaw};
-use crate::{AddressRange, Digest, Meta, Name, Reference, values::CidrSchema};
+use crate::{AddressRange, Digest, Memory, Meta, Name, Reference, values::CidrSchema};
 
 /// The port on which every cluster's API address answers.
 pub const API_PORT: u16 = 6443;
@@ -39,6 +39,30 @@ pub struct ClusterSpec {
     #[schemars(with = "Vec<CidrSchema>", length(min = 1, max = 1))]
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
     pub service_cidrs: [Ipv4Net; 1],
+    /// The pod network: `builtin`, or `none` to bring your own. It cannot change.
+    #[serde(default)]
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
+    pub cni: Cni,
+    /// Whether workers run kube-proxy. Turn it off for a pod network that replaces it. It cannot change.
+    #[serde(default = "yes")]
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
+    pub kube_proxy: bool,
+    /// Whether the store refuses to delete the cluster. By default it does for hosts from a selector.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deletion_protection: Option<bool>,
+}
+
+/// Who provides the pod network.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Cni {
+    #[default]
+    Builtin,
+    None,
+}
+
+pub(crate) fn yes() -> bool {
+    true
 }
 
 fn default_pod_cidrs() -> [Ipv4Net; 1] {
@@ -68,6 +92,26 @@ pub struct ControlPlane {
     pub address: Option<Ipv4Addr>,
     /// Where its hosts come from.
     pub hosts: HostSource,
+    /// The most that each replica may take of its host. A change restarts nothing.
+    #[serde(default)]
+    pub limits: Limits,
+}
+
+/// The most that one control-plane replica may take of its host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Limits {
+    /// Memory, such as 4Gi; at least 512Mi.
+    pub memory: Memory,
+    /// Processors' worth of time.
+    #[schemars(range(min = 1, max = 1024))]
+    pub cpus: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { memory: Memory(4 << 30), cpus: 4 }
+    }
 }
 
 /// What the hub has decided for a cluster, and how it is doing.
@@ -131,6 +175,16 @@ impl Cluster {
                 format!("spec.{edited}Cidrs[0]"),
                 format!("the pod range {pods} overlaps the service range {services}"),
                 "choose separate ranges, such as 10.244.0.0/16 and 10.96.0.0/16",
+            ));
+        }
+        if self.spec.control_plane.limits.memory < Memory(512 << 20) {
+            flaws.push(Flaw::new("spec.controlPlane.limits.memory", "is too little to start", "write at least 512Mi"));
+        }
+        if !self.spec.kube_proxy && self.spec.cni == Cni::Builtin {
+            flaws.push(Flaw::new(
+                "spec.kubeProxy",
+                "the built-in pod network needs kube-proxy",
+                "also write `cni: none`",
             ));
         }
         flaws.extend(self.spec.control_plane.hosts.flaw("spec.controlPlane.hosts"));

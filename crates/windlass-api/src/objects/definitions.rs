@@ -31,7 +31,10 @@ pub fn definition(kind: Kind) -> CustomResourceDefinition {
                 ("Address", ".status.address"),
             ],
         ),
-        Kind::Host => (Host::crd(), &[("Provider", ".spec.provider"), ("Address", ".spec.address")]),
+        Kind::Host => (
+            Host::crd(),
+            &[("Provider", ".spec.provider"), ("Address", ".spec.address"), ("Approved", ".spec.approved")],
+        ),
         Kind::AddressClaim => (
             AddressClaim::crd(),
             &[("Network", ".spec.network.name"), ("Purpose", ".spec.purpose"), ("Owner", ".spec.owner.name")],

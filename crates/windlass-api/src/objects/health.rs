@@ -26,6 +26,9 @@ pub struct Health {
     /// What the object is waiting for. `windlass why` follows these down to the root cause.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub waits: Vec<Waiting>,
+    /// What a user should know, although it does not keep the object from being ready.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<Finding>,
 }
 
 /// One thing that an object is waiting for.

@@ -1,24 +1,32 @@
 //! `Host`.
 
-use std::net::Ipv4Addr;
+use std::{collections::BTreeMap, net::Ipv4Addr};
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Health;
-use crate::{Architecture, Digest, Reference};
+use crate::{Architecture, Digest, Reference, Uid};
 
-/// A machine that runs an agent. The hub writes these.
+/// A machine that runs an agent. The hub writes these; users approve and label them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(group = "windlass.dev", version = "v1alpha1", kind = "Host")]
 #[kube(status = "HostStatus", derive = "PartialEq", doc = "A machine that runs an agent.")]
+#[serde(rename_all = "camelCase")]
 pub struct HostSpec {
     /// The digest of its agent's public key, by which the hub knows it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<Digest>,
-    /// The address at which other hosts reach it.
-    pub address: Ipv4Addr,
+    /// The address at which other hosts reach it. A bare sandbox has none until one is claimed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<Ipv4Addr>,
+    /// Whether it may be given work.
+    #[serde(default)]
+    pub approved: bool,
+    /// Whether a sandbox is to stay powered off.
+    #[serde(default)]
+    pub powered_off: bool,
     /// Who made it, and so who destroys it.
     pub provider: Provider,
     /// The Machines that it runs.
@@ -26,13 +34,23 @@ pub struct HostSpec {
     pub bindings: Vec<Binding>,
 }
 
-/// Who made a host.
+/// Who made a host: the hub for one Machine (`Sandbox`), the hub for anyone (`BareSandbox`), or a user (`Joined`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Provider {
     Sandbox,
+    BareSandbox,
+    Joined,
 }
 
-/// A Machine's share of a host.
+impl HostSpec {
+    /// A host with no key, address or work yet. Only one that the hub makes starts approved.
+    pub fn new(provider: Provider) -> Self {
+        let approved = provider != Provider::Joined;
+        Self { key: None, address: None, approved, powered_off: false, provider, bindings: Vec::new() }
+    }
+}
+
+/// A Machine's share of a host. It stays until the host has been wiped of that Machine.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Binding {
     /// The Machine.
@@ -45,10 +63,12 @@ pub struct Binding {
     pub user: Option<u32>,
 }
 
-/// The ports of one control-plane replica, apart from the API port that all replicas share.
+/// The ports of one control-plane replica.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Ports {
+    /// The API server's port, which is the cluster's.
+    pub api: u16,
     /// etcd's client port, on loopback.
     pub etcd: u16,
     /// etcd's peer port.
@@ -81,4 +101,19 @@ pub struct Inventory {
     pub kernel: String,
     /// The version of Windlass that its agent is.
     pub agent_version: String,
+    /// What it calls itself. Nothing depends on this.
+    #[serde(default)]
+    pub host_name: String,
+    /// Its operating system.
+    #[serde(default)]
+    pub os: String,
+    /// The UUID in its firmware. Two hosts that claim one are a clone, or one machine that has joined twice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub system_uuid: Option<Uid>,
+    /// Its disks' sizes in bytes, by name.
+    #[serde(default)]
+    pub disks: BTreeMap<String, u64>,
+    /// Its network interfaces' Ethernet addresses, by name.
+    #[serde(default)]
+    pub interfaces: BTreeMap<String, String>,
 }

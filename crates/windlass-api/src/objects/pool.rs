@@ -1,5 +1,7 @@
 //! `NodePool`.
 
+use std::{collections::BTreeMap, fmt};
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,6 +17,7 @@ pub const LONGEST_OWNER_NAME: usize = 54;
 #[kube(group = "windlass.dev", version = "v1alpha1", kind = "NodePool", namespaced, shortname = "pool")]
 #[kube(status = "NodePoolStatus", derive = "PartialEq", doc = "A number of like workers in one cluster.")]
 #[kube(scale(spec_replicas_path = ".spec.replicas", status_replicas_path = ".status.replicas"))]
+#[serde(rename_all = "camelCase")]
 pub struct NodePoolSpec {
     /// The Cluster, in the same namespace. The pool binds to it once and is deleted with it.
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
@@ -25,6 +28,20 @@ pub struct NodePoolSpec {
     pub replicas: u32,
     /// Where their hosts come from.
     pub hosts: HostSource,
+    /// How long a worker may be dead before it is replaced; 0 for ever. A worker is dead when its agent is silent and
+    /// its Node is not Ready.
+    #[serde(default = "five_minutes")]
+    pub replace_after_seconds: u32,
+    /// After this long, a drain deletes the pods that disruption budgets hold. Without it, a drain never does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub force_drain_after_seconds: Option<u32>,
+    /// Whether the store refuses to delete the pool. By default it does for hosts from a selector.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deletion_protection: Option<bool>,
+}
+
+fn five_minutes() -> u32 {
+    300
 }
 
 /// Where hosts come from. Exactly one field is set.
@@ -34,6 +51,32 @@ pub struct HostSource {
     /// Each host is a sandbox on the hub's machine.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<SandboxSource>,
+    /// Each host is one that has joined, or a bare sandbox, with these labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selector: Option<Selector>,
+}
+
+/// Chooses hosts by their labels.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Selector {
+    /// The labels that a host must have. With none, any host will do.
+    #[serde(default)]
+    pub match_labels: BTreeMap<String, String>,
+}
+
+impl Selector {
+    pub fn matches(&self, host: &impl Meta) -> bool {
+        let labels = host.meta().labels.as_ref();
+        self.match_labels.iter().all(|(label, value)| labels.and_then(|labels| labels.get(label)) == Some(value))
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let pairs: Vec<_> = self.match_labels.iter().map(|(label, value)| format!("{label}={value}")).collect();
+        write!(f, "{{{}}}", pairs.join(", "))
+    }
 }
 
 /// Sandboxes have no settings.
@@ -59,7 +102,9 @@ pub struct NodePoolStatus {
 
 impl HostSource {
     pub(super) fn flaw(&self, field: &str) -> Option<Flaw> {
-        self.sandbox.is_none().then(|| Flaw::new(field, "names no source of hosts", "write `hosts: {sandbox: {}}`"))
+        let fix = "write `hosts: {sandbox: {}}` or `hosts: {selector: {matchLabels: {role: worker}}}`";
+        (self.sandbox.is_some() == self.selector.is_some())
+            .then(|| Flaw::new(field, "must name one source of hosts", fix))
     }
 }
 
@@ -74,6 +119,10 @@ pub(super) fn owner_name_flaw(name: &Name) -> Option<Flaw> {
 }
 
 impl NodePool {
+    pub fn is_protected(&self) -> bool {
+        self.spec.deletion_protection.unwrap_or(self.spec.hosts.selector.is_some())
+    }
+
     pub fn flaws(&self) -> Vec<Flaw> {
         owner_name_flaw(&self.name()).into_iter().chain(self.spec.hosts.flaw("spec.hosts")).collect()
     }

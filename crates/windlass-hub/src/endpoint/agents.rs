@@ -3,7 +3,7 @@
 use std::{io::SeekFrom, sync::Arc, time::Duration};
 
 use axum::{
-    Extension, Json, Router,
+    Json, Router,
     body::Body,
     extract::{DefaultBodyLimit, Path, State},
     http::{HeaderMap, StatusCode, header::RANGE},
@@ -14,8 +14,8 @@ use tokio_util::io::ReaderStream;
 use windlass_api::{
     Digest, Uid,
     protocol::{
-        Assignment, ClusterKeys, Duty, MachineAssignment, SYNC_HOLD, SyncRequest, SyncResponse, WorkerCertificates,
-        WorkerKeys,
+        Assignment, ClusterKeys, Duty, LARGEST_REPORT, MachineAssignment, SYNC_HOLD, SyncRequest, SyncResponse,
+        WorkerCertificates, WorkerKeys,
     },
 };
 use windlass_plan::{Contact, Fetch};
@@ -30,7 +30,7 @@ use crate::{
 
 pub(super) fn routes() -> Router<Arc<Hub>> {
     Router::new()
-        .route("/sync", post(sync))
+        .route("/sync", post(sync).layer(DefaultBodyLimit::max(LARGEST_REPORT)))
         .route("/logs/{id}", post(log).layer(DefaultBodyLimit::max(16 << 20)))
         .route("/blobs/{digest}", get(blob))
         .route("/machines/{uid}/keys", get(cluster_keys))
@@ -60,19 +60,23 @@ fn machine_of(hub: &Hub, caller: &Caller, machine: Uid) -> Answer<MachineAssignm
 
 async fn sync(
     State(hub): State<Arc<Hub>>,
-    Extension(caller): Extension<Caller>,
+    caller: Caller,
     Json(SyncRequest { run, call, has, report }): Json<SyncRequest>,
 ) -> Answer<Json<SyncResponse>> {
     // A new sandbox's agent can be a moment ahead of the write that records its key.
     hub.state.until(Duration::from_millis(500), |state| state.hosts_by_key.contains_key(&caller.claims.key)).await;
     let (host, mail) = line_of(&hub, &caller)?;
+    // The inventory is the one part of a report that is stored as it comes.
+    if serde_json::to_vec(&report.inventory)?.len() > 32 << 10 {
+        return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, "the inventory is larger than 32 KiB".into()));
+    }
     hub.state.change_if(|state| {
         let Some(line) = state.lines.get_mut(&host) else { return false };
-        if line.last_call.is_some_and(|(last_run, last_call, _)| last_run == run && last_call > call) {
+        if line.last_call.is_some_and(|(last_run, last_call)| last_run == run && last_call > call) {
             return false;
         }
-        line.last_call = Some((run, call, Instant::now()));
-        let contact = Contact::Reporting(report);
+        (line.last_call, line.heard) = (Some((run, call)), Instant::now());
+        let contact = Contact::Reporting(report.into());
         state.world.contacts.insert(host, contact.clone()) != Some(contact)
     });
 
@@ -93,12 +97,7 @@ async fn sync(
     Ok(Json(response))
 }
 
-async fn log(
-    State(hub): State<Arc<Hub>>,
-    Extension(caller): Extension<Caller>,
-    Path(id): Path<Uid>,
-    Json(log): Json<Log>,
-) -> Answer<()> {
+async fn log(State(hub): State<Arc<Hub>>, caller: Caller, Path(id): Path<Uid>, Json(log): Json<Log>) -> Answer<()> {
     let (host, _) = line_of(&hub, &caller)?;
     hub.state.change_if(|state| {
         if let Some(reader) = state.lines.get_mut(&host).and_then(|line| line.readers.remove(&id)) {
@@ -111,7 +110,7 @@ async fn log(
 
 async fn blob(
     State(hub): State<Arc<Hub>>,
-    Extension(caller): Extension<Caller>,
+    caller: Caller,
     Path(digest): Path<Digest>,
     headers: HeaderMap,
 ) -> Answer<(StatusCode, Body)> {
@@ -139,11 +138,7 @@ async fn blob(
     Ok((status, Body::from_stream(ReaderStream::with_capacity(file, 1 << 18))))
 }
 
-async fn cluster_keys(
-    State(hub): State<Arc<Hub>>,
-    Extension(caller): Extension<Caller>,
-    Path(uid): Path<Uid>,
-) -> Answer<Json<ClusterKeys>> {
+async fn cluster_keys(State(hub): State<Arc<Hub>>, caller: Caller, Path(uid): Path<Uid>) -> Answer<Json<ClusterKeys>> {
     let machine = machine_of(&hub, &caller, uid)?;
     match machine.duty {
         Duty::ControlPlane(_) => Ok(Json(authority::of_cluster(&hub, machine.cluster.uid).await?)),
@@ -153,7 +148,7 @@ async fn cluster_keys(
 
 async fn certificates(
     State(hub): State<Arc<Hub>>,
-    Extension(caller): Extension<Caller>,
+    caller: Caller,
     Path(uid): Path<Uid>,
     Json(public): Json<WorkerKeys>,
 ) -> Answer<Json<WorkerCertificates>> {

@@ -2,7 +2,7 @@
 
 use std::{io::Write, sync::Arc, time::Duration};
 
-use axum::{Extension, Json, body::Body, extract::State, http::StatusCode};
+use axum::{Json, body::Body, extract::State, http::StatusCode};
 use futures::StreamExt;
 use windlass_agent::client::has_status;
 use windlass_api::{
@@ -21,7 +21,7 @@ use crate::Hub;
 
 pub(super) async fn load(
     State(hub): State<Arc<Hub>>,
-    Extension(caller): Extension<Caller>,
+    caller: Caller,
     place: Place,
     body: Body,
 ) -> Answer<Json<ImageReceipt>> {

@@ -1,6 +1,7 @@
 //! The hub's one port. Every caller proves a key; each call then decides whether that key may make it.
 
 mod agents;
+mod enrolment;
 mod images;
 mod operators;
 
@@ -9,7 +10,8 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use axum::{
     Extension, Router,
-    http::StatusCode,
+    extract::FromRequestParts,
+    http::{StatusCode, header::AUTHORIZATION, request::Parts},
     response::{IntoResponse, Response},
 };
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
@@ -31,6 +33,18 @@ struct Caller {
     claims: Claims,
     /// Whether the store's authority signed the certificate, so that its names can be believed.
     is_operator: bool,
+    /// A bearer token of the store's, for an operator who has no certificate.
+    token: Option<String>,
+}
+
+impl<S: Sync> FromRequestParts<S> for Caller {
+    type Rejection = StatusCode;
+
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, StatusCode> {
+        let token = request.headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.strip_prefix("Bearer "));
+        let connection = request.extensions.get::<Self>().ok_or(StatusCode::UNAUTHORIZED)?;
+        Ok(Self { token: token.map(String::from), ..connection.clone() })
+    }
 }
 
 /// Why a call failed, in words for the person who reads it.
@@ -51,13 +65,15 @@ impl<E: Into<anyhow::Error>> From<E> for Refusal {
 }
 
 /// Serves until the port fails. `operators` is the authority whose certificates the store accepts.
-pub(crate) async fn serve(hub: Arc<Hub>, operators: &str) -> Result<()> {
+pub(crate) async fn serve(hub: Arc<Hub>, operators: Option<&str>) -> Result<()> {
     let identity = keys::issue(&hub.authority, &Bearer::server(HUB_NAME))?;
     let acceptor = TlsAcceptor::from(tls::server(&identity, tls::any_key())?);
-    let operators = tls::signed_by(operators)?;
-    let address = hub.settings.address;
+    let operators = operators.map(tls::signed_by).transpose()?;
+    let address = hub.settings.listen;
     let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen at {address}"))?;
-    let router = Router::new().nest("/v1", agents::routes().merge(operators::routes())).with_state(hub);
+    let router = Router::new()
+        .nest("/v1", agents::routes().merge(enrolment::routes()).merge(operators::routes()))
+        .with_state(hub);
     loop {
         match listener.accept().await {
             Ok((stream, _)) => {
@@ -74,15 +90,18 @@ pub(crate) async fn serve(hub: Arc<Hub>, operators: &str) -> Result<()> {
 async fn converse(
     stream: TcpStream,
     acceptor: TlsAcceptor,
-    operators: Arc<dyn ClientCertVerifier>,
+    operators: Option<Arc<dyn ClientCertVerifier>>,
     router: Router,
 ) -> Result<()> {
     stream.set_nodelay(true)?;
     let stream = tokio::time::timeout(Duration::from_secs(10), acceptor.accept(stream)).await??;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).context("no certificate")?;
-    let is_operator = operators.verify_client_cert(certificate, &[], UnixTime::now()).is_ok();
-    let service =
-        TowerToHyperService::new(router.layer(Extension(Caller { claims: Claims::of(certificate)?, is_operator })));
+    let is_operator = operators.is_some_and(|it| it.verify_client_cert(certificate, &[], UnixTime::now()).is_ok());
+    let service = TowerToHyperService::new(router.layer(Extension(Caller {
+        claims: Claims::of(certificate)?,
+        is_operator,
+        token: None,
+    })));
     let mut server = hyper::server::conn::http1::Builder::new();
     // The timer turns on hyper's limit for an idle connection.
     Ok(server.timer(hyper_util::rt::TokioTimer::new()).serve_connection(TokioIo::new(stream), service).await?)

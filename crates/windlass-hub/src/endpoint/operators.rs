@@ -3,11 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{
-    Extension, Json, Router,
+    Json, Router,
     extract::{Path, Query, State},
     http::StatusCode,
     routing::{get, post},
 };
+use k8s_openapi::api::authentication::v1::TokenReview;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::Api;
 use serde_json::Value;
@@ -29,6 +30,26 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
         .route("/namespaces/{namespace}/machines/{name}/log", get(log))
 }
 
+/// The caller's user name and groups, as the store would see them.
+async fn identify(hub: &Hub, caller: &Caller) -> Answer<(String, Vec<String>)> {
+    if caller.is_operator {
+        return Ok((
+            caller.claims.name.clone(),
+            [&caller.claims.groups[..], &["system:authenticated".into()]].concat(),
+        ));
+    }
+    let unknown =
+        || Refusal(StatusCode::UNAUTHORIZED, "the store accepts neither this certificate nor this token".into());
+    let mut review = TokenReview::default();
+    review.spec.token = Some(caller.token.clone().ok_or_else(unknown)?);
+    let status = Api::all(hub.client.clone()).create(&Default::default(), &review).await?.status;
+    let user = status
+        .filter(|status| status.authenticated == Some(true))
+        .and_then(|status| status.user)
+        .ok_or_else(unknown)?;
+    Ok((user.username.ok_or_else(unknown)?, user.groups.unwrap_or_default()))
+}
+
 /// Fails unless the store would let the caller do `verb` to that part of the object.
 pub(super) async fn authorise(
     hub: &Hub,
@@ -38,9 +59,7 @@ pub(super) async fn authorise(
     Path((namespace, name)): Place,
     part: &str,
 ) -> Answer<Subject> {
-    if !caller.is_operator {
-        return Err(Refusal(StatusCode::UNAUTHORIZED, "the store's authority did not sign this certificate".into()));
-    }
+    let (user, groups) = identify(hub, caller).await?;
     let attributes = ResourceAttributes {
         group: Some(GROUP.into()),
         resource: Some(kind.plural()),
@@ -50,8 +69,6 @@ pub(super) async fn authorise(
         verb: Some(verb.into()),
         ..ResourceAttributes::default()
     };
-    let (user, mut groups) = (&caller.claims.name, caller.claims.groups.clone());
-    groups.push("system:authenticated".into());
     let spec = SubjectAccessReviewSpec {
         user: Some(user.clone()),
         groups: Some(groups),
@@ -102,23 +119,19 @@ async fn ready(State(hub): State<Arc<Hub>>) -> Answer<()> {
     }
 }
 
-async fn kubeconfig(
-    State(hub): State<Arc<Hub>>,
-    Extension(caller): Extension<Caller>,
-    place: Place,
-) -> Answer<Json<Value>> {
+async fn kubeconfig(State(hub): State<Arc<Hub>>, caller: Caller, place: Place) -> Answer<Json<Value>> {
     let subject = authorise(&hub, &caller, "get", Kind::Cluster, place, "kubeconfig").await?;
     let cluster = cluster(&hub, &subject).await?;
     let endpoint = cluster.status.as_ref().filter(|status| status.founded).and_then(|status| status.endpoint);
     let endpoint = endpoint.ok_or_else(|| not_now(&subject, "has no API yet"))?;
     let authority = authority::of_cluster(&hub, cluster.id()).await?.cluster;
-    let user = keys::issue(&authority, &Bearer::member(&caller.claims.name, ADMINS))?;
+    let user = keys::issue(&authority, &Bearer::member(identify(&hub, &caller).await?.0, ADMINS))?;
     Ok(Json(keys::kubeconfig(subject.key.name.as_str(), endpoint, &authority.certificate, &user)))
 }
 
 async fn log(
     State(hub): State<Arc<Hub>>,
-    Extension(caller): Extension<Caller>,
+    caller: Caller,
     place: Place,
     Query(LogQuery { component, lines }): Query<LogQuery>,
 ) -> Answer<Json<Vec<String>>> {

@@ -1,20 +1,30 @@
 //! Simulated hosts: each obeys its last assignment and reports, as an agent and its spoke would.
 
-use std::{collections::BTreeMap, net::Ipv4Addr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::Ipv4Addr,
+};
 
+use serde_json::json;
 use windlass_api::{
-    Architecture, Uid,
-    objects::Inventory,
+    Uid,
     protocol::{
         Component, Duty, MachineAssignment, MachineReport, NodeOrder, NodeState, ProcessState, Report, SpokeReport,
     },
 };
 
 pub struct Host {
-    pub machine: Uid,
+    /// The Machine that a sandbox was made for; none, for a joined host.
+    pub made_for: Option<Uid>,
     pub address: Ipv4Addr,
     pub is_on: bool,
-    pub assignment: Option<MachineAssignment>,
+    pub machines: BTreeMap<Uid, Running>,
+    pub wiped: BTreeSet<Uid>,
+}
+
+/// One Machine on a host.
+pub struct Running {
+    pub assignment: MachineAssignment,
     /// On a control plane: its cluster's Nodes, by Machine, and whether each has been drained.
     pub nodes: BTreeMap<Uid, bool>,
 }
@@ -23,51 +33,76 @@ pub struct Host {
 #[derive(Default)]
 pub struct Hosts(pub BTreeMap<Uid, Host>);
 
+impl Host {
+    pub fn new(made_for: Option<Uid>, address: Ipv4Addr) -> Self {
+        Self { made_for, address, is_on: true, machines: BTreeMap::new(), wiped: BTreeSet::new() }
+    }
+}
+
+impl Running {
+    pub fn is_control_plane(&self) -> bool {
+        matches!(self.assignment.duty, Duty::ControlPlane(_))
+    }
+}
+
 impl Hosts {
-    pub fn control_plane_of(&mut self, cluster: Uid) -> Option<&mut Host> {
-        let is_it = |it: &MachineAssignment| it.cluster.uid == cluster && matches!(it.duty, Duty::ControlPlane(_));
-        self.0.values_mut().find(|host| host.assignment.as_ref().is_some_and(is_it))
+    pub fn machines(&self) -> impl Iterator<Item = (&Uid, &Running)> {
+        self.0.values().flat_map(|host| &host.machines)
+    }
+
+    /// A cluster's Nodes, if its control plane is on a host that `is_wanted`.
+    pub fn nodes_of(&mut self, cluster: Uid, is_wanted: fn(&Host) -> bool) -> Option<&mut BTreeMap<Uid, bool>> {
+        let mut all = self.0.values_mut().filter(|host| is_wanted(host)).flat_map(|host| host.machines.values_mut());
+        all.find(|it| it.is_control_plane() && it.assignment.cluster.uid == cluster).map(|it| &mut it.nodes)
     }
 
     /// Lets a host that is on do what it was last told, and returns what it then sees.
     pub fn work(&mut self, host: Uid) -> Report {
-        let Host { machine, ref assignment, .. } = self.0[&host];
-        let report = assignment.clone().map(|assignment| match &assignment.duty {
+        let assignments: Vec<_> =
+            self.0[&host].machines.iter().map(|(uid, it)| (*uid, it.assignment.clone())).collect();
+        let machines =
+            assignments.into_iter().map(|(uid, assignment)| (uid, self.run(host, uid, &assignment))).collect();
+        let inventory =
+            json!({"architecture": "amd64", "cpus": 1, "memory": 1, "kernel": "simulated", "agentVersion": "0"});
+        Report { inventory: serde_json::from_value(inventory).unwrap(), machines, wiped: self.0[&host].wiped.clone() }
+    }
+
+    fn run(&mut self, host: Uid, machine: Uid, assignment: &MachineAssignment) -> MachineReport {
+        match &assignment.duty {
             Duty::Worker(duty) => {
-                let replica = self.control_plane_of(assignment.cluster.uid);
-                if let Some(replica) = replica.filter(|replica| replica.is_on && !duty.tunnels.is_empty()) {
-                    replica.nodes.entry(machine).or_insert(false);
+                if let Some(nodes) =
+                    self.nodes_of(assignment.cluster.uid, |host| host.is_on).filter(|_| !duty.tunnels.is_empty())
+                {
+                    nodes.entry(machine).or_insert(false);
                 }
                 serving(&Component::WORKER, None)
             }
             Duty::ControlPlane(duty) => {
-                let machines = assignment.workers.keys().chain(duty.orders.keys());
-                let nodes =
-                    machines.map(|&worker| (worker, self.node(host, worker, duty.orders.get(&worker)))).collect();
-                serving(&Component::CONTROL_PLANE, Some(SpokeReport { nodes, addons: BTreeMap::new() }))
+                let workers = assignment.workers.keys().chain(duty.orders.keys());
+                let nodes = workers
+                    .map(|&worker| (worker, self.node(host, machine, worker, duty.orders.get(&worker))))
+                    .collect();
+                serving(&Component::CONTROL_PLANE, Some(SpokeReport { nodes, ..SpokeReport::default() }))
             }
-        });
-        let (kernel, agent_version) = ("simulated".into(), "simulated".into());
-        let inventory = Inventory { architecture: Architecture::Amd64, cpus: 1, memory: 1, kernel, agent_version };
-        Report { inventory, machines: report.map(|report| (machine, report)).into_iter().collect() }
+        }
     }
 
-    fn node(&mut self, replica: Uid, worker: Uid, order: Option<&NodeOrder>) -> NodeState {
-        let is_on = self.0.values().any(|host| host.machine == worker && host.is_on);
-        let nodes = &mut self.0.get_mut(&replica).unwrap().nodes;
+    fn node(&mut self, host: Uid, replica: Uid, worker: Uid, order: Option<&NodeOrder>) -> NodeState {
+        let is_on = self.0.values().any(|host| host.is_on && host.machines.contains_key(&worker));
+        let nodes = &mut self.0.get_mut(&host).unwrap().machines.get_mut(&replica).unwrap().nodes;
         match (order, nodes.get_mut(&worker)) {
             (Some(NodeOrder::Remove), _) => {
                 nodes.remove(&worker);
                 NodeState::Removed
             }
-            (Some(NodeOrder::Drain), Some(drained @ false)) => {
+            (Some(_), Some(drained @ false)) => {
                 *drained = true;
                 NodeState::Draining(vec!["pod default/web is stopping".into()])
             }
-            (Some(NodeOrder::Drain), Some(true)) => NodeState::Drained,
+            (Some(_), Some(true)) => NodeState::Drained,
             // A Node that registers after this has been given no pods.
-            (Some(NodeOrder::Drain), None) => {
-                nodes.extend(is_on.then_some((worker, true)));
+            (Some(_), None) => {
+                nodes.insert(worker, true);
                 NodeState::Drained
             }
             (None, None) => NodeState::Absent,

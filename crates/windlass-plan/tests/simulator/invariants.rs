@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 
 use windlass_api::{
     Kind, Meta, Reference, Uid,
-    objects::{Cluster, Object, Role},
+    objects::{Cluster, Machine, Object, Provider, Role},
     protocol::{Duty, MachineAssignment},
 };
 use windlass_plan::{Action, Objects, root_causes};
 
-use crate::{hosts::Host, simulation::Simulation};
+use crate::{
+    hosts::{Host, Running},
+    simulation::Simulation,
+};
 
 /// The cluster with this UID, if it may hold users' data and no one has asked for its deletion.
 fn in_service(objects: &Objects, uid: Uid) -> Option<&Cluster> {
@@ -31,31 +34,41 @@ pub fn check_action(simulation: &mut Simulation, action: &Action) {
             assert!(in_service(objects, cluster.uid).is_none(), "a cluster is given other keys");
         }
         Action::DestroySandbox(host) => {
-            let Some(Host { machine, assignment: Some(assignment), .. }) = simulation.hosts.0.get(host) else { return };
-            let (machine, cluster) = (*machine, assignment.cluster.uid);
-            if in_service(objects, cluster).is_some() {
-                assert!(matches!(assignment.duty, Duty::Worker(_)), "the only copy of a cluster's data is destroyed");
-                assert!(
-                    objects.machines.values().all(|it| it.id() != machine || it.is_deleting()),
-                    "a wanted worker is destroyed"
-                );
-                let drained =
-                    simulation.hosts.control_plane_of(cluster).and_then(|replica| replica.nodes.get(&machine));
-                assert_ne!(drained, Some(&false), "a worker is destroyed without a drain");
+            if let Some(machine) = simulation.hosts.0.get(host).and_then(|host| host.made_for) {
+                check_destruction(simulation, *host, machine);
             }
         }
         _ => {}
     }
 }
 
-/// A running host is never told anything that would restart it or change who it is.
-pub fn check_assignment(host: &Host, offered: &MachineAssignment) {
+/// Before a Machine is wiped, or its sandbox destroyed.
+pub fn check_destruction(simulation: &mut Simulation, host: Uid, machine: Uid) {
+    let Some(running) = simulation.hosts.0[&host].machines.get(&machine) else { return };
+    let (objects, cluster) = (&simulation.store.objects, running.assignment.cluster.uid);
+    if in_service(objects, cluster).is_some() {
+        assert!(!running.is_control_plane(), "the only copy of a cluster's data is destroyed");
+        assert!(
+            objects.machines.values().all(|it| it.id() != machine || it.is_deleting()),
+            "a wanted worker is destroyed"
+        );
+        let drained = simulation.hosts.nodes_of(cluster, |_| true).and_then(|nodes| nodes.get(&machine).copied());
+        assert!(
+            drained != Some(false) || simulation.forced.contains(&machine),
+            "a worker is destroyed without a drain"
+        );
+    }
+}
+
+/// A running Machine is never told anything that would restart it or change who it is.
+pub fn check_assignment(host: &Host, machine: Uid, offered: &MachineAssignment) {
     assert_eq!(offered.address, host.address);
-    if let Some(held) = &host.assignment {
+    if let Some(Running { assignment: held, .. }) = host.machines.get(&machine) {
         let identity = |it: &MachineAssignment| (it.revision, it.name.clone(), it.cluster.clone(), it.release.clone());
         assert_eq!(identity(held), identity(offered));
         if let (Duty::ControlPlane(held), Duty::ControlPlane(offered)) = (&held.duty, &offered.duty) {
             assert!(held.found || !offered.found, "a cluster is to be founded twice");
+            assert_eq!((held.ports, held.user), (offered.ports, offered.user));
         }
     }
 }
@@ -63,13 +76,22 @@ pub fn check_assignment(host: &Host, offered: &MachineAssignment) {
 /// After each action: an address has one owner, one holder and the right network.
 pub fn check_state(simulation: &Simulation) {
     let (objects, hosts) = (&simulation.store.objects, || simulation.hosts.0.values());
-    let assignments = || hosts().filter_map(|host| host.assignment.as_ref());
+    let assignments = || simulation.hosts.machines().map(|(_, running)| &running.assignment);
     let owner_of =
         |address| objects.claims.values().find(|claim| claim.spec.address == address).map(|it| it.spec.owner.uid);
     for host in hosts() {
-        assert_eq!(owner_of(host.address), Some(host.machine), "a host answers at an address that is not its own");
+        assert_eq!(owner_of(host.address), host.made_for, "a host answers at an address that is not its own");
+        let duty =
+            |it: &Running| if let Duty::ControlPlane(duty) = &it.assignment.duty { Some(duty.clone()) } else { None };
+        let planes: Vec<_> = host.machines.values().filter_map(duty).collect();
+        assert!(planes.len() == host.machines.len() || host.machines.len() == 1, "a worker shares its host");
+        let ports = planes.iter().flat_map(|it| [it.ports.api, it.ports.etcd, it.ports.etcd_peer, it.ports.tunnel]);
+        assert!(
+            all_differ(ports) && all_differ(planes.iter().map(|it| it.user)),
+            "control planes share a port or a user"
+        );
     }
-    assert!(all_differ(hosts().map(|host| host.machine)), "a machine has two hosts");
+    assert!(all_differ(simulation.hosts.machines().map(|(machine, _)| machine)), "a machine runs on two hosts");
     let replicas = || assignments().filter(|it| matches!(it.duty, Duty::ControlPlane(_)));
     assert!(all_differ(replicas().map(|it| it.cluster.endpoint)), "two hosts hold one API address");
     for replica in replicas() {
@@ -91,7 +113,8 @@ pub fn check_state(simulation: &Simulation) {
 
 /// Once at rest: each object is what its spec asks for, or names a cause that only a user can remove.
 pub fn check_converged(simulation: &Simulation) {
-    const USERS_OWN: [&str; 7] = [
+    const USERS_OWN: [&str; 8] = [
+        "TooFewHosts",
         "ReleaseMissing",
         "NetworkMissing",
         "NetworkFull",
@@ -109,8 +132,10 @@ pub fn check_converged(simulation: &Simulation) {
         let is_ready = objects.get(&subject).as_ref().is_some_and(Object::is_ready);
         assert_eq!(is_ready, causes.is_empty(), "{subject} has the waits {causes:?}");
         let is_own = |code: &String| USERS_OWN.contains(&code.as_str());
-        let is_explained =
-            causes.iter().all(|code| is_own(code) || code.starts_with("Dependency")) && causes.iter().any(is_own);
+        let is_explained = causes
+            .iter()
+            .all(|code| is_own(code) || code.starts_with("Dependency") || code == "ControlPlaneNotServing")
+            && causes.iter().any(is_own);
         assert!(is_ready || is_explained, "{subject} is stuck on {causes:?}");
     }
     for pool in objects.pools.values().filter(|pool| Object::from((*pool).clone()).is_ready()) {
@@ -122,23 +147,28 @@ pub fn check_converged(simulation: &Simulation) {
         assert_eq!(owner, Some(machine.spec.owner().uid), "a machine outlives its owner");
         assert!(!simulation.forced.contains(&machine.spec.cluster.uid), "a machine outlives its cluster");
     }
-    for host in simulation.hosts.0.values() {
-        let Some(MachineAssignment { cluster, duty: Duty::ControlPlane(_), .. }) = &host.assignment else { continue };
-        let workers =
-            objects.machines.values().filter(|it| it.spec.cluster.uid == cluster.uid && it.spec.role == Role::Worker);
-        assert_eq!(
-            BTreeSet::from_iter(host.nodes.keys().copied()),
-            workers.map(Meta::id).collect(),
-            "Nodes and Machines differ"
-        );
+    for (_, replica) in simulation
+        .hosts
+        .machines()
+        .filter(|(_, it)| it.is_control_plane() && in_service(objects, it.assignment.cluster.uid).is_some())
+    {
+        let is_worker =
+            |it: &&Machine| it.spec.cluster.uid == replica.assignment.cluster.uid && it.spec.role == Role::Worker;
+        let workers = objects.machines.values().filter(is_worker).filter(|it| it.spec.host.is_some()).map(Meta::id);
+        assert_eq!(BTreeSet::from_iter(replica.nodes.keys().copied()), workers.collect(), "Nodes and Machines differ");
     }
-    assert_eq!(simulation.hosts.0.len(), objects.machines.len());
+    let placed = objects.machines.values().filter(|machine| machine.spec.host.is_some()).count();
+    let bindings = objects.hosts.values().map(|host| host.spec.bindings.len()).sum::<usize>();
+    assert_eq!((simulation.hosts.machines().count(), bindings), (placed, placed));
     let owners = || objects.claims.values().map(|claim| &claim.spec.owner);
     let exists = |owner: &Reference| objects.get(&owner.subject()).is_some_and(|found| found.reference() == *owner);
     assert!(owners().all(exists) && all_differ(owners().map(|owner| owner.uid)), "an address is claimed for nothing");
 }
 
 pub fn check_nothing_is_left(simulation: &Simulation) {
-    assert_eq!(simulation.store.objects, Objects::default());
-    assert!(simulation.store.keys.is_empty() && simulation.hosts.0.is_empty());
+    let objects = &simulation.store.objects;
+    assert_eq!(Objects { hosts: Default::default(), ..objects.clone() }, Objects::default());
+    assert!(objects.hosts.values().all(|host| host.spec.provider == Provider::Joined && host.spec.bindings.is_empty()));
+    assert!(simulation.hosts.0.values().all(|host| host.made_for.is_none() && host.machines.is_empty()));
+    assert!(simulation.store.keys.is_empty());
 }

@@ -1,8 +1,8 @@
 //! Single stories, each with the answer that a user must get.
 
 use jiff::SignedDuration;
-use windlass_api::{Kind, Meta, objects::STALLED};
-use windlass_plan::{Action, Write, plan, root_causes};
+use windlass_api::{Kind, Meta, Uid, objects::STALLED};
+use windlass_plan::{Action, Contact, World, Write, plan, root_causes};
 
 use crate::{
     simulation::Simulation,
@@ -87,4 +87,99 @@ fn hosts_that_do_not_report_stall_at_their_deadline_and_are_left_alone() {
         assert!(is_overdue || plan.wake == Some(now + SignedDuration::from_secs(30)));
         now += SignedDuration::from_secs(30);
     }
+}
+
+/// The demo on `hosts` joined machines, of which the control plane takes one and each other is a worker.
+fn on_metal(hosts: u32) -> (Simulation, Vec<Uid>) {
+    let mut simulation = Simulation::new(0);
+    let all: Vec<_> = (0..hosts).map(|_| users::join(&mut simulation)).collect();
+    apply(&mut simulation, Kind::Cluster, "demo", users::joined(users::cluster("stable", "sandbox-api")));
+    simulation.settle();
+    apply(&mut simulation, Kind::NodePool, "workers", users::joined(users::pool("demo", hosts - 1)));
+    assert_eq!(root_cause(&mut simulation, Kind::Cluster, "demo"), None);
+    (simulation, all[1..].into())
+}
+
+fn break_down(simulation: &mut Simulation, hosts: &[Uid]) {
+    simulation.broken.extend(hosts);
+    hosts.iter().for_each(|host| simulation.power_off(*host));
+    simulation.settle();
+}
+
+/// How many Machines are being deleted once `seconds` more have passed.
+fn going_after(simulation: &mut Simulation, seconds: i64) -> usize {
+    simulation.now += SignedDuration::from_secs(seconds);
+    simulation.settle();
+    simulation.store.objects.machines.values().filter(|machine| machine.is_deleting()).count()
+}
+
+fn codes(simulation: &Simulation, kind: Kind, name: &str) -> Vec<String> {
+    root_causes(&simulation.store.objects, &subject(kind, name))
+        .into_iter()
+        .map(|(_, waiting)| waiting.finding.code)
+        .collect()
+}
+
+#[test]
+fn dead_worker_is_replaced_only_after_a_whole_grace_period_under_one_hub() {
+    let (mut simulation, workers) = on_metal(4);
+    users::join(&mut simulation);
+    break_down(&mut simulation, &workers[..1]);
+    assert_eq!(going_after(&mut simulation, 299), 0);
+    simulation.restart_hub();
+    assert_eq!(going_after(&mut simulation, 3600), 0);
+    break_down(&mut simulation, &workers[..1]);
+    assert_eq!((going_after(&mut simulation, 299), going_after(&mut simulation, 1)), (0, 1));
+    assert_eq!(simulation.store.objects.pools.values().next().unwrap().status.as_ref().unwrap().ready_replicas, 3);
+}
+
+#[test]
+fn workers_that_all_look_dead_at_once_are_not_replaced() {
+    let (mut simulation, workers) = on_metal(4);
+    break_down(&mut simulation, &workers[..2]);
+    assert_eq!(going_after(&mut simulation, 3600), 0);
+    assert_eq!(codes(&simulation, Kind::NodePool, "workers")[0], "ReplacementHeld");
+}
+
+#[test]
+fn dead_worker_with_local_volumes_is_not_replaced() {
+    let (mut simulation, workers) = on_metal(4);
+    break_down(&mut simulation, &workers[..1]);
+    let (mut world, later) = (simulation.world, simulation.now + SignedDuration::from_hours(1));
+    let deletes =
+        |world: &World| plan(world, later).actions.iter().any(|(_, it)| matches!(it, Action::Write(Write::Delete, _)));
+    assert!(deletes(&world));
+    let reports = world
+        .contacts
+        .values_mut()
+        .filter_map(|it| if let Contact::Reporting(report) = it { Some(report) } else { None });
+    for spoke in reports.flat_map(|report| report.machines.values_mut()).filter_map(|machine| machine.spoke.as_mut()) {
+        spoke.local_volumes = spoke.nodes.keys().map(|worker| (*worker, vec!["volume data".into()])).collect();
+    }
+    assert!(!deletes(&world));
+}
+
+#[test]
+fn machine_without_a_host_holds_up_no_other() {
+    let (mut simulation, _) = on_metal(2);
+    apply(&mut simulation, Kind::NodePool, "workers", users::joined(users::pool("demo", 3)));
+    users::join(&mut simulation);
+    assert_eq!(root_cause(&mut simulation, Kind::NodePool, "workers").unwrap(), "TooFewHosts");
+    assert_eq!(simulation.store.objects.pools.values().next().unwrap().status.as_ref().unwrap().ready_replicas, 2);
+}
+
+#[test]
+fn host_that_was_off_while_its_cluster_was_forced_away_is_wiped_when_it_returns() {
+    let (mut simulation, workers) = on_metal(2);
+    break_down(&mut simulation, &workers);
+    users::delete(&mut simulation, &subject(Kind::Cluster, "demo"));
+    simulation.settle();
+    assert!(codes(&simulation, Kind::Cluster, "demo").contains(&"HostCannotBeWiped".into()));
+    let machine = simulation.store.objects.subjects(Kind::Machine).remove(0);
+    users::force_delete(&mut simulation, &machine);
+    simulation.settle();
+    assert!(simulation.store.objects.clusters.is_empty() && simulation.hosts.machines().count() == 1);
+    simulation.broken.clear();
+    simulation.settle();
+    assert_eq!(simulation.hosts.machines().count(), 0);
 }

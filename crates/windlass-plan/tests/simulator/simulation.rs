@@ -8,7 +8,7 @@ use windlass_api::{Architecture, Digest, Meta, Uid, protocol::Assignment};
 use windlass_plan::{Action, Contact, Fetch, Sandbox, World, plan};
 
 use crate::{
-    hosts::{Host, Hosts},
+    hosts::{Host, Hosts, Running},
     invariants,
     store::Store,
     users,
@@ -24,6 +24,8 @@ pub struct Simulation {
     pub announced: Vec<String>,
     /// The objects whose finalizers a user has removed, with which the hub's promises about them end.
     pub forced: BTreeSet<Uid>,
+    /// The joined hosts that stay off, whatever happens.
+    pub broken: BTreeSet<Uid>,
     assignments: BTreeMap<Uid, Assignment>,
     /// The writes that the hub waits to see before it plans again.
     unseen: Vec<Action>,
@@ -31,7 +33,7 @@ pub struct Simulation {
     in_flight: Vec<Action>,
 }
 
-fn key_of(host: Uid) -> Digest {
+pub fn key_of(host: Uid) -> Digest {
     Digest([*host.0.as_bytes(); 2].concat().try_into().unwrap())
 }
 
@@ -42,9 +44,10 @@ impl Simulation {
             now: Timestamp::from_second(1_800_000_000).unwrap(),
             store: Store::default(),
             hosts: Hosts::default(),
-            world: World::new("10.77.0.0/16".parse().unwrap(), Architecture::Amd64),
+            world: World::new("10.77.0.0/16".parse().ok(), Architecture::Amd64),
             announced: Vec::new(),
             forced: BTreeSet::new(),
+            broken: BTreeSet::new(),
             assignments: BTreeMap::new(),
             unseen: Vec::new(),
             in_flight: Vec::new(),
@@ -136,12 +139,12 @@ impl Simulation {
             Action::FetchRelease(release) => return self.world.fetches.extend([(release.uid, Fetch::Done)]),
             Action::StartSandbox(host) => {
                 let spec = &self.world.objects.hosts[&host.subject().key].spec;
-                let (machine, address) = (spec.bindings[0].machine.uid, spec.address);
-                let new = Host { machine, address, is_on: true, assignment: None, nodes: BTreeMap::new() };
-                self.hosts.0.entry(host.uid).or_insert(new).is_on = true;
+                let (machine, address) = (Some(spec.bindings[0].machine.uid), spec.address.unwrap());
+                self.hosts.0.entry(host.uid).or_insert(Host::new(machine, address)).is_on = true;
                 self.world.sandboxes.insert(host.uid, Sandbox { machine, address, running: Some(key_of(host.uid)) });
                 false
             }
+            Action::StopSandbox(host) => return self.power_off(host),
             Action::DestroySandbox(host) => {
                 self.hosts.0.remove(&host);
                 self.world.sandboxes.remove(&host);
@@ -153,24 +156,38 @@ impl Simulation {
         invariants::check_state(self);
     }
 
-    fn power_off(&mut self, host: Uid) {
+    pub fn power_off(&mut self, host: Uid) {
         self.hosts.0.get_mut(&host).unwrap().is_on = false;
-        self.world.sandboxes.get_mut(&host).unwrap().running = None;
-        self.world.contacts.remove(&host);
+        match self.world.sandboxes.get_mut(&host) {
+            Some(sandbox) => {
+                sandbox.running = None;
+                self.world.contacts.remove(&host);
+            }
+            None => drop(self.world.contacts.insert(host, Contact::Silent)),
+        }
     }
 
     /// A host works whether or not the hub knows it, and talks to the hub only if it does.
-    fn sync(&mut self, host: Uid) {
-        if !self.hosts.0[&host].is_on {
+    fn sync(&mut self, uid: Uid) {
+        let host = self.hosts.0.get_mut(&uid).unwrap();
+        host.is_on |= host.made_for.is_none() && !self.broken.contains(&uid);
+        if !host.is_on {
             return;
         }
-        let is_known = self.world.objects.hosts.values().any(|it| it.id() == host && it.spec.key == Some(key_of(host)));
-        let offered = self.assignments.get(&host).filter(|_| is_known).and_then(|it| it.machines.values().next());
-        if let Some(offered) = offered.cloned() {
-            invariants::check_assignment(&self.hosts.0[&host], &offered);
-            self.hosts.0.get_mut(&host).unwrap().assignment = Some(offered);
+        let is_known = self.world.objects.hosts.values().any(|it| it.id() == uid && it.spec.key == Some(key_of(uid)));
+        if let Some(Assignment { machines, wipes }) = self.assignments.get(&uid).filter(|_| is_known).cloned() {
+            wipes.iter().for_each(|machine| invariants::check_destruction(self, uid, *machine));
+            let host = self.hosts.0.get_mut(&uid).unwrap();
+            host.machines.retain(|machine, _| !wipes.contains(machine));
+            host.wiped = wipes;
+            for (machine, assignment) in machines {
+                invariants::check_assignment(host, machine, &assignment);
+                let nodes = host.machines.remove(&machine).map(|running| running.nodes).unwrap_or_default();
+                host.machines.insert(machine, Running { assignment, nodes });
+            }
+            invariants::check_state(self);
         }
-        let report = self.hosts.work(host);
-        self.world.contacts.extend(is_known.then_some((host, Contact::Reporting(report))));
+        let report = self.hosts.work(uid);
+        self.world.contacts.extend(is_known.then_some((uid, Contact::Reporting(report.into()))));
     }
 }

@@ -1,14 +1,19 @@
 //! Simulated users: they reuse a few names, so that objects meet their predecessors' remains.
 
+use std::net::Ipv4Addr;
+
 use rand::{RngExt, seq::IndexedRandom};
 use serde_json::{Value, json};
 use windlass_api::{
-    API_VERSION, Kind, Subject,
+    API_VERSION, Kind, Subject, Uid,
     objects::{Object, REQUIRED_PROGRAMS},
 };
 use windlass_plan::Write;
 
-use crate::simulation::Simulation;
+use crate::{
+    hosts::Host,
+    simulation::{Simulation, key_of},
+};
 
 pub fn subject(kind: Kind, name: &str) -> Subject {
     Subject::new(kind, Some(&"default".parse().unwrap()), &name.parse().unwrap())
@@ -58,6 +63,26 @@ pub fn pool(cluster: &str, replicas: u32) -> Value {
     json!({"cluster": cluster, "replicas": replicas, "hosts": {"sandbox": {}}})
 }
 
+/// The same spec, on joined hosts.
+pub fn joined(mut spec: Value) -> Value {
+    let hosts = if spec.get("hosts").is_some() { &mut spec["hosts"] } else { &mut spec["controlPlane"]["hosts"] };
+    *hosts = json!({"selector": {}});
+    spec
+}
+
+/// Enrols a machine, and returns its Host's UID.
+pub fn join(simulation: &mut Simulation) -> Uid {
+    let number = simulation.hosts.0.values().filter(|host| host.made_for.is_none()).count() as u8;
+    let (name, address) = (format!("metal-{number}"), Ipv4Addr::new(10, 77, 9, number + 1));
+    let mut spec = json!({"provider": "Joined", "approved": true, "address": address});
+    apply(simulation, Kind::Host, &name, spec.clone());
+    let uid = simulation.store.objects.get(&subject(Kind::Host, &name)).unwrap().reference().uid;
+    spec["key"] = json!(key_of(uid));
+    apply(simulation, Kind::Host, &name, spec);
+    simulation.hosts.0.insert(uid, Host::new(None, address));
+    uid
+}
+
 pub fn install_built_ins(simulation: &mut Simulation) {
     apply(simulation, Kind::Release, "stable", release());
     apply(simulation, Kind::Network, "sandbox-hosts", network("10.77.0.2-10.77.0.149", "Host"));
@@ -73,15 +98,16 @@ pub fn random_edit(simulation: &mut Simulation) {
     let kind = *[Kind::Cluster, Kind::NodePool, Kind::Machine, Kind::Machine, Kind::Host, Kind::AddressClaim]
         .choose(random)
         .unwrap();
-    let victim = simulation.store.objects.subjects(kind).choose(random).cloned();
-    match (random.random_range(0..20), victim) {
-        (0..4, _) => apply(
-            simulation,
-            Kind::Cluster,
-            name,
-            cluster(release_name, if name == "red" { "sandbox-api" } else { "late" }),
-        ),
-        (4..11, _) => apply(simulation, Kind::NodePool, &pool_name, pool(name, replicas)),
+    let mut victims = simulation.store.objects.subjects(kind);
+    // A revoked host goes on running what it had, out of the hub's reach, so no invariant could hold for it.
+    victims.retain(|victim| !victim.key.name.as_str().starts_with("metal-"));
+    let victim = victims.choose(random).cloned();
+    let source = if random.random_bool(0.5) { joined } else { std::convert::identity };
+    let network_name = if name == "red" { "sandbox-api" } else { "late" };
+    match (random.random_range(0..23), victim) {
+        (20.., _) if simulation.hosts.0.len() < 9 => _ = join(simulation),
+        (0..4, _) => apply(simulation, Kind::Cluster, name, source(cluster(release_name, network_name))),
+        (4..11, _) => apply(simulation, Kind::NodePool, &pool_name, source(pool(name, replicas))),
         (11, _) => apply(simulation, Kind::Release, "late", release()),
         (12 | 13, _) => apply(simulation, Kind::Network, "late", network("10.77.20.10", "ControlPlane")),
         (14, _) => delete(simulation, &subject(if replicas < 2 { Kind::Release } else { Kind::Network }, "late")),

@@ -14,13 +14,14 @@ use anyhow::{Context, Result, ensure};
 use ipnet::Ipv4Net;
 use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, wait, waitid};
 use windlass_agent::Folder;
+use windlass_system::cgroup;
 use windlass_system::{
     Backoff, files, kernel,
     network::{Netlink, hardware_for},
     process, programs, socket,
 };
 
-use super::{Sandbox, Spec, cgroup, exec, launch::DONE, mounts};
+use super::{Sandbox, Spec, exec, launch::DONE, mounts};
 
 /// Boots the sandbox in `folder`, and then runs until it is killed. The process must have one thread.
 pub async fn run(folder: PathBuf) -> Result<()> {

@@ -8,13 +8,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use windlass_system::cgroup;
 use windlass_system::{
     kernel,
     network::Netlink,
     process::{self, ProcessId},
 };
 
-use super::{Sandbox, Traces, cgroup};
+use super::{Sandbox, Traces};
 
 /// What the init says after each of its two stages, unless it has a complaint instead.
 pub(super) const DONE: &str = "done";

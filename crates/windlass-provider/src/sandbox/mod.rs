@@ -8,7 +8,6 @@
 //! Nothing ties a sandbox to the hub, so it outlives it. Every step can be repeated after a crash.
 
 pub mod bridge;
-pub mod cgroup;
 pub mod exec;
 mod firewall;
 pub mod init;
@@ -30,7 +29,7 @@ use serde::{Deserialize, Serialize};
 use windlass_agent::{Folder, Settings};
 use windlass_api::{Digest, Name, Uid};
 use windlass_system::{
-    files, kernel,
+    cgroup, files, kernel,
     keys::Claims,
     network::Netlink,
     process::{self, ProcessId},
@@ -46,8 +45,8 @@ pub struct Spec {
     pub host: Uid,
     /// Its host name.
     pub name: Name,
-    /// The Machine that it is for.
-    pub machine: Uid,
+    /// The Machine that it is for, unless it is bare.
+    pub machine: Option<Uid>,
     /// Its address.
     pub address: Ipv4Addr,
     /// The bridge that it is on.

@@ -16,9 +16,10 @@ use rustix::mount::{
     mount_remount, unmount,
 };
 use windlass_release::Cache;
+use windlass_system::cgroup;
 use windlass_system::files;
 
-use super::{SHARED_CACHE, Sandbox, Spec, cgroup};
+use super::{SHARED_CACHE, Sandbox, Spec};
 
 /// The kubelet sets these for the whole machine, unless they already read as it wants.
 const KUBELET_SYSCTLS: [(&str, &str); 6] = [

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use anyhow::Result;
+use windlass_system::cgroup;
 use windlass_system::{kernel, network::Netlink, programs};
 
-use super::{cgroup, mounts};
+use super::mounts;
 
 const NAMESPACES: [(&str, &str); 5] =
     [("net", "NET_NS"), ("pid", "PID_NS"), ("uts", "UTS_NS"), ("ipc", "IPC_NS"), ("cgroup", "CGROUPS")];

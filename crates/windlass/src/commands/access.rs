@@ -10,15 +10,17 @@ use std::{
 
 use anyhow::{Context, Result};
 use serde_json::Value;
+use windlass_agent::client::read_kubeconfig;
 use windlass_api::{Kind, Name, Subject, objects::Object};
 use windlass_hub::{kubeconfig_name, store};
 use windlass_provider::sandbox::{self, Sandbox};
+use windlass_release::catalogue;
 use windlass_system::{files, tls::send};
 
 use super::release;
 use crate::{
     arguments::{Format, Target},
-    home::Home,
+    home::{Home, Site},
     output::{print, render},
     session::{Place, Session, path},
 };
@@ -43,7 +45,9 @@ pub async fn kubeconfig(place: Place, Target { cluster, .. }: Target) -> Result<
     let session = Session::open(&place.home).await?;
     print(match cluster {
         Some(name) => issue(&session, &place.subject(Kind::Cluster, &name)).await?,
-        None => render(&serde_json::from_str::<Value>(&files::read(&place.home.hub_kubeconfig())?)?, Format::Yaml)?,
+        None => {
+            render(&serde_json::from_str::<Value>(&read_kubeconfig(&place.home.store_kubeconfig()?)?)?, Format::Yaml)?
+        }
     });
     Ok(())
 }
@@ -51,7 +55,9 @@ pub async fn kubeconfig(place: Place, Target { cluster, .. }: Target) -> Result<
 pub async fn kubectl(place: Place, Target { cluster, .. }: Target, arguments: Vec<OsString>) -> Result<()> {
     let home = &place.home;
     let session = Session::open(home).await?;
-    let (mut kubeconfig, mut release) = (home.hub_kubeconfig(), home.existing_site()?.store_release()?.clone());
+    let site = home.site()?;
+    let (mut kubeconfig, mut release) =
+        (home.store_kubeconfig()?, site.as_ref().map_or(Ok(&catalogue::newest().spec), Site::store_release)?.clone());
     if let Some(name) = cluster {
         let subject = place.subject(Kind::Cluster, &name);
         let bound = session.get(&subject).await?.data["status"]["release"]["name"].as_str().map(str::parse::<Name>);
@@ -74,7 +80,7 @@ pub async fn kubectl(place: Place, Target { cluster, .. }: Target, arguments: Ve
     // No proxy has a route to this machine's own bridge.
     let direct = format!(
         "{},{}",
-        home.existing_site()?.bridge.subnet,
+        site.and_then(|site| site.subnet).map(|subnet| subnet.to_string()).unwrap_or_default(),
         std::env::var("NO_PROXY").or(std::env::var("no_proxy")).unwrap_or_default()
     );
     kubectl

@@ -49,7 +49,7 @@ pub fn goal(objects: &Objects, manifest: &Manifest) -> Vec<(Subject, Option<i64>
 }
 
 pub async fn store(session: &Session, home: &Home, manifest: &Manifest) -> Result<()> {
-    let (objects, subnet) = (session.snapshot().await?.objects, home.existing_site()?.bridge.subnet);
+    let (objects, subnet) = (session.snapshot().await?.objects, home.site()?.and_then(|site| site.subnet));
     let mut flaws = Vec::new();
     for entry in &manifest.entries {
         match clash(&entry.object, &objects, manifest, subnet) {
@@ -94,7 +94,7 @@ fn is_in(manifest: &Manifest, subject: &Subject) -> bool {
 }
 
 /// What is wrong with an object in the light of what the store holds.
-fn clash(object: &Object, objects: &Objects, manifest: &Manifest, subnet: ipnet::Ipv4Net) -> Option<Flaw> {
+fn clash(object: &Object, objects: &Objects, manifest: &Manifest, subnet: Option<ipnet::Ipv4Net>) -> Option<Flaw> {
     let going = |field: &str, subject: Subject| {
         let fix = format!("wait until it is gone: `windlass delete {subject} --wait`");
         objects
@@ -104,7 +104,7 @@ fn clash(object: &Object, objects: &Objects, manifest: &Manifest, subnet: ipnet:
             .map(|_| Flaw::new(field, format!("{subject} is being deleted"), fix))
     };
     going("metadata.name", object.subject()).or_else(|| match object {
-        Object::Cluster(cluster) => cluster.clash_with(subnet).or_else(|| {
+        Object::Cluster(cluster) => subnet.and_then(|subnet| cluster.clash_with(subnet)).or_else(|| {
             let status = objects.clusters.get(&cluster.key())?.status.as_ref().filter(|status| status.founded)?;
             let running = &status.release.as_ref().filter(|bound| bound.name != cluster.spec.release)?.name;
             Some(Flaw::new("spec.release", "cannot change once the cluster has run", format!("write {running}")))

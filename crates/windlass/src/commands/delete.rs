@@ -3,11 +3,12 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use kube::api::{DeleteParams, Preconditions};
+use kube::api::{DeleteParams, Patch, Preconditions};
+use serde_json::json;
 use windlass_agent::client::{has_status, plain};
 use windlass_api::{
-    Meta, Reference, Subject,
-    objects::{Machine, Object, Role, SANDBOX_API, SANDBOX_HOSTS},
+    ABANDON, Meta, Reference, Subject,
+    objects::{Machine, Object, Provider, Role, SANDBOX_API, SANDBOX_HOSTS},
 };
 use windlass_hub::store;
 use windlass_plan::Objects;
@@ -20,7 +21,7 @@ use crate::{
     session::{Place, Session},
 };
 
-pub async fn run(place: Place, Delete { kind, names, file, waiting }: Delete) -> Result<ExitCode> {
+pub async fn run(place: Place, Delete { kind, names, file, abandon, waiting }: Delete) -> Result<ExitCode> {
     let subjects: Vec<Subject> = match (&file, kind) {
         (Some(file), _) => apply::read(file, &place)?.entries.iter().map(|entry| entry.object.subject()).collect(),
         (None, Some((kind, name))) => name.iter().chain(&names).map(|name| place.subject(kind, name)).collect(),
@@ -41,18 +42,37 @@ pub async fn run(place: Place, Delete { kind, names, file, waiting }: Delete) ->
         bail!(BadInput(reason));
     }
     for object in &doomed {
-        let this_one = DeleteParams::default()
-            .preconditions(Preconditions { uid: Some(object.uid.to_string()), resource_version: None });
-        match store::api_of(&session.client, &object.subject()).delete(object.name.as_str(), &this_one).await {
-            // A pool may already have gone with its cluster.
-            Err(error) if !has_status(&error, 404) => return Err(plain(error)),
-            _ => print(format_args!("{} is being deleted", object.subject())),
+        delete(&session, object, true).await?;
+    }
+    for object in &doomed {
+        if abandon {
+            let note = Patch::Merge(json!({"metadata": {"uid": object.uid, "annotations": {ABANDON: "true"}}}));
+            let api = store::api_of(&session.client, &object.subject());
+            unless_gone(api.patch(object.name.as_str(), &Default::default(), &note).await)?;
         }
+        delete(&session, object, false).await?;
+        print(format_args!("{} is being deleted", object.subject()));
     }
     if waiting.wait {
         progress::wait(&session, Goal::Gone(doomed), waiting.timeout).await
     } else {
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// A pool may already have gone with its cluster.
+fn unless_gone<T>(outcome: kube::Result<T>) -> Result<()> {
+    outcome.map(drop).or_else(|error| if has_status(&error, 404) { Ok(()) } else { Err(plain(error)) })
+}
+
+async fn delete(session: &Session, object: &Reference, dry_run: bool) -> Result<()> {
+    let preconditions = Some(Preconditions { uid: Some(object.uid.to_string()), resource_version: None });
+    let (subject, parameters) = (object.subject(), DeleteParams { dry_run, preconditions, ..DeleteParams::default() });
+    match store::api_of(&session.client, &subject).delete(object.name.as_str(), &parameters).await {
+        Err(kube::Error::Api(status)) if status.message.contains("deletionProtection") => {
+            bail!("{subject} is protected from deletion; first apply it with `deletionProtection: false` in its spec")
+        }
+        outcome => unless_gone(outcome),
     }
 }
 
@@ -68,7 +88,8 @@ fn reason_to_keep(objects: &Objects, doomed: &Reference) -> Option<String> {
     };
     match objects.get(&subject)? {
         Object::Machine(machine) => holds_data(&machine),
-        Object::Host(host) => {
+        // Revoking a joined host is never held up.
+        Object::Host(host) if host.spec.provider != Provider::Joined => {
             host.spec.bindings.iter().find_map(|it| holds_data(objects.machines.get(&it.machine.subject().key)?))
         }
         Object::AddressClaim(claim) => {

@@ -12,7 +12,6 @@ use crate::{
 };
 
 pub async fn run(place: Place, Logs { machine, component, tail, .. }: Logs) -> Result<()> {
-    place.home.existing_site()?;
     let lines: Vec<String> = match machine.zip(component) {
         None => logs::tail(&logs::path(&place.home.store(), Component::Hub), tail)?,
         Some((machine, component)) => {

@@ -11,7 +11,7 @@ use windlass_api::{Kind, Meta, manifest::Manifest};
 use super::{access, apply};
 use crate::{
     arguments::Up,
-    home::{Home, Site},
+    home::{Home, Runner, Site},
     local::{keeper, packages, root},
     output::{BadInput, print},
     progress::{self, Board, Goal},
@@ -28,17 +28,23 @@ pub async fn run(place: Place, Up { file, hub_only, subnet, yes, timeout }: Up) 
         None if hub_only || site.as_ref().is_some_and(|site| site.has_been_up) => None,
         None => Some(Manifest::read("the demo", Ok(DEMO.as_bytes()), place.namespace.as_ref())?),
     };
-    if let Some(kept) = site.map(|site| site.bridge.subnet).filter(|kept| subnet.is_some_and(|asked| asked != *kept)) {
+    if let Some(kept) =
+        site.as_ref().and_then(|site| site.subnet).filter(|kept| subnet.is_some_and(|asked| asked != *kept))
+    {
         bail!(BadInput(format!(
             "this hub's subnet is {kept}; to change it, first delete everything with `windlass down --purge`"
         )));
     }
 
-    if !keeper::is_running(home) {
-        root::ask("to make namespaces, cgroups and a bridge", &packages::missing(), yes)?;
+    let runner = site.map_or(Runner::Keeper, |site| site.runner);
+    if runner == Runner::User {
+        bail!(BadInput("this hub's store is another cluster; start it with `windlass hub`".into()));
+    } else if !keeper::is_running(home) {
+        let packages = if runner == Runner::Keeper { packages::missing() } else { Vec::new() };
+        root::ask("to make namespaces, cgroups and a bridge", &packages, yes)?;
         home.create()?;
         let subnet = subnet.map(|subnet| subnet.to_string());
-        root::run(home, ["start"].into_iter().chain(subnet.as_deref()))?;
+        root::run(home, ["internal", "start"].into_iter().chain(subnet.as_deref()))?;
     }
     let session = hub(home).await?;
     if let Some(manifest) = &manifest {
@@ -78,7 +84,7 @@ fn quoted(text: &str) -> String {
 }
 
 /// Waits for the hub to start. If it does not, the error holds the last words of whatever is failing.
-async fn hub(home: &Home) -> Result<Session> {
+pub async fn hub(home: &Home) -> Result<Session> {
     let (step, began) = (Board::default().step("waiting for the hub and its store"), Instant::now());
     loop {
         let attempt = async {

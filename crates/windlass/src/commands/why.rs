@@ -42,14 +42,17 @@ pub async fn explain(
 ) -> Result<bool> {
     let is_hub_away = session.check_hub().await.is_err();
     let trees: Vec<_> = subjects.iter().map(|subject| tree(snapshot, subject, is_hub_away)).collect();
+    let objects = subjects.iter().filter_map(|subject| snapshot.objects.get(subject));
+    let notices: Vec<_> = objects.filter_map(|object| Some(object.health()?.notices.clone())).flatten().collect();
     match format {
         Some(format) => {
-            let findings: Vec<_> = trees.iter().flat_map(|tree| by_priority(tree)).collect();
+            let findings: Vec<_> = trees.iter().flat_map(|tree| by_priority(tree)).chain(&notices).collect();
             print(render(&json!({"findings": findings}), format)?);
         }
         None => {
             let texts = subjects.iter().zip(&trees).map(|(subject, tree)| draw(snapshot, subject, tree));
-            print(texts.collect::<Vec<_>>().join("\n"));
+            let notes = notices.iter().map(|it| format!("Note: {}   [{}]\nFix: {}\n", it.cause, it.code, it.fix));
+            print(texts.chain(notes).collect::<Vec<_>>().join("\n"));
         }
     }
     Ok(trees.iter().all(Vec::is_empty))

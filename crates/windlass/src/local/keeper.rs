@@ -18,9 +18,8 @@ use windlass_agent::{
     supervisor::{Command, Supervisor, logs},
 };
 use windlass_api::protocol::{Component, ProcessState};
-use windlass_provider::sandbox::cgroup;
 use windlass_release::Upstream;
-use windlass_system::{Task, files, keys, process::THIS_PROGRAM, socket};
+use windlass_system::{Task, cgroup, files, keys, process::THIS_PROGRAM, socket};
 
 use super::stop;
 use crate::home::{CACHE_VARIABLE, HOME_VARIABLE, Home, KEEPER_SOCKET};
@@ -47,6 +46,25 @@ pub fn is_running(home: &Home) -> bool {
     socket::connect(&home.state, KEEPER_SOCKET).is_ok()
 }
 
+/// Waits for a keeper that has been started, for as long as it `may_come`.
+pub async fn until_running(home: &Home, mut may_come: impl FnMut() -> bool) -> Result<()> {
+    let began = std::time::Instant::now();
+    while !is_running(home) {
+        anyhow::ensure!(
+            may_come() && began.elapsed() < Duration::from_secs(60),
+            "{}",
+            trouble(home).unwrap_or_default()
+        );
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    Ok(())
+}
+
+/// Stops the hub alone. No keeper may be running.
+pub async fn stop_hub(home: &Home) -> Result<()> {
+    Supervisor::new(home.store(), |_, _| ()).stop(Component::Hub).await
+}
+
 /// Starting and stopping take turns.
 pub fn take_turn(home: &Home) -> Result<File> {
     let folder = File::open(&home.state)?;
@@ -68,8 +86,12 @@ pub fn trouble(home: &Home) -> Option<String> {
 }
 
 pub async fn run(home: &Home) -> Result<()> {
-    crate::output::start_log();
-    cgroup::delegate()?;
+    files::create_dir(&home.store(), 0o700)?;
+    crate::output::start_log(Some(log(home)));
+    let site = home.existing_site()?;
+    if site.subnet.is_some() {
+        cgroup::delegate()?;
+    }
     let _rotation = Task::spawn(logs::keep_small(log(home)));
     let listener = socket::listen(&home.state, KEEPER_SOCKET)?;
     listener.set_nonblocking(true)?;
@@ -79,13 +101,12 @@ pub async fn run(home: &Home) -> Result<()> {
     let mut supervisor =
         Supervisor::new(home.store(), move |part, state| noted.send_modify(|all| drop(all.insert(part, state))));
 
-    let site = home.existing_site()?;
-    let firewall = Task::spawn(site.bridge.keep_open(site.hub_port));
+    let firewall = site.bridge().map(|bridge| Task::spawn(bridge.keep_open(site.hub_port)));
     let (mut caller, purge) = tokio::select! {
         Err(error) = start(home, &mut supervisor) => return Err(error),
         down = answer(&listener, &states) => down?,
     };
-    firewall.end().await;
+    drop(firewall);
     let stopped = stop::everything(home, &mut supervisor, purge).await;
     caller.write_all(&serde_json::to_vec(&stopped.as_ref().err().map(|error| format!("{error:#}")))?).await?;
     // The connection closes as the process ends, so the caller knows that nothing is left.
@@ -98,7 +119,8 @@ async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<()> {
     let store = ControlPlane {
         folder: home.store(),
         release: home.cache().locate(site.store_release()?)?,
-        member: site.bridge.id,
+        member: site.id,
+        cgroups: Vec::new(),
         address: Ipv4Addr::LOCALHOST,
         api_port: site.api_port,
         etcd_port: site.etcd_port,

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     io::Write,
     os::unix::process::CommandExt,
     process::{Command, Stdio},
@@ -36,18 +36,20 @@ pub fn ask(purpose: &str, packages: &[&str], yes: bool) -> Result<()> {
     }
 }
 
-/// Runs `windlass internal ARGUMENTS` as root. If it fails it has said why, and this process ends likewise.
-pub fn run<'a>(home: &Home, arguments: impl IntoIterator<Item = &'a str>) -> Result<()> {
+/// Runs `windlass ARGUMENTS` as root. If it fails it has said why, and this process ends likewise.
+pub fn run(home: &Home, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<()> {
     let mut command = if is_root() { process::windlass() } else { Command::new("sudo") };
     if !is_root() {
         command.arg("--").arg(std::env::current_exe()?);
     }
-    command.args(["internal", "elevated", "--", "internal"]).args(arguments).stdin(Stdio::piped());
+    command.args(["internal", "elevated", "--"]).args(arguments).stdin(Stdio::piped());
     let mut child = command.spawn().context("cannot run sudo; install it, or run this as root")?;
 
     // sudo drops the environment, and a proxy's password must not be on a command line.
-    let settings =
-        Upstream::SETTINGS.into_iter().chain(["WINDLASS_LOG"]).filter_map(|name| Some((name, std::env::var_os(name)?)));
+    let settings = Upstream::SETTINGS
+        .into_iter()
+        .chain(["WINDLASS_LOG", "WINDLASS_TOKEN"])
+        .filter_map(|name| Some((name, std::env::var_os(name)?)));
     let variables: BTreeMap<_, OsString> =
         settings.chain(home.variables().map(|(name, path)| (name, path.into()))).collect();
     let sent = child.stdin.take().context("sudo has no input")?.write_all(&serde_json::to_vec(&variables)?);
@@ -55,6 +57,15 @@ pub fn run<'a>(home: &Home, arguments: impl IntoIterator<Item = &'a str>) -> Res
         std::process::exit(1);
     }
     Ok(sent?)
+}
+
+/// Runs this very command again as root, unless it already is. Says whether it did, and so has nothing left to do.
+pub fn rerun(home: &Home, purpose: &str, yes: bool) -> Result<bool> {
+    if !is_root() {
+        ask(purpose, &[], yes)?;
+        run(home, std::env::args_os().skip(1))?;
+    }
+    Ok(!is_root())
 }
 
 /// The far side of [`run`]: takes the variables from standard input, and becomes the command that was meant.

@@ -2,52 +2,69 @@
 
 use std::{
     net::TcpListener,
-    path::Path,
     process::{Command, Stdio},
-    time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use ipnet::Ipv4Net;
-use windlass_api::Uid;
-use windlass_provider::sandbox::{bridge::Bridge, cgroup};
+use windlass_api::{HubAddress, Uid};
+use windlass_provider::sandbox::bridge::Bridge;
 use windlass_release::catalogue;
-use windlass_system::{files, kernel, network::Netlink, process, programs};
+use windlass_system::{cgroup, files, kernel, network::Netlink, process, programs, systemd};
 
 use super::{keeper, packages};
 use crate::{
     commands::release,
-    home::{Home, Site},
+    home::{Home, Runner, Site},
 };
 
 pub async fn run(home: &Home, subnet: Option<Ipv4Net>) -> Result<()> {
     let _turn = keeper::take_turn(home)?;
     if keeper::is_running(home) {
         return Ok(());
+    } else if home.site()?.is_some_and(|site| site.runner == Runner::Service) {
+        systemd::HUB.start().await?;
+        return keeper::until_running(home, || true).await;
     }
+    let site = sandbox_site(home, Runner::Keeper, subnet).await?;
+    prepare_store(home, &site).await?;
+    open_site(home, &site).await?;
+    start_keeper(home).await
+}
+
+/// Checks that this machine can run sandboxes, and returns the site that it has or is to have.
+pub async fn sandbox_site(home: &Home, runner: Runner, subnet: Option<Ipv4Net>) -> Result<Site> {
     packages::install_missing()?;
-    let release = &catalogue::newest().spec;
-    for prerequisite in &home.cache().locate(release)?.artifacts.prerequisites {
+    for prerequisite in &home.cache().locate(&catalogue::newest().spec)?.artifacts.prerequisites {
         programs::check(prerequisite).await?;
     }
     check_kernel(home)?;
     // A fresh network namespace has its loopback down, and the store listens there.
     let netlink = Netlink::open()?;
     netlink.raise(&netlink.link("lo").await?, None).await?;
-    let site = match home.site()? {
-        Some(site) => site,
-        None => new_site(Bridge::choose(subnet).await?)?,
-    };
+    match home.site()? {
+        Some(site) => Ok(site),
+        None => Ok(Site { subnet: Some(Bridge::choose(subnet).await?.subnet), ..new_site(runner, None)? }),
+    }
+}
+
+pub async fn prepare_store(home: &Home, site: &Site) -> Result<()> {
     ensure!(
         !site.has_been_up || home.store().join("etcd").exists(),
-        "the store's data in {} is gone, and an empty store would disown every sandbox; put it back, or delete \
+        "the store's data in {} is gone, and an empty store would disown every host; put it back, or delete \
          everything with `windlass down --purge`",
         home.store().display()
     );
-    release::install(home, site.store_release()?).await?;
-    home.save_site(&site)?;
-    site.bridge.raise(site.hub_port).await?;
-    start_keeper(home).await
+    release::install(home, site.store_release()?).await.map(drop)
+}
+
+/// Stores the site, and then raises its bridge if it has one.
+pub async fn open_site(home: &Home, site: &Site) -> Result<()> {
+    home.save_site(site)?;
+    if let Some(bridge) = site.bridge() {
+        bridge.raise(site.hub_port).await?;
+    }
+    Ok(())
 }
 
 fn check_kernel(home: &Home) -> Result<()> {
@@ -60,13 +77,21 @@ fn check_kernel(home: &Home) -> Result<()> {
 }
 
 /// Takes ports below the kernel's range for outgoing connections, so that they are still free after a restart.
-fn new_site(bridge: Bridge) -> Result<Site> {
-    let mut free = (7440..8000).filter(|&port| TcpListener::bind(("0.0.0.0", port)).is_ok());
+pub fn new_site(runner: Runner, advertise: Option<HubAddress>) -> Result<Site> {
+    let is_free = |port| TcpListener::bind(("0.0.0.0", port)).is_ok();
+    let asked = advertise.as_ref().map(|address| address.port);
+    if let Some(port) = asked {
+        ensure!(is_free(port), "port {port} is in use; name another, as in `--advertise NAME:PORT`");
+    }
+    let mut free = (HubAddress::USUAL_PORT..8000).filter(|&port| is_free(port) && Some(port) != asked);
     let mut port = || free.next().context("no port from 7440 to 7999 is free");
     Ok(Site {
-        bridge,
+        id: Uid::random(),
+        subnet: None,
+        advertise,
+        runner,
         store_release: catalogue::newest().spec.kubernetes,
-        hub_port: port()?,
+        hub_port: asked.map_or_else(&mut port, Ok)?,
         api_port: port()?,
         etcd_port: port()?,
         etcd_peer_port: port()?,
@@ -77,7 +102,7 @@ fn new_site(bridge: Bridge) -> Result<Site> {
 async fn start_keeper(home: &Home) -> Result<()> {
     // Under cgroup v2 the keeper needs a cgroup to itself. A scope is how systemd gives one, and it outlasts a logout.
     let mut command = process::windlass();
-    if cgroup::is_unified() && Path::new("/run/systemd/system").exists() {
+    if cgroup::is_unified() && systemd::is_running() {
         command = Command::new("systemd-run");
         command.args([
             "--scope",
@@ -92,11 +117,5 @@ async fn start_keeper(home: &Home) -> Result<()> {
     let log = files::append(&keeper::log(home), files::PRIVATE)?;
     command.args(["internal", "keeper"]).envs(home.variables()).current_dir("/");
     let mut child = kernel::detach(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log)).spawn()?;
-    while !keeper::is_running(home) {
-        if child.try_wait()?.is_some() {
-            bail!("{}", keeper::trouble(home).unwrap_or_default());
-        }
-        tokio::time::sleep(Duration::from_millis(10)).await;
-    }
-    Ok(())
+    keeper::until_running(home, || matches!(child.try_wait(), Ok(None))).await
 }

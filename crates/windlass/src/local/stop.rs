@@ -2,18 +2,19 @@
 
 use anyhow::{Result, bail};
 use windlass_agent::supervisor::Supervisor;
-use windlass_api::protocol::Component;
+use windlass_api::{Meta, objects::Provider, protocol::Component};
 use windlass_provider::sandbox::Sandbox;
-use windlass_system::{files, network::Netlink};
+use windlass_system::{files, network::Netlink, systemd};
 
 use super::{
     keeper::{self, Order, PARTS},
     root,
 };
 use crate::{
-    home::{Home, KEEPER_SOCKET},
-    output::{confirm, note},
+    home::{Home, KEEPER_SOCKET, Runner, Site},
+    output::{BadInput, confirm, note},
     progress::Board,
+    session::Session,
 };
 
 pub async fn request(home: &Home, purge: bool, yes: bool) -> Result<()> {
@@ -27,20 +28,32 @@ pub async fn request(home: &Home, purge: bool, yes: bool) -> Result<()> {
     {
         bail!("nothing was changed");
     }
+    if purge
+        && site.runner != Runner::User
+        && !yes
+        && let Ok(session) = Session::open(home).await
+    {
+        let hosts = session.snapshot().await?.objects.hosts;
+        if let Some(host) =
+            hosts.values().find(|host| host.spec.provider == Provider::Joined && !host.spec.bindings.is_empty())
+        {
+            bail!(BadInput(format!(
+                "{} would keep running a cluster that no hub knows; delete that first, or add --yes",
+                host.subject()
+            )));
+        }
+    }
     if keeper::is_running(home) {
         let step = Board::default().step("stopping the hub, the sandboxes and the store");
         if let Some(complaint) = keeper::order(home, &Order::Down { purge })? {
             bail!("{complaint}");
         }
         step.finish();
-    } else if purge
-        || Netlink::open()?.find(&site.bridge.name()).await?.is_some()
-        || home.state.join(KEEPER_SOCKET).exists()
-    {
+    } else if purge || has_bridge(&site).await? || home.state.join(KEEPER_SOCKET).exists() {
         if !root::is_root() {
             note("The keeper is not running, so clearing up takes sudo.");
         }
-        root::run(home, ["stop"].into_iter().chain(purge.then_some("--purge")))?;
+        root::run(home, ["internal", "stop"].into_iter().chain(purge.then_some("--purge")))?;
     }
     note(match purge {
         true => format!("Deleted. Only the downloads in {} remain.", home.downloads.display()),
@@ -49,7 +62,18 @@ pub async fn request(home: &Home, purge: bool, yes: bool) -> Result<()> {
     Ok(())
 }
 
+async fn has_bridge(site: &Site) -> Result<bool> {
+    let Some(bridge) = site.bridge() else { return Ok(false) };
+    Ok(Netlink::open()?.find(&bridge.name()).await?.is_some())
+}
+
 pub async fn without_keeper(home: &Home, purge: bool) -> Result<()> {
+    let (runner, folder) = (home.existing_site()?.runner, std::fs::File::open(home.hub_settings()?.folder));
+    if runner == Runner::User && folder.is_ok_and(|folder| folder.try_lock().is_err()) {
+        bail!("`windlass hub` is running; stop it first");
+    } else if runner == Runner::Service {
+        systemd::HUB.stop().await?;
+    }
     everything(home, &mut Supervisor::new(home.store(), |_, _| ()), purge).await
 }
 
@@ -59,13 +83,18 @@ pub async fn everything(home: &Home, supervisor: &mut Supervisor, purge: bool) -
     let site = home.existing_site()?;
     supervisor.stop(Component::Hub).await?;
     // Without the bridge, a launcher that has outlived the hub can start nothing.
-    site.bridge.remove(site.hub_port).await?;
+    if let Some(bridge) = site.bridge() {
+        bridge.remove(site.hub_port).await?;
+    }
     let sandboxes = Sandbox::all(&home.sandboxes())?;
     let stops =
         sandboxes.iter().map(async |(_, sandbox)| if purge { sandbox.destroy().await } else { sandbox.stop().await });
     futures::future::try_join_all(stops).await?;
     for part in PARTS {
         supervisor.stop(part).await?;
+    }
+    if purge && site.runner == Runner::Service {
+        systemd::HUB.uninstall().await?;
     }
     if purge { home.purge() } else { files::remove(&home.state.join(KEEPER_SOCKET)) }
 }

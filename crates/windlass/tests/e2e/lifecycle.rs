@@ -1,6 +1,6 @@
 //! Scaling, stopping, starting and deleting.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::lab::{BUSYBOX, DEMO, Lab};
 
@@ -38,7 +38,16 @@ fn kubectl_against_the_hub_creates_scales_and_deletes_leaving_nothing() {
     lab.sh("kubectl create poddisruptionbudget guard --selector run=guarded --min-available 1");
     scale(1);
     lab.until("(windlass why cluster demo || true) | grep 'pod default/guarded cannot be evicted.*budget guard needs'");
-    lab.sh("kubectl delete poddisruptionbudget guard");
+    // Only an explicit policy overrules the budget, and nothing overrules a volume that is still attached.
+    let source = json!({"attacher": "lab.invalid", "nodeName": newest, "source": {"persistentVolumeName": "disk"}});
+    let attachment = json!({"apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttachment", "metadata": {"name": "a"}, "spec": source});
+    lab.write("attachment.json", attachment.to_string());
+    lab.sh("kubectl create -f attachment.json");
+    lab.sh(&format!(
+        r#"{HUB} patch nodepool demo-workers --type merge -p '{{"spec": {{"forceDrainAfterSeconds": 1}}}}'"#
+    ));
+    lab.until("(windlass why cluster demo || true) | grep 'volume disk is still attached'");
+    lab.sh("kubectl delete -f attachment.json");
     lab.sh(&format!("{HUB} wait nodepool demo-workers --for condition=Ready --timeout 120s"));
     assert_eq!(lab.machines("Worker"), [nodes()]);
 

@@ -4,8 +4,11 @@
 
 mod crashes;
 mod demo;
+mod hosts;
 mod input;
+mod joining;
 mod lab;
 mod laptop;
 mod lifecycle;
+mod store;
 mod trust;

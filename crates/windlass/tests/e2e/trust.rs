@@ -33,7 +33,7 @@ fn nothing_is_given_to_a_caller_who_has_no_right_to_it() {
         "401"
     );
     assert_eq!(anonymous(&format!("{}:10250/pods", field(worker, "/status/address"))), "401");
-    assert!(!lab.try_sh(&on(replica, "curl -sk https://127.0.0.1:7379/version")).status.success());
+    assert!(!lab.try_sh(&on(replica, "curl -sk https://127.0.0.1:12000/version")).status.success());
     assert_eq!(lab.sh(&on(replica, "ps -o uid= -C etcd,kube-apiserver | sort -u")), "61000");
 
     lab.sh("kubectl create secret generic s --from-literal k=hidden-word && kubectl create configmap c --from-literal k=open-word");

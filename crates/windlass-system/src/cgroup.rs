@@ -1,4 +1,4 @@
-//! Sandboxes' cgroups, on v1 and v2. They are children of the cgroup that Windlass was started in, so any limits on
+//! cgroups, on v1 and v2. Those of sandboxes are children of the cgroup that Windlass was started in, so any limits on
 //! that one keep applying.
 
 use std::{
@@ -9,9 +9,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use windlass_system::files;
 
-pub(super) const MOUNT: &str = "/sys/fs/cgroup";
+use crate::files;
+
+/// Where the cgroup trees are mounted.
+pub const MOUNT: &str = "/sys/fs/cgroup";
 /// On v2 a cgroup that hands controllers to children may hold no process, so its own move to a leaf of this name.
 const LEAF: &str = "windlass-leaf";
 /// What the kubelet refuses to start without.
@@ -19,7 +21,7 @@ const NEEDED: [&str; 4] = ["cpu", "cpuset", "memory", "pids"];
 
 /// One tree of cgroups, and this process's place in it.
 #[derive(Debug, PartialEq)]
-pub(super) struct Hierarchy {
+pub struct Hierarchy {
     /// As `/proc/self/cgroup` lists them; empty on v2.
     pub controllers: String,
     own: PathBuf,
@@ -31,7 +33,7 @@ pub fn is_unified() -> bool {
 }
 
 /// The trees that a kubelet would use.
-pub(super) fn hierarchies() -> Result<Vec<Hierarchy>> {
+pub fn hierarchies() -> Result<Vec<Hierarchy>> {
     let (groups, mounts) = (files::read("/proc/self/cgroup".as_ref())?, files::read("/proc/self/mountinfo".as_ref())?);
     Ok(parse(&groups, &mounts).into_iter().filter(|it| it.controllers.is_empty() == is_unified()).collect())
 }
@@ -64,7 +66,7 @@ impl Hierarchy {
 }
 
 /// The controllers that a kubelet needs and this machine does not offer.
-pub(super) fn missing_controllers() -> Result<Vec<&'static str>> {
+pub fn missing_controllers() -> Result<Vec<&'static str>> {
     let (offered, also_needed): (_, &[_]) = match is_unified() {
         true => (files::read(&Path::new(MOUNT).join("cgroup.controllers"))?, &[]),
         false => (hierarchies()?.into_iter().map(|it| it.controllers + ",").collect(), &["cpuacct", "devices"]),
@@ -74,7 +76,7 @@ pub(super) fn missing_controllers() -> Result<Vec<&'static str>> {
 }
 
 /// Moves this process into `group`, making it first.
-pub(super) fn join(group: &Path) -> Result<()> {
+pub fn join(group: &Path) -> Result<()> {
     let join = || {
         fs::create_dir_all(group)?;
         // A v1 cpuset starts with no processors and no memory, and takes no process until it has some.
@@ -87,7 +89,7 @@ pub(super) fn join(group: &Path) -> Result<()> {
 }
 
 /// Gives `group` ten times the usual share of processor time, if it is in the tree that decides that.
-pub(super) fn favour(group: &Path) -> Result<()> {
+pub fn favour(group: &Path) -> Result<()> {
     for (setting, share) in [("cpu.shares", "10240"), ("cpu.weight", "1000")] {
         if group.join(setting).exists() {
             fs::write(group.join(setting), share)
@@ -130,8 +132,15 @@ pub fn delegate() -> Result<()> {
     Ok(())
 }
 
+/// Every process in `group` and below it.
+pub fn members(group: &Path) -> Vec<u32> {
+    let own = fs::read_to_string(group.join("cgroup.procs")).unwrap_or_default();
+    let children = fs::read_dir(group).into_iter().flatten().flatten().filter(|entry| entry.path().is_dir());
+    own.lines().filter_map(|pid| pid.parse().ok()).chain(children.flat_map(|child| members(&child.path()))).collect()
+}
+
 /// Removes `group` and all below it. The kernel lets go of a cgroup a moment after its last process has ended.
-pub(super) async fn remove(group: &Path) -> Result<()> {
+pub async fn remove(group: &Path) -> Result<()> {
     fn remove_tree(group: &Path) -> std::io::Result<()> {
         for entry in fs::read_dir(group)?.flatten().filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir())) {
             remove_tree(&entry.path())?;

@@ -1,0 +1,97 @@
+//! Draining and deleting a Node, on the hub's order.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use k8s_openapi::api::{
+    core::v1::{Node, Pod},
+    storage::v1::VolumeAttachment,
+};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DeleteParams, EvictParams, ListParams, Patch, Preconditions},
+};
+use serde_json::json;
+use windlass_api::{
+    Uid,
+    objects::provider_id,
+    protocol::{NodeOrder, NodeState},
+};
+use windlass_checks::{must_be_evicted, node_trouble, pod_name};
+
+use super::nodes::provider_id_of;
+use crate::client::{has_status, plain};
+
+/// On a Node: when its drain began.
+const DRAIN_BEGAN: &str = "windlass.dev/drain-began";
+
+/// Asks the API server, not the cache: what is said here lets a host be destroyed.
+pub(super) async fn obey(client: &Client, machine: Uid, order: NodeOrder) -> Result<NodeState> {
+    let nodes = Api::<Node>::all(client.clone());
+    let all = nodes.list(&ListParams::default()).await.map_err(plain)?;
+    let node = all.into_iter().find(|node| provider_id_of(node) == Some(&provider_id(machine)));
+    match (order, node) {
+        (NodeOrder::Drain | NodeOrder::Force, None) => Ok(NodeState::Drained),
+        (NodeOrder::Drain | NodeOrder::Force, Some(node)) => drain(client, &node, order).await,
+        (NodeOrder::Remove, None) => Ok(NodeState::Removed),
+        (NodeOrder::Remove, Some(node)) => {
+            let this_one =
+                DeleteParams::default().preconditions(Preconditions { uid: node.uid(), resource_version: None });
+            nodes.delete(&node.name_any(), &this_one).await.map_err(plain)?;
+            Ok(NodeState::Removed)
+        }
+    }
+}
+
+async fn drain(client: &Client, node: &Node, order: NodeOrder) -> Result<NodeState> {
+    let name = node.name_any();
+    let stored = node.annotations().get(DRAIN_BEGAN).and_then(|began| began.parse().ok());
+    let began = stored.unwrap_or_else(Timestamp::now);
+    if stored.is_none() || node.spec.as_ref().is_none_or(|spec| spec.unschedulable != Some(true)) {
+        let cordon = json!({"metadata": {"annotations": {DRAIN_BEGAN: began}}, "spec": {"unschedulable": true}});
+        Api::<Node>::all(client.clone())
+            .patch(&name, &Default::default(), &Patch::Merge(cordon))
+            .await
+            .map_err(plain)?;
+    }
+    let on_node = ListParams::default().fields(&format!("spec.nodeName={name}"));
+    let pods = Api::<Pod>::all(client.clone()).list(&on_node).await.map_err(plain)?;
+    // A pod that ignores the cordon comes straight back, and evicting its successors would never end.
+    let was_there = |pod: &Pod| pod.creation_timestamp().is_none_or(|created| created.0 <= began);
+    let mut remaining = Vec::new();
+    for pod in pods.iter().filter(|pod| must_be_evicted(pod) && was_there(pod)) {
+        let state = if pod.metadata.deletion_timestamp.is_some() {
+            // A kubelet that is gone never confirms the end of its pods.
+            node_trouble(node).is_none().then(|| "is stopping".into())
+        } else {
+            evict(client, pod, order).await
+        };
+        remaining.extend(state.map(|state: String| format!("pod {} {state}", pod_name(pod))));
+    }
+    // A disk that is still attached would go with its host, or be locked to it.
+    if remaining.is_empty() {
+        let attachments =
+            Api::<VolumeAttachment>::all(client.clone()).list(&ListParams::default()).await.map_err(plain)?;
+        let volumes = attachments.iter().filter(|attachment| attachment.spec.node_name == name);
+        let volumes = volumes.map(|it| it.spec.source.persistent_volume_name.clone().unwrap_or_else(|| it.name_any()));
+        remaining.extend(volumes.map(|volume| format!("volume {volume} is still attached")));
+    }
+    Ok(if remaining.is_empty() { NodeState::Drained } else { NodeState::Draining(remaining) })
+}
+
+/// What keeps the pod on its node, if anything does.
+async fn evict(client: &Client, pod: &Pod, order: NodeOrder) -> Option<String> {
+    let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
+    let evicted = match order {
+        NodeOrder::Force => pods.delete(&pod.name_any(), &DeleteParams::default()).await.map(drop),
+        _ => pods.evict(&pod.name_any(), &EvictParams::default()).await.map(drop),
+    };
+    match evicted {
+        Ok(()) => Some("is stopping".into()),
+        Err(error) if has_status(&error, 404) => None,
+        Err(kube::Error::Api(status)) => {
+            let budget = status.details.iter().flat_map(|details| &details.causes).next();
+            Some(format!("cannot be evicted: {}", budget.map_or(&status.message, |cause| &cause.message)))
+        }
+        Err(error) => Some(format!("cannot be evicted: {error}")),
+    }
+}

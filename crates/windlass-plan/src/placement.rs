@@ -1,0 +1,135 @@
+//! Giving a Machine a host, with its ports and user, in one write to that Host.
+
+use std::collections::HashSet;
+
+use windlass_api::{
+    Key, Meta,
+    objects::{Binding, Cluster, Host, HostSpec, Machine, Ports, Provider, Role, Selector},
+};
+
+use crate::{
+    Code, Wait, address, cluster,
+    pass::{Pass, Step, ready},
+};
+
+/// Each cluster has one API port from here up, and each replica three ports and a user by its slot on its host.
+const FIRST_API_PORT: u16 = 16443;
+const FIRST_PORT: u16 = 12000;
+const FIRST_USER: u32 = 61000;
+const SLOTS: u16 = 180;
+
+/// The lowest port that no cluster has, so that any clusters can share a host.
+pub(crate) fn free_api_port(pass: &mut Pass) -> u16 {
+    let objects = &pass.view.world.objects;
+    if pass.api_ports.is_empty() {
+        let of_clusters = objects.clusters.values().filter_map(|cluster| cluster.status.as_ref()?.api_port);
+        let bindings = objects.hosts.values().flat_map(|host| &host.spec.bindings);
+        pass.api_ports = of_clusters.chain(bindings.filter_map(|binding| Some(binding.ports?.api))).collect();
+    }
+    (FIRST_API_PORT..30000).find(|port| pass.api_ports.insert(*port)).unwrap_or(FIRST_API_PORT)
+}
+
+pub(crate) fn place<'v>(pass: &mut Pass<'v>, machine: &Machine) -> Step<&'v Host> {
+    let cluster = cluster::live(pass, &machine.spec.cluster)?;
+    match (pass.view.host_of(machine), &machine.spec.host, &machine.spec.hosts.selector) {
+        (Some(host), Some(_), _) => return Ok(host),
+        (Some(host), None, _) => {
+            let mut bound = machine.clone();
+            bound.spec.host = Some(host.name());
+            pass.update(bound);
+        }
+        (None, Some(_), _) => return Err(Wait::new(Code::ControlPlaneLost)),
+        (None, None, Some(selector)) => choose(pass, machine, cluster, selector)?,
+        (None, None, None) => make_sandbox(pass, machine, cluster)?,
+    }
+    Err(Wait::new(Code::Allocating))
+}
+
+fn make_sandbox(pass: &mut Pass, machine: &Machine, cluster: &Cluster) -> Step {
+    let world = pass.view.world;
+    if world.subnet.is_none() {
+        return Err(Wait::new(Code::NoSandboxes));
+    } else if world.objects.hosts.contains_key(&Key::global(&machine.name())) {
+        return Err(Wait::new(Code::HostNameTaken));
+    }
+    let address = Some(address::claim(pass, address::Request::for_sandbox(machine.reference()))?);
+    let bindings = Vec::from_iter(share(&[], machine, cluster).ok());
+    pass.create(
+        machine.id(),
+        Host::new(machine.name().as_str(), HostSpec { address, bindings, ..HostSpec::new(Provider::Sandbox) }),
+    );
+    Ok(())
+}
+
+/// A worker has a host to itself. Control planes share, and go where there are fewest.
+fn choose(pass: &mut Pass, machine: &Machine, cluster: &Cluster, selector: &Selector) -> Step {
+    let hosts = pass.view.world.objects.hosts.values();
+    let matching: Vec<_> =
+        hosts.filter(|host| host.spec.provider != Provider::Sandbox && selector.matches(*host)).collect();
+    let (mut offers, mut refusals) = (Vec::new(), Vec::new());
+    for host in &matching {
+        match check(pass, host, machine, cluster).and_then(|()| share(&host.spec.bindings, machine, cluster)) {
+            Ok(binding) => offers.push((*host, binding)),
+            Err(reason) => refusals.push(format!("{} {reason}", host.subject())),
+        }
+    }
+    if offers.is_empty() {
+        let cause = match matching.len() {
+            0 => format!("no host has the labels {selector}"),
+            count => format!("none of the {count} hosts with the labels {selector} can take it"),
+        };
+        return Err(Wait::new(Code::TooFewHosts).cause(cause).evidence(refusals));
+    }
+    // A host that this pass already writes is looked at again in the next.
+    if let Some((host, binding)) =
+        offers.into_iter().filter(|(host, _)| !pass.writes(*host)).min_by_key(|(host, _)| host.spec.bindings.len())
+    {
+        let mut bound = host.clone();
+        bound.spec.bindings.push(binding);
+        pass.update(bound);
+    }
+    Ok(())
+}
+
+/// Why a host cannot take this Machine, whatever else it runs.
+fn check(pass: &Pass, host: &Host, machine: &Machine, cluster: &Cluster) -> Result<(), String> {
+    let inventory = host.status.as_ref().and_then(|status| status.inventory.as_ref());
+    let (true, Ok(()), Some(inventory), Some(address)) =
+        (host.spec.approved, ready(host), inventory, host.spec.address)
+    else {
+        return Err(if host.spec.approved { "is not ready" } else { "is not approved" }.into());
+    };
+    let release = pass.view.release(&machine.spec.release);
+    let endpoint = cluster.status.as_ref().and_then(|status| status.endpoint);
+    let is_on_the_bridge = |address| pass.view.world.subnet.is_some_and(|subnet| subnet.contains(&address));
+    if release.is_none_or(|release| release.spec.artifacts_for(inventory.architecture).is_none()) {
+        Err(format!("is {}, for which the release has no artifacts", inventory.architecture))
+    } else if let Some(flaw) = cluster.clash_with(address.into()) {
+        Err(format!("is at {address}, which {} would hide", flaw.field))
+    } else if endpoint.is_some_and(|endpoint| is_on_the_bridge(*endpoint.ip())) && !is_on_the_bridge(address) {
+        Err("is outside the sandbox subnet, where the cluster's API address is".into())
+    } else {
+        Ok(())
+    }
+}
+
+/// The Machine's share of a host that already has `others`, or why it can have none.
+fn share(others: &[Binding], machine: &Machine, cluster: &Cluster) -> Result<Binding, String> {
+    let is_worker = machine.spec.role == Role::Worker;
+    if let Some(other) = others.iter().find(|other| is_worker || other.ports.is_none()) {
+        return Err(format!("is taken by {}", other.machine.subject()));
+    } else if is_worker {
+        return Ok(Binding { machine: machine.reference(), ports: None, user: None });
+    }
+    let api = cluster.status.as_ref().and_then(|status| status.api_port).ok_or("cannot be given an API port yet")?;
+    if let Some(other) = others.iter().find(|other| other.ports.is_some_and(|ports| ports.api == api)) {
+        return Err(format!("has given port {api} to {}", other.machine.subject()));
+    }
+    let users: HashSet<_> = others.iter().filter_map(|other| other.user).collect();
+    let slot = (0..SLOTS)
+        .find(|slot| !users.contains(&(FIRST_USER + u32::from(*slot))))
+        .ok_or("has no room for another control plane")?;
+    let first = FIRST_PORT + 3 * slot;
+    let ports = Ports { api, etcd: first, etcd_peer: first + 1, tunnel: first + 2 };
+    Ok(Binding { machine: machine.reference(), ports: Some(ports), user: Some(FIRST_USER + u32::from(slot)) })
+}

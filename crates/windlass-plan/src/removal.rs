@@ -1,0 +1,94 @@
+//! Taking a Machine apart: drain it, destroy or wipe its host, delete its Node, free its address.
+
+use jiff::{SignedDuration, Timestamp};
+use windlass_api::{
+    ABANDON, Meta,
+    objects::{Host, Machine, MachineStatus, Provider, Role},
+    protocol::{NodeOrder, NodeState},
+};
+
+use crate::{
+    Code, Wait,
+    machine::node_of,
+    pass::{Pass, Step},
+    view::View,
+};
+
+/// A cluster that is going needs no drain.
+pub(crate) fn remove(pass: &mut Pass, machine: &Machine, status: &mut MachineStatus) -> Step {
+    let view = pass.view;
+    if !view.has_vacated(machine) {
+        return drain(pass, machine, status);
+    }
+    if let Some(host) = holder_of(view, machine) {
+        return Err(match host.spec.provider {
+            Provider::Sandbox => {
+                pass.delete(host);
+                Wait::on(host)
+            }
+            _ if view.is_silent(host) => Wait::new(Code::HostCannotBeWiped)
+                .cause(format!("{} does not answer, so it cannot be wiped", host.subject())),
+            _ => (Wait::new(Code::Wiping).cause(format!("{} is being wiped", host.subject())))
+                .evidence(view.report_of(machine).and_then(|report| report.error.clone())),
+        });
+    }
+    if view.is_in_service(machine) && node_of(pass, machine)? != Some(&NodeState::Removed) {
+        return Err(Wait::new(Code::NodeRemoving));
+    }
+    view.claims_of(machine.id()).first().map_or(Ok(()), |claim| Err(Wait::on(*claim)))
+}
+
+fn drain(pass: &mut Pass, machine: &Machine, status: &mut MachineStatus) -> Step {
+    let view = pass.view;
+    if machine.spec.role == Role::ControlPlane {
+        return Err(Wait::new(Code::LastControlPlane));
+    } else if is_abandoned(view, machine) && view.host_of(machine).is_none_or(|host| view.is_silent(host)) {
+        status.drained = true;
+        return Err(Wait::new(Code::Draining));
+    }
+    if let Some(time) = forced_at(view, machine) {
+        pass.has_come(time);
+    }
+    let node = node_of(pass, machine)?;
+    status.drained = node == Some(&NodeState::Drained);
+    let remaining = if let Some(NodeState::Draining(remaining)) = node { remaining.clone() } else { Vec::new() };
+    Err(Wait::new(Code::Draining).evidence(remaining))
+}
+
+/// Whether a user has given up on the hosts of this Machine, or of a pool or cluster of its that is going.
+fn is_abandoned(view: &View, machine: &Machine) -> bool {
+    let owners = machine.spec.pool.iter().chain([&machine.spec.cluster]).filter(|owner| view.fate(owner).is_ending());
+    let mut all = owners.filter_map(|owner| view.world.objects.metadata(&owner.subject())).chain([&machine.metadata]);
+    all.any(|metadata| metadata.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(ABANDON)))
+}
+
+/// The host that still has something of this Machine's and must be waited for. An abandoned host keeps its binding,
+/// which is the order to wipe it if it returns.
+fn holder_of<'w>(view: &View<'w>, machine: &Machine) -> Option<&'w Host> {
+    let is_failing = view.report_of(machine).is_some_and(|report| report.error.is_some());
+    let is_given_up = |host: &Host| {
+        host.spec.provider != Provider::Sandbox && is_abandoned(view, machine) && (view.is_silent(host) || is_failing)
+    };
+    view.host_of(machine).filter(|host| !is_given_up(host))
+}
+
+/// When the pool's policy lets a drain overrule disruption budgets.
+fn forced_at(view: &View, machine: &Machine) -> Option<Timestamp> {
+    let seconds = view.pool(machine.spec.pool.as_ref()?)?.spec.force_drain_after_seconds?;
+    machine.metadata.deletion_timestamp.as_ref()?.0.checked_add(SignedDuration::from_secs(seconds.into())).ok()
+}
+
+/// What the spoke is to do with this Machine's Node.
+pub(crate) fn order_for(view: &View, machine: &Machine) -> Option<NodeOrder> {
+    let is_off = view.has_vacated(machine)
+        && holder_of(view, machine).is_none()
+        && !view.world.sandboxes.values().any(|sandbox| sandbox.machine == Some(machine.id()));
+    let is_forced = forced_at(view, machine).is_some_and(|time| time <= view.now);
+    (machine.is_deleting() && machine.spec.role == Role::Worker && view.is_in_service(machine)).then_some(
+        match (is_off, is_forced) {
+            (true, _) => NodeOrder::Remove,
+            (false, true) => NodeOrder::Force,
+            (false, false) => NodeOrder::Drain,
+        },
+    )
+}

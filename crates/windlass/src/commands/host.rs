@@ -1,0 +1,62 @@
+//! `host approve`, and `sandbox create`, `stop` and `start`. Each edits a Host, and the hub does the rest.
+
+use std::{collections::BTreeMap, process::ExitCode, time::Duration};
+
+use anyhow::{Result, bail};
+use kube::{Api, api::Patch};
+use serde_json::{Value, json};
+use windlass_agent::client::plain;
+use windlass_api::{
+    Kind, Meta, Name,
+    objects::{Host, HostSpec, Provider},
+};
+use windlass_plan::Code;
+
+use crate::{
+    output::{BadInput, print},
+    progress::{self, Goal},
+    session::{Place, Session},
+};
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+async fn edit(session: &Session, host: &Name, change: Value) -> Result<Host> {
+    Api::all(session.client.clone())
+        .patch(host.as_str(), &Default::default(), &Patch::Merge(change))
+        .await
+        .map_err(plain)
+}
+
+pub async fn approve(place: Place, hosts: Vec<Name>, labels: Vec<(String, String)>) -> Result<()> {
+    let (session, labels) = (Session::open(&place.home).await?, BTreeMap::from_iter(labels));
+    for host in &hosts {
+        session.get(&place.subject(Kind::Host, host)).await?;
+    }
+    for host in &hosts {
+        edit(&session, host, json!({"metadata": {"labels": labels}, "spec": {"approved": true}})).await?;
+        print(format_args!("host/{host} approved"));
+    }
+    Ok(())
+}
+
+pub async fn create_sandbox(place: Place, name: Name, labels: Vec<(String, String)>) -> Result<ExitCode> {
+    if name.as_str().len() > 63 {
+        bail!(BadInput("a sandbox's name is its host name, and has at most 63 characters".into()));
+    }
+    let session = Session::open(&place.home).await?;
+    let mut host = Host::new(name.as_str(), HostSpec::new(Provider::BareSandbox));
+    host.metadata.labels = Some(labels.into_iter().collect());
+    Api::all(session.client.clone()).create(&Default::default(), &host).await.map_err(plain)?;
+    print(format_args!("{} created", host.subject()));
+    progress::wait(&session, Goal::Ready(vec![(host.subject(), None)]), PATIENCE).await
+}
+
+pub async fn power_sandbox(place: Place, name: Name, on: bool) -> Result<ExitCode> {
+    let (session, subject) = (Session::open(&place.home).await?, place.subject(Kind::Host, &name));
+    if session.get(&subject).await?.data["spec"]["provider"] == json!(Provider::Joined) {
+        bail!(BadInput(format!("{subject} is not a sandbox")));
+    }
+    let generation = edit(&session, &name, json!({"spec": {"poweredOff": !on}})).await?.metadata.generation;
+    let goal = if on { Goal::Ready(vec![(subject, generation)]) } else { Goal::Says(subject, Code::HostPoweredOff) };
+    progress::wait(&session, goal, PATIENCE).await
+}
