@@ -26,6 +26,10 @@ pub struct Settings {
     pub shared_cache: Option<PathBuf>,
 }
 
+/// All that an agent keeps in its folder.
+const ENTRIES: [&str; 7] =
+    ["machines", "cache", "assignment.json", "agent.log", "agent.log.1", "settings.json", "identity.json"];
+
 /// An agent's state folder.
 #[derive(Clone, Debug)]
 pub struct Folder(pub PathBuf);
@@ -65,11 +69,15 @@ impl Folder {
         Ok(folder)
     }
 
+    /// A file under one of an agent's names, in a folder where no agent has been. `remove` would delete it.
+    pub fn foreign_entry(&self) -> Option<PathBuf> {
+        let present = ENTRIES.iter().map(|entry| self.0.join(entry)).find(|path| path.symlink_metadata().is_ok());
+        present.filter(|_| !matches!(files::load::<Identity>(&self.0.join("identity.json")), Ok(Some(_))))
+    }
+
     /// Removes what an agent keeps here, once its Machines have been wiped.
     pub fn remove(&self) -> Result<()> {
-        let entries =
-            ["machines", "cache", "assignment.json", "agent.log", "agent.log.1", "identity.json", "settings.json"];
-        entries.iter().try_for_each(|entry| files::remove(&self.0.join(entry)))?;
+        ENTRIES.iter().try_for_each(|entry| files::remove(&self.0.join(entry)))?;
         let _ = std::fs::remove_dir(&self.0);
         Ok(())
     }

@@ -319,6 +319,8 @@ pub struct SpokeReport {
     pub addons: BTreeMap<Name, Vec<String>>,
     /// For each Node that is not Ready, the volumes whose data is on it.
     pub local_volumes: BTreeMap<Uid, Vec<String>>,
+    /// The Nodes that Windlass made, of Machines that the spoke has not been told of.
+    pub strays: Vec<String>,
     /// Whether the cluster has any NetworkPolicy.
     pub has_network_policies: bool,
 }

@@ -51,8 +51,12 @@ pub fn must_be_evicted(pod: &Pod) -> bool {
     let is_of_daemon_set = pod.metadata.owner_references.iter().flatten().any(|owner| owner.kind == "DaemonSet");
     let is_static =
         pod.metadata.annotations.as_ref().is_some_and(|all| all.contains_key("kubernetes.io/config.mirror"));
-    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
-    !is_of_daemon_set && !is_static && !matches!(phase, Some("Succeeded" | "Failed"))
+    !is_of_daemon_set && !is_static && !has_finished(pod)
+}
+
+/// Whether a pod has run to its end.
+pub fn has_finished(pod: &Pod) -> bool {
+    matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
 }
 
 /// Whether a volume's data is on this node. Such a volume names its node in its affinity, under one label or another.

@@ -6,21 +6,19 @@ use kube::{
     Api, Client,
     api::{Patch, PatchParams},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use windlass_api::GROUP;
 
-use crate::setup::MANAGER;
-
-const NAME: &str = "deletion-protection.windlass.dev";
+use crate::{authority::LABEL, setup::MANAGER};
 
 pub(crate) async fn install(client: &Client) -> Result<()> {
-    let object = |kind: &str, spec| {
-        Patch::Apply(
-            json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": NAME}, "spec": spec}),
-        )
-    };
+    enforce(client, "deletion-protection.windlass.dev", protected_objects()).await?;
+    enforce(client, "owned-objects.windlass.dev", owned_objects()).await
+}
+
+fn protected_objects() -> Value {
     let deletes = json!({"apiGroups": [GROUP], "apiVersions": ["*"], "operations": ["DELETE"], "resources": ["clusters", "nodepools"]});
-    let policy = json!({
+    json!({
         "matchConstraints": {"resourceRules": [deletes]},
         "variables": [
             {"name": "spec", "expression": "dyn(oldObject.spec)"},
@@ -32,15 +30,38 @@ pub(crate) async fn install(client: &Client) -> Result<()> {
             "message": "it is protected from deletion; first set spec.deletionProtection to false",
             "reason": "Forbidden",
         }],
-    });
+    })
+}
+
+/// Deleting a namespace would take a protected cluster's Machines and keys. The hub removes those when the cluster goes.
+fn owned_objects() -> Value {
+    let deletes = |group: &str, resource: &str| json!({"apiGroups": [group], "apiVersions": ["*"], "operations": ["DELETE"], "resources": [resource]});
+    let sweeper = "request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'";
+    json!({
+        "matchConstraints": {"resourceRules": [deletes(GROUP, "machines"), deletes("", "secrets")]},
+        "matchConditions": [{"name": "namespace-controller", "expression": sweeper}],
+        "validations": [{
+            "expression": format!("request.resource.resource == 'secrets' && !(has(oldObject.metadata.labels) && '{LABEL}' in oldObject.metadata.labels)"),
+            "message": "Windlass removes this when its cluster is deleted",
+            "reason": "Forbidden",
+        }],
+    })
+}
+
+async fn enforce(client: &Client, name: &str, policy: Value) -> Result<()> {
+    let object = |kind: &str, spec| {
+        Patch::Apply(
+            json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}),
+        )
+    };
     let parameters = PatchParams::apply(MANAGER).force();
     let policies = Api::<ValidatingAdmissionPolicy>::all(client.clone());
     policies
-        .patch(NAME, &parameters, &object("ValidatingAdmissionPolicy", policy))
+        .patch(name, &parameters, &object("ValidatingAdmissionPolicy", policy))
         .await
         .context("cannot set up deletion protection")?;
     let binding =
-        object("ValidatingAdmissionPolicyBinding", json!({"policyName": NAME, "validationActions": ["Deny"]}));
+        object("ValidatingAdmissionPolicyBinding", json!({"policyName": name, "validationActions": ["Deny"]}));
     let bindings = Api::<ValidatingAdmissionPolicyBinding>::all(client.clone());
-    bindings.patch(NAME, &parameters, &binding).await.map(drop).context("cannot set up deletion protection")
+    bindings.patch(name, &parameters, &binding).await.map(drop).context("cannot set up deletion protection")
 }

@@ -33,7 +33,7 @@ rules:
     verbs: [get, list, watch, create, patch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [deletion-protection.windlass.dev]
+    resourceNames: [deletion-protection.windlass.dev, owned-objects.windlass.dev]
     verbs: [create, patch]
   # A cluster's keys are a Secret in that cluster's namespace, and RBAC cannot narrow this by label.
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, delete]}

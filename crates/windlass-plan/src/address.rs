@@ -1,6 +1,6 @@
 //! Networks, and the claims on their addresses.
 
-use std::net::Ipv4Addr;
+use std::{collections::HashSet, net::Ipv4Addr};
 
 use windlass_api::{
     Key, Kind, Meta, Name, Reference, Subject,
@@ -74,11 +74,15 @@ pub(crate) fn claim(pass: &mut Pass, request: Request) -> Step<Ipv4Addr> {
         return refuse(Code::NetworkUnsuitable, format!("lies outside the sandbox subnet {subnet}"));
     }
     let gateway = world.subnet.and_then(|subnet| subnet.hosts().next());
+    // A joined host has its own address, and one that is not wiped yet may still answer at a deleted cluster's.
+    let hosts = world.objects.hosts.values().map(|host| &host.spec);
+    let on_hosts: HashSet<_> =
+        hosts.flat_map(|host| host.bindings.iter().filter_map(|it| it.holds).chain(host.address)).collect();
     let is_free = |address: &Ipv4Addr| {
         Some(*address) != gateway
             && !pass.claimed.contains(address)
             && !world.objects.claims.contains_key(&Key::global(&Name::of_address(*address)))
-            && !world.objects.hosts.values().any(|host| host.spec.address == Some(*address))
+            && !on_hosts.contains(address)
     };
     let address = match pinned {
         Some(pinned) if !network.offers(pinned) => {

@@ -38,6 +38,10 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster) {
     if cluster.spec.cni == Cni::Builtin && pass.view.spoke_of(cluster.id()).is_some_and(|it| it.has_network_policies) {
         status.health.notices.push(Wait::new(Code::NetworkPolicyIgnored).finding(&cluster.subject(), true));
     }
+    if let Some(spoke) = pass.view.spoke_of(cluster.id()).filter(|spoke| !spoke.strays.is_empty()) {
+        let wait = Wait::new(Code::StrayNode).evidence(spoke.strays.iter().map(|node| format!("node {node}")));
+        status.health.notices.push(wait.finding(&cluster.subject(), true));
+    }
     pass.record(cluster, judged);
 }
 

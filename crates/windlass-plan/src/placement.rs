@@ -119,7 +119,7 @@ fn share(others: &[Binding], machine: &Machine, cluster: &Cluster) -> Result<Bin
     if let Some(other) = others.iter().find(|other| is_worker || other.ports.is_none()) {
         return Err(format!("is taken by {}", other.machine.subject()));
     } else if is_worker {
-        return Ok(Binding { machine: machine.reference(), ports: None, user: None });
+        return Ok(Binding { machine: machine.reference(), ports: None, user: None, holds: None });
     }
     let api = cluster.status.as_ref().and_then(|status| status.api_port).ok_or("cannot be given an API port yet")?;
     if let Some(other) = others.iter().find(|other| other.ports.is_some_and(|ports| ports.api == api)) {
@@ -129,7 +129,8 @@ fn share(others: &[Binding], machine: &Machine, cluster: &Cluster) -> Result<Bin
     let slot = (0..SLOTS)
         .find(|slot| !users.contains(&(FIRST_USER + u32::from(*slot))))
         .ok_or("has no room for another control plane")?;
+    let holds = cluster.status.as_ref().and_then(|status| Some(*status.endpoint?.ip()));
     let first = FIRST_PORT + 3 * slot;
     let ports = Ports { api, etcd: first, etcd_peer: first + 1, tunnel: first + 2 };
-    Ok(Binding { machine: machine.reference(), ports: Some(ports), user: Some(FIRST_USER + u32::from(slot)) })
+    Ok(Binding { machine: machine.reference(), ports: Some(ports), user: Some(FIRST_USER + u32::from(slot)), holds })
 }

@@ -32,7 +32,7 @@ pub(crate) fn plan(pass: &mut Pass, pool: &NodePool) {
         follow_cluster(pass, pool);
     } else if !pool.is_deleting() {
         waits.extend(scale(pass, pool, status).err());
-        waits.extend(replace_dead(pass, pool).err());
+        waits.extend(replace_dead(pass, pool, status).err());
     }
     let unsettled = machines.iter().filter(|machine| pool.is_deleting() || ready(**machine).is_err());
     waits.extend(unsettled.map(|machine| Wait::on(*machine)));
@@ -51,25 +51,31 @@ fn follow_cluster(pass: &mut Pass, pool: &NodePool) {
 }
 
 /// A dead worker is replaced once it has been dead for the whole grace period, under this hub's own eyes.
-fn replace_dead(pass: &mut Pass, pool: &NodePool) -> Step {
+fn replace_dead(pass: &mut Pass, pool: &NodePool, status: &mut NodePoolStatus) -> Step {
     let view = pass.view;
     let machines = view.machines_of(pool.id());
-    let dead: Vec<_> = machines.iter().copied().filter(|it| !it.is_deleting() && machine::is_dead(view, it)).collect();
+    let dead: Vec<_> = machines.iter().copied().filter(|it| machine::is_dead(view, it)).collect();
+    let is_outage = dead.len() > 1 && dead.len() * 2 >= pool.spec.replicas as usize;
+    if std::mem::replace(&mut status.in_outage, is_outage) && !is_outage {
+        status.outage_ended = Some(view.now);
+    }
     let hold =
         |cause: String, evidence: Vec<String>| Err(Wait::new(Code::ReplacementHeld).cause(cause).evidence(evidence));
     if pool.spec.replace_after_seconds == 0 {
         return Ok(());
-    } else if dead.len() > 1 && dead.len() * 2 >= pool.spec.replicas as usize {
+    } else if is_outage {
         let cause =
             format!("{} of its workers look dead at once, which points to the network or the power", dead.len());
         return hold(cause, dead.iter().map(|machine| machine.subject().to_string()).collect());
     }
     let mut held = Ok(());
-    for machine in dead {
+    for machine in dead.into_iter().filter(|machine| !machine.is_deleting()) {
         let volumes = view.spoke_of(machine.spec.cluster.uid).and_then(|spoke| spoke.local_volumes.get(&machine.id()));
         // A new hub finds every host unknown before it finds any silent, which starts this wait afresh.
         let mut waits = machine.status.iter().flat_map(|status| &status.health.waits);
-        let since = waits.find(|waiting| waiting.finding.code == format!("{:?}", Code::NodeDead)).map(|it| it.since);
+        let since = waits
+            .find(|waiting| waiting.finding.code == format!("{:?}", Code::NodeDead))
+            .map(|it| status.outage_ended.map_or(it.since, |ended| ended.max(it.since)));
         let grace = SignedDuration::from_secs(pool.spec.replace_after_seconds.into());
         if let Some(volumes) = volumes.filter(|volumes| !volumes.is_empty()) {
             held = hold(format!("{} is dead, but holds local volumes", machine.subject()), volumes.clone());

@@ -57,6 +57,7 @@ codes! {
     NodeDead, 0, "its host is silent and its Node is not Ready", "Bring the host back. Otherwise the pool replaces it after `replaceAfterSeconds`.";
     ReplacementHeld, 0, "dead workers are not being replaced", "Bring the hosts back, or replace a worker yourself with `windlass delete machine NAME --abandon`.";
     PodNetworkMissing, 0, "the cluster has `cni: none`, and no pod network is installed", "Install one, such as Cilium or Calico, using `windlass kubeconfig`.";
+    StrayNode, 0, "a host that was revoked or abandoned has registered its old Node again", "Run `sudo windlass leave` on that machine, and then delete the Node.";
     NetworkPolicyIgnored, 0, "the cluster has NetworkPolicies, which the built-in pod network does not enforce", "Make a cluster with `cni: none`, and install Cilium or Calico in it.";
     HostStarting, 60, "its sandbox is starting", "Wait. If it lasts, read `windlass logs --hub`.";
     HostStopping, 60, "its sandbox is stopping", "Wait. If it lasts, read `windlass logs --hub`.";
@@ -73,7 +74,7 @@ codes! {
     NodeNotRegistered, 120, "its kubelet has not registered a Node", "Wait. If it lasts, read `windlass logs MACHINE kubelet`.";
     NodeNotReady, 120, "its Node is not Ready", "Wait. If it lasts, read `windlass logs MACHINE kubelet`.";
     KubeletUnreachable, 60, "the API server cannot reach its kubelet, so `exec` and `logs` would fail", "Check that the worker can reach the control plane's tunnel port.";
-    Draining, 300, "its pods are being evicted and its volumes detached", "Give the pods somewhere to go, loosen their disruption budget, or set the pool's `forceDrainAfterSeconds`.";
+    Draining, 300, "its pods are being evicted and its volumes detached", "Give the pods somewhere to go, loosen their disruption budget, or set the pool's `forceDrainAfterSeconds`. If the host is dead and certainly off, delete the Machine with `--abandon`.";
     NodeRemoving, 60, "its Node is being deleted", "Wait. If it lasts, read `windlass logs MACHINE agent` for the control plane.";
     AddonUnhealthy, 120, "an add-on is not healthy", "Wait. If it lasts, mend the pod or node that the evidence names.";
 }

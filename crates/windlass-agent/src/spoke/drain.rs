@@ -3,7 +3,7 @@
 use anyhow::Result;
 use jiff::Timestamp;
 use k8s_openapi::api::{
-    core::v1::{Node, Pod},
+    core::v1::{Node, PersistentVolume, Pod},
     storage::v1::VolumeAttachment,
 };
 use kube::{
@@ -16,7 +16,7 @@ use windlass_api::{
     objects::provider_id,
     protocol::{NodeOrder, NodeState},
 };
-use windlass_checks::{must_be_evicted, node_trouble, pod_name};
+use windlass_checks::{has_finished, must_be_evicted, node_trouble, pod_name};
 
 use super::nodes::provider_id_of;
 use crate::client::{has_status, plain};
@@ -69,13 +69,33 @@ async fn drain(client: &Client, node: &Node, order: NodeOrder) -> Result<NodeSta
     }
     // A disk that is still attached would go with its host, or be locked to it.
     if remaining.is_empty() {
-        let attachments =
-            Api::<VolumeAttachment>::all(client.clone()).list(&ListParams::default()).await.map_err(plain)?;
-        let volumes = attachments.iter().filter(|attachment| attachment.spec.node_name == name);
-        let volumes = volumes.map(|it| it.spec.source.persistent_volume_name.clone().unwrap_or_else(|| it.name_any()));
-        remaining.extend(volumes.map(|volume| format!("volume {volume} is still attached")));
+        let staying = pods.iter().filter(|pod| !(must_be_evicted(pod) && was_there(pod)));
+        remaining = attached_volumes(client, &name, staying.collect()).await?;
     }
     Ok(if remaining.is_empty() { NodeState::Drained } else { NodeState::Draining(remaining) })
+}
+
+/// The volumes that have yet to detach from a node. Those of pods that stay, such as a DaemonSet's, never would.
+async fn attached_volumes(client: &Client, node: &str, staying: Vec<&Pod>) -> Result<Vec<String>> {
+    let attachments = Api::<VolumeAttachment>::all(client.clone()).list(&ListParams::default()).await.map_err(plain)?;
+    let mut attached = Vec::new();
+    for attachment in attachments.iter().filter(|attachment| attachment.spec.node_name == node) {
+        let name = attachment.spec.source.persistent_volume_name.clone().unwrap_or_else(|| attachment.name_any());
+        let volume = Api::<PersistentVolume>::all(client.clone()).get_opt(&name).await.map_err(plain)?;
+        let claim = volume.and_then(|volume| volume.spec?.claim_ref).unwrap_or_default();
+        let uses_it = |pod: &&Pod| {
+            let mut claims = pod
+                .spec
+                .iter()
+                .flat_map(|spec| spec.volumes.iter().flatten())
+                .filter_map(|it| it.persistent_volume_claim.as_ref());
+            pod.namespace() == claim.namespace
+                && !has_finished(pod)
+                && claims.any(|it| Some(&it.claim_name) == claim.name.as_ref())
+        };
+        attached.extend((!staying.iter().any(uses_it)).then(|| format!("volume {name} is still attached")));
+    }
+    Ok(attached)
 }
 
 /// What keeps the pod on its node, if anything does.

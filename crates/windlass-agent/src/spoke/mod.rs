@@ -55,6 +55,7 @@ async fn work(machine: &Machine, client: &Client) {
         let nodes = nodes.keep(client, &cache.state(), &assignment.workers, &duty.orders).await;
 
         let local_volumes = nodes::local_volumes(client, &assignment.workers, &nodes).await;
+        let strays = nodes::strays(&cache.state(), &nodes);
         let policies = Api::<NetworkPolicy>::all(client.clone()).list_metadata(&ListParams::default().limit(1)).await;
         let has_network_policies = policies.is_ok_and(|policies| !policies.items.is_empty());
 
@@ -62,8 +63,9 @@ async fn work(machine: &Machine, client: &Client) {
         let is_probing = nodes.values().any(|node| matches!(node, NodeState::Unreachable(_) | NodeState::Draining(_)))
             || (!assignment.workers.is_empty() && addons.values().any(|troubles| !troubles.is_empty()));
         let pause = pin!(tokio::time::sleep(Duration::from_millis(if is_probing { 500 } else { 10_000 })));
-        machine
-            .report(|report| report.spoke = Some(SpokeReport { nodes, addons, local_volumes, has_network_policies }));
+        machine.report(|report| {
+            report.spoke = Some(SpokeReport { nodes, addons, local_volumes, strays, has_network_policies })
+        });
         tokio::select! {
             Ok(()) = assignments.changed() => {}
             Ok(()) = has_news.changed() => {}

@@ -109,3 +109,13 @@ pub(super) async fn local_volumes(
     };
     down.into_iter().map(|(machine, peer)| (*machine, on(peer))).collect()
 }
+
+/// The Nodes with a provider ID of Windlass's that is of none of the `known` Machines.
+pub(super) fn strays(cached: &[Arc<Node>], known: &BTreeMap<Uid, NodeState>) -> Vec<String> {
+    let is_stray = |node: &&Arc<Node>| {
+        let machine = provider_id_of(node)
+            .and_then(|id| id.rsplit('/').next()?.parse().ok().filter(|uid| provider_id(*uid) == id));
+        machine.is_some_and(|machine| !known.contains_key(&machine))
+    };
+    BTreeSet::from_iter(cached.iter().filter(is_stray).map(|node| node.name_any())).into_iter().collect()
+}

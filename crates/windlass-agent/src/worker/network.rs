@@ -58,6 +58,8 @@ pub(super) async fn clear() -> Result<()> {
     netlink.delete(POD_BRIDGE).await?;
     programs::replace_nft_table(TABLE, "").await?;
     programs::replace_nft_table("kube-proxy", "").await?;
+    // Pods that were killed have not had their host ports taken back. A host that never had one has no such chain.
+    let _ = programs::run("iptables", ["-w", "-t", "nat", "-F", "CNI-HOSTPORT-DNAT"], "").await;
     // A kernel without IPv6 has no such table, and says so.
     let _ = programs::run("nft", ["delete", "table", "ip6", "kube-proxy"], "").await;
     Ok(())

@@ -61,6 +61,9 @@ pub struct Binding {
     /// The Unix user ID that a control plane runs as.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user: Option<u32>,
+    /// The API address that a control plane holds. No other cluster is given it while this binding lasts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub holds: Option<Ipv4Addr>,
 }
 
 /// The ports of one control-plane replica.

@@ -98,6 +98,12 @@ pub struct NodePoolStatus {
     pub ready_replicas: u32,
     /// How many Machines have been named.
     pub machines_named: u32,
+    /// Whether so many workers look dead that none is being replaced.
+    pub in_outage: bool,
+    /// When the last such outage ended. Every grace period starts again from then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub outage_ended: Option<jiff::Timestamp>,
 }
 
 impl HostSource {

@@ -11,7 +11,7 @@ use axum::{
 use jiff::Timestamp;
 use kube::Api;
 use windlass_api::{
-    Digest, FINALIZER, Kind, Meta, Name,
+    Digest, FINALIZER, Key, Kind, Meta, Name,
     joining::{Admission, Application, Greeting, HELD, Invitation, SYSTEM_UUID},
     objects::{Host, HostSpec, Object, Provider},
 };
@@ -52,6 +52,14 @@ async fn enrol(
     let hosts: Vec<Host> = stored.into_iter().filter_map(readable).collect();
 
     let host = match hosts.iter().find(|host| host.spec.key == Some(key)) {
+        Some(host)
+            if host.spec.address != Some(application.address)
+                || application.name.as_ref().is_some_and(|name| *name != host.name()) =>
+        {
+            let known =
+                format!("this machine is already {}, with another name or address; delete that first", host.subject());
+            return Err(Refusal(StatusCode::CONFLICT, known));
+        }
         Some(host) => host.clone(),
         None => {
             let name = application.name.clone().unwrap_or_else(|| name_for(&application.inventory.host_name, key));
@@ -59,6 +67,15 @@ async fn enrol(
                 return Err(Refusal(
                     StatusCode::CONFLICT,
                     format!("host/{name} is another machine; choose another --name"),
+                ));
+            }
+            let claim = Key::global(&Name::of_address(application.address));
+            if let Some(owner) =
+                hub.state.read(|state| Some(state.world.objects.claims.get(&claim)?.spec.owner.subject()))
+            {
+                return Err(Refusal(
+                    StatusCode::CONFLICT,
+                    format!("{} is the address of {owner}", application.address),
                 ));
             }
             let spend =

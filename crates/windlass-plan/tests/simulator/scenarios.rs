@@ -139,6 +139,10 @@ fn workers_that_all_look_dead_at_once_are_not_replaced() {
     break_down(&mut simulation, &workers[..2]);
     assert_eq!(going_after(&mut simulation, 3600), 0);
     assert_eq!(codes(&simulation, Kind::NodePool, "workers")[0], "ReplacementHeld");
+    // The last to come back is given a whole grace period too.
+    simulation.broken.remove(&workers[0]);
+    simulation.settle();
+    assert_eq!((going_after(&mut simulation, 299), going_after(&mut simulation, 1)), (0, 1));
 }
 
 #[test]

@@ -38,7 +38,7 @@ pub async fn run(place: Place, Delete { kind, names, file, abandon, waiting }: D
         doomed.push(Reference { kind: subject.kind, namespace: subject.key.namespace, name: subject.key.name, uid });
     }
     let objects = session.snapshot().await?.objects;
-    if let Some(reason) = doomed.iter().find_map(|object| reason_to_keep(&objects, object)) {
+    if let Some(reason) = doomed.iter().find_map(|object| reason_to_keep(&objects, object, abandon)) {
         bail!(BadInput(reason));
     }
     for object in &doomed {
@@ -77,7 +77,7 @@ async fn delete(session: &Session, object: &Reference, dry_run: bool) -> Result<
 }
 
 /// A delete cannot be taken back, so one that could never finish by itself is not begun.
-fn reason_to_keep(objects: &Objects, doomed: &Reference) -> Option<String> {
+fn reason_to_keep(objects: &Objects, doomed: &Reference, abandon: bool) -> Option<String> {
     let subject = doomed.subject();
     let holds_data = |machine: &Machine| {
         let cluster = objects.clusters.get(&machine.spec.cluster.subject().key)?;
@@ -88,9 +88,18 @@ fn reason_to_keep(objects: &Objects, doomed: &Reference) -> Option<String> {
     };
     match objects.get(&subject)? {
         Object::Machine(machine) => holds_data(&machine),
-        // Revoking a joined host is never held up.
-        Object::Host(host) if host.spec.provider != Provider::Joined => {
-            host.spec.bindings.iter().find_map(|it| holds_data(objects.machines.get(&it.machine.subject().key)?))
+        Object::Host(host) => {
+            let reason = host
+                .spec
+                .bindings
+                .iter()
+                .find_map(|it| holds_data(objects.machines.get(&it.machine.subject().key)?))?;
+            match host.spec.provider {
+                Provider::Joined => {
+                    (!abandon).then(|| format!("{reason}, or add --abandon to revoke the host and lose that data"))
+                }
+                _ => Some(reason),
+            }
         }
         Object::AddressClaim(claim) => {
             Some(format!("{subject} goes when {} does; delete that", claim.spec.owner.subject()))

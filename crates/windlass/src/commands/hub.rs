@@ -59,7 +59,7 @@ pub async fn install(advertise: HubAddress, yes: bool) -> Result<()> {
         systemd::is_running(),
         "this machine does not run systemd; use `windlass hub --kubeconfig` under your own supervisor"
     );
-    if root::rerun(home, "to install a service", yes)? {
+    if root::rerun(home, "to install a service", &[], yes)? {
         return Ok(());
     }
     files::create_dir(&home.state, 0o700)?;

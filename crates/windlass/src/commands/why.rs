@@ -51,7 +51,15 @@ pub async fn explain(
         }
         None => {
             let texts = subjects.iter().zip(&trees).map(|(subject, tree)| draw(snapshot, subject, tree));
-            let notes = notices.iter().map(|it| format!("Note: {}   [{}]\nFix: {}\n", it.cause, it.code, it.fix));
+            let notes = notices.iter().map(|it| {
+                format!(
+                    "Note: {}   [{}]\n{}Fix: {}\n",
+                    it.cause,
+                    it.code,
+                    it.evidence.iter().map(|line| format!("   {line}\n")).collect::<String>(),
+                    it.fix
+                )
+            });
             print(texts.chain(notes).collect::<Vec<_>>().join("\n"));
         }
     }

@@ -60,10 +60,11 @@ pub fn run(home: &Home, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Res
 }
 
 /// Runs this very command again as root, unless it already is. Says whether it did, and so has nothing left to do.
-pub fn rerun(home: &Home, purpose: &str, yes: bool) -> Result<bool> {
+pub fn rerun(home: &Home, purpose: &str, packages: &[&str], yes: bool) -> Result<bool> {
     if !is_root() {
-        ask(purpose, &[], yes)?;
-        run(home, std::env::args_os().skip(1))?;
+        // The far side has no terminal, so everything is asked here.
+        ask(purpose, packages, yes)?;
+        run(home, std::env::args_os().skip(1).chain((!yes).then(|| "--yes".into())))?;
     }
     Ok(!is_root())
 }

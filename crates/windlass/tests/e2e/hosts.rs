@@ -152,3 +152,18 @@ fn helm_installs_and_removes_a_chart() {
     lab.sh(&format!("{helm} uninstall app --wait"));
     assert_eq!(lab.sh("kubectl get deployments -o name"), "");
 }
+
+#[test]
+fn deleting_a_namespace_does_not_get_round_protection() {
+    let (lab, hub) = (Lab::with_hub(), "windlass kubectl --hub -- -n team");
+    lab.write("demo", manifest("demo", json!({})));
+    lab.sh(&format!("{hub} create namespace team && windlass apply -n team -f demo"));
+    lab.until(&format!("{hub} get machines -o name | wc -l | grep -x 2"));
+    let owned = || lab.sh(&format!("{hub} get machines,secrets -o jsonpath={{..metadata.uid}}{{..deletionTimestamp}}"));
+    let before = owned();
+    lab.sh(&format!("{hub} delete namespace team --wait=false"));
+    lab.until(&format!("{hub} get namespace team -o yaml | grep ContentDeletionFailed"));
+    assert_eq!(owned(), before);
+    lab.sh(&format!(r#"{hub} patch cluster demo --type merge -p '{{"spec": {{"deletionProtection": false}}}}'"#));
+    lab.until(&format!("! {hub} get namespace team"));
+}

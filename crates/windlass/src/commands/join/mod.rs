@@ -31,11 +31,14 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// Nothing on the machine changes, and the token is not spent, until every check has passed.
 pub async fn join(Join { hub, token, name, node_address, skip, no_service, state, yes }: Join) -> Result<()> {
     let token: Token = token.parse().map_err(|error| BadInput(format!("--token: {error}")))?;
-    if root::rerun(&Home::find()?, "to make this machine a host", yes)? {
+    if root::rerun(&Home::find()?, "to make this machine a host", &packages::missing(), yes)? {
         return Ok(());
     }
     let folder = Folder(state);
     ensure!(folder.machines().is_empty(), "this machine already runs part of a cluster; `windlass leave` wipes it");
+    if let Some(foreign) = folder.foreign_entry() {
+        bail!(BadInput(format!("{} is not Windlass's; give --state a folder of its own", foreign.display())));
+    }
     let greeting = greet(&hub, &token).await?;
     let address = match node_address {
         Some(address) => Netlink::open()?
@@ -106,10 +109,15 @@ pub async fn leave(folder: Folder, yes: bool) -> Result<()> {
         Some(false) => bail!("nothing was changed"),
         None => bail!(BadInput("this deletes all that Windlass runs on this machine; add --yes to allow that".into())),
     }
-    systemd::AGENT.stop().await?;
+    let has_service = folder.0.as_os_str() == Folder::USUAL;
+    if has_service {
+        systemd::AGENT.stop().await?;
+    }
     let _no_agent = folder.lock()?;
     windlass_agent::wipe_all(&folder).await?;
-    systemd::AGENT.uninstall().await?;
+    if has_service {
+        systemd::AGENT.uninstall().await?;
+    }
     folder.remove()?;
     print("This machine is no longer a host. If its Host still exists, delete that on the hub.");
     Ok(())
