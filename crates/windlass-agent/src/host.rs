@@ -72,7 +72,12 @@ impl Folder {
     /// A file under one of an agent's names, in a folder where no agent has been. `remove` would delete it.
     pub fn foreign_entry(&self) -> Option<PathBuf> {
         let present = ENTRIES.iter().map(|entry| self.0.join(entry)).find(|path| path.symlink_metadata().is_ok());
-        present.filter(|_| !matches!(files::load::<Identity>(&self.0.join("identity.json")), Ok(Some(_))))
+        present.filter(|_| !self.has_identity())
+    }
+
+    /// Whether an agent, or a `join` that was refused, has made a key here.
+    pub fn has_identity(&self) -> bool {
+        matches!(files::load::<Identity>(&self.0.join("identity.json")), Ok(Some(_)))
     }
 
     /// Removes what an agent keeps here, once its Machines have been wiped.

@@ -91,6 +91,21 @@ written_as_text!(Name, {
     "pattern": r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
 });
 
+/// Whether Kubernetes would accept this label.
+pub fn is_label(key: &str, value: &str) -> bool {
+    let is_word = |word: &str| {
+        let is_inner = |c: char| "-_.".contains(c);
+        word.len() <= 63
+            && word.trim_matches(is_inner) == word
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || is_inner(c))
+    };
+    let is_key = |key: &str| {
+        let (prefix, name) = key.split_once('/').unwrap_or(("a", key));
+        prefix.parse::<Name>().is_ok() && !name.is_empty() && is_word(name)
+    };
+    is_key(key) && is_word(value)
+}
+
 /// The kinds of Windlass object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[expect(missing_docs, reason = "each is described by its type in `objects`")]

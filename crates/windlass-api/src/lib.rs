@@ -22,7 +22,7 @@ mod text;
 mod values;
 
 pub use finding::{Finding, Severity};
-pub use identity::{Key, Kind, Meta, Name, Reference, Subject, Uid};
+pub use identity::{Key, Kind, Meta, Name, Reference, Subject, Uid, is_label};
 pub use text::{ParseError, closest};
 pub use values::{AddressRange, Architecture, Digest, HubAddress, Memory, Version};
 

@@ -68,7 +68,9 @@ fn choose(pass: &mut Pass, machine: &Machine, cluster: &Cluster, selector: &Sele
         hosts.filter(|host| host.spec.provider != Provider::Sandbox && selector.matches(*host)).collect();
     let (mut offers, mut refusals) = (Vec::new(), Vec::new());
     for host in &matching {
-        match check(pass, host, machine, cluster).and_then(|()| share(&host.spec.bindings, machine, cluster)) {
+        match share(&host.spec.bindings, machine, cluster)
+            .and_then(|it| check(pass, host, machine, cluster).map(|()| it))
+        {
             Ok(binding) => offers.push((*host, binding)),
             Err(reason) => refusals.push(format!("{} {reason}", host.subject())),
         }
@@ -76,7 +78,7 @@ fn choose(pass: &mut Pass, machine: &Machine, cluster: &Cluster, selector: &Sele
     if offers.is_empty() {
         let cause = match matching.len() {
             0 => format!("no host has the labels {selector}"),
-            count => format!("none of the {count} hosts with the labels {selector} can take it"),
+            _ => format!("no host with the labels {selector} can take it"),
         };
         return Err(Wait::new(Code::TooFewHosts).cause(cause).evidence(refusals));
     }

@@ -52,7 +52,12 @@ fn drain(pass: &mut Pass, machine: &Machine, status: &mut MachineStatus) -> Step
     let node = node_of(pass, machine)?;
     status.drained = node == Some(&NodeState::Drained);
     let remaining = if let Some(NodeState::Draining(remaining)) = node { remaining.clone() } else { Vec::new() };
-    Err(Wait::new(Code::Draining).evidence(remaining))
+    let wait = match view.host_of(machine).filter(|host| view.is_silent(host) && !status.drained) {
+        Some(host) => Wait::new(Code::HostCannotBeWiped)
+            .cause(format!("{} does not answer, so it cannot be drained", host.subject())),
+        None => Wait::new(Code::Draining),
+    };
+    Err(wait.evidence(remaining))
 }
 
 /// Whether a user has given up on the hosts of this Machine, or of a pool or cluster of its that is going.

@@ -53,7 +53,7 @@ codes! {
     HostNotApproved, 0, "it waits for approval", "If the machine is yours, run `windlass host approve HOST`.";
     HostPoweredOff, 0, "its sandbox is powered off", "Run `windlass sandbox start HOST`.";
     Wiping, 120, "its host is being wiped", "Wait. If it lasts, remove the cause in the evidence, or delete again with `--abandon`.";
-    HostCannotBeWiped, 0, "its host does not answer, so it cannot be wiped", "Bring the host back, or delete again with `--abandon`. The host is then wiped if it returns.";
+    HostCannotBeWiped, 0, "its host does not answer, so it cannot be drained or wiped", "Bring the host back, or delete again with `--abandon`. The host is then wiped if it returns.";
     NodeDead, 0, "its host is silent and its Node is not Ready", "Bring the host back. Otherwise the pool replaces it after `replaceAfterSeconds`.";
     ReplacementHeld, 0, "dead workers are not being replaced", "Bring the hosts back, or replace a worker yourself with `windlass delete machine NAME --abandon`.";
     PodNetworkMissing, 0, "the cluster has `cni: none`, and no pod network is installed", "Install one, such as Cilium or Calico, using `windlass kubeconfig`.";
@@ -62,8 +62,8 @@ codes! {
     HostStarting, 60, "its sandbox is starting", "Wait. If it lasts, read `windlass logs --hub`.";
     HostStopping, 60, "its sandbox is stopping", "Wait. If it lasts, read `windlass logs --hub`.";
     SandboxFailed, 0, "its sandbox could not be started or destroyed", "Remove the cause. The hub keeps trying.";
-    HostUnknown, 30, "its agent has not reported to this hub yet", "Wait. If it lasts, check that no firewall drops traffic from the sandbox bridge to the hub.";
-    HostSilent, 0, "its agent has stopped reporting", "Check the host and its link to the hub. What runs on it is left alone.";
+    HostUnknown, 30, "its agent has not reported to this hub yet", "Wait. If it lasts, check that the agent runs and that no firewall keeps it from the hub.";
+    HostSilent, 0, "its agent is not reporting", "Check the host, its agent and its link to the hub. What runs on it is left alone.";
     ControlPlaneLost, 0, "the host that held the cluster's data is gone", "Delete the cluster and create it again. Windlass does not start an empty one in its place.";
     LastControlPlane, 0, "it holds the only copy of the cluster's data, so it keeps running", "Delete the cluster to finish.";
     AgentError, 0, "its agent cannot do what it was asked", "Remove the cause. The agent keeps trying.";
@@ -74,7 +74,7 @@ codes! {
     NodeNotRegistered, 120, "its kubelet has not registered a Node", "Wait. If it lasts, read `windlass logs MACHINE kubelet`.";
     NodeNotReady, 120, "its Node is not Ready", "Wait. If it lasts, read `windlass logs MACHINE kubelet`.";
     KubeletUnreachable, 60, "the API server cannot reach its kubelet, so `exec` and `logs` would fail", "Check that the worker can reach the control plane's tunnel port.";
-    Draining, 300, "its pods are being evicted and its volumes detached", "Give the pods somewhere to go, loosen their disruption budget, or set the pool's `forceDrainAfterSeconds`. If the host is dead and certainly off, delete the Machine with `--abandon`.";
+    Draining, 300, "its pods are being evicted and its volumes detached", "Give the pods somewhere to go, loosen their disruption budget, or set the pool's `forceDrainAfterSeconds`.";
     NodeRemoving, 60, "its Node is being deleted", "Wait. If it lasts, read `windlass logs MACHINE agent` for the control plane.";
     AddonUnhealthy, 120, "an add-on is not healthy", "Wait. If it lasts, mend the pod or node that the evidence names.";
 }

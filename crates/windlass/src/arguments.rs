@@ -414,23 +414,15 @@ fn name(text: &str) -> Result<Name, windlass_api::ParseError> {
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {
-    let is_word = |word: &str| {
-        let is_inner = |c: char| "-_.".contains(c);
-        word.len() <= 63
-            && word.trim_matches(is_inner) == word
-            && word.chars().all(|c| c.is_ascii_alphanumeric() || is_inner(c))
-    };
-    let is_key = |key: &str| {
-        let (prefix, name) = key.split_once('/').unwrap_or(("a", key));
-        prefix.parse::<Name>().is_ok() && !name.is_empty() && is_word(name)
-    };
-    let pair = text.split_once('=').filter(|(key, value)| is_key(key) && is_word(value));
+    let pair = text.split_once('=').filter(|(key, value)| windlass_api::is_label(key, value));
     pair.map(|(key, value)| (key.into(), value.into())).ok_or("write a Kubernetes label, such as role=worker")
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse::<jiff::SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
-    duration.ok_or("write a duration such as 90s or 5m")
+    duration
+        .filter(|duration| duration.as_secs() <= 366 * 86400)
+        .ok_or("write a duration such as 90s, 5m or 48h, of at most a year")
 }
 
 fn subnet(text: &str) -> Result<Ipv4Net, String> {

@@ -95,7 +95,7 @@ fn walk(schema: &Value, value: &mut Value, field: &str, flaws: &mut Vec<Flaw>) {
             let (expected, fix) = match expected {
                 "object" => ("a mapping", "write its fields indented below it, or {} for none"),
                 "array" => ("a list", "put it in square brackets"),
-                "integer" => ("a whole number", "write digits, without quotes"),
+                "integer" => ("a whole number", "write digits alone, with no unit or quotes"),
                 "boolean" => ("true or false", "write true or false, without quotes"),
                 _ => ("text", "write one value, in quotes"),
             };

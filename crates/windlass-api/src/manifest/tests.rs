@@ -56,6 +56,7 @@ fn mistake_is_refused_with_its_line_and_a_fix() {
         ("v1.34.3", "v1.34.3\n  podCidrs: [10.244.0.0/33]", ["demo.yaml:8: spec.podCidrs[0]", "10.244.0.0/16"]),
         ("v1.34.3", "v1.34.3\n  podCidrs: [10.96.0.0/12]", ["demo.yaml:8: spec.podCidrs[0]", "overlaps"]),
         ("v1.34.3", "v1.34.3\n  podCidrs: [10.9.0.1/16]", ["demo.yaml:8", "write 10.9.0.0/16"]),
+        ("{sandbox: {}}", "{selector: {matchLabels: {a: b c}}}", ["demo.yaml:9", "no host can have the label"]),
         ("{sandbox: {}}", "{}", ["demo.yaml:9: spec.controlPlane.hosts", "sandbox: {}"]),
         ("cluster: demo", "cluster:\u{a0}demo", ["not valid YAML", "no-break spaces, first on line 16"]),
         ("cluster: demo", "cluster: demo\0", ["demo.yaml:16", "not UTF-8 text"]),

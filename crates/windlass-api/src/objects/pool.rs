@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Flaw, Health, cluster::one};
-use crate::{Meta, Name, Reference};
+use crate::{Meta, Name, Reference, is_label};
 
 /// Leaves room for a Machine's suffix within the 63 characters of a Node's host-name label.
 pub const LONGEST_OWNER_NAME: usize = 54;
@@ -108,6 +108,15 @@ pub struct NodePoolStatus {
 
 impl HostSource {
     pub(super) fn flaw(&self, field: &str) -> Option<Flaw> {
+        let mut labels = self.selector.iter().flat_map(|selector| &selector.match_labels);
+        if let Some((key, value)) = labels.find(|(key, value)| !is_label(key, value)) {
+            let problem = format!("no host can have the label {key:?}: {value:?}");
+            return Some(Flaw::new(
+                format!("{field}.selector.matchLabels"),
+                problem,
+                "write a label such as `role: worker`",
+            ));
+        }
         let fix = "write `hosts: {sandbox: {}}` or `hosts: {selector: {matchLabels: {role: worker}}}`";
         (self.sandbox.is_some() == self.selector.is_some())
             .then(|| Flaw::new(field, "must name one source of hosts", fix))

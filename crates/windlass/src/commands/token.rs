@@ -32,7 +32,7 @@ pub async fn run(Place { home, .. }: Place, command: arguments::Token) -> Result
             )
             .await?;
             note(format_args!(
-                "{} admits {uses} machine(s) until {expires:.0}. Run this on each:",
+                "{} works until {expires:.0}, for {uses} of your machines. Run this on each:",
                 invitations::name(secret)
             ));
             print(format_args!("windlass join {address} --token {token}"));
@@ -59,7 +59,7 @@ pub async fn run(Place { home, .. }: Place, command: arguments::Token) -> Result
             let found = all.iter().find(|invitation| invitations::name(invitation.secret) == name.as_str());
             invitations::delete(
                 client,
-                found.with_context(|| format!("there is no {name}; `windlass token list` lists them"))?,
+                found.with_context(|| format!("there is no token {name}; `windlass token list` lists them"))?,
             )
             .await?;
             print(format_args!("{name} deleted"));

@@ -41,6 +41,9 @@ pub async fn join(Join { hub, token, name, node_address, skip, no_service, state
     }
     let greeting = greet(&hub, &token).await?;
     let address = match node_address {
+        Some(address) if address.is_loopback() => {
+            bail!(BadInput(format!("--node-address: no other host can reach {address}")))
+        }
         Some(address) => Netlink::open()?
             .link_with(address)
             .await
@@ -67,7 +70,7 @@ pub async fn join(Join { hub, token, name, node_address, skip, no_service, state
     folder.settle(&settings)?;
     print(format_args!("This machine is host/{name}, at {address}."));
     if no_service {
-        note("Now keep `windlass agent` running.");
+        note(format_args!("Now keep `windlass agent --state {}` running.", folder.0.display()));
     } else {
         systemd::AGENT.install(&[]).await?;
     }
@@ -100,12 +103,13 @@ async fn address_towards(hub: &HubAddress) -> Result<Ipv4Addr> {
 }
 
 pub async fn leave(folder: Folder, yes: bool) -> Result<()> {
-    if !folder.settings().exists() {
-        bail!("this machine is not a Windlass host");
+    ensure!(root::is_root(), "run this with sudo");
+    if !folder.has_identity() {
+        bail!("{} is not the folder of a Windlass host", folder.0.display());
     }
     let question = "Delete every control plane and pod that Windlass runs on this machine, with their data?";
     match yes.then_some(true).or_else(|| confirm(question)) {
-        Some(true) => ensure!(root::is_root(), "run this with sudo"),
+        Some(true) => {}
         Some(false) => bail!("nothing was changed"),
         None => bail!(BadInput("this deletes all that Windlass runs on this machine; add --yes to allow that".into())),
     }
