@@ -14,7 +14,7 @@ pub async fn connect(kubeconfig: &str) -> Result<Client> {
     config.proxy_url = None;
     // A refused eviction or a failed health check is an answer, not a reason to ask again.
     config.default_retry = false;
-    config.connect_timeout = Some(Duration::from_secs(5));
+    config.connect_timeout = Some(Duration::from_secs(15));
     // Longer than a watch lasts.
     config.read_timeout = Some(Duration::from_secs(300));
     Ok(config.try_into()?)

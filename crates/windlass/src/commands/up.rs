@@ -86,6 +86,7 @@ fn quoted(text: &str) -> String {
 /// Waits for the hub to start. If it does not, the error holds the last words of whatever is failing.
 pub async fn hub(home: &Home) -> Result<Session> {
     let (step, began) = (Board::default().step("waiting for the hub and its store"), Instant::now());
+    let mut last_well = began;
     loop {
         let attempt = async {
             let session = Session::open(home).await?;
@@ -98,10 +99,13 @@ pub async fn hub(home: &Home) -> Result<Session> {
             }
             Err(error) => error,
         };
-        // A process that was killed a moment ago is given the time to come back.
-        let trouble =
-            keeper::trouble(home).filter(|_| began.elapsed() > Duration::from_secs(15) || !keeper::is_running(home));
-        if trouble.is_some() || began.elapsed() > Duration::from_secs(300) {
+        // The keeper restarts what fails, so only a failure that lasts is the end.
+        let trouble = keeper::trouble(home);
+        if trouble.is_none() {
+            last_well = Instant::now();
+        }
+        let is_hopeless = last_well.elapsed() > Duration::from_secs(20) || !keeper::is_running(home);
+        if is_hopeless || began.elapsed() > Duration::from_secs(600) {
             bail!("the hub did not start: {}", trouble.unwrap_or(format!("{error:#}")));
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
