@@ -15,6 +15,7 @@ pub fn take(is_sandbox: bool) -> Inventory {
         memory: memory.totalram * u64::from(memory.mem_unit),
         kernel: names.release().to_string_lossy().into_owned(),
         agent_version: env!("CARGO_PKG_VERSION").into(),
+        protocol: windlass_api::protocol::LEVEL,
         host_name: names.nodename().to_string_lossy().into_owned(),
         os: release
             .lines()

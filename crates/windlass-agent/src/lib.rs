@@ -5,16 +5,18 @@
 //!   hub ◄──►  │                                        │
 //!             └─► assignment (on disk) ─► a task for each Machine
 //!                                           ├─ control plane: supervisor, API address, tunnel, spoke
-//!                                           └─ worker: supervisor, images, routes, tunnel
+//!                                           └─ worker: supervisor, images, routes, tunnel, Service addresses
 //! ```
 //!
 //! Each task does what its assignment asks, again and again; none of it harms what is already right.
 
 pub mod client;
 pub mod control_plane;
+mod floating;
 mod host;
 pub mod inventory;
 mod machine;
+mod probes;
 mod spoke;
 pub mod supervisor;
 mod sync;

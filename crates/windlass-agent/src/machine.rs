@@ -46,6 +46,13 @@ impl Machine {
         self.report.borrow().machines.get(&self.uid).is_some_and(|report| report.serving)
     }
 
+    /// Whether `component` has ended, and has not stayed up since.
+    pub fn is_failing(&self, component: Component) -> bool {
+        let report = self.report.borrow();
+        let state = report.machines.get(&self.uid).and_then(|report| report.components.get(&component));
+        matches!(state, Some(ProcessState::Failing { .. }))
+    }
+
     /// Returns once the report says that the Machine is, or is not, serving.
     pub async fn until_serving(&self, serving: bool) {
         let is_so = |report: &Report| report.machines.get(&self.uid).is_some_and(|report| report.serving) == serving;
@@ -120,7 +127,10 @@ pub(crate) async fn run(
             backoff.reset();
             LOOK_OVER
         };
-        machine.report(|report| report.error = error);
+        machine.report(|report| {
+            report.revision = error.is_none().then_some(assignment.revision).or(report.revision);
+            report.error = error;
+        });
         tokio::select! {
             changed = assignments.changed() => if changed.is_err() { return },
             () = machine.wake.notified() => {}

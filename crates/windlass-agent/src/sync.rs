@@ -6,11 +6,11 @@ use anyhow::Result;
 use tokio::sync::watch;
 use windlass_api::{
     Uid,
-    protocol::{Component, Issued, LogRequest, MachineAssignment, Report, SYNC_HOLD, SyncRequest, SyncResponse},
+    protocol::{Component, Issued, LogRequest, MachineAssignment, Probe, Report, SYNC_HOLD, SyncRequest, SyncResponse},
 };
 use windlass_system::{Backoff, Task, files, tls::send};
 
-use crate::{Folder, host::Host, inventory, machine, supervisor::logs, wipe};
+use crate::{Folder, host::Host, inventory, machine, probes, supervisor::logs, wipe};
 
 /// Runs the agent whose state is in `folder`. It returns only if that state cannot be read or written.
 pub async fn run(folder: Folder) -> Result<()> {
@@ -21,8 +21,12 @@ pub async fn run(folder: Folder) -> Result<()> {
         inventory: inventory::take(host.settings.is_sandbox),
         machines: BTreeMap::new(),
         wiped: Default::default(),
+        probed: BTreeMap::new(),
     });
-    let mut machines = Machines { host: host.clone(), report, running: BTreeMap::new(), wiping: BTreeMap::new() };
+    let (probes, orders) = watch::channel(BTreeMap::new());
+    let _prober = Task::spawn(probes::run(orders, report.clone()));
+    let mut machines =
+        Machines { host: host.clone(), report, probes, running: BTreeMap::new(), wiping: BTreeMap::new() };
     let mut held: Option<Issued> = files::load(&host.folder.assignment())?;
     if let Some(held) = &held {
         machines.obey(held);
@@ -104,12 +108,14 @@ async fn send_log(host: Arc<Host>, LogRequest { id, machine, component, lines }:
 struct Machines {
     host: Arc<Host>,
     report: watch::Sender<Report>,
+    probes: watch::Sender<BTreeMap<Uid, Probe>>,
     running: BTreeMap<Uid, (watch::Sender<MachineAssignment>, Task)>,
     wiping: BTreeMap<Uid, Task>,
 }
 
 impl Machines {
     fn obey(&mut self, issued: &Issued) {
+        self.probes.send_replace(issued.assignment.probes.clone());
         let wipes = &issued.assignment.wipes;
         self.wiping.retain(|uid, _| wipes.contains(uid));
         self.report.send_modify(|report| report.wiped.retain(|uid| wipes.contains(uid)));

@@ -22,7 +22,7 @@ use crate::{Folder, control_plane, supervisor::Supervisor, worker};
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Footprint {
-    ControlPlane { cluster: Uid, endpoint: SocketAddrV4 },
+    ControlPlane { cluster: Uid, endpoint: Option<SocketAddrV4> },
     Worker,
 }
 
@@ -32,7 +32,7 @@ fn footprint_in(folder: &Path) -> PathBuf {
 
 pub(crate) fn remember(folder: &Path, MachineAssignment { cluster, duty, .. }: &MachineAssignment) -> Result<()> {
     let footprint = match duty {
-        Duty::ControlPlane(_) => Footprint::ControlPlane { cluster: cluster.uid, endpoint: cluster.endpoint },
+        Duty::ControlPlane(_) => Footprint::ControlPlane { cluster: cluster.uid, endpoint: cluster.api_address() },
         Duty::Worker(_) => Footprint::Worker,
     };
     files::save(&footprint_in(folder), &footprint)

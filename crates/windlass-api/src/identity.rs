@@ -190,6 +190,11 @@ impl Key {
         Self { namespace: None, name: name.clone() }
     }
 
+    /// Its namespace, or `default` if it has none.
+    pub fn namespace_or_default(&self) -> &str {
+        self.namespace.as_ref().map_or("default", Name::as_str)
+    }
+
     /// The key of `name` in the same namespace.
     pub fn sibling(&self, name: &Name) -> Self {
         Self { namespace: self.namespace.clone(), name: name.clone() }

@@ -165,40 +165,77 @@ impl FromStr for Memory {
 
 written_as_text!(Memory, {"type": "string", "maxLength": 11, "pattern": "^[0-9]{1,9}[MG]i$"});
 
-/// Where a hub is: a DNS name or an IPv4 address, and a port.
+/// A DNS name or an IPv4 address, and a port, which is `USUAL` if the text names none.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HubAddress {
+pub struct HostAndPort<const USUAL: u16> {
     /// The DNS name or address.
     pub host: Name,
     /// The port.
     pub port: u16,
 }
 
-impl HubAddress {
+/// Where a hub is.
+pub type HubAddress = HostAndPort<7440>;
+/// Where a cluster's API is.
+pub type Endpoint = HostAndPort<6443>;
+
+impl<const USUAL: u16> HostAndPort<USUAL> {
     /// The port of an address that names none.
-    pub const USUAL_PORT: u16 = 7440;
+    pub const USUAL_PORT: u16 = USUAL;
+
+    /// The usual port of `address`.
+    pub fn at(address: Ipv4Addr) -> Self {
+        Self { host: Name::of_address(address), port: USUAL }
+    }
+
+    /// The host, unless it is a DNS name.
+    pub fn address(&self) -> Option<Ipv4Addr> {
+        self.host.as_str().parse().ok()
+    }
 }
 
-impl fmt::Display for HubAddress {
+impl<const USUAL: u16> fmt::Display for HostAndPort<USUAL> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}:{}", self.host, self.port)
     }
 }
 
-impl FromStr for HubAddress {
+impl<const USUAL: u16> FromStr for HostAndPort<USUAL> {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let (host, port) =
-            text.split_once(':').map_or((text, Ok(Self::USUAL_PORT)), |(host, port)| (host, port.parse()));
+        let (host, port) = text.split_once(':').map_or((text, Ok(USUAL)), |(host, port)| (host, port.parse()));
         match (host.to_lowercase().parse(), port) {
             (Ok(host), Ok(port @ 1..)) => Ok(Self { host, port }),
-            _ => Err(ParseError::new(text, "a DNS name or IPv4 address, with a port after a colon if it is not 7440")),
+            _ => Err(ParseError::new(text, "a DNS name or IPv4 address, with or without a colon and a port")),
         }
     }
 }
 
 written_as_text!(HubAddress, {"type": "string"});
+written_as_text!(Endpoint, {"type": "string", "maxLength": 259, "pattern": "^[-.a-zA-Z0-9]+(:[0-9]{1,5})?$"});
+
+/// An Ethernet address.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mac(pub [u8; 6]);
+
+impl fmt::Display for Mac {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0.map(|byte| hex::encode([byte])).join(":"))
+    }
+}
+
+impl FromStr for Mac {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        hex::FromHex::from_hex(text.replace(':', ""))
+            .map(Self)
+            .map_err(|_| ParseError::new(text, "an Ethernet address"))
+    }
+}
+
+written_as_text!(Mac, {"type": "string", "maxLength": 17});
 
 /// The schema of an [`ipnet::Ipv4Net`].
 pub(crate) struct CidrSchema;

@@ -1,5 +1,7 @@
 //! Pure health checks over Kubernetes objects. Each says what is wrong, in a sentence, or nothing.
 
+pub mod etcd;
+
 use k8s_openapi::api::{
     apps::v1::Deployment,
     core::v1::{Node, PersistentVolume, Pod},

@@ -219,7 +219,7 @@ async fn announce(hub: &Hub, object: &Reference, finding: &Finding) -> Result<()
         last_timestamp: now,
         ..Event::default()
     };
-    let events = Api::namespaced(hub.client.clone(), object.namespace.as_ref().map_or("default", Name::as_str));
+    let events = Api::namespaced(hub.client.clone(), object.subject().key.namespace_or_default());
     // An Event is a courtesy. A namespace that is being deleted takes none, and that must hold up no status.
     if let Err(error) = events.create(&PostParams::default(), &event).await {
         tracing::warn!("cannot record an Event: {}", plain(error));

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use windlass_api::{Digest, Key, Meta, Name};
+use windlass_api::{Digest, Key, Meta};
 use windlass_system::files;
 
 use crate::Hub;
 
 /// The name of a cluster's file in the folder of kubeconfigs.
 pub fn kubeconfig_name(cluster: &Key) -> String {
-    format!("{}.{}.yaml", cluster.name, cluster.namespace.as_ref().map_or("default", Name::as_str))
+    format!("{}.{}.yaml", cluster.name, cluster.namespace_or_default())
 }
 
 #[derive(PartialEq)]

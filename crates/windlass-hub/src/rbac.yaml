@@ -18,7 +18,14 @@ rules:
   - {apiGroups: [windlass.dev], resources: [nodepools], verbs: [list, watch, update, patch, delete]}
   - {apiGroups: [windlass.dev], resources: [clusters], verbs: [get, list, watch, patch]}
   - apiGroups: [windlass.dev]
-    resources: [clusters/status, nodepools/status, machines/status, hosts/status, releases/status, networks/status]
+    resources:
+      - clusters/status
+      - nodepools/status
+      - machines/status
+      - hosts/status
+      - releases/status
+      - networks/status
+      - addressclaims/status
     verbs: [update]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

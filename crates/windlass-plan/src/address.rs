@@ -1,132 +1,157 @@
-//! Networks, and the claims on their addresses.
+//! The one allocator of addresses, for every cluster and every purpose.
 
 use std::{collections::HashSet, net::Ipv4Addr};
 
 use windlass_api::{
     Key, Kind, Meta, Name, Reference, Subject,
-    objects::{AddressClaim, AddressClaimSpec, Network, Provider, Purpose, SANDBOX_HOSTS},
+    objects::{AddressClaim, AddressClaimSpec, Cluster, Network, Purpose, SANDBOX_HOSTS, ServiceReference, Usage},
+    protocol::{Probed, ServiceReport},
 };
 
 use crate::{
-    Code, Wait,
+    Code, Wait, claim, network,
     pass::{Pass, Step, ready},
-    view::Fate,
+    view::View,
 };
-
-pub(crate) fn plan_network(pass: &mut Pass, network: &Network) {
-    if !pass.hold(network) {
-        return;
-    }
-    let claims = pass.view.claims_of(network.id());
-    let waits: Vec<_> = if network.is_deleting() {
-        let users = claims.iter().map(|claim| format!("{} has {}", claim.spec.owner.subject(), claim.spec.address));
-        Vec::from_iter((!claims.is_empty()).then(|| Wait::new(Code::StillInUse).evidence(users)))
-    } else {
-        let age = |network: &Network| (network.metadata.creation_timestamp.clone(), network.name());
-        let older = pass.view.world.objects.networks.values().filter(|other| age(other) < age(network));
-        let clashes = older.filter_map(|other| network.clash_with(other));
-        network.flaws().into_iter().chain(clashes).map(Wait::invalid).collect()
-    };
-    let mut judged = network.clone();
-    let status = judged.status.get_or_insert_default();
-    status.used = claims.len() as u64;
-    status.total = network.spec.ranges.iter().map(|it| u64::from(it.last.to_bits() - it.first.to_bits()) + 1).sum();
-    pass.judge(network, &mut status.health, waits);
-    pass.record(network, judged);
-}
 
 /// What an owner asks of a Network.
 pub(crate) struct Request {
     pub owner: Reference,
+    pub service: Option<ServiceReference>,
     pub network: Name,
     pub purpose: Purpose,
     pub pinned: Option<Ipv4Addr>,
+    /// An address that others already know it by. It keeps that, whichever Network is named now.
+    pub keeps: Option<Ipv4Addr>,
     pub is_for_sandbox: bool,
 }
 
 impl Request {
     /// For a sandbox's own address.
     pub fn for_sandbox(owner: Reference) -> Self {
-        Self { owner, network: Name::fixed(SANDBOX_HOSTS), purpose: Purpose::Host, pinned: None, is_for_sandbox: true }
+        let (network, purpose) = (Name::fixed(SANDBOX_HOSTS), Purpose::Host);
+        Self { owner, service: None, network, purpose, pinned: None, keeps: None, is_for_sandbox: true }
+    }
+
+    /// For a cluster's API address.
+    pub fn for_api(cluster: &Cluster, network: Name) -> Self {
+        let plane = &cluster.spec.control_plane;
+        Self {
+            owner: cluster.reference(),
+            service: None,
+            network,
+            purpose: Purpose::ControlPlane,
+            pinned: plane.address,
+            keeps: cluster.status.as_ref().and_then(|status| status.api_address()),
+            is_for_sandbox: plane.hosts.sandbox.is_some(),
+        }
+    }
+
+    /// For any Service of a cluster.
+    pub fn for_services(cluster: &Cluster, network: Name) -> Self {
+        Self { purpose: Purpose::LoadBalancer, pinned: None, keeps: None, ..Self::for_api(cluster, network) }
+    }
+
+    /// For one Service.
+    pub fn for_service(cluster: &Cluster, network: Name, asker: &ServiceReport) -> Self {
+        let pinned = asker.asks.clone().ok().flatten();
+        let keeps = asker.has.filter(|has| pinned.is_none_or(|pinned| pinned == *has));
+        Self { service: Some(asker.service.clone()), pinned, keeps, ..Self::for_services(cluster, network) }
+    }
+
+    /// Whether a claim of this owner's is what it asks for.
+    pub fn fits(&self, claim: &AddressClaim) -> bool {
+        let AddressClaimSpec { address, network, .. } = &claim.spec;
+        self.keeps == Some(*address) || (network.name == self.network && self.pinned.is_none_or(|it| it == *address))
+    }
+
+    /// The claims that have been made for it and fit.
+    pub fn claims<'w>(&self, view: &View<'w>) -> impl Iterator<Item = &'w AddressClaim> {
+        let service = self.service.as_ref().map(|service| service.uid);
+        view.claims_for(self.owner.uid, service).iter().copied().filter(|claim| self.fits(claim))
+    }
+
+    /// The claim that answers it. A late write can make a second, which is then released.
+    pub fn answer<'w>(&self, view: &View<'w>) -> Option<&'w AddressClaim> {
+        let in_use = self.claims(view).filter(|claim| claim.usage() == Usage::InUse);
+        in_use.min_by_key(|claim| Some(claim.spec.address) != self.keeps)
+    }
+
+    fn refuse<T>(&self, code: Code, why: impl std::fmt::Display) -> Step<T> {
+        Err(Wait::new(code).cause(format!("network/{} {why}", self.network)))
+    }
+
+    /// The named Network, if it can serve this request.
+    pub fn network<'w>(&self, view: &View<'w>) -> Step<&'w Network> {
+        let (world, subject) = (view.world, Subject::new(Kind::Network, None, &self.network));
+        let Some(network) = world.objects.networks.get(&subject.key) else {
+            return match world.unreadable.contains_key(&subject) {
+                true => Err(Wait::unreadable(&subject)),
+                false => self.refuse(Code::NetworkMissing, "does not exist"),
+            };
+        };
+        ready(network)?;
+        let (cidr, purpose) = (network.spec.cidr, self.purpose);
+        let unfit = if !network.spec.purposes.contains(&purpose) {
+            format!("does not list {purpose:?} among its purposes")
+        } else if let Some(subnet) = world.subnet.filter(|subnet| self.is_for_sandbox && !subnet.contains(&cidr)) {
+            format!("lies outside the sandbox subnet {subnet}")
+        } else if let Some(flaw) = view.cluster(&self.owner).and_then(|cluster| cluster.clash_with(cidr)) {
+            format!("overlaps the cluster's {}", flaw.field)
+        } else {
+            return Ok(network);
+        };
+        self.refuse(Code::NetworkUnsuitable, unfit)
     }
 }
 
 /// An address comes from the named network or not at all.
-pub(crate) fn claim(pass: &mut Pass, request: Request) -> Step<Ipv4Addr> {
-    let Request { owner, network: name, purpose, pinned, is_for_sandbox } = request;
-    let world = pass.view.world;
-    if let Some(claim) = pass.view.claims_of(owner.uid).first() {
+pub(crate) fn claim(pass: &mut Pass, request: &Request) -> Step<Ipv4Addr> {
+    let view = pass.view;
+    if let Some(claim) = request.answer(view) {
         return Ok(claim.spec.address);
     }
-    let subject = Subject::new(Kind::Network, None, &name);
-    let refuse = |code, why: String| Err(Wait::new(code).cause(format!("{subject} {why}")));
-    let Some(network) = world.objects.networks.get(&subject.key) else {
-        return match world.unreadable.contains_key(&subject) {
-            true => Err(Wait::unreadable(&subject)),
-            false => refuse(Code::NetworkMissing, "does not exist".into()),
-        };
-    };
-    ready(network)?;
-    if !network.spec.purposes.contains(&purpose) {
-        return refuse(Code::NetworkUnsuitable, format!("does not list {purpose:?} among its purposes"));
+    if let Some(claim) = request.claims(view).find(|claim| claim.usage() == Usage::Probing) {
+        let failure = if let Some(Probed::Failed(why)) = claim::probed(view, claim) { Some(why) } else { None };
+        return Err(Wait::new(Code::AddressProbing).evidence(failure));
     }
-    if let Some(subnet) = world.subnet.filter(|subnet| is_for_sandbox && !subnet.contains(&network.spec.cidr)) {
-        return refuse(Code::NetworkUnsuitable, format!("lies outside the sandbox subnet {subnet}"));
-    }
-    let gateway = world.subnet.and_then(|subnet| subnet.hosts().next());
-    // A joined host has its own address, and one that is not wiped yet may still answer at a deleted cluster's.
-    let hosts = world.objects.hosts.values().map(|host| &host.spec);
-    let on_hosts: HashSet<_> =
-        hosts.flat_map(|host| host.bindings.iter().filter_map(|it| it.holds).chain(host.address)).collect();
-    let is_free = |address: &Ipv4Addr| {
-        Some(*address) != gateway
-            && !pass.claimed.contains(address)
-            && !world.objects.claims.contains_key(&Key::global(&Name::of_address(*address)))
-            && !on_hosts.contains(address)
-    };
-    let address = match pinned {
-        Some(pinned) if !network.offers(pinned) => {
-            return refuse(Code::NetworkUnsuitable, format!("has no range that holds {pinned}"));
-        }
-        Some(pinned) if !is_free(&pinned) => {
-            return refuse(Code::AddressTaken, format!("has given {pinned} to another"));
-        }
-        Some(pinned) => pinned,
-        None => match network.spec.ranges.iter().flat_map(|range| range.addresses()).find(is_free) {
-            Some(address) => address,
-            None => return refuse(Code::NetworkFull, "has no free address".into()),
-        },
-    };
+    let network = request.network(view)?;
+    let address = choose(pass, request, network)?;
     pass.claimed.insert(address);
-    let spec = AddressClaimSpec { address, network: network.reference(), purpose, owner };
+    let (owner, service, purpose) = (request.owner.clone(), request.service.clone(), request.purpose);
+    let spec = AddressClaimSpec { address, network: network.reference(), purpose, owner, service };
     pass.create(spec.owner.uid, AddressClaim::new(&address.to_string(), spec));
     Err(Wait::new(Code::Allocating))
 }
 
-/// A claim lasts while its owner wants the address, and then for as long as anything might answer at it.
-pub(crate) fn plan_claim(pass: &mut Pass, claim: &AddressClaim) {
-    let (view, AddressClaimSpec { owner, address, .. }) = (pass.view, &claim.spec);
-    let in_use = match owner.kind {
-        Kind::Cluster => view.cluster(owner).and_then(|cluster| Some(*cluster.status.as_ref()?.endpoint?.ip())),
-        Kind::Host => view.host(owner).and_then(|host| host.spec.address),
-        _ => view.machine(owner).and_then(|machine| view.host_of(machine)?.spec.address),
+fn choose(pass: &Pass, request: &Request, network: &Network) -> Step<Ipv4Addr> {
+    let (view, world) = (pass.view, pass.view.world);
+    let gateway = world.subnet.and_then(|subnet| subnet.hosts().next());
+    // A joined host has its own address, and one that is not wiped yet may still answer at a deleted cluster's.
+    let hosts = world.objects.hosts.values().map(|host| &host.spec);
+    let on_hosts = hosts.flat_map(|host| host.bindings.iter().filter_map(|it| it.holds).chain(host.address));
+    let endpoints = world.objects.clusters.values().filter_map(|it| it.spec.control_plane.endpoint.as_ref()?.address());
+    let taken: HashSet<_> = on_hosts.chain(endpoints).chain(gateway).collect();
+    let claim_on = |address: Ipv4Addr| world.objects.claims.get(&Key::global(&Name::of_address(address)));
+    let is_free = |it: &Ipv4Addr| !taken.contains(it) && !pass.claimed.contains(it) && claim_on(*it).is_none();
+    let Some(pinned) = request.pinned else {
+        let Some(free) = network.spec.ranges.iter().flat_map(|range| range.addresses()).find(is_free) else {
+            let unusable = view.claims_of(network.id()).iter().filter_map(|claim| match claim.usage() {
+                Usage::Skipped => Some(network::conflict(claim)),
+                _ => claim::held_up_release(view, claim),
+            });
+            return request.refuse(Code::NetworkFull, "has no free address").map_err(|wait| wait.evidence(unusable));
+        };
+        return Ok(free);
     };
-    let is_wanted = !view.fate(owner).is_ending() && in_use.is_none_or(|in_use| in_use == *address);
-    if is_wanted || view.fate(owner) == Fate::Unreadable || view.unreadable_child().is_some() {
-        return;
-    }
-    let is_spare = !view.fate(owner).is_ending();
-    let may_answer = (!is_spare && !view.machines_of(owner.uid).is_empty())
-        || view
-            .world
-            .objects
-            .hosts
-            .values()
-            .any(|host| host.spec.address == Some(*address) && host.spec.provider != Provider::Joined)
-        || view.world.sandboxes.values().any(|sandbox| sandbox.address == *address);
-    match (may_answer, claim.is_deleting()) {
-        (true, _) => {}
-        (false, false) => pass.delete(claim),
-        (false, true) => pass.let_go(claim),
+    match claim_on(pinned) {
+        _ if !network.offers(pinned) => {
+            request.refuse(Code::NetworkUnsuitable, format!("has no range that holds {pinned}"))
+        }
+        Some(claim) if claim.usage() == Usage::Skipped => {
+            Err(Wait::new(Code::AddressConflict).cause(network::conflict(claim)))
+        }
+        _ if is_free(&pinned) => Ok(pinned),
+        _ => request.refuse(Code::AddressTaken, format!("has given {pinned} to another")),
     }
 }

@@ -1,56 +1,63 @@
-//! What each host should run. It follows from stored objects alone, so a new hub asks for what the last one did.
+//! What each host should run. What runs follows from stored objects alone, so a new hub changes none of it.
 
 use std::{collections::BTreeMap, net::SocketAddrV4};
 
 use windlass_api::{
-    Meta, Uid,
-    objects::{Binding, Host, Machine, Provider, Role},
-    protocol::{Assignment, ClusterFacts, ControlPlaneDuty, Duty, MachineAssignment, Peer, WorkerDuty},
+    Kind, Meta, Uid,
+    objects::{Binding, Cluster, Host, Machine, Provider, Role, Stage},
+    protocol::{
+        Assignment, ClusterFacts, ControlPlaneDuty, Duty, MachineAssignment, Peer, Probe, Replication, WorkerDuty,
+    },
 };
 
-use crate::{removal::order_for, view::View};
+use crate::{claim, pass::Pass, removal::order_for, services, view::View};
 
-pub(crate) fn of_every_host(view: &View) -> BTreeMap<Uid, Assignment> {
-    view.world.objects.hosts.values().map(|host| (host.id(), of_host(view, host))).collect()
+pub(crate) fn of_every_host(pass: &Pass) -> BTreeMap<Uid, Assignment> {
+    let objects = &pass.view.world.objects;
+    let mut assignments: BTreeMap<_, _> = objects.hosts.values().map(|host| (host.id(), of_host(pass, host))).collect();
+    for claim in objects.claims.values() {
+        if let Some(host) = claim::prober(pass.view, claim)
+            && let (Some(from), Some(assignment)) = (host.spec.address, assignments.get_mut(&host.id()))
+        {
+            assignment.probes.insert(claim.id(), Probe { address: claim.spec.address, from });
+        }
+    }
+    assignments
 }
 
-fn of_host(view: &View, host: &Host) -> Assignment {
+fn of_host(pass: &Pass, host: &Host) -> Assignment {
+    let view = pass.view;
     let mut assignment = Assignment::default();
     for binding in host.spec.bindings.iter().filter(|_| host.spec.approved) {
         // A Machine's own sandbox is destroyed whole, so it needs no wipe.
         if view.is_released(host, binding) && host.spec.provider != Provider::Sandbox {
             assignment.wipes.insert(binding.machine.uid);
         } else {
-            assignment.machines.extend(of_machine(view, host, binding).map(|it| (binding.machine.uid, it)));
+            assignment.machines.extend(of_machine(pass, host, binding).map(|it| (binding.machine.uid, it)));
         }
     }
     assignment
 }
 
 /// Nothing, if any part is unknown. The agent then leaves the Machine as it is.
-fn of_machine(view: &View, host: &Host, binding: &Binding) -> Option<MachineAssignment> {
+fn of_machine(pass: &Pass, host: &Host, binding: &Binding) -> Option<MachineAssignment> {
+    let view = pass.view;
+    if view.world.unreadable.keys().any(|subject| subject.kind == Kind::AddressClaim) {
+        return None;
+    }
     let machine = view.machine(&binding.machine).filter(|machine| machine.spec.host == Some(host.name()))?;
     let cluster = view.cluster(&machine.spec.cluster)?;
     let status = cluster.status.as_ref()?;
     let machines = view.machines_of(cluster.id());
     let duty = match machine.spec.role {
-        Role::ControlPlane => Duty::ControlPlane(ControlPlaneDuty {
-            limits: cluster.spec.control_plane.limits,
-            ports: binding.ports?,
-            user: binding.user?,
-            found: !status.founded,
-            orders: machines.iter().filter_map(|worker| Some((worker.id(), order_for(view, worker)?))).collect(),
-        }),
+        Role::ControlPlane => Duty::ControlPlane(replica_duty(pass, cluster, machine, binding)?),
         // A kubelet waits for its tunnel, so no Node registers before the hub knows that there can be any.
         Role::Worker => Duty::Worker(WorkerDuty {
             pod_cidr: machine.spec.pod_cidr?,
             labels: machine.spec.labels(),
-            tunnels: view
-                .control_plane_of(cluster.id())
-                .filter(|_| status.founded)
-                .filter_map(|it| tunnel(view, it))
-                .collect(),
+            tunnels: view.control_plane_of(cluster.id()).filter_map(|replica| tunnel(view, replica)).collect(),
             images: status.images.clone(),
+            balancing: services::balancing(view, cluster, machine),
         }),
     };
     Some(MachineAssignment {
@@ -60,7 +67,8 @@ fn of_machine(view: &View, host: &Host, binding: &Binding) -> Option<MachineAssi
         cluster: ClusterFacts {
             uid: cluster.id(),
             name: cluster.name(),
-            endpoint: status.endpoint?,
+            endpoint: status.endpoint.clone()?,
+            own_endpoint: status.own_endpoint,
             pod_cidr: cluster.spec.pod_cidr(),
             service_cidr: cluster.spec.service_cidr(),
             cni: cluster.spec.cni,
@@ -72,12 +80,32 @@ fn of_machine(view: &View, host: &Host, binding: &Binding) -> Option<MachineAssi
     })
 }
 
+/// A replica runs only as a member, and only once its host's binding reserves the address that it may hold.
+fn replica_duty(pass: &Pass, cluster: &Cluster, replica: &Machine, binding: &Binding) -> Option<ControlPlaneDuty> {
+    let (view, status, plane) = (pass.view, cluster.status.as_ref()?, &cluster.spec.control_plane);
+    status.members.iter().find(|member| member.machine.uid == replica.id())?;
+    if status.api_address().is_some_and(|address| binding.holds != Some(address)) {
+        return None;
+    }
+    let seat = view.seat_of(cluster.id()).filter(|(seated, _)| seated.id() == replica.id());
+    let replication = || Replication { members: status.members.clone(), spoke_term: seat.map(|(_, term)| term) };
+    Some(ControlPlaneDuty {
+        limits: plane.limits,
+        ports: binding.ports?,
+        user: binding.user?,
+        found: !status.founded,
+        orders: view.workers_of(cluster.id()).filter_map(|it| Some((it.id(), order_for(view, it)?))).collect(),
+        certificate_names: plane.certificate_names.clone(),
+        replication: replica.spec.replicated.then(replication),
+        services: services::grants(pass, cluster),
+    })
+}
+
 fn peer(view: &View, worker: &Machine) -> Option<Peer> {
     Some(Peer { name: worker.name(), address: view.host_of(worker)?.spec.address?, pod_cidr: worker.spec.pod_cidr? })
 }
 
 fn tunnel(view: &View, replica: &Machine) -> Option<SocketAddrV4> {
-    let host = view.host_of(replica)?;
-    let binding = host.spec.bindings.iter().find(|binding| binding.machine.uid == replica.id())?;
-    Some(SocketAddrV4::new(host.spec.address?, binding.ports?.tunnel))
+    view.member(replica.id()).filter(|member| member.stage > Stage::Adding)?;
+    view.ports_of(replica).map(|(address, ports)| SocketAddrV4::new(address, ports.tunnel))
 }

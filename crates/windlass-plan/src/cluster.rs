@@ -1,17 +1,17 @@
 //! Clusters: bound to a release and an address, given keys and a control plane, and ready when all their parts are.
 
-use std::net::SocketAddrV4;
-
 use windlass_api::{
-    Kind, Meta, Name, Reference,
-    objects::{API_PORT, Cluster, ClusterStatus, Cni, Flaw, Purpose, SANDBOX_API},
+    Endpoint, Finding, Kind, Meta, Reference,
+    objects::{Cluster, ClusterStatus, Cni, Flaw, Stage, Usage},
 };
 
 use crate::{
-    Action, Code, Wait, address, machine,
+    Action, Code, Wait,
+    address::{self, Request},
+    machine, membership, network,
     pass::{Pass, Step, ready},
-    placement, release,
-    view::Fate,
+    placement, release, replicas, services,
+    view::{Fate, View},
 };
 
 pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster) {
@@ -24,32 +24,38 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster) {
     status.workers = pools.iter().filter(|pool| !pool.is_deleting()).map(|pool| pool.spec.replicas).sum();
     status.ready_workers = pools.iter().filter_map(|pool| pool.status.as_ref()).map(|it| it.ready_replicas).sum();
 
+    let mut noted = notices(pass.view, cluster);
     let waits = if let Some(unreadable) = pass.view.unreadable_child() {
         vec![Wait::unreadable(unreadable)]
     } else if cluster.is_deleting() {
         remove(pass, cluster)
+    } else if !cluster.is_founded() {
+        vec![found(pass, cluster, status).err().unwrap_or(Wait::new(Code::Allocating))]
     } else {
-        match found(pass, cluster, status) {
-            Err(wait) => vec![wait],
-            Ok(()) => shortfalls(pass, cluster, status),
-        }
+        let services = services::plan(pass, cluster);
+        noted.extend(services.notices);
+        [shortfalls(pass, cluster, status), services.waits].concat()
     };
     pass.judge(cluster, &mut status.health, waits);
-    if cluster.spec.cni == Cni::Builtin && pass.view.spoke_of(cluster.id()).is_some_and(|it| it.has_network_policies) {
-        status.health.notices.push(Wait::new(Code::NetworkPolicyIgnored).finding(&cluster.subject(), true));
-    }
-    if let Some(spoke) = pass.view.spoke_of(cluster.id()).filter(|spoke| !spoke.strays.is_empty()) {
-        let wait = Wait::new(Code::StrayNode).evidence(spoke.strays.iter().map(|node| format!("node {node}")));
-        status.health.notices.push(wait.finding(&cluster.subject(), true));
-    }
+    status.health.notices = noted;
     pass.record(cluster, judged);
+}
+
+fn notices(view: &View, cluster: &Cluster) -> Vec<Finding> {
+    let (subject, spoke) = (cluster.subject(), view.spoke_of(cluster.id()));
+    let ignores_policies = cluster.spec.cni == Cni::Builtin && spoke.is_some_and(|it| it.has_network_policies);
+    let strays = spoke.iter().flat_map(|spoke| &spoke.strays).map(|node| format!("node {node}"));
+    let skipped = view.claims_of(cluster.id()).iter().copied().filter(|claim| claim.usage() == Usage::Skipped);
+    let notices = [
+        ignores_policies.then(|| Wait::new(Code::NetworkPolicyIgnored).finding(&subject, true)),
+        Wait::notice(Code::StrayNode, &subject, strays),
+        Wait::notice(Code::AddressConflict, &subject, skipped.map(network::conflict)),
+    ];
+    notices.into_iter().flatten().collect()
 }
 
 /// Everything up to the first time that the API serves. Until then there is no data, and a newer spec starts over.
 fn found(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step {
-    if status.founded {
-        return Ok(());
-    }
     let view = pass.view;
     if let Some(flaw) = cluster.flaws().into_iter().next().or_else(|| cluster.clash_with(view.world.subnet?)) {
         return Err(Wait::invalid(flaw));
@@ -57,7 +63,7 @@ fn found(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step
     let control_plane = &cluster.spec.control_plane;
     if view.world.subnet.is_none() && control_plane.hosts.sandbox.is_some() {
         return Err(Wait::new(Code::NoSandboxes));
-    } else if view.world.subnet.is_none() && control_plane.network.is_none() {
+    } else if view.world.subnet.is_none() && control_plane.network.is_none() && control_plane.endpoint.is_none() {
         let fix = "name the Network that the API address is to come from";
         return Err(Wait::invalid(Flaw::new("spec.controlPlane.network", "is missing", fix)));
     }
@@ -69,53 +75,65 @@ fn found(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step
     if !has_keys {
         pass.act(cluster.id(), Action::CreateKeys(cluster.reference()));
     }
-    if status.endpoint.is_none() {
-        let request = address::Request {
-            owner: cluster.reference(),
-            network: network_of(cluster),
-            purpose: Purpose::ControlPlane,
-            pinned: control_plane.address,
-            is_for_sandbox: control_plane.hosts.sandbox.is_some(),
-        };
-        status.endpoint = Some(SocketAddrV4::new(address::claim(pass, request)?, API_PORT));
-        status.api_port = Some(placement::free_api_port(pass));
+    let endpoint = settle_endpoint(pass, cluster, status);
+    // An address that is claimed needs a host to probe it. Without one, there is nothing to make a host for.
+    if view.claims_for(cluster.id(), None).is_empty() {
+        endpoint.clone()?;
     }
+    status.api_port = status.api_port.or(control_plane.fixed_port()).or_else(|| Some(placement::free_api_port(pass)));
     // Machines are made only from what the store already holds.
     if status.release.replace(release.clone()).as_ref() != Some(&release) || !has_keys {
         return Err(Wait::new(Code::Allocating));
     }
-    let Some(replica) = view.control_plane_of(cluster.id()).next() else {
-        let replica = machine::control_plane(cluster, release, status.machines_named);
-        pass.create(cluster.id(), replica);
+    let Some(founder) = view.control_plane_of(cluster.id()).min_by_key(|replica| replica.spec.ordinal) else {
+        let founder = machine::control_plane(cluster, release, status.machines_named, control_plane.replicas > 1);
+        pass.create(cluster.id(), founder);
         return Err(Wait::new(Code::Allocating));
     };
-    status.machines_named = status.machines_named.max(replica.spec.ordinal + 1);
-    status.founded = replica.spec.release == release
-        && !replica.is_deleting()
-        && view.report_of(replica).is_some_and(|report| report.spoke.is_some());
-    if status.founded { Ok(()) } else { Err(Wait::on(replica)) }
+    status.machines_named = status.machines_named.max(founder.spec.ordinal + 1);
+    status.members = Vec::from_iter(membership::entry(view, founder, Stage::Voting));
+    status.founded = founder.spec.release == release
+        && !founder.is_deleting()
+        && !status.members.is_empty()
+        && view.report_of(founder).is_some_and(|report| report.spoke.is_some());
+    match endpoint {
+        Err(wait) if wait.code != Code::AddressProbing || view.host_of(founder).is_some_and(|it| ready(it).is_ok()) => {
+            Err(wait)
+        }
+        _ if status.founded => Ok(()),
+        _ => Err(Wait::on(founder)),
+    }
 }
 
-fn network_of(cluster: &Cluster) -> Name {
-    cluster.spec.control_plane.network.clone().unwrap_or(Name::fixed(SANDBOX_API))
+/// Once stored, the endpoint goes into certificates and kubeconfigs, and stays.
+fn settle_endpoint(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step {
+    let plane = &cluster.spec.control_plane;
+    match (&status.endpoint, plane.api_network()) {
+        (Some(_), _) => {}
+        (None, Some(network)) => {
+            status.endpoint = Some(Endpoint::at(address::claim(pass, &Request::for_api(cluster, network))?));
+        }
+        (None, None) => (status.endpoint, status.own_endpoint) = (plane.endpoint.clone(), true),
+    }
+    Ok(())
 }
 
 /// Every way in which a founded cluster falls short of its spec.
-fn shortfalls(pass: &Pass, cluster: &Cluster, status: &ClusterStatus) -> Vec<Wait> {
+fn shortfalls(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Vec<Wait> {
     let view = pass.view;
-    let mut waits = unsupported_changes(pass, cluster, status);
+    let claim = view.claims_for(cluster.id(), None).iter().find(|it| Some(it.spec.address) == status.api_address());
+    let changes = cluster.late_changes(status, claim.map(|claim| &claim.spec.network.name)).into_iter();
+    let refuse = |flaw: Flaw| Wait::new(Code::ChangeUnsupported).cause(format!("{} {}", flaw.field, flaw.problem));
+    let mut waits: Vec<_> = changes.map(refuse).collect();
     if !view.world.keys.contains_key(&cluster.id()) {
         waits.push(Wait::new(Code::KeysLost));
     }
-    if view.control_plane_of(cluster.id()).next().is_none() {
-        waits.push(Wait::new(Code::ControlPlaneLost));
-    }
-    waits.extend(view.control_plane_of(cluster.id()).filter_map(|replica| ready(replica).err()));
+    waits.extend(replicas::plan(pass, cluster, status));
     waits.extend(view.pools_of(cluster).into_iter().filter_map(|pool| ready(pool).err()));
     // With no worker to run on, an add-on is not expected to be healthy.
     if waits.is_empty() && status.workers > 0 {
         match view.spoke_of(cluster.id()) {
-            None => waits.extend(view.control_plane_of(cluster.id()).map(Wait::on)),
+            None => waits.extend(view.seat_of(cluster.id()).map(|(replica, _)| Wait::on(replica))),
             Some(spoke) => waits.extend(spoke.addons.iter().filter(|(_, troubles)| !troubles.is_empty()).map(
                 |(name, troubles)| {
                     Wait::new(Code::AddonUnhealthy)
@@ -123,22 +141,6 @@ fn shortfalls(pass: &Pass, cluster: &Cluster, status: &ClusterStatus) -> Vec<Wai
                         .evidence(troubles.clone())
                 },
             )),
-        }
-    }
-    waits
-}
-
-fn unsupported_changes(pass: &Pass, cluster: &Cluster, status: &ClusterStatus) -> Vec<Wait> {
-    let mut waits = Vec::new();
-    let mut refuse = |cause: String| waits.push(Wait::new(Code::ChangeUnsupported).cause(cause));
-    let (spec, claims) = (&cluster.spec, pass.view.claims_of(cluster.id()));
-    if let Some(bound) = status.release.as_ref().filter(|bound| bound.name != spec.release) {
-        refuse(format!("it runs {}, and cannot be moved to {}", bound.name, spec.release));
-    }
-    if let Some(claim) = claims.iter().find(|claim| status.endpoint.is_some_and(|it| *it.ip() == claim.spec.address)) {
-        let (address, network) = (claim.spec.address, &claim.spec.network.name);
-        if *network != network_of(cluster) || spec.control_plane.address.is_some_and(|pinned| pinned != address) {
-            refuse(format!("its API address is {address} from network/{network}, and cannot be moved"));
         }
     }
     waits

@@ -51,6 +51,11 @@ fn run(pass: &mut Pass, host: &Host, status: &mut HostStatus) -> Step {
         status.inventory = Some(report.inventory.clone());
         let mut freed = host.clone();
         freed.spec.bindings.retain(|it| !(report.wiped.contains(&it.machine.uid) && pass.view.is_released(host, it)));
+        // The address that was claimed when a replica was placed may since have been skipped.
+        for binding in freed.spec.bindings.iter_mut().filter(|binding| binding.ports.is_some()) {
+            let cluster = pass.view.machine(&binding.machine).and_then(|it| pass.view.cluster(&it.spec.cluster));
+            binding.holds = cluster.and_then(|cluster| cluster.status.as_ref()?.api_address()).or(binding.holds);
+        }
         if freed != *host {
             pass.update(freed);
         }
@@ -71,7 +76,7 @@ fn keep_sandbox(pass: &mut Pass, host: &Host) -> Step {
     match (host.spec.address, host.spec.powered_off, running) {
         _ if world.subnet.is_none() => return Err(Wait::new(Code::NoSandboxes)),
         (None, ..) => {
-            changed.spec.address = Some(address::claim(pass, address::Request::for_sandbox(host.reference()))?)
+            changed.spec.address = Some(address::claim(pass, &address::Request::for_sandbox(host.reference()))?)
         }
         (_, true, Some(_)) => {
             pass.act(host.id(), Action::StopSandbox(host.id()));
@@ -97,7 +102,9 @@ pub(crate) fn destroy_orphaned_sandboxes(pass: &mut Pass) {
     let machines = world.objects.machines.values().filter(|machine| !view.has_vacated(machine)).map(Meta::id);
     let needed: HashSet<_> = hosts.chain(machines).chain(world.unreadable.values().copied()).collect();
     for (&host, sandbox) in &world.sandboxes {
-        if !needed.contains(&host) && sandbox.machine.is_none_or(|machine| !needed.contains(&machine)) {
+        if !needed.contains(&host)
+            && sandbox.machine.is_none_or(|machine| !needed.contains(&machine) && view.member(machine).is_none())
+        {
             pass.act(host, Action::DestroySandbox(host));
         }
     }

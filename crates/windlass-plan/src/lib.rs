@@ -6,15 +6,21 @@
 
 mod address;
 mod assignment;
+mod claim;
 mod cluster;
 mod health;
 mod host;
 mod machine;
+mod membership;
+mod network;
 mod pass;
 mod placement;
 mod pool;
+mod readiness;
 mod release;
 mod removal;
+mod replicas;
+mod services;
 mod view;
 mod wait;
 mod world;
@@ -105,13 +111,13 @@ pub fn plan(world: &World, now: Timestamp) -> Plan {
     let mut pass = pass::Pass::new(&view);
     let objects = &world.objects;
     objects.releases.values().for_each(|release| release::plan(&mut pass, release));
-    objects.networks.values().for_each(|network| address::plan_network(&mut pass, network));
+    objects.networks.values().for_each(|network| network::plan(&mut pass, network));
     objects.clusters.values().for_each(|cluster| cluster::plan(&mut pass, cluster));
     objects.pools.values().for_each(|pool| pool::plan(&mut pass, pool));
     objects.machines.values().for_each(|machine| machine::plan(&mut pass, machine));
     objects.hosts.values().for_each(|host| host::plan(&mut pass, host));
-    objects.claims.values().for_each(|claim| address::plan_claim(&mut pass, claim));
+    objects.claims.values().for_each(|claim| claim::plan(&mut pass, claim));
     cluster::remove_orphaned_keys(&mut pass);
     host::destroy_orphaned_sandboxes(&mut pass);
-    Plan { assignments: assignment::of_every_host(&view), ..pass.finish() }
+    Plan { assignments: assignment::of_every_host(&pass), ..pass.finish() }
 }

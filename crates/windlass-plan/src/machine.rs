@@ -1,21 +1,16 @@
 //! Machines: named, kept while they are wanted, and watched until they serve.
 
 use ipnet::Ipv4Net;
+use jiff::Timestamp;
 use windlass_api::{
     Meta, Name, Reference, Uid,
-    objects::{Cluster, Cni, Host, Machine, MachineSpec, NodePool, Role},
-    protocol::{Component, NodeState, ProcessState},
+    objects::{Cluster, Machine, MachineSpec, NodePool, Provider, Role, Stage},
+    protocol::NodeState,
 };
 
-use crate::{
-    Code, Wait,
-    pass::{Pass, Step, ready},
-    placement::place,
-    removal::remove,
-    view::View,
-};
+use crate::{Code, Wait, pass::Pass, placement::place, readiness::serving, removal::remove, view::View};
 
-pub(crate) fn control_plane(cluster: &Cluster, release: Reference, ordinal: u32) -> Machine {
+pub(crate) fn control_plane(cluster: &Cluster, release: Reference, ordinal: u32, replicated: bool) -> Machine {
     let spec = MachineSpec {
         cluster: cluster.reference(),
         pool: None,
@@ -23,6 +18,7 @@ pub(crate) fn control_plane(cluster: &Cluster, release: Reference, ordinal: u32)
         ordinal,
         release,
         revision: 1,
+        replicated,
         hosts: cluster.spec.control_plane.hosts.clone(),
         host: None,
         pod_cidr: None,
@@ -36,7 +32,7 @@ pub(crate) fn worker(pool: &NodePool, cluster: &Cluster, release: Reference, ord
         role: Role::Worker,
         hosts: pool.spec.hosts.clone(),
         pod_cidr: Some(pods),
-        ..control_plane(cluster, release, ordinal).spec
+        ..control_plane(cluster, release, ordinal, false).spec
     };
     named(pool.name().as_str(), spec)
 }
@@ -82,7 +78,13 @@ fn is_unwanted(pass: &Pass, machine: &Machine) -> bool {
     let (view, spec) = (pass.view, &machine.spec);
     let host = view.host_of(machine);
     let bound_release = view.cluster(&spec.cluster).and_then(|cluster| cluster.status.as_ref()?.release.as_ref());
-    let is_replaceable = spec.role == Role::Worker || !view.is_in_service(machine);
+    let members = view.cluster(&spec.cluster).map_or(&[][..], Cluster::members);
+    let is_only_copy = members.iter().all(|it| it.machine.uid == machine.id() || it.stage != Stage::Voting);
+    // A sandbox that is being deleted waits for its replica, which can still hand its data on.
+    let is_replaceable = spec.role == Role::Worker
+        || !view.is_in_service(machine)
+        || !is_only_copy
+        || host.is_some_and(|host| host.spec.provider != Provider::Joined);
     let lost_its_host = host.map_or(spec.host.is_some(), Meta::is_deleting);
     let is_of_an_earlier_attempt = bound_release.is_some_and(|release| *release != spec.release);
     // One that has no host yet costs nothing to make again from the newer spec.
@@ -99,7 +101,14 @@ fn is_unwanted(pass: &Pass, machine: &Machine) -> bool {
             .iter()
             .any(|it| it.spec.pod_cidr == spec.pod_cidr && it.id() != machine.id());
 
-    view.fate(&spec.cluster).is_ending()
+    // So can the making of a founder, which would never join the one that has founded the cluster.
+    let is_rival_founder = spec.role == Role::ControlPlane
+        && !spec.replicated
+        && view.cluster(&spec.cluster).is_some_and(|it| it.is_founded() && !members.is_empty())
+        && view.member(machine.id()).is_none();
+
+    is_rival_founder
+        || view.fate(&spec.cluster).is_ending()
         || view.fate(spec.owner()).is_ending()
         || (is_replaceable && (lost_its_host || is_of_an_earlier_attempt || is_outdated || shares_its_pod_range))
 }
@@ -111,63 +120,11 @@ pub(crate) fn is_dead(view: &View, machine: &Machine) -> bool {
         && matches!(node, Some(NodeState::NotReady(_) | NodeState::Absent))
 }
 
-/// Checks each link in turn, from the host to the API server's path to the kubelet.
-fn serving(pass: &Pass, machine: &Machine, host: &Host) -> Step {
-    if is_dead(pass.view, machine) {
-        return Err(Wait::new(Code::NodeDead).below(host.subject()));
-    }
-    ready(host)?;
-    let cluster = pass.view.cluster(&machine.spec.cluster).map(|cluster| &cluster.spec);
-    let (has_proxy, has_own_cni) =
-        (cluster.is_some_and(|it| it.kube_proxy), cluster.is_some_and(|it| it.cni == Cni::None));
-    let report = pass.view.report_of(machine).ok_or(Wait::new(Code::ComponentStarting).of(Component::Agent))?;
-    let vital = if machine.spec.role == Role::Worker { Component::Kubelet } else { Component::ApiServer };
-    if let Some(error) = &report.error {
-        return Err(Wait::new(Code::AgentError).cause(error));
-    }
-    for (component, state) in &report.components {
-        if let ProcessState::Failing { exit, log } = state {
-            return Err(Wait::new(Code::ComponentFailing)
-                .of(*component)
-                .cause(format!("{component} {exit}"))
-                .evidence(log.clone()));
-        }
-    }
-    let (node, expected) = match machine.spec.role {
-        Role::ControlPlane => (None, Component::CONTROL_PLANE.len()),
-        Role::Worker => (Some(node_of(pass, machine)?), Component::WORKER.len() - usize::from(!has_proxy)),
-    };
-    if let Some(trouble) = &report.unhealthy {
-        return Err(Wait::new(Code::ComponentUnhealthy).of(vital).evidence([trouble.clone()]));
-    }
-    if !report.serving || report.components.len() < expected || (node.is_none() && report.spoke.is_none()) {
-        return Err(Wait::new(Code::ComponentStarting).of(vital));
-    }
-    match node {
-        None | Some(Some(NodeState::Ready)) => Ok(()),
-        Some(Some(NodeState::NotReady(reason))) if has_own_cni && reason.contains("NetworkPluginNotReady") => {
-            Err(Wait::new(Code::PodNetworkMissing))
-        }
-        Some(Some(NodeState::NotReady(reason))) => Err(Wait::new(Code::NodeNotReady).evidence([reason.clone()])),
-        Some(Some(NodeState::Unreachable(reason))) => {
-            Err(Wait::new(Code::KubeletUnreachable).evidence([reason.clone()]))
-        }
-        Some(_) => Err(Wait::new(Code::NodeNotRegistered)),
-    }
-}
-
-/// What the cluster's spoke says of a worker's Node.
-pub(crate) fn node_of<'v>(pass: &Pass<'v>, machine: &Machine) -> Step<Option<&'v NodeState>> {
-    let cluster = &machine.spec.cluster;
-    // No kubelet starts until its cluster is founded, and only the cluster can say what holds that up.
-    if !pass.view.is_in_service(machine) {
-        return Err(Wait::new(Code::ControlPlaneNotServing).below(cluster.subject()));
-    }
-    let spoke = pass.view.spoke_of(cluster.uid).ok_or_else(|| {
-        let replica = pass.view.control_plane_of(cluster.uid).next();
-        Wait::new(Code::ControlPlaneNotServing).below(replica.map_or(cluster.subject(), Meta::subject))
-    })?;
-    Ok(spoke.nodes.get(&machine.id()))
+/// Since when its stored status has had this wait. A new hub finds every host unknown before it finds any silent,
+/// which starts the wait of a dead Machine afresh.
+pub(crate) fn waiting_since(machine: &Machine, code: Code) -> Option<Timestamp> {
+    let mut waits = machine.status.iter().flat_map(|status| &status.health.waits);
+    waits.find(|waiting| waiting.finding.code == code.as_str()).map(|waiting| waiting.since)
 }
 
 #[cfg(test)]

@@ -6,9 +6,9 @@ use std::{
 };
 
 use ipnet::Ipv4Net;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use windlass_api::{
-    FINALIZER, Meta, Subject, Uid,
+    FINALIZER, Finding, Meta, Subject, Uid,
     objects::{Health, Object},
 };
 
@@ -22,6 +22,10 @@ pub(crate) struct Pass<'v> {
     pub claimed: HashSet<Ipv4Addr>,
     pub pod_ranges: HashMap<Uid, HashSet<Ipv4Net>>,
     pub api_ports: HashSet<u16>,
+    /// The clusters that have had a replica placed. The next one must see which zone that went to.
+    pub placing: HashSet<Uid>,
+    /// Why Services do not get what they ask for, by the UIDs of cluster and Service.
+    pub refusals: HashMap<(Uid, Uid), Finding>,
     written: HashSet<Subject>,
     plan: Plan,
 }
@@ -32,8 +36,8 @@ impl<T: Meta + Clone + PartialEq + Into<Object>> Stored for T {}
 
 impl<'v> Pass<'v> {
     pub fn new(view: &'v View<'v>) -> Self {
-        let (claimed, pod_ranges, api_ports, written, plan) = Default::default();
-        Self { view, claimed, pod_ranges, api_ports, written, plan }
+        let (claimed, pod_ranges, api_ports, placing, refusals, written, plan) = Default::default();
+        Self { view, claimed, pod_ranges, api_ports, placing, refusals, written, plan }
     }
 
     pub fn finish(self) -> Plan {
@@ -57,6 +61,11 @@ impl<'v> Pass<'v> {
             self.plan.wake = self.plan.wake.into_iter().chain([time]).min();
         }
         time <= self.view.now
+    }
+
+    /// Whether `seconds` have passed since `since`.
+    pub fn has_lasted(&mut self, since: Timestamp, seconds: u32) -> bool {
+        since.checked_add(SignedDuration::from_secs(seconds.into())).is_ok_and(|due| self.has_come(due))
     }
 
     /// Creates a child that is held from the start.

@@ -1,22 +1,24 @@
 //! Giving a Machine a host, with its ports and user, in one write to that Host.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, net::Ipv4Addr};
 
 use windlass_api::{
     Key, Meta,
-    objects::{Binding, Cluster, Host, HostSpec, Machine, Ports, Provider, Role, Selector},
+    objects::{Binding, Cluster, Host, HostSpec, Machine, Ports, Provider, REPLICA_PORTS, Role, Selector, Usage},
+    protocol::FLOATING,
 };
 
 use crate::{
     Code, Wait, address, cluster,
     pass::{Pass, Step, ready},
+    replicas::replicas_in_zone_of,
+    view::View,
 };
 
 /// Each cluster has one API port from here up, and each replica three ports and a user by its slot on its host.
 const FIRST_API_PORT: u16 = 16443;
-const FIRST_PORT: u16 = 12000;
 const FIRST_USER: u32 = 61000;
-const SLOTS: u16 = 180;
+const SLOTS: u16 = (REPLICA_PORTS.end - REPLICA_PORTS.start) / 3;
 
 /// The lowest port that no cluster has, so that any clusters can share a host.
 pub(crate) fn free_api_port(pass: &mut Pass) -> u16 {
@@ -52,8 +54,8 @@ fn make_sandbox(pass: &mut Pass, machine: &Machine, cluster: &Cluster) -> Step {
     } else if world.objects.hosts.contains_key(&Key::global(&machine.name())) {
         return Err(Wait::new(Code::HostNameTaken));
     }
-    let address = Some(address::claim(pass, address::Request::for_sandbox(machine.reference()))?);
-    let bindings = Vec::from_iter(share(&[], machine, cluster).ok());
+    let address = Some(address::claim(pass, &address::Request::for_sandbox(machine.reference()))?);
+    let bindings = Vec::from_iter(share(pass.view, &[], machine, cluster).ok());
     pass.create(
         machine.id(),
         Host::new(machine.name().as_str(), HostSpec { address, bindings, ..HostSpec::new(Provider::Sandbox) }),
@@ -61,14 +63,15 @@ fn make_sandbox(pass: &mut Pass, machine: &Machine, cluster: &Cluster) -> Step {
     Ok(())
 }
 
-/// A worker has a host to itself. Control planes share, and go where there are fewest.
+/// A worker has a host to itself. Control planes share: each replica goes to the zone that has fewest of its
+/// cluster, and there to the host that has fewest of any.
 fn choose(pass: &mut Pass, machine: &Machine, cluster: &Cluster, selector: &Selector) -> Step {
     let hosts = pass.view.world.objects.hosts.values();
     let matching: Vec<_> =
         hosts.filter(|host| host.spec.provider != Provider::Sandbox && selector.matches(*host)).collect();
     let (mut offers, mut refusals) = (Vec::new(), Vec::new());
     for host in &matching {
-        match share(&host.spec.bindings, machine, cluster)
+        match share(pass.view, &host.spec.bindings, machine, cluster)
             .and_then(|it| check(pass, host, machine, cluster).map(|()| it))
         {
             Ok(binding) => offers.push((*host, binding)),
@@ -82,15 +85,25 @@ fn choose(pass: &mut Pass, machine: &Machine, cluster: &Cluster, selector: &Sele
         };
         return Err(Wait::new(Code::TooFewHosts).cause(cause).evidence(refusals));
     }
+    let is_replica = machine.spec.role == Role::ControlPlane;
+    let crowd = |host: &Host| if is_replica { replicas_in_zone_of(pass.view, cluster, host) } else { 0 };
+    let emptiest = offers.iter().map(|(host, _)| crowd(host)).min();
     // A host that this pass already writes is looked at again in the next.
-    if let Some((host, binding)) =
-        offers.into_iter().filter(|(host, _)| !pass.writes(*host)).min_by_key(|(host, _)| host.spec.bindings.len())
+    let open = offers.into_iter().filter(|(host, _)| Some(crowd(host)) == emptiest && !pass.writes(*host));
+    if let Some((host, binding)) = open.min_by_key(|(host, _)| host.spec.bindings.len())
+        && (!is_replica || pass.placing.insert(cluster.id()))
     {
         let mut bound = host.clone();
         bound.spec.bindings.push(binding);
         pass.update(bound);
     }
     Ok(())
+}
+
+/// The cluster's API address, or else the one that it is about to try.
+fn api_address(view: &View, cluster: &Cluster) -> Option<Ipv4Addr> {
+    let mut on_trial = view.claims_for(cluster.id(), None).iter().filter(|claim| claim.usage() != Usage::Skipped);
+    cluster.status.as_ref()?.api_address().or_else(|| Some(on_trial.next()?.spec.address))
 }
 
 /// Why a host cannot take this Machine, whatever else it runs.
@@ -102,13 +115,15 @@ fn check(pass: &Pass, host: &Host, machine: &Machine, cluster: &Cluster) -> Resu
         return Err(if host.spec.approved { "is not ready" } else { "is not approved" }.into());
     };
     let release = pass.view.release(&machine.spec.release);
-    let endpoint = cluster.status.as_ref().and_then(|status| status.endpoint);
+    let is_demanding = machine.spec.replicated || cluster.spec.control_plane.endpoint.is_some();
     let is_on_the_bridge = |address| pass.view.world.subnet.is_some_and(|subnet| subnet.contains(&address));
     if release.is_none_or(|release| release.spec.artifacts_for(inventory.architecture).is_none()) {
         Err(format!("is {}, for which the release has no artifacts", inventory.architecture))
+    } else if is_demanding && inventory.protocol < FLOATING {
+        Err("has an agent that is too old for this cluster".into())
     } else if let Some(flaw) = cluster.clash_with(address.into()) {
         Err(format!("is at {address}, which {} would hide", flaw.field))
-    } else if endpoint.is_some_and(|endpoint| is_on_the_bridge(*endpoint.ip())) && !is_on_the_bridge(address) {
+    } else if api_address(pass.view, cluster).is_some_and(is_on_the_bridge) && !is_on_the_bridge(address) {
         Err("is outside the sandbox subnet, where the cluster's API address is".into())
     } else {
         Ok(())
@@ -116,7 +131,7 @@ fn check(pass: &Pass, host: &Host, machine: &Machine, cluster: &Cluster) -> Resu
 }
 
 /// The Machine's share of a host that already has `others`, or why it can have none.
-fn share(others: &[Binding], machine: &Machine, cluster: &Cluster) -> Result<Binding, String> {
+fn share(view: &View, others: &[Binding], machine: &Machine, cluster: &Cluster) -> Result<Binding, String> {
     let is_worker = machine.spec.role == Role::Worker;
     if let Some(other) = others.iter().find(|other| is_worker || other.ports.is_none()) {
         return Err(format!("is taken by {}", other.machine.subject()));
@@ -125,14 +140,14 @@ fn share(others: &[Binding], machine: &Machine, cluster: &Cluster) -> Result<Bin
     }
     let api = cluster.status.as_ref().and_then(|status| status.api_port).ok_or("cannot be given an API port yet")?;
     if let Some(other) = others.iter().find(|other| other.ports.is_some_and(|ports| ports.api == api)) {
-        return Err(format!("has given port {api} to {}", other.machine.subject()));
+        return Err(format!("already runs {}, on port {api}", other.machine.subject()));
     }
     let users: HashSet<_> = others.iter().filter_map(|other| other.user).collect();
     let slot = (0..SLOTS)
         .find(|slot| !users.contains(&(FIRST_USER + u32::from(*slot))))
         .ok_or("has no room for another control plane")?;
-    let holds = cluster.status.as_ref().and_then(|status| Some(*status.endpoint?.ip()));
-    let first = FIRST_PORT + 3 * slot;
+    let holds = api_address(view, cluster);
+    let first = REPLICA_PORTS.start + 3 * slot;
     let ports = Ports { api, etcd: first, etcd_peer: first + 1, tunnel: first + 2 };
     Ok(Binding { machine: machine.reference(), ports: Some(ports), user: Some(FIRST_USER + u32::from(slot)), holds })
 }

@@ -1,9 +1,8 @@
 //! Pools: bound once to a cluster, and kept at their number of Machines.
 
 use ipnet::Ipv4Net;
-use jiff::SignedDuration;
 use windlass_api::{
-    Kind, Meta, Reference, Subject,
+    Meta, Reference,
     objects::{Cluster, Machine, NODE_PREFIX, NodePool, NodePoolStatus},
 };
 
@@ -71,15 +70,11 @@ fn replace_dead(pass: &mut Pass, pool: &NodePool, status: &mut NodePoolStatus) -
     let mut held = Ok(());
     for machine in dead.into_iter().filter(|machine| !machine.is_deleting()) {
         let volumes = view.spoke_of(machine.spec.cluster.uid).and_then(|spoke| spoke.local_volumes.get(&machine.id()));
-        // A new hub finds every host unknown before it finds any silent, which starts this wait afresh.
-        let mut waits = machine.status.iter().flat_map(|status| &status.health.waits);
-        let since = waits
-            .find(|waiting| waiting.finding.code == format!("{:?}", Code::NodeDead))
-            .map(|it| status.outage_ended.map_or(it.since, |ended| ended.max(it.since)));
-        let grace = SignedDuration::from_secs(pool.spec.replace_after_seconds.into());
+        let since = machine::waiting_since(machine, Code::NodeDead)
+            .map(|since| since.max(status.outage_ended.unwrap_or(since)));
         if let Some(volumes) = volumes.filter(|volumes| !volumes.is_empty()) {
             held = hold(format!("{} is dead, but holds local volumes", machine.subject()), volumes.clone());
-        } else if since.and_then(|since| since.checked_add(grace).ok()).is_some_and(|due| pass.has_come(due)) {
+        } else if since.is_some_and(|since| pass.has_lasted(since, pool.spec.replace_after_seconds)) {
             pass.delete(machine);
         }
     }
@@ -88,7 +83,7 @@ fn replace_dead(pass: &mut Pass, pool: &NodePool, status: &mut NodePoolStatus) -
 
 fn bind(pass: &Pass, pool: &NodePool) -> Step<Reference> {
     let world = pass.view.world;
-    let subject = Subject { kind: Kind::Cluster, key: pool.key().sibling(&pool.spec.cluster) };
+    let subject = pool.cluster_subject();
     match world.objects.clusters.get(&subject.key) {
         Some(cluster) if cluster.is_deleting() => Err(Wait::on(cluster)),
         Some(cluster) => Ok(cluster.reference()),

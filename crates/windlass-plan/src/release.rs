@@ -18,10 +18,9 @@ pub(crate) fn plan(pass: &mut Pass, release: &Release) {
     let is_bound = |cluster: &&Cluster| {
         cluster.status.as_ref().and_then(|status| status.release.as_ref()).is_some_and(|it| it.uid == release.id())
     };
-    let is_new = |cluster: &Cluster| cluster.status.as_ref().is_none_or(|status| !status.founded);
     let clusters = || world.objects.clusters.values().filter(|cluster| !cluster.is_deleting());
     let is_wanted = clusters()
-        .any(|it| is_bound(&it) || (is_new(it) && it.spec.release == release.name() && !release.is_deleting()));
+        .any(|it| is_bound(&it) || (!it.is_founded() && it.spec.release == release.name() && !release.is_deleting()));
 
     let mut waits: Vec<_> = release.flaws().into_iter().map(Wait::invalid).collect();
     let is_usable = waits.is_empty() && release.spec.artifacts_for(world.architecture).is_some();

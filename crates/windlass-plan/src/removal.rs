@@ -8,9 +8,9 @@ use windlass_api::{
 };
 
 use crate::{
-    Code, Wait,
-    machine::node_of,
+    Code, Wait, cluster, membership,
     pass::{Pass, Step},
+    readiness::node_of,
     view::View,
 };
 
@@ -18,7 +18,10 @@ use crate::{
 pub(crate) fn remove(pass: &mut Pass, machine: &Machine, status: &mut MachineStatus) -> Step {
     let view = pass.view;
     if !view.has_vacated(machine) {
-        return drain(pass, machine, status);
+        return match machine.spec.role {
+            Role::ControlPlane => withdraw(pass, machine, status),
+            Role::Worker => drain(pass, machine, status),
+        };
     }
     if let Some(host) = holder_of(view, machine) {
         return Err(match host.spec.provider {
@@ -32,17 +35,25 @@ pub(crate) fn remove(pass: &mut Pass, machine: &Machine, status: &mut MachineSta
                 .evidence(view.report_of(machine).and_then(|report| report.error.clone())),
         });
     }
-    if view.is_in_service(machine) && node_of(pass, machine)? != Some(&NodeState::Removed) {
+    if machine.spec.role == Role::Worker
+        && view.is_in_service(machine)
+        && node_of(pass, machine)? != Some(&NodeState::Removed)
+    {
         return Err(Wait::new(Code::NodeRemoving));
     }
     view.claims_of(machine.id()).first().map_or(Ok(()), |claim| Err(Wait::on(*claim)))
 }
 
+/// A replica's host may go once etcd has no member on it.
+fn withdraw(pass: &Pass, replica: &Machine, status: &mut MachineStatus) -> Step {
+    let cluster = cluster::live(pass, &replica.spec.cluster)?;
+    status.drained = !cluster.members().is_empty() && pass.view.member(replica.id()).is_none();
+    Err(if status.drained { Wait::new(Code::MemberLeaving) } else { membership::wait_of(pass.view, cluster, replica) })
+}
+
 fn drain(pass: &mut Pass, machine: &Machine, status: &mut MachineStatus) -> Step {
     let view = pass.view;
-    if machine.spec.role == Role::ControlPlane {
-        return Err(Wait::new(Code::LastControlPlane));
-    } else if is_abandoned(view, machine) && view.host_of(machine).is_none_or(|host| view.is_silent(host)) {
+    if is_abandoned(view, machine) && view.host_of(machine).is_none_or(|host| view.is_silent(host)) {
         status.drained = true;
         return Err(Wait::new(Code::Draining));
     }

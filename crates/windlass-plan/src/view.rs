@@ -1,12 +1,15 @@
 //! The world, indexed by who owns what.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    net::Ipv4Addr,
+};
 
 use jiff::Timestamp;
 use windlass_api::{
     Key, Kind, Meta, Reference, Uid,
-    objects::{AddressClaim, Binding, Cluster, Host, Machine, NodePool, Release, Role},
-    protocol::{MachineReport, SpokeReport},
+    objects::{AddressClaim, Binding, Cluster, Host, Machine, Member, Network, NodePool, Ports, Release, Role},
+    protocol::{MachineReport, MemberReport, Report, SpokeReport},
 };
 
 use crate::{Contact, World};
@@ -34,6 +37,9 @@ pub(crate) struct View<'w> {
     pools: HashMap<Key, Vec<&'w NodePool>>,
     claims: HashMap<Uid, Vec<&'w AddressClaim>>,
     hosts: HashMap<Uid, Vec<&'w Host>>,
+    members: HashMap<Uid, &'w Member>,
+    /// By the UIDs of the owner and of the Service, if they are for one.
+    asked: HashMap<(Uid, Option<Uid>), Vec<&'w AddressClaim>>,
 }
 
 /// The object that `reference` is bound to; never a namesake.
@@ -43,20 +49,25 @@ fn bound<'w, T: Meta>(objects: &'w BTreeMap<Key, T>, reference: &Reference) -> O
 
 impl<'w> View<'w> {
     pub fn new(world: &'w World, now: Timestamp) -> Self {
-        let (machines, pools, claims, hosts) = Default::default();
-        let mut view = Self { world, now, machines, pools, claims, hosts };
+        let (machines, pools, claims, hosts, members, asked) = Default::default();
+        let mut view = Self { world, now, machines, pools, claims, hosts, members, asked };
         for machine in world.objects.machines.values() {
             for owner in machine.spec.pool.iter().chain([&machine.spec.cluster]) {
                 view.machines.entry(owner.uid).or_default().push(machine);
             }
         }
         for pool in world.objects.pools.values() {
-            view.pools.entry(pool.key().sibling(&pool.spec.cluster)).or_default().push(pool);
+            view.pools.entry(pool.cluster_subject().key).or_default().push(pool);
         }
         for claim in world.objects.claims.values() {
             for user in [&claim.spec.owner, &claim.spec.network] {
                 view.claims.entry(user.uid).or_default().push(claim);
             }
+            let service = claim.spec.service.as_ref().map(|service| service.uid);
+            view.asked.entry((claim.spec.owner.uid, service)).or_default().push(claim);
+        }
+        for cluster in world.objects.clusters.values().filter(|it| it.is_founded() && !it.is_deleting()) {
+            view.members.extend(cluster.members().iter().map(|member| (member.machine.uid, member)));
         }
         for host in world.objects.hosts.values() {
             for binding in &host.spec.bindings {
@@ -84,6 +95,10 @@ impl<'w> View<'w> {
 
     pub fn cluster(&self, reference: &Reference) -> Option<&'w Cluster> {
         bound(&self.world.objects.clusters, reference)
+    }
+
+    pub fn network(&self, reference: &Reference) -> Option<&'w Network> {
+        bound(&self.world.objects.networks, reference)
     }
 
     pub fn release(&self, reference: &Reference) -> Option<&'w Release> {
@@ -117,6 +132,20 @@ impl<'w> View<'w> {
         self.claims.get(&uid).map_or(&[], Vec::as_slice)
     }
 
+    /// The claims made for an owner itself, or for one Service of a cluster.
+    pub fn claims_for(&self, owner: Uid, service: Option<Uid>) -> &[&'w AddressClaim] {
+        self.asked.get(&(owner, service)).map_or(&[], Vec::as_slice)
+    }
+
+    /// A Machine's place in the etcd of a cluster that is to go on. While it has one, its host is not wiped.
+    pub fn member(&self, machine: Uid) -> Option<&'w Member> {
+        self.members.get(&machine).copied()
+    }
+
+    pub fn workers_of(&self, cluster: Uid) -> impl Iterator<Item = &'w Machine> {
+        self.machines_of(cluster).iter().copied().filter(|machine| machine.spec.role == Role::Worker)
+    }
+
     pub fn pool(&self, reference: &Reference) -> Option<&'w NodePool> {
         bound(&self.world.objects.pools, reference)
     }
@@ -129,6 +158,13 @@ impl<'w> View<'w> {
     pub fn host_of(&self, machine: &Machine) -> Option<&'w Host> {
         let is_named = |host: &&Host| machine.spec.host.as_ref().is_none_or(|named| *named == host.name());
         self.hosts.get(&machine.id())?.iter().copied().find(is_named)
+    }
+
+    /// Where a replica is.
+    pub fn ports_of(&self, replica: &Machine) -> Option<(Ipv4Addr, Ports)> {
+        let host = self.host_of(replica).filter(|_| replica.spec.host.is_some())?;
+        let binding = host.spec.bindings.iter().find(|binding| binding.machine.uid == replica.id())?;
+        Some((host.spec.address?, binding.ports?))
     }
 
     /// Whether a host is known to be off or cut off. One that is merely unknown is not.
@@ -144,25 +180,55 @@ impl<'w> View<'w> {
             Some(machine) => {
                 self.has_vacated(machine) || machine.spec.host.as_ref().is_some_and(|it| *it != host.name())
             }
-            None => self.fate(&binding.machine) == Fate::Gone,
+            None => self.fate(&binding.machine) == Fate::Gone && self.member(binding.machine.uid).is_none(),
         }
     }
 
-    pub fn report_of(&self, machine: &Machine) -> Option<&'w MachineReport> {
-        match self.world.contacts.get(&self.host_of(machine)?.id())? {
-            Contact::Reporting(report) => report.machines.get(&machine.id()),
+    /// Whether nothing can be heard of a Machine, nor be said to it.
+    pub fn is_out_of_reach(&self, machine: &Reference) -> bool {
+        self.machine(machine).and_then(|machine| self.host_of(machine)).is_none_or(|host| self.is_silent(host))
+    }
+
+    pub fn host_report(&self, host: &Host) -> Option<&'w Report> {
+        match self.world.contacts.get(&host.id())? {
+            Contact::Reporting(report) => Some(report),
             Contact::Silent => None,
         }
     }
 
+    /// Whether a host's agent is known to be from before that level of the protocol.
+    pub fn predates(&self, host: &Host, level: u32) -> bool {
+        let reported = self.host_report(host).map(|report| &report.inventory);
+        reported.or(host.status.as_ref().and_then(|it| it.inventory.as_ref())).is_some_and(|it| it.protocol < level)
+    }
+
+    pub fn report_of(&self, machine: &Machine) -> Option<&'w MachineReport> {
+        self.host_report(self.host_of(machine)?)?.machines.get(&machine.id())
+    }
+
+    /// The replica that is to run a cluster's spoke, and its term. The founder does until the hub names another.
+    pub fn seat_of(&self, cluster: Uid) -> Option<(&'w Machine, u32)> {
+        let first = self.control_plane_of(cluster).min_by_key(|replica| replica.spec.ordinal)?;
+        match self.cluster(&first.spec.cluster).and_then(|cluster| cluster.status.as_ref()?.spoke) {
+            Some(seat) => Some((self.control_plane_of(cluster).find(|it| it.id() == seat.machine)?, seat.term)),
+            None => Some((first, 0)),
+        }
+    }
+
     pub fn spoke_of(&self, cluster: Uid) -> Option<&'w SpokeReport> {
-        self.control_plane_of(cluster).find_map(|machine| self.report_of(machine)?.spoke.as_ref())
+        let (replica, term) = self.seat_of(cluster)?;
+        self.report_of(replica)?.spoke.as_ref().filter(|spoke| spoke.term == term)
+    }
+
+    /// What etcd says of the replica with this UID.
+    pub fn member_report(&self, cluster: Uid, machine: Uid) -> Option<&'w MemberReport> {
+        self.spoke_of(cluster)?.members.get(&machine)
     }
 
     /// Whether a Machine's cluster holds users' data and is to go on. One that cannot be read is taken to.
     pub fn is_in_service(&self, machine: &Machine) -> bool {
-        let founded = |cluster: &Cluster| cluster.status.as_ref().is_some_and(|status| status.founded);
-        !self.fate(&machine.spec.cluster).is_ending() && self.cluster(&machine.spec.cluster).is_none_or(founded)
+        !self.fate(&machine.spec.cluster).is_ending()
+            && self.cluster(&machine.spec.cluster).is_none_or(Cluster::is_founded)
     }
 
     /// Whether a Machine is being deleted and nothing on its host is needed any more.

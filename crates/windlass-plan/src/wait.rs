@@ -16,6 +16,11 @@ macro_rules! codes {
         impl Code {
             const ALL: &[Self] = &[$(Self::$code),*];
 
+            /// As findings spell it.
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$code => stringify!($code)),* }
+            }
+
             /// How many seconds it may last before it is overdue, what it means, and its usual fix.
             fn entry(self) -> (i64, &'static str, &'static str) {
                 match self { $(Self::$code => ($seconds, $meaning, $fix)),* }
@@ -43,6 +48,13 @@ codes! {
     NetworkUnsuitable, 0, "the Network cannot give this address", "Name another Network or address, or change this Network.";
     NetworkFull, 0, "the Network has no free address", "Add a range to the Network, or delete something that uses it.";
     AddressTaken, 0, "the pinned address has another owner", "Pin another address, or delete its owner.";
+    AddressProbing, 30, "a host is asking by ARP whether anything already answers for the address", "Wait. If it lasts, see the evidence, or set `probe: false` in the Network.";
+    AddressConflict, 0, "something that is not Windlass's answers for the address, so it is not used", "Find that machine by its Ethernet address, or take the address out of the Network's ranges. It is used once nothing answers.";
+    AddressReleasing, 30, "an address is not free until every worker has let go of it", "Bring the worker back, or replace it with `windlass delete machine NAME --abandon`.";
+    AddressUnheld, 30, "no replica holds the API address", "Wait. If it lasts, read `windlass logs MACHINE agent` for a replica.";
+    AddressFailing, 10, "its agent cannot take part in holding an address", "Remove the cause in the evidence. The agent keeps trying.";
+    ServiceRefused, 0, "a Service asks for an address that it cannot have", "Change or remove the Service's `loadBalancerIP` or `windlass.dev/address`. It then goes on by itself.";
+    FormerNetwork, 0, "Services keep addresses from a Network that the cluster no longer names", "Create each again, or have it ask for an address of the present Network.";
     Allocating, 30, "its keys, address and machines are being set aside", "Wait. If it lasts, read `windlass logs --hub`.";
     KeysLost, 0, "the Secret with the cluster's keys is gone", "Restore the Secret from a copy. New keys would lock out every node, so none are made.";
     ClusterMissing, 0, "the Cluster does not exist", "Create the Cluster in the pool's namespace. The pool then goes on by itself.";
@@ -65,12 +77,20 @@ codes! {
     HostUnknown, 30, "its agent has not reported to this hub yet", "Wait. If it lasts, check that the agent runs and that no firewall keeps it from the hub.";
     HostSilent, 0, "its agent is not reporting", "Check the host, its agent and its link to the hub. What runs on it is left alone.";
     ControlPlaneLost, 0, "the host that held the cluster's data is gone", "Delete the cluster and create it again. Windlass does not start an empty one in its place.";
-    LastControlPlane, 0, "it holds the only copy of the cluster's data, so it keeps running", "Delete the cluster to finish.";
+    LastControlPlane, 0, "it holds the only copy of the cluster's data, and cannot hand it to a successor", "Bring it back, or delete the cluster to finish.";
+    QuorumLost, 0, "half or more of its replicas do not answer, so etcd can take no write", "Bring their hosts back. Windlass does not force a new quorum, which could lose writes.";
+    MemberQueued, 600, "it waits for its turn, since etcd's members change one at a time", "Wait. If it lasts, see what the other replicas wait for.";
+    MemberJoining, 120, "it is joining etcd as a learner", "Wait. If it lasts, check that the replicas reach each other's etcd ports, and read `windlass logs MACHINE etcd`.";
+    MemberLeaving, 120, "it is handing over its work and leaving etcd", "Wait. If it lasts, mend the other replicas; a member leaves only while that is safe.";
+    MemberUnhealthy, 30, "its etcd member does not answer its peers", "Check that the replicas reach each other's etcd ports, and read `windlass logs MACHINE etcd`. To replace it, run `windlass delete machine MACHINE`.";
+    ReplicaDead, 0, "its host is silent and its etcd member does not answer", "Bring the host back. Otherwise it is replaced after `controlPlane.replaceAfterSeconds`.";
+    AgentTooOld, 0, "a host's agent is from a Windlass that cannot do this", "Put the present `windlass` on that host and restart its agent; for a sandbox, run `windlass sandbox stop` and `start`.";
     AgentError, 0, "its agent cannot do what it was asked", "Remove the cause. The agent keeps trying.";
     ComponentFailing, 20, "a process keeps ending", "Read `windlass logs MACHINE COMPONENT`. The agent keeps restarting it.";
     ComponentStarting, 120, "its processes are starting", "Wait. If it lasts, read `windlass logs MACHINE COMPONENT`.";
     ComponentUnhealthy, 120, "its API server or kubelet runs, but does not pass its health check", "Wait. If it lasts, read `windlass logs MACHINE COMPONENT`.";
     ControlPlaneNotServing, 120, "the cluster's control plane is not serving", "See the cause below it.";
+    EndpointUnreachable, 30, "its host cannot reach the cluster's endpoint", "Check the route from the host to the endpoint. An endpoint of your own must lead to `status.apiPort` on the replicas.";
     NodeNotRegistered, 120, "its kubelet has not registered a Node", "Wait. If it lasts, read `windlass logs MACHINE kubelet`.";
     NodeNotReady, 120, "its Node is not Ready", "Wait. If it lasts, read `windlass logs MACHINE kubelet`.";
     KubeletUnreachable, 60, "the API server cannot reach its kubelet, so `exec` and `logs` would fail", "Check that the worker can reach the control plane's tunnel port.";
@@ -146,6 +166,11 @@ impl Wait {
         Self::new(code).evidence([error.into()])
     }
 
+    /// A finding that blocks nothing, if there is any evidence for it.
+    pub(crate) fn notice(code: Code, subject: &Subject, evidence: impl IntoIterator<Item = String>) -> Option<Finding> {
+        Some(Self::new(code).evidence(evidence).finding(subject, true)).filter(|notice| !notice.evidence.is_empty())
+    }
+
     pub(crate) fn below(self, other: Subject) -> Self {
         Self { on: Some(other.into()), ..self }
     }
@@ -156,6 +181,15 @@ impl Wait {
 
     pub(crate) fn evidence(self, evidence: impl IntoIterator<Item = String>) -> Self {
         Self { evidence: evidence.into_iter().take(10).map(|line| clipped(&line)).collect(), ..self }
+    }
+
+    pub(crate) fn more_evidence(mut self, more: impl IntoIterator<Item = String>) -> Self {
+        let first = std::mem::take(&mut self.evidence);
+        self.evidence(first.into_iter().chain(more))
+    }
+
+    pub(crate) fn has_evidence(&self) -> bool {
+        !self.evidence.is_empty()
     }
 
     /// Names the process whose log the fix points to.
@@ -172,7 +206,7 @@ impl Wait {
         let (seconds, meaning, fix) = self.code.entry();
         let fix = self.fix.as_deref().unwrap_or(fix);
         Finding {
-            code: format!("{:?}", self.code),
+            code: self.code.as_str().into(),
             severity: match (seconds, overdue) {
                 (0, _) => Severity::Error,
                 (_, true) => Severity::Warning,

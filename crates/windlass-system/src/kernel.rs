@@ -4,25 +4,28 @@
 
 use std::{
     io,
-    net::Ipv4Addr,
     os::{fd::OwnedFd, unix::process::CommandExt},
     process::Command,
 };
 
 use rustix::{
+    io::Errno,
     net::{
-        AddressFamily, SendFlags, SocketType,
+        AddressFamily, SendFlags, SocketFlags, SocketType,
         addr::{SocketAddrArg, SocketAddrLen, SocketAddrOpaque},
     },
     thread::UnshareFlags,
 };
 use tokio::io::{Interest, unix::AsyncFd};
 
+fn watch_reads(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: an `OwnedFd` stays open and the same for as long as the `AsyncFd` owns it.
+    Ok(unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) }?)
+}
+
 /// Returns once `descriptor` is readable.
 pub(crate) async fn until_readable(descriptor: OwnedFd) -> io::Result<()> {
-    // SAFETY: an `OwnedFd` stays open and the same for as long as the `AsyncFd` owns it.
-    let descriptor = unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) }?;
-    descriptor.readable().await.map(drop)
+    watch_reads(descriptor)?.readable().await.map(drop)
 }
 
 /// Makes `command` start a session of its own, so that it outlives its parent and that parent's terminal.
@@ -64,20 +67,43 @@ unsafe impl SocketAddrArg for LinkAddress {
     }
 }
 
-/// Tells the segment, by gratuitous ARP, that `address` is now at `hardware` on this interface.
-pub fn announce(interface: u32, hardware: [u8; 6], address: Ipv4Addr) -> io::Result<()> {
-    const ETHERNET_IPV4_REQUEST: [u8; 8] = [0, 1, 8, 0, 6, 4, 0, 1];
-    let packet = [&ETHERNET_IPV4_REQUEST[..], &hardware, &address.octets(), &[0; 6], &address.octets()].concat();
-    let everyone = LinkAddress {
-        family: AddressFamily::PACKET.as_raw(),
-        protocol: [0x08, 0x06],
-        interface,
-        hardware_type: 1,
-        packet_type: 0,
-        length: 6,
-        address: [0xff; 8],
-    };
-    let socket = rustix::net::socket(AddressFamily::PACKET, SocketType::DGRAM, None)?;
-    rustix::net::sendto(socket, &packet, SendFlags::empty(), &everyone)?;
-    Ok(())
+/// Sends and receives the Ethernet frames of one type on one interface. No IP firewall sees them.
+pub struct FrameSocket {
+    socket: AsyncFd<OwnedFd>,
+    everyone: LinkAddress,
+}
+
+impl FrameSocket {
+    /// Opens one on the interface with this index.
+    pub fn open(interface: u32, ether_type: u16) -> io::Result<Self> {
+        let everyone = LinkAddress {
+            family: AddressFamily::PACKET.as_raw(),
+            protocol: ether_type.to_be_bytes(),
+            interface,
+            hardware_type: 1,
+            packet_type: 0,
+            length: 6,
+            address: [0xff; 8],
+        };
+        let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
+        let socket = rustix::net::socket_with(AddressFamily::PACKET, SocketType::DGRAM, flags, None)?;
+        rustix::net::bind(&socket, &everyone)?;
+        Ok(Self { socket: watch_reads(socket)?, everyone })
+    }
+
+    /// Sends a frame to the whole segment. Like any frame, it is lost if the link is down or busy.
+    pub fn broadcast(&self, payload: &[u8]) -> io::Result<()> {
+        match rustix::net::sendto(&self.socket, payload, SendFlags::empty(), &self.everyone) {
+            Ok(_) | Err(Errno::AGAIN | Errno::NOBUFS | Errno::NETDOWN) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The payload of the next frame from another host.
+    pub async fn receive(&self) -> io::Result<Vec<u8>> {
+        let mut payload = [0; 1500];
+        let read = |socket: &OwnedFd| Ok(rustix::io::read(socket, &mut payload)?);
+        let length = self.socket.async_io(Interest::READABLE, read).await?;
+        Ok(payload[..length].into())
+    }
 }

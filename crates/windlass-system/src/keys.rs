@@ -1,6 +1,6 @@
 //! Keys, certificate authorities and certificates. Every key is ECDSA P-256.
 
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result, anyhow};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -16,7 +16,7 @@ use windlass_api::{
     Digest, Name,
     protocol::{ClusterKeys, Identity, Secret},
 };
-use x509_parser::{certificate::X509Certificate, prelude::FromDer};
+use x509_parser::{certificate::X509Certificate, extensions::GeneralName, prelude::FromDer};
 
 /// The group that a cluster's spoke binds to `cluster-admin`. Unlike `system:masters`, it can be unbound.
 pub const ADMINS: &str = "windlass:admins";
@@ -128,6 +128,10 @@ pub struct Claims {
     pub name: String,
     /// The user's groups.
     pub groups: Vec<String>,
+    /// The names at which it serves.
+    pub hosts: Vec<String>,
+    /// The addresses at which it serves.
+    pub addresses: Vec<Ipv4Addr>,
     /// The digest of its public key.
     pub key: Digest,
     /// Whether less than half of its life has passed.
@@ -140,7 +144,18 @@ impl Claims {
         let (_, certificate) = X509Certificate::from_der(certificate)?;
         let (subject, life) = (certificate.subject(), certificate.validity());
         let half_life = life.not_before.timestamp().midpoint(life.not_after.timestamp());
+        let alternatives = certificate.subject_alternative_name()?;
+        let (mut hosts, mut addresses) = (Vec::new(), Vec::new());
+        for name in alternatives.iter().flat_map(|extension| &extension.value.general_names) {
+            match *name {
+                GeneralName::DNSName(host) => hosts.push(host.into()),
+                GeneralName::IPAddress(&[a, b, c, d]) => addresses.push(Ipv4Addr::new(a, b, c, d)),
+                _ => {}
+            }
+        }
         Ok(Self {
+            hosts,
+            addresses,
             name: subject.iter_common_name().next().context("the certificate names no one")?.as_str()?.into(),
             groups: subject.iter_organization().filter_map(|group| group.as_str().ok().map(Into::into)).collect(),
             key: sha256(certificate.public_key().raw),
@@ -196,7 +211,7 @@ impl std::io::Write for Hasher {
 }
 
 /// A kubeconfig that needs no other file.
-pub fn kubeconfig(name: &str, server: SocketAddrV4, authority: &str, user: &Identity) -> Value {
+pub fn kubeconfig(name: &str, server: impl std::fmt::Display, authority: &str, user: &Identity) -> Value {
     let data = |pem: &str| BASE64_STANDARD.encode(pem);
     json!({
         "apiVersion": "v1",

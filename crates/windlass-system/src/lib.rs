@@ -1,5 +1,6 @@
 //! What the hub, the agent and the sandboxes all need from the machine that they run on.
 
+pub mod arp;
 pub mod cgroup;
 pub mod files;
 pub mod kernel;

@@ -1,7 +1,7 @@
 //! Links, addresses and routes of the network namespace that this process is in.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     net::{IpAddr, Ipv4Addr},
 };
 
@@ -11,8 +11,8 @@ use ipnet::Ipv4Net;
 use rtnetlink::{
     Handle, LinkBridge, LinkUnspec, LinkVeth, RouteMessageBuilder,
     packet_route::{
-        address::AddressAttribute,
-        link::{LinkAttribute, LinkMessage},
+        address::{AddressAttribute, CacheInfo},
+        link::{LinkAttribute, LinkFlags, LinkMessage},
         route::{RouteAddress, RouteAttribute, RouteMessage, RouteProtocol},
     },
 };
@@ -33,11 +33,14 @@ pub struct Link {
     pub mtu: u32,
     /// Its Ethernet address.
     pub hardware: [u8; 6],
+    /// Whether it is up and has its cable in.
+    pub has_carrier: bool,
 }
 
 impl From<LinkMessage> for Link {
     fn from(message: LinkMessage) -> Self {
-        let mut link = Self { index: message.header.index, ..Self::default() };
+        let has_carrier = message.header.flags.contains(LinkFlags::LowerUp);
+        let mut link = Self { index: message.header.index, has_carrier, ..Self::default() };
         for attribute in message.attributes {
             match attribute {
                 LinkAttribute::IfName(name) => link.name = name,
@@ -110,6 +113,19 @@ impl Netlink {
         self.find(name).await?.with_context(|| format!("there is no network interface {name}"))
     }
 
+    /// The present state of `link`.
+    pub async fn refresh(&self, link: &Link) -> Result<Link> {
+        let found = self.handle.link().get().match_index(link.index).execute().try_next().await;
+        found.ok().flatten().map(Link::from).with_context(|| format!("the network interface {} is gone", link.name))
+    }
+
+    /// Every IPv4 address of this host.
+    pub async fn addresses(&self) -> Result<BTreeSet<Ipv4Addr>> {
+        let messages: Vec<_> = self.handle.address().get().execute().try_collect().await?;
+        let local = |it| if let AddressAttribute::Local(IpAddr::V4(address)) = it { Some(address) } else { None };
+        Ok(messages.into_iter().flat_map(|message| message.attributes).filter_map(local).collect())
+    }
+
     /// The link that has `address`.
     pub async fn link_with(&self, address: Ipv4Addr) -> Result<Link> {
         let addresses: Vec<_> = self.handle.address().get().execute().try_collect().await?;
@@ -167,6 +183,26 @@ impl Netlink {
     pub async fn add_address(&self, link: &Link, address: Ipv4Net) -> Result<()> {
         let request = self.handle.address().add(link.index, IpAddr::V4(address.addr()), address.prefix_len());
         request.replace().execute().await.with_context(|| format!("cannot give {} the address {address}", link.name))
+    }
+
+    /// Gives `link` an address that the kernel takes away again after `seconds`, unless this is called again.
+    pub async fn lend_address(&self, link: &Link, address: Ipv4Addr, seconds: u32) -> Result<()> {
+        let mut request = self.handle.address().add(link.index, address.into(), 32).replace();
+        let mut lifetime = CacheInfo::default();
+        (lifetime.ifa_valid, lifetime.ifa_preferred) = (seconds, seconds);
+        request.message_mut().attributes.push(AddressAttribute::CacheInfo(lifetime));
+        request.execute().await.with_context(|| format!("cannot give {} the address {address}", link.name))
+    }
+
+    /// Takes a lent address back. One that has run out counts as taken.
+    pub async fn recall_address(&self, link: &Link, address: Ipv4Addr) -> Result<()> {
+        let message = self.handle.address().add(link.index, address.into(), 32).message_mut().clone();
+        match self.handle.address().del(message).execute().await {
+            Err(error) if self.addresses().await?.contains(&address) => {
+                Err(error).with_context(|| format!("cannot give up the address {address}"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Takes an address from whichever link has it.

@@ -12,7 +12,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use kube::runtime::watcher::{Config, Event};
 use windlass_api::{Finding, Kind, Reference, Severity, Subject};
 use windlass_hub::store;
-use windlass_plan::{Code, Objects};
+use windlass_plan::Code;
 
 use crate::{
     commands::why,
@@ -86,7 +86,8 @@ pub enum Goal {
 }
 
 impl Goal {
-    fn unmet(&self, objects: &Objects) -> Vec<Subject> {
+    fn unmet(&self, snapshot: &Snapshot) -> Vec<Subject> {
+        let objects = &snapshot.objects;
         match self {
             Self::Ready(wanted) => {
                 let is_met = |(subject, generation): &&(Subject, _)| {
@@ -95,14 +96,15 @@ impl Goal {
                 wanted.iter().filter(|wanted| !is_met(wanted)).map(|(subject, _)| subject.clone()).collect()
             }
             Self::Says(subject, code) => {
-                let says = windlass_plan::root_causes(objects, subject)
-                    .iter()
-                    .any(|(_, it)| it.finding.code == format!("{code:?}"));
+                let says =
+                    windlass_plan::root_causes(objects, subject).iter().any(|(_, it)| it.finding.code == code.as_str());
                 Vec::from_iter((!says).then(|| subject.clone()))
             }
             Self::Gone(doomed) => {
-                let remains =
-                    |it: &&Reference| objects.get(&it.subject()).is_some_and(|found| found.reference().uid == it.uid);
+                let remains = |it: &&Reference| match objects.get(&it.subject()) {
+                    Some(found) => found.reference().uid == it.uid,
+                    None => snapshot.contains(&it.subject()),
+                };
                 doomed.iter().filter(remains).map(Reference::subject).collect()
             }
         }
@@ -114,7 +116,7 @@ pub async fn wait(session: &Session, goal: Goal, timeout: Duration) -> Result<Ex
     let (board, began) = (Board::default(), Instant::now());
     if tokio::time::timeout(timeout, follow(session, &goal, &board)).await.is_err() {
         let snapshot = session.snapshot().await?;
-        let unmet = goal.unmet(&snapshot.objects);
+        let unmet = goal.unmet(&snapshot);
         if !unmet.is_empty() || session.check_hub().await.is_err() {
             note(format_args!("Timed out after {timeout:?}. The hub keeps working on it.\n"));
             why::explain(session, &snapshot, &unmet, None).await?;
@@ -159,7 +161,7 @@ async fn follow(session: &Session, goal: &Goal, board: &Board) {
             Event::Delete(stored) => snapshot.remove(&store::subject_of(kind, &stored)),
         }
         if listing.is_empty() {
-            let unmet = goal.unmet(&snapshot.objects);
+            let unmet = goal.unmet(&snapshot);
             let waits = unmet.iter().flat_map(|subject| windlass_plan::root_causes(&snapshot.objects, subject));
             show(board, &mut steps, waits.map(|(_, waiting)| waiting.finding).filter(is_a_step).collect());
             if unmet.is_empty() {
@@ -188,6 +190,11 @@ fn activity(finding: &Finding) -> String {
         "NodeNotRegistered" => "registering its Node",
         "NodeNotReady" => "waiting for its Node to be Ready",
         "KubeletUnreachable" => "opening the tunnel to its kubelet",
+        "AddressProbing" => "checking that nothing else has its address",
+        "AddressUnheld" => "electing the API address's holder",
+        "MemberQueued" => "waiting for its turn to join or leave etcd",
+        "MemberJoining" => "joining etcd",
+        "MemberLeaving" => "leaving etcd",
         "NodeRemoving" => "deleting its Node",
         "AddonUnhealthy" => "starting add-ons",
         _ => return format!("waiting while {}", finding.cause),

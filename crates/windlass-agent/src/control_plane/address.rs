@@ -1,22 +1,27 @@
-//! Holding a cluster's API address. A lone replica holds it for as long as its host runs.
+//! The way from a cluster's API address to the API server on this host.
 
-use std::net::SocketAddrV4;
+use std::net::{Ipv4Addr, SocketAddrV4};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use windlass_api::Uid;
-use windlass_system::{kernel, network::Netlink, programs};
+use windlass_system::{arp::Arp, network::Netlink, programs};
 
-/// Answers at `endpoint`, and forwards its port to the API server at `server`.
-pub(super) async fn hold(cluster: Uid, endpoint: SocketAddrV4, server: SocketAddrV4) -> Result<()> {
-    let forward = format!("ip daddr {} tcp dport {} dnat to {server}", endpoint.ip(), endpoint.port());
-    let chains = ["prerouting", "output"]
-        .map(|hook| format!("chain {hook} {{ type nat hook {hook} priority -100; {forward}; }}"));
-    programs::replace_nft_table(&table(cluster), &chains.join("\n")).await?;
+/// Forwards `endpoint` to `server`. What neighbours still send here during a handover is served too, but this host's
+/// own programs go to the holder.
+pub(super) async fn forward(cluster: Uid, endpoint: SocketAddrV4, server: SocketAddrV4) -> Result<()> {
+    let chains = [("prerouting", ""), ("output", "fib daddr type local")].map(|(hook, only_if)| {
+        let rule = format!("ip daddr {} tcp dport {} {only_if} dnat to {server}", endpoint.ip(), endpoint.port());
+        format!("chain {hook} {{ type nat hook {hook} priority -100; {rule}; }}")
+    });
+    programs::replace_nft_table(&table(cluster), &chains.join("\n")).await
+}
 
+/// A lone replica has no rival, so it holds the address for as long as its host runs.
+pub(super) async fn hold_for_good(address: Ipv4Addr, own: Ipv4Addr) -> Result<()> {
     let netlink = Netlink::open()?;
-    let link = netlink.link_with(*server.ip()).await?;
-    netlink.add_address(&link, (*endpoint.ip()).into()).await?;
-    kernel::announce(link.index, link.hardware, *endpoint.ip()).context("cannot announce the API address")
+    let link = netlink.link_with(own).await?;
+    netlink.add_address(&link, address.into()).await?;
+    Arp::open(&link)?.announce(address)
 }
 
 pub(super) async fn release(cluster: Uid, endpoint: SocketAddrV4) -> Result<()> {

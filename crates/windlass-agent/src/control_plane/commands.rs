@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 use windlass_api::protocol::Component;
 
-use super::ControlPlane;
+use super::{Company, ControlPlane};
 use crate::supervisor::{Command, DataGuard};
 
 /// Names no address, so tokens stay valid if the endpoint moves.
@@ -26,23 +26,40 @@ impl ControlPlane {
 
     pub(super) fn etcd(&self) -> Result<Command> {
         let secret = |name: &str| self.secrets().join(name);
-        let client = format!("https://127.0.0.1:{}", self.etcd_port);
+        let loopback = format!("https://127.0.0.1:{}", self.etcd_port);
         let peer = format!("https://{}:{}", self.address, self.etcd_peer_port);
         let guard = Some(DataGuard { once: self.founded(), needs: self.data().join("member") });
         let sockets = vec![self.scratch().join(ETCD_SOCKET.trim_start_matches("unix://"))];
-        let mut command = Command { guard, sockets, ..self.command(Component::Etcd)? }
+        let (client, listeners) = match self.company {
+            Company::Alone => (loopback.clone(), format!("{loopback},{ETCD_SOCKET}")),
+            // The spoke asks each member itself how it is.
+            _ => {
+                let client = format!("https://{}:{}", self.address, self.etcd_port);
+                (client.clone(), format!("{loopback},{client},{ETCD_SOCKET}"))
+            }
+        };
+        let (members, state) = match &self.company {
+            Company::Joining(all) => {
+                (all.iter().map(|(name, peer)| format!("{name}=https://{peer}")).collect(), "existing")
+            }
+            _ => (vec![format!("{}={peer}", self.member)], "new"),
+        };
+        let command = Command { guard, sockets, ..self.command(Component::Etcd)? }
             .flag("name", self.member)
             .path("data-dir", self.data())
             .flag("logger", "zap")
-            .flag("listen-client-urls", format!("{client},{ETCD_SOCKET}"))
-            .flag("advertise-client-urls", &client)
+            .flag("listen-client-urls", listeners)
+            .flag("advertise-client-urls", client)
             .flag("listen-peer-urls", &peer)
             .flag("initial-advertise-peer-urls", &peer)
-            .flag("initial-cluster", format!("{}={peer}", self.member))
-            .flag("initial-cluster-token", self.member)
+            .flag("initial-cluster", members.join(","))
+            .flag("initial-cluster-token", self.member);
+        let mut command = match self.company {
             // A lone member has no network to wait for, and starts sooner with a short election.
-            .flag("heartbeat-interval", 20)
-            .flag("election-timeout", 200);
+            Company::Alone => command.flag("heartbeat-interval", 20).flag("election-timeout", 200),
+            // Without a pre-vote, a member that was cut off forces an election when it returns.
+            _ => command.flag("initial-cluster-state", state).flag("pre-vote", true),
+        };
         for side in ["", "peer-"] {
             command = command
                 .path(&format!("{side}cert-file"), secret("etcd.crt"))
@@ -107,7 +124,7 @@ impl ControlPlane {
         Ok((self.command(component)?)
             .path("kubeconfig", self.secrets().join(format!("{component}.kubeconfig")))
             .flag("secure-port", 0)
-            .flag("leader-elect", false))
+            .flag("leader-elect", self.company != Company::Alone))
     }
 
     pub(super) fn controller_manager(&self) -> Result<Command> {
@@ -140,9 +157,8 @@ mod tests {
     use super::{super::Workloads, *};
     use crate::machine::sample;
 
-    #[test]
-    fn control_plane_is_started_with_these_flags() {
-        let plane = ControlPlane {
+    fn plane(company: Company) -> ControlPlane {
+        ControlPlane {
             folder: "/m".into(),
             release: Cache::new("/cache").locate(&sample().release).unwrap(),
             member: sample().cluster.uid,
@@ -153,12 +169,30 @@ mod tests {
             user: Some(61000),
             cgroups: Vec::new(),
             service_cidr: sample().cluster.service_cidr,
+            company,
             workloads: Some(Workloads {
-                endpoint: *sample().cluster.endpoint.ip(),
+                names: vec![sample().cluster.endpoint.host],
                 tunnel_socket: "/run/t.sock".into(),
             }),
-        };
+        }
+    }
+
+    #[test]
+    fn control_plane_is_started_with_these_flags() {
+        let plane = plane(Company::Alone);
         let commands = [plane.etcd(), plane.api_server(), plane.controller_manager(), plane.scheduler()];
         insta::assert_snapshot!(serde_saphyr::to_string(&commands.map(Result::unwrap)).unwrap());
+    }
+
+    #[test]
+    fn learner_is_started_with_these_flags() {
+        let members = [(Default::default(), "10.77.0.2:7380"), (sample().cluster.uid, "10.77.0.3:7380")];
+        let plane = plane(Company::Joining(members.map(|(name, peer)| (name, peer.parse().unwrap())).into()));
+        insta::assert_snapshot!(plane.etcd().unwrap().arguments.join("\n"));
+    }
+
+    #[test]
+    fn api_server_need_not_restart_when_its_replica_gets_company() {
+        assert_eq!(plane(Company::Alone).api_server().unwrap(), plane(Company::Member).api_server().unwrap());
     }
 }

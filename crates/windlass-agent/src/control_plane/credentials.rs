@@ -37,11 +37,17 @@ impl ControlPlane {
         let own = vec![Ipv4Addr::LOCALHOST, self.address];
         let mut api = Bearer { addresses: own.clone(), ..Bearer::user("kube-apiserver") };
         api.addresses.push(api_service_address(self.service_cidr));
-        api.addresses.extend(self.workloads.as_ref().map(|workloads| workloads.endpoint));
         api.hosts =
             ["", ".default", ".default.svc", ".default.svc.cluster.local"].map(|end| format!("kubernetes{end}")).into();
+        for name in self.workloads.iter().flat_map(|workloads| &workloads.names) {
+            match name.as_str().parse() {
+                Ok(address) => api.addresses.push(address),
+                Err(_) => api.hosts.push(name.to_string()),
+            }
+        }
         self.certify("apiserver", &keys.cluster, &api)?;
-        self.certify("etcd", &keys.etcd, &Bearer { addresses: own, ..Bearer::user("etcd") })?;
+        // OpenSSL takes a certificate that has its authority's name for a self-signed one.
+        self.certify("etcd", &keys.etcd, &Bearer { addresses: own, ..Bearer::user("etcd-member") })?;
         self.certify("kubelet-client", &keys.cluster, &Bearer::user(KUBELET_CLIENT))?;
         self.certify("front-proxy-client", &keys.front_proxy, &Bearer::user("front-proxy-client"))?;
         for controller in [Component::ControllerManager, Component::Scheduler] {
@@ -59,7 +65,7 @@ impl ControlPlane {
         Ok(format!("{:#}\n", keys::kubeconfig(context, self.local_api(), &keys.cluster.certificate, &user)))
     }
 
-    /// Issues a certificate that is missing or past half its life. The key stays, so the pair always matches.
+    /// Issues a certificate that is missing, has other names, or is past half its life. The key stays, so the pair always matches.
     fn certify(&self, name: &str, authority: &Identity, bearer: &Bearer) -> Result<Identity> {
         let (key_path, path) = (self.secrets().join(format!("{name}.key")), self.secrets().join(format!("{name}.crt")));
         if !key_path.exists() {
@@ -67,8 +73,10 @@ impl ControlPlane {
             files::write(&key_path, keys::new_key()?.0, PRIVATE)?;
         }
         let key = windlass_api::protocol::Secret(files::read(&key_path)?);
+        let will_do =
+            |held: Claims| held.is_young && (&held.hosts, &held.addresses) == (&bearer.hosts, &bearer.addresses);
         let certificate = match files::read(&path) {
-            Ok(certificate) if Claims::of_pem(&certificate).is_ok_and(|claims| claims.is_young) => certificate,
+            Ok(certificate) if Claims::of_pem(&certificate).is_ok_and(will_do) => certificate,
             _ => keys::sign(authority, bearer, &keys::public_key(&key)?)?,
         };
         files::write(&path, &certificate, PRIVATE)?;

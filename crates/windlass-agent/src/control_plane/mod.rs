@@ -3,6 +3,7 @@
 mod address;
 mod commands;
 mod credentials;
+mod lease;
 mod limits;
 mod replica;
 
@@ -14,7 +15,7 @@ use std::{
 use anyhow::Result;
 use ipnet::Ipv4Net;
 pub(crate) use replica::{Replica, clear};
-use windlass_api::{Uid, protocol::Component};
+use windlass_api::{Name, Uid, protocol::Component};
 use windlass_release::Installed;
 use windlass_system::files;
 
@@ -36,7 +37,7 @@ pub struct ControlPlane {
     pub address: Ipv4Addr,
     /// The API server's port.
     pub api_port: u16,
-    /// etcd's client port, on loopback.
+    /// etcd's client port.
     pub etcd_port: u16,
     /// etcd's peer port.
     pub etcd_peer_port: u16,
@@ -46,15 +47,28 @@ pub struct ControlPlane {
     pub cgroups: Vec<PathBuf>,
     /// The range for Services.
     pub service_cidr: Ipv4Net,
+    /// Whether it works beside other replicas.
+    pub company: Company,
     /// What a cluster has and the store has not.
     pub workloads: Option<Workloads>,
+}
+
+/// Whether a replica works beside others.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Company {
+    /// It does not.
+    Alone,
+    /// It does, or will, and its etcd either has its data or founds the cluster.
+    Member,
+    /// Its etcd is to join these members, of which it is one.
+    Joining(Vec<(Uid, SocketAddrV4)>),
 }
 
 /// What a control plane needs in order to run pods.
 #[derive(Clone, Debug)]
 pub struct Workloads {
-    /// The cluster's API address.
-    pub endpoint: Ipv4Addr,
+    /// The DNS names and addresses at which clients reach the API.
+    pub names: Vec<Name>,
     /// Where the API server asks for connections to nodes and pods.
     pub tunnel_socket: PathBuf,
 }
@@ -86,9 +100,13 @@ impl ControlPlane {
         files::write(&self.founded(), "", files::PUBLIC)
     }
 
+    async fn keep_etcd(&self, supervisor: &mut Supervisor, revision: u32) -> Result<()> {
+        supervisor.ensure(Component::Etcd, revision, || self.etcd()).await
+    }
+
     /// Keeps etcd and the API server running.
     pub async fn keep_api(&self, supervisor: &mut Supervisor, revision: u32) -> Result<()> {
-        supervisor.ensure(Component::Etcd, revision, || self.etcd()).await?;
+        self.keep_etcd(supervisor, revision).await?;
         supervisor.ensure(Component::ApiServer, revision, || self.api_server()).await
     }
 

@@ -3,17 +3,23 @@
 use std::{net::SocketAddrV4, path::PathBuf, time::Duration};
 
 use anyhow::Result;
-use windlass_api::Uid;
-use windlass_api::protocol::{ClusterKeys, Component, ControlPlaneDuty, MachineAssignment};
+use kube::Client;
+use windlass_api::{
+    Uid,
+    objects::Stage,
+    protocol::{ClusterKeys, Component, ControlPlaneDuty, MachineAssignment},
+};
 use windlass_system::{Task, cgroup, files, tls::send};
 
-use super::{ControlPlane, Workloads, address, limits};
+use super::{Company, ControlPlane, Workloads, address, lease::Candidate, limits};
 use crate::{client, machine::Machine, spoke, supervisor::Supervisor, tunnel};
 
 #[derive(Default)]
 pub(crate) struct Replica {
     /// The tunnel, the health check and the spoke.
     helpers: Option<[Task; 3]>,
+    /// Competes for the API address.
+    candidate: Option<Task>,
 }
 
 impl Replica {
@@ -24,39 +30,51 @@ impl Replica {
         assignment: &MachineAssignment,
         duty: &ControlPlaneDuty,
     ) -> Result<()> {
-        let cluster = &assignment.cluster;
-        let tunnel_socket = run_folder(machine.uid).join("tunnel.sock");
-        let plane = ControlPlane {
-            folder: machine.folder.clone(),
-            release: machine.host.install(&assignment.release).await?,
-            member: machine.uid,
-            address: assignment.address,
-            api_port: duty.ports.api,
-            etcd_port: duty.ports.etcd,
-            etcd_peer_port: duty.ports.etcd_peer,
-            user: Some(duty.user),
-            cgroups: limits::cgroups(machine.uid),
-            service_cidr: cluster.service_cidr,
-            workloads: Some(Workloads { endpoint: *cluster.endpoint.ip(), tunnel_socket: tunnel_socket.clone() }),
-        };
+        let plane = describe(machine, assignment, duty).await?;
         let keys = cluster_keys(machine).await?;
         plane.prepare(&keys)?;
         limits::set(machine.uid, duty.limits)?;
+        match duty.stage(machine.uid) {
+            Stage::Adding => Ok(()),
+            // A learner answers no request of an API server.
+            Stage::Learning => plane.keep_etcd(supervisor, assignment.revision).await,
+            Stage::Voting => self.serve(machine, supervisor, assignment, duty, &plane, &keys).await,
+            Stage::Yielding | Stage::Leaving => self.withdraw(machine, supervisor, assignment, &plane, &keys).await,
+        }
+    }
+
+    async fn serve(
+        &mut self,
+        machine: &Machine,
+        supervisor: &mut Supervisor,
+        assignment: &MachineAssignment,
+        duty: &ControlPlaneDuty,
+        plane: &ControlPlane,
+        keys: &ClusterKeys,
+    ) -> Result<()> {
+        let MachineAssignment { cluster, address: own, revision, .. } = assignment;
         if !duty.found {
             plane.mark_founded()?;
         }
-        plane.keep_api(supervisor, assignment.revision).await?;
+        plane.keep_api(supervisor, *revision).await?;
         if machine.is_serving() || supervisor.running(Component::ControllerManager)?.is_some() {
-            plane.keep_controllers(supervisor, assignment.revision).await?;
+            plane.keep_controllers(supervisor, *revision).await?;
         }
-        address::hold(cluster.uid, cluster.endpoint, SocketAddrV4::new(assignment.address, duty.ports.api)).await?;
-
+        if let Some(endpoint) = cluster.api_address() {
+            address::forward(cluster.uid, endpoint, SocketAddrV4::new(*own, duty.ports.api)).await?;
+            if duty.replication.is_none() {
+                address::hold_for_good(*endpoint.ip(), *own).await?;
+            } else if self.candidate.is_none() {
+                let candidate = Candidate::new(machine.clone(), local_client(plane, keys).await?, *endpoint.ip());
+                self.candidate = Some(Task::spawn(candidate.run()));
+            }
+        }
         if self.helpers.is_none() {
-            let port = SocketAddrV4::new(assignment.address, duty.ports.tunnel);
-            let tunnel =
-                tunnel::serve(port, &tunnel_socket, duty.user, &keys.cluster, machine.assignment.clone()).await?;
-            let api = client::connect(&plane.master_kubeconfig(&keys, "local", "windlass:spoke")?).await?;
-            let spoke = Task::spawn(spoke::run(machine.clone(), api.clone()));
+            let (port, socket) = (SocketAddrV4::new(*own, duty.ports.tunnel), tunnel_socket(machine.uid));
+            let tunnel = tunnel::serve(port, &socket, duty.user, &keys.cluster, machine.assignment.clone()).await?;
+            let api = local_client(plane, keys).await?;
+            let etcd = spoke::Etcd::new(duty.ports.etcd, &keys.etcd);
+            let spoke = Task::spawn(spoke::run(machine.clone(), api.clone(), etcd));
             let health = machine.clone().watch_health(move || {
                 let api = api.clone();
                 async move { client::probe(&api, "/readyz").await }
@@ -65,6 +83,63 @@ impl Replica {
         }
         Ok(())
     }
+
+    /// Hands on the address and stops serving. The API server ends while it still has etcd, so that it takes itself
+    /// out of the `kubernetes` Service. etcd runs on, since its own removal may need its vote.
+    async fn withdraw(
+        &mut self,
+        machine: &Machine,
+        supervisor: &mut Supervisor,
+        assignment: &MachineAssignment,
+        plane: &ControlPlane,
+        keys: &ClusterKeys,
+    ) -> Result<()> {
+        if supervisor.knows(Component::Etcd) {
+            plane.keep_etcd(supervisor, assignment.revision).await?;
+        }
+        if let Some(candidate) = self.candidate.take() {
+            candidate.end().await;
+        }
+        if let Some(endpoint) = assignment.cluster.api_address().filter(|_| supervisor.knows(Component::ApiServer)) {
+            Candidate::new(machine.clone(), local_client(plane, keys).await?, *endpoint.ip()).resign().await?;
+        }
+        for component in [Component::Scheduler, Component::ControllerManager, Component::ApiServer] {
+            supervisor.stop(component).await?;
+        }
+        self.helpers = None;
+        machine.report(|report| (report.has_yielded, report.serving, report.spoke) = (true, false, None));
+        Ok(())
+    }
+}
+
+async fn describe(machine: &Machine, assignment: &MachineAssignment, duty: &ControlPlaneDuty) -> Result<ControlPlane> {
+    let cluster = &assignment.cluster;
+    let names = [&cluster.endpoint.host].into_iter().chain(&duty.certificate_names).cloned().collect();
+    let company = match &duty.replication {
+        None => Company::Alone,
+        Some(all) if duty.stage(machine.uid) == Stage::Learning => {
+            Company::Joining(all.members.iter().map(|member| (member.machine.uid, member.peer)).collect())
+        }
+        Some(_) => Company::Member,
+    };
+    Ok(ControlPlane {
+        folder: machine.folder.clone(),
+        release: machine.host.install(&assignment.release).await?,
+        member: machine.uid,
+        address: assignment.address,
+        api_port: duty.ports.api,
+        etcd_port: duty.ports.etcd,
+        etcd_peer_port: duty.ports.etcd_peer,
+        user: Some(duty.user),
+        cgroups: limits::cgroups(machine.uid),
+        service_cidr: cluster.service_cidr,
+        company,
+        workloads: Some(Workloads { names, tunnel_socket: tunnel_socket(machine.uid) }),
+    })
+}
+
+async fn local_client(plane: &ControlPlane, keys: &ClusterKeys) -> Result<Client> {
+    client::connect(&plane.master_kubeconfig(keys, "local", "windlass:spoke")?).await
 }
 
 /// Asked of the hub once, and kept.
@@ -83,9 +158,15 @@ fn run_folder(machine: Uid) -> PathBuf {
     format!("/run/windlass/{machine}").into()
 }
 
+fn tunnel_socket(machine: Uid) -> PathBuf {
+    run_folder(machine).join("tunnel.sock")
+}
+
 /// Removes what a replica has outside its folder, once its processes have ended.
-pub(crate) async fn clear(machine: Uid, cluster: Uid, endpoint: SocketAddrV4) -> Result<()> {
-    address::release(cluster, endpoint).await?;
+pub(crate) async fn clear(machine: Uid, cluster: Uid, endpoint: Option<SocketAddrV4>) -> Result<()> {
+    if let Some(endpoint) = endpoint {
+        address::release(cluster, endpoint).await?;
+    }
     for group in limits::cgroups(machine) {
         cgroup::remove(&group).await?;
     }

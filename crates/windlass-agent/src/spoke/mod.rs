@@ -2,74 +2,134 @@
 
 mod addons;
 mod drain;
+mod etcd;
+mod members;
 mod nodes;
+mod services;
+mod term;
 
-use std::{pin::pin, time::Duration};
+use std::{fmt::Debug, hash::Hash, time::Duration};
 
-use futures::{FutureExt, StreamExt, stream};
+pub(crate) use etcd::Etcd;
+use futures::StreamExt;
 use k8s_openapi::api::{
     core::v1::{Node, Pod},
     networking::v1::NetworkPolicy,
 };
 use kube::{
-    Api, Client,
-    api::ListParams,
-    runtime::{WatchStreamExt, reflector, watcher},
+    Api, Client, Resource,
+    core::PartialObjectMeta,
+    runtime::{WatchStreamExt, reflector, reflector::Store, watcher},
 };
-use windlass_api::protocol::{Duty, NodeState, SpokeReport};
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+use windlass_api::protocol::{ControlPlaneDuty, Duty, MachineAssignment, NodeState, SpokeReport};
 use windlass_system::Task;
 
 use crate::machine::Machine;
 
-/// Works while the API serves. While it does not, the report says nothing rather than something stale.
-pub(crate) async fn run(machine: Machine, client: Client) {
+/// What the parts of a spoke share during one term.
+struct Spoke<'a> {
+    machine: &'a Machine,
+    client: &'a Client,
+    term: u32,
+}
+
+fn duty_of(assignment: &MachineAssignment) -> Option<&ControlPlaneDuty> {
+    if let Duty::ControlPlane(duty) = &assignment.duty { Some(duty) } else { None }
+}
+
+/// Works while the hub has chosen this replica and its API serves. Otherwise the report says nothing, rather than
+/// something stale.
+pub(crate) async fn run(machine: Machine, client: Client, etcd: Etcd) {
+    let term_of = |assignment: &MachineAssignment| duty_of(assignment)?.spoke_term();
+    let mut assignments = machine.assignment.clone();
     loop {
         machine.until_serving(true).await;
+        let term = term_of(&assignments.borrow());
+        let work = async {
+            match term {
+                Some(term) => Spoke { machine: &machine, client: &client, term }.work(&etcd).await,
+                None => std::future::pending().await,
+            }
+        };
+        let has_moved = async { assignments.wait_for(|assignment| term_of(assignment) != term).await.is_ok() };
         tokio::select! {
-            () = work(&machine, &client) => {}
+            () = work => {}
             () = machine.until_serving(false) => {}
+            is_assigned = has_moved => if !is_assigned { return },
         }
         machine.report(|report| report.spoke = None);
     }
 }
 
-async fn work(machine: &Machine, client: &Client) {
-    let (cache, writer) = reflector::store();
-    let node_events =
-        watcher(Api::<Node>::all(client.clone()), watcher::Config::default()).default_backoff().reflect(writer);
-    let pods = Api::<Pod>::namespaced(client.clone(), addons::NAMESPACE);
-    let pod_events = watcher(pods, watcher::Config::default().labels(addons::DNS_PODS)).default_backoff();
-    let (news, mut has_news) = tokio::sync::watch::channel(());
-    let events = stream::select(node_events.map(drop), pod_events.map(drop));
-    let _watches = Task::spawn(events.map(move |()| news.send_replace(())).collect::<()>().boxed());
-    let _ = cache.wait_until_ready().await;
+/// Keeps a copy of some objects, and tells `news` of every change.
+fn mirror<K>(api: Api<K>, which: watcher::Config, news: &watch::Sender<()>) -> (Store<K>, Task)
+where
+    K: Resource<DynamicType: Default + Clone + Eq + Hash + Send + Sync>
+        + Clone
+        + Debug
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static,
+{
+    let ((cache, writer), news) = (reflector::store(), news.clone());
+    let events = watcher(api, which).default_backoff().reflect(writer);
+    (cache, Task::spawn(events.map(move |_| news.send_replace(())).collect::<()>()))
+}
 
-    let mut assignments = machine.assignment.clone();
-    let (mut addons, mut nodes) = (addons::Addons::default(), nodes::Nodes::default());
-    loop {
-        has_news.mark_unchanged();
-        let assignment = assignments.borrow_and_update().clone();
-        let Duty::ControlPlane(duty) = &assignment.duty else { return };
-        // Add-ons come first: they hold the right to call kubelets.
-        let addons = addons.keep(client, &assignment).await;
-        let nodes = nodes.keep(client, &cache.state(), &assignment.workers, &duty.orders).await;
+impl Spoke<'_> {
+    async fn work(&self, etcd: &Etcd) {
+        // The other parts add to a report that the first has begun.
+        let (begun, mut has_begun) = watch::channel(false);
+        let others = async {
+            let _ = has_begun.wait_for(|has_begun| *has_begun).await.is_ok();
+            tokio::join!(members::keep(self, etcd), services::keep(self));
+        };
+        tokio::join!(self.keep_nodes(&begun), others);
+    }
 
-        let local_volumes = nodes::local_volumes(client, &assignment.workers, &nodes).await;
-        let strays = nodes::strays(&cache.state(), &nodes);
-        let policies = Api::<NetworkPolicy>::all(client.clone()).list_metadata(&ListParams::default().limit(1)).await;
-        let has_network_policies = policies.is_ok_and(|policies| !policies.items.is_empty());
+    fn report(&self, change: impl FnOnce(&mut SpokeReport)) {
+        self.machine.report(|report| change(report.spoke.get_or_insert_default()));
+    }
 
-        // No event tells when a probe would pass or a disruption budget has room.
-        let is_probing = nodes.values().any(|node| matches!(node, NodeState::Unreachable(_) | NodeState::Draining(_)))
-            || (!assignment.workers.is_empty() && addons.values().any(|troubles| !troubles.is_empty()));
-        let pause = pin!(tokio::time::sleep(Duration::from_millis(if is_probing { 500 } else { 10_000 })));
-        machine.report(|report| {
-            report.spoke = Some(SpokeReport { nodes, addons, local_volumes, strays, has_network_policies })
-        });
-        tokio::select! {
-            Ok(()) = assignments.changed() => {}
-            Ok(()) = has_news.changed() => {}
-            () = pause => {}
+    async fn keep_nodes(&self, begun: &watch::Sender<bool>) {
+        let (client, all) = (self.client, watcher::Config::default);
+        let (news, mut has_news) = watch::channel(());
+        let (cache, _nodes) = mirror(Api::<Node>::all(client.clone()), all(), &news);
+        let (policies, _policies) = mirror(Api::<PartialObjectMeta<NetworkPolicy>>::all(client.clone()), all(), &news);
+        let _pods =
+            mirror(Api::<Pod>::namespaced(client.clone(), addons::NAMESPACE), all().labels(addons::DNS_PODS), &news);
+        let _ = cache.wait_until_ready().await;
+
+        let mut assignments = self.machine.assignment.clone();
+        let (mut addons, mut nodes) = (addons::Addons::default(), nodes::Nodes::default());
+        loop {
+            self.until_in_term().await;
+            has_news.mark_unchanged();
+            let assignment = assignments.borrow_and_update().clone();
+            let Some(duty) = duty_of(&assignment) else { return };
+            // Add-ons come first: they hold the right to call kubelets.
+            let addons = addons.keep(client, &assignment).await;
+            let nodes = nodes.keep(client, &cache.state(), &assignment.workers, &duty.orders).await;
+            let local_volumes = nodes::local_volumes(client, &assignment.workers, &nodes).await;
+
+            // No event tells when a probe would pass or a disruption budget has room.
+            let is_probing =
+                nodes.values().any(|node| matches!(node, NodeState::Unreachable(_) | NodeState::Draining(_)))
+                    || (!assignment.workers.is_empty() && addons.values().any(|troubles| !troubles.is_empty()));
+            self.report(|report| {
+                (report.term, report.has_network_policies) = (self.term, !policies.is_empty());
+                report.strays = nodes::strays(&cache.state(), &nodes);
+                (report.nodes, report.addons, report.local_volumes) = (nodes, addons, local_volumes);
+            });
+            begun.send_replace(true);
+            tokio::select! {
+                Ok(()) = assignments.changed() => {}
+                Ok(()) = has_news.changed() => {}
+                () = tokio::time::sleep(Duration::from_millis(if is_probing { 500 } else { 10_000 })) => {}
+            }
         }
     }
 }

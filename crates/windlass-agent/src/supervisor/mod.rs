@@ -77,7 +77,8 @@ impl Supervisor {
         Ok(files::load::<Record>(&record_path(&self.folder, component))?.and_then(|record| record.running()))
     }
 
-    /// Keeps `component` running. `render` is asked for a command only when `revision` is not the recorded one.
+    /// Keeps `component` running. `render` is asked for a command only when `revision` is not the recorded one,
+    /// and the process is restarted only if that command differs.
     pub async fn ensure(
         &mut self,
         component: Component,
@@ -90,9 +91,15 @@ impl Supervisor {
         let path = record_path(&self.folder, component);
         let record = match files::load::<Record>(&path)? {
             Some(record) if record.revision == revision => record,
-            _ => {
-                let record = Record { revision, command: render()?, token: Uid::random(), process: None };
-                self.stop(component).await?;
+            held => {
+                let command = render()?;
+                let record = if let Some(held) = held.filter(|held| held.command == command) {
+                    self.unwatch(component).await;
+                    Record { revision, ..held }
+                } else {
+                    self.stop(component).await?;
+                    Record { revision, command, token: Uid::random(), process: None }
+                };
                 files::save(&path, &record)?;
                 record
             }
@@ -116,10 +123,14 @@ impl Supervisor {
         self.end(component, Duration::ZERO).await
     }
 
-    async fn end(&mut self, component: Component, grace: Duration) -> Result<()> {
+    async fn unwatch(&mut self, component: Component) {
         if let Some((_, task)) = self.kept.remove(&component) {
             task.end().await;
         }
+    }
+
+    async fn end(&mut self, component: Component, grace: Duration) -> Result<()> {
+        self.unwatch(component).await;
         if let Some(process) = self.running(component)? {
             process.stop(grace).await?;
         }

@@ -45,10 +45,12 @@ async fn process_is_adopted_whatever_would_be_rendered_now() {
 }
 
 #[tokio::test]
-async fn new_revision_replaces_the_process() {
+async fn new_revision_replaces_the_process_only_if_its_command_differs() {
     let dir = tempfile::tempdir().unwrap();
     let (_, before) = started(dir.path(), 1, sleeper).await;
-    let (mut successor, after) = started(dir.path(), 2, sleeper).await;
+    assert_eq!(started(dir.path(), 2, sleeper).await.1, before);
+    let elsewhere = || Ok(Command { folder: Some("/usr".into()), ..sleeper()? });
+    let (mut successor, after) = started(dir.path(), 3, elsewhere).await;
     assert!(!before.is_running() && after.is_running());
     successor.stop(IT).await.unwrap();
 }

@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use windlass_system::{cgroup, process::ProcessId, systemd};
 
-use super::{CONTAINERD_SOCKET, KUBELET_FOLDER, POD_ADDRESSES, network};
+use super::{CONTAINERD_SOCKET, KUBELET_FOLDER, POD_ADDRESSES, balancer, network};
 use crate::wipe::empty;
 
 /// All that is emptied. What pods wrote elsewhere, by `hostPath` or a local volume, is the user's and stays.
@@ -38,6 +38,7 @@ pub(crate) async fn clear() -> Result<()> {
         cgroup::remove(&group).await?;
     }
     FOLDERS.iter().try_for_each(|folder| empty(folder.as_ref(), None))?;
+    balancer::clear().await?;
     network::clear().await
 }
 

@@ -33,7 +33,7 @@ pub(super) async fn prepare(machine: &Machine, node: &Node<'_>) -> Result<(Strin
     files::write(&node.secret("kubelet.key"), &kubelet.key.0, PRIVATE)?;
     files::write(&node.secret("kubelet.crt"), &kubelet.certificate, PRIVATE)?;
     for (name, user) in [("kubelet", &kubelet), ("kube-proxy", &proxy)] {
-        let kubeconfig = keys::kubeconfig(name, node.assignment.cluster.endpoint, &authority, user);
+        let kubeconfig = keys::kubeconfig(name, &node.assignment.cluster.endpoint, &authority, user);
         files::write(&node.secret(&format!("{name}.kubeconfig")), kubeconfig.to_string(), PRIVATE)?;
     }
     Ok((authority, kubelet))

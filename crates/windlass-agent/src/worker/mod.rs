@@ -1,5 +1,6 @@
-//! A worker: containerd, the kubelet and kube-proxy, with their images, routes and tunnels.
+//! A worker: containerd, the kubelet and kube-proxy, with their images, routes, tunnels and Service addresses.
 
+mod balancer;
 mod clear;
 mod commands;
 mod credentials;
@@ -12,9 +13,9 @@ use anyhow::Result;
 pub(crate) use clear::clear;
 use commands::Node;
 use windlass_api::protocol::{Component, MachineAssignment, WorkerDuty};
-use windlass_system::{Task, programs, systemd};
+use windlass_system::{Task, keys, programs, systemd};
 
-use crate::{machine::Machine, supervisor::Supervisor, tunnel};
+use crate::{client, machine::Machine, supervisor::Supervisor, tunnel};
 
 /// Private, so that a containerd that the host already runs is not disturbed.
 pub const CONTAINERD_SOCKET: &str = "/run/windlass/containerd/containerd.sock";
@@ -28,6 +29,7 @@ pub(crate) struct Worker {
     has_prerequisites: bool,
     tunnels: BTreeMap<SocketAddrV4, Task>,
     health: Option<Task>,
+    balancer: Option<Task>,
 }
 
 impl Worker {
@@ -60,6 +62,11 @@ impl Worker {
             }
         }
 
+        if self.balancer.is_none() && !duty.tunnels.is_empty() {
+            let kubeconfig = keys::kubeconfig("node", &assignment.cluster.endpoint, &authority, &kubelet);
+            self.balancer = Some(balancer::start(machine.clone(), client::connect(&kubeconfig.to_string()).await?)?);
+        }
+
         // A new node gets its images before it gets pods, but neither an image nor a route keeps it from running.
         let routed = network::route_pods(assignment, duty).await;
         let imported = images::import(machine, &release, &duty.images).await;
@@ -76,8 +83,13 @@ impl Worker {
     }
 }
 
+/// A client for the health ports of this host's own processes.
+fn local_http(patience: Duration) -> Result<reqwest::Client> {
+    Ok(reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(patience).build()?)
+}
+
 fn watch_kubelet(machine: Machine) -> Result<Task> {
-    let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(5)).build()?;
+    let http = local_http(Duration::from_secs(5))?;
     Ok(Task::spawn(machine.watch_health(move || {
         let answer = http.get(format!("http://127.0.0.1:{KUBELET_HEALTH_PORT}/healthz")).send();
         async { Ok(answer.await?.error_for_status().map(drop)?) }

@@ -1,17 +1,15 @@
 //! `Cluster`.
 
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Flaw, Health, HostSource, network::cidr_flaw, pool::owner_name_flaw};
-use crate::{AddressRange, Digest, Memory, Meta, Name, Reference, values::CidrSchema};
+use super::{ControlPlane, Flaw, Health, Member, SANDBOX_SERVICES, Seat, network::cidr_flaw, pool::owner_name_flaw};
+use crate::{AddressRange, Digest, Endpoint, Meta, Name, Reference, values::CidrSchema};
 
-/// The port on which every cluster's API address answers.
-pub const API_PORT: u16 = 6443;
 /// The size of each node's share of the pod range.
 pub const NODE_PREFIX: u8 = 24;
 
@@ -29,6 +27,9 @@ pub struct ClusterSpec {
     pub release: Name,
     /// Where the control plane runs and how it is reached.
     pub control_plane: ControlPlane,
+    /// Where Services of type LoadBalancer get their addresses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub load_balancer: Option<LoadBalancer>,
     /// The range for pods; each node takes a /24 of it. It cannot change.
     #[serde(default = "default_pod_cidrs")]
     #[schemars(with = "Vec<CidrSchema>", length(min = 1, max = 1))]
@@ -77,41 +78,15 @@ pub(super) fn one() -> u32 {
     1
 }
 
-/// Where a control plane runs and how it is reached.
+/// Where Services of type LoadBalancer get their addresses.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct ControlPlane {
-    /// How many hosts run it.
-    #[serde(default = "one")]
-    #[schemars(range(min = 1, max = 1))]
-    pub replicas: u32,
-    /// The Network that the API address comes from. Without one, sandboxes use the built-in `sandbox-api`.
+pub struct LoadBalancer {
+    /// The Network that they come from. Without one, sandboxes use the built-in `sandbox-services`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub network: Option<Name>,
-    /// One address of that Network to use, instead of the first free one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub address: Option<Ipv4Addr>,
-    /// Where its hosts come from.
-    pub hosts: HostSource,
-    /// The most that each replica may take of its host. A change restarts nothing.
-    #[serde(default)]
-    pub limits: Limits,
-}
-
-/// The most that one control-plane replica may take of its host.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Limits {
-    /// Memory, such as 4Gi; at least 512Mi.
-    pub memory: Memory,
-    /// Processors' worth of time.
-    #[schemars(range(min = 1, max = 1024))]
-    pub cpus: u32,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { memory: Memory(4 << 30), cpus: 4 }
-    }
+    /// Set it to false to take every address back, and leave Services to a load balancer of your own.
+    #[serde(default = "yes")]
+    pub enabled: bool,
 }
 
 /// What the hub has decided for a cluster, and how it is doing.
@@ -125,7 +100,13 @@ pub struct ClusterStatus {
     pub release: Option<Reference>,
     /// The address and port of its API.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub endpoint: Option<SocketAddrV4>,
+    pub endpoint: Option<Endpoint>,
+    /// Whether the endpoint is the user's own, rather than an address that a replica holds.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub own_endpoint: bool,
+    /// The Machine that holds the API address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address_holder: Option<Name>,
     /// The port that its API servers listen on, to which the endpoint forwards.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub api_port: Option<u16>,
@@ -133,6 +114,14 @@ pub struct ClusterStatus {
     pub founded: bool,
     /// How many control-plane Machines have been named.
     pub machines_named: u32,
+    /// The replicas that are in its etcd, or on their way in or out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<Member>,
+    /// The replica that works inside the cluster on the hub's behalf.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spoke: Option<Seat>,
+    /// How many replicas are ready.
+    pub ready_replicas: u32,
     /// How many workers its pools ask for.
     pub workers: u32,
     /// How many of them are ready.
@@ -163,7 +152,57 @@ impl ClusterSpec {
     }
 }
 
+impl ClusterStatus {
+    /// The API address, if it has one that its replicas hold.
+    pub fn api_address(&self) -> Option<Ipv4Addr> {
+        self.endpoint.as_ref().filter(|_| !self.own_endpoint)?.address()
+    }
+}
+
 impl Cluster {
+    /// Whether its API has ever served, so that it may hold users' data.
+    pub fn is_founded(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.founded)
+    }
+
+    pub fn members(&self) -> &[Member] {
+        self.status.as_ref().map_or(&[], |status| &status.members)
+    }
+
+    /// The Network that its Services' addresses come from, unless they are to get none.
+    pub fn service_network(&self) -> Option<Name> {
+        let plane = &self.spec.control_plane;
+        let is_in_sandboxes = plane.hosts.sandbox.is_some() || (plane.network.is_none() && plane.endpoint.is_none());
+        match &self.spec.load_balancer {
+            Some(LoadBalancer { enabled: false, .. }) => None,
+            Some(LoadBalancer { network: Some(named), .. }) => Some(named.clone()),
+            _ => is_in_sandboxes.then(|| Name::fixed(SANDBOX_SERVICES)),
+        }
+    }
+
+    /// Each field that asks for what cannot change any more, given what the hub has stored.
+    pub fn late_changes(&self, status: &ClusterStatus, api_network: Option<&Name>) -> Vec<Flaw> {
+        let (plane, mut flaws) = (&self.spec.control_plane, Vec::new());
+        let mut refuse = |field: &str, problem: String| {
+            flaws.push(Flaw::new(format!("spec.{field}"), problem, "put the field back, or make a new cluster"));
+        };
+        if let Some(bound) = status.release.as_ref().filter(|bound| status.founded && bound.name != self.spec.release) {
+            refuse("release", format!("cannot change once the cluster has run; it runs {}", bound.name));
+        }
+        let Some(endpoint) = &status.endpoint else { return flaws };
+        if plane.endpoint.as_ref() != status.own_endpoint.then_some(endpoint) {
+            refuse("controlPlane.endpoint", format!("cannot change; the API is at {endpoint}"));
+        } else if let Some(network) = api_network.filter(|network| plane.api_network().as_ref() != Some(network)) {
+            refuse("controlPlane.network", format!("cannot change; the API is at {endpoint}, from network/{network}"));
+        } else if plane.address.is_some_and(|pinned| Some(pinned) != status.api_address()) {
+            refuse("controlPlane.address", format!("cannot change; the API is at {endpoint}"));
+        }
+        if let Some(port) = status.api_port.filter(|port| plane.port.is_some_and(|asked| asked != *port)) {
+            refuse("controlPlane.port", format!("cannot change; the API servers listen on {port}"));
+        }
+        flaws
+    }
+
     pub fn flaws(&self) -> Vec<Flaw> {
         let (pods, services) = (self.spec.pod_cidr(), self.spec.service_cidr());
         let mut flaws = Vec::from_iter(owner_name_flaw(&self.name()));
@@ -177,8 +216,9 @@ impl Cluster {
                 "choose separate ranges, such as 10.244.0.0/16 and 10.96.0.0/16",
             ));
         }
-        if self.spec.control_plane.limits.memory < Memory(512 << 20) {
-            flaws.push(Flaw::new("spec.controlPlane.limits.memory", "is too little to start", "write at least 512Mi"));
+        if self.spec.load_balancer.as_ref().is_some_and(|it| it.enabled) && self.service_network().is_none() {
+            let fix = "name the Network that Services' addresses are to come from";
+            flaws.push(Flaw::new("spec.loadBalancer.network", "is missing", fix));
         }
         if !self.spec.kube_proxy && self.spec.cni == Cni::Builtin {
             flaws.push(Flaw::new(
@@ -187,7 +227,7 @@ impl Cluster {
                 "also write `cni: none`",
             ));
         }
-        flaws.extend(self.spec.control_plane.hosts.flaw("spec.controlPlane.hosts"));
+        flaws.extend(self.spec.control_plane.flaws());
         flaws
     }
 

@@ -11,12 +11,23 @@ use super::*;
 pub fn definition(kind: Kind) -> CustomResourceDefinition {
     let (mut crd, columns): (_, &[_]) = match kind {
         Kind::Release => (Release::crd(), &[("Kubernetes", ".spec.kubernetes")]),
-        Kind::Network => {
-            (Network::crd(), &[("CIDR", ".spec.cidr"), ("Used", ".status.used"), ("Total", ".status.total")])
-        }
+        Kind::Network => (
+            Network::crd(),
+            &[
+                ("CIDR", ".spec.cidr"),
+                ("Used", ".status.used"),
+                ("Total", ".status.total"),
+                ("Skipped", ".status.skipped"),
+            ],
+        ),
         Kind::Cluster => (
             Cluster::crd(),
-            &[("Release", ".spec.release"), ("Endpoint", ".status.endpoint"), ("Workers", ".status.readyWorkers")],
+            &[
+                ("Release", ".spec.release"),
+                ("Endpoint", ".status.endpoint"),
+                ("Workers", ".status.readyWorkers"),
+                ("Replicas", ".status.readyReplicas"),
+            ],
         ),
         Kind::NodePool => (
             NodePool::crd(),
@@ -37,7 +48,13 @@ pub fn definition(kind: Kind) -> CustomResourceDefinition {
         ),
         Kind::AddressClaim => (
             AddressClaim::crd(),
-            &[("Network", ".spec.network.name"), ("Purpose", ".spec.purpose"), ("Owner", ".spec.owner.name")],
+            &[
+                ("Network", ".spec.network.name"),
+                ("Purpose", ".spec.purpose"),
+                ("Owner", ".spec.owner.name"),
+                ("Service", ".spec.service.name"),
+                ("Usage", ".status.usage"),
+            ],
         ),
     };
     let health = [

@@ -72,7 +72,7 @@ pub struct Binding {
 pub struct Ports {
     /// The API server's port, which is the cluster's.
     pub api: u16,
-    /// etcd's client port, on loopback.
+    /// etcd's client port.
     pub etcd: u16,
     /// etcd's peer port.
     pub etcd_peer: u16,
@@ -104,6 +104,9 @@ pub struct Inventory {
     pub kernel: String,
     /// The version of Windlass that its agent is.
     pub agent_version: String,
+    /// How much of the hub's protocol its agent knows.
+    #[serde(default)]
+    pub protocol: u32,
     /// What it calls itself. Nothing depends on this.
     #[serde(default)]
     pub host_name: String,

@@ -29,6 +29,9 @@ pub struct MachineSpec {
     pub release: Reference,
     /// Its processes restart when this number changes, and for no other change.
     pub revision: u32,
+    /// Whether a control-plane replica is started for working beside others. Once set, it stays.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replicated: bool,
     /// Where its host comes from.
     pub hosts: HostSource,
     /// The Host that it is bound to.

@@ -2,7 +2,9 @@
 
 #![expect(missing_docs, reason = "kube derives the fields of each root type without comments")]
 
+mod claim;
 mod cluster;
+mod control_plane;
 mod definitions;
 mod health;
 mod host;
@@ -11,7 +13,9 @@ mod network;
 mod pool;
 mod release;
 
+pub use claim::*;
 pub use cluster::*;
+pub use control_plane::*;
 pub use definitions::definition;
 pub use health::*;
 pub use host::*;
@@ -95,7 +99,7 @@ impl Object {
         self.reference().subject()
     }
 
-    /// What the hub last said of it. An AddressClaim has no status.
+    /// What the hub last said of it. An AddressClaim has no conditions.
     pub fn health(&self) -> Option<&Health> {
         match self {
             Self::Release(object) => object.status.as_ref().map(|status| &status.health),

@@ -1,4 +1,4 @@
-//! `Network` and `AddressClaim`.
+//! `Network`.
 
 use std::{net::Ipv4Addr, ops::RangeInclusive};
 
@@ -7,13 +7,15 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Flaw, Health};
-use crate::{AddressRange, Meta, Reference, values::CidrSchema};
+use super::{AddressClaim, Flaw, Health, Usage, cluster::yes};
+use crate::{AddressRange, Meta, values::CidrSchema};
 
 /// The built-in Network of the sandboxes' own addresses.
 pub const SANDBOX_HOSTS: &str = "sandbox-hosts";
 /// The built-in Network of sandbox clusters' API addresses.
 pub const SANDBOX_API: &str = "sandbox-api";
+/// The built-in Network of the addresses of sandbox clusters' Services.
+pub const SANDBOX_SERVICES: &str = "sandbox-services";
 
 /// Addresses that Windlass may hand out, and what for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -29,6 +31,10 @@ pub struct NetworkSpec {
     /// What its addresses may be used for.
     #[schemars(length(min = 1, max = 8))]
     pub purposes: Vec<Purpose>,
+    /// Whether to ask by ARP, before an address is first used, if something already answers for it. Turn it off where
+    /// a router answers for every address.
+    #[serde(default = "yes")]
+    pub probe: bool,
 }
 
 /// What an address is used for.
@@ -47,24 +53,10 @@ pub struct NetworkStatus {
     pub health: Health,
     /// How many addresses are claimed.
     pub used: u64,
+    /// How many are passed over, because something else answers for them.
+    pub skipped: u64,
     /// How many addresses its ranges hold.
     pub total: u64,
-}
-
-/// One address in use. It is named after the address, so the store refuses a second owner. The hub writes these.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
-#[kube(group = "windlass.dev", version = "v1alpha1", kind = "AddressClaim", shortname = "claim")]
-#[kube(derive = "PartialEq", doc = "One address in use.")]
-#[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
-pub struct AddressClaimSpec {
-    /// The address.
-    pub address: Ipv4Addr,
-    /// The Network that it came from.
-    pub network: Reference,
-    /// What it is used for.
-    pub purpose: Purpose,
-    /// The object whose deletion frees it.
-    pub owner: Reference,
 }
 
 /// What makes `cidr` unfit as a network with a prefix in `prefixes`.
@@ -104,6 +96,20 @@ impl Network {
             }
         }
         flaws
+    }
+
+    /// Where it no longer covers one of `claims` that came from a Network of its name and is in use.
+    pub fn shrinkage<'c>(&self, claims: impl IntoIterator<Item = &'c AddressClaim>) -> Option<Flaw> {
+        let is_ours = |claim: &&AddressClaim| claim.spec.network.name == self.name() && claim.usage() == Usage::InUse;
+        claims.into_iter().filter(is_ours).find_map(|claim| {
+            let (address, purpose, user) = (claim.spec.address, claim.spec.purpose, claim.user());
+            let (field, problem) = match (self.offers(address), self.spec.purposes.contains(&purpose)) {
+                (false, _) => ("spec.ranges", format!("leave out {address}, which {user} uses")),
+                (_, false) => ("spec.purposes", format!("leave out {purpose:?}, for which {user} uses {address}")),
+                _ => return None,
+            };
+            Some(Flaw::new(field, problem, "put it back, or first delete what uses it"))
+        })
     }
 
     /// Where it would hand out an address that `other` does too.

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Flaw, Health, cluster::one};
-use crate::{Meta, Name, Reference, is_label};
+use crate::{Kind, Meta, Name, Reference, Subject, is_label};
 
 /// Leaves room for a Machine's suffix within the 63 characters of a Node's host-name label.
 pub const LONGEST_OWNER_NAME: usize = 54;
@@ -40,7 +40,7 @@ pub struct NodePoolSpec {
     pub deletion_protection: Option<bool>,
 }
 
-fn five_minutes() -> u32 {
+pub(super) fn five_minutes() -> u32 {
     300
 }
 
@@ -134,6 +134,11 @@ pub(super) fn owner_name_flaw(name: &Name) -> Option<Flaw> {
 }
 
 impl NodePool {
+    /// Where the Cluster that it names is, or will be.
+    pub fn cluster_subject(&self) -> Subject {
+        Subject { kind: Kind::Cluster, key: self.key().sibling(&self.spec.cluster) }
+    }
+
     pub fn is_protected(&self) -> bool {
         self.spec.deletion_protection.unwrap_or(self.spec.hosts.selector.is_some())
     }

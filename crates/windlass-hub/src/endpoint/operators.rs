@@ -122,7 +122,7 @@ async fn ready(State(hub): State<Arc<Hub>>) -> Answer<()> {
 async fn kubeconfig(State(hub): State<Arc<Hub>>, caller: Caller, place: Place) -> Answer<Json<Value>> {
     let subject = authorise(&hub, &caller, "get", Kind::Cluster, place, "kubeconfig").await?;
     let cluster = cluster(&hub, &subject).await?;
-    let endpoint = cluster.status.as_ref().filter(|status| status.founded).and_then(|status| status.endpoint);
+    let endpoint = cluster.status.as_ref().filter(|status| status.founded).and_then(|status| status.endpoint.as_ref());
     let endpoint = endpoint.ok_or_else(|| not_now(&subject, "has no API yet"))?;
     let authority = authority::of_cluster(&hub, cluster.id()).await?.cluster;
     let user = keys::issue(&authority, &Bearer::member(identify(&hub, &caller).await?.0, ADMINS))?;

@@ -2,117 +2,157 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    net::Ipv4Addr,
+    net::{Ipv4Addr, SocketAddrV4},
 };
 
 use serde_json::json;
 use windlass_api::{
-    Uid,
+    Mac, Uid,
+    objects::Stage,
     protocol::{
-        Component, Duty, MachineAssignment, MachineReport, NodeOrder, NodeState, ProcessState, Report, SpokeReport,
+        Component, ControlPlaneDuty, Duty, LEVEL, MachineAssignment, MachineReport, Probe, Probed, ProcessState,
+        Report, SpokeReport,
     },
 };
+
+use crate::inside::Inside;
 
 pub struct Host {
     /// The Machine that a sandbox was made for; none, for a joined host.
     pub made_for: Option<Uid>,
     pub address: Ipv4Addr,
     pub is_on: bool,
-    pub machines: BTreeMap<Uid, Running>,
+    pub protocol: u32,
+    pub machines: BTreeMap<Uid, MachineAssignment>,
     pub wiped: BTreeSet<Uid>,
+    pub probes: BTreeMap<Uid, Probe>,
+    /// The replicas whose etcd has been started.
+    pub started: BTreeSet<Uid>,
 }
 
-/// One Machine on a host.
-pub struct Running {
-    pub assignment: MachineAssignment,
-    /// On a control plane: its cluster's Nodes, by Machine, and whether each has been drained.
-    pub nodes: BTreeMap<Uid, bool>,
-}
-
-/// By the Host's UID.
 #[derive(Default)]
-pub struct Hosts(pub BTreeMap<Uid, Host>);
+pub struct Hosts {
+    /// By the Host's UID.
+    pub all: BTreeMap<Uid, Host>,
+    /// By the Cluster's UID.
+    pub clusters: BTreeMap<Uid, Inside>,
+    /// The addresses that machines outside Windlass answer for.
+    pub squatted: BTreeSet<Ipv4Addr>,
+}
 
 impl Host {
     pub fn new(made_for: Option<Uid>, address: Ipv4Addr) -> Self {
-        Self { made_for, address, is_on: true, machines: BTreeMap::new(), wiped: BTreeSet::new() }
+        let (machines, wiped, probes, started) = Default::default();
+        Self { made_for, address, is_on: true, protocol: LEVEL, machines, wiped, probes, started }
     }
 }
 
-impl Running {
-    pub fn is_control_plane(&self) -> bool {
-        matches!(self.assignment.duty, Duty::ControlPlane(_))
-    }
+pub fn replica_duty(assignment: &MachineAssignment) -> Option<&ControlPlaneDuty> {
+    if let Duty::ControlPlane(duty) = &assignment.duty { Some(duty) } else { None }
+}
+
+pub fn peer_of(assignment: &MachineAssignment) -> Option<SocketAddrV4> {
+    Some(SocketAddrV4::new(assignment.address, replica_duty(assignment)?.ports.etcd_peer))
 }
 
 impl Hosts {
-    pub fn machines(&self) -> impl Iterator<Item = (&Uid, &Running)> {
-        self.0.values().flat_map(|host| &host.machines)
+    pub fn machines(&self) -> impl Iterator<Item = (&Uid, &MachineAssignment)> {
+        self.all.values().flat_map(|host| &host.machines)
     }
 
-    /// A cluster's Nodes, if its control plane is on a host that `is_wanted`.
-    pub fn nodes_of(&mut self, cluster: Uid, is_wanted: fn(&Host) -> bool) -> Option<&mut BTreeMap<Uid, bool>> {
-        let mut all = self.0.values_mut().filter(|host| is_wanted(host)).flat_map(|host| host.machines.values_mut());
-        all.find(|it| it.is_control_plane() && it.assignment.cluster.uid == cluster).map(|it| &mut it.nodes)
+    pub fn is_on(&self, machine: Uid) -> bool {
+        self.all.values().any(|host| host.is_on && host.machines.contains_key(&machine))
+    }
+
+    /// Where a cluster's etcd runs.
+    fn up(&self, cluster: Uid) -> BTreeSet<SocketAddrV4> {
+        let on = self.all.values().filter(|host| host.is_on);
+        let started = on.flat_map(|host| host.machines.iter().filter(|(uid, _)| host.started.contains(uid)));
+        started.filter(|(_, it)| it.cluster.uid == cluster).filter_map(|(_, it)| peer_of(it)).collect()
+    }
+
+    pub fn has_quorum(&self, cluster: Uid) -> bool {
+        self.clusters.get(&cluster).is_some_and(|inside| inside.has_quorum(&self.up(cluster)))
     }
 
     /// Lets a host that is on do what it was last told, and returns what it then sees.
-    pub fn work(&mut self, host: Uid) -> Report {
-        let assignments: Vec<_> =
-            self.0[&host].machines.iter().map(|(uid, it)| (*uid, it.assignment.clone())).collect();
-        let machines =
-            assignments.into_iter().map(|(uid, assignment)| (uid, self.run(host, uid, &assignment))).collect();
-        let inventory =
-            json!({"architecture": "amd64", "cpus": 1, "memory": 1, "kernel": "simulated", "agentVersion": "0"});
-        Report { inventory: serde_json::from_value(inventory).unwrap(), machines, wiped: self.0[&host].wiped.clone() }
+    pub fn work(&mut self, uid: Uid) -> Report {
+        let assignments = self.all[&uid].machines.clone();
+        let machines = assignments.iter().map(|(machine, assignment)| (*machine, self.run(uid, *machine, assignment)));
+        let (machines, host) = (machines.collect(), &self.all[&uid]);
+        let answer =
+            |it: &Probe| if self.squatted.contains(&it.address) { Probed::Answered(Mac([2; 6])) } else { Probed::Free };
+        let inventory = json!({
+            "architecture": "amd64", "cpus": 1, "memory": 1, "kernel": "simulated", "agentVersion": "0", "protocol": host.protocol,
+        });
+        Report {
+            inventory: serde_json::from_value(inventory).unwrap(),
+            machines,
+            wiped: host.wiped.clone(),
+            probed: host.probes.iter().map(|(claim, probe)| (*claim, answer(probe))).collect(),
+        }
     }
 
     fn run(&mut self, host: Uid, machine: Uid, assignment: &MachineAssignment) -> MachineReport {
-        match &assignment.duty {
+        let cluster = assignment.cluster.uid;
+        let report = match &assignment.duty {
             Duty::Worker(duty) => {
-                if let Some(nodes) =
-                    self.nodes_of(assignment.cluster.uid, |host| host.is_on).filter(|_| !duty.tunnels.is_empty())
-                {
-                    nodes.entry(machine).or_insert(false);
+                if self.has_quorum(cluster) && !duty.tunnels.is_empty() {
+                    self.clusters.get_mut(&cluster).unwrap().nodes.entry(machine).or_insert(false);
                 }
-                serving(&Component::WORKER, None)
+                MachineReport { released: duty.balancing.releases.clone(), ..serving(&Component::WORKER) }
             }
-            Duty::ControlPlane(duty) => {
-                let workers = assignment.workers.keys().chain(duty.orders.keys());
-                let nodes = workers
-                    .map(|&worker| (worker, self.node(host, machine, worker, duty.orders.get(&worker))))
-                    .collect();
-                serving(&Component::CONTROL_PLANE, Some(SpokeReport { nodes, ..SpokeReport::default() }))
-            }
-        }
+            Duty::ControlPlane(duty) => self.run_replica(host, machine, assignment, duty),
+        };
+        MachineReport { revision: Some(assignment.revision), ..report }
     }
 
-    fn node(&mut self, host: Uid, replica: Uid, worker: Uid, order: Option<&NodeOrder>) -> NodeState {
-        let is_on = self.0.values().any(|host| host.is_on && host.machines.contains_key(&worker));
-        let nodes = &mut self.0.get_mut(&host).unwrap().machines.get_mut(&replica).unwrap().nodes;
-        match (order, nodes.get_mut(&worker)) {
-            (Some(NodeOrder::Remove), _) => {
-                nodes.remove(&worker);
-                NodeState::Removed
+    fn run_replica(
+        &mut self,
+        host: Uid,
+        machine: Uid,
+        assignment: &MachineAssignment,
+        duty: &ControlPlaneDuty,
+    ) -> MachineReport {
+        let (cluster, peer, stage) = (assignment.cluster.uid, peer_of(assignment).unwrap(), duty.stage(machine));
+        if matches!(stage, Stage::Learning | Stage::Voting) && self.all.get_mut(&host).unwrap().started.insert(machine)
+        {
+            if duty.found {
+                self.clusters.insert(cluster, Inside::founded_by(peer));
             }
-            (Some(_), Some(drained @ false)) => {
-                *drained = true;
-                NodeState::Draining(vec!["pod default/web is stopping".into()])
-            }
-            (Some(_), Some(true)) => NodeState::Drained,
-            // A Node that registers after this has been given no pods.
-            (Some(_), None) => {
-                nodes.insert(worker, true);
-                NodeState::Drained
-            }
-            (None, None) => NodeState::Absent,
-            (None, Some(_)) if is_on => NodeState::Ready,
-            (None, Some(_)) => NodeState::NotReady("the kubelet stopped posting".into()),
+            assert!(duty.found || stage == Stage::Learning, "a voter starts without data");
         }
+        let (up, on) =
+            (self.up(cluster), BTreeSet::from_iter(self.machines().map(|it| *it.0).filter(|it| self.is_on(*it))));
+        let Some(inside) = self.clusters.get_mut(&cluster) else { return MachineReport::default() };
+        let serves = stage == Stage::Voting && inside.has_quorum(&up) && inside.members.contains_key(&peer);
+        inside.holder = inside.holder.filter(|it| on.contains(it) && (*it != machine || serves));
+        if !serves {
+            return MachineReport { has_yielded: stage > Stage::Voting, ..MachineReport::default() };
+        }
+        let floats = duty.replication.is_some() && assignment.cluster.api_address().is_some();
+        let holds_api_address = floats && *inside.holder.get_or_insert(machine) == machine;
+        let spoke = duty.spoke_term().filter(|term| *term >= inside.term).map(|term| {
+            inside.term = term;
+            inside.publish(duty.services.as_ref());
+            let workers = assignment.workers.keys().chain(duty.orders.keys());
+            SpokeReport {
+                term,
+                nodes: workers.map(|it| (*it, inside.node(*it, on.contains(it), duty.orders.get(it)))).collect(),
+                members: duty
+                    .replication
+                    .as_ref()
+                    .map(|it| inside.change_members(&it.members, &up))
+                    .unwrap_or_default(),
+                services: duty.services.is_some().then(|| inside.services.clone()),
+                ..SpokeReport::default()
+            }
+        });
+        MachineReport { spoke, holds_api_address, ..serving(&Component::CONTROL_PLANE) }
     }
 }
 
-fn serving(components: &[Component], spoke: Option<SpokeReport>) -> MachineReport {
+fn serving(components: &[Component]) -> MachineReport {
     let components = components.iter().map(|component| (*component, ProcessState::Running)).collect();
-    MachineReport { components, serving: true, spoke, ..MachineReport::default() }
+    MachineReport { components, serving: true, ..MachineReport::default() }
 }

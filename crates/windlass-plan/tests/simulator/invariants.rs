@@ -3,21 +3,20 @@
 use std::collections::BTreeSet;
 
 use windlass_api::{
-    Kind, Meta, Reference, Uid,
-    objects::{Cluster, Machine, Object, Provider, Role},
-    protocol::{Duty, MachineAssignment},
+    Kind, Meta, Name, Reference, Uid,
+    objects::{Cluster, Machine, Object, Provider, Purpose, Role, Usage},
+    protocol::{Duty, MachineAssignment, ServiceReport},
 };
 use windlass_plan::{Action, Objects, root_causes};
 
 use crate::{
-    hosts::{Host, Running},
+    hosts::{Host, peer_of, replica_duty},
     simulation::Simulation,
 };
 
 /// The cluster with this UID, if it may hold users' data and no one has asked for its deletion.
 fn in_service(objects: &Objects, uid: Uid) -> Option<&Cluster> {
-    let is_founded = |cluster: &Cluster| cluster.status.as_ref().is_some_and(|status| status.founded);
-    objects.clusters.values().find(|cluster| cluster.id() == uid && !cluster.is_deleting() && is_founded(cluster))
+    objects.clusters.values().find(|cluster| cluster.id() == uid && !cluster.is_deleting() && cluster.is_founded())
 }
 
 fn all_differ<T: Ord>(mut items: impl Iterator<Item = T>) -> bool {
@@ -34,7 +33,7 @@ pub fn check_action(simulation: &mut Simulation, action: &Action) {
             assert!(in_service(objects, cluster.uid).is_none(), "a cluster is given other keys");
         }
         Action::DestroySandbox(host) => {
-            if let Some(machine) = simulation.hosts.0.get(host).and_then(|host| host.made_for) {
+            if let Some(machine) = simulation.hosts.all.get(host).and_then(|host| host.made_for) {
                 check_destruction(simulation, *host, machine);
             }
         }
@@ -44,30 +43,36 @@ pub fn check_action(simulation: &mut Simulation, action: &Action) {
 
 /// Before a Machine is wiped, or its sandbox destroyed.
 pub fn check_destruction(simulation: &mut Simulation, host: Uid, machine: Uid) {
-    let Some(running) = simulation.hosts.0[&host].machines.get(&machine) else { return };
-    let (objects, cluster) = (&simulation.store.objects, running.assignment.cluster.uid);
-    if in_service(objects, cluster).is_some() {
-        assert!(!running.is_control_plane(), "the only copy of a cluster's data is destroyed");
+    let Some(running) = simulation.hosts.all[&host].machines.get(&machine) else { return };
+    let (objects, cluster) = (&simulation.store.objects, running.cluster.uid);
+    if let (Some(_), Some(inside)) = (in_service(objects, cluster), simulation.hosts.clusters.get(&cluster)) {
+        assert!(
+            peer_of(running).is_none_or(|peer| !inside.members.contains_key(&peer)),
+            "a member of etcd is destroyed"
+        );
         assert!(
             objects.machines.values().all(|it| it.id() != machine || it.is_deleting()),
-            "a wanted worker is destroyed"
+            "a wanted machine is destroyed"
         );
-        let drained = simulation.hosts.nodes_of(cluster, |_| true).and_then(|nodes| nodes.get(&machine).copied());
-        assert!(
-            drained != Some(false) || simulation.forced.contains(&machine),
-            "a worker is destroyed without a drain"
-        );
+        let is_drained = inside.nodes.get(&machine) != Some(&false);
+        assert!(is_drained || simulation.forced.contains(&machine), "a worker is destroyed without a drain");
     }
 }
 
-/// A running Machine is never told anything that would restart it or change who it is.
+/// A running Machine is never told anything that would change who it is. Only getting company restarts one.
 pub fn check_assignment(host: &Host, machine: Uid, offered: &MachineAssignment) {
     assert_eq!(offered.address, host.address);
-    if let Some(Running { assignment: held, .. }) = host.machines.get(&machine) {
-        let identity = |it: &MachineAssignment| (it.revision, it.name.clone(), it.cluster.clone(), it.release.clone());
+    if let Some(held) = host.machines.get(&machine) {
+        let is_replicated = |it| replica_duty(it).is_some_and(|duty| duty.replication.is_some());
+        let identity = |it: &MachineAssignment| (it.name.clone(), it.cluster.clone(), it.release.clone());
         assert_eq!(identity(held), identity(offered));
-        if let (Duty::ControlPlane(held), Duty::ControlPlane(offered)) = (&held.duty, &offered.duty) {
+        assert_eq!(
+            held.revision + u32::from(is_replicated(offered)),
+            offered.revision + u32::from(is_replicated(held))
+        );
+        if let (Some(held), Some(offered)) = (replica_duty(held), replica_duty(offered)) {
             assert!(held.found || !offered.found, "a cluster is to be founded twice");
+            assert!(held.stage(machine) <= offered.stage(machine), "a member goes back a stage");
             assert_eq!((held.ports, held.user), (offered.ports, offered.user));
         }
     }
@@ -75,15 +80,13 @@ pub fn check_assignment(host: &Host, machine: Uid, offered: &MachineAssignment) 
 
 /// After each action: an address has one owner, one holder and the right network.
 pub fn check_state(simulation: &Simulation) {
-    let (objects, hosts) = (&simulation.store.objects, || simulation.hosts.0.values());
-    let assignments = || simulation.hosts.machines().map(|(_, running)| &running.assignment);
+    let (objects, hosts) = (&simulation.store.objects, || simulation.hosts.all.values());
+    let assignments = || simulation.hosts.machines().map(|(_, assignment)| assignment);
     let owner_of =
         |address| objects.claims.values().find(|claim| claim.spec.address == address).map(|it| it.spec.owner.uid);
     for host in hosts() {
         assert_eq!(owner_of(host.address), host.made_for, "a host answers at an address that is not its own");
-        let duty =
-            |it: &Running| if let Duty::ControlPlane(duty) = &it.assignment.duty { Some(duty.clone()) } else { None };
-        let planes: Vec<_> = host.machines.values().filter_map(duty).collect();
+        let planes: Vec<_> = host.machines.values().filter_map(replica_duty).collect();
         assert!(planes.len() == host.machines.len() || host.machines.len() == 1, "a worker shares its host");
         let ports = planes.iter().flat_map(|it| [it.ports.api, it.ports.etcd, it.ports.etcd_peer, it.ports.tunnel]);
         assert!(
@@ -92,18 +95,29 @@ pub fn check_state(simulation: &Simulation) {
         );
     }
     assert!(all_differ(simulation.hosts.machines().map(|(machine, _)| machine)), "a machine runs on two hosts");
-    let replicas = || assignments().filter(|it| matches!(it.duty, Duty::ControlPlane(_)));
-    assert!(all_differ(replicas().map(|it| it.cluster.endpoint)), "two hosts hold one API address");
-    for replica in replicas() {
-        assert_eq!(
-            owner_of(*replica.cluster.endpoint.ip()),
-            Some(replica.cluster.uid),
-            "an API address is not claimed"
-        );
+    let replicas = || assignments().filter(|it| replica_duty(it).is_some());
+    for lone in replicas().filter(|it| replica_duty(it).is_some_and(|duty| duty.replication.is_none())) {
+        let rivals = replicas().filter(|it| it.cluster.endpoint == lone.cluster.endpoint);
+        assert_eq!(rivals.count(), 1, "a replica holds an API address for good, and has a rival");
+    }
+    for assignment in assignments() {
+        let (addresses, purpose) = match &assignment.duty {
+            Duty::ControlPlane(_) => (Vec::from_iter(assignment.cluster.endpoint.address()), Purpose::ControlPlane),
+            Duty::Worker(duty) => (duty.balancing.addresses.keys().copied().collect(), Purpose::LoadBalancer),
+        };
+        for address in addresses {
+            let claim = objects.claims.values().find(|claim| claim.spec.address == address);
+            let owner = claim.map(|claim| (claim.spec.owner.uid, claim.spec.purpose));
+            assert_eq!(owner, Some((assignment.cluster.uid, purpose)), "{address} is held without a claim");
+            assert!(!simulation.hosts.squatted.contains(&address), "{address} is taken from another machine");
+        }
     }
     for claim in objects.claims.values() {
         let cluster = objects.clusters.values().find(|cluster| cluster.id() == claim.spec.owner.uid);
-        let named = cluster.and_then(|cluster| cluster.spec.control_plane.network.as_ref());
+        let named = cluster.and_then(|cluster| match claim.spec.purpose {
+            Purpose::LoadBalancer => cluster.spec.load_balancer.as_ref()?.network.as_ref(),
+            _ => cluster.spec.control_plane.network.as_ref(),
+        });
         assert!(named.is_none_or(|named| *named == claim.spec.network.name), "an address is from the wrong network");
     }
     let pod_ranges = assignments()
@@ -120,7 +134,7 @@ pub fn check_converged(simulation: &Simulation) {
         "NetworkFull",
         "ClusterMissing",
         "ChangeUnsupported",
-        "LastControlPlane",
+        "AddressConflict",
         "StillInUse",
     ];
     let objects = &simulation.store.objects;
@@ -132,10 +146,19 @@ pub fn check_converged(simulation: &Simulation) {
         let is_ready = objects.get(&subject).as_ref().is_some_and(Object::is_ready);
         assert_eq!(is_ready, causes.is_empty(), "{subject} has the waits {causes:?}");
         let is_own = |code: &String| USERS_OWN.contains(&code.as_str());
-        let is_explained = causes
-            .iter()
-            .all(|code| is_own(code) || code.starts_with("Dependency") || code == "ControlPlaneNotServing")
-            && causes.iter().any(is_own);
+        // Addresses for Services are probed by a worker, so they wait for a user to add one.
+        let has_no_workers = |name: &Name| {
+            objects
+                .machines
+                .values()
+                .all(|it| it.spec.cluster.name != *name || it.spec.pool.is_none() || it.spec.host.is_none())
+        };
+        let is_own = |code: &String| is_own(code) || (code == "AddressProbing" && has_no_workers(&subject.key.name));
+        let is_explained = causes.iter().all(|code| {
+            is_own(code)
+                || code.starts_with("Dependency")
+                || ["ControlPlaneNotServing", "MemberQueued"].contains(&code.as_str())
+        }) && causes.iter().any(is_own);
         assert!(is_ready || is_explained, "{subject} is stuck on {causes:?}");
     }
     for pool in objects.pools.values().filter(|pool| Object::from((*pool).clone()).is_ready()) {
@@ -147,28 +170,44 @@ pub fn check_converged(simulation: &Simulation) {
         assert_eq!(owner, Some(machine.spec.owner().uid), "a machine outlives its owner");
         assert!(!simulation.forced.contains(&machine.spec.cluster.uid), "a machine outlives its cluster");
     }
-    for (_, replica) in simulation
-        .hosts
-        .machines()
-        .filter(|(_, it)| it.is_control_plane() && in_service(objects, it.assignment.cluster.uid).is_some())
-    {
-        let is_worker =
-            |it: &&Machine| it.spec.cluster.uid == replica.assignment.cluster.uid && it.spec.role == Role::Worker;
+    for cluster in objects.clusters.values().filter(|cluster| in_service(objects, cluster.id()).is_some()) {
+        let inside = &simulation.hosts.clusters[&cluster.id()];
+        let is_worker = |it: &&Machine| it.spec.cluster.uid == cluster.id() && it.spec.role == Role::Worker;
         let workers = objects.machines.values().filter(is_worker).filter(|it| it.spec.host.is_some()).map(Meta::id);
-        assert_eq!(BTreeSet::from_iter(replica.nodes.keys().copied()), workers.collect(), "Nodes and Machines differ");
+        assert_eq!(BTreeSet::from_iter(inside.nodes.keys().copied()), workers.collect(), "Nodes and Machines differ");
+        let peers = BTreeSet::from_iter(cluster.members().iter().map(|member| member.peer));
+        assert_eq!(peers, inside.members.keys().copied().collect(), "etcd and the hub differ on who is a member");
+        assert!(inside.members.values().all(|(_, votes)| *votes), "a learner is left");
+        if Object::from(cluster.clone()).is_ready() {
+            assert_eq!(peers.len(), cluster.spec.control_plane.replicas as usize);
+            let is_served = |it: &ServiceReport| it.has.is_some() == cluster.service_network().is_some();
+            assert!(
+                inside.services.values().all(|it| is_served(it) || it.asks != Ok(None)),
+                "a Service is left waiting"
+            );
+        }
+        let of_cluster =
+            objects.claims.values().filter(|it| it.spec.owner.uid == cluster.id() && it.usage() == Usage::InUse);
+        let claimed = of_cluster.filter_map(|claim| Some((claim.spec.service.as_ref()?.uid, claim.spec.address)));
+        let published = inside.services.iter().filter_map(|(uid, service)| Some((*uid, service.has?)));
+        assert_eq!(BTreeSet::from_iter(claimed), published.collect(), "claims and Services differ");
     }
     let placed = objects.machines.values().filter(|machine| machine.spec.host.is_some()).count();
-    let bindings = objects.hosts.values().map(|host| host.spec.bindings.len()).sum::<usize>();
-    assert_eq!((simulation.hosts.machines().count(), bindings), (placed, placed));
-    let owners = || objects.claims.values().map(|claim| &claim.spec.owner);
+    assert_eq!(objects.hosts.values().map(|host| host.spec.bindings.len()).sum::<usize>(), placed);
+    assert!(simulation.hosts.machines().all(|(uid, _)| objects.machines.values().any(|it| it.id() == *uid)));
     let exists = |owner: &Reference| objects.get(&owner.subject()).is_some_and(|found| found.reference() == *owner);
-    assert!(owners().all(exists) && all_differ(owners().map(|owner| owner.uid)), "an address is claimed for nothing");
+    assert!(objects.claims.values().all(|claim| exists(&claim.spec.owner) && claim.usage() != Usage::Releasing));
+    let used = objects.claims.values().filter(|claim| claim.usage() == Usage::InUse).map(|claim| &claim.spec);
+    assert!(
+        all_differ(used.map(|it| (it.owner.uid, it.service.as_ref().map(|it| it.uid)))),
+        "an address is claimed for nothing"
+    );
 }
 
 pub fn check_nothing_is_left(simulation: &Simulation) {
     let objects = &simulation.store.objects;
     assert_eq!(Objects { hosts: Default::default(), ..objects.clone() }, Objects::default());
     assert!(objects.hosts.values().all(|host| host.spec.provider == Provider::Joined && host.spec.bindings.is_empty()));
-    assert!(simulation.hosts.0.values().all(|host| host.made_for.is_none() && host.machines.is_empty()));
+    assert!(simulation.hosts.all.values().all(|host| host.made_for.is_none() && host.machines.is_empty()));
     assert!(simulation.store.keys.is_empty());
 }

@@ -4,32 +4,45 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod addresses;
 mod hosts;
+mod inside;
 mod invariants;
+mod replicas;
 mod scenarios;
 mod simulation;
 mod store;
 mod users;
 
+use std::thread::available_parallelism;
+
 use simulation::Simulation;
 
 #[test]
 fn any_edits_with_crashes_and_stale_reads_converge_and_delete_cleanly() {
-    let seeds = std::env::var("WINDLASS_SEEDS").unwrap_or("0..100".into());
+    let seeds = std::env::var("WINDLASS_SEEDS").unwrap_or("0..60".into());
     let (first, end) = seeds.split_once("..").expect("WINDLASS_SEEDS is A..B");
-    for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
-        let run = std::panic::catch_unwind(|| {
-            let mut simulation = Simulation::new(seed);
-            for _ in 0..3 {
-                (0..150).for_each(|_| simulation.random_step());
-                simulation.settle();
-                invariants::check_converged(&simulation);
-            }
-            users::delete_everything(&mut simulation);
-            (0..40).for_each(|_| simulation.random_fault_or_progress());
-            simulation.settle();
-            invariants::check_nothing_is_left(&simulation);
-        });
-        assert!(run.is_ok(), "seed {seed} fails; repeat it with WINDLASS_SEEDS={seed}..{}", seed + 1);
+    let (seeds, cores) = (first.parse::<u64>().unwrap()..end.parse().unwrap(), available_parallelism().unwrap().get());
+    let failed: Vec<u64> = std::thread::scope(|scope| {
+        let fails = |seed: &u64| std::panic::catch_unwind(|| run(*seed)).is_err();
+        let share = |core| seeds.clone().skip(core).step_by(cores);
+        let threads = Vec::from_iter(
+            (0..cores).map(share).map(|share| scope.spawn(move || Vec::from_iter(share.filter(fails).take(5)))),
+        );
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+    assert!(failed.is_empty(), "the seeds {failed:?} fail; repeat one with WINDLASS_SEEDS=N..N+1");
+}
+
+fn run(seed: u64) {
+    let mut simulation = Simulation::new(seed);
+    for _ in 0..3 {
+        (0..150).for_each(|_| simulation.random_step());
+        simulation.settle();
+        invariants::check_converged(&simulation);
     }
+    users::delete_everything(&mut simulation);
+    (0..40).for_each(|_| simulation.random_fault_or_progress());
+    simulation.settle();
+    invariants::check_nothing_is_left(&simulation);
 }

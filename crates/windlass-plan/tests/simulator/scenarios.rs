@@ -9,12 +9,12 @@ use crate::{
     users::{self, apply, subject},
 };
 
-fn root_cause(simulation: &mut Simulation, kind: Kind, name: &str) -> Option<String> {
+pub fn root_cause(simulation: &mut Simulation, kind: Kind, name: &str) -> Option<String> {
     simulation.settle();
     root_causes(&simulation.store.objects, &subject(kind, name)).pop().map(|(_, waiting)| waiting.finding.code)
 }
 
-fn demo() -> Simulation {
+pub fn demo() -> Simulation {
     let mut simulation = Simulation::new(0);
     apply(&mut simulation, Kind::Cluster, "demo", users::cluster("stable", "sandbox-api"));
     apply(&mut simulation, Kind::NodePool, "workers", users::pool("demo", 2));
@@ -50,11 +50,13 @@ fn full_network_is_a_named_wait_that_ends_by_itself() {
 #[test]
 fn recreated_cluster_inherits_nothing() {
     let simulation = &mut demo();
-    let old: Vec<_> = simulation.hosts.0.keys().copied().collect();
+    let old: Vec<_> = simulation.hosts.all.keys().copied().collect();
     users::force_delete(simulation, &subject(Kind::Cluster, "demo"));
     apply(simulation, Kind::Cluster, "demo", users::cluster("stable", "sandbox-api"));
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
-    assert!(simulation.store.objects.pools.is_empty() && old.iter().all(|host| !simulation.hosts.0.contains_key(host)));
+    assert!(
+        simulation.store.objects.pools.is_empty() && old.iter().all(|host| !simulation.hosts.all.contains_key(host))
+    );
 }
 
 #[test]
@@ -100,20 +102,20 @@ fn on_metal(hosts: u32) -> (Simulation, Vec<Uid>) {
     (simulation, all[1..].into())
 }
 
-fn break_down(simulation: &mut Simulation, hosts: &[Uid]) {
+pub fn break_down(simulation: &mut Simulation, hosts: &[Uid]) {
     simulation.broken.extend(hosts);
     hosts.iter().for_each(|host| simulation.power_off(*host));
     simulation.settle();
 }
 
 /// How many Machines are being deleted once `seconds` more have passed.
-fn going_after(simulation: &mut Simulation, seconds: i64) -> usize {
+pub fn going_after(simulation: &mut Simulation, seconds: i64) -> usize {
     simulation.now += SignedDuration::from_secs(seconds);
     simulation.settle();
     simulation.store.objects.machines.values().filter(|machine| machine.is_deleting()).count()
 }
 
-fn codes(simulation: &Simulation, kind: Kind, name: &str) -> Vec<String> {
+pub fn codes(simulation: &Simulation, kind: Kind, name: &str) -> Vec<String> {
     root_causes(&simulation.store.objects, &subject(kind, name))
         .into_iter()
         .map(|(_, waiting)| waiting.finding.code)

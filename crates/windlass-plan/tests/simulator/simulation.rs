@@ -8,7 +8,7 @@ use windlass_api::{Architecture, Digest, Meta, Uid, protocol::Assignment};
 use windlass_plan::{Action, Contact, Fetch, Sandbox, World, plan};
 
 use crate::{
-    hosts::{Host, Hosts, Running},
+    hosts::{Host, Hosts},
     invariants,
     store::Store,
     users,
@@ -64,10 +64,12 @@ impl Simulation {
         self.now += SignedDuration::from_millis(self.random.random_range(0..3000));
         // Each watch lags by itself, so the hub sees mixes of old and new that the store never held.
         self.store.deliver(&mut self.world, |waiting| self.random.random_range(0..=waiting * 2).min(waiting));
-        for host in self.hosts.0.keys().copied().collect::<Vec<_>>() {
+        for host in self.hosts.all.keys().copied().collect::<Vec<_>>() {
             match self.random.random_range(0..100) {
                 0 => self.power_off(host),
                 1 => drop(self.world.contacts.insert(host, Contact::Silent)),
+                // It works on with the orders that it has, out of the hub's hearing.
+                60..70 if self.hosts.all[&host].is_on => drop(self.hosts.work(host)),
                 2..60 => self.sync(host),
                 _ => {}
             }
@@ -88,13 +90,19 @@ impl Simulation {
         for _ in 0..300 {
             self.store.deliver(&mut self.world, |waiting| waiting);
             assert!(self.unseen.iter().all(|action| action.shows_in(&self.world)), "a write changed nothing");
-            self.hosts.0.keys().copied().collect::<Vec<_>>().into_iter().for_each(|host| self.sync(host));
-            quiet = if self.pass(false) == 0 { quiet + 1 } else { 0 };
-            if quiet == 4 {
+            quiet = if self.step(false) == 0 { quiet + 1 } else { 0 };
+            if quiet == 6 {
                 return;
             }
         }
         panic!("the planner never rests: {:#?}", plan(&self.world, self.now).actions);
+    }
+
+    /// Takes one step without faults, but for a crash of the hub if that is asked for.
+    pub fn step(&mut self, crashes: bool) -> usize {
+        self.store.deliver(&mut self.world, |waiting| waiting);
+        self.hosts.all.keys().copied().collect::<Vec<_>>().into_iter().for_each(|host| self.sync(host));
+        self.pass(crashes)
     }
 
     /// Plans once and carries the plan out in any order. A crash comes after any number of its actions.
@@ -140,13 +148,13 @@ impl Simulation {
             Action::StartSandbox(host) => {
                 let spec = &self.world.objects.hosts[&host.subject().key].spec;
                 let (machine, address) = (Some(spec.bindings[0].machine.uid), spec.address.unwrap());
-                self.hosts.0.entry(host.uid).or_insert(Host::new(machine, address)).is_on = true;
+                self.hosts.all.entry(host.uid).or_insert(Host::new(machine, address)).is_on = true;
                 self.world.sandboxes.insert(host.uid, Sandbox { machine, address, running: Some(key_of(host.uid)) });
                 false
             }
             Action::StopSandbox(host) => return self.power_off(host),
             Action::DestroySandbox(host) => {
-                self.hosts.0.remove(&host);
+                self.hosts.all.remove(&host);
                 self.world.sandboxes.remove(&host);
                 self.world.contacts.remove(&host);
                 false
@@ -157,7 +165,7 @@ impl Simulation {
     }
 
     pub fn power_off(&mut self, host: Uid) {
-        self.hosts.0.get_mut(&host).unwrap().is_on = false;
+        self.hosts.all.get_mut(&host).unwrap().is_on = false;
         match self.world.sandboxes.get_mut(&host) {
             Some(sandbox) => {
                 sandbox.running = None;
@@ -169,21 +177,20 @@ impl Simulation {
 
     /// A host works whether or not the hub knows it, and talks to the hub only if it does.
     fn sync(&mut self, uid: Uid) {
-        let host = self.hosts.0.get_mut(&uid).unwrap();
+        let host = self.hosts.all.get_mut(&uid).unwrap();
         host.is_on |= host.made_for.is_none() && !self.broken.contains(&uid);
         if !host.is_on {
             return;
         }
         let is_known = self.world.objects.hosts.values().any(|it| it.id() == uid && it.spec.key == Some(key_of(uid)));
-        if let Some(Assignment { machines, wipes }) = self.assignments.get(&uid).filter(|_| is_known).cloned() {
+        if let Some(Assignment { machines, wipes, probes }) = self.assignments.get(&uid).filter(|_| is_known).cloned() {
             wipes.iter().for_each(|machine| invariants::check_destruction(self, uid, *machine));
-            let host = self.hosts.0.get_mut(&uid).unwrap();
+            let host = self.hosts.all.get_mut(&uid).unwrap();
             host.machines.retain(|machine, _| !wipes.contains(machine));
-            host.wiped = wipes;
+            (host.wiped, host.probes) = (wipes, probes);
             for (machine, assignment) in machines {
                 invariants::check_assignment(host, machine, &assignment);
-                let nodes = host.machines.remove(&machine).map(|running| running.nodes).unwrap_or_default();
-                host.machines.insert(machine, Running { assignment, nodes });
+                host.machines.insert(machine, assignment);
             }
             invariants::check_state(self);
         }

@@ -60,7 +60,7 @@ impl Store {
         true
     }
 
-    fn commit(&mut self, mut object: Object) {
+    pub fn commit(&mut self, mut object: Object) {
         self.version += 1;
         let (subject, metadata) = (object.subject(), object.metadata_mut());
         metadata.resource_version = Some(self.version.to_string());

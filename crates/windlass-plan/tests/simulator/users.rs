@@ -1,12 +1,13 @@
 //! Simulated users: they reuse a few names, so that objects meet their predecessors' remains.
 
-use std::net::Ipv4Addr;
+use std::{collections::BTreeMap, net::Ipv4Addr};
 
 use rand::{RngExt, seq::IndexedRandom};
 use serde_json::{Value, json};
 use windlass_api::{
     API_VERSION, Kind, Subject, Uid,
-    objects::{Object, REQUIRED_PROGRAMS},
+    objects::{Object, REQUIRED_PROGRAMS, ServiceReference},
+    protocol::ServiceReport,
 };
 use windlass_plan::Write;
 
@@ -59,6 +60,31 @@ pub fn cluster(release: &str, network: &str) -> Value {
     json!({"release": release, "controlPlane": {"network": network, "hosts": {"sandbox": {}}}})
 }
 
+/// The same Cluster, with this many replicas.
+pub fn replicated(mut spec: Value, replicas: u32) -> Value {
+    spec["controlPlane"]["replicas"] = replicas.into();
+    spec
+}
+
+/// Creates a Service of type LoadBalancer inside a cluster, or changes what it asks for.
+pub fn expose(simulation: &mut Simulation, cluster: &str, name: &str, asks: Option<Ipv4Addr>) {
+    let uid = Uid(uuid::Uuid::from_u128(simulation.random.random()));
+    let Some(services) = services_of(simulation, cluster) else { return };
+    let service = ServiceReference { namespace: "default".parse().unwrap(), name: name.parse().unwrap(), uid };
+    let uid = services.values().find(|it| it.service.name == service.name).map_or(uid, |it| it.service.uid);
+    services.entry(uid).or_insert(ServiceReport { service, asks: Ok(None), has: None, health_port: None }).asks =
+        Ok(asks);
+}
+
+pub fn unexpose(simulation: &mut Simulation, cluster: &str, name: &str) {
+    services_of(simulation, cluster).into_iter().for_each(|all| all.retain(|_, it| it.service.name.as_str() != name));
+}
+
+pub fn services_of<'s>(simulation: &'s mut Simulation, cluster: &str) -> Option<&'s mut BTreeMap<Uid, ServiceReport>> {
+    let cluster = simulation.store.objects.get(&subject(Kind::Cluster, cluster))?.reference().uid;
+    Some(&mut simulation.hosts.clusters.get_mut(&cluster)?.services)
+}
+
 pub fn pool(cluster: &str, replicas: u32) -> Value {
     json!({"cluster": cluster, "replicas": replicas, "hosts": {"sandbox": {}}})
 }
@@ -72,14 +98,14 @@ pub fn joined(mut spec: Value) -> Value {
 
 /// Enrols a machine, and returns its Host's UID.
 pub fn join(simulation: &mut Simulation) -> Uid {
-    let number = simulation.hosts.0.values().filter(|host| host.made_for.is_none()).count() as u8;
+    let number = simulation.hosts.all.values().filter(|host| host.made_for.is_none()).count() as u8;
     let (name, address) = (format!("metal-{number}"), Ipv4Addr::new(10, 77, 9, number + 1));
     let mut spec = json!({"provider": "Joined", "approved": true, "address": address});
     apply(simulation, Kind::Host, &name, spec.clone());
     let uid = simulation.store.objects.get(&subject(Kind::Host, &name)).unwrap().reference().uid;
     spec["key"] = json!(key_of(uid));
     apply(simulation, Kind::Host, &name, spec);
-    simulation.hosts.0.insert(uid, Host::new(None, address));
+    simulation.hosts.all.insert(uid, Host::new(None, address));
     uid
 }
 
@@ -87,6 +113,8 @@ pub fn install_built_ins(simulation: &mut Simulation) {
     apply(simulation, Kind::Release, "stable", release());
     apply(simulation, Kind::Network, "sandbox-hosts", network("10.77.0.2-10.77.0.149", "Host"));
     apply(simulation, Kind::Network, "sandbox-api", network("10.77.0.150-10.77.0.199", "ControlPlane"));
+    apply(simulation, Kind::Network, "sandbox-services", network("10.77.0.200-10.77.0.204", "LoadBalancer"));
+    simulation.hosts.squatted = [Ipv4Addr::new(10, 77, 0, 150), Ipv4Addr::new(10, 77, 0, 201)].into();
 }
 
 pub fn random_edit(simulation: &mut Simulation) {
@@ -104,9 +132,20 @@ pub fn random_edit(simulation: &mut Simulation) {
     let victim = victims.choose(random).cloned();
     let source = if random.random_bool(0.5) { joined } else { std::convert::identity };
     let network_name = if name == "red" { "sandbox-api" } else { "late" };
-    match (random.random_range(0..23), victim) {
-        (20.., _) if simulation.hosts.0.len() < 9 => _ = join(simulation),
-        (0..4, _) => apply(simulation, Kind::Cluster, name, source(cluster(release_name, network_name))),
+    let mut spec = replicated(cluster(release_name, network_name), *[1, 1, 3, 3, 5].choose(random).unwrap());
+    let services = if name == "red" { "sandbox-services" } else { "late-services" };
+    spec["loadBalancer"] = json!({"network": services, "enabled": random.random_ratio(5, 6)});
+    let service = format!("web-{}", random.random_range(0..4));
+    let asks = random.random_ratio(1, 4).then(|| Ipv4Addr::new(10, 77, 0, random.random_range(200..206)));
+    match (random.random_range(0..32), victim) {
+        (31, _) => {
+            apply(simulation, Kind::Network, "late-services", network("10.77.30.10-10.77.30.12", "LoadBalancer"))
+        }
+        (29.., _) => unexpose(simulation, name, &service),
+        (25.., _) => expose(simulation, name, &service, asks),
+        (23 | 24, _) => apply(simulation, Kind::Cluster, name, source(spec)),
+        (20.., _) if simulation.hosts.all.len() < 16 => _ = join(simulation),
+        (0..4, _) => apply(simulation, Kind::Cluster, name, source(spec)),
         (4..11, _) => apply(simulation, Kind::NodePool, &pool_name, source(pool(name, replicas))),
         (11, _) => apply(simulation, Kind::Release, "late", release()),
         (12 | 13, _) => apply(simulation, Kind::Network, "late", network("10.77.20.10", "ControlPlane")),

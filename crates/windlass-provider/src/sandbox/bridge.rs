@@ -7,7 +7,7 @@ use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 use windlass_api::{
     AddressRange, Uid,
-    objects::{Network, NetworkSpec, Purpose, SANDBOX_API, SANDBOX_HOSTS},
+    objects::{Network, NetworkSpec, Purpose, SANDBOX_API, SANDBOX_HOSTS, SANDBOX_SERVICES},
 };
 use windlass_system::network::{Netlink, enable_forwarding, hardware_for};
 
@@ -47,17 +47,25 @@ impl Bridge {
         Ipv4Addr::from_bits(self.subnet.network().to_bits() + offset)
     }
 
-    /// The built-in Networks. They lie in the first /24, whose last 55 addresses are set aside.
-    pub fn networks(&self) -> [Network; 2] {
-        [(SANDBOX_HOSTS, Purpose::Host, 2, 149), (SANDBOX_API, Purpose::ControlPlane, 150, 199)].map(
-            |(name, purpose, first, last)| {
-                let ranges = vec![AddressRange { first: self.address(first), last: self.address(last) }];
-                Network::new(
-                    name,
-                    NetworkSpec { cidr: Ipv4Net::new_assert(self.address(0), 24), ranges, purposes: vec![purpose] },
-                )
-            },
-        )
+    /// The built-in Networks. They lie in the first /24, with the machine itself.
+    pub fn networks(&self) -> [Network; 3] {
+        [
+            (SANDBOX_HOSTS, Purpose::Host, 2, 149),
+            (SANDBOX_API, Purpose::ControlPlane, 150, 199),
+            (SANDBOX_SERVICES, Purpose::LoadBalancer, 200, 254),
+        ]
+        .map(|(name, purpose, first, last)| {
+            let ranges = vec![AddressRange { first: self.address(first), last: self.address(last) }];
+            Network::new(
+                name,
+                NetworkSpec {
+                    cidr: Ipv4Net::new_assert(self.address(0), 24),
+                    ranges,
+                    purposes: vec![purpose],
+                    probe: true,
+                },
+            )
+        })
     }
 
     /// Fails if a route with a prefix of at least `shortest` overlaps the subnet.

@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use kube::api::{DynamicObject, Patch, PatchParams};
 use windlass_agent::client::plain;
 use windlass_api::{
-    Kind, Meta, Subject,
+    Key, Kind, Meta, Name, Subject,
     manifest::{Entry, Manifest},
-    objects::{Flaw, Object},
+    objects::{Cluster, Flaw, Object},
 };
 use windlass_hub::store;
 use windlass_plan::Objects;
@@ -104,21 +104,36 @@ fn clash(object: &Object, objects: &Objects, manifest: &Manifest, subnet: Option
             .map(|_| Flaw::new(field, format!("{subject} is being deleted"), fix))
     };
     going("metadata.name", object.subject()).or_else(|| match object {
-        Object::Cluster(cluster) => subnet.and_then(|subnet| cluster.clash_with(subnet)).or_else(|| {
-            let status = objects.clusters.get(&cluster.key())?.status.as_ref().filter(|status| status.founded)?;
-            let running = &status.release.as_ref().filter(|bound| bound.name != cluster.spec.release)?.name;
-            Some(Flaw::new("spec.release", "cannot change once the cluster has run", format!("write {running}")))
-        }),
-        Object::NodePool(pool) => {
-            going("spec.cluster", Subject { kind: Kind::Cluster, key: pool.key().sibling(&pool.spec.cluster) })
-        }
+        Object::Cluster(cluster) => subnet
+            .and_then(|subnet| cluster.clash_with(subnet))
+            .or_else(|| late_change(cluster, objects))
+            .or_else(|| stray_pin(cluster, objects, manifest)),
+        Object::NodePool(pool) => going("spec.cluster", pool.cluster_subject()),
         Object::Network(network) => objects
             .networks
             .values()
             .filter(|other| !is_in(manifest, &other.subject()))
-            .find_map(|other| network.clash_with(other)),
+            .find_map(|other| network.clash_with(other))
+            .or_else(|| network.shrinkage(objects.claims.values())),
         _ => None,
     })
+}
+
+fn late_change(cluster: &Cluster, objects: &Objects) -> Option<Flaw> {
+    let status = objects.clusters.get(&cluster.key())?.status.as_ref()?;
+    let claim = status.api_address().and_then(|it| objects.claims.get(&Key::global(&Name::of_address(it))));
+    cluster.late_changes(status, claim.map(|claim| &claim.spec.network.name)).into_iter().next()
+}
+
+/// A pinned address that its Network, as it is about to be, does not hold.
+fn stray_pin(cluster: &Cluster, objects: &Objects, manifest: &Manifest) -> Option<Flaw> {
+    let plane = &cluster.spec.control_plane;
+    let (pinned, named) = (plane.address?, Subject::new(Kind::Network, None, &plane.api_network()?));
+    let written = manifest.entries.iter().map(|entry| &entry.object).find(|object| object.subject() == named);
+    let Object::Network(network) = written.cloned().or_else(|| objects.get(&named))? else { return None };
+    let ranges = Vec::from_iter(network.spec.ranges.iter().map(ToString::to_string)).join(", ");
+    let problem = format!("{pinned} is not an address of {named}");
+    (!network.offers(pinned)).then(|| Flaw::new("spec.controlPlane.address", problem, format!("pin one in {ranges}")))
 }
 
 /// What the store would refuse.
@@ -150,10 +165,12 @@ async fn rehearse(session: &Session, entry: &Entry) -> Result<Vec<Flaw>> {
 fn warn_of_missing(object: &Object, objects: &Objects, manifest: &Manifest) {
     let named = match object {
         Object::Cluster(cluster) => {
-            let network = cluster.spec.control_plane.network.iter().map(|name| Subject::new(Kind::Network, None, name));
-            network.chain([Subject::new(Kind::Release, None, &cluster.spec.release)]).collect()
+            let for_services = cluster.spec.load_balancer.iter().flat_map(|it| &it.network);
+            let networks = cluster.spec.control_plane.network.iter().chain(for_services);
+            let networks = networks.map(|name| Subject::new(Kind::Network, None, name));
+            networks.chain([Subject::new(Kind::Release, None, &cluster.spec.release)]).collect()
         }
-        Object::NodePool(pool) => vec![Subject { kind: Kind::Cluster, key: pool.key().sibling(&pool.spec.cluster) }],
+        Object::NodePool(pool) => vec![pool.cluster_subject()],
         _ => Vec::new(),
     };
     for named in named.iter().filter(|named| objects.metadata(named).is_none() && !is_in(manifest, named)) {

@@ -8,7 +8,7 @@ use serde_json::json;
 use windlass_agent::client::{has_status, plain};
 use windlass_api::{
     ABANDON, Meta, Reference, Subject,
-    objects::{Machine, Object, Provider, Role, SANDBOX_API, SANDBOX_HOSTS},
+    objects::{Cluster, Host, Object, Provider, SANDBOX_API, SANDBOX_HOSTS, SANDBOX_SERVICES, Stage, Usage},
 };
 use windlass_hub::store;
 use windlass_plan::Objects;
@@ -38,7 +38,7 @@ pub async fn run(place: Place, Delete { kind, names, file, abandon, waiting }: D
         doomed.push(Reference { kind: subject.kind, namespace: subject.key.namespace, name: subject.key.name, uid });
     }
     let objects = session.snapshot().await?.objects;
-    if let Some(reason) = doomed.iter().find_map(|object| reason_to_keep(&objects, object, abandon)) {
+    if let Some(reason) = doomed.iter().find_map(|object| reason_to_keep(&objects, object, &doomed, abandon)) {
         bail!(BadInput(reason));
     }
     for object in &doomed {
@@ -76,37 +76,58 @@ async fn delete(session: &Session, object: &Reference, dry_run: bool) -> Result<
     }
 }
 
-/// A delete cannot be taken back, so one that could never finish by itself is not begun.
-fn reason_to_keep(objects: &Objects, doomed: &Reference, abandon: bool) -> Option<String> {
+/// A delete cannot be taken back, so one that could never finish by itself is not begun. `all` go in the same breath.
+fn reason_to_keep(objects: &Objects, doomed: &Reference, all: &[Reference], abandon: bool) -> Option<String> {
     let subject = doomed.subject();
-    let holds_data = |machine: &Machine| {
-        let cluster = objects.clusters.get(&machine.spec.cluster.subject().key)?;
-        let is_founded = cluster.status.as_ref()?.founded && !cluster.is_deleting();
-        (machine.spec.role == Role::ControlPlane && is_founded).then(|| {
-            format!("{subject} holds the only copy of the data of {}; delete the cluster instead", cluster.subject())
-        })
-    };
+    let stays = |cluster: &&Cluster| !cluster.is_deleting() && !all.contains(&cluster.reference());
+    let mut clusters = objects.clusters.values().filter(stays);
     match objects.get(&subject)? {
-        Object::Machine(machine) => holds_data(&machine),
-        Object::Host(host) => {
-            let reason = host
-                .spec
-                .bindings
-                .iter()
-                .find_map(|it| holds_data(objects.machines.get(&it.machine.subject().key)?))?;
-            match host.spec.provider {
-                Provider::Joined => {
-                    (!abandon).then(|| format!("{reason}, or add --abandon to revoke the host and lose that data"))
-                }
-                _ => Some(reason),
-            }
+        Object::Machine(_) => clusters.find_map(|cluster| strands_data(objects, cluster, doomed)),
+        Object::Host(host) if host.spec.provider == Provider::Joined => {
+            let reason =
+                clusters.find_map(|cluster| costs_quorum(objects, cluster, &host, all)).filter(|_| !abandon)?;
+            Some(format!(
+                "{reason}; first delete its Machine, which moves it, or add --abandon to revoke the host anyway"
+            ))
         }
-        Object::AddressClaim(claim) => {
-            Some(format!("{subject} goes when {} does; delete that", claim.spec.owner.subject()))
-        }
-        Object::Network(_) if [SANDBOX_HOSTS, SANDBOX_API].contains(&doomed.name.as_str()) => {
+        Object::Host(host) => clusters
+            .find_map(|cluster| host.spec.bindings.iter().find_map(|it| strands_data(objects, cluster, &it.machine))),
+        Object::AddressClaim(claim) => Some(format!("{subject} goes when {} does; delete that", claim.user())),
+        Object::Network(_) if [SANDBOX_HOSTS, SANDBOX_API, SANDBOX_SERVICES].contains(&doomed.name.as_str()) => {
             Some(format!("{subject} is built in, and sandboxes need it"))
+        }
+        Object::Network(_) => {
+            let owners: Vec<_> = clusters.map(Meta::id).collect();
+            let mut claims =
+                objects.claims.values().filter(|it| it.spec.network == *doomed && it.usage() == Usage::InUse);
+            let claim = claims.find(|claim| owners.contains(&claim.spec.owner.uid))?;
+            Some(format!("{subject} is in use: {} has {}; delete that first", claim.user(), claim.spec.address))
         }
         _ => None,
     }
+}
+
+/// A sole replica is replaced by handing its data to a successor, which it cannot while it is down.
+fn strands_data(objects: &Objects, cluster: &Cluster, machine: &Reference) -> Option<String> {
+    let is_sole = cluster.is_founded() && matches!(cluster.members(), [sole] if sole.machine == *machine);
+    (is_sole && !objects.get(&machine.subject())?.is_ready()).then(|| {
+        let (machine, cluster) = (machine.subject(), cluster.subject());
+        format!("{machine} holds the only copy of the data of {cluster} and is not ready; mend it, or delete the cluster instead")
+    })
+}
+
+/// A joined host is revoked at once, with no handover.
+fn costs_quorum(objects: &Objects, cluster: &Cluster, host: &Host, all: &[Reference]) -> Option<String> {
+    let is_on = |host: &Host, machine: &Reference| host.spec.bindings.iter().any(|it| it.machine == *machine);
+    let revoked: Vec<_> = objects.hosts.values().filter(|host| all.contains(&host.reference())).collect();
+    let voters: Vec<_> =
+        cluster.members().iter().filter(|it| it.stage >= Stage::Voting).map(|it| &it.machine).collect();
+    let is_left = |machine: &Reference| {
+        !revoked.iter().any(|host| is_on(host, machine))
+            && objects.get(&machine.subject()).is_some_and(|it| it.is_ready())
+    };
+    let is_vital = cluster.is_founded() && voters.iter().filter(|machine| is_left(machine)).count() * 2 <= voters.len();
+    let what = if voters.len() == 1 { "the only copy of the data" } else { "a replica that is vital to the quorum" };
+    (is_vital && voters.iter().any(|machine| is_on(host, machine)))
+        .then(|| format!("{} holds {what} of {}", host.subject(), cluster.subject()))
 }

@@ -29,7 +29,7 @@ pub async fn run(place: Place, cluster: Option<Name>) -> Result<()> {
     let clusters = snapshot.objects.clusters.values().filter(is_shown);
     let mut rows: Vec<_> = clusters.flat_map(|cluster| rows(&snapshot.objects, cluster)).collect();
     for pool in snapshot.objects.pools.values().filter(|_| asked.is_none()) {
-        if !snapshot.objects.clusters.contains_key(&pool.key().sibling(&pool.spec.cluster)) {
+        if !snapshot.objects.clusters.contains_key(&pool.cluster_subject().key) {
             let (state, cause) = state(&snapshot.objects, &pool.subject());
             rows.push(vec![pool.subject().to_string(), state.into(), String::new(), cause]);
         }
@@ -52,22 +52,28 @@ fn rows(objects: &Objects, cluster: &Cluster) -> Vec<Vec<String>> {
     };
     let machine_row = |branch: &str, machine: &Machine| {
         let address = machine.status.as_ref().and_then(|status| status.address);
-        row(branch, machine.subject(), address.map(|address| address.to_string()).unwrap_or_default())
+        let holder = cluster.status.as_ref().and_then(|status| status.address_holder.as_ref());
+        let holds =
+            if holder == Some(&machine.name()) && machine.spec.replicated { ", holds the API address" } else { "" };
+        row(branch, machine.subject(), address.map(|address| format!("{address}{holds}")).unwrap_or_default())
     };
     let machines_of =
         |owner| objects.machines.values().filter(move |it| it.spec.owner().uid == owner).collect::<Vec<_>>();
     let branch = |is_last| if is_last { "└─ " } else { "├─ " };
 
-    let endpoint =
-        cluster.status.as_ref().and_then(|status| status.endpoint).map(|it| format!(" at {it}")).unwrap_or_default();
+    let endpoint = cluster
+        .status
+        .as_ref()
+        .and_then(|status| status.endpoint.as_ref())
+        .map(|it| format!(" at {it}"))
+        .unwrap_or_default();
     let release =
         cluster.status.as_ref().and_then(|status| status.release.as_ref()).map_or(&cluster.spec.release, |it| &it.name);
     let mut rows = vec![row("", cluster.subject(), format!("{release}{endpoint}"))];
     if let Some(namespace) = cluster.key().namespace.filter(|namespace| namespace.as_str() != "default") {
         rows[0][0] += &format!(" -n {namespace}");
     }
-    let pools: Vec<_> =
-        objects.pools.values().filter(|pool| pool.key().sibling(&pool.spec.cluster) == cluster.key()).collect();
+    let pools: Vec<_> = objects.pools.values().filter(|pool| pool.cluster_subject().key == cluster.key()).collect();
     let replicas = machines_of(cluster.id());
     rows.extend(
         replicas.iter().zip(1..).map(|(it, nth)| machine_row(branch(nth == replicas.len() && pools.is_empty()), it)),

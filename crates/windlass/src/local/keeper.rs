@@ -14,7 +14,7 @@ use tokio::{
 };
 use windlass_agent::{
     client,
-    control_plane::ControlPlane,
+    control_plane::{Company, ControlPlane},
     supervisor::{Command, Supervisor, logs},
 };
 use windlass_api::protocol::{Component, ProcessState};
@@ -127,6 +127,7 @@ async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<()> {
         etcd_peer_port: site.etcd_peer_port,
         user: None,
         service_cidr: Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 24),
+        company: Company::Alone,
         workloads: None,
     };
     // What a reboot ended has a record too, which may name files that have since moved.

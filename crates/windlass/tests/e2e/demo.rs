@@ -39,8 +39,6 @@ fn demo_cluster_serves_dns_services_exec_logs_and_port_forward() {
     lab.sh("cp busybox.tar broken.tar && tar --delete -f broken.tar layer.tar");
     assert!(lab.fails(1, "windlass image load demo broken.tar").contains("no node can import"));
     assert_eq!(lab.items("clusters")[0]["status"]["images"].as_array().unwrap().len(), 1);
-    let replica = &lab.machines("ControlPlane")[0];
-    assert!(lab.fails(2, &format!("windlass delete machine {replica}")).contains("delete the cluster instead"));
     lab.sh("windlass why cluster demo");
 
     assert!(

@@ -15,6 +15,7 @@ use windlass_release::{Cache, catalogue, image};
 
 pub const DEMO: &str = include_str!("../../../../examples/demo.yaml");
 pub const BUSYBOX: &str = "lab.invalid/busybox:1";
+pub const HUB: &str = "kubectl --kubeconfig state/hub.kubeconfig";
 const DEADLINE: Duration = Duration::from_secs(180);
 
 /// One cluster keeps two cores busy, so labs take turns.
@@ -79,11 +80,15 @@ impl Lab {
     }
 
     pub fn load_busybox(&self) {
+        self.load_busybox_into("demo");
+    }
+
+    pub fn load_busybox_into(&self, cluster: &str) {
         self.write(
             "busybox.tar",
             image::assemble(BUSYBOX, "busybox", &std::fs::read("/bin/busybox").unwrap()).unwrap(),
         );
-        self.sh("windlass image load demo busybox.tar");
+        self.sh(&format!("windlass image load {cluster} busybox.tar"));
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -195,6 +200,27 @@ impl Lab {
         self.sh(&format!("kill -9 {}", pids.iter().map(u32::to_string).collect::<Vec<_>>().join(" ")));
     }
 
+    /// Stops the hub, and the keeper that would start it again. `windlass up` brings both back.
+    pub fn stop_hub(&self) {
+        self.kill(&self.pids("windlass internal keeper"));
+        self.kill(&self.pids("windlass hub"));
+    }
+
+    /// Applies a merge patch to the spec of `kind/name`.
+    pub fn patch(&self, object: &str, spec: Value) {
+        self.sh(&format!("{HUB} patch {object} --type merge -p '{}'", serde_json::json!({"spec": spec})));
+    }
+
+    /// Returns once the hub has seen the present spec of a cluster and found it met.
+    pub fn until_ready(&self, cluster: &str) {
+        self.until(&format!("windlass why cluster {cluster}"));
+    }
+
+    /// Returns once `why` says `words` of an object.
+    pub fn until_why(&self, object: &str, words: &str) -> String {
+        self.until(&format!("said=$(windlass why {object} || true); grep -q '{words}' <<<$said; echo \"$said\""))
+    }
+
     /// All that Windlass could leave on a machine, apart from files.
     pub fn traces(&self) -> String {
         self.sh("ip -brief address | cut -d' ' -f1; nft list tables; cat /proc/self/mounts; find /sys/fs/cgroup -name 'windlass-*' -prune")
@@ -204,8 +230,8 @@ impl Lab {
 impl Drop for Lab {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let script = "set +e; windlass status; windlass why cluster demo; windlass logs --hub --tail 30; \
-                          kubectl get pods -A -o wide --request-timeout 5s; tail -n 8 state/sandboxes/*/root/var/lib/windlass/agent.log";
+            let script = "set +e; windlass status; windlass why cluster demo; windlass why cluster edge; windlass logs --hub --tail 30; \
+                          kubectl get pods -A -o wide --request-timeout 5s; tail -n 20 state/sandboxes/*/root/var/lib/windlass/agent.log";
             eprintln!("{}", text(&self.try_sh(script).stdout));
         }
         let down = self.try_sh("windlass down --purge");

@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{BUSYBOX, DEMO, Lab};
-
-const HUB: &str = "kubectl --kubeconfig state/hub.kubeconfig";
+use crate::lab::{BUSYBOX, DEMO, HUB, Lab};
 
 #[test]
 fn kubectl_against_the_hub_creates_scales_and_deletes_leaving_nothing() {

@@ -2,13 +2,17 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod balancer;
 mod crashes;
 mod demo;
+mod failover;
 mod hosts;
 mod input;
 mod joining;
 mod lab;
 mod laptop;
 mod lifecycle;
+mod replicas;
 mod store;
 mod trust;
+mod witness;

@@ -1,0 +1,85 @@
+//! `AddressClaim`.
+
+use std::{fmt, net::Ipv4Addr};
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Purpose;
+use crate::{Mac, Name, Reference, Uid};
+
+/// One address in use. It is named after the address, so the store refuses a second owner. The hub writes these.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(group = "windlass.dev", version = "v1alpha1", kind = "AddressClaim", shortname = "claim")]
+#[kube(status = "AddressClaimStatus", derive = "PartialEq", doc = "One address in use.")]
+#[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
+pub struct AddressClaimSpec {
+    /// The address.
+    pub address: Ipv4Addr,
+    /// The Network that it came from.
+    pub network: Reference,
+    /// What it is used for.
+    pub purpose: Purpose,
+    /// The object whose deletion frees it.
+    pub owner: Reference,
+    /// The Service, inside the owning cluster, whose deletion frees it too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service: Option<ServiceReference>,
+}
+
+/// A Service inside a cluster. The names are for people; the UID decides.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ServiceReference {
+    /// Its namespace.
+    pub namespace: Name,
+    /// Its name.
+    pub name: Name,
+    /// Its UID.
+    pub uid: Uid,
+}
+
+impl fmt::Display for ServiceReference {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "service {}/{}", self.namespace, self.name)
+    }
+}
+
+/// What has become of a claimed address.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AddressClaimStatus {
+    /// How far it has come.
+    pub usage: Usage,
+    /// The Ethernet address of whatever else answers for a skipped address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answered_by: Option<Mac>,
+    /// For `externalTrafficPolicy: Local`, the port at which each worker says whether it has a pod of the Service.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub health_port: Option<u16>,
+}
+
+/// An address is `Probing` until a host has asked for it by ARP, and `Skipped` while something else answers. It is then
+/// `InUse`, and `Releasing` until every worker has let go of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Usage {
+    #[default]
+    Probing,
+    Skipped,
+    InUse,
+    Releasing,
+}
+
+impl AddressClaim {
+    /// A sandbox's own address is on the hub's own bridge, and is used at once.
+    pub fn usage(&self) -> Usage {
+        let at_first = if self.spec.purpose == Purpose::Host { Usage::InUse } else { Usage::Probing };
+        self.status.as_ref().map_or(at_first, |status| status.usage)
+    }
+
+    /// Whom it is for, in words.
+    pub fn user(&self) -> String {
+        let owner = self.spec.owner.subject();
+        self.spec.service.as_ref().map_or(owner.to_string(), |service| format!("{service} of {owner}"))
+    }
+}

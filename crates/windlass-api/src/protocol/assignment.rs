@@ -1,0 +1,221 @@
+//! What the hub tells a host.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::{Ipv4Addr, SocketAddrV4},
+};
+
+use ipnet::Ipv4Net;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Endpoint, Name, Uid,
+    objects::{Cni, Limits, LoadedImage, Member, Ports, ReleaseSpec, Stage},
+};
+
+/// All that one host should run. It holds no secret. A Machine that is missing from it is left as it is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Assignment {
+    /// By the Machine's UID.
+    pub machines: BTreeMap<Uid, MachineAssignment>,
+    /// The Machines to stop and remove every trace of. Nothing else destroys anything on a host.
+    #[serde(default)]
+    pub wipes: BTreeSet<Uid>,
+    /// The addresses to ask for by ARP, by their claims' UIDs.
+    #[serde(default)]
+    pub probes: BTreeMap<Uid, Probe>,
+}
+
+/// An order to find out whether anything answers for an address.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Probe {
+    /// The address.
+    pub address: Ipv4Addr,
+    /// The host's own address, on whose link to ask.
+    pub from: Ipv4Addr,
+}
+
+/// What one Machine should run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MachineAssignment {
+    /// The Machine's name, which is also its Node's.
+    pub name: Name,
+    /// Running processes are restarted only when this changes.
+    pub revision: u32,
+    /// The host's own address.
+    pub address: Ipv4Addr,
+    /// The cluster that it belongs to.
+    pub cluster: ClusterFacts,
+    /// The programs and images to use.
+    pub release: ReleaseSpec,
+    /// The cluster's workers, by their Machines' UIDs.
+    pub workers: BTreeMap<Uid, Peer>,
+    /// What it does there.
+    pub duty: Duty,
+}
+
+/// What every Machine of a cluster knows about it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterFacts {
+    /// The Cluster's UID.
+    pub uid: Uid,
+    /// The Cluster's name.
+    pub name: Name,
+    /// Where its API answers.
+    pub endpoint: Endpoint,
+    /// Whether the user provides that endpoint, so that no replica holds it.
+    #[serde(default)]
+    pub own_endpoint: bool,
+    /// Its pod range.
+    pub pod_cidr: Ipv4Net,
+    /// Its service range.
+    pub service_cidr: Ipv4Net,
+    /// Who provides its pod network.
+    #[serde(default)]
+    pub cni: Cni,
+    /// Whether its workers run kube-proxy.
+    #[serde(default = "crate::objects::yes")]
+    pub kube_proxy: bool,
+}
+
+impl ClusterFacts {
+    /// The API address and its port, if a replica is to hold it.
+    pub fn api_address(&self) -> Option<SocketAddrV4> {
+        Some(SocketAddrV4::new(self.endpoint.address().filter(|_| !self.own_endpoint)?, self.endpoint.port))
+    }
+}
+
+/// The address of the `kubernetes` Service in a service range.
+pub fn api_service_address(services: Ipv4Net) -> Ipv4Addr {
+    Ipv4Addr::from_bits(services.network().to_bits() + 1)
+}
+
+/// The address of the DNS Service in a service range.
+pub fn dns_service_address(services: Ipv4Net) -> Ipv4Addr {
+    Ipv4Addr::from_bits(services.network().to_bits() + 10)
+}
+
+/// A worker, as the rest of its cluster sees it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Peer {
+    /// Its Node's name.
+    pub name: Name,
+    /// Its host's address.
+    pub address: Ipv4Addr,
+    /// Its share of the pod range.
+    pub pod_cidr: Ipv4Net,
+}
+
+/// A Machine's role, with what that role needs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Duty {
+    /// Run a control-plane replica.
+    ControlPlane(ControlPlaneDuty),
+    /// Run pods.
+    Worker(WorkerDuty),
+}
+
+/// What a control-plane replica needs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ControlPlaneDuty {
+    /// Its ports.
+    pub ports: Ports,
+    /// The most that it may take of the host.
+    #[serde(default)]
+    pub limits: Limits,
+    /// The Unix user ID to run as.
+    pub user: u32,
+    /// Whether etcd may start from an empty folder.
+    pub found: bool,
+    /// What the spoke is to do with Nodes, by their Machines' UIDs.
+    pub orders: BTreeMap<Uid, NodeOrder>,
+    /// More names for the API server's certificate.
+    #[serde(default)]
+    pub certificate_names: Vec<Name>,
+    /// Absent for a lone replica, which always runs the spoke and always holds the API address.
+    #[serde(default)]
+    pub replication: Option<Replication>,
+    /// What the spoke is to tell each Service, by its UID. Absent when Services are to get no addresses.
+    #[serde(default)]
+    pub services: Option<BTreeMap<Uid, Grant>>,
+}
+
+/// What a replica must know of the others.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Replication {
+    /// Every member, itself too. Their stages are the spoke's orders.
+    pub members: Vec<Member>,
+    /// The term in which it is to run the spoke, if it is.
+    pub spoke_term: Option<u32>,
+}
+
+impl ControlPlaneDuty {
+    /// The stage of the replica that has this duty.
+    pub fn stage(&self, machine: Uid) -> Stage {
+        let Some(Replication { members, .. }) = &self.replication else { return Stage::Voting };
+        members.iter().find(|member| member.machine.uid == machine).map_or(Stage::Leaving, |member| member.stage)
+    }
+
+    /// The term in which it is to run the spoke, if it is.
+    pub fn spoke_term(&self) -> Option<u32> {
+        self.replication.as_ref().map_or(Some(0), |replication| replication.spoke_term)
+    }
+}
+
+/// The hub's answer to a Service.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Grant {
+    /// Its address.
+    pub address: Option<Ipv4Addr>,
+    /// Why it does not get what it asks for: a code, and a sentence.
+    pub refusal: Option<(String, String)>,
+}
+
+/// What the spoke is to do with a Node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum NodeOrder {
+    /// Cordon it and evict its pods.
+    Drain,
+    /// Cordon it and delete its pods, whatever their disruption budgets say.
+    Force,
+    /// Delete it; its host is gone.
+    Remove,
+}
+
+/// What a worker needs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkerDuty {
+    /// Its share of the pod range.
+    pub pod_cidr: Ipv4Net,
+    /// The labels that its Node registers with.
+    pub labels: BTreeMap<String, Name>,
+    /// The tunnel end of each control-plane replica.
+    pub tunnels: BTreeSet<SocketAddrV4>,
+    /// The users' images to import, oldest first.
+    pub images: Vec<LoadedImage>,
+    /// Its part in holding the addresses of Services.
+    #[serde(default)]
+    pub balancing: Balancing,
+}
+
+/// A worker's part in holding the addresses of Services.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Balancing {
+    /// The addresses that one worker of the cluster is to hold. One with a port may be held only by a worker at which
+    /// that port says that it has a pod of the Service.
+    pub addresses: BTreeMap<Ipv4Addr, Option<u16>>,
+    /// The UIDs of the claims that are being released. The worker reports each once it has let go.
+    pub releases: BTreeSet<Uid>,
+    /// Whether it is about to be stopped, so that any other worker should take its addresses.
+    pub step_aside: bool,
+}

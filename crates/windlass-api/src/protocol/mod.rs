@@ -1,0 +1,90 @@
+//! What hub and agents say to each other, as JSON over mutual TLS.
+//!
+//! Released agents and hubs must keep understanding each other: add optional fields, and never change a meaning.
+//! A hub is upgraded before its agents, so a new variant may go only to an agent whose reported level knows it.
+
+mod assignment;
+mod component;
+mod report;
+mod secrets;
+
+use std::time::Duration;
+
+pub use assignment::*;
+pub use component::Component;
+pub use report::*;
+pub use secrets::*;
+use serde::{Deserialize, Serialize};
+
+use crate::Uid;
+
+/// How much of this protocol an agent of this build knows.
+pub const LEVEL: u32 = FLOATING;
+/// The level from which an agent runs one replica of several, takes any endpoint, and probes and holds addresses.
+pub const FLOATING: u32 = 1;
+
+/// The name in the hub's certificate. It is fixed so that the hub can move.
+pub const HUB_NAME: &str = "hub.windlass.invalid";
+/// The name in the certificate at the control-plane end of a tunnel.
+pub const TUNNEL_NAME: &str = "tunnel.windlass.invalid";
+/// How long the hub holds a sync call when it has no news.
+pub const SYNC_HOLD: Duration = Duration::from_secs(10);
+/// How long a host may go without a sync call before it counts as silent.
+pub const SILENCE: Duration = Duration::from_secs(25);
+
+/// The size in bytes of the largest report that the hub reads.
+pub const LARGEST_REPORT: usize = 2 << 20;
+
+/// The body of `POST /v1/sync`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SyncRequest {
+    /// Identifies this run of the agent.
+    pub run: Uid,
+    /// Counts its calls, so that a late one cannot replace a newer report.
+    pub call: u64,
+    /// The assignment that the agent already has.
+    pub has: Option<Serial>,
+    /// What it sees.
+    pub report: Report,
+}
+
+/// The answer to a sync call.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SyncResponse {
+    /// Present when it differs from the one that the agent has.
+    pub assignment: Option<Issued>,
+    /// Logs that an operator is waiting for. Each is answered by `POST /v1/logs/{id}`.
+    #[serde(default)]
+    pub logs: Vec<LogRequest>,
+}
+
+/// Orders assignments, across restarts of the hub too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Serial {
+    /// How many times the hub's Lease has been taken.
+    pub term: u64,
+    /// Counts changes within a term.
+    pub change: u64,
+}
+
+/// An assignment with its place in the order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Issued {
+    /// An agent refuses one that is lower than what it has.
+    pub serial: Serial,
+    /// What to run.
+    pub assignment: Assignment,
+}
+
+/// An operator's wish to see the end of a log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LogRequest {
+    /// Ties the answer to the wish.
+    pub id: Uid,
+    /// The Machine.
+    pub machine: Uid,
+    /// Whose log.
+    pub component: Component,
+    /// At most this many lines.
+    pub lines: usize,
+}

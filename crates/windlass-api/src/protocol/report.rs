@@ -1,0 +1,170 @@
+//! What a host tells the hub.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::Ipv4Addr,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::Component;
+use crate::{
+    Digest, Mac, Name, Uid,
+    objects::{Inventory, ServiceReference},
+};
+
+/// What an agent sees. It holds no counter or clock, so it changes only when something happens.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// What the host has.
+    pub inventory: Inventory,
+    /// By the Machine's UID.
+    pub machines: BTreeMap<Uid, MachineReport>,
+    /// The orders to wipe that have been carried out.
+    #[serde(default)]
+    pub wiped: BTreeSet<Uid>,
+    /// What came of each order to probe, by the claim's UID.
+    #[serde(default)]
+    pub probed: BTreeMap<Uid, Probed>,
+}
+
+/// How one Machine is doing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MachineReport {
+    /// What the agent last tried and could not do.
+    pub error: Option<String>,
+    /// The processes that have been started.
+    pub components: BTreeMap<Component, ProcessState>,
+    /// Whether the API server, or the kubelet, passes its health check.
+    pub serving: bool,
+    /// The users' images that a worker has imported.
+    pub images: BTreeSet<Digest>,
+    /// Those that containerd has refused, each with its reason. They do not keep the worker from being ready.
+    pub refused_images: BTreeMap<Digest, String>,
+    /// Why the health check fails, while it does.
+    pub unhealthy: Option<String>,
+    /// What the spoke sees, while it can see.
+    pub spoke: Option<SpokeReport>,
+    /// The revision for which its processes have been started.
+    pub revision: Option<u32>,
+    /// Whether a replica holds the API address under its Lease.
+    pub holds_api_address: bool,
+    /// Whether a replica that is on its way out has stopped serving.
+    pub has_yielded: bool,
+    /// What keeps it from its part in holding an address.
+    pub address_trouble: Option<String>,
+    /// The claims that a worker has been told to release, and has let go of.
+    pub released: BTreeSet<Uid>,
+    /// Why a worker cannot reach its cluster's endpoint, while it cannot.
+    pub api_trouble: Option<String>,
+}
+
+/// How a supervised process is doing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ProcessState {
+    /// It runs.
+    Running,
+    /// It has ended, and has not stayed up since.
+    Failing {
+        /// How it ended.
+        exit: String,
+        /// Its last words.
+        log: Vec<String>,
+    },
+}
+
+/// What a spoke sees inside its cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SpokeReport {
+    /// The Node of each worker that the spoke has been told of, by its Machine's UID.
+    pub nodes: BTreeMap<Uid, NodeState>,
+    /// What is wrong with each add-on; nothing, for a healthy one.
+    pub addons: BTreeMap<Name, Vec<String>>,
+    /// For each Node that is not Ready, the volumes whose data is on it.
+    pub local_volumes: BTreeMap<Uid, Vec<String>>,
+    /// The Nodes that Windlass made, of Machines that the spoke has not been told of.
+    pub strays: Vec<String>,
+    /// Whether the cluster has any NetworkPolicy.
+    pub has_network_policies: bool,
+    /// The term in which it works.
+    pub term: u32,
+    /// What etcd says of each member, by its Machine's UID; nothing while that is not known.
+    pub members: BTreeMap<Uid, MemberReport>,
+    /// Every Service that asks for an address, by its UID, once they have been listed.
+    pub services: Option<BTreeMap<Uid, ServiceReport>>,
+}
+
+/// How a Node is doing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum NodeState {
+    /// No Node has this Machine's provider ID.
+    Absent,
+    /// It is not Ready, for this reason.
+    NotReady(String),
+    /// It is Ready, but the API server cannot reach its kubelet, for this reason.
+    Unreachable(String),
+    /// It is Ready, and the API server reaches its kubelet.
+    Ready,
+    /// It is cordoned, and these pods and volumes are still on it.
+    Draining(Vec<String>),
+    /// The order to drain it has been carried out.
+    Drained,
+    /// The order to remove it has been carried out.
+    Removed,
+}
+
+/// What came of asking for an address by ARP.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Probed {
+    /// Nothing answers.
+    Free,
+    /// This answers.
+    Answered(Mac),
+    /// The host cannot ask, for this reason.
+    Failed(String),
+}
+
+/// What etcd says of one replica.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MemberReport {
+    /// What it is to etcd.
+    pub standing: Standing,
+    /// Why a voter cannot answer a read that takes a quorum.
+    pub unhealthy: Option<String>,
+    /// Why the change that was ordered for it has not been made.
+    pub held: Option<String>,
+}
+
+/// What a replica is to etcd.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Standing {
+    /// Nothing.
+    Absent,
+    /// A member without a vote.
+    Learner,
+    /// A full member.
+    Voter,
+    /// The order to remove it has been carried out.
+    Removed,
+}
+
+/// A Service that asks Windlass for an address.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ServiceReport {
+    /// Which it is.
+    pub service: ServiceReference,
+    /// The address that it asks for, if any; or why what it asks for cannot be given.
+    pub asks: Result<Option<Ipv4Addr>, String>,
+    /// The address in its status.
+    pub has: Option<Ipv4Addr>,
+    /// Its health-check port, with `externalTrafficPolicy: Local`.
+    pub health_port: Option<u16>,
+}

@@ -1,0 +1,61 @@
+//! Keys and certificates, which travel apart from assignments.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A secret in PEM or base64 form. It does not show in debug output.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Secret(pub String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("(secret)")
+    }
+}
+
+/// A certificate and its private key, in PEM form.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    /// The certificate.
+    pub certificate: String,
+    /// The private key.
+    pub key: Secret,
+}
+
+/// A cluster's keys: the answer to `GET /v1/machines/{uid}/keys`, for its control-plane hosts only.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterKeys {
+    /// Signs the API server, its clients and the kubelets.
+    pub cluster: Identity,
+    /// Signs the API server as a client of aggregated APIs.
+    pub front_proxy: Identity,
+    /// Signs etcd and its clients.
+    pub etcd: Identity,
+    /// Signs service-account tokens.
+    pub service_account: Secret,
+    /// Encrypts Secrets at rest.
+    pub encryption: Secret,
+}
+
+/// The body of `POST /v1/machines/{uid}/certificates`: a worker's public keys, in PEM form.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkerKeys {
+    /// The kubelet's.
+    pub kubelet: String,
+    /// kube-proxy's.
+    pub proxy: String,
+}
+
+/// A worker's certificates, in PEM form. The hub chooses every name in them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkerCertificates {
+    /// The cluster's CA.
+    pub authority: String,
+    /// The kubelet's, as a client and as a server.
+    pub kubelet: String,
+    /// kube-proxy's.
+    pub proxy: String,
+}

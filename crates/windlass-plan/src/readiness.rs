@@ -1,0 +1,115 @@
+//! Whether a Machine that has its host does its job, and if not, the first link that is broken.
+
+use windlass_api::{
+    Meta,
+    objects::{Cluster, Cni, Host, Machine, Role, Stage},
+    protocol::{Component, MachineReport, NodeState, ProcessState, Standing},
+};
+
+use crate::{
+    Code, Wait,
+    machine::is_dead,
+    membership,
+    pass::{Pass, Step, ready},
+    replicas,
+    view::View,
+};
+
+/// Checks each link in turn, from the host up.
+pub(crate) fn serving(pass: &Pass, machine: &Machine, host: &Host) -> Step {
+    let cluster = crate::cluster::live(pass, &machine.spec.cluster)?;
+    match machine.spec.role {
+        Role::Worker if is_dead(pass.view, machine) => Err(Wait::new(Code::NodeDead).below(host.subject())),
+        Role::ControlPlane if replicas::is_dead(pass.view, machine) => {
+            Err(Wait::new(Code::ReplicaDead).below(host.subject()))
+        }
+        Role::Worker => ready(host).and_then(|()| worker_serving(pass, cluster, machine)),
+        Role::ControlPlane => ready(host).and_then(|()| replica_serving(pass.view, cluster, machine)),
+    }
+}
+
+/// The Machine's report, unless it says that the agent or a process is failing.
+fn running<'v>(view: &View<'v>, machine: &Machine) -> Step<&'v MachineReport> {
+    let report = view.report_of(machine).ok_or(Wait::new(Code::ComponentStarting).of(Component::Agent))?;
+    if let Some(error) = &report.error {
+        return Err(Wait::new(Code::AgentError).cause(error));
+    }
+    for (component, state) in &report.components {
+        if let ProcessState::Failing { exit, log } = state {
+            let wait = Wait::new(Code::ComponentFailing).of(*component);
+            return Err(wait.cause(format!("{component} {exit}")).evidence(log.clone()));
+        }
+    }
+    Ok(report)
+}
+
+fn healthy(report: &MachineReport, vital: Component, expected: usize) -> Step {
+    match (&report.unhealthy, &report.address_trouble) {
+        (Some(trouble), _) => Err(Wait::new(Code::ComponentUnhealthy).of(vital).evidence([trouble.clone()])),
+        _ if !report.serving || report.components.len() < expected => Err(Wait::new(Code::ComponentStarting).of(vital)),
+        (_, Some(trouble)) => Err(Wait::new(Code::AddressFailing).evidence([trouble.clone()])),
+        _ => Ok(()),
+    }
+}
+
+fn replica_serving(view: &View, cluster: &Cluster, replica: &Machine) -> Step {
+    let stage = view.member(replica.id()).map(|member| member.stage);
+    if cluster.status.as_ref().is_none_or(|status| status.endpoint.is_none()) {
+        return Err(Wait::on(cluster));
+    } else if stage.is_none() && cluster.is_founded() && !cluster.members().is_empty() {
+        return Err(membership::wait_of(view, cluster, replica));
+    }
+    let report = running(view, replica)?;
+    if stage.is_some_and(|stage| stage != Stage::Voting) {
+        return Err(membership::wait_of(view, cluster, replica));
+    }
+    healthy(report, Component::ApiServer, Component::CONTROL_PLANE.len())?;
+    let has_seat = view.seat_of(cluster.id()).is_some_and(|(seated, _)| seated.id() == replica.id());
+    let is_behind = report.revision.is_some_and(|revision| revision != replica.spec.revision);
+    match view.member_report(cluster.id(), replica.id()) {
+        _ if is_behind || (has_seat && view.spoke_of(cluster.id()).is_none()) => {
+            Err(Wait::new(Code::ComponentStarting).of(Component::ApiServer))
+        }
+        Some(member) if member.standing != Standing::Voter || member.unhealthy.is_some() => {
+            let evidence = member.unhealthy.clone().unwrap_or("etcd does not list it as a voter".into());
+            Err(Wait::new(Code::MemberUnhealthy).evidence([evidence]))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The last link is the API server's path to the kubelet.
+fn worker_serving(pass: &Pass, cluster: &Cluster, worker: &Machine) -> Step {
+    if cluster.status.as_ref().is_none_or(|status| status.endpoint.is_none()) {
+        return Err(Wait::new(Code::ControlPlaneNotServing).below(cluster.subject()));
+    }
+    let report = running(pass.view, worker)?;
+    let node = node_of(pass, worker)?;
+    healthy(report, Component::Kubelet, Component::WORKER.len() - usize::from(!cluster.spec.kube_proxy))?;
+    match (node, &report.api_trouble) {
+        (Some(NodeState::Ready), _) => Ok(()),
+        (_, Some(trouble)) => Err(Wait::new(Code::EndpointUnreachable).evidence([trouble.clone()])),
+        (Some(NodeState::NotReady(why)), _)
+            if cluster.spec.cni == Cni::None && why.contains("NetworkPluginNotReady") =>
+        {
+            Err(Wait::new(Code::PodNetworkMissing))
+        }
+        (Some(NodeState::NotReady(why)), _) => Err(Wait::new(Code::NodeNotReady).evidence([why.clone()])),
+        (Some(NodeState::Unreachable(why)), _) => Err(Wait::new(Code::KubeletUnreachable).evidence([why.clone()])),
+        _ => Err(Wait::new(Code::NodeNotRegistered)),
+    }
+}
+
+/// What the cluster's spoke says of a worker's Node.
+pub(crate) fn node_of<'v>(pass: &Pass<'v>, machine: &Machine) -> Step<Option<&'v NodeState>> {
+    let cluster = &machine.spec.cluster;
+    // No kubelet starts until its cluster is founded, and only the cluster can say what holds that up.
+    if !pass.view.is_in_service(machine) {
+        return Err(Wait::new(Code::ControlPlaneNotServing).below(cluster.subject()));
+    }
+    let spoke = pass.view.spoke_of(cluster.uid).ok_or_else(|| {
+        let seat = pass.view.seat_of(cluster.uid);
+        Wait::new(Code::ControlPlaneNotServing).below(seat.map_or(cluster.subject(), |(replica, _)| replica.subject()))
+    })?;
+    Ok(spoke.nodes.get(&machine.id()))
+}

@@ -1,0 +1,102 @@
+//! What a simulated cluster keeps in its own etcd: members, Nodes and Services.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::SocketAddrV4,
+};
+
+use windlass_api::{
+    Uid,
+    objects::Member,
+    protocol::{Grant, MemberReport, NodeOrder, NodeState, ServiceReport},
+};
+use windlass_checks::etcd::{Change, Listed, MemberId, judge};
+
+#[derive(Default)]
+pub struct Inside {
+    /// Each member's ID and whether it votes, by its peer address.
+    pub members: BTreeMap<SocketAddrV4, (MemberId, bool)>,
+    pub leader: Option<MemberId>,
+    /// How many changes of membership have been made.
+    pub changes: u64,
+    pub term: u32,
+    /// The Machine that has the API address's Lease.
+    pub holder: Option<Uid>,
+    /// By Machine, and whether each has been drained.
+    pub nodes: BTreeMap<Uid, bool>,
+    pub services: BTreeMap<Uid, ServiceReport>,
+}
+
+impl Inside {
+    pub fn founded_by(peer: SocketAddrV4) -> Self {
+        Self { members: [(peer, (MemberId(0), true))].into(), leader: Some(MemberId(0)), ..Self::default() }
+    }
+
+    /// `up` are the peer addresses at which an etcd runs.
+    pub fn has_quorum(&self, up: &BTreeSet<SocketAddrV4>) -> bool {
+        let voters = || self.members.iter().filter(|(_, (_, votes))| *votes);
+        voters().filter(|(peer, _)| up.contains(peer)).count() * 2 > voters().count()
+    }
+
+    /// Takes one step with the spoke's real rules. This etcd refuses nothing that would cost its quorum.
+    pub fn change_members(&mut self, orders: &[Member], up: &BTreeSet<SocketAddrV4>) -> BTreeMap<Uid, MemberReport> {
+        let listed = self.members.iter().map(|(peer, &(id, votes))| Listed {
+            id,
+            peer: Some(*peer),
+            is_learner: !votes,
+            is_leader: self.leader == Some(id),
+            unhealthy: (votes && !up.contains(peer)).then(|| "no answer".into()),
+        });
+        let verdict = judge(orders, &Vec::from_iter(listed));
+        let before = self.members.clone();
+        match verdict.next.map(|(_, change)| change) {
+            Some(Change::Add(peer)) if self.members.iter().all(|(peer, (_, votes))| *votes && up.contains(peer)) => {
+                self.members.insert(peer, (MemberId(self.changes + 1), false));
+            }
+            Some(Change::Promote(id)) => {
+                self.members
+                    .iter_mut()
+                    .filter(|(peer, it)| it.0 == id && up.contains(peer))
+                    .for_each(|(_, it)| it.1 = true);
+            }
+            Some(Change::HandOver(_, heir)) => self.leader = Some(heir),
+            Some(Change::Remove(id)) => {
+                let is_up = self.members.iter().any(|(peer, it)| it.0 == id && up.contains(peer));
+                assert!(!(is_up && self.leader == Some(id)), "a leader is removed without a handover");
+                self.members.retain(|_, it| it.0 != id);
+            }
+            _ => {}
+        }
+        self.changes += u64::from(self.members != before);
+        assert!(self.has_quorum(up), "a change of membership costs etcd its quorum");
+        verdict.members
+    }
+
+    pub fn publish(&mut self, grants: Option<&BTreeMap<Uid, Grant>>) {
+        for (uid, service) in &mut self.services {
+            service.has = grants.and_then(|grants| grants.get(uid)?.address);
+        }
+    }
+
+    pub fn node(&mut self, worker: Uid, is_on: bool, order: Option<&NodeOrder>) -> NodeState {
+        match (order, self.nodes.get_mut(&worker)) {
+            (Some(NodeOrder::Remove), _) => {
+                self.nodes.remove(&worker);
+                NodeState::Removed
+            }
+            (Some(_), Some(drained @ false)) => {
+                *drained = true;
+                NodeState::Draining(vec!["pod default/web is stopping".into()])
+            }
+            (Some(_), Some(true)) => NodeState::Drained,
+            // A Node that registers after this has been given no pods.
+            (Some(_), None) => {
+                self.nodes.insert(worker, true);
+                NodeState::Drained
+            }
+            (None, None) => NodeState::Absent,
+            (None, Some(_)) if is_on => NodeState::Ready,
+            (None, Some(_)) => NodeState::NotReady("the kubelet stopped posting".into()),
+        }
+    }
+}

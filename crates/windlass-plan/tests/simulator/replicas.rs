@@ -1,0 +1,175 @@
+//! Stories of control planes with several replicas.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+use windlass_api::{
+    Kind, Meta, Uid,
+    objects::{Cluster, Machine, Object, Stage},
+};
+use windlass_plan::Write;
+
+use crate::{
+    inside::Inside,
+    invariants,
+    scenarios::{break_down, codes, demo, going_after, root_cause},
+    simulation::Simulation,
+    users::{self, apply, subject},
+};
+
+fn scale(simulation: &mut Simulation, replicas: u32, is_joined: bool) {
+    let spec = users::replicated(users::cluster("stable", "sandbox-api"), replicas);
+    apply(simulation, Kind::Cluster, "demo", if is_joined { users::joined(spec) } else { spec });
+}
+
+fn cluster(simulation: &Simulation) -> &Cluster {
+    simulation.store.objects.clusters.values().next().unwrap()
+}
+
+fn etcd(simulation: &Simulation) -> &Inside {
+    &simulation.hosts.clusters[&cluster(simulation).id()]
+}
+
+fn members(simulation: &Simulation) -> Vec<Machine> {
+    let machine =
+        |it: &windlass_api::objects::Member| simulation.store.objects.machines[&it.machine.subject().key].clone();
+    cluster(simulation).members().iter().map(machine).collect()
+}
+
+fn host_of(simulation: &Simulation, machine: &Machine) -> Uid {
+    *simulation.hosts.all.iter().find(|(_, host)| host.machines.contains_key(&machine.id())).unwrap().0
+}
+
+/// Three replicas on joined hosts, which are in these zones.
+fn three_among(zones: &str) -> Simulation {
+    let mut simulation = Simulation::new(0);
+    for zone in zones.chars() {
+        let uid = users::join(&mut simulation);
+        let mut host = simulation.store.objects.hosts.values().find(|host| host.id() == uid).unwrap().clone();
+        host.metadata.labels = Some([("topology.kubernetes.io/zone".into(), zone.into())].into());
+        simulation.store.commit(host.into());
+    }
+    simulation.settle();
+    scale(&mut simulation, 3, true);
+    simulation.settle();
+    simulation
+}
+
+#[test]
+fn replicas_go_from_one_to_five_and_back_whenever_the_hub_crashes() {
+    for crash_at in 0..45 {
+        let simulation = &mut demo();
+        for replicas in [5, 1] {
+            scale(simulation, replicas, false);
+            (0..45).for_each(|step| _ = simulation.step(step == crash_at));
+            assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+            invariants::check_converged(simulation);
+        }
+        // Each newcomer was added, promoted and removed once.
+        assert_eq!(etcd(simulation).changes, 4 * 3);
+    }
+}
+
+#[test]
+fn growth_that_is_reverted_at_any_moment_leaves_no_half_joined_member() {
+    for steps in 0..30 {
+        let simulation = &mut demo();
+        scale(simulation, 3, false);
+        (0..steps).for_each(|_| _ = simulation.step(false));
+        scale(simulation, 1, false);
+        assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+        invariants::check_converged(simulation);
+    }
+}
+
+#[test]
+fn replicas_are_spread_over_zones() {
+    let simulation = &three_among("aaabbc");
+    let host =
+        |it: &Machine| simulation.store.objects.get(&subject(Kind::Host, it.spec.host.as_ref().unwrap().as_str()));
+    let zones = members(simulation).into_iter().map(|it| host(&it).unwrap().metadata().labels.clone());
+    assert_eq!(BTreeSet::from_iter(zones).len(), 3);
+}
+
+#[test]
+fn control_plane_stays_at_one_voter_until_it_can_have_three() {
+    let simulation = &mut three_among("ab");
+    assert_eq!(etcd(simulation).members.len(), 1);
+    assert!(codes(simulation, Kind::Cluster, "demo").contains(&"TooFewHosts".into()));
+    users::join(simulation);
+    assert_eq!((root_cause(simulation, Kind::Cluster, "demo"), etcd(simulation).members.len()), (None, 3));
+}
+
+#[test]
+fn dead_replica_is_removed_through_its_peers_and_replaced_after_the_grace_period() {
+    let simulation = &mut three_among("abcd");
+    let dead = members(simulation).remove(0);
+    break_down(simulation, &[host_of(simulation, &dead)]);
+    assert_eq!((going_after(simulation, 299), going_after(simulation, 1)), (0, 1));
+    assert!(members(simulation).iter().all(|it| it.id() != dead.id() && Object::from(it.clone()).is_ready()));
+    assert_eq!(etcd(simulation).members.len(), 3);
+}
+
+#[test]
+fn lost_quorum_is_named_and_nothing_is_replaced() {
+    let simulation = &mut three_among("abcde");
+    let hosts: Vec<_> = members(simulation).iter().map(|it| host_of(simulation, it)).collect();
+    break_down(simulation, &hosts[1..]);
+    assert_eq!(
+        (going_after(simulation, 3600), codes(simulation, Kind::Cluster, "demo").remove(0)),
+        (0, "QuorumLost".into())
+    );
+}
+
+#[test]
+fn healthy_replica_is_not_let_go_while_another_is_down() {
+    let simulation = &mut three_among("abcd");
+    let all = members(simulation);
+    break_down(simulation, &[host_of(simulation, &all[1])]);
+    users::delete(simulation, &all[2].subject());
+    simulation.settle();
+    assert!(cluster(simulation).members().iter().map(|it| it.stage).eq([Stage::Voting; 3]));
+    simulation.broken.clear();
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+}
+
+#[test]
+fn replica_is_replaced_on_its_own_host_when_there_is_no_other() {
+    let simulation = &mut three_among("abc");
+    let old = members(simulation);
+    old.iter().for_each(|replica| users::delete(simulation, &replica.subject()));
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+    assert!(members(simulation).iter().all(|new| old.iter().all(|old| old.id() != new.id())));
+}
+
+#[test]
+fn lone_replica_hands_its_data_to_a_successor() {
+    let simulation = &mut demo();
+    let old = members(simulation).remove(0);
+    users::delete(simulation, &old.subject());
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+    assert_eq!((etcd(simulation).changes, etcd(simulation).nodes.len()), (3, 2));
+}
+
+#[test]
+fn cluster_stored_without_members_is_adopted_and_grows_once_its_agent_is_new() {
+    let simulation = &mut demo();
+    let (founder, mut old) = (members(simulation).remove(0), json!(cluster(simulation)));
+    let host = host_of(simulation, &founder);
+    old["status"].as_object_mut().unwrap().retain(|field, _| !["members", "spoke"].contains(&field.as_str()));
+    assert!(simulation.store.write(Write::Status, Object::from_json(Kind::Cluster, &old).unwrap(), simulation.now));
+    for mut claim in
+        simulation.store.objects.claims.clone().into_values().filter(|it| it.spec.address.octets()[3] != 150)
+    {
+        claim.status = None;
+        simulation.store.commit(claim.into());
+    }
+    simulation.hosts.all.get_mut(&host).unwrap().protocol = 0;
+    simulation.restart_hub();
+    assert_eq!((root_cause(simulation, Kind::Cluster, "demo"), members(simulation)[0].id()), (None, founder.id()));
+    scale(simulation, 3, false);
+    simulation.settle();
+    assert_eq!(codes(simulation, Kind::Cluster, "demo")[0], "AgentTooOld");
+    simulation.hosts.all.get_mut(&host).unwrap().protocol = 1;
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+}

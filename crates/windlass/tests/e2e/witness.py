@@ -1,0 +1,90 @@
+"""Uses an address without pause until it is sent SIGTERM, and then prints what it saw, as JSON.
+
+    witness.py api KUBECONFIG    writes ConfigMaps, and at the end looks for each one that was acknowledged
+    witness.py http ADDRESS      fetches a page from port 80
+
+It must run beside the hub, where it can see into every sandbox. It makes the file `witness.ready` at its first success.
+"""
+
+import base64, http.client, json, os, pathlib, re, signal, ssl, sys, tempfile, threading, time
+
+PATIENCE = 0.25
+MAPS = "/api/v1/namespaces/default/configmaps"
+stop = threading.Event()
+signal.signal(signal.SIGTERM, lambda *_: stop.set())
+
+
+def api_of(kubeconfig):
+    text = pathlib.Path(kubeconfig).read_text()
+    field = lambda name: re.search(name + r"""\W+([^\s"']+)""", text)[1]
+    context = ssl.create_default_context(cadata=base64.b64decode(field("certificate-authority-data")).decode())
+    with tempfile.NamedTemporaryFile() as pair:
+        pair.write(base64.b64decode(field("client-certificate-data")) + base64.b64decode(field("client-key-data")))
+        pair.flush()
+        context.load_cert_chain(pair.name)
+    host, port = field("server").removeprefix("https://").split(":")
+    return host, lambda timeout: http.client.HTTPSConnection(host, int(port), timeout=timeout, context=context)
+
+
+def call(connect, method, path, body=None, timeout=PATIENCE):
+    connection = connect(timeout)
+    try:
+        connection.request(method, path, body and json.dumps(body), {"Content-Type": "application/json"})
+        response = connection.getresponse()
+        return response.read() if response.status < 300 else None
+    except (OSError, http.client.HTTPException):
+        return None
+    finally:
+        connection.close()
+
+
+def agents():
+    found = []
+    for process in pathlib.Path("/proc").glob("[0-9]*"):
+        try:
+            if (process / "cmdline").read_bytes().split(b"\0")[:2] == [b"windlass", b"agent"]:
+                found.append(process)
+        except OSError:
+            pass
+    return found
+
+
+def holds(agent):
+    try:
+        return f"|-- {address}\n" in (agent / "net/fib_trie").read_text()
+    except OSError:
+        return False
+
+
+def count_holders():
+    """Notes when two hosts have the address. Asking both twice rules out a handover between two looks."""
+    while not stop.is_set():
+        hosts = agents()
+        for _ in range(20):
+            holders = [host for host in hosts if holds(host)]
+            if len(holders) > 1 and all(map(holds, holders)):
+                doubles.append(time.time())
+            time.sleep(0.02)
+
+
+mode, target = sys.argv[1:]
+address, connect = api_of(target) if mode == "api" else (target, lambda timeout: http.client.HTTPConnection(target, timeout=timeout))
+doubles, successes, acknowledged = [], [], set()
+threading.Thread(target=count_holders).start()
+for number in range(sys.maxsize):
+    name = f"witness-{os.getpid()}-{number}"
+    if call(connect, "POST", MAPS, {"metadata": {"name": name}}) if mode == "api" else call(connect, "GET", "/hostname"):
+        acknowledged.add(name)
+        successes.append(time.time())
+        pathlib.Path("witness.ready").touch()
+        if stop.is_set():
+            break
+    time.sleep(0.04)
+
+lost = set()
+if mode == "api":
+    while not (listed := call(connect, "GET", MAPS, timeout=30)):
+        time.sleep(0.2)
+    lost = acknowledged - {item["metadata"]["name"] for item in json.loads(listed)["items"]}
+gap = max((later - earlier for earlier, later in zip(successes, successes[1:])), default=0)
+print(json.dumps({"successes": len(successes), "lost": sorted(lost), "longestGap": gap, "twoHoldersAt": doubles}))
