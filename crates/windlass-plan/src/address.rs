@@ -4,7 +4,9 @@ use std::{collections::HashSet, net::Ipv4Addr};
 
 use windlass_api::{
     Key, Kind, Meta, Name, Reference, Subject,
-    objects::{AddressClaim, AddressClaimSpec, Cluster, Network, Purpose, SANDBOX_HOSTS, ServiceReference, Usage},
+    objects::{
+        AddressClaim, AddressClaimSpec, Binding, Cluster, Network, Purpose, SANDBOX_HOSTS, ServiceReference, Usage,
+    },
     protocol::{Probed, ServiceReport},
 };
 
@@ -129,7 +131,9 @@ fn choose(pass: &Pass, request: &Request, network: &Network) -> Step<Ipv4Addr> {
     let gateway = world.subnet.and_then(|subnet| subnet.hosts().next());
     // A joined host has its own address, and one that is not wiped yet may still answer at a deleted cluster's.
     let hosts = world.objects.hosts.values().map(|host| &host.spec);
-    let on_hosts = hosts.flat_map(|host| host.bindings.iter().filter_map(|it| it.holds).chain(host.address));
+    let is_own = |binding: &Binding| view.machine(&binding.machine).is_some_and(|it| it.spec.cluster == request.owner);
+    let on_hosts = hosts
+        .flat_map(|host| host.bindings.iter().filter(|it| !is_own(it)).filter_map(|it| it.holds).chain(host.address));
     let endpoints = world.objects.clusters.values().filter_map(|it| it.spec.control_plane.endpoint.as_ref()?.address());
     let taken: HashSet<_> = on_hosts.chain(endpoints).chain(gateway).collect();
     let claim_on = |address: Ipv4Addr| world.objects.claims.get(&Key::global(&Name::of_address(address)));
@@ -150,6 +154,10 @@ fn choose(pass: &Pass, request: &Request, network: &Network) -> Step<Ipv4Addr> {
         }
         Some(claim) if claim.usage() == Usage::Skipped => {
             Err(Wait::new(Code::AddressConflict).cause(network::conflict(claim)))
+        }
+        Some(claim) if claim.usage() == Usage::Releasing => {
+            let why = claim::held_up_release(view, claim);
+            Err(Wait::new(Code::AddressReleasing).cause(why.unwrap_or(format!("{pinned} is still being released"))))
         }
         _ if is_free(&pinned) => Ok(pinned),
         _ => request.refuse(Code::AddressTaken, format!("has given {pinned} to another")),

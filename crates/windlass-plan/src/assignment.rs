@@ -106,6 +106,9 @@ fn peer(view: &View, worker: &Machine) -> Option<Peer> {
 }
 
 fn tunnel(view: &View, replica: &Machine) -> Option<SocketAddrV4> {
-    view.member(replica.id()).filter(|member| member.stage > Stage::Adding)?;
+    // A cluster that was stored before members were has only its founder.
+    let cluster = view.cluster(&replica.spec.cluster).filter(|cluster| cluster.is_founded())?;
+    let has_joined = view.member(replica.id()).is_some_and(|member| member.stage > Stage::Adding);
+    (has_joined || cluster.is_deleting() || cluster.members().is_empty()).then_some(())?;
     view.ports_of(replica).map(|(address, ports)| SocketAddrV4::new(address, ports.tunnel))
 }

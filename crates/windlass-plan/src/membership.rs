@@ -11,7 +11,7 @@ use std::net::SocketAddrV4;
 
 use windlass_api::{
     Meta, Uid,
-    objects::{Cluster, ClusterStatus, Machine, Member, Seat, Stage},
+    objects::{Cluster, ClusterStatus, Machine, Member, Provider, Seat, Stage},
     protocol::{FLOATING, Standing},
 };
 
@@ -102,7 +102,10 @@ impl<'v> Roster<'v> {
             (Stage::Learning, Some(Standing::Voter)) => Stage::Voting,
             (Stage::Yielding, _) => {
                 let report = view.machine(&member.machine).and_then(|replica| view.report_of(replica));
-                let is_done = report.is_some_and(|it| it.has_yielded) || view.is_out_of_reach(&member.machine);
+                // One that cannot yield is removed through its peers, which ends its hold on the address too.
+                let is_done = report.is_some_and(|it| it.has_yielded || it.error.is_some())
+                    || view.is_out_of_reach(&member.machine)
+                    || self.is_healthy(member.machine.uid) == Some(false);
                 if is_done { Stage::Leaving } else { Stage::Yielding }
             }
             (stage, _) => stage,
@@ -116,13 +119,22 @@ impl<'v> Roster<'v> {
         if let Some(broken) = going().find(|it| self.is_healthy(it.machine.uid) == Some(false)) {
             return (!self.any_at(&[Stage::Learning])).then_some((broken.machine.uid, Stage::Leaving));
         }
-        let voters = self.members().len();
+        let (voters, wanted) = (self.members().len(), self.cluster.spec.control_plane.replicas as usize);
         // Its successor may be waiting for this very host.
         let is_stuck = |replica: &Machine| machine::waiting_since(replica, Code::TooFewHosts).is_some();
-        let blocks_successor = voters > 2 && self.newcomers().next().is_some() && self.newcomers().all(is_stuck);
-        let is_spare = voters > self.cluster.spec.control_plane.replicas as usize || blocks_successor;
-        let member = going().min_by_key(|it| self.is_serving(it)).filter(|_| is_spare && self.is_at_rest())?;
+        let is_full =
+            voters > 2 && voters == wanted && self.newcomers().next().is_some() && self.newcomers().all(is_stuck);
+        let is_spare = |member: &&Member| voters > wanted || (is_full && self.frees_a_host(member));
+        let member = going().filter(is_spare).min_by_key(|it| self.is_serving(it)).filter(|_| self.is_at_rest())?;
         Some((member.machine.uid, Stage::Yielding))
+    }
+
+    fn frees_a_host(&self, member: &Member) -> bool {
+        let host = self.view.machine(&member.machine).and_then(|replica| self.view.host_of(replica));
+        let selector = self.cluster.spec.control_plane.hosts.selector.as_ref();
+        host.zip(selector).is_some_and(|(host, selector)| {
+            host.spec.provider != Provider::Sandbox && selector.matches(host) && !host.is_deleting()
+        })
     }
 
     /// The newcomer to admit next. Two voters are frailer than one, so growth begins only when it can go on at once.

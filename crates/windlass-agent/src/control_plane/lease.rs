@@ -5,7 +5,7 @@
 
 use std::{convert::Infallible, net::Ipv4Addr, pin::pin, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
@@ -18,6 +18,7 @@ use windlass_api::protocol::Duty;
 use windlass_system::network::Netlink;
 
 use crate::{
+    client,
     floating::{Mooring, RENEWAL, TAKEOVER, TENURE},
     machine::Machine,
 };
@@ -97,6 +98,8 @@ impl Candidate {
         let only_it = watcher::Config::default().fields(&format!("metadata.name={NAME}"));
         let mut events = pin!(watcher(self.leases.clone(), only_it).default_backoff().applied_objects());
         let (mut seen, mut next_try, mut tenure_ends) = (Seen::nothing(), Instant::now(), None);
+        // Since when its writes have been failing, and why the last one did.
+        let mut failing: Option<(Instant, String)> = None;
         self.read(&mut seen).await;
         loop {
             let is_mine = holder(&seen.lease) == Some(&self.name());
@@ -104,7 +107,13 @@ impl Candidate {
                 tracing::info!("letting go of the API address {}", self.address);
                 mooring.let_go(self.address).await?;
             }
-            self.machine.report(|it| (it.holds_api_address, it.address_trouble) = (tenure_ends.is_some(), None));
+            // Writes that land but are answered too late hold no address, and would keep every rival from it.
+            if failing.take_if(|(since, _)| seen.since > *since + TAKEOVER).is_some() && is_mine {
+                next_try = Instant::now() + TAKEOVER + PATIENCE;
+            }
+            let trouble = failing.as_ref().filter(|(since, _)| since.elapsed() > TAKEOVER);
+            let trouble = trouble.map(|(_, why)| format!("cannot write the Lease kube-system/{NAME}: {why}"));
+            self.machine.report(|it| (it.holds_api_address, it.address_trouble) = (tenure_ends.is_some(), trouble));
             // The watch may be down, so a rival looks for itself now and then.
             let due = self.turn(&seen).min(next_try + PATIENCE).max(next_try);
             tokio::select! {
@@ -115,20 +124,24 @@ impl Candidate {
                 () = tokio::time::sleep_until(due) => {}
             }
             let began = Instant::now();
-            if began < self.turn(&seen) || !(is_mine || self.machine.is_serving()) {
-                next_try = began + Duration::from_millis(100);
-                self.read(&mut seen).await;
-            } else if let Some(written) = self.write(&seen, Some(self.name())).await {
-                seen.note(written);
-                if tenure_ends.replace(began + TENURE).is_none() {
-                    tracing::info!("taking the API address {}", self.address);
+            if began >= self.turn(&seen) && (is_mine || self.machine.is_serving()) {
+                match self.write(&seen, Some(self.name())).await {
+                    Ok(written) => {
+                        seen.note(written);
+                        if tenure_ends.replace(began + TENURE).is_none() {
+                            tracing::info!("taking the API address {}", self.address);
+                        }
+                        mooring.hold(self.address, began + TENURE).await?;
+                        (next_try, failing) = (began + RENEWAL, None);
+                        continue;
+                    }
+                    Err(why) => failing = Some((failing.map_or(began, |(since, _)| since), format!("{why:#}"))),
                 }
-                mooring.hold(self.address, began + TENURE).await?;
-                next_try = began + RENEWAL;
             } else {
-                next_try = began + Duration::from_millis(100);
-                self.read(&mut seen).await;
+                failing = None;
             }
+            next_try = began + Duration::from_millis(100);
+            self.read(&mut seen).await;
         }
     }
 
@@ -141,7 +154,7 @@ impl Candidate {
         }
     }
 
-    async fn write(&self, seen: &Seen, successor: Option<String>) -> Option<Lease> {
+    async fn write(&self, seen: &Seen, successor: Option<String>) -> Result<Lease> {
         let mut lease = seen.lease.clone();
         (lease.metadata.name, lease.metadata.managed_fields) = (Some(NAME.into()), None);
         let spec = lease.spec.get_or_insert_default();
@@ -157,7 +170,7 @@ impl Candidate {
                 self.leases.create(&plain, &lease).await
             }
         };
-        timeout(PATIENCE, written).await.ok()?.ok()
+        timeout(PATIENCE, written).await.ok().context("no answer in a second")?.map_err(client::plain)
     }
 
     /// Lets go of the address and says so, which spares the next holder its wait. [`Self::run`] must have ended.
@@ -167,7 +180,7 @@ impl Candidate {
         // The last renewal may still land. If nothing gets through, the Lease runs out.
         for _ in 0..3 {
             self.read(&mut seen).await;
-            if seen.exists() && (holder(&seen.lease) != Some(&self.name()) || self.write(&seen, None).await.is_some()) {
+            if seen.exists() && (holder(&seen.lease) != Some(&self.name()) || self.write(&seen, None).await.is_ok()) {
                 break;
             }
         }

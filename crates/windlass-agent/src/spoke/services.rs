@@ -31,6 +31,8 @@ const CLASS: &str = "windlass.dev/load-balancer";
 const ADDRESS: &str = "windlass.dev/address";
 /// The condition that explains a Service's address, and marks its status as Windlass's.
 const CONDITION: &str = "windlass.dev/AddressAssigned";
+/// How many Services without an address the hub is told of at a time. A report that is too large would be refused whole.
+const MOST_WAITING: usize = 256;
 
 pub(super) async fn keep(spoke: &Spoke<'_>) {
     let (news, mut has_news) = watch::channel(());
@@ -42,8 +44,12 @@ pub(super) async fn keep(spoke: &Spoke<'_>) {
         has_news.mark_unchanged();
         let grants = duty_of(&assignments.borrow_and_update()).and_then(|duty| duty.services.clone());
         let services = cache.state();
-        let askers = services.iter().filter_map(|service| request_of(service)).map(|it| (it.service.uid, it));
-        let askers: BTreeMap<_, _> = askers.collect();
+        let mut askers: Vec<_> = services.iter().filter_map(|service| request_of(service)).collect();
+        let is_served =
+            |it: &ServiceReport| grants.as_ref().and_then(|all| all.get(&it.service.uid)?.address).is_some();
+        askers.sort_by_key(|asker| (!is_served(asker), asker.service.uid));
+        askers.truncate(askers.iter().filter(|asker| is_served(asker)).count() + MOST_WAITING);
+        let askers: BTreeMap<_, _> = askers.into_iter().map(|asker| (asker.service.uid, asker)).collect();
         spoke.report(|report| report.services = grants.is_some().then(|| askers.clone()));
 
         let writes = services.iter().filter_map(|service| {
@@ -52,6 +58,10 @@ pub(super) async fn keep(spoke: &Spoke<'_>) {
             Some(publish(spoke.client, service, grant))
         });
         let outcomes: Vec<_> = stream::iter(Vec::from_iter(writes)).buffer_unordered(4).collect().await;
+        if !outcomes.is_empty() {
+            // Lets the cache catch up, and slows any quarrel with another load balancer.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
         let failure = outcomes.into_iter().find_map(Result::err);
         failure.iter().for_each(|error| tracing::warn!("cannot write a Service's status: {error:#}"));
         tokio::select! {
@@ -64,7 +74,8 @@ pub(super) async fn keep(spoke: &Spoke<'_>) {
 
 fn request_of(service: &Service) -> Option<ServiceReport> {
     let spec = service.spec.as_ref().filter(|spec| spec.type_.as_deref() == Some("LoadBalancer"))?;
-    if spec.load_balancer_class.as_ref().is_some_and(|class| class != CLASS) {
+    let is_anothers = address_of(service).is_some() && condition_of(service).is_none();
+    if is_anothers || spec.load_balancer_class.as_ref().is_some_and(|class| class != CLASS) {
         return None;
     }
     let asked = service.annotations().get(ADDRESS).or(spec.load_balancer_ip.as_ref()).filter(|text| !text.is_empty());

@@ -40,6 +40,10 @@ impl Worker {
         assignment: &MachineAssignment,
         duty: &WorkerDuty,
     ) -> Result<()> {
+        if self.balancer.is_none() {
+            // It holds no address, and whatever keeps it from starting must not keep any from being freed.
+            machine.report(|report| report.released = duty.balancing.releases.clone());
+        }
         let release = machine.host.install(&assignment.release).await?;
         if !self.has_prerequisites {
             for prerequisite in &release.artifacts.prerequisites {

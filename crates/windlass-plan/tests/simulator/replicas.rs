@@ -6,8 +6,9 @@ use serde_json::json;
 use windlass_api::{
     Kind, Meta, Uid,
     objects::{Cluster, Machine, Object, Stage},
+    protocol::Duty,
 };
-use windlass_plan::Write;
+use windlass_plan::{Write, plan};
 
 use crate::{
     inside::Inside,
@@ -143,6 +144,19 @@ fn replica_is_replaced_on_its_own_host_when_there_is_no_other() {
 }
 
 #[test]
+fn five_replicas_without_a_spare_host_are_replaced_one_by_one() {
+    let simulation = &mut three_among("abcde");
+    scale(simulation, 5, true);
+    simulation.settle();
+    members(simulation).iter().for_each(|replica| users::delete(simulation, &replica.subject()));
+    for _ in 0..150 {
+        simulation.step(false);
+        assert!(etcd(simulation).members.len() >= 4);
+    }
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+}
+
+#[test]
 fn lone_replica_hands_its_data_to_a_successor() {
     let simulation = &mut demo();
     let old = members(simulation).remove(0);
@@ -166,6 +180,9 @@ fn cluster_stored_without_members_is_adopted_and_grows_once_its_agent_is_new() {
     }
     simulation.hosts.all.get_mut(&host).unwrap().protocol = 0;
     simulation.restart_hub();
+    let first =
+        plan(&simulation.world, simulation.now).assignments.into_values().flat_map(|it| it.machines.into_values());
+    assert_eq!(first.filter(|it| matches!(&it.duty, Duty::Worker(duty) if duty.tunnels.len() == 1)).count(), 2);
     assert_eq!((root_cause(simulation, Kind::Cluster, "demo"), members(simulation)[0].id()), (None, founder.id()));
     scale(simulation, 3, false);
     simulation.settle();

@@ -41,7 +41,10 @@ pub(super) fn start(machine: Machine, client: kube::Client) -> Result<Task> {
             loop {
                 let Err(error) = hold(&machine, known.clone()).await;
                 tracing::warn!("cannot hold the addresses of Services: {error:#}");
-                machine.report(|report| report.address_trouble = Some(format!("{error:#}")));
+                let releases = balancing_of(&machine.assignment.borrow()).releases;
+                machine.report(|report| {
+                    (report.released, report.address_trouble) = (releases, Some(format!("{error:#}")))
+                });
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
         };
