@@ -16,6 +16,7 @@ pub fn take(is_sandbox: bool) -> Inventory {
         kernel: names.release().to_string_lossy().into_owned(),
         agent_version: env!("CARGO_PKG_VERSION").into(),
         protocol: windlass_api::protocol::LEVEL,
+        takes_kernel_args: !is_sandbox && crate::tuning::boot::is_supported(),
         host_name: names.nodename().to_string_lossy().into_owned(),
         os: release
             .lines()

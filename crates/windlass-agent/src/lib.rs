@@ -5,7 +5,7 @@
 //!   hub ◄──►  │                                        │
 //!             └─► assignment (on disk) ─► a task for each Machine
 //!                                           ├─ control plane: supervisor, API address, tunnel, spoke
-//!                                           └─ worker: supervisor, images, routes, tunnel, Service addresses
+//!                                           └─ worker: supervisor, tuning, images, routes, tunnel, Service addresses
 //! ```
 //!
 //! Each task does what its assignment asks, again and again; none of it harms what is already right.
@@ -20,6 +20,7 @@ mod probes;
 mod spoke;
 pub mod supervisor;
 mod sync;
+mod tuning;
 mod tunnel;
 mod wipe;
 mod worker;

@@ -16,7 +16,7 @@ use windlass_api::{
 };
 use windlass_system::{Backoff, Task, files};
 
-use crate::{Folder, control_plane, supervisor::Supervisor, worker};
+use crate::{Folder, control_plane, supervisor::Supervisor, tuning, worker};
 
 /// What a wipe must know of a Machine. It is stored before the Machine changes anything, and removed last.
 #[derive(Serialize, Deserialize)]
@@ -44,7 +44,7 @@ pub(crate) async fn run(folder: Folder, machine: Uid, running: Option<Task>, rep
         task.end().await;
     }
     let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(10));
-    while let Err(error) = wipe(&folder, machine).await {
+    while let Err(error) = wipe(&folder, machine, true).await {
         let error = format!("{error:#}");
         tracing::warn!(%machine, "cannot wipe: {error}");
         report.send_modify(|report| {
@@ -58,15 +58,15 @@ pub(crate) async fn run(folder: Folder, machine: Uid, running: Option<Task>, rep
     });
 }
 
-/// Wipes every Machine on a host whose agent has been stopped.
+/// Wipes every Machine on a host whose agent has been stopped. Kernel arguments last until the host next boots.
 pub async fn wipe_all(folder: &Folder) -> Result<()> {
     for machine in folder.machines() {
-        wipe(folder, machine).await?;
+        wipe(folder, machine, false).await?;
     }
     Ok(())
 }
 
-async fn wipe(host: &Folder, machine: Uid) -> Result<()> {
+async fn wipe(host: &Folder, machine: Uid, may_reboot: bool) -> Result<()> {
     let folder = host.machine(machine);
     if let Some(footprint) = files::load(&footprint_in(&folder))? {
         let mut supervisor = Supervisor::new(folder.clone(), |_, _| ());
@@ -76,6 +76,11 @@ async fn wipe(host: &Folder, machine: Uid) -> Result<()> {
         match footprint {
             Footprint::ControlPlane { cluster, endpoint } => control_plane::clear(machine, cluster, endpoint).await?,
             Footprint::Worker => worker::clear().await?,
+        }
+        // The host's next Machine must not inherit this one's kernel. The order to wipe is obeyed again after the boot.
+        if tuning::undo(&folder).await? && may_reboot {
+            tuning::boot::reboot().await?;
+            std::future::pending::<()>().await;
         }
         empty(&folder, Some(&footprint_in(&folder)))?;
     }

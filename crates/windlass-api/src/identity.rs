@@ -113,6 +113,7 @@ pub enum Kind {
     Release,
     Network,
     Cluster,
+    NodePolicy,
     NodePool,
     Machine,
     Host,
@@ -120,9 +121,17 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// Every kind, with what is referred to ahead of what refers to it.
-    pub const ALL: [Self; 7] =
-        [Self::Release, Self::Network, Self::Cluster, Self::NodePool, Self::Machine, Self::Host, Self::AddressClaim];
+    /// Every kind, with what is referred to ahead of what refers to it; but a pool's nodes must find their policies.
+    pub const ALL: [Self; 8] = [
+        Self::Release,
+        Self::Network,
+        Self::Cluster,
+        Self::NodePolicy,
+        Self::NodePool,
+        Self::Machine,
+        Self::Host,
+        Self::AddressClaim,
+    ];
 
     /// As a manifest spells it.
     pub fn as_str(self) -> &'static str {
@@ -130,6 +139,7 @@ impl Kind {
             Self::Release => "Release",
             Self::Network => "Network",
             Self::Cluster => "Cluster",
+            Self::NodePolicy => "NodePolicy",
             Self::NodePool => "NodePool",
             Self::Machine => "Machine",
             Self::Host => "Host",
@@ -139,12 +149,12 @@ impl Kind {
 
     /// As a URL spells it.
     pub fn plural(self) -> String {
-        format!("{self}s")
+        if self == Self::NodePolicy { "nodepolicies".into() } else { format!("{self}s") }
     }
 
     /// Whether objects of this kind live in a namespace.
     pub fn is_namespaced(self) -> bool {
-        matches!(self, Self::Cluster | Self::NodePool | Self::Machine)
+        matches!(self, Self::Cluster | Self::NodePolicy | Self::NodePool | Self::Machine)
     }
 }
 
@@ -163,11 +173,12 @@ impl FromStr for Kind {
         let word = lower.strip_suffix(".windlass.dev").unwrap_or(&lower);
         match word.strip_suffix('s').unwrap_or(word) {
             "pool" => Ok(Self::NodePool),
+            "policy" | "policie" | "nodepolicie" => Ok(Self::NodePolicy),
             "claim" => Ok(Self::AddressClaim),
             singular => Self::ALL.into_iter().find(|kind| kind.to_string() == singular).ok_or_else(|| {
                 ParseError::new(
                     text,
-                    "a kind: cluster, nodepool, machine, host, release, network or addressclaim. For what is inside a \
+                    "a kind: cluster, nodepool, nodepolicy, machine, host, release, network or addressclaim. For what is inside a \
  cluster, use `windlass kubectl`",
                 )
             }),

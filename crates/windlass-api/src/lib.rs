@@ -1,9 +1,9 @@
 //! The words that every part of Windlass shares.
 //!
 //! ```text
-//! Release ◄── Cluster ◄── NodePool          written by users
+//! Release ◄── Cluster ◄── NodePool ◄── NodePolicy   written by users
 //!                ▲  ▲         ▲
-//!                │  └─ Machine┘ ──► Host    written by the hub
+//!                │  └─ Machine┘ ──► Host            written by the hub
 //!                │        ▲
 //! Network ◄── AddressClaim┘
 //! ```
@@ -12,6 +12,7 @@
 //! agents say to each other, and a [`Finding`] is how any of them explains itself.
 
 mod finding;
+pub mod forecast;
 mod identity;
 pub mod joining;
 pub mod manifest;
@@ -19,6 +20,7 @@ pub mod objects;
 pub mod operator;
 pub mod protocol;
 mod text;
+pub mod tuning;
 mod values;
 
 pub use finding::{Finding, Severity};

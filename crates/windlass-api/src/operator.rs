@@ -5,6 +5,7 @@
 //! | `GET /v1/namespaces/{ns}/clusters/{name}/kubeconfig` | `get` on `clusters/kubeconfig` |
 //! | `POST /v1/namespaces/{ns}/clusters/{name}/images` | `create` on `clusters/images` |
 //! | `GET /v1/namespaces/{ns}/machines/{name}/log` | `get` on `machines/log` |
+//! | `POST /v1/plan` | `patch` on each object; it tells of the namespaces where the caller may `list` Machines |
 
 use serde::{Deserialize, Serialize};
 

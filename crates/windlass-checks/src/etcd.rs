@@ -66,7 +66,10 @@ pub fn judge(orders: &[Member], listed: &[Listed]) -> Verdict {
         let change = change_for(member, found, orders, listed);
         verdict.next = verdict.next.or(change.clone().ok().flatten().map(|change| (member.machine.uid, change)));
         let unhealthy = found.and_then(|found| found.unhealthy.clone());
-        verdict.members.insert(member.machine.uid, MemberReport { standing, unhealthy, held: change.err() });
+        verdict.members.insert(
+            member.machine.uid,
+            MemberReport { standing, leads: found.is_some_and(|it| it.is_leader), unhealthy, held: change.err() },
+        );
     }
     verdict
 }
@@ -79,7 +82,10 @@ fn change_for(
 ) -> Result<Option<Change>, String> {
     let stage_of = |it: &Listed| orders.iter().find(|order| Some(order.peer) == it.peer).map(|order| order.stage);
     let others = || listed.iter().filter(|it| !it.is_learner && Some(*it) != found);
-    let healthy = || others().filter(|it| it.unhealthy.is_none());
+    // A resting member's host may be switched off at any moment.
+    let rests = |it: &Listed| orders.iter().any(|order| Some(order.peer) == it.peer && order.resting);
+    let healthy = || others().filter(|it| it.unhealthy.is_none() && !rests(it));
+    let heir = || healthy().min_by_key(|it| stage_of(it) != Some(Stage::Voting));
     let keeps_quorum = || match (healthy().count(), others().count()) {
         (well, all) if well * 2 > all => Ok(()),
         (well, all) => Err(format!("only {well} of the other {all} voters are healthy, so etcd could lose its quorum")),
@@ -98,10 +104,13 @@ fn change_for(
         (Stage::Leaving, Some(found)) if found.is_learner => Change::Remove(found.id),
         (Stage::Leaving, Some(found)) => {
             keeps_quorum()?;
-            match healthy().min_by_key(|it| stage_of(it) != Some(Stage::Voting)) {
+            match heir() {
                 Some(heir) if found.is_leader && found.unhealthy.is_none() => Change::HandOver(found.id, heir.id),
                 _ => Change::Remove(found.id),
             }
+        }
+        (_, Some(found)) if member.resting && found.is_leader => {
+            Change::HandOver(found.id, heir().ok_or("no other member can lead")?.id)
         }
         _ => return Ok(None),
     }))
@@ -120,7 +129,7 @@ mod tests {
     /// In `etcd`, each member is `L` if it leads, `v` if it votes, `x` if it is a dead voter, and `l` if it learns.
     fn next(stages: &[Stage], etcd: &str) -> Option<Change> {
         let machine = || Reference { kind: Kind::Machine, namespace: None, name: Name::fixed("m"), uid: Uid::random() };
-        let order = |(index, &stage)| Member { machine: machine(), peer: peer(index), stage };
+        let order = |(index, &stage)| Member { machine: machine(), peer: peer(index), stage, resting: false };
         let member = |(index, letter): (usize, char)| Listed {
             id: MemberId(index as u64),
             peer: Some(peer(index)),

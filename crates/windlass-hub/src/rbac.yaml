@@ -16,11 +16,13 @@ rules:
     verbs: [get, list, watch, create, update, patch, delete]
   - {apiGroups: [windlass.dev], resources: [releases, networks], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [windlass.dev], resources: [nodepools], verbs: [list, watch, update, patch, delete]}
+  - {apiGroups: [windlass.dev], resources: [nodepolicies], verbs: [list, watch, patch, delete]}
   - {apiGroups: [windlass.dev], resources: [clusters], verbs: [get, list, watch, patch]}
   - apiGroups: [windlass.dev]
     resources:
       - clusters/status
       - nodepools/status
+      - nodepolicies/status
       - machines/status
       - hosts/status
       - releases/status
@@ -32,6 +34,7 @@ rules:
     resourceNames:
       - clusters.windlass.dev
       - nodepools.windlass.dev
+      - nodepolicies.windlass.dev
       - machines.windlass.dev
       - hosts.windlass.dev
       - releases.windlass.dev

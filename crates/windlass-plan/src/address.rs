@@ -1,6 +1,6 @@
 //! The one allocator of addresses, for every cluster and every purpose.
 
-use std::{collections::HashSet, net::Ipv4Addr};
+use std::{collections::BTreeSet, net::Ipv4Addr};
 
 use windlass_api::{
     Key, Kind, Meta, Name, Reference, Subject,
@@ -135,7 +135,7 @@ fn choose(pass: &Pass, request: &Request, network: &Network) -> Step<Ipv4Addr> {
     let on_hosts = hosts
         .flat_map(|host| host.bindings.iter().filter(|it| !is_own(it)).filter_map(|it| it.holds).chain(host.address));
     let endpoints = world.objects.clusters.values().filter_map(|it| it.spec.control_plane.endpoint.as_ref()?.address());
-    let taken: HashSet<_> = on_hosts.chain(endpoints).chain(gateway).collect();
+    let taken: BTreeSet<_> = on_hosts.chain(endpoints).chain(gateway).collect();
     let claim_on = |address: Ipv4Addr| world.objects.claims.get(&Key::global(&Name::of_address(address)));
     let is_free = |it: &Ipv4Addr| !taken.contains(it) && !pass.claimed.contains(it) && claim_on(*it).is_none();
     let Some(pinned) = request.pinned else {
@@ -144,6 +144,8 @@ fn choose(pass: &Pass, request: &Request, network: &Network) -> Step<Ipv4Addr> {
                 Usage::Skipped => Some(network::conflict(claim)),
                 _ => claim::held_up_release(view, claim),
             });
+            let unclaimed = taken.iter().filter(|it| network.offers(**it) && claim_on(**it).is_none());
+            let unusable = unusable.chain(unclaimed.map(|it| format!("{it} is a host's own, or a cluster's endpoint")));
             return request.refuse(Code::NetworkFull, "has no free address").map_err(|wait| wait.evidence(unusable));
         };
         return Ok(free);
@@ -160,6 +162,11 @@ fn choose(pass: &Pass, request: &Request, network: &Network) -> Step<Ipv4Addr> {
             Err(Wait::new(Code::AddressReleasing).cause(why.unwrap_or(format!("{pinned} is still being released"))))
         }
         _ if is_free(&pinned) => Ok(pinned),
-        _ => request.refuse(Code::AddressTaken, format!("has given {pinned} to another")),
+        // Another namespace's names are not for this one to see.
+        Some(claim) if claim.spec.owner == request.owner => {
+            request.refuse(Code::AddressTaken, format!("has given {pinned} to {}", claim.user()))
+        }
+        _ => request
+            .refuse(Code::AddressTaken, format!("has given {pinned} to another; `windlass get claims` says whom")),
     }
 }

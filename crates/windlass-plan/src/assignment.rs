@@ -10,7 +10,7 @@ use windlass_api::{
     },
 };
 
-use crate::{claim, pass::Pass, removal::order_for, services, view::View};
+use crate::{claim, pass::Pass, removal::order_for, rollout::orders, services, view::View};
 
 pub(crate) fn of_every_host(pass: &Pass) -> BTreeMap<Uid, Assignment> {
     let objects = &pass.view.world.objects;
@@ -55,7 +55,13 @@ fn of_machine(pass: &Pass, host: &Host, binding: &Binding) -> Option<MachineAssi
         Role::Worker => Duty::Worker(WorkerDuty {
             pod_cidr: machine.spec.pod_cidr?,
             labels: machine.spec.labels(),
-            tunnels: view.control_plane_of(cluster.id()).filter_map(|replica| tunnel(view, replica)).collect(),
+            tunnels: view
+                .control_plane_of(cluster.id())
+                .filter(|_| !orders::is_held_back(view, machine))
+                .filter_map(|replica| tunnel(view, replica))
+                .collect(),
+            tuning: view.pool(machine.spec.pool.as_ref()?).map(|_| orders::tuning(view, machine).into())?,
+            attempt: orders::attempt(view, machine),
             images: status.images.clone(),
             balancing: services::balancing(view, cluster, machine),
         }),
@@ -97,6 +103,7 @@ fn replica_duty(pass: &Pass, cluster: &Cluster, replica: &Machine, binding: &Bin
         orders: view.workers_of(cluster.id()).filter_map(|it| Some((it.id(), order_for(view, it)?))).collect(),
         certificate_names: plane.certificate_names.clone(),
         replication: replica.spec.replicated.then(replication),
+        marks: view.workers_of(cluster.id()).filter_map(|it| Some((it.id(), orders::marks(view, it)?))).collect(),
         services: services::grants(pass, cluster),
     })
 }

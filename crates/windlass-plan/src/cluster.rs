@@ -44,10 +44,12 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster) {
 fn notices(view: &View, cluster: &Cluster) -> Vec<Finding> {
     let (subject, spoke) = (cluster.subject(), view.spoke_of(cluster.id()));
     let ignores_policies = cluster.spec.cni == Cni::Builtin && spoke.is_some_and(|it| it.has_network_policies);
+    let is_unserved = cluster.spec.load_balancer.is_none() && spoke.is_some_and(|it| it.has_unserved_services);
     let strays = spoke.iter().flat_map(|spoke| &spoke.strays).map(|node| format!("node {node}"));
     let skipped = view.claims_of(cluster.id()).iter().copied().filter(|claim| claim.usage() == Usage::Skipped);
     let notices = [
         ignores_policies.then(|| Wait::new(Code::NetworkPolicyIgnored).finding(&subject, true)),
+        is_unserved.then(|| Wait::new(Code::NoLoadBalancer).finding(&subject, true)),
         Wait::notice(Code::StrayNode, &subject, strays),
         Wait::notice(Code::AddressConflict, &subject, skipped.map(network::conflict)),
     ];

@@ -9,7 +9,7 @@ use windlass_api::{
 };
 
 use crate::{
-    Action, Code, Contact, Wait, address,
+    Action, Code, Contact, Wait, address, maintenance,
     pass::{Pass, Step},
 };
 
@@ -35,6 +35,7 @@ pub(crate) fn plan(pass: &mut Pass, host: &Host) {
         }
         (_, is_deleting, _) => {
             waits.extend(run(pass, host, status).err());
+            waits.extend(maintenance::plan(pass, host, status));
             waits.extend(is_deleting.then(|| Wait::new(Code::StillInUse).evidence(users)));
         }
     }

@@ -8,7 +8,7 @@ use windlass_api::{
     protocol::NodeState,
 };
 
-use crate::{Code, Wait, pass::Pass, placement::place, readiness::serving, removal::remove, view::View};
+use crate::{Code, Wait, maintenance, pass::Pass, placement::place, readiness::serving, removal::remove, view::View};
 
 pub(crate) fn control_plane(cluster: &Cluster, release: Reference, ordinal: u32, replicated: bool) -> Machine {
     let spec = MachineSpec {
@@ -71,6 +71,8 @@ pub(crate) fn plan(pass: &mut Pass, machine: &Machine) {
         place(pass, machine).and_then(|host| serving(pass, machine, host))
     };
     pass.judge(machine, &mut status.health, step.err());
+    let mended = pass.view.report_of(machine).into_iter().flat_map(|report| report.mended.clone());
+    status.health.notices.extend(Wait::notice(Code::DriftMended, &machine.subject(), mended));
     pass.record(machine, judged);
 }
 
@@ -101,22 +103,27 @@ fn is_unwanted(pass: &Pass, machine: &Machine) -> bool {
             .iter()
             .any(|it| it.spec.pod_cidr == spec.pod_cidr && it.id() != machine.id());
 
-    // So can the making of a founder, which would never join the one that has founded the cluster.
+    // A drain that is held has changed nothing, so a worker is given up only after its own.
+    let is_retired = host.is_some_and(|host| host.spec.retire)
+        && (!maintenance::wants_drain(view, machine) || maintenance::is_drained(view, machine));
+    // A killed hub can also leave a second founder, which would never join the one that has founded the cluster.
     let is_rival_founder = spec.role == Role::ControlPlane
         && !spec.replicated
         && view.cluster(&spec.cluster).is_some_and(|it| it.is_founded() && !members.is_empty())
         && view.member(machine.id()).is_none();
 
     is_rival_founder
+        || is_retired
         || view.fate(&spec.cluster).is_ending()
         || view.fate(spec.owner()).is_ending()
         || (is_replaceable && (lost_its_host || is_of_an_earlier_attempt || is_outdated || shares_its_pod_range))
 }
 
 /// Two witnesses must agree: the hub, which hears nothing from the host, and the cluster, whose Node is not Ready.
+/// A host that is drained is expected to go off.
 pub(crate) fn is_dead(view: &View, machine: &Machine) -> bool {
     let node = view.spoke_of(machine.spec.cluster.uid).and_then(|spoke| spoke.nodes.get(&machine.id()));
-    view.host_of(machine).is_some_and(|host| view.is_silent(host))
+    view.host_of(machine).is_some_and(|host| view.is_silent(host) && !host.spec.drain)
         && matches!(node, Some(NodeState::NotReady(_) | NodeState::Absent))
 }
 

@@ -16,7 +16,7 @@ use windlass_api::{
 };
 
 use crate::{
-    Code, Wait, machine,
+    Code, Wait, machine, maintenance,
     pass::{Pass, Step, ready},
     view::View,
 };
@@ -24,7 +24,12 @@ use crate::{
 /// The entry of a replica that has its host.
 pub(crate) fn entry(view: &View, replica: &Machine, stage: Stage) -> Option<Member> {
     let (address, ports) = view.ports_of(replica)?;
-    Some(Member { machine: replica.reference(), peer: SocketAddrV4::new(address, ports.etcd_peer), stage })
+    Some(Member {
+        machine: replica.reference(),
+        peer: SocketAddrV4::new(address, ports.etcd_peer),
+        stage,
+        resting: false,
+    })
 }
 
 /// What the rules ask about one founded cluster, as it is stored.
@@ -60,13 +65,15 @@ impl<'v> Roster<'v> {
         self.view.fate(&member.machine).is_ending()
     }
 
-    fn is_serving(&self, member: &Member) -> bool {
+    pub fn is_serving(&self, member: &Member) -> bool {
         let report = self.view.machine(&member.machine).and_then(|replica| self.view.report_of(replica));
-        member.stage == Stage::Voting && report.is_some_and(|report| report.serving)
+        member.stage == Stage::Voting && !member.resting && report.is_some_and(|report| report.serving)
     }
 
     fn is_at_rest(&self) -> bool {
-        self.members().iter().all(|it| it.stage == Stage::Voting && self.is_healthy(it.machine.uid) == Some(true))
+        self.members()
+            .iter()
+            .all(|it| it.stage == Stage::Voting && !it.resting && self.is_healthy(it.machine.uid) == Some(true))
     }
 
     fn has_heir(&self, member: &Member) -> bool {
@@ -133,15 +140,18 @@ impl<'v> Roster<'v> {
         let host = self.view.machine(&member.machine).and_then(|replica| self.view.host_of(replica));
         let selector = self.cluster.spec.control_plane.hosts.selector.as_ref();
         host.zip(selector).is_some_and(|(host, selector)| {
-            host.spec.provider != Provider::Sandbox && selector.matches(host) && !host.is_deleting()
+            host.spec.provider != Provider::Sandbox
+                && selector.matches(host)
+                && !(host.is_deleting() || host.spec.retire || host.spec.drain)
         })
     }
 
     /// The newcomer to admit next. Two voters are frailer than one, so growth begins only when it can go on at once.
     fn next_to_come(&self) -> Option<&'v Machine> {
         let (voters, wanted) = (self.members().len(), self.cluster.spec.control_plane.replicas as usize);
-        let is_placed =
-            |it: &&Machine| it.spec.host.is_some() && self.view.host_of(it).is_some_and(|host| ready(host).is_ok());
+        let is_placed = |it: &&Machine| {
+            it.spec.host.is_some() && self.view.host_of(it).is_some_and(|host| ready(host).is_ok() && !host.spec.drain)
+        };
         let placed: Vec<_> = self.newcomers().filter(is_placed).collect();
         let is_due = match voters.cmp(&wanted) {
             std::cmp::Ordering::Less => voters.is_multiple_of(2) || placed.len() >= 2,
@@ -183,7 +193,11 @@ impl<'v> Roster<'v> {
 pub(crate) fn advance(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step {
     let view = pass.view;
     let roster = Roster::new(view, cluster);
-    let moved = |member: &Member| Some(Member { stage: roster.next_stage(member)?, ..member.clone() });
+    let rests = |member: &Member| {
+        let is_asked = view.machine(&member.machine).is_some_and(|replica| maintenance::wants_drain(view, replica));
+        is_asked && (member.resting || pass.draining.contains(&member.machine.uid))
+    };
+    let moved = |it: &Member| Some(Member { stage: roster.next_stage(it)?, resting: rests(it), ..it.clone() });
     status.members = roster.members().iter().filter_map(moved).collect();
     let mut step = Ok(());
     if status.members == roster.members() {
@@ -219,6 +233,10 @@ fn admit(pass: &mut Pass, roster: &Roster, newcomer: &Machine, status: &mut Clus
 pub(crate) fn wait_of(view: &View, cluster: &Cluster, replica: &Machine) -> Wait {
     let roster = Roster::new(view, cluster);
     let held = view.member_report(cluster.id(), replica.id()).and_then(|report| report.held.clone());
+    let is_down = |it: &&Member| {
+        it.stage == Stage::Voting
+            && (it.resting || view.is_out_of_reach(&it.machine) || roster.is_healthy(it.machine.uid) == Some(false))
+    };
     let queued = |cause: &str| Wait::new(Code::MemberQueued).cause(cause);
     match view.member(replica.id()).map(|member| member.stage) {
         Some(Stage::Adding | Stage::Learning) => Wait::new(Code::MemberJoining).evidence(held),
@@ -226,12 +244,10 @@ pub(crate) fn wait_of(view: &View, cluster: &Cluster, replica: &Machine) -> Wait
         Some(_) if roster.members().len() == 1 && view.is_out_of_reach(&replica.reference()) => {
             Wait::new(Code::LastControlPlane)
         }
-        _ if roster
-            .members()
-            .iter()
-            .any(|it| it.stage == Stage::Voting && roster.is_healthy(it.machine.uid) == Some(false)) =>
-        {
-            queued("it waits until every member of etcd is healthy, or has been replaced")
+        _ if let Some(host) = view.host_of(replica).filter(|host| view.is_silent(host)) => Wait::on(host),
+        _ if let Some(down) = roster.members().iter().find(is_down) => {
+            let down = down.machine.subject();
+            queued(&format!("it waits until {down} is back, or has been replaced")).below(down)
         }
         _ if roster.any_at(&[Stage::Adding, Stage::Learning, Stage::Yielding, Stage::Leaving]) => {
             Wait::new(Code::MemberQueued)

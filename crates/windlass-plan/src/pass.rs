@@ -26,6 +26,8 @@ pub(crate) struct Pass<'v> {
     pub placing: HashSet<Uid>,
     /// Why Services do not get what they ask for, by the UIDs of cluster and Service.
     pub refusals: HashMap<(Uid, Uid), Finding>,
+    /// The Machines that may now be drained for their host's maintenance.
+    pub draining: HashSet<Uid>,
     written: HashSet<Subject>,
     plan: Plan,
 }
@@ -36,8 +38,8 @@ impl<T: Meta + Clone + PartialEq + Into<Object>> Stored for T {}
 
 impl<'v> Pass<'v> {
     pub fn new(view: &'v View<'v>) -> Self {
-        let (claimed, pod_ranges, api_ports, placing, refusals, written, plan) = Default::default();
-        Self { view, claimed, pod_ranges, api_ports, placing, refusals, written, plan }
+        let (claimed, pod_ranges, api_ports, placing, refusals, draining, written, plan) = Default::default();
+        Self { view, claimed, pod_ranges, api_ports, placing, refusals, draining, written, plan }
     }
 
     pub fn finish(self) -> Plan {

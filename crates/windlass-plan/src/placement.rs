@@ -10,7 +10,8 @@ use windlass_api::{
 
 use crate::{
     Code, Wait, address, cluster,
-    pass::{Pass, Step, ready},
+    pass::{Pass, Step},
+    policy,
     replicas::replicas_in_zone_of,
     view::View,
 };
@@ -71,8 +72,7 @@ fn choose(pass: &mut Pass, machine: &Machine, cluster: &Cluster, selector: &Sele
         hosts.filter(|host| host.spec.provider != Provider::Sandbox && selector.matches(*host)).collect();
     let (mut offers, mut refusals) = (Vec::new(), Vec::new());
     for host in &matching {
-        match share(pass.view, &host.spec.bindings, machine, cluster)
-            .and_then(|it| check(pass, host, machine, cluster).map(|()| it))
+        match check(pass, host, machine, cluster).and_then(|()| share(pass.view, &host.spec.bindings, machine, cluster))
         {
             Ok(binding) => offers.push((*host, binding)),
             Err(reason) => refusals.push(format!("{} {reason}", host.subject())),
@@ -108,11 +108,24 @@ fn api_address(view: &View, cluster: &Cluster) -> Option<Ipv4Addr> {
 
 /// Why a host cannot take this Machine, whatever else it runs.
 fn check(pass: &Pass, host: &Host, machine: &Machine, cluster: &Cluster) -> Result<(), String> {
-    let inventory = host.status.as_ref().and_then(|status| status.inventory.as_ref());
-    let (true, Ok(()), Some(inventory), Some(address)) =
-        (host.spec.approved, ready(host), inventory, host.spec.address)
+    if host.spec.drain || host.spec.retire {
+        return Err("is drained".into());
+    }
+    let rollout = machine.spec.pool.as_ref().and_then(|pool| pass.view.pool(pool)?.rollout());
+    if let Some(refusal) = rollout.and_then(|it| policy::refusal(pass.view, host, &it.tuning(it.target))) {
+        return Err(refusal);
+    }
+    let inventory = host.inventory();
+    // Binding another Machine changes a Host's spec, which makes it no less ready.
+    let is_ready = !host.is_deleting() && host.status.as_ref().is_some_and(|status| status.health.is_ready());
+    let (true, true, Some(inventory), Some(address)) = (host.spec.approved, is_ready, inventory, host.spec.address)
     else {
-        return Err(if host.spec.approved { "is not ready" } else { "is not approved" }.into());
+        let why = host.status.iter().flat_map(|it| &it.health.waits).next().map(|it| format!(": {}", it.finding.cause));
+        return Err(if host.spec.approved {
+            format!("is not ready{}", why.unwrap_or_default())
+        } else {
+            "is not approved".into()
+        });
     };
     let release = pass.view.release(&machine.spec.release);
     let is_demanding = machine.spec.replicated || cluster.spec.control_plane.endpoint.is_some();

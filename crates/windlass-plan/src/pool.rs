@@ -9,6 +9,7 @@ use windlass_api::{
 use crate::{
     Code, Wait, cluster, machine,
     pass::{Pass, Step, ready},
+    rollout,
 };
 
 pub(crate) fn plan(pass: &mut Pass, pool: &NodePool) {
@@ -32,6 +33,9 @@ pub(crate) fn plan(pass: &mut Pass, pool: &NodePool) {
     } else if !pool.is_deleting() {
         waits.extend(scale(pass, pool, status).err());
         waits.extend(replace_dead(pass, pool, status).err());
+        if let Some(cluster) = status.cluster.as_ref().and_then(|cluster| view.cluster(cluster)) {
+            waits.extend(rollout::plan(pass, pool, cluster, status));
+        }
     }
     let unsettled = machines.iter().filter(|machine| pool.is_deleting() || ready(**machine).is_err());
     waits.extend(unsettled.map(|machine| Wait::on(*machine)));

@@ -12,19 +12,41 @@ use crate::{
     membership,
     pass::{Pass, Step, ready},
     replicas,
+    rollout::orders,
     view::View,
 };
 
+/// A host that only waits for its maintenance goes on running what it has.
+pub(crate) fn host_is_up(host: &Host) -> Step {
+    const DOWN: [Code; 8] = [
+        Code::HostUnknown,
+        Code::HostSilent,
+        Code::HostStarting,
+        Code::HostStopping,
+        Code::HostPoweredOff,
+        Code::HostNotApproved,
+        Code::SandboxFailed,
+        Code::NoSandboxes,
+    ];
+    let mut waits = host.status.iter().flat_map(|status| &status.health.waits);
+    let is_down = waits.any(|waiting| DOWN.iter().any(|code| waiting.finding.code == code.as_str()));
+    if (host.spec.drain || host.spec.retire) && !is_down { Ok(()) } else { ready(host) }
+}
+
 /// Checks each link in turn, from the host up.
-pub(crate) fn serving(pass: &Pass, machine: &Machine, host: &Host) -> Step {
-    let cluster = crate::cluster::live(pass, &machine.spec.cluster)?;
+pub(crate) fn serving(pass: &mut Pass, machine: &Machine, host: &Host) -> Step {
+    let (view, cluster) = (pass.view, crate::cluster::live(pass, &machine.spec.cluster)?);
     match machine.spec.role {
-        Role::Worker if is_dead(pass.view, machine) => Err(Wait::new(Code::NodeDead).below(host.subject())),
-        Role::ControlPlane if replicas::is_dead(pass.view, machine) => {
-            Err(Wait::new(Code::ReplicaDead).below(host.subject()))
+        Role::Worker => {
+            let health = match is_dead(view, machine) {
+                true => Err(Wait::new(Code::NodeDead).below(host.subject())),
+                false => host_is_up(host).and_then(|()| worker_serving(view, cluster, machine)),
+            };
+            orders::wait_of(pass, machine, health.err()).map_or(Ok(()), Err)
         }
-        Role::Worker => ready(host).and_then(|()| worker_serving(pass, cluster, machine)),
-        Role::ControlPlane => ready(host).and_then(|()| replica_serving(pass.view, cluster, machine)),
+        _ if view.member(machine.id()).is_some_and(|member| member.resting) => Err(Wait::new(Code::HostDrained)),
+        _ if replicas::is_dead(view, machine) => Err(Wait::new(Code::ReplicaDead).below(host.subject())),
+        Role::ControlPlane => host_is_up(host).and_then(|()| replica_serving(view, cluster, machine)),
     }
 }
 
@@ -79,15 +101,17 @@ fn replica_serving(view: &View, cluster: &Cluster, replica: &Machine) -> Step {
 }
 
 /// The last link is the API server's path to the kubelet.
-fn worker_serving(pass: &Pass, cluster: &Cluster, worker: &Machine) -> Step {
+pub(crate) fn worker_serving(view: &View, cluster: &Cluster, worker: &Machine) -> Step {
     if cluster.status.as_ref().is_none_or(|status| status.endpoint.is_none()) {
         return Err(Wait::new(Code::ControlPlaneNotServing).below(cluster.subject()));
     }
-    let report = running(pass.view, worker)?;
-    let node = node_of(pass, worker)?;
+    let report = running(view, worker)?;
+    let node = node_of(view, worker)?;
     healthy(report, Component::Kubelet, Component::WORKER.len() - usize::from(!cluster.spec.kube_proxy))?;
     match (node, &report.api_trouble) {
-        (Some(NodeState::Ready), _) => Ok(()),
+        (Some(NodeState::Ready), _) => {
+            report.drift.clone().map_or(Ok(()), |drift| Err(Wait::new(Code::TuningDrift).cause(drift)))
+        }
         (_, Some(trouble)) => Err(Wait::new(Code::EndpointUnreachable).evidence([trouble.clone()])),
         (Some(NodeState::NotReady(why)), _)
             if cluster.spec.cni == Cni::None && why.contains("NetworkPluginNotReady") =>
@@ -101,14 +125,14 @@ fn worker_serving(pass: &Pass, cluster: &Cluster, worker: &Machine) -> Step {
 }
 
 /// What the cluster's spoke says of a worker's Node.
-pub(crate) fn node_of<'v>(pass: &Pass<'v>, machine: &Machine) -> Step<Option<&'v NodeState>> {
+pub(crate) fn node_of<'v>(view: &View<'v>, machine: &Machine) -> Step<Option<&'v NodeState>> {
     let cluster = &machine.spec.cluster;
     // No kubelet starts until its cluster is founded, and only the cluster can say what holds that up.
-    if !pass.view.is_in_service(machine) {
+    if !view.is_in_service(machine) {
         return Err(Wait::new(Code::ControlPlaneNotServing).below(cluster.subject()));
     }
-    let spoke = pass.view.spoke_of(cluster.uid).ok_or_else(|| {
-        let seat = pass.view.seat_of(cluster.uid);
+    let spoke = view.spoke_of(cluster.uid).ok_or_else(|| {
+        let seat = view.seat_of(cluster.uid);
         Wait::new(Code::ControlPlaneNotServing).below(seat.map_or(cluster.subject(), |(replica, _)| replica.subject()))
     })?;
     Ok(spoke.nodes.get(&machine.id()))

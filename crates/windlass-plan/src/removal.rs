@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use windlass_api::{
     ABANDON, Meta,
-    objects::{Host, Machine, MachineStatus, Provider, Role},
+    objects::{Host, Machine, MachineStatus, Phase, Provider, Role},
     protocol::{NodeOrder, NodeState},
 };
 
@@ -37,7 +37,7 @@ pub(crate) fn remove(pass: &mut Pass, machine: &Machine, status: &mut MachineSta
     }
     if machine.spec.role == Role::Worker
         && view.is_in_service(machine)
-        && node_of(pass, machine)? != Some(&NodeState::Removed)
+        && node_of(view, machine)? != Some(&NodeState::Removed)
     {
         return Err(Wait::new(Code::NodeRemoving));
     }
@@ -60,7 +60,7 @@ fn drain(pass: &mut Pass, machine: &Machine, status: &mut MachineStatus) -> Step
     if let Some(time) = forced_at(view, machine) {
         pass.has_come(time);
     }
-    let node = node_of(pass, machine)?;
+    let node = node_of(view, machine)?;
     status.drained = node == Some(&NodeState::Drained);
     let remaining = if let Some(NodeState::Draining(remaining)) = node { remaining.clone() } else { Vec::new() };
     let wait = match view.host_of(machine).filter(|host| view.is_silent(host) && !status.drained) {
@@ -89,9 +89,15 @@ fn holder_of<'w>(view: &View<'w>, machine: &Machine) -> Option<&'w Host> {
 }
 
 /// When the pool's policy lets a drain overrule disruption budgets.
-fn forced_at(view: &View, machine: &Machine) -> Option<Timestamp> {
+pub(crate) fn forced_at(view: &View, machine: &Machine) -> Option<Timestamp> {
     let seconds = view.pool(machine.spec.pool.as_ref()?)?.spec.force_drain_after_seconds?;
-    machine.metadata.deletion_timestamp.as_ref()?.0.checked_add(SignedDuration::from_secs(seconds.into())).ok()
+    let began = machine.metadata.deletion_timestamp.as_ref().map(|it| it.0).or(planned_drain(view, machine))?;
+    began.checked_add(SignedDuration::from_secs(seconds.into())).ok()
+}
+
+/// When the drain began that a worker's turn is in.
+fn planned_drain(view: &View, machine: &Machine) -> Option<Timestamp> {
+    view.progress_of(machine)?.turn.as_ref().filter(|turn| turn.phase == Phase::Draining).map(|turn| turn.since)
 }
 
 /// What the spoke is to do with this Machine's Node.
@@ -100,7 +106,8 @@ pub(crate) fn order_for(view: &View, machine: &Machine) -> Option<NodeOrder> {
         && holder_of(view, machine).is_none()
         && !view.world.sandboxes.values().any(|sandbox| sandbox.machine == Some(machine.id()));
     let is_forced = forced_at(view, machine).is_some_and(|time| time <= view.now);
-    (machine.is_deleting() && machine.spec.role == Role::Worker && view.is_in_service(machine)).then_some(
+    let is_going = machine.is_deleting() || planned_drain(view, machine).is_some();
+    (is_going && machine.spec.role == Role::Worker && view.is_in_service(machine)).then_some(
         match (is_off, is_forced) {
             (true, _) => NodeOrder::Remove,
             (false, true) => NodeOrder::Force,

@@ -69,7 +69,7 @@ pub(crate) fn is_dead(view: &View, replica: &Machine) -> bool {
         Some(_) => Roster::new(view, cluster).is_healthy(replica.id()) == Some(false),
         None => view.spoke_of(cluster.id()).is_some(),
     };
-    is_useless && view.host_of(replica).is_some_and(|host| view.is_silent(host))
+    is_useless && view.host_of(replica).is_some_and(|host| view.is_silent(host) && !host.spec.drain)
 }
 
 fn scale(pass: &mut Pass, cluster: &Cluster, status: &ClusterStatus, replicas: &[&Machine]) -> Option<Wait> {
@@ -88,16 +88,15 @@ fn scale(pass: &mut Pass, cluster: &Cluster, status: &ClusterStatus, replicas: &
         .then(|| Wait::new(Code::Allocating).cause(format!("going from {} to {wanted} replicas", kept.len())))
 }
 
-/// What has no vote goes first, then what is broken, then from the fullest zone, sparing the address's holder. No
+/// What has no vote goes first, then what is broken, then the newest of the fullest zone. No
 /// voter is chosen while it is not known which are broken.
 fn most_dispensable<'w>(view: &View, cluster: &Cluster, kept: &[&'w Machine]) -> Option<&'w Machine> {
     let roster = Roster::new(view, cluster);
     let votes = |replica: &Machine| view.member(replica.id()).is_some_and(|member| member.stage == Stage::Voting);
-    let holder = roster.holder().map(Meta::id);
     let worth = |replica: &&Machine| {
         let crowd = view.host_of(replica).map(|host| replicas_in_zone_of(view, cluster, host));
         let is_healthy = roster.is_healthy(replica.id()) == Some(true);
-        (votes(replica), is_healthy, crowd.map(Reverse), Some(replica.id()) == holder, Reverse(replica.spec.ordinal))
+        (votes(replica), is_healthy, crowd.map(Reverse), Reverse(replica.spec.ordinal))
     };
     kept.iter().copied().min_by_key(worth).filter(|it| !votes(it) || roster.is_healthy(it.id()).is_some())
 }

@@ -12,6 +12,7 @@ use crate::{
     Code, Wait,
     address::{self, Request},
     pass::Pass,
+    rollout::orders,
     view::View,
 };
 
@@ -40,7 +41,7 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster) -> Outcome {
             },
         };
         let finding = wait.finding(&subject, true);
-        if asker.asks == Ok(None) || unusable.as_ref() == Some(&wait) {
+        if asker.has.is_none() && (asker.asks == Ok(None) || unusable.as_ref() == Some(&wait)) {
             blocked.push(format!("{} has no address", asker.service));
             blocker.get_or_insert(wait);
         } else {
@@ -94,6 +95,6 @@ pub(crate) fn balancing(view: &View, cluster: &Cluster, worker: &Machine) -> Bal
     Balancing {
         addresses: in_use(view, cluster).map(|claim| (claim.spec.address, health_port(claim))).collect(),
         releases: claims(view, cluster, Usage::Releasing).map(Meta::id).collect(),
-        step_aside: worker.is_deleting(),
+        step_aside: worker.is_deleting() || view.progress_of(worker).is_some_and(orders::is_cordoned),
     }
 }

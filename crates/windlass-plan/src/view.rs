@@ -8,7 +8,10 @@ use std::{
 use jiff::Timestamp;
 use windlass_api::{
     Key, Kind, Meta, Reference, Uid,
-    objects::{AddressClaim, Binding, Cluster, Host, Machine, Member, Network, NodePool, Ports, Release, Role},
+    objects::{
+        AddressClaim, Binding, Cluster, Host, Machine, Member, Network, NodePolicy, NodePool, NodeProgress, Ports,
+        Release, Role,
+    },
     protocol::{MachineReport, MemberReport, Report, SpokeReport},
 };
 
@@ -37,6 +40,7 @@ pub(crate) struct View<'w> {
     pools: HashMap<Key, Vec<&'w NodePool>>,
     claims: HashMap<Uid, Vec<&'w AddressClaim>>,
     hosts: HashMap<Uid, Vec<&'w Host>>,
+    policies: HashMap<Key, Vec<&'w NodePolicy>>,
     members: HashMap<Uid, &'w Member>,
     /// By the UIDs of the owner and of the Service, if they are for one.
     asked: HashMap<(Uid, Option<Uid>), Vec<&'w AddressClaim>>,
@@ -49,8 +53,8 @@ fn bound<'w, T: Meta>(objects: &'w BTreeMap<Key, T>, reference: &Reference) -> O
 
 impl<'w> View<'w> {
     pub fn new(world: &'w World, now: Timestamp) -> Self {
-        let (machines, pools, claims, hosts, members, asked) = Default::default();
-        let mut view = Self { world, now, machines, pools, claims, hosts, members, asked };
+        let (machines, pools, claims, hosts, policies, members, asked) = Default::default();
+        let mut view = Self { world, now, machines, pools, claims, hosts, policies, members, asked };
         for machine in world.objects.machines.values() {
             for owner in machine.spec.pool.iter().chain([&machine.spec.cluster]) {
                 view.machines.entry(owner.uid).or_default().push(machine);
@@ -58,6 +62,9 @@ impl<'w> View<'w> {
         }
         for pool in world.objects.pools.values() {
             view.pools.entry(pool.cluster_subject().key).or_default().push(pool);
+        }
+        for policy in world.objects.policies.values() {
+            view.policies.entry(policy.pool_subject().key).or_default().push(policy);
         }
         for claim in world.objects.claims.values() {
             for user in [&claim.spec.owner, &claim.spec.network] {
@@ -125,6 +132,18 @@ impl<'w> View<'w> {
             None => !cluster.is_deleting(),
         };
         self.pools.get(&cluster.key()).into_iter().flatten().copied().filter(belongs).collect()
+    }
+
+    /// The policies that are in force for a pool, or are about to be. Those of an earlier pool of its name are not.
+    pub fn policies_of(&self, pool: &NodePool) -> Vec<&'w NodePolicy> {
+        let applies =
+            |it: &&NodePolicy| !it.is_deleting() && it.bound_pool().is_none_or(|bound| bound.uid == pool.id());
+        self.policies.get(&pool.key()).into_iter().flatten().copied().filter(applies).collect()
+    }
+
+    /// A worker's part in its pool's rollout.
+    pub fn progress_of(&self, worker: &Machine) -> Option<&'w NodeProgress> {
+        self.pool(worker.spec.pool.as_ref()?)?.rollout()?.nodes.get(&worker.id())
     }
 
     /// The claims of an owner, or those on a Network.
@@ -199,7 +218,7 @@ impl<'w> View<'w> {
     /// Whether a host's agent is known to be from before that level of the protocol.
     pub fn predates(&self, host: &Host, level: u32) -> bool {
         let reported = self.host_report(host).map(|report| &report.inventory);
-        reported.or(host.status.as_ref().and_then(|it| it.inventory.as_ref())).is_some_and(|it| it.protocol < level)
+        reported.or(host.inventory()).is_some_and(|it| it.protocol < level)
     }
 
     pub fn report_of(&self, machine: &Machine) -> Option<&'w MachineReport> {

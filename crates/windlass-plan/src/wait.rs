@@ -54,6 +54,7 @@ codes! {
     AddressUnheld, 30, "no replica holds the API address", "Wait. If it lasts, read `windlass logs MACHINE agent` for a replica.";
     AddressFailing, 10, "its agent cannot take part in holding an address", "Remove the cause in the evidence. The agent keeps trying.";
     ServiceRefused, 0, "a Service asks for an address that it cannot have", "Change or remove the Service's `loadBalancerIP` or `windlass.dev/address`. It then goes on by itself.";
+    NoLoadBalancer, 0, "a Service of type LoadBalancer has no address, and the cluster names no Network for one", "Set `loadBalancer.network` in the Cluster; or `loadBalancer.enabled: false`, if you bring your own.";
     FormerNetwork, 0, "Services keep addresses from a Network that the cluster no longer names", "Create each again, or have it ask for an address of the present Network.";
     Allocating, 30, "its keys, address and machines are being set aside", "Wait. If it lasts, read `windlass logs --hub`.";
     KeysLost, 0, "the Secret with the cluster's keys is gone", "Restore the Secret from a copy. New keys would lock out every node, so none are made.";
@@ -95,6 +96,24 @@ codes! {
     NodeNotReady, 120, "its Node is not Ready", "Wait. If it lasts, read `windlass logs MACHINE kubelet`.";
     KubeletUnreachable, 60, "the API server cannot reach its kubelet, so `exec` and `logs` would fail", "Check that the worker can reach the control plane's tunnel port.";
     Draining, 300, "its pods are being evicted and its volumes detached", "Give the pods somewhere to go, loosen their disruption budget, or set the pool's `forceDrainAfterSeconds`.";
+    PoolMissing, 0, "the NodePool does not exist", "Create the NodePool in the policy's namespace. The policy then goes on by itself.";
+    PolicyConflict, 0, "two policies of one pool disagree, so its nodes stay as they are", "Make them agree, or take the setting out of one.";
+    PolicyUnsupported, 0, "the pool's hosts cannot take a policy, so its nodes stay as they are", "Take the setting out of the policy, or give the pool other hosts.";
+    RollingOut, 3600, "its policies are being rolled out", "Wait. `windlass why` on the pool shows whose turn it is.";
+    RolloutStopped, 0, "a node did not come back healthy, and was reverted", "Correct the policy. Any change to it starts the rollout again.";
+    RolloutPaused, 691200, "the cluster's maintenance is paused", "Set `maintenance.paused` to false in the Cluster.";
+    OutsideWindow, 691200, "the cluster's maintenance window is closed", "Wait, or change `maintenance.window` in the Cluster.";
+    BudgetSpent, 1800, "as many of the pool's nodes are unavailable as `maxUnavailable` allows", "Mend or resume those nodes, or raise the pool's `maxUnavailable`.";
+    AwaitingTuning, 1800, "it takes no pods until its pool's policies are known to work", "See what its pool waits for.";
+    Tuning, 120, "its tuning is being applied and watched", "Wait. If it does not come back healthy, it is reverted.";
+    Rebooting, 1200, "its host is rebooting for its tuning", "Wait. If it does not come back, reset it: arguments on trial last for one boot.";
+    Uncordoning, 60, "its Node is being opened to pods again", "Wait. If it lasts, read `windlass logs MACHINE agent` for the control plane.";
+    TuningDrift, 0, "its host differs from its policies, and the agent cannot put that right", "Remove the cause. For kernel arguments, run `windlass host drain`, reboot the host, and run `windlass host resume`.";
+    DriftMended, 0, "something else has changed its tuning, and the agent has put it back", "Find what does so, or take the setting out of the policy.";
+    HostDraining, 300, "its work is being moved away", "Wait. If it lasts, remove the cause in the evidence, or run `windlass host resume HOST`.";
+    HostDrained, 86400, "its host is drained for maintenance", "Run `windlass host resume` when that is done.";
+    HostRetiring, 1800, "its Machines are being replaced", "Wait. If it lasts, remove the cause in the evidence.";
+    QuorumAtRisk, 0, "a cluster's etcd could not do without this host", "Resume or mend the cluster's other replicas. For a lone replica, ask for three, or move it with `windlass host retire HOST`.";
     NodeRemoving, 60, "its Node is being deleted", "Wait. If it lasts, read `windlass logs MACHINE agent` for the control plane.";
     AddonUnhealthy, 120, "an add-on is not healthy", "Wait. If it lasts, mend the pod or node that the evidence names.";
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::Ipv4Addr};
 use ipnet::Ipv4Net;
 use windlass_api::{
     Architecture, Digest, Key, Kind, Subject, Uid,
-    objects::{AddressClaim, Cluster, Host, Machine, Network, NodePool, Object, Release},
+    objects::{AddressClaim, Cluster, Host, Machine, Network, NodePolicy, NodePool, Object, Release},
     protocol::Report,
 };
 
@@ -124,6 +124,7 @@ objects!(
     releases: Release,
     networks: Network,
     clusters: Cluster,
+    policies: NodePolicy,
     pools: NodePool,
     machines: Machine,
     hosts: Host,

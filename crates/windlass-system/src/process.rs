@@ -17,6 +17,16 @@ pub fn windlass() -> Command {
     command
 }
 
+/// The PID of every process that this one can see.
+pub fn all_pids() -> impl Iterator<Item = u32> {
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// Tells this boot of the machine from every other.
+pub fn boot_id() -> Result<Uid> {
+    Ok(fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().parse()?)
+}
+
 /// One process. A later process with the same PID is another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProcessId {
@@ -34,7 +44,7 @@ impl ProcessId {
         let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
         // The program's name may hold spaces, so count fields from its closing bracket.
         let started = stat.rsplit(')').next().and_then(|rest| rest.split_whitespace().nth(19));
-        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().parse()?;
+        let boot = boot_id()?;
         Ok(Self { pid, started: started.context("unexpected /proc/PID/stat")?.parse()?, boot })
     }
 

@@ -37,6 +37,15 @@ pub enum Command {
     },
     /// Create or change the objects in a manifest
     Apply(Apply),
+    /// Show what applying a manifest would do, and to which nodes, without doing it
+    Plan {
+        /// The manifest, or - for standard input
+        #[arg(short = 'f', long = "filename")]
+        file: PathBuf,
+        /// Print steps and findings
+        #[arg(short, long, ignore_case = true)]
+        output: Option<Format>,
+    },
     /// Show objects
     Get(Get),
     /// Delete objects, and all that they own
@@ -85,7 +94,7 @@ pub enum Command {
         #[arg(short, long)]
         yes: bool,
     },
-    /// Manage joined hosts
+    /// Approve, drain and retire hosts
     #[command(subcommand)]
     Host(Host),
     /// Run the hub in the foreground, or install it as a service
@@ -134,6 +143,9 @@ pub struct Apply {
     /// The manifest, or - for standard input
     #[arg(short = 'f', long = "filename")]
     pub file: PathBuf,
+    /// Do not ask, on a terminal, before anything is restarted, drained, rebooted or deleted
+    #[arg(short, long)]
+    pub yes: bool,
     #[command(flatten)]
     pub waiting: Waiting,
 }
@@ -141,7 +153,7 @@ pub struct Apply {
 /// Objects, named as kubectl would.
 #[derive(Args)]
 pub struct Selection {
-    /// cluster, nodepool, machine, host, release, network or addressclaim; or KIND/NAME
+    /// cluster, nodepool, nodepolicy, machine, host, release, network or addressclaim; or KIND/NAME
     #[arg(value_name = "KIND", value_parser = kind_and_name)]
     kind: (Kind, Option<Name>),
     #[arg(value_name = "NAME")]
@@ -172,7 +184,7 @@ pub struct Get {
 #[derive(Args)]
 #[command(override_usage = "windlass delete [OPTIONS] <KIND> <NAME>...\n       windlass delete [OPTIONS] -f <FILE>")]
 pub struct Delete {
-    /// cluster, nodepool, machine, host, release or network; or KIND/NAME
+    /// cluster, nodepool, nodepolicy, machine, host, release or network; or KIND/NAME
     #[arg(value_parser = kind_and_name, required_unless_present = "file")]
     pub kind: Option<(Kind, Option<Name>)>,
     #[arg(value_name = "NAME")]
@@ -338,6 +350,20 @@ pub enum Host {
         #[command(flatten)]
         labels: Labels,
     },
+    /// Move work off a host so that it can be switched off, as far as budgets and quorums allow
+    Drain(HostChange),
+    /// Give a drained host its work back
+    Resume(HostChange),
+    /// Replace all that a host runs, wipe it, and revoke it
+    Retire(HostChange),
+}
+
+#[derive(Args)]
+pub struct HostChange {
+    #[arg(value_parser = name)]
+    pub host: Name,
+    #[command(flatten)]
+    pub waiting: Waiting,
 }
 
 #[derive(Args)]

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use arguments::{Arguments, Command, Host, Hub, HubCommand, Image, Internal, Release, Sandbox};
 use clap::{CommandFactory, Parser};
-use commands::{access, apply, delete, get, host, hub, image, join, logs, release, status, token, up, why};
+use commands::{access, apply, delete, get, host, hub, image, join, logs, plan, release, status, token, up, why};
 use home::Home;
 use output::BadInput;
 use windlass_agent::Folder;
@@ -53,6 +53,7 @@ async fn run(Arguments { command, namespace }: Arguments) -> Result<ExitCode> {
         Command::Up(arguments) => return up::run(place()?, arguments).await,
         Command::Down { purge, yes } => local::stop::request(&Home::find()?, purge, yes).await?,
         Command::Apply(arguments) => return apply::run(place()?, arguments).await,
+        Command::Plan { file, output } => return plan::run(place()?, &file, output).await,
         Command::Delete(arguments) => return delete::run(place()?, arguments).await,
         Command::Get(arguments) => get::run(place()?, arguments).await?,
         Command::Status { cluster } => status::run(place()?, cluster).await?,
@@ -80,6 +81,9 @@ async fn run(Arguments { command, namespace }: Arguments) -> Result<ExitCode> {
         Command::Join(arguments) => join::join(arguments).await?,
         Command::Leave { state, yes } => join::leave(Folder(state), yes).await?,
         Command::Host(Host::Approve { hosts, labels }) => host::approve(place()?, hosts, labels.labels).await?,
+        Command::Host(Host::Drain(change)) => return host::drain(place()?, change).await,
+        Command::Host(Host::Resume(change)) => return host::resume(place()?, change).await,
+        Command::Host(Host::Retire(change)) => return host::retire(place()?, change).await,
         Command::Hub(Hub { command: Some(HubCommand::Rbac), .. }) => output::print(windlass_hub::RBAC),
         Command::Hub(Hub { command: Some(HubCommand::Install { advertise, yes }), .. }) => {
             hub::install(advertise, yes).await?

@@ -81,6 +81,8 @@ pub enum Goal {
     Ready(Vec<(Subject, Option<i64>)>),
     /// These very objects are gone.
     Gone(Vec<Reference>),
+    /// This host is drained, at no older a generation than this.
+    Drained(Subject, Option<i64>),
     /// This object has this wait, which is what was asked for.
     Says(Subject, Code),
 }
@@ -94,6 +96,11 @@ impl Goal {
                     objects.get(subject).is_some_and(|it| it.is_ready() && it.metadata().generation >= *generation)
                 };
                 wanted.iter().filter(|wanted| !is_met(wanted)).map(|(subject, _)| subject.clone()).collect()
+            }
+            Self::Drained(host, generation) => {
+                let status = objects.hosts.get(&host.key).and_then(|host| host.status.as_ref());
+                let is_met = status.is_some_and(|it| it.drained && it.health.observed_generation >= *generation);
+                Vec::from_iter((!is_met).then(|| host.clone()))
             }
             Self::Says(subject, code) => {
                 let says =
@@ -126,6 +133,7 @@ pub async fn wait(session: &Session, goal: Goal, timeout: Duration) -> Result<Ex
     let outcome = match goal {
         Goal::Ready(_) => "Ready",
         Goal::Gone(_) => "Deleted",
+        Goal::Drained(..) => "Drained",
         Goal::Says(..) => "Done",
     };
     board.line(format_args!("{outcome} after {:.1}s.", began.elapsed().as_secs_f32()));
@@ -176,7 +184,8 @@ type Steps = BTreeMap<(String, String), (Step, Severity)>;
 
 /// Waits on other objects say nothing that those objects' own steps do not.
 fn is_a_step(finding: &Finding) -> bool {
-    !finding.code.starts_with("Dependency") && !matches!(&*finding.code, "Allocating" | "ControlPlaneNotServing")
+    !finding.code.starts_with("Dependency")
+        && !matches!(&*finding.code, "Allocating" | "ControlPlaneNotServing" | "RollingOut" | "BudgetSpent")
 }
 
 /// A finding says what is not so yet. A step says what is being done about it, and still reads well with a tick.
@@ -195,6 +204,11 @@ fn activity(finding: &Finding) -> String {
         "MemberQueued" => "waiting for its turn to join or leave etcd",
         "MemberJoining" => "joining etcd",
         "MemberLeaving" => "leaving etcd",
+        "Tuning" => "applying its tuning",
+        "Rebooting" => "rebooting",
+        "Uncordoning" => "opening its Node to pods",
+        "HostDraining" => "moving its work away",
+        "HostRetiring" => "replacing its Machines",
         "NodeRemoving" => "deleting its Node",
         "AddonUnhealthy" => "starting add-ons",
         _ => return format!("waiting while {}", finding.cause),

@@ -137,6 +137,6 @@ impl Session {
 
 /// The path of one part of an object in the hub's API.
 pub fn path(subject: &Subject, part: &str) -> String {
-    let namespace = subject.key.namespace.as_ref().map_or("default", Name::as_str);
+    let namespace = subject.key.namespace_or_default();
     format!("namespaces/{namespace}/{}/{}/{part}", subject.kind.plural(), subject.key.name)
 }

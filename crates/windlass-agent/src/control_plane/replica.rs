@@ -38,8 +38,12 @@ impl Replica {
             Stage::Adding => Ok(()),
             // A learner answers no request of an API server.
             Stage::Learning => plane.keep_etcd(supervisor, assignment.revision).await,
-            Stage::Voting => self.serve(machine, supervisor, assignment, duty, &plane, &keys).await,
-            Stage::Yielding | Stage::Leaving => self.withdraw(machine, supervisor, assignment, &plane, &keys).await,
+            Stage::Voting if !duty.is_resting(machine.uid) => {
+                self.serve(machine, supervisor, assignment, duty, &plane, &keys).await
+            }
+            Stage::Voting | Stage::Yielding | Stage::Leaving => {
+                self.withdraw(machine, supervisor, assignment, &plane, &keys).await
+            }
         }
     }
 
@@ -53,6 +57,7 @@ impl Replica {
         keys: &ClusterKeys,
     ) -> Result<()> {
         let MachineAssignment { cluster, address: own, revision, .. } = assignment;
+        machine.report(|report| report.has_yielded = false);
         if !duty.found {
             plane.mark_founded()?;
         }
@@ -85,7 +90,7 @@ impl Replica {
     }
 
     /// Hands on the address and stops serving. The API server ends while it still has etcd, so that it takes itself
-    /// out of the `kubernetes` Service. etcd runs on, since its own removal may need its vote.
+    /// out of the `kubernetes` Service. etcd runs on, since its vote may be needed, even for its own removal.
     async fn withdraw(
         &mut self,
         machine: &Machine,
@@ -97,17 +102,24 @@ impl Replica {
         if supervisor.knows(Component::Etcd) {
             plane.keep_etcd(supervisor, assignment.revision).await?;
         }
+        let was_serving = self.candidate.is_some() || supervisor.running(Component::ApiServer)?.is_some();
         if let Some(candidate) = self.candidate.take() {
             candidate.end().await;
         }
-        if let Some(endpoint) = assignment.cluster.api_address().filter(|_| supervisor.knows(Component::ApiServer)) {
+        if let Some(endpoint) = assignment.cluster.api_address().filter(|_| was_serving) {
             Candidate::new(machine.clone(), local_client(plane, keys).await?, *endpoint.ip()).resign().await?;
         }
         for component in [Component::Scheduler, Component::ControllerManager, Component::ApiServer] {
-            supervisor.stop(component).await?;
+            supervisor.pause(component).await?;
+            machine.report(|report| drop(report.components.remove(&component)));
         }
-        self.helpers = None;
-        machine.report(|report| (report.has_yielded, report.serving, report.spoke) = (true, false, None));
+        for helper in self.helpers.take().into_iter().flatten() {
+            helper.end().await;
+        }
+        machine.report(|report| {
+            (report.has_yielded, report.serving) = (true, false);
+            (report.spoke, report.unhealthy, report.address_trouble) = (None, None, None);
+        });
         Ok(())
     }
 }

@@ -22,7 +22,9 @@ use super::nodes::provider_id_of;
 use crate::client::{has_status, plain};
 
 /// On a Node: when its drain began.
-const DRAIN_BEGAN: &str = "windlass.dev/drain-began";
+pub(super) const DRAIN_BEGAN: &str = "windlass.dev/drain-began";
+/// On a Node that someone else had cordoned by then, so that it stays so afterwards.
+pub(super) const WAS_CORDONED: &str = "windlass.dev/was-cordoned";
 
 /// Asks the API server, not the cache: what is said here lets a host be destroyed.
 pub(super) async fn obey(client: &Client, machine: Uid, order: NodeOrder) -> Result<NodeState> {
@@ -46,8 +48,10 @@ async fn drain(client: &Client, node: &Node, order: NodeOrder) -> Result<NodeSta
     let name = node.name_any();
     let stored = node.annotations().get(DRAIN_BEGAN).and_then(|began| began.parse().ok());
     let began = stored.unwrap_or_else(Timestamp::now);
-    if stored.is_none() || node.spec.as_ref().is_none_or(|spec| spec.unschedulable != Some(true)) {
-        let cordon = json!({"metadata": {"annotations": {DRAIN_BEGAN: began}}, "spec": {"unschedulable": true}});
+    let is_cordoned = node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true));
+    if stored.is_none() || !is_cordoned {
+        let notes = json!({DRAIN_BEGAN: began, WAS_CORDONED: is_cordoned.then_some("true")});
+        let cordon = json!({"metadata": {"annotations": notes}, "spec": {"unschedulable": true}});
         Api::<Node>::all(client.clone())
             .patch(&name, &Default::default(), &Patch::Merge(cordon))
             .await

@@ -1,8 +1,10 @@
 //! The part of a control-plane host's agent that works inside the cluster. It carries out orders and reports.
 
 mod addons;
+mod budgets;
 mod drain;
 mod etcd;
+mod marks;
 mod members;
 mod nodes;
 mod services;
@@ -15,6 +17,7 @@ use futures::StreamExt;
 use k8s_openapi::api::{
     core::v1::{Node, Pod},
     networking::v1::NetworkPolicy,
+    policy::v1::PodDisruptionBudget,
 };
 use kube::{
     Api, Client, Resource,
@@ -85,13 +88,24 @@ impl Spoke<'_> {
         let (begun, mut has_begun) = watch::channel(false);
         let others = async {
             let _ = has_begun.wait_for(|has_begun| *has_begun).await.is_ok();
-            tokio::join!(members::keep(self, etcd), services::keep(self));
+            tokio::join!(members::keep(self, etcd), services::keep(self), self.watch_budgets());
         };
         tokio::join!(self.keep_nodes(&begun), others);
     }
 
     fn report(&self, change: impl FnOnce(&mut SpokeReport)) {
         self.machine.report(|report| change(report.spoke.get_or_insert_default()));
+    }
+
+    async fn watch_budgets(&self) {
+        let (news, mut has_news) = watch::channel(());
+        let (cache, _watch) = mirror(Api::<PodDisruptionBudget>::all(self.client.clone()), Default::default(), &news);
+        while has_news.changed().await.is_ok() {
+            let workers = self.machine.assignment.borrow().workers.clone();
+            let guarded = budgets::guarded(self.client, &cache.state(), &workers).await;
+            self.report(|report| report.guarded = guarded);
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
     }
 
     async fn keep_nodes(&self, begun: &watch::Sender<bool>) {
@@ -112,6 +126,7 @@ impl Spoke<'_> {
             let Some(duty) = duty_of(&assignment) else { return };
             // Add-ons come first: they hold the right to call kubelets.
             let addons = addons.keep(client, &assignment).await;
+            let marked = marks::keep(client, &cache.state(), duty).await;
             let nodes = nodes.keep(client, &cache.state(), &assignment.workers, &duty.orders).await;
             let local_volumes = nodes::local_volumes(client, &assignment.workers, &nodes).await;
 
@@ -122,7 +137,8 @@ impl Spoke<'_> {
             self.report(|report| {
                 (report.term, report.has_network_policies) = (self.term, !policies.is_empty());
                 report.strays = nodes::strays(&cache.state(), &nodes);
-                (report.nodes, report.addons, report.local_volumes) = (nodes, addons, local_volumes);
+                (report.nodes, report.addons, report.local_volumes, report.marked) =
+                    (nodes, addons, local_volumes, marked);
             });
             begun.send_replace(true);
             tokio::select! {

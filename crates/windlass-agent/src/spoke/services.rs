@@ -50,7 +50,10 @@ pub(super) async fn keep(spoke: &Spoke<'_>) {
         askers.sort_by_key(|asker| (!is_served(asker), asker.service.uid));
         askers.truncate(askers.iter().filter(|asker| is_served(asker)).count() + MOST_WAITING);
         let askers: BTreeMap<_, _> = askers.into_iter().map(|asker| (asker.service.uid, asker)).collect();
-        spoke.report(|report| report.services = grants.is_some().then(|| askers.clone()));
+        spoke.report(|report| {
+            report.services = grants.is_some().then(|| askers.clone());
+            report.has_unserved_services = grants.is_none() && !askers.is_empty();
+        });
 
         let writes = services.iter().filter_map(|service| {
             let uid = service.uid()?.parse().ok()?;

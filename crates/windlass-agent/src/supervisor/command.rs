@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use windlass_api::Uid;
 use windlass_system::{
     files, kernel,
-    process::{ProcessId, THIS_PROGRAM},
+    process::{ProcessId, THIS_PROGRAM, all_pids},
     programs,
 };
 
@@ -45,6 +45,9 @@ pub struct Command {
     /// The variables that it takes from the supervisor's environment. It gets no others.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inherits: Vec<String>,
+    /// The variables that it is given.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub environment: BTreeMap<String, String>,
     /// Data that it must not start without.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub guard: Option<DataGuard>,
@@ -98,7 +101,7 @@ impl Command {
         let mut command = std::process::Command::new(&self.program);
         command.args(&self.arguments).current_dir(self.folder.as_deref().unwrap_or("/".as_ref()));
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-        command.env_clear().env("PATH", programs::PATH).env(TOKEN, token.to_string());
+        command.env_clear().envs(&self.environment).env("PATH", programs::PATH).env(TOKEN, token.to_string());
         command.envs(self.inherits.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         if self.program == Path::new(THIS_PROGRAM) {
             command.arg0("windlass");
@@ -118,9 +121,8 @@ impl Command {
             let text = String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/{file}")).ok()?).into_owned();
             Some(text.split_terminator('\0').map(String::from).collect::<Vec<_>>())
         };
-        let pids =
-            std::fs::read_dir("/proc").ok()?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        pids.filter(|&pid| words(pid, "cmdline").is_some_and(|words| words.get(1..) == Some(&self.arguments)))
+        all_pids()
+            .filter(|&pid| words(pid, "cmdline").is_some_and(|words| words.get(1..) == Some(&self.arguments)))
             .filter(|&pid| words(pid, "environ").is_some_and(|words| words.contains(&format!("{TOKEN}={token}"))))
             .find_map(|pid| ProcessId::of(pid).ok())
     }

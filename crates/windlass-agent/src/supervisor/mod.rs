@@ -115,12 +115,19 @@ impl Supervisor {
 
     /// Stops `component`, whoever started it, and forgets its command.
     pub async fn stop(&mut self, component: Component) -> Result<()> {
+        self.pause(component).await?;
+        files::remove(&record_path(&self.folder, component))
+    }
+
+    /// Stops `component` until it is next ensured, with the command that it has.
+    pub async fn pause(&mut self, component: Component) -> Result<()> {
         self.end(component, GRACE).await
     }
 
     /// Stops `component` at once, for when its data is about to be deleted.
     pub async fn kill(&mut self, component: Component) -> Result<()> {
-        self.end(component, Duration::ZERO).await
+        self.end(component, Duration::ZERO).await?;
+        files::remove(&record_path(&self.folder, component))
     }
 
     async fn unwatch(&mut self, component: Component) {
@@ -131,10 +138,10 @@ impl Supervisor {
 
     async fn end(&mut self, component: Component, grace: Duration) -> Result<()> {
         self.unwatch(component).await;
-        if let Some(process) = self.running(component)? {
-            process.stop(grace).await?;
+        match self.running(component)? {
+            Some(process) => process.stop(grace).await,
+            None => Ok(()),
         }
-        files::remove(&record_path(&self.folder, component))
     }
 }
 

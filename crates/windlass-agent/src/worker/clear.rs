@@ -7,7 +7,11 @@ use std::{
 };
 
 use anyhow::Result;
-use windlass_system::{cgroup, process::ProcessId, systemd};
+use windlass_system::{
+    cgroup,
+    process::{ProcessId, all_pids},
+    systemd,
+};
 
 use super::{CONTAINERD_SOCKET, KUBELET_FOLDER, POD_ADDRESSES, balancer, network};
 use crate::wipe::empty;
@@ -59,6 +63,5 @@ fn shims() -> Vec<u32> {
         let words: Vec<_> = line.split('\0').collect();
         Path::new(words[0]).ends_with("containerd-shim-runc-v2") && words.contains(&CONTAINERD_SOCKET)
     };
-    let pids = fs::read_dir("/proc").into_iter().flatten().flatten();
-    pids.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(is_ours).collect()
+    all_pids().filter(is_ours).collect()
 }

@@ -8,11 +8,12 @@ use windlass_api::{
     Uid,
     objects::{Cni, ImageRole, provider_id},
     protocol::{MachineAssignment, WorkerDuty, dns_service_address},
+    tuning::Proxy,
 };
 use windlass_release::Installed;
 
 use super::{CONTAINERD_SOCKET, KUBELET_HEALTH_PORT, POD_ADDRESSES};
-use crate::supervisor::Command;
+use crate::{supervisor::Command, tuning::registries};
 
 /// The bridge that a node's pods are on.
 pub(super) const POD_BRIDGE: &str = "cni0";
@@ -49,7 +50,7 @@ impl Node<'_> {
 
     pub fn containerd(&self) -> Result<Command> {
         let pause = self.release.artifacts.image(ImageRole::Pause).context("the release has no pause image")?;
-        let config = json!({
+        let mut config = json!({
             "version": 2,
             "root": self.folder.join("containerd"),
             "state": Path::new(CONTAINERD_SOCKET).parent(),
@@ -71,8 +72,17 @@ impl Node<'_> {
                 },
             },
         });
+        if !self.duty.tuning.registries.is_empty() {
+            config["plugins"]["io.containerd.grpc.v1.cri"]["registry"] =
+                json!({"config_path": registries::folder_in(self.folder)});
+        }
         let mut command =
             Command::new("containerd").file("config", self.folder.join("containerd.toml"), toml::to_string(&config)?);
+        if let Some(Proxy { url, no_proxy }) = &self.duty.tuning.proxy {
+            let variables =
+                [("HTTP_PROXY", url.to_string()), ("HTTPS_PROXY", url.to_string()), ("NO_PROXY", no_proxy.join(","))];
+            command.environment = variables.map(|(name, value)| (name.into(), value)).into();
+        }
         if self.assignment.cluster.cni == Cni::Builtin {
             command
                 .files
@@ -118,6 +128,13 @@ impl Node<'_> {
             config["failSwapOn"] = false.into();
             config["imageGCHighThresholdPercent"] = 100.into();
             config["evictionHard"] = json!({"nodefs.available": "0%", "imagefs.available": "0%"});
+        }
+        for (setting, value) in &self.duty.tuning.kubelet {
+            config[setting] = value.clone();
+        }
+        // The spoke keeps a Node's taints, but no pod may get there first.
+        if !self.duty.tuning.taints.is_empty() {
+            config["registerWithTaints"] = json!(Vec::from_iter(self.duty.tuning.taints.values()));
         }
         let labels: Vec<_> = self.duty.labels.iter().map(|(label, value)| format!("{label}={value}")).collect();
         Ok(Command::new(self.release.program("kubelet")?)

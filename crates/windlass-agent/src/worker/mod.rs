@@ -15,7 +15,13 @@ use commands::Node;
 use windlass_api::protocol::{Component, MachineAssignment, WorkerDuty};
 use windlass_system::{Task, keys, programs, systemd};
 
-use crate::{client, machine::Machine, supervisor::Supervisor, tunnel};
+use crate::{
+    client,
+    machine::Machine,
+    supervisor::Supervisor,
+    tuning::{Progress, Tuner},
+    tunnel,
+};
 
 /// Private, so that a containerd that the host already runs is not disturbed.
 pub const CONTAINERD_SOCKET: &str = "/run/windlass/containerd/containerd.sock";
@@ -30,6 +36,7 @@ pub(crate) struct Worker {
     tunnels: BTreeMap<SocketAddrV4, Task>,
     health: Option<Task>,
     balancer: Option<Task>,
+    tuner: Tuner,
 }
 
 impl Worker {
@@ -56,6 +63,16 @@ impl Worker {
         let (uid, folder, is_sandbox) = (machine.uid, machine.folder.as_path(), machine.host.settings.is_sandbox);
         let node = Node { uid, folder, assignment, duty, release: &release, is_sandbox, has_systemd, resolver, mtu };
         network::link_plugins(&node)?;
+        let tuned = self.tuner.apply(machine, supervisor, duty).await;
+        let outcome = duty.attempt.map(|it| (it, tuned.as_ref().map(drop).map_err(|error| format!("{error:#}"))));
+        match &tuned {
+            Ok(Progress::Rebooting) => return Ok(()),
+            Ok(Progress::Tuned) => {}
+            Err(_) => machine.report(|report| report.tuned = outcome.clone()),
+        }
+        if duty.attempt.is_some_and(|attempt| attempt.is_first) && tuned.is_err() {
+            return tuned.map(drop);
+        }
         supervisor.ensure(Component::Containerd, assignment.revision, || node.containerd()).await?;
 
         let (authority, kubelet) = credentials::prepare(machine, &node).await?;
@@ -83,7 +100,8 @@ impl Worker {
                 self.health = Some(watch_kubelet(machine.clone())?);
             }
         }
-        routed.and(imported)
+        machine.report(|report| report.tuned = outcome);
+        tuned.and(routed).and(imported)
     }
 }
 

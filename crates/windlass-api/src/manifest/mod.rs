@@ -17,7 +17,7 @@ use crate::{
 
 /// The size in bytes of the largest manifest that is read.
 pub const LARGEST: u64 = 10_000_000;
-const KINDS: [Kind; 4] = [Kind::Cluster, Kind::NodePool, Kind::Network, Kind::Release];
+const KINDS: [Kind; 5] = [Kind::Cluster, Kind::NodePool, Kind::NodePolicy, Kind::Network, Kind::Release];
 const MOST_SHOWN: usize = 20;
 
 /// The objects of one file, each of them valid.
@@ -93,7 +93,10 @@ impl Manifest {
             }
         }
         if entries.is_empty() && problems.is_empty() {
-            problems.push(Problem::of_file("holds no objects", "write a Cluster, NodePool, Network or Release in it"));
+            problems.push(Problem::of_file(
+                "holds no objects",
+                "write a Cluster, NodePool, NodePolicy, Network or Release in it",
+            ));
         }
         problems.sort_by_key(|problem| problem.line);
         if problems.is_empty() { Ok(Self { file: file.into(), entries }) } else { Err(refuse(problems)) }
@@ -132,7 +135,7 @@ fn interpret(value: &mut Value, namespace: Option<&Name>) -> Result<Object, Vec<
 }
 
 fn kind_of(value: &Value) -> Result<Kind, Flaw> {
-    let choices = "write Cluster, NodePool, Network or Release";
+    let choices = "write Cluster, NodePool, NodePolicy, Network or Release";
     if !value.is_object() {
         return Err(Flaw::new("", "is not an object", "start it with `apiVersion:` and `kind:`"));
     }

@@ -82,6 +82,24 @@ fn ranges_that_overlap_or_stray_are_refused() {
 }
 
 #[test]
+fn policy_whose_words_could_reach_beyond_their_place_is_refused() {
+    let policy = include_str!("../../../../examples/tuning.yaml");
+    assert_eq!(objects(policy).len(), 1);
+    for (right, wrong, words) in [
+        ("net.core.somaxconn", "net/../../sysrq-trigger", "is not the name of a sysctl"),
+        ("\"8192\"", "8192", "in quotes"),
+        ("maxPods", "maxPod", "did you mean `maxPods`?"),
+        ("  labels:", "  kernelArgs: ['a=$(reboot)']\n  labels:", "spec.kernelArgs[0]"),
+        ("  labels:", "  kernelModules: [--force]\n  labels:", "spec.kernelModules[0]"),
+        ("  labels:", "  files: [{path: /etc/../dev/sda, content: x}]\n  labels:", "spec.files[0].path"),
+        ("  labels:", "  proxy: {url: 'http://me:secret@proxy'}\n  labels:", "holds a password"),
+        ("  labels:", "  registries: {../up: {}}\n  labels:", "is not a registry's name"),
+    ] {
+        assert_refused(policy.replacen(right, wrong, 1), &[words]);
+    }
+}
+
+#[test]
 fn object_defined_twice_is_refused() {
     assert_refused(format!("{DEMO}---\n{DEMO}"), &["demo.yaml:24", "cluster/demo is also defined on line 5"]);
 }

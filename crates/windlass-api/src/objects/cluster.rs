@@ -7,7 +7,9 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ControlPlane, Flaw, Health, Member, SANDBOX_SERVICES, Seat, network::cidr_flaw, pool::owner_name_flaw};
+use super::{
+    ControlPlane, Flaw, Health, Maintenance, Member, SANDBOX_SERVICES, Seat, network::cidr_flaw, pool::owner_name_flaw,
+};
 use crate::{AddressRange, Digest, Endpoint, Meta, Name, Reference, values::CidrSchema};
 
 /// The size of each node's share of the pod range.
@@ -30,6 +32,9 @@ pub struct ClusterSpec {
     /// Where Services of type LoadBalancer get their addresses.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub load_balancer: Option<LoadBalancer>,
+    /// When its nodes may be changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub maintenance: Option<Maintenance>,
     /// The range for pods; each node takes a /24 of it. It cannot change.
     #[serde(default = "default_pod_cidrs")]
     #[schemars(with = "Vec<CidrSchema>", length(min = 1, max = 1))]
@@ -165,6 +170,10 @@ impl Cluster {
         self.status.as_ref().is_some_and(|status| status.founded)
     }
 
+    pub fn is_paused(&self) -> bool {
+        self.spec.maintenance.as_ref().is_some_and(|maintenance| maintenance.paused)
+    }
+
     pub fn members(&self) -> &[Member] {
         self.status.as_ref().map_or(&[], |status| &status.members)
     }
@@ -228,6 +237,8 @@ impl Cluster {
             ));
         }
         flaws.extend(self.spec.control_plane.flaws());
+        let window = self.spec.maintenance.as_ref().and_then(|maintenance| maintenance.window.as_ref());
+        flaws.extend(window.and_then(|window| window.around(Default::default()).err()));
         flaws
     }
 

@@ -90,6 +90,9 @@ pub struct Member {
     pub peer: SocketAddrV4,
     /// How far it has come.
     pub stage: Stage,
+    /// Whether its host is drained. It then keeps its vote, but serves nothing, never leads, and counts as down.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub resting: bool,
 }
 
 /// A member is `Adding` until etcd lists it, `Learning` until it has caught up, and then `Voting`. On its way out it is

@@ -29,6 +29,7 @@ pub fn definition(kind: Kind) -> CustomResourceDefinition {
                 ("Replicas", ".status.readyReplicas"),
             ],
         ),
+        Kind::NodePolicy => (NodePolicy::crd(), &[("Pool", ".spec.pool")]),
         Kind::NodePool => (
             NodePool::crd(),
             &[("Cluster", ".spec.cluster"), ("Desired", ".spec.replicas"), ("Available", ".status.readyReplicas")],
@@ -44,7 +45,12 @@ pub fn definition(kind: Kind) -> CustomResourceDefinition {
         ),
         Kind::Host => (
             Host::crd(),
-            &[("Provider", ".spec.provider"), ("Address", ".spec.address"), ("Approved", ".spec.approved")],
+            &[
+                ("Provider", ".spec.provider"),
+                ("Address", ".spec.address"),
+                ("Approved", ".spec.approved"),
+                ("Drained", ".status.drained"),
+            ],
         ),
         Kind::AddressClaim => (
             AddressClaim::crd(),

@@ -27,6 +27,12 @@ pub struct HostSpec {
     /// Whether a sandbox is to stay powered off.
     #[serde(default)]
     pub powered_off: bool,
+    /// Whether its work is to be moved away, and no dead Machine on it replaced, so that it can be switched off.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub drain: bool,
+    /// Whether its Machines are to be replaced, and it is then to be wiped and deleted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retire: bool,
     /// Who made it, and so who destroys it.
     pub provider: Provider,
     /// The Machines that it runs.
@@ -46,7 +52,22 @@ impl HostSpec {
     /// A host with no key, address or work yet. Only one that the hub makes starts approved.
     pub fn new(provider: Provider) -> Self {
         let approved = provider != Provider::Joined;
-        Self { key: None, address: None, approved, powered_off: false, provider, bindings: Vec::new() }
+        Self {
+            key: None,
+            address: None,
+            approved,
+            powered_off: false,
+            drain: false,
+            retire: false,
+            provider,
+            bindings: Vec::new(),
+        }
+    }
+}
+
+impl Host {
+    pub fn inventory(&self) -> Option<&Inventory> {
+        self.status.as_ref()?.inventory.as_ref()
     }
 }
 
@@ -88,6 +109,9 @@ pub struct HostStatus {
     /// What its agent last said that it has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inventory: Option<Inventory>,
+    /// Whether it has been drained, so that it may be switched off.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub drained: bool,
 }
 
 /// What a host has.
@@ -107,6 +131,9 @@ pub struct Inventory {
     /// How much of the hub's protocol its agent knows.
     #[serde(default)]
     pub protocol: u32,
+    /// Whether its boot loader can try kernel arguments for one boot.
+    #[serde(default)]
+    pub takes_kernel_args: bool,
     /// What it calls itself. Nothing depends on this.
     #[serde(default)]
     pub host_name: String,

@@ -9,9 +9,12 @@ mod definitions;
 mod health;
 mod host;
 mod machine;
+mod maintenance;
 mod network;
+mod policy;
 mod pool;
 mod release;
+mod rollout;
 
 pub use claim::*;
 pub use cluster::*;
@@ -21,9 +24,12 @@ pub use health::*;
 pub use host::*;
 use kube::core::ObjectMeta;
 pub use machine::*;
+pub use maintenance::*;
 pub use network::*;
+pub use policy::*;
 pub use pool::*;
 pub use release::*;
+pub use rollout::*;
 use serde::Serialize;
 
 use crate::{Kind, Meta, Reference, Subject};
@@ -92,7 +98,7 @@ macro_rules! kinds {
     };
 }
 
-kinds!(Release, Network, Cluster, NodePool, Machine, Host, AddressClaim);
+kinds!(Release, Network, Cluster, NodePolicy, NodePool, Machine, Host, AddressClaim);
 
 impl Object {
     pub fn subject(&self) -> Subject {
@@ -105,6 +111,7 @@ impl Object {
             Self::Release(object) => object.status.as_ref().map(|status| &status.health),
             Self::Network(object) => object.status.as_ref().map(|status| &status.health),
             Self::Cluster(object) => object.status.as_ref().map(|status| &status.health),
+            Self::NodePolicy(object) => object.status.as_ref().map(|status| &status.health),
             Self::NodePool(object) => object.status.as_ref().map(|status| &status.health),
             Self::Machine(object) => object.status.as_ref().map(|status| &status.health),
             Self::Host(object) => object.status.as_ref().map(|status| &status.health),
@@ -126,6 +133,7 @@ impl Object {
             Self::Release(release) => release.flaws(),
             Self::Network(network) => network.flaws(),
             Self::Cluster(cluster) => cluster.flaws(),
+            Self::NodePolicy(policy) => policy.flaws(),
             Self::NodePool(pool) => pool.flaws(),
             Self::Machine(_) | Self::Host(_) | Self::AddressClaim(_) => Vec::new(),
         }

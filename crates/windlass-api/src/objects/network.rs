@@ -104,8 +104,8 @@ impl Network {
         claims.into_iter().filter(is_ours).find_map(|claim| {
             let (address, purpose, user) = (claim.spec.address, claim.spec.purpose, claim.user());
             let (field, problem) = match (self.offers(address), self.spec.purposes.contains(&purpose)) {
-                (false, _) => ("spec.ranges", format!("leave out {address}, which {user} uses")),
-                (_, false) => ("spec.purposes", format!("leave out {purpose:?}, for which {user} uses {address}")),
+                (false, _) => ("spec.ranges", format!("no longer hold {address}, which {user} uses")),
+                (_, false) => ("spec.purposes", format!("no longer hold {purpose:?}, for which {user} uses {address}")),
                 _ => return None,
             };
             Some(Flaw::new(field, problem, "put it back, or first delete what uses it"))

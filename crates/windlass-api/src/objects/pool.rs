@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Flaw, Health, cluster::one};
+use super::{Flaw, Health, Rollout, cluster::one};
 use crate::{Kind, Meta, Name, Reference, Subject, is_label};
 
 /// Leaves room for a Machine's suffix within the 63 characters of a Node's host-name label.
@@ -28,6 +28,10 @@ pub struct NodePoolSpec {
     pub replicas: u32,
     /// Where their hosts come from.
     pub hosts: HostSource,
+    /// How many of them may be unavailable before a planned restart, drain or reboot must wait.
+    #[serde(default = "one")]
+    #[schemars(range(min = 1, max = 5000))]
+    pub max_unavailable: u32,
     /// How long a worker may be dead before it is replaced; 0 for ever. A worker is dead when its agent is silent and
     /// its Node is not Ready.
     #[serde(default = "five_minutes")]
@@ -104,6 +108,9 @@ pub struct NodePoolStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub outage_ended: Option<jiff::Timestamp>,
+    /// Present once the pool has had a policy, or a host of it has been drained.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
 }
 
 impl HostSource {
@@ -137,6 +144,10 @@ impl NodePool {
     /// Where the Cluster that it names is, or will be.
     pub fn cluster_subject(&self) -> Subject {
         Subject { kind: Kind::Cluster, key: self.key().sibling(&self.spec.cluster) }
+    }
+
+    pub fn rollout(&self) -> Option<&Rollout> {
+        self.status.as_ref()?.rollout.as_ref()
     }
 
     pub fn is_protected(&self) -> bool {

@@ -6,11 +6,13 @@ use std::{
 };
 
 use ipnet::Ipv4Net;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Endpoint, Name, Uid,
     objects::{Cni, Limits, LoadedImage, Member, Ports, ReleaseSpec, Stage},
+    tuning::{Taint, Tuning},
 };
 
 /// All that one host should run. It holds no secret. A Machine that is missing from it is left as it is.
@@ -143,6 +145,23 @@ pub struct ControlPlaneDuty {
     /// What the spoke is to tell each Service, by its UID. Absent when Services are to get no addresses.
     #[serde(default)]
     pub services: Option<BTreeMap<Uid, Grant>>,
+    /// What the spoke is to put on Nodes, by their Machines' UIDs. A Node that is missing is left as it is.
+    #[serde(default)]
+    pub marks: BTreeMap<Uid, Marks>,
+}
+
+/// What policies and drains put on a Node. Whatever they put there before and is not here is taken off.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Marks {
+    /// The revision of the tuning that they are from.
+    pub revision: u32,
+    /// Its labels.
+    pub labels: BTreeMap<String, String>,
+    /// Its taints.
+    pub taints: Vec<Taint>,
+    /// Whether the cordon of an earlier drain is to stay.
+    pub keeps_cordon: bool,
 }
 
 /// What a replica must know of the others.
@@ -160,6 +179,11 @@ impl ControlPlaneDuty {
     pub fn stage(&self, machine: Uid) -> Stage {
         let Some(Replication { members, .. }) = &self.replication else { return Stage::Voting };
         members.iter().find(|member| member.machine.uid == machine).map_or(Stage::Leaving, |member| member.stage)
+    }
+
+    /// Whether the replica that has this duty is to run etcd and nothing else.
+    pub fn is_resting(&self, machine: Uid) -> bool {
+        self.replication.iter().flat_map(|it| &it.members).any(|it| it.machine.uid == machine && it.resting)
     }
 
     /// The term in which it is to run the spoke, if it is.
@@ -205,6 +229,28 @@ pub struct WorkerDuty {
     /// Its part in holding the addresses of Services.
     #[serde(default)]
     pub balancing: Balancing,
+    /// What its host and its kubelet are to be tuned with.
+    #[serde(default)]
+    pub tuning: Box<Tuning>,
+    /// Present while that has yet to be judged. Only then may the host reboot, and only once.
+    #[serde(default)]
+    pub attempt: Option<Attempt>,
+}
+
+/// One try at giving a node a tuning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attempt {
+    /// The tuning's revision.
+    pub revision: u32,
+    /// When the hub ordered it, which tells it from an earlier try.
+    pub began: Timestamp,
+    /// Whether it may not work, so that its kernel arguments are to last for one boot.
+    pub is_trial: bool,
+    /// Whether the node has been drained for a reboot.
+    pub may_reboot: bool,
+    /// Whether the node has never run, and so must not start without it.
+    pub is_first: bool,
 }
 
 /// A worker's part in holding the addresses of Services.

@@ -19,9 +19,11 @@ use serde::{Deserialize, Serialize};
 use crate::Uid;
 
 /// How much of this protocol an agent of this build knows.
-pub const LEVEL: u32 = FLOATING;
+pub const LEVEL: u32 = TUNING;
 /// The level from which an agent runs one replica of several, takes any endpoint, and probes and holds addresses.
 pub const FLOATING: u32 = 1;
+/// The level from which an agent tunes its host, undoes a drain, and lets a replica rest.
+pub const TUNING: u32 = 2;
 
 /// The name in the hub's certificate. It is fixed so that the hub can move.
 pub const HUB_NAME: &str = "hub.windlass.invalid";

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::Component;
+use super::{Attempt, Component};
 use crate::{
     Digest, Mac, Name, Uid,
     objects::{Inventory, ServiceReference},
@@ -58,6 +58,12 @@ pub struct MachineReport {
     pub released: BTreeSet<Uid>,
     /// Why a worker cannot reach its cluster's endpoint, while it cannot.
     pub api_trouble: Option<String>,
+    /// The attempt at a tuning that a worker has carried out, and whether all of it read back as it was set.
+    pub tuned: Option<(Attempt, Result<(), String>)>,
+    /// The settings that something else has changed, and the agent has put back, since the tuning last changed.
+    pub mended: BTreeSet<String>,
+    /// What differs from its tuning, and cannot be put back.
+    pub drift: Option<String>,
 }
 
 /// How a supervised process is doing.
@@ -89,12 +95,18 @@ pub struct SpokeReport {
     pub strays: Vec<String>,
     /// Whether the cluster has any NetworkPolicy.
     pub has_network_policies: bool,
+    /// Whether a Service waits for an address, although Windlass is to give none.
+    pub has_unserved_services: bool,
     /// The term in which it works.
     pub term: u32,
     /// What etcd says of each member, by its Machine's UID; nothing while that is not known.
     pub members: BTreeMap<Uid, MemberReport>,
     /// Every Service that asks for an address, by its UID, once they have been listed.
     pub services: Option<BTreeMap<Uid, ServiceReport>>,
+    /// For each Node that has the marks that were ordered, their revision, and whether a drain's cordon is on it.
+    pub marked: BTreeMap<Uid, (u32, bool)>,
+    /// For each Node, the pods on it that a disruption budget would not let go now.
+    pub guarded: BTreeMap<Uid, Vec<String>>,
 }
 
 /// How a Node is doing.
@@ -135,6 +147,9 @@ pub enum Probed {
 pub struct MemberReport {
     /// What it is to etcd.
     pub standing: Standing,
+    /// Whether it is etcd's leader.
+    #[serde(default)]
+    pub leads: bool,
     /// Why a voter cannot answer a read that takes a quorum.
     pub unhealthy: Option<String>,
     /// Why the change that was ordered for it has not been made.

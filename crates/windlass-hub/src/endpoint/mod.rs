@@ -4,6 +4,7 @@ mod agents;
 mod enrolment;
 mod images;
 mod operators;
+mod plan;
 
 use std::{sync::Arc, time::Duration};
 

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     Json, Router,
-    extract::{Path, Query, State},
+    extract::{DefaultBodyLimit, Path, Query, State},
     http::StatusCode,
     routing::{get, post},
 };
@@ -25,6 +25,7 @@ pub(super) type Place = Path<(Name, Name)>;
 pub(super) fn routes() -> Router<Arc<Hub>> {
     Router::new()
         .route("/ready", get(ready))
+        .route("/plan", post(super::plan::forecast).layer(DefaultBodyLimit::max(32 << 20)))
         .route("/namespaces/{namespace}/clusters/{name}/kubeconfig", get(kubeconfig))
         .route("/namespaces/{namespace}/clusters/{name}/images", post(super::images::load))
         .route("/namespaces/{namespace}/machines/{name}/log", get(log))
@@ -59,32 +60,41 @@ pub(super) async fn authorise(
     Path((namespace, name)): Place,
     part: &str,
 ) -> Answer<Subject> {
+    let what =
+        ResourceAttributes { subresource: Some(part.into()), name: Some(name.to_string()), ..Default::default() };
+    review(hub, caller, verb, kind, Some(&namespace), what).await?;
+    Ok(Subject::new(kind, Some(&namespace), &name))
+}
+
+/// The same, for whatever `what` leaves open.
+pub(super) async fn review(
+    hub: &Hub,
+    caller: &Caller,
+    verb: &str,
+    kind: Kind,
+    namespace: Option<&Name>,
+    what: ResourceAttributes,
+) -> Answer<()> {
     let (user, groups) = identify(hub, caller).await?;
+    let part = what.subresource.as_ref().map(|part| format!("/{part}")).unwrap_or_default();
+    let place = namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+    let refusal = Refusal(StatusCode::FORBIDDEN, format!("{user} may not {verb} {}{part}{place}", kind.plural()));
     let attributes = ResourceAttributes {
         group: Some(GROUP.into()),
         resource: Some(kind.plural()),
-        subresource: Some(part.into()),
-        namespace: Some(namespace.to_string()),
-        name: Some(name.to_string()),
+        namespace: namespace.map(Name::to_string),
         verb: Some(verb.into()),
-        ..ResourceAttributes::default()
+        ..what
     };
     let spec = SubjectAccessReviewSpec {
-        user: Some(user.clone()),
+        user: Some(user),
         groups: Some(groups),
         resource_attributes: Some(attributes),
         ..Default::default()
     };
-    let review = Api::all(hub.client.clone())
-        .create(&Default::default(), &SubjectAccessReview { spec, ..Default::default() })
-        .await?;
-    match review.status.is_some_and(|status| status.allowed) {
-        true => Ok(Subject::new(kind, Some(&namespace), &name)),
-        false => Err(Refusal(
-            StatusCode::FORBIDDEN,
-            format!("{user} may not {verb} {}/{part} in {namespace}", kind.plural()),
-        )),
-    }
+    let review = SubjectAccessReview { spec, ..Default::default() };
+    let review = Api::all(hub.client.clone()).create(&Default::default(), &review).await?;
+    if review.status.is_some_and(|status| status.allowed) { Ok(()) } else { Err(refusal) }
 }
 
 fn missing(subject: &Subject) -> Refusal {
@@ -102,7 +112,7 @@ fn not_now(subject: &Subject, state: &str) -> Refusal {
 }
 
 pub(super) fn clusters(hub: &Hub, subject: &Subject) -> Api<Cluster> {
-    Api::namespaced(hub.client.clone(), subject.key.namespace.as_ref().map_or("default", Name::as_str))
+    Api::namespaced(hub.client.clone(), subject.key.namespace_or_default())
 }
 
 /// From the store, since the caller may have seen a change that the hub has not.

@@ -6,13 +6,15 @@ use windlass_api::{
     Kind, Meta, Name, Reference, Uid,
     objects::{Cluster, Machine, Object, Provider, Purpose, Role, Usage},
     protocol::{Duty, MachineAssignment, ServiceReport},
+    tuning::{Disruption, Tuning},
 };
-use windlass_plan::{Action, Objects, root_causes};
+use windlass_plan::{
+    Action, Objects,
+    model::{Hosts, peer_of, replica_duty},
+    root_causes,
+};
 
-use crate::{
-    hosts::{Host, peer_of, replica_duty},
-    simulation::Simulation,
-};
+use crate::simulation::Simulation;
 
 /// The cluster with this UID, if it may hold users' data and no one has asked for its deletion.
 fn in_service(objects: &Objects, uid: Uid) -> Option<&Cluster> {
@@ -60,7 +62,8 @@ pub fn check_destruction(simulation: &mut Simulation, host: Uid, machine: Uid) {
 }
 
 /// A running Machine is never told anything that would change who it is. Only getting company restarts one.
-pub fn check_assignment(host: &Host, machine: Uid, offered: &MachineAssignment) {
+pub fn check_assignment(hosts: &Hosts, host: Uid, machine: Uid, offered: &MachineAssignment) {
+    let host = &hosts.all[&host];
     assert_eq!(offered.address, host.address);
     if let Some(held) = host.machines.get(&machine) {
         let is_replicated = |it| replica_duty(it).is_some_and(|duty| duty.replication.is_some());
@@ -70,6 +73,12 @@ pub fn check_assignment(host: &Host, machine: Uid, offered: &MachineAssignment) 
             held.revision + u32::from(is_replicated(offered)),
             offered.revision + u32::from(is_replicated(held))
         );
+        if let (Duty::Worker(held), Duty::Worker(duty)) = (&held.duty, &offered.duty) {
+            let has_pods =
+                hosts.clusters.get(&offered.cluster.uid).and_then(|it| it.nodes.get(&machine)) == Some(&false);
+            let is_harsh = duty.tuning.disruption_from(&held.tuning) >= Disruption::Drain;
+            assert!(!(is_harsh && has_pods), "a node is rebooted or re-pinned without a drain");
+        }
         if let (Some(held), Some(offered)) = (replica_duty(held), replica_duty(offered)) {
             assert!(held.found || !offered.found, "a cluster is to be founded twice");
             assert!(held.stage(machine) <= offered.stage(machine), "a member goes back a stage");
@@ -84,6 +93,7 @@ pub fn check_state(simulation: &Simulation) {
     let assignments = || simulation.hosts.machines().map(|(_, assignment)| assignment);
     let owner_of =
         |address| objects.claims.values().find(|claim| claim.spec.address == address).map(|it| it.spec.owner.uid);
+    assert_eq!(simulation.hosts.clusters.values().find_map(|inside| inside.harm.first()), None);
     for host in hosts() {
         assert_eq!(owner_of(host.address), host.made_for, "a host answers at an address that is not its own");
         let planes: Vec<_> = host.machines.values().filter_map(replica_duty).collect();
@@ -127,7 +137,12 @@ pub fn check_state(simulation: &Simulation) {
 
 /// Once at rest: each object is what its spec asks for, or names a cause that only a user can remove.
 pub fn check_converged(simulation: &Simulation) {
-    const USERS_OWN: [&str; 8] = [
+    const USERS_OWN: [&str; 13] = [
+        "PoolMissing",
+        "PolicyConflict",
+        "PolicyUnsupported",
+        "RolloutStopped",
+        "BudgetSpent",
         "TooFewHosts",
         "ReleaseMissing",
         "NetworkMissing",
@@ -157,13 +172,23 @@ pub fn check_converged(simulation: &Simulation) {
         let is_explained = causes.iter().all(|code| {
             is_own(code)
                 || code.starts_with("Dependency")
-                || ["ControlPlaneNotServing", "MemberQueued"].contains(&code.as_str())
+                || ["ControlPlaneNotServing", "MemberQueued", "RollingOut", "AwaitingTuning"].contains(&code.as_str())
         }) && causes.iter().any(is_own);
         assert!(is_ready || is_explained, "{subject} is stuck on {causes:?}");
     }
     for pool in objects.pools.values().filter(|pool| Object::from((*pool).clone()).is_ready()) {
         let machines = objects.machines.values().filter(|machine| machine.spec.owner().uid == pool.id());
-        assert_eq!(machines.count(), pool.spec.replicas as usize);
+        assert_eq!(machines.clone().count(), pool.spec.replicas as usize);
+        let own =
+            objects.policies.values().filter(|it| !it.is_deleting() && it.bound_pool() == Some(&pool.reference()));
+        let sum = own.fold(Tuning::default(), |sum, policy| sum.with(&policy.tuning()).unwrap());
+        for machine in machines {
+            assert_eq!(simulation.hosts.tunings[&machine.id()], sum, "a node has other tuning than its own pool's");
+            assert!(
+                !simulation.hosts.clusters[&machine.spec.cluster.uid].nodes[&machine.id()],
+                "a node is left cordoned"
+            );
+        }
     }
     for machine in objects.machines.values() {
         let owner = objects.get(&machine.spec.owner().subject()).map(|owner| owner.reference().uid);
@@ -173,7 +198,12 @@ pub fn check_converged(simulation: &Simulation) {
     for cluster in objects.clusters.values().filter(|cluster| in_service(objects, cluster.id()).is_some()) {
         let inside = &simulation.hosts.clusters[&cluster.id()];
         let is_worker = |it: &&Machine| it.spec.cluster.uid == cluster.id() && it.spec.role == Role::Worker;
-        let workers = objects.machines.values().filter(is_worker).filter(|it| it.spec.host.is_some()).map(Meta::id);
+        let workers = objects
+            .machines
+            .values()
+            .filter(is_worker)
+            .map(Meta::id)
+            .filter(|it| simulation.hosts.all.values().any(|host| host.started.contains(it)));
         assert_eq!(BTreeSet::from_iter(inside.nodes.keys().copied()), workers.collect(), "Nodes and Machines differ");
         let peers = BTreeSet::from_iter(cluster.members().iter().map(|member| member.peer));
         assert_eq!(peers, inside.members.keys().copied().collect(), "etcd and the hub differ on who is a member");

@@ -5,21 +5,21 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod addresses;
-mod hosts;
-mod inside;
+mod forecasts;
 mod invariants;
+mod maintenance;
+mod policies;
 mod replicas;
 mod scenarios;
 mod simulation;
-mod store;
 mod users;
 
 use std::thread::available_parallelism;
 
 use simulation::Simulation;
 
-#[test]
-fn any_edits_with_crashes_and_stale_reads_converge_and_delete_cleanly() {
+/// Runs every chosen seed, on every core.
+fn for_each_seed(run: fn(u64)) {
     let seeds = std::env::var("WINDLASS_SEEDS").unwrap_or("0..60".into());
     let (first, end) = seeds.split_once("..").expect("WINDLASS_SEEDS is A..B");
     let (seeds, cores) = (first.parse::<u64>().unwrap()..end.parse().unwrap(), available_parallelism().unwrap().get());
@@ -34,10 +34,17 @@ fn any_edits_with_crashes_and_stale_reads_converge_and_delete_cleanly() {
     assert!(failed.is_empty(), "the seeds {failed:?} fail; repeat one with WINDLASS_SEEDS=N..N+1");
 }
 
+#[test]
+fn any_edits_with_crashes_and_stale_reads_converge_and_delete_cleanly() {
+    for_each_seed(run);
+}
+
 fn run(seed: u64) {
     let mut simulation = Simulation::new(seed);
     for _ in 0..3 {
         (0..150).for_each(|_| simulation.random_step());
+        simulation.settle();
+        users::resume_every_host(&mut simulation);
         simulation.settle();
         invariants::check_converged(&simulation);
     }

@@ -8,10 +8,9 @@ use windlass_api::{
     objects::{Cluster, Machine, Object, Stage},
     protocol::Duty,
 };
-use windlass_plan::{Write, plan};
+use windlass_plan::{Write, model::Inside, plan};
 
 use crate::{
-    inside::Inside,
     invariants,
     scenarios::{break_down, codes, demo, going_after, root_cause},
     simulation::Simulation,
@@ -178,7 +177,7 @@ fn cluster_stored_without_members_is_adopted_and_grows_once_its_agent_is_new() {
         claim.status = None;
         simulation.store.commit(claim.into());
     }
-    simulation.hosts.all.get_mut(&host).unwrap().protocol = 0;
+    simulation.hosts.all.get_mut(&host).unwrap().inventory.protocol = 0;
     simulation.restart_hub();
     let first =
         plan(&simulation.world, simulation.now).assignments.into_values().flat_map(|it| it.machines.into_values());
@@ -187,6 +186,6 @@ fn cluster_stored_without_members_is_adopted_and_grows_once_its_agent_is_new() {
     scale(simulation, 3, false);
     simulation.settle();
     assert_eq!(codes(simulation, Kind::Cluster, "demo")[0], "AgentTooOld");
-    simulation.hosts.all.get_mut(&host).unwrap().protocol = 1;
+    simulation.hosts.all.get_mut(&host).unwrap().inventory.protocol = 1;
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
 }

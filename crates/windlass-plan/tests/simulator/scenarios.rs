@@ -92,7 +92,7 @@ fn hosts_that_do_not_report_stall_at_their_deadline_and_are_left_alone() {
 }
 
 /// The demo on `hosts` joined machines, of which the control plane takes one and each other is a worker.
-fn on_metal(hosts: u32) -> (Simulation, Vec<Uid>) {
+pub fn on_metal(hosts: u32) -> (Simulation, Vec<Uid>) {
     let mut simulation = Simulation::new(0);
     let all: Vec<_> = (0..hosts).map(|_| users::join(&mut simulation)).collect();
     apply(&mut simulation, Kind::Cluster, "demo", users::joined(users::cluster("stable", "sandbox-api")));

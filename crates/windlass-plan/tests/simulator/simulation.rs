@@ -4,15 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
-use windlass_api::{Architecture, Digest, Meta, Uid, protocol::Assignment};
-use windlass_plan::{Action, Contact, Fetch, Sandbox, World, plan};
-
-use crate::{
-    hosts::{Host, Hosts},
-    invariants,
-    store::Store,
-    users,
+use windlass_api::{Architecture, Meta, Uid, protocol::Assignment};
+use windlass_plan::{
+    Action, Contact, World,
+    model::{Hosts, Store, key_of},
+    plan,
 };
+
+use crate::{invariants, users};
 
 pub struct Simulation {
     pub random: StdRng,
@@ -26,15 +25,14 @@ pub struct Simulation {
     pub forced: BTreeSet<Uid>,
     /// The joined hosts that stay off, whatever happens.
     pub broken: BTreeSet<Uid>,
+    /// Whether hosts lose power and fall silent at random.
+    pub hosts_fail: bool,
+    wake: Option<Timestamp>,
     assignments: BTreeMap<Uid, Assignment>,
     /// The writes that the hub waits to see before it plans again.
     unseen: Vec<Action>,
     /// What a killed hub had sent and the store has yet to handle.
     in_flight: Vec<Action>,
-}
-
-pub fn key_of(host: Uid) -> Digest {
-    Digest([*host.0.as_bytes(); 2].concat().try_into().unwrap())
 }
 
 impl Simulation {
@@ -43,11 +41,16 @@ impl Simulation {
             random: StdRng::seed_from_u64(seed),
             now: Timestamp::from_second(1_800_000_000).unwrap(),
             store: Store::default(),
-            hosts: Hosts::default(),
+            hosts: Hosts {
+                stops_kubelet: Some(|it| it.kubelet.get("maxPods") == Some(&users::FATAL_MAX_PODS.into())),
+                ..Hosts::default()
+            },
             world: World::new("10.77.0.0/16".parse().ok(), Architecture::Amd64),
             announced: Vec::new(),
             forced: BTreeSet::new(),
             broken: BTreeSet::new(),
+            hosts_fail: true,
+            wake: None,
             assignments: BTreeMap::new(),
             unseen: Vec::new(),
             in_flight: Vec::new(),
@@ -66,6 +69,7 @@ impl Simulation {
         self.store.deliver(&mut self.world, |waiting| self.random.random_range(0..=waiting * 2).min(waiting));
         for host in self.hosts.all.keys().copied().collect::<Vec<_>>() {
             match self.random.random_range(0..100) {
+                0 | 1 if !self.hosts_fail => {}
                 0 => self.power_off(host),
                 1 => drop(self.world.contacts.insert(host, Contact::Silent)),
                 // It works on with the orders that it has, out of the hub's hearing.
@@ -87,12 +91,16 @@ impl Simulation {
     pub fn settle(&mut self) {
         self.land_late_writes();
         let mut quiet = 0;
-        for _ in 0..300 {
+        for _ in 0..2000 {
             self.store.deliver(&mut self.world, |waiting| waiting);
             assert!(self.unseen.iter().all(|action| action.shows_in(&self.world)), "a write changed nothing");
             quiet = if self.step(false) == 0 { quiet + 1 } else { 0 };
-            if quiet == 6 {
-                return;
+            // Only a rollout's own short pauses are sat out.
+            let is_rolling = self.world.objects.pools.values().any(|pool| pool.rollout().is_some());
+            match self.wake.filter(|wake| is_rolling && *wake <= self.now + SignedDuration::from_secs(10)) {
+                _ if quiet < 6 => {}
+                Some(wake) => (self.now, quiet) = (wake, 0),
+                None => return,
             }
         }
         panic!("the planner never rests: {:#?}", plan(&self.world, self.now).actions);
@@ -111,7 +119,7 @@ impl Simulation {
         assert!(plan.wake.is_none_or(|wake| wake > self.now), "the planner asks to be woken in the past");
         let mut actions: Vec<_> = plan.actions.into_iter().map(|(_, action)| action).collect();
         let count = actions.len();
-        self.assignments = plan.assignments;
+        (self.assignments, self.wake) = (plan.assignments, plan.wake);
         self.unseen.clear();
         actions.shuffle(&mut self.random);
         let lost = actions.split_off(if crashes { self.random.random_range(0..=count) } else { count });
@@ -139,40 +147,17 @@ impl Simulation {
 
     fn perform(&mut self, action: Action) {
         invariants::check_action(self, &action);
-        let is_written = match action.clone() {
-            Action::Write(how, object) => self.store.write(how, object, self.now),
-            Action::CreateKeys(cluster) => self.store.set_keys(cluster.uid, Some(cluster.subject().key)),
-            Action::DeleteKeys(cluster, _) => self.store.set_keys(cluster, None),
-            Action::Announce(_, finding) => return self.announced.push(finding.code),
-            Action::FetchRelease(release) => return self.world.fetches.extend([(release.uid, Fetch::Done)]),
-            Action::StartSandbox(host) => {
-                let spec = &self.world.objects.hosts[&host.subject().key].spec;
-                let (machine, address) = (Some(spec.bindings[0].machine.uid), spec.address.unwrap());
-                self.hosts.all.entry(host.uid).or_insert(Host::new(machine, address)).is_on = true;
-                self.world.sandboxes.insert(host.uid, Sandbox { machine, address, running: Some(key_of(host.uid)) });
-                false
-            }
-            Action::StopSandbox(host) => return self.power_off(host),
-            Action::DestroySandbox(host) => {
-                self.hosts.all.remove(&host);
-                self.world.sandboxes.remove(&host);
-                self.world.contacts.remove(&host);
-                false
-            }
-        };
+        if let Action::Announce(_, finding) = &action {
+            self.announced.push(finding.code.clone());
+        }
+        self.hosts.perform(&action, &mut self.world);
+        let is_written = self.store.perform(&action, self.now);
         self.unseen.extend(is_written.then_some(action));
         invariants::check_state(self);
     }
 
     pub fn power_off(&mut self, host: Uid) {
-        self.hosts.all.get_mut(&host).unwrap().is_on = false;
-        match self.world.sandboxes.get_mut(&host) {
-            Some(sandbox) => {
-                sandbox.running = None;
-                self.world.contacts.remove(&host);
-            }
-            None => drop(self.world.contacts.insert(host, Contact::Silent)),
-        }
+        self.hosts.power_off(host, &mut self.world);
     }
 
     /// A host works whether or not the hub knows it, and talks to the hub only if it does.
@@ -183,15 +168,12 @@ impl Simulation {
             return;
         }
         let is_known = self.world.objects.hosts.values().any(|it| it.id() == uid && it.spec.key == Some(key_of(uid)));
-        if let Some(Assignment { machines, wipes, probes }) = self.assignments.get(&uid).filter(|_| is_known).cloned() {
-            wipes.iter().for_each(|machine| invariants::check_destruction(self, uid, *machine));
-            let host = self.hosts.all.get_mut(&uid).unwrap();
-            host.machines.retain(|machine, _| !wipes.contains(machine));
-            (host.wiped, host.probes) = (wipes, probes);
-            for (machine, assignment) in machines {
-                invariants::check_assignment(host, machine, &assignment);
-                host.machines.insert(machine, assignment);
+        if let Some(assignment) = self.assignments.get(&uid).filter(|_| is_known).cloned() {
+            assignment.wipes.iter().for_each(|machine| invariants::check_destruction(self, uid, *machine));
+            for (machine, offered) in &assignment.machines {
+                invariants::check_assignment(&self.hosts, uid, *machine, offered);
             }
+            self.hosts.obey(uid, assignment);
             invariants::check_state(self);
         }
         let report = self.hosts.work(uid);

@@ -2,32 +2,65 @@
 
 use std::{collections::BTreeMap, net::Ipv4Addr};
 
-use rand::{RngExt, seq::IndexedRandom};
+use rand::{RngExt, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 use windlass_api::{
     API_VERSION, Kind, Subject, Uid,
     objects::{Object, REQUIRED_PROGRAMS, ServiceReference},
     protocol::ServiceReport,
 };
-use windlass_plan::Write;
-
-use crate::{
-    hosts::Host,
-    simulation::{Simulation, key_of},
+use windlass_plan::{
+    Write,
+    model::{Host, key_of},
 };
+
+use crate::simulation::Simulation;
+
+/// With this, a simulated kubelet does not start.
+pub const FATAL_MAX_PODS: u32 = 13;
 
 pub fn subject(kind: Kind, name: &str) -> Subject {
     Subject::new(kind, Some(&"default".parse().unwrap()), &name.parse().unwrap())
 }
 
-/// Creates an object, or replaces its spec.
-pub fn apply(simulation: &mut Simulation, kind: Kind, name: &str, spec: Value) {
-    let stored = simulation.store.objects.metadata(&subject(kind, name)).cloned();
-    let how = if stored.is_some() { Write::Update } else { Write::Create };
+/// An object with this spec, as it would be written.
+pub fn object(simulation: &Simulation, kind: Kind, name: &str, spec: Value) -> Object {
+    let stored = simulation.store.objects.metadata(&subject(kind, name));
     let metadata =
         stored.map_or(json!({"name": name, "namespace": kind.is_namespaced().then_some("default")}), |it| json!(it));
     let object = json!({"apiVersion": API_VERSION, "kind": kind.as_str(), "metadata": metadata, "spec": spec});
-    assert!(simulation.store.write(how, Object::from_json(kind, &object).unwrap(), simulation.now));
+    Object::from_json(kind, &object).unwrap()
+}
+
+/// Creates an object, or replaces its spec.
+pub fn apply(simulation: &mut Simulation, kind: Kind, name: &str, spec: Value) {
+    let object = object(simulation, kind, name, spec);
+    let how = if object.metadata().uid.is_some() { Write::Update } else { Write::Create };
+    assert!(simulation.store.write(how, object, simulation.now));
+}
+
+/// Sets one field of an object's spec.
+pub fn set(simulation: &mut Simulation, subject: &Subject, field: &str, value: Value) {
+    let mut spec = json!(simulation.store.objects.get(subject))["spec"].take();
+    spec[field] = value;
+    apply(simulation, subject.kind, subject.key.name.as_str(), spec);
+}
+
+pub fn resume_every_host(simulation: &mut Simulation) {
+    for host in simulation.store.objects.subjects(Kind::Host) {
+        set(simulation, &host, "drain", false.into());
+    }
+}
+
+/// A policy that takes any one disruption, or several. One for sandboxes never takes a reboot.
+pub fn random_policy(random: &mut StdRng, pool: &str, is_for_metal: bool) -> Value {
+    let mut spec = json!({"pool": pool, "kubelet": {}});
+    let mut choose = |choices: Value| choices.as_array().unwrap().choose(random).unwrap().clone();
+    spec["sysctls"] = choose(json!([{}, {"net.core.somaxconn": "1"}, {"net.core.somaxconn": "2"}]));
+    spec["kubelet"]["maxPods"] = choose(json!([null, null, 64, 99]));
+    spec["kubelet"]["cpuManagerPolicy"] = choose(json!([null, null, "static"]));
+    spec["kernelArgs"] = choose(if is_for_metal { json!([[], ["nosmt"], ["isolcpus=1"]]) } else { json!([[]]) });
+    spec
 }
 
 pub fn delete(simulation: &mut Simulation, subject: &Subject) {
@@ -137,7 +170,17 @@ pub fn random_edit(simulation: &mut Simulation) {
     spec["loadBalancer"] = json!({"network": services, "enabled": random.random_ratio(5, 6)});
     let service = format!("web-{}", random.random_range(0..4));
     let asks = random.random_ratio(1, 4).then(|| Ipv4Addr::new(10, 77, 0, random.random_range(200..206)));
-    match (random.random_range(0..32), victim) {
+    let (policy_name, is_for_metal) =
+        (format!("{pool_name}-{}", random.random_range(0..4) / 3), random.random_ratio(1, 3));
+    let mut policy = random_policy(random, &pool_name, is_for_metal);
+    if random.random_ratio(1, 6) {
+        policy["kubelet"]["maxPods"] = FATAL_MAX_PODS.into();
+    }
+    let host = simulation.store.objects.subjects(Kind::Host).choose(random).cloned();
+    match (random.random_range(0..40), victim) {
+        (38.., _) => host.iter().for_each(|host| set(simulation, host, "drain", (replicas > 0).into())),
+        (37, _) => delete(simulation, &subject(Kind::NodePolicy, &policy_name)),
+        (32.., _) => apply(simulation, Kind::NodePolicy, &policy_name, policy),
         (31, _) => {
             apply(simulation, Kind::Network, "late-services", network("10.77.30.10-10.77.30.12", "LoadBalancer"))
         }
@@ -157,7 +200,7 @@ pub fn random_edit(simulation: &mut Simulation) {
 }
 
 pub fn delete_everything(simulation: &mut Simulation) {
-    for kind in [Kind::Release, Kind::Network, Kind::Cluster, Kind::NodePool] {
+    for kind in [Kind::Release, Kind::Network, Kind::Cluster, Kind::NodePool, Kind::NodePolicy] {
         simulation.store.objects.subjects(kind).iter().for_each(|subject| delete(simulation, subject));
     }
 }

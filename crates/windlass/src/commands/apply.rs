@@ -1,35 +1,59 @@
 //! `apply`: every object is checked, by Windlass and by the store, before any is written.
 
-use std::{fs::File, path::Path, process::ExitCode};
+use std::{fs::File, io::IsTerminal, path::Path, process::ExitCode};
 
 use anyhow::{Context, Result};
 use kube::api::{DynamicObject, Patch, PatchParams};
 use windlass_agent::client::plain;
 use windlass_api::{
-    Key, Kind, Meta, Name, Subject,
+    Kind, Subject,
     manifest::{Entry, Manifest},
-    objects::{Cluster, Flaw, Object},
+    objects::{Flaw, Object},
 };
 use windlass_hub::store;
 use windlass_plan::Objects;
 
+use super::{
+    clashes::{clash, is_in},
+    plan,
+};
 use crate::{
     arguments::Apply,
     home::Home,
-    output::{note, print},
+    output::{confirm, note, print},
     progress::{self, Goal},
     session::{Place, Session},
 };
 
-pub async fn run(place: Place, Apply { file, waiting }: Apply) -> Result<ExitCode> {
+pub async fn run(place: Place, Apply { file, yes, waiting }: Apply) -> Result<ExitCode> {
     let manifest = read(&file, &place)?;
     let session = Session::open(&place.home).await?;
-    store(&session, &place.home, &manifest).await?;
+    let rehearsed = check(&session, &place.home, &manifest).await?;
+    if !yes && std::io::stdin().is_terminal() && !is_agreed(&session, &rehearsed).await {
+        note("Nothing was changed.");
+        return Ok(ExitCode::FAILURE);
+    }
+    store(&session, &manifest).await?;
     if !waiting.wait {
         return Ok(ExitCode::SUCCESS);
     }
     let goal = goal(&session.snapshot().await?.objects, &manifest);
     progress::wait(&session, Goal::Ready(goal), waiting.timeout).await
+}
+
+/// Shows what would follow from the objects, and asks if that disrupts anything or cannot be told.
+async fn is_agreed(session: &Session, objects: &[DynamicObject]) -> bool {
+    let is_harmless = match plan::ask(session, objects).await {
+        Ok(forecast) => {
+            note(plan::draw(&forecast));
+            forecast.complete && !forecast.steps.iter().any(|step| step.action.disrupts() && !step.under_way)
+        }
+        Err(error) => {
+            note(format_args!("What this would do cannot be told: {error:#}"));
+            false
+        }
+    };
+    is_harmless || confirm("Go on?") == Some(true)
 }
 
 pub fn read(file: &Path, place: &Place) -> Result<Manifest> {
@@ -48,17 +72,26 @@ pub fn goal(objects: &Objects, manifest: &Manifest) -> Vec<(Subject, Option<i64>
         .collect()
 }
 
-pub async fn store(session: &Session, home: &Home, manifest: &Manifest) -> Result<()> {
+/// Refuses a manifest with any flaw. Otherwise it returns its objects as the store would hold them.
+pub async fn check(session: &Session, home: &Home, manifest: &Manifest) -> Result<Vec<DynamicObject>> {
     let (objects, subnet) = (session.snapshot().await?.objects, home.site()?.and_then(|site| site.subnet));
-    let mut flaws = Vec::new();
+    let (mut rehearsed, mut flaws) = (Vec::new(), Vec::new());
     for entry in &manifest.entries {
         match clash(&entry.object, &objects, manifest, subnet) {
             Some(flaw) => flaws.push((entry, flaw)),
-            None => flaws.extend(rehearse(session, entry).await?.into_iter().map(|flaw| (entry, flaw))),
+            None => match rehearse(session, entry).await? {
+                Ok(object) => rehearsed.push(object),
+                Err(refusals) => flaws.extend(refusals.into_iter().map(|flaw| (entry, flaw))),
+            },
         }
     }
     manifest.check(flaws)?;
+    Ok(rehearsed)
+}
 
+/// Writes a manifest that has passed [`check`].
+pub async fn store(session: &Session, manifest: &Manifest) -> Result<()> {
+    let objects = session.snapshot().await?.objects;
     // What is named goes before what names it, so that nothing in the same file is ever reported missing.
     let mut entries: Vec<_> = manifest.entries.iter().collect();
     entries.sort_by_key(|entry| entry.object.subject().kind);
@@ -89,64 +122,17 @@ async fn patch(session: &Session, entry: &Entry, dry_run: bool) -> kube::Result<
         .await
 }
 
-fn is_in(manifest: &Manifest, subject: &Subject) -> bool {
-    manifest.entries.iter().any(|entry| entry.object.subject() == *subject)
-}
-
-/// What is wrong with an object in the light of what the store holds.
-fn clash(object: &Object, objects: &Objects, manifest: &Manifest, subnet: Option<ipnet::Ipv4Net>) -> Option<Flaw> {
-    let going = |field: &str, subject: Subject| {
-        let fix = format!("wait until it is gone: `windlass delete {subject} --wait`");
-        objects
-            .metadata(&subject)?
-            .deletion_timestamp
-            .as_ref()
-            .map(|_| Flaw::new(field, format!("{subject} is being deleted"), fix))
-    };
-    going("metadata.name", object.subject()).or_else(|| match object {
-        Object::Cluster(cluster) => subnet
-            .and_then(|subnet| cluster.clash_with(subnet))
-            .or_else(|| late_change(cluster, objects))
-            .or_else(|| stray_pin(cluster, objects, manifest)),
-        Object::NodePool(pool) => going("spec.cluster", pool.cluster_subject()),
-        Object::Network(network) => objects
-            .networks
-            .values()
-            .filter(|other| !is_in(manifest, &other.subject()))
-            .find_map(|other| network.clash_with(other))
-            .or_else(|| network.shrinkage(objects.claims.values())),
-        _ => None,
-    })
-}
-
-fn late_change(cluster: &Cluster, objects: &Objects) -> Option<Flaw> {
-    let status = objects.clusters.get(&cluster.key())?.status.as_ref()?;
-    let claim = status.api_address().and_then(|it| objects.claims.get(&Key::global(&Name::of_address(it))));
-    cluster.late_changes(status, claim.map(|claim| &claim.spec.network.name)).into_iter().next()
-}
-
-/// A pinned address that its Network, as it is about to be, does not hold.
-fn stray_pin(cluster: &Cluster, objects: &Objects, manifest: &Manifest) -> Option<Flaw> {
-    let plane = &cluster.spec.control_plane;
-    let (pinned, named) = (plane.address?, Subject::new(Kind::Network, None, &plane.api_network()?));
-    let written = manifest.entries.iter().map(|entry| &entry.object).find(|object| object.subject() == named);
-    let Object::Network(network) = written.cloned().or_else(|| objects.get(&named))? else { return None };
-    let ranges = Vec::from_iter(network.spec.ranges.iter().map(ToString::to_string)).join(", ");
-    let problem = format!("{pinned} is not an address of {named}");
-    (!network.offers(pinned)).then(|| Flaw::new("spec.controlPlane.address", problem, format!("pin one in {ranges}")))
-}
-
-/// What the store would refuse.
-async fn rehearse(session: &Session, entry: &Entry) -> Result<Vec<Flaw>> {
+/// What the store would hold, or what it would refuse.
+async fn rehearse(session: &Session, entry: &Entry) -> Result<Result<DynamicObject, Vec<Flaw>>> {
     const FIX: &str = "correct it; a field that cannot change needs a new object";
     let status = match patch(session, entry, true).await {
-        Ok(_) => return Ok(Vec::new()),
+        Ok(object) => return Ok(Ok(object)),
         Err(kube::Error::Api(status)) if matches!(status.code, 400 | 404 | 413 | 422) => status,
         Err(error) => return Err(plain(error).context(format!("cannot apply {}", entry.object.subject()))),
     };
     if let (404, Some(namespace)) = (status.code, entry.object.subject().key.namespace) {
         let fix = format!("run `windlass kubectl --hub -- create namespace {namespace}`");
-        return Ok(vec![Flaw::new("metadata.namespace", format!("{namespace} does not exist"), fix)]);
+        return Ok(Err(vec![Flaw::new("metadata.namespace", format!("{namespace} does not exist"), fix)]));
     }
     let causes = status.details.iter().flat_map(|details| &details.causes).filter(|cause| cause.field != "<nil>");
     // The store starts with the type of the value, as in `Invalid value: "array": cannot change`.
@@ -158,7 +144,7 @@ async fn rehearse(session: &Session, entry: &Entry) -> Result<Vec<Flaw>> {
             .to_owned()
     };
     let flaws: Vec<_> = causes.map(|cause| Flaw::new(&cause.field, words(&cause.message), FIX)).collect();
-    Ok(if flaws.is_empty() { vec![Flaw::new("", status.message, FIX)] } else { flaws })
+    Ok(Err(if flaws.is_empty() { vec![Flaw::new("", status.message, FIX)] } else { flaws }))
 }
 
 /// Naming what does not exist yet is allowed, but it is often a slip.
@@ -171,6 +157,7 @@ fn warn_of_missing(object: &Object, objects: &Objects, manifest: &Manifest) {
             networks.chain([Subject::new(Kind::Release, None, &cluster.spec.release)]).collect()
         }
         Object::NodePool(pool) => vec![pool.cluster_subject()],
+        Object::NodePolicy(policy) => vec![policy.pool_subject()],
         _ => Vec::new(),
     };
     for named in named.iter().filter(|named| objects.metadata(named).is_none() && !is_in(manifest, named)) {

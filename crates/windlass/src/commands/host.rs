@@ -1,4 +1,4 @@
-//! `host approve`, and `sandbox create`, `stop` and `start`. Each edits a Host, and the hub does the rest.
+//! The `host` commands, and `sandbox create`, `stop` and `start`. Each edits a Host, and the hub does the rest.
 
 use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 
@@ -13,6 +13,7 @@ use windlass_api::{
 use windlass_plan::Code;
 
 use crate::{
+    arguments::{HostChange, Waiting},
     output::{BadInput, print},
     progress::{self, Goal},
     session::{Place, Session},
@@ -37,6 +38,36 @@ pub async fn approve(place: Place, hosts: Vec<Name>, labels: Vec<(String, String
         print(format_args!("host/{host} approved"));
     }
     Ok(())
+}
+
+async fn change(place: &Place, host: &Name, spec: Value, outcome: &str) -> Result<(Session, Host)> {
+    let session = Session::open(&place.home).await?;
+    session.get(&place.subject(Kind::Host, host)).await?;
+    let host = edit(&session, host, json!({"spec": spec})).await?;
+    print(format_args!("{} {outcome}", host.subject()));
+    Ok((session, host))
+}
+
+async fn follow(session: &Session, goal: Goal, waiting: Waiting) -> Result<ExitCode> {
+    if waiting.wait { progress::wait(session, goal, waiting.timeout).await } else { Ok(ExitCode::SUCCESS) }
+}
+
+pub async fn drain(place: Place, HostChange { host, waiting }: HostChange) -> Result<ExitCode> {
+    let (session, host) = change(&place, &host, json!({"drain": true}), "is being drained").await?;
+    follow(&session, Goal::Drained(host.subject(), host.metadata.generation), waiting).await
+}
+
+pub async fn resume(place: Place, HostChange { host, waiting }: HostChange) -> Result<ExitCode> {
+    let (session, host) = change(&place, &host, json!({"drain": false, "retire": false}), "is being resumed").await?;
+    let objects = session.snapshot().await?.objects;
+    let machines = host.spec.bindings.iter().filter_map(|binding| objects.machines.get(&binding.machine.subject().key));
+    let machines = machines.filter(|machine| !machine.is_deleting()).map(|machine| (machine.subject(), None));
+    follow(&session, Goal::Ready(machines.chain([(host.subject(), host.metadata.generation)]).collect()), waiting).await
+}
+
+pub async fn retire(place: Place, HostChange { host, waiting }: HostChange) -> Result<ExitCode> {
+    let (session, host) = change(&place, &host, json!({"retire": true}), "is being retired").await?;
+    follow(&session, Goal::Gone(vec![host.reference()]), waiting).await
 }
 
 pub async fn create_sandbox(place: Place, name: Name, labels: Vec<(String, String)>) -> Result<ExitCode> {

@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod apply;
+mod clashes;
 pub mod delete;
 pub mod get;
 pub mod host;
@@ -9,6 +10,7 @@ pub mod hub;
 pub mod image;
 pub mod join;
 pub mod logs;
+pub mod plan;
 pub mod release;
 pub mod status;
 pub mod token;

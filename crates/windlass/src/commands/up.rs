@@ -48,7 +48,8 @@ pub async fn run(place: Place, Up { file, hub_only, subnet, yes, timeout }: Up) 
     }
     let session = hub(home).await?;
     if let Some(manifest) = &manifest {
-        apply::store(&session, home, manifest).await?;
+        apply::check(&session, home, manifest).await?;
+        apply::store(&session, manifest).await?;
     }
     home.save_site(&Site { has_been_up: true, ..home.existing_site()? })?;
 

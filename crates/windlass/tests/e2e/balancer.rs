@@ -108,7 +108,7 @@ fn services_of_two_clusters_get_distinct_addresses_and_give_them_back() {
     lab.until(&format!("{held} | grep -c 10.77.30 | grep -x 200"));
 
     for (right, wrong, words) in [
-        ("10.77.30.1-", "10.77.30.2-", "spec.ranges: leave out 10.77.30.1, which service default/web-"),
+        ("10.77.30.1-", "10.77.30.2-", "spec.ranges: no longer hold 10.77.30.1, which service default/web-"),
         ("10.77.0.1:443", "10.77.0.9:443", "spec.controlPlane.endpoint: cannot change"),
         (
             "network: sandbox-api",

@@ -39,14 +39,15 @@ def call(connect, method, path, body=None, timeout=PATIENCE):
 
 
 def agents():
-    found = []
+    """One for each network namespace: an agent that is starting a child looks like two."""
+    found = {}
     for process in pathlib.Path("/proc").glob("[0-9]*"):
         try:
             if (process / "cmdline").read_bytes().split(b"\0")[:2] == [b"windlass", b"agent"]:
-                found.append(process)
+                found.setdefault(os.readlink(process / "ns/net"), process)
         except OSError:
             pass
-    return found
+    return list(found.values())
 
 
 def holds(agent):

@@ -1,4 +1,4 @@
-//! A simulated API server: versions, conflicts, finalizers, a status subresource, and a watch for each kind.
+//! The store: versions, conflicts, finalizers, a status subresource, and a watch for each kind.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
 use windlass_api::{Key, Kind, Subject, Uid, objects::Object};
-use windlass_plan::{Objects, World, Write};
+
+use crate::{Action, Objects, World, Write};
 
 enum Event {
     Object(Subject, Option<Object>),
@@ -23,6 +24,22 @@ pub struct Store {
 }
 
 impl Store {
+    /// One that holds what the hub sees.
+    pub(super) fn like(world: &World) -> Self {
+        // No real store's versions come near this.
+        Self { objects: world.objects.clone(), keys: world.keys.clone(), version: 1 << 62, watches: BTreeMap::new() }
+    }
+
+    /// Carries out an action, if it is one on the store, and says whether that wrote anything.
+    pub fn perform(&mut self, action: &Action, now: Timestamp) -> bool {
+        match action.clone() {
+            Action::Write(how, object) => self.write(how, object, now),
+            Action::CreateKeys(cluster) => self.set_keys(cluster.uid, Some(cluster.subject().key)),
+            Action::DeleteKeys(cluster, _) => self.set_keys(cluster, None),
+            _ => false,
+        }
+    }
+
     /// Says whether the write was accepted.
     pub fn write(&mut self, how: Write, mut sent: Object, now: Timestamp) -> bool {
         let subject = sent.subject();
@@ -43,7 +60,7 @@ impl Store {
         let take = |field: &str| {
             let mut merged = json!(stored);
             merged[field] = json!(sent)[field].take();
-            Object::from_json(subject.kind, &merged).unwrap()
+            Object::from_json(subject.kind, &merged).unwrap_or_else(|_| stored.clone())
         };
         let before = stored.clone();
         match how {
@@ -53,7 +70,7 @@ impl Store {
             _ => drop(stored.metadata_mut().deletion_timestamp.get_or_insert(Time(now))),
         }
         if stored != before {
-            *stored.metadata_mut().generation.as_mut().unwrap() +=
+            *stored.metadata_mut().generation.get_or_insert(0) +=
                 i64::from(matches!(how, Write::Update | Write::Delete));
             self.commit(stored);
         }
@@ -71,7 +88,7 @@ impl Store {
     }
 
     /// Says whether that changed anything.
-    pub fn set_keys(&mut self, cluster: Uid, place: Option<Key>) -> bool {
+    fn set_keys(&mut self, cluster: Uid, place: Option<Key>) -> bool {
         let before = match place.clone() {
             Some(place) => self.keys.insert(cluster, place),
             None => self.keys.remove(&cluster),

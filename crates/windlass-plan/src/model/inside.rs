@@ -1,4 +1,4 @@
-//! What a simulated cluster keeps in its own etcd: members, Nodes and Services.
+//! What a cluster keeps in its own etcd: members, Nodes and Services.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -6,9 +6,9 @@ use std::{
 };
 
 use windlass_api::{
-    Uid,
+    Name, Uid,
     objects::Member,
-    protocol::{Grant, MemberReport, NodeOrder, NodeState, ServiceReport},
+    protocol::{Grant, Marks, MemberReport, NodeOrder, NodeState, ServiceReport},
 };
 use windlass_checks::etcd::{Change, Listed, MemberId, judge};
 
@@ -25,6 +25,13 @@ pub struct Inside {
     /// By Machine, and whether each has been drained.
     pub nodes: BTreeMap<Uid, bool>,
     pub services: BTreeMap<Uid, ServiceReport>,
+    /// By Machine, the pods that a disruption budget does not let go.
+    pub guarded: BTreeMap<Uid, Vec<String>>,
+    /// What is wrong with add-ons and stays so.
+    pub addons: BTreeMap<Name, Vec<String>>,
+    pub local_volumes: BTreeMap<Uid, Vec<String>>,
+    /// What a change of membership has done that none should.
+    pub harm: Vec<&'static str>,
 }
 
 impl Inside {
@@ -62,13 +69,14 @@ impl Inside {
             Some(Change::HandOver(_, heir)) => self.leader = Some(heir),
             Some(Change::Remove(id)) => {
                 let is_up = self.members.iter().any(|(peer, it)| it.0 == id && up.contains(peer));
-                assert!(!(is_up && self.leader == Some(id)), "a leader is removed without a handover");
+                self.harm
+                    .extend((is_up && self.leader == Some(id)).then_some("a leader is removed without a handover"));
                 self.members.retain(|_, it| it.0 != id);
             }
             _ => {}
         }
         self.changes += u64::from(self.members != before);
-        assert!(self.has_quorum(up), "a change of membership costs etcd its quorum");
+        self.harm.extend((!self.has_quorum(up)).then_some("a change of membership costs etcd its quorum"));
         verdict.members
     }
 
@@ -78,13 +86,23 @@ impl Inside {
         }
     }
 
+    /// Lifts the cordon of a drain that has ended, and says what is then on the Node.
+    pub fn mark(&mut self, worker: Uid, marks: &Marks, order: Option<&NodeOrder>) -> (u32, bool) {
+        self.nodes.entry(worker).and_modify(|is_drained| *is_drained &= marks.keeps_cordon || order.is_some());
+        (marks.revision, self.nodes.get(&worker) == Some(&true))
+    }
+
     pub fn node(&mut self, worker: Uid, is_on: bool, order: Option<&NodeOrder>) -> NodeState {
         match (order, self.nodes.get_mut(&worker)) {
             (Some(NodeOrder::Remove), _) => {
                 self.nodes.remove(&worker);
                 NodeState::Removed
             }
+            (Some(NodeOrder::Drain), Some(false)) if let Some(pods) = self.guarded.get(&worker) => {
+                NodeState::Draining(pods.clone())
+            }
             (Some(_), Some(drained @ false)) => {
+                self.guarded.remove(&worker);
                 *drained = true;
                 NodeState::Draining(vec!["pod default/web is stopping".into()])
             }

@@ -1,0 +1,118 @@
+//! How far a pool's nodes are in a change. It is all in one status, so that one write decides whose turn it is.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Finding, Name, Uid, tuning::Tuning};
+
+/// Which tuning each node has, and whose turn it is to be disrupted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Rollout {
+    /// The revision that every node is to have. Revision 0 is no tuning at all.
+    pub target: u32,
+    /// When that was last changed.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub target_since: Timestamp,
+    /// How many revisions have been numbered.
+    pub numbered: u32,
+    /// The revisions that are in use.
+    pub revisions: Vec<Revision>,
+    /// By the Machine's UID. A node that is not listed has yet to start its kubelet.
+    #[schemars(with = "BTreeMap<String, NodeProgress>")]
+    pub nodes: BTreeMap<Uid, NodeProgress>,
+    /// Why the target is given to no more nodes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Finding>,
+}
+
+/// The sum of a pool's policies at one time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Revision {
+    /// Its number.
+    pub number: u32,
+    /// Its settings.
+    #[schemars(schema_with = "any_object")]
+    pub tuning: Tuning,
+}
+
+fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+/// One node's part in a rollout.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NodeProgress {
+    /// Its Machine's name.
+    pub name: Name,
+    /// The revision that it last came back healthy with.
+    pub revision: u32,
+    /// Present while it is being changed, or its host is drained.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<Turn>,
+}
+
+/// One planned disruption of one node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Turn {
+    /// The revision that it is going to. Without one, the turn is for its host's maintenance.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to: Option<u32>,
+    /// How far it is.
+    pub phase: Phase,
+    /// When that phase began.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub since: Timestamp,
+    /// Since when it has been healthy with the new revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub healthy_since: Option<Timestamp>,
+    /// Whether the turn has cordoned its Node.
+    pub cordons: bool,
+    /// How the node was when its turn came, which is how well it must come back.
+    pub was: Before,
+}
+
+/// A node is `Draining` if its turn takes that, and then `Parked` for maintenance or `Applying` a revision. If that
+/// fails it is `Reverting`. It is `Returning` until it takes pods again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    Draining,
+    Parked,
+    Applying,
+    Reverting,
+    Returning,
+}
+
+/// How a node was when its turn came.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Before {
+    New,
+    Ready,
+    NotReady,
+}
+
+impl Rollout {
+    pub fn tuning(&self, revision: u32) -> Tuning {
+        self.revisions.iter().find(|it| it.number == revision).map(|it| it.tuning.clone()).unwrap_or_default()
+    }
+}
+
+impl NodeProgress {
+    pub fn phase(&self) -> Option<Phase> {
+        self.turn.as_ref().map(|turn| turn.phase)
+    }
+
+    /// The revision that it is to have at this moment.
+    pub fn ordered_revision(&self) -> u32 {
+        self.turn
+            .as_ref()
+            .filter(|turn| turn.phase == Phase::Applying)
+            .and_then(|turn| turn.to)
+            .unwrap_or(self.revision)
+    }
+}

@@ -1,0 +1,62 @@
+//! `plan`: what the hub would do if these objects were stored. It works on a copy of the world.
+
+use std::{
+    collections::BTreeSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use axum::{Json, extract::State, http::StatusCode};
+use jiff::Timestamp;
+use serde_json::Value;
+use windlass_api::{Kind, forecast::Forecast, objects::Object};
+
+use super::{Answer, Caller, Refusal, operators::review};
+use crate::Hub;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+/// One at a time, since each takes a core and two copies of the world.
+static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
+fn read(written: &Value) -> Result<Object, String> {
+    let kind = written["kind"].as_str().unwrap_or_default().parse::<Kind>().map_err(|error| error.to_string())?;
+    let object = Object::from_json(kind, written).map_err(|error| error.to_string())?;
+    let is_placed = object.metadata().namespace.is_some() == kind.is_namespaced();
+    if is_placed { Ok(object) } else { Err(format!("{} has the wrong scope", object.subject())) }
+}
+
+pub(super) async fn forecast(
+    State(hub): State<Arc<Hub>>,
+    caller: Caller,
+    Json(written): Json<Vec<Value>>,
+) -> Answer<Json<Forecast>> {
+    let changes: Vec<_> =
+        written.iter().map(read).collect::<Result<_, _>>().map_err(|why| Refusal(StatusCode::BAD_REQUEST, why))?;
+    if changes.is_empty() {
+        return Err(Refusal(StatusCode::BAD_REQUEST, "there are no objects to plan for".into()));
+    }
+    for (kind, namespace) in
+        BTreeSet::from_iter(changes.iter().map(Object::subject).map(|it| (it.kind, it.key.namespace)))
+    {
+        review(&hub, &caller, "patch", kind, namespace.as_ref(), Default::default()).await?;
+    }
+    let turn = TURN.lock().await;
+    let (world, began) = (hub.state.read(|state| state.world.clone()), Instant::now());
+    let rolled = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        windlass_plan::model::forecast(&world, Timestamp::now(), &changes, || began.elapsed() > PATIENCE)
+    });
+    let mut forecast = rolled.await?;
+    for namespace in
+        BTreeSet::from_iter(forecast.steps.iter().map(|step| step.namespace.clone()).filter(Option::is_some))
+    {
+        match review(&hub, &caller, "list", Kind::Machine, namespace.as_ref(), Default::default()).await {
+            Err(Refusal(StatusCode::FORBIDDEN, _)) => {
+                forecast.steps.retain(|step| step.namespace != namespace);
+                forecast.complete = false;
+            }
+            reviewed => reviewed?,
+        }
+    }
+    Ok(Json(forecast))
+}

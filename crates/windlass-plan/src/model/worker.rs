@@ -1,0 +1,49 @@
+//! A worker, and what each change of its tuning does to it.
+
+use windlass_api::{
+    Uid,
+    forecast::Verb,
+    protocol::{Component, MachineReport, ProcessState, WorkerDuty},
+    tuning::Disruption,
+};
+
+use super::{Event, Hosts, hosts::serving};
+
+impl Hosts {
+    pub(super) fn run_worker(&mut self, host: Uid, machine: Uid, cluster: Uid, duty: &WorkerDuty) -> MachineReport {
+        let old = self.tunings.insert(machine, (*duty.tuning).clone()).unwrap_or_default();
+        let has_started = self.all[&host].started.contains(&machine);
+        if old != *duty.tuning {
+            let restarts = Vec::from_iter(duty.tuning.restarts_from(&old).into_iter().map(Component::as_str));
+            let (action, detail) = match duty.tuning.disruption_from(&old) {
+                Disruption::Reboot => (Verb::Reboot, "for its kernel arguments".into()),
+                Disruption::Drain | Disruption::Restart if has_started => (Verb::Restart, restarts.join(", ")),
+                _ => (Verb::Tune, if has_started { "nothing stops" } else { "before it takes pods" }.into()),
+            };
+            self.events.push(Event { machine, action, detail });
+            self.ailing.remove(&machine);
+        }
+        if self.stops_kubelet.is_some_and(|stops| stops(&duty.tuning)) {
+            let failing =
+                ProcessState::Failing { exit: "exited with status 1".into(), log: vec!["bad setting".into()] };
+            let components = [(Component::Kubelet, failing)].into();
+            self.ailing.insert(machine, MachineReport { components, ..MachineReport::default() });
+        }
+        let report = match self.ailing.get(&machine).cloned() {
+            Some(report) => report,
+            None if duty.tunnels.is_empty() && !has_started => MachineReport::default(),
+            None => {
+                self.start(host, machine);
+                if self.has_quorum(cluster) {
+                    self.clusters.entry(cluster).or_default().nodes.entry(machine).or_insert(false);
+                }
+                serving(&Component::WORKER)
+            }
+        };
+        MachineReport {
+            released: duty.balancing.releases.clone(),
+            tuned: duty.attempt.map(|it| (it, Ok(()))),
+            ..report
+        }
+    }
+}

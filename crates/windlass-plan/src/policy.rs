@@ -1,0 +1,121 @@
+//! Policies: bound once to a pool, added up, and ready when every node of that pool has the sum.
+
+use windlass_api::{
+    Kind, Meta,
+    objects::{Host, NodePolicy, NodePolicyStatus, NodePool, Provider},
+    protocol::TUNING,
+    tuning::Tuning,
+};
+
+use crate::{
+    Code, Wait,
+    pass::{Pass, Step},
+    view::{Fate, View},
+};
+
+pub(crate) fn plan(pass: &mut Pass, policy: &NodePolicy) {
+    if !pass.hold(policy) {
+        return;
+    } else if policy.bound_pool().is_some_and(|pool| pass.view.fate(pool).is_ending()) {
+        // The nodes go too, and wiping a host undoes its tuning.
+        return if policy.is_deleting() { pass.let_go(policy) } else { pass.delete(policy) };
+    }
+    let mut judged = policy.clone();
+    let status = judged.status.get_or_insert_default();
+    let step = in_force(pass.view, policy, status);
+    pass.judge(policy, &mut status.health, step.err());
+    pass.record(policy, judged);
+}
+
+/// For a policy that is being deleted, this waits until no node has what it added.
+fn in_force(view: &View, policy: &NodePolicy, status: &mut NodePolicyStatus) -> Step {
+    let subject = policy.pool_subject();
+    let Some(bound) = &status.pool else {
+        return match view.world.objects.pools.get(&subject.key) {
+            _ if policy.is_deleting() => Ok(()),
+            Some(pool) if pool.is_deleting() || is_doomed(view, pool) => Err(Wait::on(pool)),
+            Some(pool) => {
+                status.pool = Some(pool.reference());
+                Err(Wait::new(Code::Allocating))
+            }
+            None if view.world.unreadable.contains_key(&subject) => Err(Wait::unreadable(&subject)),
+            None => Err(Wait::new(Code::PoolMissing).cause(format!("{subject} does not exist"))),
+        };
+    };
+    let pool = view.pool(bound).ok_or_else(|| Wait::unreadable(&subject))?;
+    let wanted = wanted(view, pool)?;
+    let is_done = pool.rollout().map_or(wanted == Tuning::default(), |rollout| {
+        let has_target = |machine| {
+            let progress = rollout.nodes.get(&machine);
+            progress.is_some_and(|it| {
+                it.revision == rollout.target && it.turn.as_ref().is_none_or(|turn| turn.to.is_none())
+            })
+        };
+        let started = view.machines_of(pool.id()).iter().filter(|it| !it.is_deleting());
+        let mut started = started.filter(|it| !policy.is_deleting() || rollout.nodes.contains_key(&it.id()));
+        rollout.tuning(rollout.target) == wanted && started.all(|machine| has_target(machine.id()))
+    });
+    let has_nodes = policy.is_deleting() || view.machines_of(pool.id()).len() >= pool.spec.replicas as usize;
+    let cause = format!("the nodes of {subject} do not all have their tuning yet");
+    if is_done && has_nodes { Ok(()) } else { Err(Wait::new(Code::RollingOut).cause(cause).below(subject)) }
+}
+
+/// Whether a pool is about to follow its cluster.
+fn is_doomed(view: &View, pool: &NodePool) -> bool {
+    let cluster = pool.status.as_ref().and_then(|status| status.cluster.as_ref());
+    cluster.is_some_and(|cluster| matches!(view.fate(cluster), Fate::Deleting | Fate::Gone))
+}
+
+/// The sum of a pool's policies. While that cannot be told or cannot be had, its nodes stay as they are.
+pub(crate) fn wanted(view: &View, pool: &NodePool) -> Step<Tuning> {
+    let is_near = |it: &&windlass_api::Subject| it.kind == Kind::NodePolicy && it.key.namespace == pool.key().namespace;
+    if let Some(unreadable) = view.world.unreadable.keys().find(is_near) {
+        return Err(Wait::unreadable(unreadable));
+    }
+    let policies = view.policies_of(pool);
+    let mut sum = Tuning::default();
+    for (index, policy) in policies.iter().enumerate() {
+        let tuning = policy.tuning();
+        if let Some(flaw) = policy.flaws().into_iter().next() {
+            let field = format!("{} {}", policy.subject(), flaw.field);
+            return Err(Wait::invalid(windlass_api::objects::Flaw { field, ..flaw }));
+        } else if policy.bound_pool().is_none() {
+            return Err(Wait::new(Code::Allocating).cause(format!("{} is being bound", policy.subject())));
+        }
+        for earlier in &policies[..index] {
+            earlier.tuning().with(&tuning).map_err(|conflict| {
+                let [first, second] = [earlier, policy].map(|it| it.subject());
+                let says =
+                    [&first, &second].into_iter().zip(&conflict.values).map(|(who, what)| format!("{who} says {what}"));
+                let cause = format!("{first} and {second} disagree on {}", conflict.key);
+                Wait::new(Code::PolicyConflict).cause(cause).evidence(says)
+            })?;
+        }
+        let hosts = view.machines_of(pool.id()).iter().filter(|it| !it.is_deleting()).filter_map(|it| view.host_of(it));
+        let refusal =
+            hosts.filter_map(|host| Some(format!("{} {}", host.subject(), refusal(view, host, &tuning)?))).next();
+        let beyond = tuning.beyond_a_sandbox().filter(|_| pool.spec.hosts.sandbox.is_some());
+        if let Some(why) = beyond.map(|flaw| format!("{}: {}", flaw.field, flaw.problem)).or(refusal) {
+            return Err(
+                Wait::new(Code::PolicyUnsupported).cause(format!("{} cannot be applied: {why}", policy.subject()))
+            );
+        }
+        sum = sum.with(&tuning).map_err(|conflict| Wait::new(Code::PolicyConflict).evidence([conflict.key]))?;
+    }
+    sum.excess().map_or(Ok(sum), |flaw| Err(Wait::invalid(flaw)))
+}
+
+/// Why a host could never have a tuning.
+pub(crate) fn refusal(view: &View, host: &Host, tuning: &Tuning) -> Option<String> {
+    let pages: u64 = tuning.hugepages.by_kilobytes().map(|(size, count)| (size << 10) * u64::from(count)).sum();
+    if let Some(flaw) = tuning.beyond_a_sandbox().filter(|_| host.spec.provider != Provider::Joined) {
+        Some(format!("is a sandbox, which shares its machine's kernel and cannot have {}", flaw.field))
+    } else if *tuning != Tuning::default() && view.predates(host, TUNING) {
+        Some("has an agent that is too old for policies".into())
+    } else if !tuning.boot_arguments().is_empty() && !host.inventory()?.takes_kernel_args {
+        Some("does not boot by a GRUB that `update-grub` configures, so it cannot try kernel arguments".into())
+    } else {
+        (pages > 0 && pages >= host.inventory()?.memory)
+            .then(|| "has less memory than the huge pages would take".into())
+    }
+}

@@ -1,0 +1,242 @@
+//! The one way in which a node is disrupted on purpose: it gets a turn, within its pool's budget.
+//!
+//! ```text
+//!          ┌► Parked ───────────────┐       for its host's maintenance
+//! Draining ┴► Applying ─┬───────────┼► Returning
+//!                       └► Reverting┘       and the rollout stops
+//! ```
+//!
+//! A revision that no node has come back healthy with is tried on one node at a time.
+
+mod budget;
+pub(crate) mod orders;
+mod turn;
+
+use std::collections::BTreeMap;
+
+pub(crate) use budget::Budget;
+use windlass_api::{
+    Meta,
+    objects::{Before, Cluster, Machine, NodePool, NodePoolStatus, NodeProgress, Phase, Revision, Rollout, Turn},
+    protocol::TUNING,
+    tuning::{Disruption, Tuning},
+};
+
+use crate::{
+    Code, Wait, maintenance,
+    pass::{Pass, Step},
+    policy,
+    readiness::host_is_up,
+};
+
+/// How long the target must have stood before a node is disrupted for it, so that the policies of one file go together.
+const CALM_SECONDS: u32 = 2;
+
+/// One pass over one pool's rollout.
+struct Round<'p, 'v> {
+    pass: &'p mut Pass<'v>,
+    cluster: &'v Cluster,
+    rollout: Rollout,
+    /// Why the target is to be given to no more nodes, if there is a reason.
+    halt: Option<Wait>,
+}
+
+pub(crate) fn plan<'v>(
+    pass: &mut Pass<'v>,
+    pool: &NodePool,
+    cluster: &'v Cluster,
+    status: &mut NodePoolStatus,
+) -> Vec<Wait> {
+    let (view, wanted) = (pass.view, policy::wanted(pass.view, pool));
+    let machines = view.machines_of(pool.id());
+    let Some(mut rollout) = status.rollout.clone() else {
+        if !view.policies_of(pool).is_empty() || machines.iter().any(|it| maintenance::wants_drain(view, it)) {
+            // A worker that has a host in a founded cluster has been told to start.
+            let started = machines.iter().filter(|it| it.spec.host.is_some() && cluster.is_founded());
+            let nodes =
+                started.map(|it| (it.id(), NodeProgress { name: it.name(), revision: 0, turn: None })).collect();
+            status.rollout = Some(Rollout { nodes, ..Rollout::default() });
+            return vec![Wait::new(Code::Allocating)];
+        }
+        return Vec::from_iter(wanted.err());
+    };
+    rollout.nodes.retain(|uid, _| machines.iter().any(|machine| machine.id() == *uid));
+    if let Ok(wanted) = &wanted {
+        aim(&mut rollout, wanted, pass);
+    }
+    let mut round = Round { pass, cluster, rollout, halt: wanted.err() };
+    let mut machines: Vec<_> = machines.iter().copied().filter(|machine| !machine.is_deleting()).collect();
+    machines.sort_by_key(|machine| machine.spec.ordinal);
+    machines.iter().for_each(|machine| round.advance(machine));
+    let hold = round.grant(pool, &machines);
+
+    let mut waits = Vec::from_iter(round.obstacle().or(hold.err()));
+    let Round { mut rollout, .. } = round;
+    let behind = |it: &&&Machine| rollout.nodes.get(&it.id()).is_some_and(|node| node.revision != rollout.target);
+    let (behind, all) = (machines.iter().filter(behind).count(), machines.len());
+    // A node whose turn it is says more itself.
+    if waits.is_empty() && behind > 0 && rollout.nodes.values().all(|node| node.turn.is_none()) {
+        waits.push(Wait::new(Code::RollingOut).cause(format!("{behind} of {all} nodes have yet to be tuned")));
+    }
+    let used =
+        rollout.nodes.values().flat_map(|node| [Some(node.revision), node.turn.as_ref().and_then(|turn| turn.to)]);
+    let used: Vec<_> = used.flatten().chain([rollout.target]).collect();
+    rollout.revisions.retain(|revision| used.contains(&revision.number));
+    status.rollout = Some(rollout);
+    waits
+}
+
+/// Makes `wanted` the target. Going back to what some nodes still have leaves those alone.
+fn aim(rollout: &mut Rollout, wanted: &Tuning, pass: &Pass) {
+    let mut known = [0].into_iter().chain(rollout.revisions.iter().map(|revision| revision.number));
+    let number = known.find(|number| rollout.tuning(*number) == *wanted).unwrap_or_else(|| rollout.numbered + 1);
+    if number > rollout.numbered {
+        rollout.numbered = number;
+        rollout.revisions.push(Revision { number, tuning: wanted.clone() });
+    }
+    if number != rollout.target {
+        (rollout.target, rollout.target_since, rollout.failure) = (number, pass.view.now, None);
+    }
+}
+
+impl Round<'_, '_> {
+    fn obstacle(&self) -> Option<Wait> {
+        let failure = self.rollout.failure.as_ref();
+        let stopped = failure.map(|it| Wait::new(Code::RolloutStopped).cause(&it.cause).evidence(it.evidence.clone()));
+        self.halt.clone().or(stopped)
+    }
+
+    fn disruption(&self, from: u32, to: u32) -> Disruption {
+        self.rollout.tuning(to).disruption_from(&self.rollout.tuning(from))
+    }
+
+    /// Whether some node has come back healthy with it.
+    fn is_proven(&self, revision: u32) -> bool {
+        self.rollout.nodes.values().any(|node| node.revision == revision && !is_new(node))
+    }
+
+    /// Whether another node may be given the target now: any number once it is proven, and until then one canary.
+    fn has_room_for_trial(&self, phases: &[Phase]) -> bool {
+        let view = self.pass.view;
+        let is_wanted = |uid| view.machines_of(self.cluster.id()).iter().any(|it| it.id() == uid && !it.is_deleting());
+        let tries = |turn: &Turn| turn.to.is_some_and(|to| !self.is_proven(to)) && phases.contains(&turn.phase);
+        self.is_proven(self.rollout.target)
+            || !self.rollout.nodes.iter().any(|(uid, node)| node.turn.as_ref().is_some_and(tries) && is_wanted(*uid))
+    }
+
+    /// Whether the cluster's owner allows that much now.
+    fn is_allowed(&mut self, disruption: Disruption) -> Step {
+        if self.cluster.is_paused() {
+            return Err(Wait::new(Code::RolloutPaused));
+        }
+        let window = self.cluster.spec.maintenance.as_ref().and_then(|maintenance| maintenance.window.as_ref());
+        if let Some(window) = window.filter(|_| disruption > Disruption::Live) {
+            let (opens, closes) = window.around(self.pass.view.now).map_err(Wait::invalid)?;
+            if !self.pass.has_come(opens) {
+                return Err(Wait::new(Code::OutsideWindow).cause(format!("the maintenance window opens at {opens}")));
+            }
+            self.pass.has_come(closes);
+        }
+        Ok(())
+    }
+
+    fn is_calm(&mut self) -> bool {
+        self.pass.has_lasted(self.rollout.target_since, CALM_SECONDS)
+    }
+
+    fn begin(&mut self, machine: &Machine, to: Option<u32>, cordons: bool, was: Before) {
+        let phase = if cordons { Phase::Draining } else { Phase::Applying };
+        self.node(machine).turn =
+            Some(Turn { to, phase, since: self.pass.view.now, healthy_since: None, cordons, was });
+    }
+
+    fn node(&mut self, machine: &Machine) -> &mut NodeProgress {
+        self.rollout.nodes.entry(machine.id()).or_insert(NodeProgress { name: machine.name(), revision: 0, turn: None })
+    }
+
+    /// Hands out turns. It returns the first reason that kept a node waiting.
+    fn grant(&mut self, pool: &NodePool, machines: &[&Machine]) -> Step {
+        let view = self.pass.view;
+        let mut budget = Budget::of(view, pool);
+        let mut hold = Ok(());
+        // What is down already costs nothing, and may be waiting for this very change. Maintenance is being waited for.
+        let mut queue = machines.to_vec();
+        queue
+            .sort_by_key(|it| (!self.pass.draining.contains(&it.id()), budget.condition(it) != Some(Before::NotReady)));
+        for machine in queue {
+            let step = match self.rollout.nodes.get(&machine.id()) {
+                None => self.start(machine),
+                Some(NodeProgress { turn: Some(_), .. }) => Ok(()),
+                Some(_) if self.pass.draining.contains(&machine.id()) => {
+                    budget.spend(machine).map(|was| self.begin(machine, None, true, was))
+                }
+                Some(node) if node.revision == self.rollout.target || maintenance::wants_drain(view, machine) => Ok(()),
+                Some(node) => self.change(machine, node.revision, &mut budget),
+            };
+            hold = hold.and(step);
+        }
+        hold
+    }
+
+    fn change(&mut self, machine: &Machine, from: u32, budget: &mut Budget) -> Step {
+        let (view, target) = (self.pass.view, self.rollout.target);
+        let disruption = self.disruption(from, target);
+        self.is_allowed(disruption)?;
+        self.check_spoke()?;
+        let is_heard = view.report_of(machine).is_some() && view.host_of(machine).is_some_and(|it| !it.is_deleting());
+        let is_due =
+            self.obstacle().is_none() && is_heard && self.has_room_for_trial(&[Phase::Draining, Phase::Applying]);
+        match budget.condition(machine).filter(|_| is_due) {
+            Some(was) if disruption == Disruption::Live => self.begin(machine, Some(target), false, was),
+            Some(_) if self.is_calm() => {
+                let was = budget.spend(machine)?;
+                self.begin(machine, Some(target), disruption >= Disruption::Drain, was);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn check_spoke(&self) -> Step {
+        let view = self.pass.view;
+        let mut hosts = view.control_plane_of(self.cluster.id()).filter_map(|replica| view.host_of(replica));
+        match hosts.find(|host| view.predates(host, TUNING)) {
+            Some(host) => {
+                Err(Wait::new(Code::AgentTooOld)
+                    .cause(format!("the agent of {} is too old for policies", host.subject())))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// A new node has no pods to disturb, so neither budget nor window holds it. When the target cannot be had, it gets
+    /// what most of its fellows have.
+    fn start(&mut self, machine: &Machine) -> Step {
+        let (view, target) = (self.pass.view, self.rollout.target);
+        let host = view.host_of(machine).filter(|host| machine.spec.host.is_some() && host_is_up(host).is_ok());
+        let is_binding = self.halt.as_ref().is_some_and(|halt| halt.code == Code::Allocating);
+        let Some(host) = host.filter(|_| self.cluster.is_founded() && !is_binding) else { return Ok(()) };
+        let mut counts = BTreeMap::<u32, usize>::new();
+        self.rollout
+            .nodes
+            .values()
+            .filter(|it| !is_new(it))
+            .for_each(|it| *counts.entry(it.revision).or_default() += 1);
+        let usual = counts.into_iter().max_by_key(|(_, count)| *count).map(|(revision, _)| revision);
+        let revision = match usual {
+            _ if self.obstacle().is_some() => usual,
+            Some(usual) if self.cluster.is_paused() => Some(usual),
+            _ => (target == 0 || self.has_room_for_trial(&[Phase::Applying])).then_some(target),
+        };
+        match revision.filter(|it| policy::refusal(view, host, &self.rollout.tuning(*it)).is_none()) {
+            Some(0) => _ = self.node(machine),
+            Some(revision) => self.check_spoke().map(|()| self.begin(machine, Some(revision), false, Before::New))?,
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+fn is_new(node: &NodeProgress) -> bool {
+    node.turn.as_ref().is_some_and(|turn| turn.was == Before::New)
+}

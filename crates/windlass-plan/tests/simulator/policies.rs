@@ -1,0 +1,154 @@
+//! Stories of tuning.
+
+use std::collections::BTreeSet;
+
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+use windlass_api::{Kind, forecast::Verb, tuning::Tuning};
+
+use crate::{
+    scenarios::{break_down, codes, demo, on_metal, root_cause},
+    simulation::Simulation,
+    users::{self, FATAL_MAX_PODS, apply, set, subject},
+};
+
+pub fn tune(simulation: &mut Simulation, name: &str, mut spec: Value) {
+    spec["pool"] = "workers".into();
+    apply(simulation, Kind::NodePolicy, name, spec);
+}
+
+/// What has been done to nodes since this was last asked, once all is at rest.
+pub fn done(simulation: &mut Simulation) -> Vec<Verb> {
+    simulation.settle();
+    simulation.hosts.events.drain(..).map(|event| event.action).collect()
+}
+
+#[test]
+fn changes_of_several_policies_share_one_reboot_of_each_node_in_turn() {
+    let (simulation, _) = &mut on_metal(3);
+    tune(simulation, "isolate", json!({"kernelArgs": ["isolcpus=1"]}));
+    (0..20).for_each(|_| _ = simulation.step(false));
+    tune(simulation, "pages", json!({"hugepages": {"2Mi": 8}, "kubelet": {"maxPods": 64}}));
+    assert_eq!(done(simulation), [Verb::Drain, Verb::Reboot, Verb::Drain, Verb::Reboot]);
+    assert_eq!(root_cause(simulation, Kind::NodePolicy, "pages"), None);
+}
+
+#[test]
+fn setting_that_stops_the_kubelet_harms_one_node_whatever_the_budget() {
+    let (simulation, _) = &mut on_metal(4);
+    set(simulation, &subject(Kind::NodePool, "workers"), "maxUnavailable", 3.into());
+    tune(simulation, "bad", json!({"kernelArgs": ["nosmt"], "kubelet": {"maxPods": FATAL_MAX_PODS}}));
+    assert_eq!(done(simulation), [Verb::Drain, Verb::Reboot, Verb::Reboot]);
+    assert_eq!(root_cause(simulation, Kind::NodePolicy, "bad").unwrap(), "RolloutStopped");
+    // A node that is added meanwhile gets what works.
+    users::join(simulation);
+    set(simulation, &subject(Kind::NodePool, "workers"), "replicas", 4.into());
+    simulation.restart_hub();
+    assert_eq!(done(simulation), []);
+    assert!(simulation.hosts.tunings.values().eq([&Tuning::default(); 4]));
+    tune(simulation, "bad", json!({"kubelet": {"maxPods": 64}}));
+    assert_eq!(done(simulation), [Verb::Restart; 4]);
+}
+
+#[test]
+fn policies_that_disagree_leave_the_nodes_as_they_are() {
+    let simulation = &mut demo();
+    tune(simulation, "first", json!({"kubelet": {"maxPods": 64}}));
+    done(simulation);
+    tune(simulation, "second", json!({"kubelet": {"maxPods": 65}, "labels": {"a": "b"}}));
+    assert_eq!(
+        (done(simulation), root_cause(simulation, Kind::Cluster, "demo").unwrap()),
+        (vec![], "PolicyConflict".into())
+    );
+    users::delete(simulation, &subject(Kind::NodePolicy, "second"));
+    assert_eq!((done(simulation), root_cause(simulation, Kind::Cluster, "demo")), (vec![], None));
+}
+
+#[test]
+fn pause_holds_every_change_and_a_window_those_that_disrupt() {
+    let (simulation, cluster) = (&mut demo(), subject(Kind::Cluster, "demo"));
+    set(simulation, &cluster, "maintenance", json!({"paused": true}));
+    tune(simulation, "any", json!({"labels": {"a": "b"}}));
+    assert_eq!(
+        (done(simulation), codes(simulation, Kind::Cluster, "demo").pop().unwrap()),
+        (vec![], "RolloutPaused".into())
+    );
+    // The simulation starts at 08:00 UTC.
+    set(simulation, &cluster, "maintenance", json!({"window": {"start": "22:00", "end": "02:00"}}));
+    assert_eq!(done(simulation), [Verb::Tune; 2]);
+    tune(simulation, "any", json!({"kubelet": {"maxPods": 64}}));
+    assert_eq!(
+        (done(simulation), codes(simulation, Kind::Cluster, "demo").pop().unwrap()),
+        (vec![], "OutsideWindow".into())
+    );
+    simulation.now += SignedDuration::from_hours(14);
+    assert_eq!(done(simulation), [Verb::Restart; 2]);
+}
+
+#[test]
+fn dead_node_spends_the_budget() {
+    let (simulation, workers) = &mut on_metal(3);
+    break_down(simulation, &workers[..1]);
+    tune(simulation, "any", json!({"kubelet": {"maxPods": 64}}));
+    assert_eq!(
+        (done(simulation), codes(simulation, Kind::NodePool, "workers").remove(0)),
+        (vec![], "BudgetSpent".into())
+    );
+}
+
+#[test]
+fn new_node_is_tuned_before_it_registers_and_needs_no_drain() {
+    let (simulation, _) = &mut on_metal(2);
+    tune(simulation, "any", json!({"kernelArgs": ["nosmt"]}));
+    done(simulation);
+    users::join(simulation);
+    set(simulation, &subject(Kind::NodePool, "workers"), "replicas", 2.into());
+    assert_eq!((done(simulation), root_cause(simulation, Kind::Cluster, "demo")), (vec![Verb::Reboot], None));
+}
+
+#[test]
+fn sandboxes_refuse_what_would_reach_their_machine() {
+    let simulation = &mut demo();
+    for spec in [
+        json!({"hugepages": {"2Mi": 1}}),
+        json!({"sysctls": {"vm.swappiness": "1"}}),
+        json!({"kernelModules": ["sctp"]}),
+    ] {
+        tune(simulation, "any", spec);
+        assert_eq!(
+            (done(simulation), root_cause(simulation, Kind::NodePolicy, "any").unwrap()),
+            (vec![], "PolicyUnsupported".into())
+        );
+    }
+}
+
+#[test]
+fn recreated_cluster_inherits_no_policy() {
+    let all = [(Kind::Cluster, "demo"), (Kind::NodePool, "workers")].map(|(kind, name)| subject(kind, name));
+    for forced in [&all[..1], &all[..]] {
+        let (simulation, workers) = &mut on_metal(2);
+        tune(simulation, "old", json!({"kernelArgs": ["nosmt"]}));
+        done(simulation);
+        break_down(simulation, workers);
+        forced.iter().for_each(|subject| users::force_delete(simulation, subject));
+        simulation.store.objects.subjects(Kind::Machine).iter().for_each(|it| users::force_delete(simulation, it));
+        apply(simulation, Kind::Cluster, "demo", users::joined(users::cluster("stable", "sandbox-api")));
+        if forced.len() == 1 {
+            simulation.settle();
+        }
+        apply(simulation, Kind::NodePool, "workers", users::joined(users::pool("demo", 1)));
+        simulation.settle();
+        simulation.broken.clear();
+        // The one reboot is the wipe's.
+        assert_eq!((done(simulation), root_cause(simulation, Kind::Cluster, "demo")), (vec![Verb::Reboot], None));
+        for _ in 0..10 {
+            simulation.restart_hub();
+            assert_eq!(done(simulation), []);
+        }
+        assert!(simulation.store.objects.policies.is_empty());
+        assert_eq!(
+            BTreeSet::from_iter(simulation.hosts.tunings.values().map(|it| json!(it).to_string())),
+            [json!(Tuning::default()).to_string()].into()
+        );
+    }
+}
