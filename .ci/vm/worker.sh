@@ -18,7 +18,8 @@ sudo ip address add 10.77.9.2/16 dev eth0 && sudo ip link set eth0 up && sudo ip
 echo 'nameserver 10.77.0.1' | sudo tee /etc/resolv.conf >/dev/null
 test -e /var/lib/windlass || $(windlass token create --approve --label role=vm) --yes
 END
-boot "$work/guest" -nic tap,ifname=tap0,script=no,downscript=no,model=virtio-net-pci -monitor tcp:127.0.0.1:4444,server,nowait > >(tee "$work/said") &
+# With two emulated processors, a kernel that patches its own code as it boots can hang.
+boot "$work/guest" -smp 1 -nic tap,ifname=tap0,script=no,downscript=no,model=virtio-net-pci -monitor tcp:127.0.0.1:4444,server,nowait > >(tee "$work/said") &
 
 sed '$s/{sandbox: {}}/{selector: {matchLabels: {role: vm}}}/; s/replicas: 2/replicas: 1/' "$here/../../examples/demo.yaml" |
     windlass apply -f - --wait --timeout 15m

@@ -105,7 +105,9 @@ fn is_unwanted(pass: &Pass, machine: &Machine) -> bool {
 
     // A drain that is held has changed nothing, so a worker is given up only after its own.
     let is_retired = host.is_some_and(|host| host.spec.retire)
-        && (!maintenance::wants_drain(view, machine) || maintenance::is_drained(view, machine));
+        && (!maintenance::wants_drain(view, machine)
+            || view.progress_of(machine).is_some_and(|node| node.is_new())
+            || maintenance::is_drained(view, machine));
     // A killed hub can also leave a second founder, which would never join the one that has founded the cluster.
     let is_rival_founder = spec.role == Role::ControlPlane
         && !spec.replicated

@@ -63,7 +63,7 @@ fn can_be_spared(view: &View, machine: &Machine) -> Step {
     } else if let Some(pool) = machine.spec.pool.as_ref().and_then(|pool| view.pool(pool)) {
         let is_busy = view.progress_of(machine).is_some_and(|node| node.turn.is_some());
         let busy = Wait::new(Code::HostDraining).cause(format!("{} is finishing a change", machine.subject()));
-        return if is_busy { Err(busy) } else { Budget::of(view, pool).spend(machine).map(drop) };
+        return if is_busy { Err(busy) } else { Budget::of(view, pool).spend(machine) };
     }
     let (roster, members) = (Roster::new(view, cluster), cluster.members());
     let others = members.iter().filter(|member| member.machine.uid != machine.id());

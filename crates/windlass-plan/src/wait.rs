@@ -100,7 +100,7 @@ codes! {
     PolicyConflict, 0, "two policies of one pool disagree, so its nodes stay as they are", "Make them agree, or take the setting out of one.";
     PolicyUnsupported, 0, "the pool's hosts cannot take a policy, so its nodes stay as they are", "Take the setting out of the policy, or give the pool other hosts.";
     RollingOut, 3600, "its policies are being rolled out", "Wait. `windlass why` on the pool shows whose turn it is.";
-    RolloutStopped, 0, "a node did not come back healthy, and was reverted", "Correct the policy. Any change to it starts the rollout again.";
+    RolloutStopped, 0, "a node did not come back healthy, and was reverted", "Correct the policy, which starts the rollout again. To try the same again, give the pool's annotation `windlass.dev/retry` a new value.";
     RolloutPaused, 691200, "the cluster's maintenance is paused", "Set `maintenance.paused` to false in the Cluster.";
     OutsideWindow, 691200, "the cluster's maintenance window is closed", "Wait, or change `maintenance.window` in the Cluster.";
     BudgetSpent, 1800, "as many of the pool's nodes are unavailable as `maxUnavailable` allows", "Mend or resume those nodes, or raise the pool's `maxUnavailable`.";

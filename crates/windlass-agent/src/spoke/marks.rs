@@ -91,9 +91,8 @@ fn change(node: &Node, marks: &Marks, may_open: bool) -> Option<Value> {
         Taint { key: it.key.clone(), value, effect: format!("{:?}", it.effect), time_added }
     };
     let wanted: BTreeMap<_, _> = marks.taints.iter().map(taint).map(by_id).collect();
-    // One that is already as wanted is taken to be from the kubelet's registration.
     let mut taints = held.clone();
-    taints.retain(|id, taint| wanted.get(id) != Some(taint));
+    taints.retain(|id, _| !(marks.is_new && wanted.contains_key(id)));
     overlay(&mut taints, &wanted, &mut originals.taints);
 
     let opens = may_open && node.annotations().contains_key(DRAIN_BEGAN);

@@ -127,12 +127,16 @@ impl Spoke<'_> {
             // Add-ons come first: they hold the right to call kubelets.
             let addons = addons.keep(client, &assignment).await;
             let marked = marks::keep(client, &cache.state(), duty).await;
+            let on_trial: Vec<_> =
+                duty.marks.iter().filter(|(_, marks)| marks.is_on_trial).map(|(uid, _)| *uid).collect();
+            nodes.forget(&on_trial);
             let nodes = nodes.keep(client, &cache.state(), &assignment.workers, &duty.orders).await;
             let local_volumes = nodes::local_volumes(client, &assignment.workers, &nodes).await;
 
             // No event tells when a probe would pass or a disruption budget has room.
             let is_probing =
                 nodes.values().any(|node| matches!(node, NodeState::Unreachable(_) | NodeState::Draining(_)))
+                    || !on_trial.is_empty()
                     || (!assignment.workers.is_empty() && addons.values().any(|troubles| !troubles.is_empty()));
             self.report(|report| {
                 (report.term, report.has_network_policies) = (self.term, !policies.is_empty());

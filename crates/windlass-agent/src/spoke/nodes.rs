@@ -32,6 +32,11 @@ pub(super) fn provider_id_of(node: &Node) -> Option<&str> {
 }
 
 impl Nodes {
+    /// Has these kubelets asked again, however lately they have answered.
+    pub fn forget(&mut self, machines: &[Uid]) {
+        self.reached.retain(|machine, _| !machines.contains(machine));
+    }
+
     pub async fn keep(
         &mut self,
         client: &Client,

@@ -27,6 +27,9 @@ pub struct Rollout {
     /// Why the target is given to no more nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Finding>,
+    /// The value of the pool's `windlass.dev/retry` annotation that has been acted on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retried: Option<String>,
 }
 
 /// The sum of a pool's policies at one time.
@@ -48,8 +51,10 @@ fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
 pub struct NodeProgress {
     /// Its Machine's name.
     pub name: Name,
-    /// The revision that it last came back healthy with.
+    /// The revision that it has, or goes back to.
     pub revision: u32,
+    /// Whether it came back Ready with that, which shows that the revision works.
+    pub vouches: bool,
     /// Present while it is being changed, or its host is drained.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turn: Option<Turn>,
@@ -88,12 +93,13 @@ pub enum Phase {
     Returning,
 }
 
-/// How a node was when its turn came.
+/// How a node was when its turn came. One that is `NotReady` has a kubelet that works, and a `Broken` one may not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Before {
     New,
     Ready,
     NotReady,
+    Broken,
 }
 
 impl Rollout {
@@ -103,6 +109,16 @@ impl Rollout {
 }
 
 impl NodeProgress {
+    /// One without any tuning.
+    pub fn untuned(name: Name) -> Self {
+        Self { name, revision: 0, vouches: true, turn: None }
+    }
+
+    /// Whether it has yet to come up with its first tuning.
+    pub fn is_new(&self) -> bool {
+        self.turn.as_ref().is_some_and(|turn| turn.was == Before::New)
+    }
+
     pub fn phase(&self) -> Option<Phase> {
         self.turn.as_ref().map(|turn| turn.phase)
     }

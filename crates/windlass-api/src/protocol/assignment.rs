@@ -162,6 +162,10 @@ pub struct Marks {
     pub taints: Vec<Taint>,
     /// Whether the cordon of an earlier drain is to stay.
     pub keeps_cordon: bool,
+    /// Whether the node is being judged, so that its kubelet is to be asked afresh each time.
+    pub is_on_trial: bool,
+    /// Whether its kubelet has registered it with these taints.
+    pub is_new: bool,
 }
 
 /// What a replica must know of the others.

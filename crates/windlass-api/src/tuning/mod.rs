@@ -55,7 +55,7 @@ impl From<&NodePolicySpec> for Tuning {
             kernel_args.entry(name.to_owned()).or_default().push(argument.clone());
         }
         Self {
-            sysctls: spec.sysctls.clone(),
+            sysctls: spec.sysctls.iter().map(|(name, value)| (sysctl_name(name), value.clone())).collect(),
             kernel_modules: spec.kernel_modules.iter().map(|module| module.replace('-', "_")).collect(),
             kernel_args,
             hugepages: spec.hugepages,
@@ -165,6 +165,11 @@ pub fn sysctl_path(name: &str) -> String {
     if name.contains('/') { name.into() } else { name.replace('.', "/") }
 }
 
+/// The one spelling of a sysctl: with dots, unless that would be ambiguous.
+fn sysctl_name(name: &str) -> String {
+    if name.contains('.') { name.into() } else { name.replace('/', ".") }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -199,5 +204,8 @@ mod tests {
         let sum = first.with(&second).unwrap();
         assert_eq!((sum.kernel_modules.len(), &sum.kubelet["featureGates"]), (2, &json!({"A": true, "B": false})));
         assert_eq!(sum.with(&tuning(json!({"kernelArgs": ["isolcpus=3"]}))).unwrap_err().key, "kernelArgs.isolcpus");
+        let [dotted, slashed] = [("vm.swappiness", "1"), ("vm/swappiness", "2")]
+            .map(|(name, value)| tuning(json!({"sysctls": {name: value}})));
+        assert_eq!(dotted.with(&slashed).unwrap_err().key, "sysctls.vm.swappiness");
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use axum::{Json, extract::State, http::StatusCode};
 use jiff::Timestamp;
 use serde_json::Value;
-use windlass_api::{Kind, forecast::Forecast, objects::Object};
+use windlass_api::{Kind, Name, forecast::Forecast, objects::Object};
 
 use super::{Answer, Caller, Refusal, operators::review};
 use crate::Hub;
@@ -47,16 +47,23 @@ pub(super) async fn forecast(
         windlass_plan::model::forecast(&world, Timestamp::now(), &changes, || began.elapsed() > PATIENCE)
     });
     let mut forecast = rolled.await?;
-    for namespace in
-        BTreeSet::from_iter(forecast.steps.iter().map(|step| step.namespace.clone()).filter(Option::is_some))
-    {
-        match review(&hub, &caller, "list", Kind::Machine, namespace.as_ref(), Default::default()).await {
-            Err(Refusal(StatusCode::FORBIDDEN, _)) => {
-                forecast.steps.retain(|step| step.namespace != namespace);
-                forecast.complete = false;
-            }
-            reviewed => reviewed?,
+    let may_list =
+        async |kind, namespace: Option<&Name>| match review(&hub, &caller, "list", kind, namespace, Default::default())
+            .await
+        {
+            Err(Refusal(StatusCode::FORBIDDEN, _)) => Ok(false),
+            reviewed => reviewed.map(|()| true),
+        };
+    let whole = forecast.clone();
+    for namespace in BTreeSet::from_iter(whole.steps.iter().filter_map(|step| step.namespace.as_ref())) {
+        if !may_list(Kind::Machine, Some(namespace)).await? {
+            forecast.steps.retain(|step| step.namespace.as_ref() != Some(namespace));
         }
     }
+    // What a shared host waits for names the other clusters on it.
+    if !may_list(Kind::Host, None).await? {
+        forecast.findings.retain(|finding| !finding.subject.starts_with("host/"));
+    }
+    forecast.complete &= forecast == whole;
     Ok(Json(forecast))
 }

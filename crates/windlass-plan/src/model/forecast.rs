@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use windlass_api::{
-    Key, Kind, Meta, Name, Subject, Uid,
+    Finding, Key, Kind, Meta, Name, Severity, Subject, Uid,
     forecast::{Forecast, Step, Verb},
     objects::{Cluster, Machine, NodePool, Object, Phase, Provider, Usage},
-    protocol::{Duty, NodeState, ProcessState, Standing},
+    protocol::{Duty, NodeState, Standing},
 };
 use windlass_checks::etcd::MemberId;
 
@@ -18,6 +18,9 @@ use crate::{Action, Code, Contact, Objects, World, Write, plan, root_causes, vie
 const HORIZON: SignedDuration = SignedDuration::from_hours(8 * 24);
 /// An order and its echo take a few passes in which the planner has nothing to do.
 const QUIET_PASSES: usize = 5;
+/// The waits that, once overdue, are taken to last.
+const AILMENTS: [Code; 5] =
+    [Code::AgentError, Code::ComponentFailing, Code::ComponentUnhealthy, Code::NodeNotRegistered, Code::NodeNotReady];
 
 struct Run<'w> {
     real: &'w World,
@@ -35,10 +38,10 @@ pub fn forecast(world: &World, now: Timestamp, changes: &[Object], is_out_of_tim
     let mut changes = changes.to_vec();
     changes.sort_by_key(|object| object.subject().kind);
     changes.iter().for_each(|object| changed.apply(object.clone()));
-    let complete = changed.finish(&is_out_of_time) && unchanged.finish(&is_out_of_time);
+    let touched: BTreeSet<_> = changes.iter().filter_map(|object| cluster_of(&changed.store.objects, object)).collect();
+    let complete = changed.finish(&touched, &is_out_of_time) && unchanged.finish(&touched, &is_out_of_time);
 
     let objects = &changed.store.objects;
-    let touched: BTreeSet<_> = changes.iter().filter_map(|object| cluster_of(objects, object)).collect();
     let steps = changed.steps.iter().cloned().filter_map(|(cluster, mut step)| {
         if let Some(index) = unchanged.steps.iter().position(|(_, other)| *other == step) {
             unchanged.steps.remove(index);
@@ -121,10 +124,18 @@ fn hosts_like(world: &World, now: Timestamp) -> Hosts {
                 }
             };
             host.started.extend(has_started.then_some(*uid));
-            let ailing = report.and_then(|report| report.machines.get(uid)).filter(|report| {
-                !report.serving
-                    && (report.error.is_some() || report.components.values().any(|it| *it != ProcessState::Running))
+            // What is starting, or in the middle of its turn, is not broken.
+            let machine =
+                real.spec.bindings.iter().find(|it| it.machine.uid == *uid).and_then(|it| view.machine(&it.machine));
+            let is_ailing = machine.is_some_and(|machine| {
+                let mut waits = machine.status.iter().flat_map(|status| &status.health.waits).map(|it| &it.finding);
+                let is_own =
+                    |it: &Finding| AILMENTS.iter().any(|code| it.code == code.as_str()) && it.severity > Severity::Info;
+                waits.any(is_own) && view.progress_of(machine).is_none_or(|node| node.turn.is_none())
             });
+            let ailing = report
+                .and_then(|report| report.machines.get(uid))
+                .filter(|it| is_ailing && (!it.serving || machine.is_some_and(|it| it.spec.pool.is_some())));
             hosts.ailing.extend(ailing.map(|report| (*uid, report.clone())));
         }
         hosts.all.insert(real.id(), host);
@@ -165,7 +176,7 @@ impl<'w> Run<'w> {
     }
 
     /// Says whether it came to rest.
-    fn finish(&mut self, is_out_of_time: impl Fn() -> bool) -> bool {
+    fn finish(&mut self, touched: &BTreeSet<Key>, is_out_of_time: impl Fn() -> bool) -> bool {
         let (horizon, mut quiet) = (self.now + HORIZON, 0);
         while !is_out_of_time() {
             let (acted, wake) = self.pass();
@@ -179,6 +190,7 @@ impl<'w> Run<'w> {
                 .objects
                 .pools
                 .values()
+                .filter(|pool| touched.contains(&pool.cluster_subject().key))
                 .any(|pool| is_draining(pool) && pool.spec.force_drain_after_seconds.is_none());
             let horizon = if is_stuck { self.now + SignedDuration::from_secs(30) } else { horizon };
             match wake.filter(|wake| *wake < horizon) {

@@ -42,7 +42,7 @@ pub struct Hosts {
     pub squatted: BTreeSet<Ipv4Addr>,
     /// What each worker's host has been tuned with.
     pub tunings: BTreeMap<Uid, Tuning>,
-    /// The reports of Machines that do not work, and will not until they are changed.
+    /// The reports of Machines that do not work, and stay so.
     pub ailing: BTreeMap<Uid, MachineReport>,
     /// Whether a tuning keeps a kubelet from starting.
     pub stops_kubelet: Option<fn(&Tuning) -> bool>,
@@ -209,7 +209,8 @@ impl Hosts {
                 self.clusters.entry(cluster).or_default().harm.push("a voter starts without data");
             }
         }
-        let works = |machine: &Uid| self.is_on(*machine) && !self.ailing.contains_key(machine);
+        let works =
+            |machine: &Uid| self.is_on(*machine) && !self.ailing.contains_key(machine) && !self.is_mistuned(*machine);
         let (up, on) = (self.up(cluster), BTreeSet::from_iter(self.machines().map(|it| *it.0).filter(works)));
         let Some(inside) = self.clusters.get_mut(&cluster) else { return MachineReport::default() };
         let has_yielded = stage > Stage::Voting || duty.is_resting(machine);
@@ -227,9 +228,9 @@ impl Hosts {
             let marked =
                 duty.marks.iter().map(|(it, marks)| (*it, inside.mark(*it, marks, duty.orders.get(it)))).collect();
             let mut node = |worker: &Uid| {
-                let had_pods = inside.nodes.get(worker) == Some(&false);
+                let was_open = inside.nodes.contains_key(worker) && !inside.is_cordoned(*worker);
                 let state = inside.node(*worker, on.contains(worker), duty.orders.get(worker));
-                if had_pods && inside.nodes.get(worker) == Some(&true) {
+                if was_open && inside.is_cordoned(*worker) {
                     self.events.push(Event { machine: *worker, action: Verb::Drain, detail: String::new() });
                 }
                 (*worker, state)

@@ -27,6 +27,8 @@ pub struct Inside {
     pub services: BTreeMap<Uid, ServiceReport>,
     /// By Machine, the pods that a disruption budget does not let go.
     pub guarded: BTreeMap<Uid, Vec<String>>,
+    /// The Nodes that are cordoned, and still have such pods.
+    pub held: BTreeSet<Uid>,
     /// What is wrong with add-ons and stays so.
     pub addons: BTreeMap<Name, Vec<String>>,
     pub local_volumes: BTreeMap<Uid, Vec<String>>,
@@ -89,7 +91,12 @@ impl Inside {
     /// Lifts the cordon of a drain that has ended, and says what is then on the Node.
     pub fn mark(&mut self, worker: Uid, marks: &Marks, order: Option<&NodeOrder>) -> (u32, bool) {
         self.nodes.entry(worker).and_modify(|is_drained| *is_drained &= marks.keeps_cordon || order.is_some());
-        (marks.revision, self.nodes.get(&worker) == Some(&true))
+        self.held.retain(|held| *held != worker || marks.keeps_cordon || order.is_some());
+        (marks.revision, self.is_cordoned(worker))
+    }
+
+    pub fn is_cordoned(&self, worker: Uid) -> bool {
+        self.nodes.get(&worker) == Some(&true) || self.held.contains(&worker)
     }
 
     pub fn node(&mut self, worker: Uid, is_on: bool, order: Option<&NodeOrder>) -> NodeState {
@@ -99,6 +106,7 @@ impl Inside {
                 NodeState::Removed
             }
             (Some(NodeOrder::Drain), Some(false)) if let Some(pods) = self.guarded.get(&worker) => {
+                self.held.insert(worker);
                 NodeState::Draining(pods.clone())
             }
             (Some(_), Some(drained @ false)) => {

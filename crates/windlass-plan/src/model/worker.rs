@@ -10,6 +10,10 @@ use windlass_api::{
 use super::{Event, Hosts, hosts::serving};
 
 impl Hosts {
+    pub(super) fn is_mistuned(&self, worker: Uid) -> bool {
+        self.stops_kubelet.zip(self.tunings.get(&worker)).is_some_and(|(stops, tuning)| stops(tuning))
+    }
+
     pub(super) fn run_worker(&mut self, host: Uid, machine: Uid, cluster: Uid, duty: &WorkerDuty) -> MachineReport {
         let old = self.tunings.insert(machine, (*duty.tuning).clone()).unwrap_or_default();
         let has_started = self.all[&host].started.contains(&machine);
@@ -21,15 +25,13 @@ impl Hosts {
                 _ => (Verb::Tune, if has_started { "nothing stops" } else { "before it takes pods" }.into()),
             };
             self.events.push(Event { machine, action, detail });
-            self.ailing.remove(&machine);
-        }
-        if self.stops_kubelet.is_some_and(|stops| stops(&duty.tuning)) {
-            let failing =
-                ProcessState::Failing { exit: "exited with status 1".into(), log: vec!["bad setting".into()] };
-            let components = [(Component::Kubelet, failing)].into();
-            self.ailing.insert(machine, MachineReport { components, ..MachineReport::default() });
         }
         let report = match self.ailing.get(&machine).cloned() {
+            _ if self.is_mistuned(machine) => {
+                let failing =
+                    ProcessState::Failing { exit: "exited with status 1".into(), log: vec!["bad setting".into()] };
+                MachineReport { components: [(Component::Kubelet, failing)].into(), ..MachineReport::default() }
+            }
             Some(report) => report,
             None if duty.tunnels.is_empty() && !has_started => MachineReport::default(),
             None => {

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 
 pub(crate) use budget::Budget;
 use windlass_api::{
-    Meta,
+    Meta, RETRY,
     objects::{Before, Cluster, Machine, NodePool, NodePoolStatus, NodeProgress, Phase, Revision, Rollout, Turn},
     protocol::TUNING,
     tuning::{Disruption, Tuning},
@@ -26,7 +26,7 @@ use crate::{
     Code, Wait, maintenance,
     pass::{Pass, Step},
     policy,
-    readiness::host_is_up,
+    readiness::{self, host_is_up},
 };
 
 /// How long the target must have stood before a node is disrupted for it, so that the policies of one file go together.
@@ -53,8 +53,7 @@ pub(crate) fn plan<'v>(
         if !view.policies_of(pool).is_empty() || machines.iter().any(|it| maintenance::wants_drain(view, it)) {
             // A worker that has a host in a founded cluster has been told to start.
             let started = machines.iter().filter(|it| it.spec.host.is_some() && cluster.is_founded());
-            let nodes =
-                started.map(|it| (it.id(), NodeProgress { name: it.name(), revision: 0, turn: None })).collect();
+            let nodes = started.map(|it| (it.id(), NodeProgress::untuned(it.name()))).collect();
             status.rollout = Some(Rollout { nodes, ..Rollout::default() });
             return vec![Wait::new(Code::Allocating)];
         }
@@ -63,6 +62,10 @@ pub(crate) fn plan<'v>(
     rollout.nodes.retain(|uid, _| machines.iter().any(|machine| machine.id() == *uid));
     if let Ok(wanted) = &wanted {
         aim(&mut rollout, wanted, pass);
+    }
+    let retry = pool.metadata.annotations.as_ref().and_then(|annotations| annotations.get(RETRY));
+    if std::mem::replace(&mut rollout.retried, retry.cloned()).as_ref() != retry {
+        rollout.failure = None;
     }
     let mut round = Round { pass, cluster, rollout, halt: wanted.err() };
     let mut machines: Vec<_> = machines.iter().copied().filter(|machine| !machine.is_deleting()).collect();
@@ -110,9 +113,9 @@ impl Round<'_, '_> {
         self.rollout.tuning(to).disruption_from(&self.rollout.tuning(from))
     }
 
-    /// Whether some node has come back healthy with it.
+    /// Whether some node has come back Ready with it.
     fn is_proven(&self, revision: u32) -> bool {
-        self.rollout.nodes.values().any(|node| node.revision == revision && !is_new(node))
+        self.rollout.nodes.values().any(|node| node.revision == revision && node.vouches && !node.is_new())
     }
 
     /// Whether another node may be given the target now: any number once it is proven, and until then one canary.
@@ -144,14 +147,20 @@ impl Round<'_, '_> {
         self.pass.has_lasted(self.rollout.target_since, CALM_SECONDS)
     }
 
-    fn begin(&mut self, machine: &Machine, to: Option<u32>, cordons: bool, was: Before) {
+    fn begin(&mut self, machine: &Machine, to: Option<u32>, cordons: bool) {
+        let was = match readiness::worker_serving(self.pass.view, self.cluster, machine).map_err(|wait| wait.code) {
+            _ if !self.rollout.nodes.contains_key(&machine.id()) => Before::New,
+            Ok(()) | Err(Code::TuningDrift) => Before::Ready,
+            Err(Code::NodeNotReady | Code::PodNetworkMissing) => Before::NotReady,
+            Err(_) => Before::Broken,
+        };
         let phase = if cordons { Phase::Draining } else { Phase::Applying };
         self.node(machine).turn =
             Some(Turn { to, phase, since: self.pass.view.now, healthy_since: None, cordons, was });
     }
 
     fn node(&mut self, machine: &Machine) -> &mut NodeProgress {
-        self.rollout.nodes.entry(machine.id()).or_insert(NodeProgress { name: machine.name(), revision: 0, turn: None })
+        self.rollout.nodes.entry(machine.id()).or_insert(NodeProgress::untuned(machine.name()))
     }
 
     /// Hands out turns. It returns the first reason that kept a node waiting.
@@ -161,14 +170,14 @@ impl Round<'_, '_> {
         let mut hold = Ok(());
         // What is down already costs nothing, and may be waiting for this very change. Maintenance is being waited for.
         let mut queue = machines.to_vec();
-        queue
-            .sort_by_key(|it| (!self.pass.draining.contains(&it.id()), budget.condition(it) != Some(Before::NotReady)));
+        queue.sort_by_key(|it| (!self.pass.draining.contains(&it.id()), budget.takes_pods(it) != Some(false)));
         for machine in queue {
             let step = match self.rollout.nodes.get(&machine.id()) {
+                None if maintenance::wants_drain(view, machine) => Ok(()),
                 None => self.start(machine),
                 Some(NodeProgress { turn: Some(_), .. }) => Ok(()),
                 Some(_) if self.pass.draining.contains(&machine.id()) => {
-                    budget.spend(machine).map(|was| self.begin(machine, None, true, was))
+                    budget.spend(machine).map(|()| self.begin(machine, None, true))
                 }
                 Some(node) if node.revision == self.rollout.target || maintenance::wants_drain(view, machine) => Ok(()),
                 Some(node) => self.change(machine, node.revision, &mut budget),
@@ -186,13 +195,11 @@ impl Round<'_, '_> {
         let is_heard = view.report_of(machine).is_some() && view.host_of(machine).is_some_and(|it| !it.is_deleting());
         let is_due =
             self.obstacle().is_none() && is_heard && self.has_room_for_trial(&[Phase::Draining, Phase::Applying]);
-        match budget.condition(machine).filter(|_| is_due) {
-            Some(was) if disruption == Disruption::Live => self.begin(machine, Some(target), false, was),
-            Some(_) if self.is_calm() => {
-                let was = budget.spend(machine)?;
-                self.begin(machine, Some(target), disruption >= Disruption::Drain, was);
+        if is_due && budget.takes_pods(machine).is_some() && (disruption == Disruption::Live || self.is_calm()) {
+            if disruption > Disruption::Live {
+                budget.spend(machine)?;
             }
-            _ => {}
+            self.begin(machine, Some(target), disruption >= Disruption::Drain);
         }
         Ok(())
     }
@@ -209,34 +216,34 @@ impl Round<'_, '_> {
         }
     }
 
-    /// A new node has no pods to disturb, so neither budget nor window holds it. When the target cannot be had, it gets
-    /// what most of its fellows have.
-    fn start(&mut self, machine: &Machine) -> Step {
-        let (view, target) = (self.pass.view, self.rollout.target);
-        let host = view.host_of(machine).filter(|host| machine.spec.host.is_some() && host_is_up(host).is_ok());
-        let is_binding = self.halt.as_ref().is_some_and(|halt| halt.code == Code::Allocating);
-        let Some(host) = host.filter(|_| self.cluster.is_founded() && !is_binding) else { return Ok(()) };
+    /// The revision for a node that has never run: the target, or while that cannot be had, what most of the pool has.
+    fn first_revision(&self) -> Option<u32> {
         let mut counts = BTreeMap::<u32, usize>::new();
         self.rollout
             .nodes
             .values()
-            .filter(|it| !is_new(it))
+            .filter(|it| !it.is_new())
             .for_each(|it| *counts.entry(it.revision).or_default() += 1);
         let usual = counts.into_iter().max_by_key(|(_, count)| *count).map(|(revision, _)| revision);
-        let revision = match usual {
-            _ if self.obstacle().is_some() => usual,
-            Some(usual) if self.cluster.is_paused() => Some(usual),
-            _ => (target == 0 || self.has_room_for_trial(&[Phase::Applying])).then_some(target),
-        };
-        match revision.filter(|it| policy::refusal(view, host, &self.rollout.tuning(*it)).is_none()) {
+        match self.obstacle() {
+            Some(obstacle) => usual.filter(|_| obstacle.code != Code::Allocating),
+            None => usual.filter(|_| self.cluster.is_paused()).or(Some(self.rollout.target)),
+        }
+    }
+
+    /// A new node has no pods to disturb, so neither budget nor window holds it.
+    fn start(&mut self, machine: &Machine) -> Step {
+        let view = self.pass.view;
+        let host = view.host_of(machine).filter(|host| machine.spec.host.is_some() && host_is_up(host).is_ok());
+        let Some(host) = host.filter(|_| self.cluster.is_founded()) else { return Ok(()) };
+        match self.first_revision().filter(|it| policy::refusal(view, host, &self.rollout.tuning(*it)).is_none()) {
             Some(0) => _ = self.node(machine),
-            Some(revision) => self.check_spoke().map(|()| self.begin(machine, Some(revision), false, Before::New))?,
-            None => {}
+            Some(revision) if revision != self.rollout.target || self.has_room_for_trial(&[Phase::Applying]) => {
+                self.check_spoke()?;
+                self.begin(machine, Some(revision), false);
+            }
+            _ => {}
         }
         Ok(())
     }
-}
-
-fn is_new(node: &NodeProgress) -> bool {
-    node.turn.as_ref().is_some_and(|turn| turn.was == Before::New)
 }

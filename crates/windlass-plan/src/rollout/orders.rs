@@ -2,7 +2,7 @@
 
 use windlass_api::{
     Meta,
-    objects::{Before, Machine, NodeProgress, Phase, Rollout},
+    objects::{Machine, NodeProgress, Phase, Rollout},
     protocol::{Attempt, Marks, NodeState},
     tuning::{Disruption, Tuning},
 };
@@ -31,15 +31,15 @@ fn disruption(rollout: &Rollout, node: &NodeProgress) -> Disruption {
 }
 
 pub(crate) fn attempt(view: &View, worker: &Machine) -> Option<Attempt> {
-    let (rollout, node) = rollout_of(view, worker).zip(view.progress_of(worker)).filter(|_| !worker.is_deleting())?;
+    let (rollout, node) = rollout_of(view, worker).zip(view.progress_of(worker))?;
     let turn = node.turn.as_ref().filter(|turn| matches!(turn.phase, Phase::Applying | Phase::Reverting))?;
     let is_trial = turn.phase == Phase::Applying;
     Some(Attempt {
         revision: node.ordered_revision(),
         began: turn.since,
         is_trial,
-        may_reboot: disruption(rollout, node) == Disruption::Reboot,
-        is_first: is_trial && turn.was == Before::New,
+        may_reboot: node.is_new() || disruption(rollout, node) == Disruption::Reboot,
+        is_first: node.is_new(),
     })
 }
 
@@ -56,6 +56,8 @@ pub(crate) fn marks(view: &View, worker: &Machine) -> Option<Marks> {
         labels: tuning.labels,
         taints: tuning.taints.into_values().collect(),
         keeps_cordon: is_cordoned(node),
+        is_on_trial: node.phase() == Some(Phase::Applying),
+        is_new: node.is_new(),
     })
 }
 

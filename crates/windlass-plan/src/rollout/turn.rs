@@ -21,10 +21,23 @@ pub(super) fn patience(disruption: Disruption) -> u32 {
 }
 
 enum Verdict {
-    Healthy,
+    /// It is no worse than it was. It vouches for its tuning if it is Ready.
+    Back {
+        vouches: bool,
+    },
     Unsettled,
     Unknown,
     Failed(Wait),
+}
+
+/// A node need not come back better than it was.
+fn is_excused(trouble: Code, was: Before) -> bool {
+    match trouble {
+        Code::TuningDrift => true,
+        Code::PodNetworkMissing => was != Before::Ready,
+        Code::NodeNotReady => matches!(was, Before::NotReady | Before::Broken),
+        _ => was == Before::Broken,
+    }
 }
 
 impl Round<'_, '_> {
@@ -39,34 +52,55 @@ impl Round<'_, '_> {
             Phase::Draining => self.after_drain(machine, node, turn),
             Phase::Parked if !maintenance::wants_drain(view, machine) => finish(),
             Phase::Applying => match self.verdict(machine, node, turn) {
-                Verdict::Healthy => {
+                Verdict::Back { vouches } => {
                     let (since, to) = (turn.healthy_since.unwrap_or(now), node.ordered_revision());
                     let is_safe = self.is_proven(to) && self.disruption(node.revision, to) == Disruption::Live;
                     if is_safe || self.pass.has_lasted(since, SOAK_SECONDS) {
-                        self.node(machine).revision = to;
+                        // A new node that was given up on has only been slow.
+                        let target = self.rollout.target;
+                        self.rollout.failure.take_if(|it| to == target && it.subject == machine.subject().to_string());
+                        (self.node(machine).revision, self.node(machine).vouches) = (to, vouches);
                         finish()
                     } else {
                         Some(Turn { healthy_since: Some(since), ..turn.clone() })
                     }
                 }
-                // A new node that fails with what works on its fellows is at fault itself, and has nothing to go back to.
-                Verdict::Failed(why) if turn.was != Before::New || !self.is_proven(node.ordered_revision()) => {
-                    self.stop(machine, turn, &why);
+                Verdict::Failed(why) if node.is_new() => self.after_false_start(machine, turn, &why),
+                Verdict::Failed(why) => {
+                    self.stop(machine, turn, &why, "did not come back healthy, and is reverted");
                     then(Phase::Reverting)
                 }
                 Verdict::Unknown => Some(turn.clone()),
-                _ => Some(Turn { healthy_since: None, ..turn.clone() }),
+                Verdict::Unsettled => Some(Turn { healthy_since: None, ..turn.clone() }),
             },
-            Phase::Reverting if orders::outcome(view, machine).is_some() => finish(),
+            // An agent that cannot go back keeps trying, for as long as a node has to come back.
+            Phase::Reverting => match orders::outcome(view, machine) {
+                Some(outcome) if outcome.is_ok() || self.pass.has_lasted(turn.since, patience(Disruption::Reboot)) => {
+                    finish()
+                }
+                _ => Some(turn.clone()),
+            },
             Phase::Returning => {
                 let spoke = view.spoke_of(self.cluster.id());
                 let is_open =
                     spoke.is_some_and(|spoke| spoke.marked.get(&machine.id()) == Some(&(node.revision, false)));
                 Some(turn.clone()).filter(|_| !is_open)
             }
-            Phase::Parked | Phase::Reverting => Some(turn.clone()),
+            Phase::Parked => Some(turn.clone()),
         };
         self.node(machine).turn = next;
+    }
+
+    /// A new node has nothing to go back to, and is not to start untuned. It stays as it is until there is another
+    /// revision for it. If it fails with one that works on its fellows, the fault is its own.
+    fn after_false_start(&mut self, machine: &Machine, turn: &Turn, why: &Wait) -> Option<Turn> {
+        if turn.to.is_some_and(|to| !self.is_proven(to)) && self.rollout.failure.is_none() {
+            self.stop(machine, turn, why, "did not come up");
+        }
+        Some(match self.first_revision().filter(|other| Some(*other) != turn.to) {
+            None => Turn { healthy_since: None, ..turn.clone() },
+            to => Turn { to, since: self.pass.view.now, healthy_since: None, ..turn.clone() },
+        })
     }
 
     /// Until a drain has ended, it serves whatever is wanted of the node now, or is called off.
@@ -100,32 +134,24 @@ impl Round<'_, '_> {
         let (view, to) = (self.pass.view, node.ordered_revision());
         let host = view.host_of(machine).filter(|host| view.is_silent(host) || view.host_report(host).is_some());
         let (Some(_), Some(spoke)) = (host, view.spoke_of(self.cluster.id())) else { return Verdict::Unknown };
-        // It need not come back better than it was.
-        let is_excused = |code| match code {
-            Code::NodeNotReady => turn.was == Before::NotReady,
-            Code::PodNetworkMissing => turn.was != Before::Ready,
-            code => code == Code::TuningDrift,
-        };
-        let trouble = match orders::outcome(view, machine) {
-            Some(Err(error)) => return Verdict::Failed(Wait::new(Code::AgentError).cause(error)),
-            None => Wait::new(Code::Tuning).cause("its agent has not come back"),
-            Some(Ok(())) => match readiness::worker_serving(view, self.cluster, machine) {
-                Err(wait) if !is_excused(wait.code) => wait,
-                _ if spoke.marked.get(&machine.id()).is_some_and(|(revision, _)| *revision == to) => {
-                    return Verdict::Healthy;
-                }
-                _ => Wait::new(Code::Tuning).cause("its Node has not been given its labels and taints"),
-            },
-        };
+        let is_marked = spoke.marked.get(&machine.id()).is_some_and(|(revision, _)| *revision == to);
+        let trouble =
+            match (orders::outcome(view, machine), readiness::worker_serving(view, self.cluster, machine).err()) {
+                (Some(Err(error)), _) => return Verdict::Failed(Wait::new(Code::AgentError).cause(error)),
+                (None, _) => Wait::new(Code::Tuning).cause("its agent has not come back"),
+                (_, Some(wait)) if !is_excused(wait.code, turn.was) => wait,
+                _ if !is_marked => Wait::new(Code::Tuning).cause("its Node has not been given its labels and taints"),
+                (_, wait) => return Verdict::Back { vouches: wait.is_none_or(|it| is_excused(it.code, Before::New)) },
+            };
         let failing = waiting_since(machine, Code::ComponentFailing).filter(|_| trouble.code == Code::ComponentFailing);
         let is_hopeless = failing.is_some_and(|since| self.pass.has_lasted(since.max(turn.since), FAILING_SECONDS))
             || self.pass.has_lasted(turn.since, patience(self.disruption(node.revision, to)));
         if is_hopeless { Verdict::Failed(trouble) } else { Verdict::Unsettled }
     }
 
-    fn stop(&mut self, machine: &Machine, turn: &Turn, why: &Wait) {
+    fn stop(&mut self, machine: &Machine, turn: &Turn, why: &Wait, what: &str) {
         let found = why.finding(&machine.subject(), true);
-        let cause = format!("{} did not come back healthy, and is reverted: {}", machine.subject(), found.cause);
+        let cause = format!("{} {what}: {}", machine.subject(), found.cause);
         if turn.to == Some(self.rollout.target) {
             let stopped = Wait::new(Code::RolloutStopped).cause(cause).evidence(found.evidence);
             self.rollout.failure = Some(stopped.finding(&machine.subject(), true));

@@ -77,7 +77,10 @@ pub fn check_assignment(hosts: &Hosts, host: Uid, machine: Uid, offered: &Machin
             let has_pods =
                 hosts.clusters.get(&offered.cluster.uid).and_then(|it| it.nodes.get(&machine)) == Some(&false);
             let is_harsh = duty.tuning.disruption_from(&held.tuning) >= Disruption::Drain;
-            assert!(!(is_harsh && has_pods), "a node is rebooted or re-pinned without a drain");
+            assert!(
+                !(is_harsh && has_pods) || duty.attempt.is_some_and(|it| it.is_first),
+                "a node is rebooted or re-pinned without a drain"
+            );
         }
         if let (Some(held), Some(offered)) = (replica_duty(held), replica_duty(offered)) {
             assert!(held.found || !offered.found, "a cluster is to be founded twice");
@@ -169,6 +172,10 @@ pub fn check_converged(simulation: &Simulation) {
                 .all(|it| it.spec.cluster.name != *name || it.spec.pool.is_none() || it.spec.host.is_none())
         };
         let is_own = |code: &String| is_own(code) || (code == "AddressProbing" && has_no_workers(&subject.key.name));
+        // A new node stays on a tuning that has failed until there is another.
+        let is_stopped =
+            objects.pools.values().any(|pool| pool.rollout().is_some_and(|it| it.nodes.values().any(|it| it.is_new())));
+        let is_own = |code: &String| is_own(code) || (code == "ComponentFailing" && is_stopped);
         let is_explained = causes.iter().all(|code| {
             is_own(code)
                 || code.starts_with("Dependency")

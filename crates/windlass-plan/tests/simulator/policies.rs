@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 use serde_json::{Value, json};
-use windlass_api::{Kind, forecast::Verb, tuning::Tuning};
+use windlass_api::{Kind, Meta, RETRY, forecast::Verb, protocol::MachineReport, tuning::Tuning};
 
 use crate::{
     scenarios::{break_down, codes, demo, on_metal, root_cause},
@@ -48,6 +48,47 @@ fn setting_that_stops_the_kubelet_harms_one_node_whatever_the_budget() {
     assert!(simulation.hosts.tunings.values().eq([&Tuning::default(); 4]));
     tune(simulation, "bad", json!({"kubelet": {"maxPods": 64}}));
     assert_eq!(done(simulation), [Verb::Restart; 4]);
+}
+
+#[test]
+fn new_pool_whose_policy_fails_starts_no_node_untuned() {
+    let simulation = &mut Simulation::new(0);
+    apply(simulation, Kind::Cluster, "demo", users::cluster("stable", "sandbox-api"));
+    tune(simulation, "bad", json!({"kubelet": {"maxPods": FATAL_MAX_PODS}}));
+    apply(simulation, Kind::NodePool, "workers", users::pool("demo", 3));
+    assert_eq!(done(simulation), [Verb::Tune]);
+    assert!(codes(simulation, Kind::Cluster, "demo").contains(&"RolloutStopped".into()));
+    assert!(simulation.hosts.clusters.values().all(|inside| inside.nodes.is_empty()));
+    tune(simulation, "bad", json!({"kubelet": {"maxPods": 64}}));
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+}
+
+#[test]
+fn node_that_was_broken_already_neither_stops_a_rollout_nor_vouches_for_it() {
+    let simulation = &mut demo();
+    let broken = simulation.store.objects.machines.values().find(|it| it.spec.pool.is_some()).unwrap().id();
+    simulation.hosts.ailing.insert(broken, MachineReport { error: Some("no room".into()), ..MachineReport::default() });
+    tune(simulation, "any", json!({"labels": {"a": "b"}}));
+    for _ in 0..7 {
+        (0..10).for_each(|_| _ = simulation.step(false));
+        simulation.now += SignedDuration::from_secs(1);
+    }
+    let rollout = simulation.store.objects.pools.values().next().unwrap().rollout().unwrap();
+    assert!(rollout.nodes.values().all(|node| node.turn.is_some() || !node.vouches), "{rollout:#?}");
+    assert_eq!(root_cause(simulation, Kind::NodePolicy, "any"), None);
+}
+
+#[test]
+fn stopped_rollout_is_tried_again_on_request() {
+    let simulation = &mut demo();
+    tune(simulation, "bad", json!({"kubelet": {"maxPods": FATAL_MAX_PODS}}));
+    assert_eq!(done(simulation), [Verb::Restart; 2]);
+    simulation.hosts.stops_kubelet = None;
+    assert_eq!(done(simulation), []);
+    let mut pool = simulation.store.objects.pools.values().next().unwrap().clone();
+    pool.metadata.annotations = Some([(RETRY.into(), "1".into())].into());
+    simulation.store.commit(pool.into());
+    assert_eq!((done(simulation), root_cause(simulation, Kind::Cluster, "demo")), (vec![Verb::Restart; 2], None));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use windlass_api::{
     objects::{Flaw, Object},
 };
 use windlass_hub::store;
-use windlass_plan::Objects;
+use windlass_plan::{Code, Objects};
 
 use super::{
     clashes::{clash, is_in},
@@ -46,7 +46,9 @@ async fn is_agreed(session: &Session, objects: &[DynamicObject]) -> bool {
     let is_harmless = match plan::ask(session, objects).await {
         Ok(forecast) => {
             note(plan::draw(&forecast));
-            forecast.complete && !forecast.steps.iter().any(|step| step.action.disrupts() && !step.under_way)
+            forecast.complete
+                && forecast.findings.iter().all(|it| it.code != Code::Draining.as_str())
+                && !forecast.steps.iter().any(|step| step.action.disrupts() && !step.under_way)
         }
         Err(error) => {
             note(format_args!("What this would do cannot be told: {error:#}"));

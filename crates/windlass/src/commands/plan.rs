@@ -42,7 +42,7 @@ pub fn draw(Forecast { steps, findings, complete }: &Forecast) -> String {
         text += &format!("Fix: {}\n", finding.fix);
     }
     if !complete {
-        text += "\nThere is more, which took too long to work out or is in a namespace that you may not see.\n";
+        text += "\nThere is more, which took too long to work out or which you may not see.\n";
     }
     text
 }

@@ -154,7 +154,9 @@ fn recreated_cluster_inherits_no_policy() {
     lab.sh("windlass kubectl demo -- version");
     let kubelets = lab.pids("kubelet");
     for _ in 0..10 {
-        lab.kill(&[lab.pids("windlass hub"), lab.pids("windlass agent")].concat());
+        lab.stop_hub();
+        lab.kill(&lab.pids("windlass agent"));
+        lab.sh("windlass up --hub-only");
         lab.until_ready("demo");
         assert_eq!((tuning(&lab), lab.pids("kubelet")), (vec![untuned.clone(); 2], kubelets.clone()));
     }
