@@ -40,6 +40,7 @@ pub(crate) fn plan(pass: &mut Pass, host: &Host) {
         }
     }
     pass.judge(host, &mut status.health, waits);
+    status.health.notices.extend(status.drained.then(|| maintenance::drained(host).finding(&host.subject(), false)));
     pass.record(host, judged);
 }
 

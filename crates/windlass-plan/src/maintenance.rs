@@ -46,6 +46,10 @@ pub(crate) fn is_drained(view: &View, machine: &Machine) -> bool {
     has_turn(view, machine) && is_done
 }
 
+pub(crate) fn drained(host: &Host) -> Wait {
+    Wait::new(Code::HostDrained).cause(format!("{} is drained for maintenance", host.subject())).about(host)
+}
+
 fn machines_on<'w>(view: &View<'w>, host: &'w Host) -> impl Iterator<Item = &'w Machine> {
     let machines = host.spec.bindings.iter().filter_map(|binding| view.machine(&binding.machine));
     machines.filter(|machine| view.host_of(machine).is_some_and(|own| own.id() == host.id()))

@@ -44,6 +44,15 @@ fn in_force(view: &View, policy: &NodePolicy, status: &mut NodePolicyStatus) -> 
     };
     let pool = view.pool(bound).ok_or_else(|| Wait::unreadable(&subject))?;
     let wanted = wanted(view, pool)?;
+    if let Some(failure) = pool.rollout().filter(|it| it.tuning(it.target) == wanted).and_then(|it| it.failure.as_ref())
+    {
+        let all = Vec::from_iter(view.policies_of(pool).into_iter().map(|it| it.subject().to_string()));
+        let together = (all.len() > 1).then(|| format!("these were tried together: {}", all.join(", ")));
+        return Err(Wait::new(Code::RolloutStopped)
+            .cause(&failure.cause)
+            .evidence(failure.evidence.clone())
+            .more_evidence(together));
+    }
     let is_done = pool.rollout().map_or(wanted == Tuning::default(), |rollout| {
         let has_target = |machine| {
             let progress = rollout.nodes.get(&machine);
@@ -56,8 +65,16 @@ fn in_force(view: &View, policy: &NodePolicy, status: &mut NodePolicyStatus) -> 
         rollout.tuning(rollout.target) == wanted && started.all(|machine| has_target(machine.id()))
     });
     let has_nodes = policy.is_deleting() || view.machines_of(pool.id()).len() >= pool.spec.replicas as usize;
+    if is_done && has_nodes {
+        return Ok(());
+    }
+    let mut waits = pool.status.iter().flat_map(|status| &status.health.waits).map(|waiting| &waiting.finding);
+    let held = waits.find_map(|it| {
+        let code = [Code::RolloutPaused, Code::OutsideWindow].into_iter().find(|code| it.code == code.as_str())?;
+        Some(Wait::new(code).cause(&it.cause))
+    });
     let cause = format!("the nodes of {subject} do not all have their tuning yet");
-    if is_done && has_nodes { Ok(()) } else { Err(Wait::new(Code::RollingOut).cause(cause).below(subject)) }
+    Err(held.unwrap_or(Wait::new(Code::RollingOut).cause(cause).below(subject)))
 }
 
 /// Whether a pool is about to follow its cluster.
@@ -92,6 +109,11 @@ pub(crate) fn wanted(view: &View, pool: &NodePool) -> Step<Tuning> {
             })?;
         }
         let hosts = view.machines_of(pool.id()).iter().filter(|it| !it.is_deleting()).filter_map(|it| view.host_of(it));
+        if let Some(old) = hosts.clone().find(|host| view.predates(host, TUNING)) {
+            return Err(
+                Wait::new(Code::AgentTooOld).cause(format!("the agent of {} is too old for policies", old.subject()))
+            );
+        }
         let refusal =
             hosts.filter_map(|host| Some(format!("{} {}", host.subject(), refusal(view, host, &tuning)?))).next();
         let beyond = tuning.beyond_a_sandbox().filter(|_| pool.spec.hosts.sandbox.is_some());

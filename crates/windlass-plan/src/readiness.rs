@@ -9,7 +9,7 @@ use windlass_api::{
 use crate::{
     Code, Wait,
     machine::is_dead,
-    membership,
+    maintenance, membership,
     pass::{Pass, Step, ready},
     replicas,
     rollout::orders,
@@ -44,7 +44,7 @@ pub(crate) fn serving(pass: &mut Pass, machine: &Machine, host: &Host) -> Step {
             };
             orders::wait_of(pass, machine, health.err()).map_or(Ok(()), Err)
         }
-        _ if view.member(machine.id()).is_some_and(|member| member.resting) => Err(Wait::new(Code::HostDrained)),
+        _ if view.member(machine.id()).is_some_and(|member| member.resting) => Err(maintenance::drained(host)),
         _ if replicas::is_dead(view, machine) => Err(Wait::new(Code::ReplicaDead).below(host.subject())),
         Role::ControlPlane => host_is_up(host).and_then(|()| replica_serving(view, cluster, machine)),
     }

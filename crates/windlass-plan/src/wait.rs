@@ -111,7 +111,7 @@ codes! {
     TuningDrift, 0, "its host differs from its policies, and the agent cannot put that right", "Remove the cause. For kernel arguments, run `windlass host drain`, reboot the host, and run `windlass host resume`.";
     DriftMended, 0, "something else has changed its tuning, and the agent has put it back", "Find what does so, or take the setting out of the policy.";
     HostDraining, 300, "its work is being moved away", "Wait. If it lasts, remove the cause in the evidence, or run `windlass host resume HOST`.";
-    HostDrained, 86400, "its host is drained for maintenance", "Run `windlass host resume` when that is done.";
+    HostDrained, 86400, "its host is drained for maintenance", "Run `windlass host resume HOST` when that is done.";
     HostRetiring, 1800, "its Machines are being replaced", "Wait. If it lasts, remove the cause in the evidence.";
     QuorumAtRisk, 0, "a cluster's etcd could not do without this host", "Resume or mend the cluster's other replicas. For a lone replica, ask for three, or move it with `windlass host retire HOST`.";
     NodeRemoving, 60, "its Node is being deleted", "Wait. If it lasts, read `windlass logs MACHINE agent` for the control plane.";
@@ -209,6 +209,11 @@ impl Wait {
 
     pub(crate) fn has_evidence(&self) -> bool {
         !self.evidence.is_empty()
+    }
+
+    /// Names the host that the fix points to.
+    pub(crate) fn about(self, host: &impl Meta) -> Self {
+        Self { fix: Some(self.code.entry().2.replace("HOST", host.name().as_str())), ..self }
     }
 
     /// Names the process whose log the fix points to.

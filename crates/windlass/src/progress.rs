@@ -10,7 +10,7 @@ use anyhow::Result;
 use futures::{StreamExt, stream};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use kube::runtime::watcher::{Config, Event};
-use windlass_api::{Finding, Kind, Reference, Severity, Subject};
+use windlass_api::{Finding, Kind, Reference, Severity, Subject, objects::Object};
 use windlass_hub::store;
 use windlass_plan::Code;
 
@@ -88,6 +88,19 @@ pub enum Goal {
 }
 
 impl Goal {
+    /// Whether the policies that it waits for have all been tried as they now are, and reverted.
+    fn has_stopped(&self, snapshot: &Snapshot) -> bool {
+        let Self::Ready(wanted) = self else { return false };
+        let has_stopped = |(subject, generation): &(Subject, Option<i64>)| {
+            snapshot.objects.get(subject).as_ref().and_then(Object::health).is_some_and(|health| {
+                health.observed_generation >= *generation
+                    && health.waits.iter().any(|it| it.finding.code == Code::RolloutStopped.as_str())
+            })
+        };
+        let mut policies = wanted.iter().filter(|(subject, _)| subject.kind == Kind::NodePolicy).peekable();
+        policies.peek().is_some() && policies.all(has_stopped)
+    }
+
     fn unmet(&self, snapshot: &Snapshot) -> Vec<Subject> {
         let objects = &snapshot.objects;
         match self {
@@ -121,11 +134,16 @@ impl Goal {
 /// Shows progress until `goal` is met. After `timeout` it prints why it is not, and fails.
 pub async fn wait(session: &Session, goal: Goal, timeout: Duration) -> Result<ExitCode> {
     let (board, began) = (Board::default(), Instant::now());
-    if tokio::time::timeout(timeout, follow(session, &goal, &board)).await.is_err() {
+    let followed = tokio::time::timeout(timeout, follow(session, &goal, &board)).await;
+    if followed != Ok(true) {
         let snapshot = session.snapshot().await?;
-        let unmet = goal.unmet(&snapshot);
-        if !unmet.is_empty() || session.check_hub().await.is_err() {
-            note(format_args!("Timed out after {timeout:?}. The hub keeps working on it.\n"));
+        let (unmet, is_hub_away) = (goal.unmet(&snapshot), session.check_hub().await.is_err());
+        if !unmet.is_empty() || is_hub_away {
+            match followed {
+                Ok(_) => note("The rollout has stopped.\n"),
+                Err(_) if is_hub_away => note(format_args!("Timed out after {timeout:?}. The hub does not answer.\n")),
+                Err(_) => note(format_args!("Timed out after {timeout:?}. The hub keeps working on it.\n")),
+            }
             why::explain(session, &snapshot, &unmet, None).await?;
             return Ok(ExitCode::FAILURE);
         }
@@ -140,7 +158,8 @@ pub async fn wait(session: &Session, goal: Goal, timeout: Duration) -> Result<Ex
     Ok(ExitCode::SUCCESS)
 }
 
-async fn follow(session: &Session, goal: &Goal, board: &Board) {
+/// Says whether the goal is met, once it is or cannot be.
+async fn follow(session: &Session, goal: &Goal, board: &Board) -> bool {
     // Without a hub, a status that says Ready may be old.
     if session.check_hub().await.is_err() {
         let step = board.step("waiting for the hub");
@@ -172,11 +191,12 @@ async fn follow(session: &Session, goal: &Goal, board: &Board) {
             let unmet = goal.unmet(&snapshot);
             let waits = unmet.iter().flat_map(|subject| windlass_plan::root_causes(&snapshot.objects, subject));
             show(board, &mut steps, waits.map(|(_, waiting)| waiting.finding).filter(is_a_step).collect());
-            if unmet.is_empty() {
-                return;
+            if unmet.is_empty() || goal.has_stopped(&snapshot) {
+                return unmet.is_empty();
             }
         }
     }
+    false
 }
 
 /// By subject and code.

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 use windlass_api::tuning::{File, Tuning, sysctl_path};
@@ -141,7 +141,13 @@ pub(super) async fn apply(folder: &Path, tuning: &Tuning) -> Result<()> {
         }
         if !has_file(file) {
             replace(path.as_ref(), file.content.as_bytes(), file.permissions().unwrap_or(files::PUBLIC), own())
-                .with_context(context)?;
+                .map_err(|error| {
+                    anyhow!(
+                        "{}: {}",
+                        context(),
+                        error.downcast_ref::<std::io::Error>().map_or(error.to_string(), |it| it.kind().to_string())
+                    )
+                })?;
         }
     }
     for module in tuning.kernel_modules.iter().filter(|module| !has_module(module)) {

@@ -87,12 +87,20 @@ pub(crate) fn flaws(spec: &NodePolicySpec) -> Vec<Flaw> {
         }
     }
     let is_ours = |key: &str| key.starts_with("windlass.dev/") || key == "kubernetes.io/hostname";
-    for (key, _) in spec.labels.iter().filter(|(key, value)| !is_label(key, value) || is_ours(key)) {
-        refuse(
-            format!("labels.{key}"),
-            "is not a label that a policy can set",
-            "write one such as `example.com/tier: edge`",
-        );
+    for (key, value) in &spec.labels {
+        if !is_label(key, "") || is_ours(key) {
+            refuse(
+                format!("labels.{key}"),
+                "is not a label that a policy can set",
+                "write a key such as example.com/tier",
+            );
+        } else if !is_label(key, value) {
+            refuse(
+                format!("labels.{key}"),
+                "has a value that no label can have",
+                "use letters and digits, with '-', '_' or '.' between them",
+            );
+        }
     }
     let mut taints = BTreeSet::new();
     for (index, taint) in spec.taints.iter().enumerate() {

@@ -135,9 +135,11 @@ impl Tuning {
 
     /// The least that takes a node from `old` to this.
     pub fn disruption_from(&self, old: &Self) -> Disruption {
+        // Such a taint would evict at once, whatever disruption budgets say.
+        let evicts = |(id, taint): (_, &Taint)| taint.effect == Effect::NoExecute && old.taints.get(id) != Some(taint);
         if self.boot_arguments() != old.boot_arguments() {
             Disruption::Reboot
-        } else if self.moves_containers_from(old) {
+        } else if self.moves_containers_from(old) || self.taints.iter().any(evicts) {
             Disruption::Drain
         } else if !self.restarts_from(old).is_empty() {
             Disruption::Restart
@@ -189,6 +191,7 @@ mod tests {
             (json!({}), json!({"proxy": {"url": "http://a.b"}}), Disruption::Restart),
             (json!({}), json!({"kubelet": {"kubeReserved": {"cpu": "1"}}}), Disruption::Restart),
             (json!({"kubelet": fixed}), json!({"kubelet": {"cpuManagerPolicy": "static"}}), Disruption::Drain),
+            (json!({}), json!({"taints": [{"key": "a", "effect": "NoExecute"}]}), Disruption::Drain),
             (json!({"kernelArgs": ["nosmt"]}), json!({}), Disruption::Reboot),
         ] {
             assert_eq!(tuning(new.clone()).disruption_from(&tuning(old)), least, "{new}");

@@ -56,7 +56,7 @@ pub struct Taint {
     /// Its value.
     #[serde(default)]
     pub value: String,
-    /// What it does to pods that do not tolerate it. `NoExecute` evicts them at once, whatever their budgets say.
+    /// What it does to pods that do not tolerate it. A node is drained before it gets a `NoExecute` taint.
     pub effect: Effect,
 }
 

@@ -21,8 +21,8 @@ impl Hosts {
             let restarts = Vec::from_iter(duty.tuning.restarts_from(&old).into_iter().map(Component::as_str));
             let (action, detail) = match duty.tuning.disruption_from(&old) {
                 Disruption::Reboot => (Verb::Reboot, "for its kernel arguments".into()),
-                Disruption::Drain | Disruption::Restart if has_started => (Verb::Restart, restarts.join(", ")),
-                _ => (Verb::Tune, if has_started { "nothing stops" } else { "before it takes pods" }.into()),
+                _ if has_started && !restarts.is_empty() => (Verb::Restart, restarts.join(", ")),
+                _ => (Verb::Tune, if has_started { "nothing restarts" } else { "before it takes pods" }.into()),
             };
             self.events.push(Event { machine, action, detail });
         }

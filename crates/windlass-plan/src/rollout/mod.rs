@@ -136,7 +136,7 @@ impl Round<'_, '_> {
         if let Some(window) = window.filter(|_| disruption > Disruption::Live) {
             let (opens, closes) = window.around(self.pass.view.now).map_err(Wait::invalid)?;
             if !self.pass.has_come(opens) {
-                return Err(Wait::new(Code::OutsideWindow).cause(format!("the maintenance window opens at {opens}")));
+                return Err(Wait::new(Code::OutsideWindow).cause(format!("the pool's policies together take a restart or more, and the maintenance window opens at {} {}, which is {opens}", window.start, window.time_zone)));
             }
             self.pass.has_come(closes);
         }

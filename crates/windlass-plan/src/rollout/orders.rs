@@ -8,7 +8,7 @@ use windlass_api::{
 };
 
 use super::turn::patience;
-use crate::{Code, Wait, pass::Pass, view::View};
+use crate::{Code, Wait, maintenance, pass::Pass, view::View};
 
 fn rollout_of<'w>(view: &View<'w>, worker: &Machine) -> Option<&'w Rollout> {
     view.pool(worker.spec.pool.as_ref()?)?.rollout()
@@ -78,7 +78,7 @@ pub(crate) fn wait_of(pass: &mut Pass, worker: &Machine, health: Option<Wait>) -
     let state = view.spoke_of(worker.spec.cluster.uid).map(|spoke| spoke.nodes.get(&worker.id()));
     let disruption = disruption(rollout, node);
     Some(match (turn.phase, outcome(view, worker)) {
-        (Phase::Parked, _) => Wait::new(Code::HostDrained),
+        (Phase::Parked, _) => view.host_of(worker).map(maintenance::drained).or(health)?,
         (Phase::Draining | Phase::Returning, _) if state.is_none() => return health,
         (Phase::Draining, _) => {
             let remaining =

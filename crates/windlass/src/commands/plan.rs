@@ -31,7 +31,7 @@ pub async fn ask(session: &Session, objects: &[DynamicObject]) -> Result<Forecas
 pub fn draw(Forecast { steps, findings, complete }: &Forecast) -> String {
     let row = |step: &Step| {
         let namespace = step.namespace.as_ref().filter(|it| it.as_str() != "default").map(|it| format!(" -n {it}"));
-        let detail = [step.detail.as_str(), if step.under_way { "(already under way)" } else { "" }].join(" ");
+        let detail = [step.detail.as_str(), if step.under_way { "(also without this change)" } else { "" }].join(" ");
         vec![step.action.to_string(), step.subject.clone() + &namespace.unwrap_or_default(), detail.trim().into()]
     };
     let mut text =

@@ -112,7 +112,7 @@ fn policies_roll_out_as_planned_keep_a_service_available_and_revert_a_canary() {
     // The static policy needs CPUs reserved, which only the kubelet knows.
     let kubelets = lab.pids("kubelet");
     write_policy(&lab, "pin", json!({"kubelet": {"cpuManagerPolicy": "static"}}));
-    lab.sh("windlass apply -f pin.yaml");
+    assert!(lab.fails(1, "windlass apply -f pin.yaml --wait").contains("The rollout has stopped"));
     assert!(lab.until_why("cluster demo", "RolloutStopped").contains("unable to determine reserved CPU resources"));
     lab.until(&format!("{HUB} get nodepool demo-workers -o jsonpath={{.status.readyReplicas}} | grep -x 2"));
     assert_eq!(lab.pids("kubelet").iter().filter(|pid| kubelets.contains(pid)).count(), 1);
