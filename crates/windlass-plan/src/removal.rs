@@ -11,6 +11,7 @@ use crate::{
     Code, Wait, cluster, membership,
     pass::{Pass, Step},
     readiness::node_of,
+    rollout::orders,
     view::View,
 };
 
@@ -30,7 +31,13 @@ pub(crate) fn remove(pass: &mut Pass, machine: &Machine, status: &mut MachineSta
                 Wait::on(host)
             }
             _ if view.is_silent(host) => Wait::new(Code::HostCannotBeWiped)
-                .cause(format!("{} does not answer, so it cannot be wiped", host.subject())),
+                .cause(format!("{} does not answer, so it cannot be wiped", host.subject()))
+                .evidence(
+                    orders::tuning(view, machine)
+                        .boot_arguments()
+                        .first()
+                        .map(|_| "it may be rebooting, to be rid of its kernel arguments".into()),
+                ),
             _ => (Wait::new(Code::Wiping).cause(format!("{} is being wiped", host.subject())))
                 .evidence(view.report_of(machine).and_then(|report| report.error.clone())),
         });

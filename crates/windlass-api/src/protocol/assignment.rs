@@ -24,7 +24,7 @@ pub struct Assignment {
     #[serde(default)]
     pub wipes: BTreeSet<Uid>,
     /// The addresses to ask for by ARP, by their claims' UIDs.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub probes: BTreeMap<Uid, Probe>,
 }
 

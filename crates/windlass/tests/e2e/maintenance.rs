@@ -18,6 +18,7 @@ fn both_take_writes(lab: &Lab) {
 }
 
 #[test]
+#[ignore = "runs six API servers; .ci/slow runs it"]
 fn draining_a_shared_host_costs_no_quorum_and_a_second_drain_is_held() {
     let lab = Lab::with_hub();
     lab.sh("for host in a b c; do windlass sandbox create $host -l role=control; done");

@@ -181,6 +181,7 @@ while True:
 ";
 
 #[test]
+#[ignore = "takes a cluster of its own; .ci/slow runs it"]
 fn pulls_go_to_a_mirror_with_a_private_authority_and_then_through_the_proxy() {
     let lab = Lab::new();
     lab.write("demo.yaml", DEMO.replace("replicas: 2", "replicas: 1"));
