@@ -72,6 +72,7 @@ fn disruptions_that_plan_predicts_are_those_that_then_happen() {
             simulation.settle();
             simulation.hosts.events.clear();
             let (edit, mut known) = (random_edit(simulation), names(simulation));
+            let before = known.clone();
             let foreseen = foresee(simulation, std::slice::from_ref(&edit));
             assert!(foreseen.complete && foreseen.findings.is_empty(), "{foreseen:#?}");
 
@@ -84,8 +85,9 @@ fn disruptions_that_plan_predicts_are_those_that_then_happen() {
             simulation.settle();
             let left = names(simulation);
             known.extend(left.clone());
+            // A late write can make a spare Machine, which is deleted again before it has any work.
             let gone =
-                known.iter().filter(|(uid, _)| !left.contains_key(uid)).map(|(_, name)| (name.clone(), Verb::Delete));
+                before.iter().filter(|(uid, _)| !left.contains_key(uid)).map(|(_, name)| (name.clone(), Verb::Delete));
             let events = simulation.hosts.events.iter().map(|event| (known[&event.machine].clone(), event.action));
             // The sort is stable, so each Machine's own steps stay in their order.
             let by_machine = |steps: Vec<(String, Verb)>| {
