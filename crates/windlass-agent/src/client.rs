@@ -1,6 +1,10 @@
 //! Clients of the API servers that Windlass runs.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -18,6 +22,29 @@ pub async fn connect(kubeconfig: &str) -> Result<Client> {
     // Longer than a watch lasts.
     config.read_timeout = Some(Duration::from_secs(300));
     Ok(config.try_into()?)
+}
+
+/// A client for a kubeconfig file, which goes on with the new certificate whenever that file is replaced.
+pub async fn follow(path: PathBuf) -> Result<Client> {
+    let written = |path: &Path| path.metadata().and_then(|metadata| metadata.modified()).ok();
+    let first = (written(&path), connect(&read_kubeconfig(&path)?).await?);
+    let (namespace, held) = (first.1.default_namespace().to_owned(), Arc::new(tokio::sync::Mutex::new(first)));
+    let service = tower::service_fn(move |request| {
+        let (path, held) = (path.clone(), held.clone());
+        async move {
+            let mut held = held.lock().await;
+            if let Some(now) = written(&path).filter(|now| held.0 != Some(*now))
+                && let Ok(kubeconfig) = read_kubeconfig(&path)
+                && let Ok(client) = connect(&kubeconfig).await
+            {
+                *held = (Some(now), client);
+            }
+            let client = held.1.clone();
+            drop(held);
+            client.send(request).await
+        }
+    });
+    Ok(Client::new(service, namespace))
 }
 
 /// How a kubeconfig's current user proves who they are: by a certificate, a bearer token, or neither.

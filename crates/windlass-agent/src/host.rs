@@ -127,9 +127,14 @@ impl Host {
         self.hub.get(&format!("blobs/{digest}")).timeout(std::time::Duration::from_secs(600))
     }
 
-    pub async fn install(&self, release: &ReleaseSpec) -> Result<Installed> {
+    /// The release, if all of it is at hand.
+    pub fn installed(&self, release: &ReleaseSpec) -> Option<Installed> {
         let shared = self.settings.shared_cache.as_ref().and_then(|shared| Cache::new(shared).installed(release));
-        match shared {
+        shared.or_else(|| self.cache().installed(release))
+    }
+
+    pub async fn install(&self, release: &ReleaseSpec) -> Result<Installed> {
+        match self.installed(release) {
             Some(installed) => Ok(installed),
             None => self.cache().install(release, self, |_, _| ()).await,
         }

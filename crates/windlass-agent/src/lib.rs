@@ -12,12 +12,15 @@
 
 pub mod client;
 pub mod control_plane;
+mod credentials;
+mod disk;
 mod floating;
 mod host;
 pub mod inventory;
 mod machine;
 mod probes;
 mod spoke;
+mod staging;
 pub mod supervisor;
 mod sync;
 mod tuning;

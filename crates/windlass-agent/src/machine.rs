@@ -8,12 +8,9 @@ use windlass_api::{
     Uid,
     protocol::{Component, Duty, MachineAssignment, MachineReport, ProcessState, Report},
 };
-use windlass_system::Backoff;
+use windlass_system::{Backoff, Task, keys};
 
-use crate::{control_plane::Replica, host::Host, supervisor::Supervisor, wipe, worker::Worker};
-
-/// How often a Machine is looked over when nothing happens.
-const LOOK_OVER: Duration = Duration::from_secs(60);
+use crate::{control_plane::Replica, host::Host, staging, supervisor::Supervisor, wipe, worker::Worker};
 
 /// What the parts of one Machine share.
 #[derive(Clone)]
@@ -82,6 +79,16 @@ impl Machine {
         }
     }
 
+    /// Stops a process and forgets its command, so that its next start renders a new one.
+    pub async fn stop(&self, supervisor: &mut Supervisor, component: Component) -> Result<()> {
+        supervisor.stop(component).await?;
+        self.report(|report| {
+            report.components.remove(&component);
+            (report.serving, report.unhealthy) = (false, None);
+        });
+        Ok(())
+    }
+
     fn supervisor(&self) -> Supervisor {
         let this = self.clone();
         Supervisor::new(self.folder.clone(), move |component, state| {
@@ -109,7 +116,7 @@ pub(crate) async fn run(
 ) {
     let folder = host.folder.machine(uid);
     let machine = Machine { host, uid, folder, assignment: assignments.clone(), report, wake: Arc::default() };
-    let mut supervisor = machine.supervisor();
+    let (mut supervisor, _staging) = (machine.supervisor(), Task::spawn(staging::run(machine.clone())));
     let (mut replica, mut worker) = (Replica::default(), Worker::default());
     let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(10));
     loop {
@@ -125,7 +132,7 @@ pub(crate) async fn run(
             backoff.pause()
         } else {
             backoff.reset();
-            LOOK_OVER
+            keys::renewal_check(assignment.cluster.certificate_life())
         };
         machine.report(|report| {
             report.revision = error.is_none().then_some(assignment.revision).or(report.revision);

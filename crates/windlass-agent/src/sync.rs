@@ -10,7 +10,7 @@ use windlass_api::{
 };
 use windlass_system::{Backoff, Task, files, tls::send};
 
-use crate::{Folder, host::Host, inventory, machine, probes, supervisor::logs, wipe};
+use crate::{Folder, disk, host::Host, inventory, machine, probes, supervisor::logs, wipe};
 
 /// Runs the agent whose state is in `folder`. It returns only if that state cannot be read or written.
 pub async fn run(folder: Folder) -> Result<()> {
@@ -22,7 +22,9 @@ pub async fn run(folder: Folder) -> Result<()> {
         machines: BTreeMap::new(),
         wiped: Default::default(),
         probed: BTreeMap::new(),
+        low_disk: None,
     });
+    let _disk = [Task::spawn(disk::watch(host.clone(), report.clone())), Task::spawn(disk::collect(host.clone()))];
     let (probes, orders) = watch::channel(BTreeMap::new());
     let _prober = Task::spawn(probes::run(orders, report.clone()));
     let mut machines =

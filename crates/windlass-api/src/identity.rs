@@ -115,6 +115,7 @@ pub enum Kind {
     Cluster,
     NodePolicy,
     NodePool,
+    Addon,
     Machine,
     Host,
     AddressClaim,
@@ -122,12 +123,13 @@ pub enum Kind {
 
 impl Kind {
     /// Every kind, with what is referred to ahead of what refers to it; but a pool's nodes must find their policies.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Release,
         Self::Network,
         Self::Cluster,
         Self::NodePolicy,
         Self::NodePool,
+        Self::Addon,
         Self::Machine,
         Self::Host,
         Self::AddressClaim,
@@ -141,6 +143,7 @@ impl Kind {
             Self::Cluster => "Cluster",
             Self::NodePolicy => "NodePolicy",
             Self::NodePool => "NodePool",
+            Self::Addon => "Addon",
             Self::Machine => "Machine",
             Self::Host => "Host",
             Self::AddressClaim => "AddressClaim",
@@ -154,7 +157,7 @@ impl Kind {
 
     /// Whether objects of this kind live in a namespace.
     pub fn is_namespaced(self) -> bool {
-        matches!(self, Self::Cluster | Self::NodePolicy | Self::NodePool | Self::Machine)
+        matches!(self, Self::Cluster | Self::NodePolicy | Self::NodePool | Self::Addon | Self::Machine)
     }
 }
 
@@ -178,8 +181,8 @@ impl FromStr for Kind {
             singular => Self::ALL.into_iter().find(|kind| kind.to_string() == singular).ok_or_else(|| {
                 ParseError::new(
                     text,
-                    "a kind: cluster, nodepool, nodepolicy, machine, host, release, network or addressclaim. For what is inside a \
- cluster, use `windlass kubectl`",
+                    "a kind: cluster, nodepool, nodepolicy, addon, machine, host, release, network or addressclaim. For \
+                     what is inside a cluster, use `windlass kubectl`",
                 )
             }),
         }
@@ -289,6 +292,11 @@ pub trait Meta: Resource<DynamicType = ()> {
     /// Whether its deletion has been asked for.
     fn is_deleting(&self) -> bool {
         self.meta().deletion_timestamp.is_some()
+    }
+
+    /// The value of one of its annotations.
+    fn annotation(&self, name: &str) -> Option<&String> {
+        self.meta().annotations.as_ref()?.get(name)
     }
 
     /// Whether it carries the hub's finalizer.

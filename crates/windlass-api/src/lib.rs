@@ -1,6 +1,7 @@
 //! The words that every part of Windlass shares.
 //!
 //! ```text
+//!      Addon ──┐
 //! Release ◄── Cluster ◄── NodePool ◄── NodePolicy   written by users
 //!                ▲  ▲         ▲
 //!                │  └─ Machine┘ ──► Host            written by the hub
@@ -36,7 +37,7 @@ pub const API_VERSION: &str = "windlass.dev/v1alpha1";
 pub const FINALIZER: &str = "windlass.dev/cleanup";
 /// On a Cluster, NodePool or Machine that is being deleted: do not wait for hosts that do not answer.
 pub const ABANDON: &str = "windlass.dev/abandon";
-/// On a NodePool: each new value starts a rollout that has stopped again.
+/// On a NodePool or Cluster: each new value starts a rollout or an upgrade that has stopped again.
 pub const RETRY: &str = "windlass.dev/retry";
 /// The store's namespace for the hub's own Lease and address.
 pub const SYSTEM_NAMESPACE: &str = "windlass-system";

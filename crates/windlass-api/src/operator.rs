@@ -5,11 +5,13 @@
 //! | `GET /v1/namespaces/{ns}/clusters/{name}/kubeconfig` | `get` on `clusters/kubeconfig` |
 //! | `POST /v1/namespaces/{ns}/clusters/{name}/images` | `create` on `clusters/images` |
 //! | `GET /v1/namespaces/{ns}/machines/{name}/log` | `get` on `machines/log` |
+//! | `POST /v1/namespaces/{ns}/clusters/{name}/preflight` | `get` on `clusters/preflight` |
+//! | `POST /v1/bundles` | `create` on `releases` |
 //! | `POST /v1/plan` | `patch` on each object; it tells of the namespaces where the caller may `list` Machines |
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Name, protocol::Component};
+use crate::{Name, objects::Check, protocol::Component};
 
 /// The name of the hub's Lease, and of the ConfigMap that says where the hub is.
 pub const HUB: &str = "hub";
@@ -36,4 +38,13 @@ pub struct ImageReceipt {
     pub loaded: Vec<Name>,
     /// The nodes that have not yet, each with the reason.
     pub pending: Vec<(Name, String)>,
+}
+
+/// The body of a call for a preflight. The answer is a list of findings.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PreflightQuery {
+    /// The Release to go to.
+    pub to: Name,
+    /// The checks to leave out, beside those that the Cluster waives.
+    pub waive: Vec<Check>,
 }

@@ -12,6 +12,12 @@ use crate::{Name, ParseError, text::written_as_text};
 pub struct Version(pub u32, pub u32, pub u32);
 
 impl Version {
+    /// How many minor versions it is ahead of `other`. Another major version counts as a thousand.
+    pub fn minors_ahead_of(self, other: Self) -> i64 {
+        let minors = |it: Self| i64::from(it.0) * 1000 + i64::from(it.1);
+        minors(self) - minors(other)
+    }
+
     /// The first version in what a program prints for `--version`.
     pub fn find_in(text: &str) -> Option<Self> {
         text.split(|c: char| !c.is_ascii_digit() && c != '.').find_map(|word| word.trim_matches('.').parse().ok())

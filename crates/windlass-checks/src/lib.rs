@@ -1,6 +1,8 @@
 //! Pure health checks over Kubernetes objects. Each says what is wrong, in a sentence, or nothing.
 
+pub mod apis;
 pub mod etcd;
+pub mod workloads;
 
 use k8s_openapi::api::{
     apps::v1::Deployment,
@@ -17,6 +19,12 @@ pub fn node_trouble(node: &Node) -> Option<String> {
     }
 }
 
+/// Whether a Node's kubelet evicts pods for want of disk space.
+pub fn has_disk_pressure(node: &Node) -> bool {
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "DiskPressure" && condition.status == "True")
+}
+
 /// Why a pod is not Ready.
 pub fn pod_trouble(pod: &Pod) -> Option<String> {
     let status = pod.status.clone().unwrap_or_default();
@@ -25,7 +33,14 @@ pub fn pod_trouble(pod: &Pod) -> Option<String> {
         return None;
     }
     let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
-    let waiting = containers.find_map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.as_ref());
+    let waiting = containers.find_map(|container| {
+        let reason = container.state.as_ref()?.waiting.as_ref()?.reason.as_ref()?;
+        Some(if reason.contains("Image") && !container.image.is_empty() {
+            format!("{reason} ({})", container.image)
+        } else {
+            reason.clone()
+        })
+    });
     let name = pod_name(pod);
     Some(match (pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref()), waiting) {
         (Some(node), Some(reason)) => format!("pod {name} on node {node} has not started: {reason}"),
@@ -40,7 +55,7 @@ pub fn pod_trouble(pod: &Pod) -> Option<String> {
 /// Why a Deployment, whose pods these are, is not fully available.
 pub fn deployment_troubles(deployment: &Deployment, pods: &[Pod]) -> Vec<String> {
     let wanted = deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1) as usize;
-    let staying = || pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
+    let staying = || pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none() && !has_finished(pod));
     let ready = staying().filter(|pod| pod_trouble(pod).is_none()).count();
     if ready >= wanted {
         return Vec::new();

@@ -20,7 +20,7 @@ use kube::{
 use serde_json::json;
 use tokio::{task::JoinSet, time::Instant};
 use windlass_agent::client::{has_status, plain};
-use windlass_api::{API_VERSION, Finding, Name, Reference, Uid, objects::Object};
+use windlass_api::{API_VERSION, FINALIZER, Finding, Kind, Name, Reference, Uid, objects::Object};
 use windlass_plan::{Action, World, Write};
 use windlass_system::Backoff;
 
@@ -180,7 +180,24 @@ async fn write(hub: &Hub, how: Write, object: &Object) -> Result<()> {
     let (api, name) = (store::api_of(&hub.client, &subject), subject.key.name.as_str());
     let (post, whole) =
         (PostParams { field_manager: Some(MANAGER.into()), dry_run: false }, serde_json::from_value(json!(object))?);
+    let by_hub = PatchParams { field_manager: post.field_manager.clone(), ..PatchParams::default() };
+    let is_held = finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER);
     match how {
+        // A Release's spec cannot change, so no edit makes these two wrong, and a busy editor must not hold them up.
+        Write::Status if let Object::Release(release) = object => {
+            let mut status = json!({"waits": null, "notices": null});
+            json!(release.status)
+                .as_object()
+                .into_iter()
+                .flatten()
+                .for_each(|(field, value)| status[field] = value.clone());
+            api.patch_status(name, &by_hub, &Patch::Merge(json!({"metadata": {"uid": uid}, "status": status}))).await?;
+        }
+        Write::Finalizers if subject.kind == Kind::Release && is_held => {
+            let metadata = json!({"name": name, "uid": uid, "finalizers": [FINALIZER]});
+            let held = json!({"apiVersion": API_VERSION, "kind": subject.kind.as_str(), "metadata": metadata});
+            api.patch(name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(held)).await?;
+        }
         Write::Create => drop(api.create(&post, &whole).await?),
         Write::Update => drop(api.replace(name, &post, &whole).await?),
         Write::Status => drop(api.replace_status(name, &post, &whole).await?),
@@ -188,8 +205,7 @@ async fn write(hub: &Hub, how: Write, object: &Object) -> Result<()> {
         Write::Finalizers => {
             let patch =
                 Patch::Merge(json!({"metadata": {"resourceVersion": resource_version, "finalizers": finalizers}}));
-            api.patch(name, &PatchParams { field_manager: post.field_manager, ..PatchParams::default() }, &patch)
-                .await?;
+            api.patch(name, &by_hub, &patch).await?;
         }
         Write::Delete => drop(
             api.delete(name, &DeleteParams::default().preconditions(Preconditions { uid, resource_version })).await?,

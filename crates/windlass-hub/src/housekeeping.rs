@@ -1,22 +1,19 @@
-//! Removes the files on the hub's machine that belong to no cluster any more.
+//! Removes the files on the hub's machine that belong to no cluster or Release any more.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::Result;
-use windlass_api::{Digest, Key, Meta};
+use windlass_api::{Digest, Meta, Uid};
+use windlass_release::Cache;
 use windlass_system::files;
 
-use crate::Hub;
-
-/// The name of a cluster's file in the folder of kubeconfigs.
-pub fn kubeconfig_name(cluster: &Key) -> String {
-    format!("{}.{}.yaml", cluster.name, cluster.namespace_or_default())
-}
+use crate::{Hub, kubeconfig_name};
 
 #[derive(PartialEq)]
 struct Needed {
     uploads: BTreeSet<Digest>,
     kubeconfigs: BTreeSet<String>,
+    releases: BTreeSet<Uid>,
 }
 
 #[derive(Default)]
@@ -32,6 +29,7 @@ impl Housekeeping {
             state.world.unreadable.is_empty().then(|| Needed {
                 uploads: images.map(|image| image.sha256).collect(),
                 kubeconfigs: clusters().map(|cluster| kubeconfig_name(&cluster.key())).collect(),
+                releases: state.world.objects.releases.values().map(Meta::id).collect(),
             })
         });
         if let Some(needed) = needed.filter(|needed| self.0.as_ref() != Some(needed)) {
@@ -51,5 +49,20 @@ fn remove_all_but(hub: &Hub, needed: &Needed) -> Result<()> {
             files::remove(&entry.path())?;
         }
     }
-    Ok(())
+    collect_artifacts(hub)
+}
+
+/// The cache may be shared, so only what this hub's own Releases have named, and name no more, is removed.
+fn collect_artifacts(hub: &Hub) -> Result<()> {
+    let (cache, record) = (Cache::new(&hub.settings.cache), hub.settings.folder.join("artifacts.json"));
+    let named: BTreeSet<PathBuf> = hub.state.read(|state| {
+        let releases = state.world.objects.releases.values().map(|release| &release.spec);
+        releases.chain([&hub.settings.store_release]).flat_map(|release| cache.entries_of(release)).collect()
+    });
+    let before = files::load::<BTreeSet<PathBuf>>(&record)?.unwrap_or_default();
+    for entry in cache.entries().intersection(&(&before - &named)) {
+        tracing::info!("removing {}, which no Release needs", entry.display());
+        files::remove(entry)?;
+    }
+    files::save(&record, &named)
 }

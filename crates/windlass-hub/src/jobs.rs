@@ -1,6 +1,7 @@
 //! The slow actions, which run beside planning and report by changing the world.
 
 use std::{
+    collections::BTreeMap,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -51,15 +52,15 @@ async fn fetch(hub: Arc<Hub>, release: Reference) -> Result<()> {
     let (spec, cache) = (spec.context("the release has been deleted")?, Cache::new(&hub.settings.cache));
     let note = |fetch| hub.state.change_if(|state| state.world.fetches.insert(release.uid, fetch) != Some(fetch));
     if cache.installed(&spec).is_none() {
-        let downloads = cache.locate(&spec)?.artifacts.downloads;
-        let size = downloads.iter().fold(1u64, |size, download| size.saturating_add(download.size));
-        let held: Vec<_> = downloads.iter().map(|_| AtomicU64::new(0)).collect();
+        let artifacts = cache.locate(&spec)?.artifacts;
+        let held: BTreeMap<_, _> = artifacts.files().iter().map(|file| (file.sha256, AtomicU64::new(0))).collect();
         // In tenths, since each figure costs a write.
-        let progress = |index: usize, bytes| {
-            held[index].fetch_max(bytes, Relaxed);
-            note(Fetch::Running((held.iter().map(|held| held.load(Relaxed)).sum::<u64>() * 10 / size) as u8 * 10));
+        let progress = |file: Digest, bytes| {
+            held[&file].fetch_max(bytes, Relaxed);
+            let all = held.values().map(|held| held.load(Relaxed)).sum::<u64>();
+            note(Fetch::Running((all * 10 / artifacts.size().max(1)).min(10) as u8 * 10));
         };
-        progress(0, 0);
+        note(Fetch::Running(0));
         cache.install(&spec, &Upstream::new()?, progress).await?;
     }
     note(Fetch::Done);

@@ -12,6 +12,7 @@ mod executor;
 mod housekeeping;
 pub mod invitations;
 mod jobs;
+mod kubeconfigs;
 mod lease;
 mod protection;
 mod setup;
@@ -19,18 +20,18 @@ mod state;
 pub mod store;
 mod watch;
 
-use std::{net::SocketAddrV4, path::PathBuf, sync::Arc};
+use std::{net::SocketAddrV4, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use kube::Client;
 use state::Shared;
-use windlass_api::{Architecture, HubAddress, Uid, protocol::Identity};
+use windlass_api::{Architecture, HubAddress, Uid, objects::ReleaseSpec, protocol::Identity};
 use windlass_plan::World;
 use windlass_provider::sandbox::bridge::Bridge;
 use windlass_release::Blobs;
 use windlass_system::files;
 
-pub use housekeeping::kubeconfig_name;
+pub use kubeconfigs::kubeconfig_name;
 
 /// A service account with the least rights that a hub needs in a store that is not its own.
 pub const RBAC: &str = include_str!("rbac.yaml");
@@ -56,6 +57,10 @@ pub struct Settings {
     pub kubeconfigs: PathBuf,
     /// The bridge of its sandboxes, if it runs any.
     pub bridge: Option<Bridge>,
+    /// The release that its store runs from, which stays in the cache whatever Releases there are.
+    pub store_release: ReleaseSpec,
+    /// How long its own certificate lasts.
+    pub certificate_life: Duration,
 }
 
 /// What every task of the hub shares.
@@ -75,8 +80,7 @@ pub async fn run(settings: Settings) -> Result<()> {
     let folder = std::fs::File::open(&settings.folder)?;
     folder.try_lock().ok().with_context(|| format!("a hub is already running in {}", settings.folder.display()))?;
 
-    let kubeconfig = files::read(&settings.kubeconfig)?;
-    let client = windlass_agent::client::connect(&kubeconfig).await?;
+    let client = windlass_agent::client::follow(settings.kubeconfig.clone()).await?;
     setup::create_namespace(&client).await?;
     // The lock shows that no other hub of this folder runs, so its Lease can be taken over without waiting.
     let lease = lease::Lease::take(&client, settings.id).await?;
@@ -102,6 +106,7 @@ pub async fn run(settings: Settings) -> Result<()> {
             ended = endpoint::serve(hub.clone(), operators.as_deref()) => ended,
             ended = executor::run(&hub) => ended,
             never = hub.state.notice_silence() => match never {},
+            never = kubeconfigs::keep_young(&hub) => match never {},
         }
     };
     tokio::select! {

@@ -16,25 +16,27 @@ rules:
     verbs: [get, list, watch, create, update, patch, delete]
   - {apiGroups: [windlass.dev], resources: [releases, networks], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [windlass.dev], resources: [nodepools], verbs: [list, watch, update, patch, delete]}
-  - {apiGroups: [windlass.dev], resources: [nodepolicies], verbs: [list, watch, patch, delete]}
+  - {apiGroups: [windlass.dev], resources: [nodepolicies, addons], verbs: [list, watch, patch, delete]}
   - {apiGroups: [windlass.dev], resources: [clusters], verbs: [get, list, watch, patch]}
   - apiGroups: [windlass.dev]
     resources:
       - clusters/status
       - nodepools/status
       - nodepolicies/status
+      - addons/status
       - machines/status
       - hosts/status
-      - releases/status
       - networks/status
       - addressclaims/status
     verbs: [update]
+  - {apiGroups: [windlass.dev], resources: [releases/status], verbs: [patch]}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames:
       - clusters.windlass.dev
       - nodepools.windlass.dev
       - nodepolicies.windlass.dev
+      - addons.windlass.dev
       - machines.windlass.dev
       - hosts.windlass.dev
       - releases.windlass.dev
@@ -47,6 +49,8 @@ rules:
     verbs: [create, patch]
   # A cluster's keys are a Secret in that cluster's namespace, and RBAC cannot narrow this by label.
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, delete]}
+  # Add-ons' manifests.
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [namespaces], resourceNames: [windlass-system], verbs: [get]}
   # To check operators' certificates and tokens, and to ask what they may do.

@@ -3,15 +3,18 @@
 use std::{pin::pin, sync::Arc};
 
 use futures::{Stream, StreamExt};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{
     Api,
     api::DynamicObject,
-    core::PartialObjectMeta,
+    core::{ObjectMeta, PartialObjectMeta},
     runtime::watcher::{Config, Event},
 };
 use tokio::sync::oneshot;
-use windlass_api::{Key, Kind, Uid};
+use windlass_api::{
+    Key, Kind, Uid,
+    objects::{ADDON_SOURCE, SourceKind},
+};
 use windlass_plan::World;
 use windlass_system::Task;
 
@@ -25,7 +28,11 @@ pub(crate) async fn start(hub: &Arc<Hub>) -> Vec<Task> {
         watches.push(mirror(hub.clone(), events, Objects(kind)));
     }
     let secrets = Api::<PartialObjectMeta<Secret>>::all(hub.client.clone());
-    watches.push(mirror(hub.clone(), store::events(secrets, Config::default().labels(authority::LABEL)), Keys));
+    watches.push(mirror(hub.clone(), store::events(secrets.clone(), Config::default().labels(authority::LABEL)), Keys));
+    let (maps, sources) =
+        (Api::<PartialObjectMeta<ConfigMap>>::all(hub.client.clone()), Config::default().labels(ADDON_SOURCE));
+    watches.push(mirror(hub.clone(), store::events(maps, sources.clone()), Sources(SourceKind::ConfigMap)));
+    watches.push(mirror(hub.clone(), store::events(secrets, sources), Sources(SourceKind::Secret)));
     let (tasks, listed): (Vec<_>, Vec<_>) = watches.into_iter().unzip();
     futures::future::join_all(listed).await;
     tasks
@@ -96,8 +103,11 @@ impl Part<DynamicObject> for Objects {
 struct Keys;
 
 fn keys_entry(PartialObjectMeta { metadata, .. }: &PartialObjectMeta<Secret>) -> Option<(Uid, Key)> {
-    let (namespace, name) = (metadata.namespace.as_ref()?.parse().ok(), metadata.name.as_ref()?.parse().ok()?);
-    Some((metadata.labels.as_ref()?.get(authority::LABEL)?.parse().ok()?, Key { namespace, name }))
+    Some((metadata.labels.as_ref()?.get(authority::LABEL)?.parse().ok()?, key_of(metadata)?))
+}
+
+fn key_of(metadata: &ObjectMeta) -> Option<Key> {
+    Some(Key { namespace: metadata.namespace.as_ref()?.parse().ok(), name: metadata.name.as_ref()?.parse().ok()? })
 }
 
 impl Part<PartialObjectMeta<Secret>> for Keys {
@@ -119,5 +129,23 @@ impl Part<PartialObjectMeta<Secret>> for Keys {
 
     fn clear(&self, world: &mut World) {
         world.keys.clear();
+    }
+}
+
+struct Sources(SourceKind);
+
+impl<K> Part<PartialObjectMeta<K>> for Sources {
+    fn put(&self, world: &mut World, PartialObjectMeta { metadata, .. }: PartialObjectMeta<K>) {
+        world.sources.extend(key_of(&metadata).map(|key| (self.0, key)).zip(metadata.resource_version));
+    }
+
+    fn remove(&self, world: &mut World, stored: &PartialObjectMeta<K>) {
+        if let Some(key) = key_of(&stored.metadata) {
+            world.sources.remove(&(self.0, key));
+        }
+    }
+
+    fn clear(&self, world: &mut World) {
+        world.sources.retain(|(kind, _), _| *kind != self.0);
     }
 }

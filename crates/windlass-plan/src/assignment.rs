@@ -10,7 +10,7 @@ use windlass_api::{
     },
 };
 
-use crate::{claim, pass::Pass, removal::order_for, rollout::orders, services, view::View};
+use crate::{addon, claim, pass::Pass, removal::order_for, rollout::orders, services, upgrade, view::View};
 
 pub(crate) fn of_every_host(pass: &Pass) -> BTreeMap<Uid, Assignment> {
     let objects = &pass.view.world.objects;
@@ -66,6 +66,7 @@ fn of_machine(pass: &Pass, host: &Host, binding: &Binding) -> Option<MachineAssi
             balancing: services::balancing(view, cluster, machine),
         }),
     };
+    let release = view.release(upgrade::orders::release(view, cluster, machine))?;
     Some(MachineAssignment {
         name: machine.name(),
         revision: machine.spec.revision,
@@ -79,8 +80,11 @@ fn of_machine(pass: &Pass, host: &Host, binding: &Binding) -> Option<MachineAssi
             service_cidr: cluster.spec.service_cidr(),
             cni: cluster.spec.cni,
             kube_proxy: cluster.spec.kube_proxy,
+            certificate_seconds: cluster.spec.certificate_seconds,
         },
-        release: view.release(&machine.spec.release)?.spec.clone(),
+        release: release.spec.clone(),
+        release_uid: Some(release.id()),
+        staged: upgrade::orders::staged(view, cluster, machine),
         workers: machines.iter().filter_map(|worker| Some((worker.id(), peer(view, worker)?))).collect(),
         duty,
     })
@@ -105,6 +109,10 @@ fn replica_duty(pass: &Pass, cluster: &Cluster, replica: &Machine, binding: &Bin
         replication: replica.spec.replicated.then(replication),
         marks: view.workers_of(cluster.id()).filter_map(|it| Some((it.id(), orders::marks(view, it)?))).collect(),
         services: services::grants(pass, cluster),
+        built_ins: Some(addon::built_ins(view, cluster)?),
+        addons: addon::orders(view, cluster),
+        survey: upgrade::orders::survey(view, cluster),
+        snapshot: upgrade::orders::snapshot(view, cluster),
     })
 }
 

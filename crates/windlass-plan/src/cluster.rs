@@ -1,16 +1,16 @@
 //! Clusters: bound to a release and an address, given keys and a control plane, and ready when all their parts are.
 
 use windlass_api::{
-    Endpoint, Finding, Kind, Meta, Reference,
+    Endpoint, Finding, Kind, Meta, Reference, Subject,
     objects::{Cluster, ClusterStatus, Cni, Flaw, Stage, Usage},
 };
 
 use crate::{
-    Action, Code, Wait,
+    Action, Code, Wait, addon,
     address::{self, Request},
     machine, membership, network,
     pass::{Pass, Step, ready},
-    placement, release, replicas, services,
+    placement, release, replicas, services, upgrade,
     view::{Fate, View},
 };
 
@@ -71,7 +71,7 @@ fn found(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step
     }
     let release = match &status.release {
         Some(bound) if bound.name == cluster.spec.release && view.release(bound).is_some() => bound.clone(),
-        _ => release::usable(pass, &cluster.spec.release)?,
+        _ => release::usable(view, &cluster.spec.release)?,
     };
     let has_keys = view.world.keys.contains_key(&cluster.id());
     if !has_keys {
@@ -96,6 +96,7 @@ fn found(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step
     status.members = Vec::from_iter(membership::entry(view, founder, Stage::Voting));
     status.founded = founder.spec.release == release
         && !founder.is_deleting()
+        && view.workers_of(cluster.id()).all(|it| it.is_deleting() || !machine::is_of_an_earlier_attempt(view, it))
         && !status.members.is_empty()
         && view.report_of(founder).is_some_and(|report| report.spoke.is_some());
     match endpoint {
@@ -130,31 +131,39 @@ fn shortfalls(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) ->
     if !view.world.keys.contains_key(&cluster.id()) {
         waits.push(Wait::new(Code::KeysLost));
     }
-    waits.extend(replicas::plan(pass, cluster, status));
+    let replicas = replicas::plan(pass, cluster, status);
+    waits.extend(upgrade::plan(pass, cluster, status));
+    waits.extend(replicas);
     waits.extend(view.pools_of(cluster).into_iter().filter_map(|pool| ready(pool).err()));
-    // With no worker to run on, an add-on is not expected to be healthy.
-    if waits.is_empty() && status.workers > 0 {
-        match view.spoke_of(cluster.id()) {
-            None => waits.extend(view.seat_of(cluster.id()).map(|(replica, _)| Wait::on(replica))),
-            Some(spoke) => waits.extend(spoke.addons.iter().filter(|(_, troubles)| !troubles.is_empty()).map(
-                |(name, troubles)| {
-                    Wait::new(Code::AddonUnhealthy)
-                        .cause(format!("add-on {name} is not healthy"))
-                        .evidence(troubles.clone())
-                },
-            )),
-        }
+    if waits.is_empty() && status.workers > 0 && view.spoke_of(cluster.id()).is_none() {
+        waits.extend(view.seat_of(cluster.id()).map(|(replica, _)| Wait::on(replica)));
     }
-    waits
+    // An add-on may be what the nodes are waiting for, as a pod network is.
+    let addons = view.addons_of(cluster).into_iter().filter(|_| status.workers > 0 && !waits.is_empty());
+    let refused = addons.filter(|it| {
+        addon::health(view, cluster, it)
+            .is_err_and(|wait| matches!(wait.code, Code::AddonRefused | Code::AddonSourceMissing))
+    });
+    let more = if waits.is_empty() { addon::troubles(view, cluster) } else { refused.map(Wait::on).collect() };
+    without_repeats([waits, more].concat())
 }
 
-/// Pools, Machines and claims each see that their owner is going, and go. The keys go last.
+/// A wait that only points to another object is needless after one that says why that matters.
+fn without_repeats(waits: Vec<Wait>) -> Vec<Wait> {
+    let mut named = std::collections::BTreeSet::new();
+    let is_news =
+        |wait: &Wait| wait.subject().is_none_or(|it| named.insert(it.clone()) || wait.code != Code::DependencyNotReady);
+    waits.into_iter().filter(is_news).collect()
+}
+
+/// Pools, add-ons, Machines and claims each see that their owner is going, and go. The keys go last.
 fn remove(pass: &mut Pass, cluster: &Cluster) -> Vec<Wait> {
     let view = pass.view;
     let mut waits: Vec<_> = view.pools_of(cluster).into_iter().map(Wait::on).collect();
     let has_pools = !waits.is_empty();
     let machines = view.machines_of(cluster.id()).iter().filter(|machine| machine.spec.pool.is_none() || !has_pools);
     waits.extend(machines.map(|machine| Wait::on(*machine)));
+    waits.extend(view.addons_of(cluster).into_iter().map(Wait::on));
     if waits.is_empty() {
         waits.extend(view.claims_of(cluster.id()).iter().map(|claim| Wait::on(*claim)));
         if let Some(place) = view.world.keys.get(&cluster.id()) {
@@ -183,5 +192,15 @@ pub(crate) fn live<'v>(pass: &Pass<'v>, reference: &Reference) -> Step<&'v Clust
         (Some(cluster), Fate::Live) => Ok(cluster),
         (_, Fate::Unreadable) => Err(Wait::unreadable(&reference.subject())),
         _ => Err(Wait::new(Code::ClusterMissing).cause(format!("{} has been deleted", reference.subject()))),
+    }
+}
+
+/// The cluster that is in that place, for what names it to bind to.
+pub(crate) fn bind(view: &View, subject: &Subject) -> Step<Reference> {
+    match view.world.objects.clusters.get(&subject.key) {
+        Some(cluster) if cluster.is_deleting() => Err(Wait::on(cluster)),
+        Some(cluster) => Ok(cluster.reference()),
+        None if view.world.unreadable.contains_key(subject) => Err(Wait::unreadable(subject)),
+        None => Err(Wait::new(Code::ClusterMissing).cause(format!("{subject} does not exist"))),
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use windlass_api::{
-    Finding, Severity, Subject,
+    Finding, Kind, Severity, Subject,
     objects::{Health, READY, STALLED, Waiting},
 };
 
@@ -13,6 +13,8 @@ use crate::{Code, Objects, Wait};
 
 /// A pool of thousands names a few of its laggards, not all.
 const MOST_WAITS: usize = 10;
+/// A cluster names all that holds its upgrade.
+const MOST_OF_A_CLUSTER: usize = 40;
 
 pub(crate) struct Verdict {
     pub health: Health,
@@ -32,7 +34,7 @@ pub(crate) fn judge(
     let this_second = Timestamp::from_second(now.as_second()).unwrap_or(now);
     let health = Health { observed_generation: generation, ..Health::default() };
     let mut verdict = Verdict { health, newly_overdue: Vec::new(), next_deadline: None };
-    for wait in waits.iter().take(MOST_WAITS) {
+    for wait in waits.iter().take(if subject.kind == Kind::Cluster { MOST_OF_A_CLUSTER } else { MOST_WAITS }) {
         let fresh = wait.finding(subject, false);
         let before =
             old.waits.iter().find(|old| old.finding.code == fresh.code && old.finding.subject == fresh.subject);

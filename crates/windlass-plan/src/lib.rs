@@ -4,6 +4,7 @@
 //! either acts, or returns the [`Wait`] that keeps the object from being ready. A plan writes each object at most
 //! once, against the version that it saw, so its actions may run in any order and any of them may be lost.
 
+mod addon;
 mod address;
 mod assignment;
 mod claim;
@@ -25,6 +26,7 @@ mod removal;
 mod replicas;
 mod rollout;
 mod services;
+pub mod upgrade;
 mod view;
 mod wait;
 mod world;
@@ -69,7 +71,8 @@ pub enum Action {
     DestroySandbox(Uid),
 }
 
-/// A way to write an object. All but `Create` fail if the object has changed since it was seen.
+/// A way to write an object. All but `Create` fail if the object has changed since it was seen, unless the hub can
+/// tell that no change matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Write {
     /// Store a new object.
@@ -115,11 +118,12 @@ pub fn plan(world: &World, now: Timestamp) -> Plan {
     let mut pass = pass::Pass::new(&view);
     let objects = &world.objects;
     pass.draining = maintenance::next_to_drain(&view);
-    objects.releases.values().for_each(|release| release::plan(&mut pass, release));
+    release::plan_all(&mut pass);
     objects.networks.values().for_each(|network| network::plan(&mut pass, network));
     objects.clusters.values().for_each(|cluster| cluster::plan(&mut pass, cluster));
     objects.pools.values().for_each(|pool| pool::plan(&mut pass, pool));
     objects.policies.values().for_each(|policy| policy::plan(&mut pass, policy));
+    objects.addons.values().for_each(|addon| addon::plan(&mut pass, addon));
     objects.machines.values().for_each(|machine| machine::plan(&mut pass, machine));
     objects.hosts.values().for_each(|host| host::plan(&mut pass, host));
     objects.claims.values().for_each(|claim| claim::plan(&mut pass, claim));

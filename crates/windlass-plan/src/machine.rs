@@ -8,7 +8,9 @@ use windlass_api::{
     protocol::NodeState,
 };
 
-use crate::{Code, Wait, maintenance, pass::Pass, placement::place, readiness::serving, removal::remove, view::View};
+use crate::{
+    Code, Wait, maintenance, pass::Pass, placement::place, readiness::serving, removal::remove, upgrade, view::View,
+};
 
 pub(crate) fn control_plane(cluster: &Cluster, release: Reference, ordinal: u32, replicated: bool) -> Machine {
     let spec = MachineSpec {
@@ -67,6 +69,12 @@ pub(crate) fn plan(pass: &mut Pass, machine: &Machine) {
         remove(pass, machine, status)
     } else if is_unwanted(pass, machine) {
         return pass.delete(machine);
+    } else if let release = upgrade::orders::settled_release(pass.view, machine)
+        && *release != machine.spec.release
+    {
+        let mut upgraded = machine.clone();
+        upgraded.spec.release = release.clone();
+        return pass.update(upgraded);
     } else {
         place(pass, machine).and_then(|host| serving(pass, machine, host))
     };
@@ -79,7 +87,6 @@ pub(crate) fn plan(pass: &mut Pass, machine: &Machine) {
 fn is_unwanted(pass: &Pass, machine: &Machine) -> bool {
     let (view, spec) = (pass.view, &machine.spec);
     let host = view.host_of(machine);
-    let bound_release = view.cluster(&spec.cluster).and_then(|cluster| cluster.status.as_ref()?.release.as_ref());
     let members = view.cluster(&spec.cluster).map_or(&[][..], Cluster::members);
     let is_only_copy = members.iter().all(|it| it.machine.uid == machine.id() || it.stage != Stage::Voting);
     // A sandbox that is being deleted waits for its replica, which can still hand its data on.
@@ -88,13 +95,16 @@ fn is_unwanted(pass: &Pass, machine: &Machine) -> bool {
         || !is_only_copy
         || host.is_some_and(|host| host.spec.provider != Provider::Joined);
     let lost_its_host = host.map_or(spec.host.is_some(), Meta::is_deleting);
-    let is_of_an_earlier_attempt = bound_release.is_some_and(|release| *release != spec.release);
     // One that has no host yet costs nothing to make again from the newer spec.
     let wanted_hosts = match &spec.pool {
         Some(pool) => view.pool(pool).map(|pool| &pool.spec.hosts),
         None => view.cluster(&spec.cluster).map(|cluster| &cluster.spec.control_plane.hosts),
     };
-    let is_outdated = host.is_none() && wanted_hosts.is_some_and(|wanted| *wanted != spec.hosts);
+    let owners = spec.pool.as_ref().and_then(|pool| view.pool(pool)).zip(view.cluster(&spec.cluster));
+    let wanted_release = || owners.and_then(|(pool, cluster)| upgrade::pools::for_newcomer(view, pool, cluster).ok());
+    let is_outdated = host.is_none()
+        && (wanted_hosts.is_some_and(|wanted| *wanted != spec.hosts)
+            || wanted_release().is_some_and(|it| it != spec.release));
     // A write by a hub that was killed can land after its successor has given the same range away.
     let shares_its_pod_range = host.is_none()
         && spec.pod_cidr.is_some()
@@ -118,7 +128,25 @@ fn is_unwanted(pass: &Pass, machine: &Machine) -> bool {
         || is_retired
         || view.fate(&spec.cluster).is_ending()
         || view.fate(spec.owner()).is_ending()
-        || (is_replaceable && (lost_its_host || is_of_an_earlier_attempt || is_outdated || shares_its_pod_range))
+        || (is_replaceable
+            && (lost_its_host || is_of_an_earlier_attempt(view, machine) || is_outdated || shares_its_pod_range))
+}
+
+/// Until a cluster is founded, another release starts it over.
+pub(crate) fn is_of_an_earlier_attempt(view: &View, machine: &Machine) -> bool {
+    let Some(cluster) = view.cluster(&machine.spec.cluster).filter(|cluster| !cluster.is_founded()) else {
+        return false;
+    };
+    match machine
+        .spec
+        .pool
+        .as_ref()
+        .and_then(|pool| view.pool(pool))
+        .map(|it| upgrade::pools::wanted(view, it, cluster))
+    {
+        None => machine.spec.pool.is_none() && cluster.release().is_some_and(|bound| *bound != machine.spec.release),
+        Some(wanted) => wanted.map_or_else(|wait| wait.code == Code::VersionSkew, |it| it != machine.spec.release),
+    }
 }
 
 /// Two witnesses must agree: the hub, which hears nothing from the host, and the cluster, whose Node is not Ready.
@@ -132,8 +160,7 @@ pub(crate) fn is_dead(view: &View, machine: &Machine) -> bool {
 /// Since when its stored status has had this wait. A new hub finds every host unknown before it finds any silent,
 /// which starts the wait of a dead Machine afresh.
 pub(crate) fn waiting_since(machine: &Machine, code: Code) -> Option<Timestamp> {
-    let mut waits = machine.status.iter().flat_map(|status| &status.health.waits);
-    waits.find(|waiting| waiting.finding.code == code.as_str()).map(|waiting| waiting.since)
+    Some(machine.status.as_ref()?.health.waiting(code.as_str())?.since)
 }
 
 #[cfg(test)]

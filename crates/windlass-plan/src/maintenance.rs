@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use windlass_api::{
     Meta, Uid,
-    objects::{Host, HostStatus, Machine, Phase, Role, Stage},
+    objects::{Cluster, Host, HostStatus, Machine, Phase, Role, Stage},
     protocol::TUNING,
+    tuning::Disruption,
 };
 
 use crate::{
@@ -15,6 +16,24 @@ use crate::{
     rollout::Budget,
     view::View,
 };
+
+/// Whether a cluster's owner allows that much now. `because` says why it is that much.
+pub(crate) fn is_allowed(pass: &mut Pass, cluster: &Cluster, disruption: Disruption, because: &str) -> Step {
+    if cluster.is_paused() {
+        return Err(Wait::new(Code::RolloutPaused));
+    }
+    let window = cluster.spec.maintenance.as_ref().and_then(|maintenance| maintenance.window.as_ref());
+    if let Some(window) = window.filter(|_| disruption > Disruption::Live) {
+        let (opens, closes) = window.around(pass.view.now).map_err(Wait::invalid)?;
+        if !pass.has_come(opens) {
+            let (start, zone) = (&window.start, &window.time_zone);
+            let cause = format!("{because}, and the maintenance window opens at {start} {zone}, which is {opens}");
+            return Err(Wait::new(Code::OutsideWindow).cause(cause));
+        }
+        pass.has_come(closes);
+    }
+    Ok(())
+}
 
 /// A worker is drained within its pool's budget before it is retired too. A replica is replaced while it serves.
 pub(crate) fn wants_drain(view: &View, machine: &Machine) -> bool {
@@ -59,10 +78,9 @@ fn machines_on<'w>(view: &View<'w>, host: &'w Host) -> impl Iterator<Item = &'w 
 fn can_be_spared(view: &View, machine: &Machine) -> Step {
     let cluster =
         view.cluster(&machine.spec.cluster).ok_or_else(|| Wait::unreadable(&machine.spec.cluster.subject()))?;
-    let mut hosts = view.control_plane_of(cluster.id()).filter_map(|replica| view.host_of(replica));
     if cluster.is_paused() {
         return Err(Wait::new(Code::RolloutPaused).cause(format!("the maintenance of {} is paused", cluster.subject())));
-    } else if let Some(old) = hosts.find(|host| view.predates(host, TUNING)) {
+    } else if let Some(old) = view.too_old(view.control_plane_of(cluster.id()), TUNING) {
         return Err(Wait::new(Code::AgentTooOld).cause(format!("the agent of {} cannot undo a drain", old.subject())));
     } else if let Some(pool) = machine.spec.pool.as_ref().and_then(|pool| view.pool(pool)) {
         let is_busy = view.progress_of(machine).is_some_and(|node| node.turn.is_some());
@@ -75,6 +93,8 @@ fn can_be_spared(view: &View, machine: &Machine) -> Step {
         others.filter(|it| !roster.is_serving(it) || roster.is_healthy(it.machine.uid) != Some(true)).collect();
     if members.iter().any(|member| member.stage != Stage::Voting) {
         Err(Wait::new(Code::HostDraining).cause(format!("the members of {} are changing", cluster.subject())))
+    } else if let Some(turn) = cluster.upgrade().and_then(|upgrade| upgrade.turn.as_ref()) {
+        Err(Wait::new(Code::HostDraining).cause(format!("{} is being upgraded", turn.machine.subject())))
     } else if (down.len() + 1) * 2 >= members.len() {
         let state = |resting| if resting { "is on a drained host" } else { "is not known to be healthy" };
         let cause = format!("{} would have no quorum without {}", cluster.subject(), machine.subject());

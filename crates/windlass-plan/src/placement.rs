@@ -5,7 +5,7 @@ use std::{collections::HashSet, net::Ipv4Addr};
 use windlass_api::{
     Key, Meta,
     objects::{Binding, Cluster, Host, HostSpec, Machine, Ports, Provider, REPLICA_PORTS, Role, Selector, Usage},
-    protocol::FLOATING,
+    protocol::{FLOATING, UPGRADING},
 };
 
 use crate::{
@@ -129,10 +129,13 @@ fn check(pass: &Pass, host: &Host, machine: &Machine, cluster: &Cluster) -> Resu
     };
     let release = pass.view.release(&machine.spec.release);
     let is_demanding = machine.spec.replicated || cluster.spec.control_plane.endpoint.is_some();
+    let is_changing = release.is_some_and(|release| !release.spec.is_plain())
+        || cluster.upgrade().is_some()
+        || cluster.release().is_some_and(|bound| *bound != machine.spec.release);
     let is_on_the_bridge = |address| pass.view.world.subnet.is_some_and(|subnet| subnet.contains(&address));
     if release.is_none_or(|release| release.spec.artifacts_for(inventory.architecture).is_none()) {
         Err(format!("is {}, for which the release has no artifacts", inventory.architecture))
-    } else if is_demanding && inventory.protocol < FLOATING {
+    } else if (is_demanding && inventory.protocol < FLOATING) || (is_changing && inventory.protocol < UPGRADING) {
         Err("has an agent that is too old for this cluster".into())
     } else if let Some(flaw) = cluster.clash_with(address.into()) {
         Err(format!("is at {address}, which {} would hide", flaw.field))

@@ -10,7 +10,7 @@ use windlass_api::{
 use crate::{
     Code, Wait,
     pass::{Pass, Step},
-    view::{Fate, View},
+    view::View,
 };
 
 pub(crate) fn plan(pass: &mut Pass, policy: &NodePolicy) {
@@ -44,6 +44,25 @@ fn in_force(view: &View, policy: &NodePolicy, status: &mut NodePolicyStatus) -> 
     };
     let pool = view.pool(bound).ok_or_else(|| Wait::unreadable(&subject))?;
     let wanted = wanted(view, pool)?;
+    let is_done = pool.rollout().map_or(wanted == Tuning::default(), |rollout| {
+        // Revisions that differ only in their release are all the same to a policy.
+        let numbers = rollout.revisions.iter().map(|revision| revision.number).chain([0]);
+        let fitting: Vec<_> = numbers.filter(|number| rollout.tuning(*number) == wanted).collect();
+        let has_target = |machine| {
+            rollout.nodes.get(&machine).is_some_and(|node| {
+                let to = node.turn.as_ref().and_then(|turn| turn.to);
+                fitting.contains(&node.revision)
+                    && to.is_none_or(|to| to != node.revision && fitting.contains(&to) && !node.is_new())
+            })
+        };
+        let started = view.machines_of(pool.id()).iter().filter(|it| !it.is_deleting());
+        let mut started = started.filter(|it| !policy.is_deleting() || rollout.nodes.contains_key(&it.id()));
+        fitting.contains(&rollout.target) && started.all(|machine| has_target(machine.id()))
+    });
+    let has_nodes = policy.is_deleting() || view.machines_of(pool.id()).len() >= pool.spec.replicas as usize;
+    if is_done && has_nodes {
+        return Ok(());
+    }
     if let Some(failure) = pool.rollout().filter(|it| it.tuning(it.target) == wanted).and_then(|it| it.failure.as_ref())
     {
         let all = Vec::from_iter(view.policies_of(pool).into_iter().map(|it| it.subject().to_string()));
@@ -52,21 +71,6 @@ fn in_force(view: &View, policy: &NodePolicy, status: &mut NodePolicyStatus) -> 
             .cause(&failure.cause)
             .evidence(failure.evidence.clone())
             .more_evidence(together));
-    }
-    let is_done = pool.rollout().map_or(wanted == Tuning::default(), |rollout| {
-        let has_target = |machine| {
-            let progress = rollout.nodes.get(&machine);
-            progress.is_some_and(|it| {
-                it.revision == rollout.target && it.turn.as_ref().is_none_or(|turn| turn.to.is_none())
-            })
-        };
-        let started = view.machines_of(pool.id()).iter().filter(|it| !it.is_deleting());
-        let mut started = started.filter(|it| !policy.is_deleting() || rollout.nodes.contains_key(&it.id()));
-        rollout.tuning(rollout.target) == wanted && started.all(|machine| has_target(machine.id()))
-    });
-    let has_nodes = policy.is_deleting() || view.machines_of(pool.id()).len() >= pool.spec.replicas as usize;
-    if is_done && has_nodes {
-        return Ok(());
     }
     let mut waits = pool.status.iter().flat_map(|status| &status.health.waits).map(|waiting| &waiting.finding);
     let held = waits.find_map(|it| {
@@ -80,7 +84,7 @@ fn in_force(view: &View, policy: &NodePolicy, status: &mut NodePolicyStatus) -> 
 /// Whether a pool is about to follow its cluster.
 fn is_doomed(view: &View, pool: &NodePool) -> bool {
     let cluster = pool.status.as_ref().and_then(|status| status.cluster.as_ref());
-    cluster.is_some_and(|cluster| matches!(view.fate(cluster), Fate::Deleting | Fate::Gone))
+    cluster.is_some_and(|cluster| view.fate(cluster).is_ending())
 }
 
 /// The sum of a pool's policies. While that cannot be told or cannot be had, its nodes stay as they are.

@@ -2,14 +2,14 @@
 
 use ipnet::Ipv4Net;
 use windlass_api::{
-    Meta, Reference,
+    Meta,
     objects::{Cluster, Machine, NODE_PREFIX, NodePool, NodePoolStatus},
 };
 
 use crate::{
     Code, Wait, cluster, machine,
     pass::{Pass, Step, ready},
-    rollout,
+    rollout, upgrade,
 };
 
 pub(crate) fn plan(pass: &mut Pass, pool: &NodePool) {
@@ -37,6 +37,7 @@ pub(crate) fn plan(pass: &mut Pass, pool: &NodePool) {
             waits.extend(rollout::plan(pass, pool, cluster, status));
         }
     }
+    waits.dedup();
     let unsettled = machines.iter().filter(|machine| pool.is_deleting() || ready(**machine).is_err());
     waits.extend(unsettled.map(|machine| Wait::on(*machine)));
     pass.judge(pool, &mut status.health, waits);
@@ -85,23 +86,12 @@ fn replace_dead(pass: &mut Pass, pool: &NodePool, status: &mut NodePoolStatus) -
     held
 }
 
-fn bind(pass: &Pass, pool: &NodePool) -> Step<Reference> {
-    let world = pass.view.world;
-    let subject = pool.cluster_subject();
-    match world.objects.clusters.get(&subject.key) {
-        Some(cluster) if cluster.is_deleting() => Err(Wait::on(cluster)),
-        Some(cluster) => Ok(cluster.reference()),
-        None if world.unreadable.contains_key(&subject) => Err(Wait::unreadable(&subject)),
-        None => Err(Wait::new(Code::ClusterMissing).cause(format!("{subject} does not exist"))),
-    }
-}
-
 fn scale(pass: &mut Pass, pool: &NodePool, status: &mut NodePoolStatus) -> Step {
     if let Some(flaw) = pool.flaws().into_iter().next() {
         return Err(Wait::invalid(flaw));
     }
     let Some(bound) = &status.cluster else {
-        status.cluster = Some(bind(pass, pool)?);
+        status.cluster = Some(cluster::bind(pass.view, &pool.cluster_subject())?);
         return Err(Wait::new(Code::Allocating));
     };
     let cluster = cluster::live(pass, bound)?;
@@ -115,7 +105,7 @@ fn scale(pass: &mut Pass, pool: &NodePool, status: &mut NodePoolStatus) -> Step 
     kept.sort_by_key(|machine| (ready(*machine).is_err(), machine.spec.ordinal));
     kept.iter().skip(wanted).for_each(|surplus| pass.delete(*surplus));
 
-    let release = cluster.status.as_ref().and_then(|status| status.release.clone()).ok_or_else(|| Wait::on(cluster))?;
+    let release = upgrade::pools::for_newcomer(pass.view, pool, cluster)?;
     for ordinal in (status.machines_named..).take(wanted.saturating_sub(kept.len())) {
         let pod_cidr = free_pod_range(pass, cluster)?;
         pass.create(pool.id(), machine::worker(pool, cluster, release.clone(), ordinal, pod_cidr));

@@ -3,7 +3,7 @@
 use windlass_api::{
     Meta,
     objects::{Cluster, Cni, Host, Machine, Role, Stage},
-    protocol::{Component, MachineReport, NodeState, ProcessState, Standing},
+    protocol::{Component, Disk, MachineReport, NodeState, ProcessState, Standing},
 };
 
 use crate::{
@@ -13,6 +13,7 @@ use crate::{
     pass::{Pass, Step, ready},
     replicas,
     rollout::orders,
+    upgrade,
     view::View,
 };
 
@@ -44,7 +45,14 @@ pub(crate) fn serving(pass: &mut Pass, machine: &Machine, host: &Host) -> Step {
             };
             orders::wait_of(pass, machine, health.err()).map_or(Ok(()), Err)
         }
-        _ if view.member(machine.id()).is_some_and(|member| member.resting) => Err(maintenance::drained(host)),
+        _ if view.member(machine.id()).is_some_and(|member| member.resting) => {
+            let is_upgrading = upgrade::orders::has_turn(cluster, machine.id()) && !host.spec.drain;
+            Err(if is_upgrading {
+                Wait::new(Code::Upgrading).cause("it hands its work to the other replicas")
+            } else {
+                maintenance::drained(host)
+            })
+        }
         _ if replicas::is_dead(view, machine) => Err(Wait::new(Code::ReplicaDead).below(host.subject())),
         Role::ControlPlane => host_is_up(host).and_then(|()| replica_serving(view, cluster, machine)),
     }
@@ -53,6 +61,7 @@ pub(crate) fn serving(pass: &mut Pass, machine: &Machine, host: &Host) -> Step {
 /// The Machine's report, unless it says that the agent or a process is failing.
 fn running<'v>(view: &View<'v>, machine: &Machine) -> Step<&'v MachineReport> {
     let report = view.report_of(machine).ok_or(Wait::new(Code::ComponentStarting).of(Component::Agent))?;
+    has_room(view, machine)?;
     if let Some(error) = &report.error {
         return Err(Wait::new(Code::AgentError).cause(error));
     }
@@ -65,6 +74,19 @@ fn running<'v>(view: &View<'v>, machine: &Machine) -> Step<&'v MachineReport> {
     Ok(report)
 }
 
+/// A full disk comes first, since it makes everything else fail in words of its own.
+fn has_room(view: &View, machine: &Machine) -> Step {
+    let Some(host) = view.host_of(machine) else { return Ok(()) };
+    let is_pressed = view.spoke_of(machine.spec.cluster.uid).is_some_and(|spoke| spoke.pressed.contains(&machine.id()));
+    match view.host_report(host).and_then(|report| report.low_disk.as_ref()) {
+        Some(disk) if disk.free < Disk::FULL || is_pressed => {
+            Err(Wait::new(Code::HostDiskFull).about(host).cause(format!("{} has {disk}", host.subject())))
+        }
+        _ if is_pressed => Err(Wait::new(Code::DiskPressure)),
+        _ => Ok(()),
+    }
+}
+
 fn healthy(report: &MachineReport, vital: Component, expected: usize) -> Step {
     match (&report.unhealthy, &report.address_trouble) {
         (Some(trouble), _) => Err(Wait::new(Code::ComponentUnhealthy).of(vital).evidence([trouble.clone()])),
@@ -74,7 +96,7 @@ fn healthy(report: &MachineReport, vital: Component, expected: usize) -> Step {
     }
 }
 
-fn replica_serving(view: &View, cluster: &Cluster, replica: &Machine) -> Step {
+pub(crate) fn replica_serving(view: &View, cluster: &Cluster, replica: &Machine) -> Step {
     let stage = view.member(replica.id()).map(|member| member.stage);
     if cluster.status.as_ref().is_none_or(|status| status.endpoint.is_none()) {
         return Err(Wait::on(cluster));

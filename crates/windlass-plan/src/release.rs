@@ -1,27 +1,63 @@
-//! Releases: judged at once, fetched when a cluster names one, kept while one is bound to it.
+//! Releases: judged at once, fetched when a cluster is to run one, kept while one does.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use windlass_api::{
-    Key, Kind, Meta, Name, Reference, Subject,
-    objects::{Cluster, Release},
+    Architecture, Key, Kind, Meta, Name, Reference, Subject, Uid, Version,
+    objects::{COMPATIBLE, Release},
 };
 
 use crate::{
-    Action, Code, Fetch, Wait,
+    Action, Code, Fetch, Objects, Wait,
     pass::{Pass, Step, ready},
+    view::View,
 };
 
-pub(crate) fn plan(pass: &mut Pass, release: &Release) {
-    if !pass.hold(release) {
+/// The first version whose kube-proxy has its nftables mode without a feature gate.
+const OLDEST: Version = Version(1, 31, 0);
+
+pub(crate) fn plan_all(pass: &mut Pass) {
+    let (users, named) = (users(pass.view), named(pass.view));
+    for release in pass.view.world.objects.releases.values() {
+        let users = users.get(&release.id());
+        plan(pass, release, users, users.is_some() || (named.contains(&release.name()) && !release.is_deleting()));
+    }
+}
+
+/// The clusters of which some part runs each Release, or may be sent back to it.
+fn users(view: &View) -> BTreeMap<Uid, BTreeSet<Subject>> {
+    let (objects, mut users) = (&view.world.objects, BTreeMap::<_, BTreeSet<_>>::new());
+    let mut note = |release: &Reference, cluster| _ = users.entry(release.uid).or_default().insert(cluster);
+    for cluster in objects.clusters.values() {
+        let steps =
+            cluster.upgrade().into_iter().flat_map(|it| [&it.from, &it.to].into_iter().chain(it.replicas.values()));
+        steps.chain(cluster.release()).for_each(|release| note(release, cluster.subject()));
+    }
+    for pool in objects.pools.values() {
+        let revisions = pool.rollout().into_iter().flat_map(|rollout| &rollout.revisions);
+        revisions.filter_map(|it| it.release.as_ref()).for_each(|release| note(release, pool.cluster_subject()));
+    }
+    objects.machines.values().for_each(|machine| note(&machine.spec.release, machine.spec.cluster.subject()));
+    users
+}
+
+/// The Releases that something is to run.
+fn named(view: &View) -> BTreeSet<Name> {
+    let objects = &view.world.objects;
+    let clusters = || objects.clusters.values().filter(|cluster| !cluster.is_deleting());
+    (clusters().filter(|cluster| !cluster.is_founded()).map(|cluster| cluster.spec.release.clone()))
+        .chain(clusters().flat_map(|cluster| view.path_of(cluster)).map(|release| release.name()))
+        .chain(objects.pools.values().filter_map(|pool| pool.spec.release.clone()))
+        .collect()
+}
+
+/// One that nothing wants gets no finalizer, so that judging it takes a single write.
+fn plan(pass: &mut Pass, release: &Release, users: Option<&BTreeSet<Subject>>, is_wanted: bool) {
+    if is_wanted && !pass.hold(release) {
         return;
     }
     let world = pass.view.world;
-    let is_bound = |cluster: &&Cluster| {
-        cluster.status.as_ref().and_then(|status| status.release.as_ref()).is_some_and(|it| it.uid == release.id())
-    };
-    let clusters = || world.objects.clusters.values().filter(|cluster| !cluster.is_deleting());
-    let is_wanted = clusters()
-        .any(|it| is_bound(&it) || (!it.is_founded() && it.spec.release == release.name() && !release.is_deleting()));
-
     let mut waits: Vec<_> = release.flaws().into_iter().map(Wait::invalid).collect();
     let is_usable = waits.is_empty() && release.spec.artifacts_for(world.architecture).is_some();
     let fetch = world.fetches.get(&release.id());
@@ -32,35 +68,66 @@ pub(crate) fn plan(pass: &mut Pass, release: &Release) {
         }
     }
     if release.is_deleting() {
-        let users = world.objects.clusters.values().filter(is_bound).map(|cluster| cluster.subject());
-        let unreadable = world.unreadable.keys().filter(|subject| subject.kind == Kind::Cluster).cloned();
-        let users: Vec<_> = users.chain(unreadable).map(|user| user.to_string()).collect();
+        let unreadable = world.unreadable.keys().filter(|it| matches!(it.kind, Kind::Cluster | Kind::NodePool));
+        let users: Vec<_> = users.into_iter().flatten().chain(unreadable).map(Subject::to_string).collect();
         waits = Vec::from_iter((!users.is_empty()).then(|| Wait::new(Code::StillInUse).evidence(users)));
     }
     let mut judged = release.clone();
-    pass.judge(release, &mut judged.status.get_or_insert_default().health, waits);
+    let health = &mut judged.status.get_or_insert_default().health;
+    pass.judge(release, health, waits);
+    health.conditions.push(compatibility(release, world.architecture));
     pass.record(release, judged);
 }
 
-/// The Release called `name`, once a new cluster can start from it.
-pub(crate) fn usable(pass: &Pass, name: &Name) -> Step<Reference> {
-    let world = pass.view.world;
+/// Why no hub could upgrade a cluster to it.
+pub(crate) fn incompatibility(release: &Release) -> Option<Wait> {
+    let version = release.spec.kubernetes;
+    let cause =
+        format!("{} is Kubernetes {version}; Windlass runs {OLDEST} and later versions of 1", release.subject());
+    let is_foreign = version < OLDEST || version.0 != OLDEST.0;
+    let flaw = release.flaws().into_iter().next().map(Wait::invalid);
+    flaw.or(is_foreign.then(|| Wait::new(Code::ReleaseIncompatible).cause(cause)))
+}
+
+pub(crate) fn fits(release: &Release, architecture: Architecture) -> Step {
+    let cause = || format!("{} has no artifacts for {architecture}", release.subject());
+    release
+        .spec
+        .artifacts_for(architecture)
+        .map(drop)
+        .ok_or_else(|| Wait::new(Code::ArchitectureUnsupported).cause(cause()))
+}
+
+/// A spec cannot change, so neither can this.
+fn compatibility(release: &Release, architecture: Architecture) -> Condition {
+    let against = incompatibility(release).or(fits(release, architecture).err());
+    let against = against.map(|wait| wait.finding(&release.subject(), true));
+    Condition {
+        type_: COMPATIBLE.into(),
+        status: if against.is_none() { "True" } else { "False" }.into(),
+        reason: against.as_ref().map_or(COMPATIBLE.into(), |finding| finding.code.clone()),
+        message: against.map(|finding| finding.cause).unwrap_or_default(),
+        observed_generation: release.metadata.generation,
+        last_transition_time: release.metadata.creation_timestamp.clone().unwrap_or(Time(Default::default())),
+    }
+}
+
+pub(crate) fn find<'o>(objects: &'o Objects, name: &Name) -> Step<&'o Release> {
+    objects.releases.get(&Key::global(name)).ok_or_else(|| {
+        let known: Vec<_> = objects.releases.keys().map(|key| key.name.as_str()).collect();
+        let wait = Wait::new(Code::ReleaseMissing).cause(format!("release/{name} does not exist"));
+        wait.evidence([format!("releases: {}", known.join(", "))])
+    })
+}
+
+/// The Release called `name`, once a Machine can start from it.
+pub(crate) fn usable(view: &View, name: &Name) -> Step<Reference> {
     let subject = Subject::new(Kind::Release, None, name);
-    let Some(release) = world.objects.releases.get(&Key::global(name)) else {
-        if world.unreadable.contains_key(&subject) {
-            return Err(Wait::unreadable(&subject));
-        }
-        let known: Vec<_> = world.objects.releases.keys().map(|key| key.name.as_str()).collect();
-        let wait = Wait::new(Code::ReleaseMissing).cause(format!("{subject} does not exist"));
-        return Err(wait.evidence([format!("releases: {}", known.join(", "))]));
-    };
+    if view.world.unreadable.contains_key(&subject) {
+        return Err(Wait::unreadable(&subject));
+    }
+    let release = find(&view.world.objects, name)?;
     ready(release)?;
-    if release.spec.artifacts_for(world.architecture).is_none() {
-        let cause = format!("{subject} has no artifacts for {}", world.architecture);
-        return Err(Wait::new(Code::ArchitectureUnsupported).cause(cause));
-    }
-    match world.fetches.get(&release.id()) {
-        Some(Fetch::Done) => Ok(release.reference()),
-        _ => Err(Wait::on(release)),
-    }
+    fits(release, view.world.architecture)?;
+    if view.is_at_hand(release) { Ok(release.reference()) } else { Err(Wait::on(release)) }
 }

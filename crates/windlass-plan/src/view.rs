@@ -9,13 +9,13 @@ use jiff::Timestamp;
 use windlass_api::{
     Key, Kind, Meta, Reference, Uid,
     objects::{
-        AddressClaim, Binding, Cluster, Host, Machine, Member, Network, NodePolicy, NodePool, NodeProgress, Ports,
-        Release, Role,
+        Addon, AddressClaim, Binding, Cluster, Host, Machine, Member, Network, NodePolicy, NodePool, NodeProgress,
+        Ports, Release, Role,
     },
     protocol::{MachineReport, MemberReport, Report, SpokeReport},
 };
 
-use crate::{Contact, World};
+use crate::{Contact, Fetch, World, upgrade};
 
 /// What has become of the object that a reference names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +42,8 @@ pub(crate) struct View<'w> {
     hosts: HashMap<Uid, Vec<&'w Host>>,
     policies: HashMap<Key, Vec<&'w NodePolicy>>,
     members: HashMap<Uid, &'w Member>,
+    addons: HashMap<Key, Vec<&'w Addon>>,
+    paths: HashMap<Uid, Vec<&'w Release>>,
     /// By the UIDs of the owner and of the Service, if they are for one.
     asked: HashMap<(Uid, Option<Uid>), Vec<&'w AddressClaim>>,
 }
@@ -53,8 +55,8 @@ fn bound<'w, T: Meta>(objects: &'w BTreeMap<Key, T>, reference: &Reference) -> O
 
 impl<'w> View<'w> {
     pub fn new(world: &'w World, now: Timestamp) -> Self {
-        let (machines, pools, claims, hosts, policies, members, asked) = Default::default();
-        let mut view = Self { world, now, machines, pools, claims, hosts, policies, members, asked };
+        let (machines, pools, claims, hosts, policies, members, addons, paths, asked) = Default::default();
+        let mut view = Self { world, now, machines, pools, claims, hosts, policies, members, addons, paths, asked };
         for machine in world.objects.machines.values() {
             for owner in machine.spec.pool.iter().chain([&machine.spec.cluster]) {
                 view.machines.entry(owner.uid).or_default().push(machine);
@@ -66,6 +68,9 @@ impl<'w> View<'w> {
         for policy in world.objects.policies.values() {
             view.policies.entry(policy.pool_subject().key).or_default().push(policy);
         }
+        for addon in world.objects.addons.values() {
+            view.addons.entry(addon.cluster_subject().key).or_default().push(addon);
+        }
         for claim in world.objects.claims.values() {
             for user in [&claim.spec.owner, &claim.spec.network] {
                 view.claims.entry(user.uid).or_default().push(claim);
@@ -75,6 +80,10 @@ impl<'w> View<'w> {
         }
         for cluster in world.objects.clusters.values().filter(|it| it.is_founded() && !it.is_deleting()) {
             view.members.extend(cluster.members().iter().map(|member| (member.machine.uid, member)));
+            view.paths.insert(
+                cluster.id(),
+                upgrade::path(&world.objects, cluster, &cluster.spec.release).unwrap_or_default(),
+            );
         }
         for host in world.objects.hosts.values() {
             for binding in &host.spec.bindings {
@@ -139,6 +148,28 @@ impl<'w> View<'w> {
         let applies =
             |it: &&NodePolicy| !it.is_deleting() && it.bound_pool().is_none_or(|bound| bound.uid == pool.id());
         self.policies.get(&pool.key()).into_iter().flatten().copied().filter(applies).collect()
+    }
+
+    /// The add-ons that are bound to a cluster, or are about to be.
+    pub fn addons_of(&self, cluster: &Cluster) -> Vec<&'w Addon> {
+        let belongs =
+            |it: &&Addon| it.bound_cluster().map_or(!cluster.is_deleting(), |bound| bound.uid == cluster.id());
+        self.addons.get(&cluster.key()).into_iter().flatten().copied().filter(belongs).collect()
+    }
+
+    /// The Releases that a cluster has yet to go to, if it can.
+    pub fn path_of(&self, cluster: &Cluster) -> &[&'w Release] {
+        self.paths.get(&cluster.id()).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether the hub has all of a Release, and will keep it.
+    pub fn is_at_hand(&self, release: &Release) -> bool {
+        release.is_held() && self.world.fetches.get(&release.id()) == Some(&Fetch::Done)
+    }
+
+    /// Whether a Machine's host has said that it has a Release.
+    pub fn is_staged(&self, machine: &Machine, release: Uid) -> bool {
+        self.report_of(machine).is_some_and(|report| report.staged.get(&release) == Some(&Ok(())))
     }
 
     /// A worker's part in its pool's rollout.
@@ -219,6 +250,11 @@ impl<'w> View<'w> {
     pub fn predates(&self, host: &Host, level: u32) -> bool {
         let reported = self.host_report(host).map(|report| &report.inventory);
         reported.or(host.inventory()).is_some_and(|it| it.protocol < level)
+    }
+
+    /// The first host of these Machines whose agent is from before that level.
+    pub fn too_old(&self, machines: impl IntoIterator<Item = &'w Machine>, level: u32) -> Option<&'w Host> {
+        machines.into_iter().filter_map(|machine| self.host_of(machine)).find(|host| self.predates(host, level))
     }
 
     pub fn report_of(&self, machine: &Machine) -> Option<&'w MachineReport> {

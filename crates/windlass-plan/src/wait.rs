@@ -44,6 +44,22 @@ codes! {
     ReleaseDownloading, 1800, "its files are being downloaded", "Wait. An interrupted download resumes where it stopped.";
     DownloadFailed, 0, "a download failed", "Check the network, or set WINDLASS_CONDA_MIRROR before `windlass up`. The hub keeps trying.";
     ArchitectureUnsupported, 0, "the Release has no artifacts for the hosts' architecture", "Name a Release that has them.";
+    ReleaseIncompatible, 0, "Windlass cannot run the Release", "Name one that `windlass get releases` shows as Compatible.";
+    DowngradeRefused, 0, "the cluster has served a newer version than the one that it names", "Put `release` back. An older API server would hide what the newer one has stored.";
+    UpgradePathMissing, 0, "there is no Release of a minor version on the way", "Add one with `windlass release add` or `import`. The upgrade then starts by itself.";
+    VersionSkew, 0, "parts of the cluster would be too many versions apart", "Keep each pool's `release` at most three minor versions behind its cluster and never ahead, and take etcd up one minor version at a time.";
+    PreflightRunning, 60, "the checks before an upgrade are being made", "Wait. If it lasts, see the evidence, and read `windlass logs MACHINE agent` for a replica.";
+    EtcdUnhealthy, 30, "an upgrade takes a control plane that is whole and healthy", "Mend, resume or replace the replicas in the evidence. The upgrade then goes on by itself.";
+    NodesNotReady, 30, "nodes were not ready before the upgrade", "Mend or replace them; `windlass why machine NAME` says more. The upgrade then starts by itself.";
+    ApiServiceUnavailable, 30, "an aggregated API does not answer", "Mend what serves it, or delete the APIService. The upgrade then starts by itself.";
+    WebhookUnserved, 30, "a webhook that must answer has no endpoint", "Mend what serves it, or delete its configuration. The upgrade then starts by itself.";
+    DrainBlocked, 30, "a disruption budget would block a drain", "Add pods, loosen the budget, or set the pool's `forceDrainAfterSeconds`. The upgrade then starts by itself.";
+    RemovedApiInUse, 30, "clients use an API that the new version removes", "Move them to a newer API. An API server remembers a use until it restarts, so then waive this check.";
+    DiskLow, 30, "a host has less than 2 GB of disk free", "Free space on it. The upgrade then starts by itself.";
+    ArtifactsNotStaged, 1800, "the new release is not on every host yet", "Wait. If it lasts, remove the cause in the evidence.";
+    Snapshotting, 300, "a snapshot of etcd is being taken", "Wait. If it lasts, remove the cause in the evidence.";
+    Upgrading, 3600, "it is being upgraded", "Wait. `windlass status` shows whose turn it is.";
+    UpgradeReverted, 0, "the first replica did not come up on the new release, and goes back", "Name another release. To try the same again, run `windlass upgrade` again, or give the cluster's annotation `windlass.dev/retry` a new value.";
     NetworkMissing, 0, "the Network does not exist", "Create the Network. The address is then claimed by itself.";
     NetworkUnsuitable, 0, "the Network cannot give this address", "Name another Network or address, or change this Network.";
     NetworkFull, 0, "the Network has no free address", "Add a range to the Network, or delete something that uses it.";
@@ -58,7 +74,7 @@ codes! {
     FormerNetwork, 0, "Services keep addresses from a Network that the cluster no longer names", "Create each again, or have it ask for an address of the present Network.";
     Allocating, 30, "its keys, address and machines are being set aside", "Wait. If it lasts, read `windlass logs --hub`.";
     KeysLost, 0, "the Secret with the cluster's keys is gone", "Restore the Secret from a copy. New keys would lock out every node, so none are made.";
-    ClusterMissing, 0, "the Cluster does not exist", "Create the Cluster in the pool's namespace. The pool then goes on by itself.";
+    ClusterMissing, 0, "the Cluster does not exist", "Create the Cluster in the same namespace. What names it then goes on by itself.";
     PodRangeFull, 0, "the cluster's pod range has no /24 left for another node", "Lower `replicas`, or make a cluster with a larger `podCidrs`.";
     HostNameTaken, 0, "a Host of this name belongs to another Machine", "Delete this Machine; its successor has another name.";
     NoSandboxes, 0, "this hub runs no sandboxes", "Join machines, and choose them with `hosts.selector`.";
@@ -86,6 +102,8 @@ codes! {
     MemberUnhealthy, 30, "its etcd member does not answer its peers", "Check that the replicas reach each other's etcd ports, and read `windlass logs MACHINE etcd`. To replace it, run `windlass delete machine MACHINE`.";
     ReplicaDead, 0, "its host is silent and its etcd member does not answer", "Bring the host back. Otherwise it is replaced after `controlPlane.replaceAfterSeconds`.";
     AgentTooOld, 0, "a host's agent is from a Windlass that cannot do this", "Put the present `windlass` on that host and restart its agent; for a sandbox, run `windlass sandbox stop` and `start`.";
+    HostDiskFull, 0, "its host's disk is full", "Free space on HOST. Images and pods then come back by themselves.";
+    DiskPressure, 420, "its kubelet takes no pods, because the disk is or was short of space", "Wait: a kubelet takes five minutes to trust that there is space again. If it lasts, free more.";
     AgentError, 0, "its agent cannot do what it was asked", "Remove the cause. The agent keeps trying.";
     ComponentFailing, 20, "a process keeps ending", "Read `windlass logs MACHINE COMPONENT`. The agent keeps restarting it.";
     ComponentStarting, 120, "its processes are starting", "Wait. If it lasts, read `windlass logs MACHINE COMPONENT`.";
@@ -99,8 +117,8 @@ codes! {
     PoolMissing, 0, "the NodePool does not exist", "Create the NodePool in the policy's namespace. The policy then goes on by itself.";
     PolicyConflict, 0, "two policies of one pool disagree, so its nodes stay as they are", "Make them agree, or take the setting out of one.";
     PolicyUnsupported, 0, "the pool's hosts cannot take a policy, so its nodes stay as they are", "Take the setting out of the policy, or give the pool other hosts.";
-    RollingOut, 3600, "its policies are being rolled out", "Wait. `windlass why` on the pool shows whose turn it is.";
-    RolloutStopped, 0, "a node did not come back healthy, and was reverted", "Correct the policy, which starts the rollout again. To try the same again, give the pool's annotation `windlass.dev/retry` a new value.";
+    RollingOut, 3600, "its policies or its release are being rolled out", "Wait. `windlass why` on the pool shows whose turn it is.";
+    RolloutStopped, 0, "a node did not come back healthy, and was reverted", "Correct the policy or the release, which starts the rollout again. To try the same again, give the pool's annotation `windlass.dev/retry` a new value.";
     RolloutPaused, 691200, "the cluster's maintenance is paused", "Set `maintenance.paused` to false in the Cluster.";
     OutsideWindow, 691200, "the cluster's maintenance window is closed", "Wait, or change `maintenance.window` in the Cluster.";
     BudgetSpent, 1800, "as many of the pool's nodes are unavailable as `maxUnavailable` allows", "Mend or resume those nodes, or raise the pool's `maxUnavailable`.";
@@ -115,7 +133,11 @@ codes! {
     HostRetiring, 1800, "its Machines are being replaced", "Wait. If it lasts, remove the cause in the evidence.";
     QuorumAtRisk, 0, "a cluster's etcd could not do without this host", "Resume or mend the cluster's other replicas. For a lone replica, ask for three, or move it with `windlass host retire HOST`.";
     NodeRemoving, 60, "its Node is being deleted", "Wait. If it lasts, read `windlass logs MACHINE agent` for the control plane.";
-    AddonUnhealthy, 120, "an add-on is not healthy", "Wait. If it lasts, mend the pod or node that the evidence names.";
+    AddonSourceMissing, 0, "its ConfigMap or Secret does not exist, or lacks the label `windlass.dev/addon-source`", "Create it, or give it that label with any value. What has been applied stays as it is.";
+    AddonApplying, 60, "its manifests are being applied", "Wait. If it lasts, read `windlass logs MACHINE agent` for the control plane.";
+    AddonRefused, 20, "its manifests cannot be applied", "Correct what the evidence names. Nothing is pruned until all of it applies.";
+    AddonRemoving, 120, "its objects are being deleted", "Wait. If it lasts, remove the cause in the evidence, or delete again with `--abandon`, which leaves them.";
+    AddonUnhealthy, 120, "an add-on is not healthy", "Wait. If it lasts, mend the pod or node that the evidence names; `windlass image load` supplies an image that cannot be pulled.";
 }
 
 impl Code {
@@ -205,6 +227,17 @@ impl Wait {
     pub(crate) fn more_evidence(mut self, more: impl IntoIterator<Item = String>) -> Self {
         let first = std::mem::take(&mut self.evidence);
         self.evidence(first.into_iter().chain(more))
+    }
+
+    /// Says what it holds up.
+    pub(crate) fn holding(self, what: impl Display) -> Self {
+        let cause = format!("{what} is held: {}", self.cause.as_deref().unwrap_or(self.code.entry().1));
+        self.cause(cause)
+    }
+
+    /// The object whose own waits say more, if there is one.
+    pub(crate) fn subject(&self) -> Option<&Subject> {
+        self.on.as_deref()
     }
 
     pub(crate) fn has_evidence(&self) -> bool {

@@ -1,11 +1,16 @@
 //! All that the planner knows.
 
-use std::{collections::BTreeMap, net::Ipv4Addr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::Ipv4Addr,
+};
 
 use ipnet::Ipv4Net;
 use windlass_api::{
     Architecture, Digest, Key, Kind, Subject, Uid,
-    objects::{AddressClaim, Cluster, Host, Machine, Network, NodePolicy, NodePool, Object, Release},
+    objects::{
+        Addon, AddressClaim, Cluster, Host, Machine, Network, NodePolicy, NodePool, Object, Release, SourceKind,
+    },
     protocol::Report,
 };
 
@@ -18,6 +23,10 @@ pub struct World {
     pub unreadable: BTreeMap<Subject, Uid>,
     /// Where each cluster's keys are, by the Cluster's UID.
     pub keys: BTreeMap<Uid, Key>,
+    /// The resource version of each ConfigMap and Secret that add-ons may read.
+    pub sources: BTreeMap<(SourceKind, Key), String>,
+    /// Each preflight that an operator waits for: the Cluster's UID, and one of the call's own.
+    pub preflights: BTreeSet<(Uid, Uid)>,
     /// The latest from each host, by the Host's UID. A host that is missing here is unknown.
     pub contacts: BTreeMap<Uid, Contact>,
     /// Every sandbox of which anything exists, by the Host's UID.
@@ -39,6 +48,8 @@ impl World {
             objects: Objects::default(),
             unreadable: BTreeMap::new(),
             keys: BTreeMap::new(),
+            sources: BTreeMap::new(),
+            preflights: BTreeSet::new(),
             contacts: BTreeMap::new(),
             sandboxes: BTreeMap::new(),
             fetches: BTreeMap::new(),
@@ -126,6 +137,7 @@ objects!(
     clusters: Cluster,
     policies: NodePolicy,
     pools: NodePool,
+    addons: Addon,
     machines: Machine,
     hosts: Host,
     claims: AddressClaim

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{Seek, Write},
+    io::{Read, Seek, Write},
     path::PathBuf,
 };
 
@@ -53,6 +53,14 @@ impl Blobs {
         files::draft(&self.0.join("draft"))
     }
 
+    /// Stores `content` under its digest, which must be `digest`.
+    pub(crate) fn put(&self, digest: Digest, content: impl Read) -> Result<()> {
+        let mut draft = self.draft()?;
+        let found = copy_with_digest(content, &mut draft)?;
+        ensure!(found == digest, "what should have the digest {digest} has {found}");
+        files::commit(draft, &self.path(digest), files::PUBLIC)
+    }
+
     /// Gets a blob unless it is here, going on from whatever an earlier try left. `progress` is told the bytes held.
     pub async fn fetch(
         &self,
@@ -74,10 +82,8 @@ impl Blobs {
         }
         receive(&mut file, size, request, progress).await?;
         spawn_blocking(move || {
-            let mut hasher = Hasher::default();
             file.rewind()?;
-            std::io::copy(&mut file, &mut hasher)?;
-            let found = hasher.finish();
+            let found = copy_with_digest(&mut file, std::io::sink())?;
             if found != digest {
                 file.set_len(0)?;
                 bail!(WrongContent(format!("what arrived has the digest {found}, not {digest}")));
@@ -90,6 +96,19 @@ impl Blobs {
     }
 }
 
+/// Copies all of `from`, and returns its digest.
+pub(crate) fn copy_with_digest(mut from: impl Read, mut to: impl Write) -> std::io::Result<Digest> {
+    let (mut hasher, mut buffer) = (Hasher::default(), vec![0; 1 << 16]);
+    loop {
+        let count = from.read(&mut buffer)?;
+        if count == 0 {
+            return Ok(hasher.finish());
+        }
+        hasher.update(&buffer[..count]);
+        to.write_all(&buffer[..count])?;
+    }
+}
+
 async fn receive(file: &mut File, size: u64, mut request: RequestBuilder, progress: impl Fn(u64)) -> Result<()> {
     let mut held = file.metadata()?.len();
     if held >= size {
@@ -97,8 +116,7 @@ async fn receive(file: &mut File, size: u64, mut request: RequestBuilder, progre
     } else if held > 0 {
         request = request.header(RANGE, format!("bytes={held}-"));
     }
-    // A mirror's address may hold a password.
-    let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
+    let mut response = crate::upstream::send(request).await?;
     match response.status() {
         StatusCode::PARTIAL_CONTENT => {}
         StatusCode::OK => {

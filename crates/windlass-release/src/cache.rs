@@ -1,13 +1,16 @@
 //! A folder of releases that are ready to run.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use tokio::task::spawn_blocking;
 use windlass_api::{
-    Architecture,
-    objects::{Artifacts, Download, ImageRecipe, ReleaseSpec},
+    Architecture, Digest, Meta,
+    objects::{Artifacts, Download, ImageRecipe, Release, ReleaseSpec},
 };
 use windlass_system::{files, keys::sha256};
 
@@ -58,31 +61,73 @@ impl Cache {
         })
     }
 
-    /// Gets whatever is missing of `release`. `progress` is told each download's index and the bytes held of it.
+    /// Gets one file as it was published, unless it is here. `progress` is told the bytes held of it.
+    pub async fn fetch(&self, download: &Download, source: &impl Source, progress: impl Fn(u64)) -> Result<PathBuf> {
+        let (blobs, request) = (self.blobs(), source.request(download)?);
+        let fetched = blobs.fetch(download.sha256, download.size, request, progress).await;
+        fetched.with_context(|| format!("cannot download {}", download.label()))
+    }
+
+    /// Gets whatever is missing of `release`. `progress` is told each file's digest and the bytes held of it.
     pub async fn install(
         &self,
         release: &ReleaseSpec,
         source: &impl Source,
-        progress: impl Fn(usize, u64) + Sync,
+        progress: impl Fn(Digest, u64) + Sync,
     ) -> Result<Installed> {
         let installed = self.locate(release)?;
         let (this, progress) = (&installed, &progress);
-        let get = async |index: usize, download: &Download| {
-            if !this.has(download) {
-                let (request, label) = (source.request(download)?, download.label());
-                let blobs = self.blobs();
-                let archive = blobs.fetch(download.sha256, download.size, request, |held| progress(index, held)).await;
-                let archive = archive.with_context(|| format!("cannot download {label}"))?;
+        let get = async |download: &Download, is_needed: bool| {
+            if is_needed {
+                let archive = self.fetch(download, source, |held| progress(download.sha256, held)).await?;
                 let (paths, folder) = (download.programs.clone(), this.folder_of(download));
-                let unpacked = spawn_blocking(move || unpack::programs(&archive, &paths, &folder)).await?;
-                unpacked.with_context(|| format!("cannot unpack {label}"))?;
+                if !paths.is_empty() {
+                    let unpacked = spawn_blocking(move || unpack::programs(&archive, &paths, &folder)).await?;
+                    unpacked.with_context(|| format!("cannot unpack {}", download.label()))?;
+                }
             }
-            progress(index, download.size);
+            progress(download.sha256, download.size);
             anyhow::Ok(())
         };
-        let downloads = &installed.artifacts.downloads;
-        try_join_all((0..downloads.len()).map(|index| get(index, &downloads[index]))).await?;
-        spawn_blocking(move || installed.assemble_images().map(|()| installed)).await?
+        let mut gets = Vec::new();
+        for download in &this.artifacts.downloads {
+            gets.push(get(download, !this.has(download)));
+        }
+        for recipe in &this.artifacts.images {
+            for part in &recipe.parts {
+                gets.push(get(part, !this.image(recipe).exists()));
+            }
+        }
+        try_join_all(gets).await?;
+        let blobs = self.blobs();
+        spawn_blocking(move || installed.assemble_images(&blobs).map(|()| installed)).await?
+    }
+
+    /// Every download, folder of programs and image that is here.
+    pub fn entries(&self) -> BTreeSet<PathBuf> {
+        ["blobs/sha256", "programs", "images"].iter().flat_map(|folder| files::entries(&self.0.join(folder))).collect()
+    }
+
+    /// Those that `release` has, or would have.
+    pub fn entries_of(&self, release: &ReleaseSpec) -> BTreeSet<PathBuf> {
+        let Ok(installed) = self.locate(release) else { return BTreeSet::new() };
+        let Artifacts { downloads, images, .. } = &installed.artifacts;
+        let blobs = installed.artifacts.files().into_iter().map(|download| self.blobs().path(download.sha256));
+        (blobs.flat_map(|blob| [blob.with_extension("partial"), blob]))
+            .chain(downloads.iter().map(|download| installed.folder_of(download)))
+            .chain(images.iter().map(|recipe| installed.image(recipe)))
+            .collect()
+    }
+
+    /// Notes a Release for which there is no hub, so that it can be exported.
+    pub fn remember(&self, release: &Release) -> Result<()> {
+        files::write(&self.0.join(format!("releases/{}.json", release.name())), files::encode(release)?, files::PUBLIC)
+    }
+
+    /// The Releases that were noted so.
+    pub fn remembered(&self) -> Result<Vec<Release>> {
+        let records = files::entries(&self.0.join("releases")).into_iter().filter(|it| it.extension().is_some());
+        records.filter_map(|record| files::load(&record).transpose()).collect()
     }
 }
 
@@ -102,16 +147,32 @@ impl Installed {
         Ok(self.folder_of(download).join(name))
     }
 
+    /// Whether `program` is this release's build of `name`, in whichever cache. If it has none, that is the host's.
+    pub fn is_own(&self, name: &str, program: &Path) -> bool {
+        match self.artifacts.download_of(name) {
+            Some(download) => program.ends_with(format!("{}/{name}", download.sha256)),
+            None => program == Path::new(name),
+        }
+    }
+
     /// The path of one of its image archives.
     pub fn image(&self, recipe: &ImageRecipe) -> PathBuf {
         let source =
             recipe.program.as_ref().and_then(|name| Some((name.as_str(), self.artifacts.download_of(name.as_str())?)));
-        let source = source.map(|(name, download)| format!("{name} {}", download.sha256)).unwrap_or_default();
+        let mut source = source.map(|(name, download)| format!("{name} {}", download.sha256)).unwrap_or_default();
+        source.extend(recipe.parts.iter().map(|part| part.sha256.to_string()));
         self.folder.join("images").join(format!("{}.tar", sha256(format!("{} {source}", recipe.name).as_bytes())))
     }
 
-    fn assemble_images(&self) -> Result<()> {
+    fn assemble_images(&self, blobs: &Blobs) -> Result<()> {
         for recipe in self.artifacts.images.iter().filter(|recipe| !self.image(recipe).exists()) {
+            if !recipe.parts.is_empty() {
+                let mut draft = files::draft(&self.image(recipe))?;
+                let parts: Vec<_> = recipe.parts.iter().map(|part| blobs.path(part.sha256)).collect();
+                image::gather(&recipe.name, &parts, &mut draft)?;
+                files::commit(draft, &self.image(recipe), files::PUBLIC)?;
+                continue;
+            }
             let (name, program) = match &recipe.program {
                 Some(name) => (name.as_str(), std::fs::read(self.program(name.as_str())?)?),
                 None => ("pause", pause::program()?),

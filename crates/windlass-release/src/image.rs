@@ -2,8 +2,8 @@
 
 use std::{
     fs::File,
-    io::{BufReader, Read, Seek},
-    path::Path,
+    io::{BufReader, Read, Seek, Write},
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -28,17 +28,42 @@ pub fn assemble(image: &str, program_name: &str, program: &[u8]) -> Result<Vec<u
     ])
 }
 
+/// Writes an archive of one image, whose configuration and then layers are these files.
+pub(crate) fn gather(image: &str, parts: &[PathBuf], archive: impl Write) -> Result<()> {
+    let names: Vec<_> = (0..parts.len()).map(|index| format!("part-{index}")).collect();
+    let manifest = json!([{"Config": names[0], "RepoTags": [image], "Layers": names[1..]}]).to_string();
+    let mut tar = tar::Builder::new(archive);
+    append(&mut tar, "manifest.json", manifest.len() as u64, manifest.as_bytes())?;
+    for (name, part) in names.iter().zip(parts) {
+        append(&mut tar, name, part.metadata()?.len(), File::open(part)?)?;
+    }
+    Ok(tar.finish()?)
+}
+
+/// Adds a file that says nothing of when or by whom it was made.
+pub(crate) fn append(tar: &mut tar::Builder<impl Write>, path: &str, size: u64, content: impl Read) -> Result<()> {
+    let mut header = tar::Header::new_ustar();
+    header.set_mode(0o755);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_size(size);
+    Ok(tar.append_data(&mut header, path, content)?)
+}
+
 fn tar_of(files: &[(&str, &[u8])]) -> Result<Vec<u8>> {
     let mut tar = tar::Builder::new(Vec::new());
     for &(path, content) in files {
-        let mut header = tar::Header::new_ustar();
-        header.set_mode(0o755);
-        header.set_uid(0);
-        header.set_gid(0);
-        header.set_size(content.len() as u64);
-        tar.append_data(&mut header, path, content)?;
+        append(&mut tar, path, content.len() as u64, content)?;
     }
     Ok(tar.into_inner()?)
+}
+
+/// An image's name as containerd lists it: with its registry and its tag.
+pub fn full_name(name: &str) -> String {
+    let is_registry = |first: &str| first.contains(['.', ':']) || first == "localhost";
+    let (registry, path) = name.split_once('/').filter(|(first, _)| is_registry(first)).unwrap_or(("docker.io", name));
+    let library = if registry == "docker.io" && !path.contains('/') { "library/" } else { "" };
+    format!("{registry}/{library}{path}{}", if path.contains([':', '@']) { "" } else { ":latest" })
 }
 
 /// The names of the images in an archive. It fails on an archive that is cut short or names no image.

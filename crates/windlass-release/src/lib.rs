@@ -7,13 +7,16 @@
 //! Each file appears whole or not at all, so a file that is there can be trusted.
 
 mod blobs;
+mod bundle;
 mod cache;
 pub mod catalogue;
 pub mod image;
+pub mod official;
 mod pause;
 mod unpack;
 mod upstream;
 
 pub use blobs::{Blobs, Source, WrongContent};
+pub use bundle::Bundle;
 pub use cache::{Cache, Installed};
 pub use upstream::{MIRROR, Upstream};

@@ -1,4 +1,4 @@
-//! Taking programs out of conda's two archive formats.
+//! Taking programs out of downloads.
 
 use std::{
     fs::File,
@@ -23,7 +23,9 @@ pub(crate) fn programs(archive: &Path, paths: &[String], folder: &Path) -> Resul
             let payload = (0..3).find(is_payload).context("it is a zip file, but not a conda package")?;
             copy_out(zstd::Decoder::new(zip.by_index(payload)?)?, paths, folder)
         }
-        _ => bail!("it is neither a .conda nor a .tar.bz2 archive"),
+        b"\x1f\x8b" => copy_out(flate2::bufread::MultiGzDecoder::new(file), paths, folder),
+        b"\x7fE" | b"#!" if let [path] = paths => place(file, path.as_ref(), folder),
+        _ => bail!("it is no .conda, .tar.bz2 or .tar.gz archive, nor one program"),
     }
 }
 
@@ -34,17 +36,21 @@ fn copy_out(tar: impl Read, paths: &[String], folder: &Path) -> Result<()> {
     while !missing.is_empty()
         && let Some(entry) = entries.next()
     {
-        let mut entry = entry?;
+        let entry = entry?;
         let path = entry.path()?.into_owned();
-        if let Some(name) =
-            path.file_name().filter(|_| missing.contains(&&*path) && entry.header().entry_type().is_file())
-        {
-            let mut draft = files::draft(&folder.join(name))?;
-            std::io::copy(&mut entry, &mut draft)?;
-            files::commit(draft, &folder.join(name), 0o755)?;
+        let path = path.strip_prefix(".").unwrap_or(&path);
+        if missing.contains(&path) && entry.header().entry_type().is_file() {
+            place(entry, path, folder)?;
             missing.retain(|wanted| *wanted != path);
         }
     }
     ensure!(missing.is_empty(), "it does not hold {missing:?}");
     Ok(())
+}
+
+fn place(mut program: impl Read, path: &Path, folder: &Path) -> Result<()> {
+    let target = folder.join(path.file_name().context("a program has no name")?);
+    let mut draft = files::draft(&target)?;
+    std::io::copy(&mut program, &mut draft)?;
+    files::commit(draft, &target, 0o755)
 }

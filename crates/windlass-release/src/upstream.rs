@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rattler_conda_types::{Channel, ChannelConfig};
-use reqwest::RequestBuilder;
+use reqwest::{RequestBuilder, Response, StatusCode, header::WWW_AUTHENTICATE};
 use url::Url;
 use windlass_api::{Architecture, objects::Download};
 
@@ -15,7 +15,7 @@ pub const MIRROR: &str = "WINDLASS_CONDA_MIRROR";
 
 /// The internet, by way of the user's proxy, mirror and CA settings.
 pub struct Upstream {
-    http: reqwest::Client,
+    pub(crate) http: reqwest::Client,
     channel: Url,
 }
 
@@ -63,4 +63,28 @@ impl Source for Upstream {
             None => self.channel.join(&format!("{folder}/{}", download.label()))?,
         }))
     }
+}
+
+/// Sends a request. A registry that wants a token even from a stranger is asked for one. No error holds the address,
+/// since a mirror's may have a password in it.
+pub(crate) async fn send(request: RequestBuilder) -> reqwest::Result<Response> {
+    let sent = async {
+        let again = request.try_clone();
+        let (http, request) = request.build_split();
+        let response = http.execute(request?).await?;
+        let challenge = response.headers().get(WWW_AUTHENTICATE).and_then(|header| token_url(header.to_str().ok()?));
+        let (StatusCode::UNAUTHORIZED, Some(url), Some(again)) = (response.status(), challenge, again) else {
+            return Ok(response);
+        };
+        let grant: serde_json::Value = http.get(url).send().await?.error_for_status()?.json().await?;
+        again.bearer_auth(grant["token"].as_str().or(grant["access_token"].as_str()).unwrap_or_default()).send().await
+    };
+    sent.await.map_err(reqwest::Error::without_url)
+}
+
+/// Where a challenge such as `Bearer realm="…",service="…",scope="…"` says to ask.
+fn token_url(challenge: &str) -> Option<Url> {
+    let field = |name: &str| challenge.split_once(&format!("{name}=\""))?.1.split('"').next();
+    let query = ["service", "scope"].into_iter().filter_map(|name| Some((name, field(name)?)));
+    Url::parse_with_params(field("realm").filter(|_| challenge.starts_with("Bearer "))?, query).ok()
 }

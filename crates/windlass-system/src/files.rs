@@ -108,6 +108,17 @@ pub fn mounts_under(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(points.filter(|point| point.starts_with(&folder)).collect())
 }
 
+/// What is in a folder. One that cannot be read holds nothing.
+pub fn entries(folder: &Path) -> Vec<PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}
+
+/// The free bytes and the size of the file system that `path` is on. What is kept for root alone is not free.
+pub fn space(path: &Path) -> Result<(u64, u64)> {
+    let disk = rustix::fs::statvfs(path).with_context(|| format!("cannot measure the disk of {}", path.display()))?;
+    Ok((disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize))
+}
+
 /// The last lines of a log, from its last megabyte.
 pub fn tail(path: &Path, lines: usize) -> Result<Vec<String>> {
     let mut file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;

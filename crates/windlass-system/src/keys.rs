@@ -1,6 +1,6 @@
 //! Keys, certificate authorities and certificates. Every key is ECDSA P-256.
 
-use std::net::Ipv4Addr;
+use std::{net::Ipv4Addr, ops::Range, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -11,9 +11,10 @@ use rcgen::{
 use ring::rand::{SecureRandom, SystemRandom};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::{Value, json};
-use time::{Duration, OffsetDateTime};
+use time::OffsetDateTime;
 use windlass_api::{
     Digest, Name,
+    objects::YEAR,
     protocol::{ClusterKeys, Identity, Secret},
 };
 use x509_parser::{certificate::X509Certificate, extensions::GeneralName, prelude::FromDer};
@@ -32,9 +33,16 @@ pub struct Bearer {
     pub hosts: Vec<String>,
     /// The addresses at which it serves. With neither names nor addresses, it is only a client.
     pub addresses: Vec<Ipv4Addr>,
+    /// How long its certificate lasts, unless that is a year.
+    pub life: Option<Duration>,
 }
 
 impl Bearer {
+    /// The same, with a certificate that lasts this long.
+    pub fn lasting(self, life: Duration) -> Self {
+        Self { life: Some(life), ..self }
+    }
+
     /// A client in no group.
     pub fn user(name: impl Into<String>) -> Self {
         Self { name: name.into(), ..Self::default() }
@@ -55,7 +63,7 @@ impl Bearer {
         Self::member(format!("system:node:{name}"), "system:nodes")
     }
 
-    fn parameters(&self, days: i64) -> Result<CertificateParams> {
+    fn parameters(&self) -> Result<CertificateParams> {
         let mut parameters = CertificateParams::new(self.hosts.clone())?;
         parameters.subject_alt_names.extend(self.addresses.iter().map(|&address| SanType::IpAddress(address.into())));
         parameters.distinguished_name = DistinguishedName::new();
@@ -63,9 +71,10 @@ impl Bearer {
             parameters.distinguished_name.push(DnType::OrganizationName, group);
         }
         parameters.distinguished_name.push(DnType::CommonName, &self.name);
-        // An hour's grace for clocks that differ.
-        parameters.not_before = OffsetDateTime::now_utc() - Duration::hours(1);
-        parameters.not_after = parameters.not_before + Duration::days(days);
+        let life = self.life.unwrap_or(Duration::from_secs(YEAR.into()));
+        // Some grace for clocks that differ.
+        parameters.not_before = OffsetDateTime::now_utc() - Duration::from_hours(1).min(life / 10);
+        parameters.not_after = parameters.not_before + life;
         parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         Ok(parameters)
     }
@@ -83,7 +92,7 @@ pub fn public_key(key: &Secret) -> Result<String> {
 
 /// A new certificate authority, good for twenty years. It also serves as an agent's self-signed identity.
 pub fn new_authority(name: &str) -> Result<Identity> {
-    let mut parameters = Bearer::user(name).parameters(20 * 365)?;
+    let mut parameters = Bearer::user(name).lasting(20 * Duration::from_secs(YEAR.into())).parameters()?;
     parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     parameters.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
     let key = KeyPair::generate()?;
@@ -103,9 +112,9 @@ pub fn new_cluster_keys() -> Result<ClusterKeys> {
     })
 }
 
-/// A certificate, good for a year, for a key that was made elsewhere.
+/// A certificate for a key that was made elsewhere.
 pub fn sign(authority: &Identity, bearer: &Bearer, public_key: &str) -> Result<String> {
-    let mut parameters = bearer.parameters(365)?;
+    let mut parameters = bearer.parameters()?;
     parameters.use_authority_key_identifier_extension = true;
     parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
     if !parameters.subject_alt_names.is_empty() {
@@ -134,16 +143,25 @@ pub struct Claims {
     pub addresses: Vec<Ipv4Addr>,
     /// The digest of its public key.
     pub key: Digest,
-    /// Whether less than half of its life has passed.
-    pub is_young: bool,
+    /// When it is valid, in seconds since 1970.
+    pub life: Range<i64>,
 }
 
 impl Claims {
+    /// How much of its life has passed, in hundredths.
+    pub fn age(&self) -> i64 {
+        (OffsetDateTime::now_utc().unix_timestamp() - self.life.start) * 100 / (self.life.end - self.life.start).max(1)
+    }
+
+    /// Whether it is in the first half of its life. One from a clock that was far ahead is not.
+    pub fn is_young(&self) -> bool {
+        self.age() < 50 && self.life.start <= OffsetDateTime::now_utc().unix_timestamp()
+    }
+
     /// Reads a certificate in DER form.
     pub fn of(certificate: &[u8]) -> Result<Self> {
         let (_, certificate) = X509Certificate::from_der(certificate)?;
         let (subject, life) = (certificate.subject(), certificate.validity());
-        let half_life = life.not_before.timestamp().midpoint(life.not_after.timestamp());
         let alternatives = certificate.subject_alternative_name()?;
         let (mut hosts, mut addresses) = (Vec::new(), Vec::new());
         for name in alternatives.iter().flat_map(|extension| &extension.value.general_names) {
@@ -159,7 +177,7 @@ impl Claims {
             name: subject.iter_common_name().next().context("the certificate names no one")?.as_str()?.into(),
             groups: subject.iter_organization().filter_map(|group| group.as_str().ok().map(Into::into)).collect(),
             key: sha256(certificate.public_key().raw),
-            is_young: OffsetDateTime::now_utc().unix_timestamp() < half_life,
+            life: life.not_before.timestamp()..life.not_after.timestamp(),
         })
     }
 
@@ -167,6 +185,11 @@ impl Claims {
     pub fn of_pem(certificate: &str) -> Result<Self> {
         Self::of(&CertificateDer::from_pem_slice(certificate.as_bytes())?)
     }
+}
+
+/// How often to look at certificates that last this long, so that each is renewed soon after its time.
+pub fn renewal_check(life: Duration) -> Duration {
+    Duration::from_secs(60).min(life / 30)
 }
 
 /// The SHA-256 digest of `bytes`.

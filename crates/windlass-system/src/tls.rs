@@ -22,6 +22,8 @@ use windlass_api::{
     protocol::{HUB_NAME, Identity},
 };
 
+use crate::keys::{self, Bearer, Claims};
+
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it builds with a C compiler alone")]
 fn provider() -> CryptoProvider {
     ring::default_provider()
@@ -52,8 +54,31 @@ pub fn client(authority: &str, identity: &Identity) -> Result<ClientConfig> {
     Ok(builder.with_root_certificates(roots).with_client_auth_cert(chain, key)?)
 }
 
-/// A server that lets in the clients that `verifier` does.
-pub fn server(identity: &Identity, verifier: Arc<dyn ClientCertVerifier>) -> Result<Arc<ServerConfig>> {
+/// A server that lets in the clients that a verifier does, and issues its own certificate again at half life.
+pub struct Server {
+    authority: Identity,
+    verifier: Arc<dyn ClientCertVerifier>,
+    issued: Option<(Claims, Arc<ServerConfig>)>,
+}
+
+impl Server {
+    /// Its certificates are from `authority`.
+    pub fn new(authority: &Identity, verifier: Arc<dyn ClientCertVerifier>) -> Self {
+        Self { authority: authority.clone(), verifier, issued: None }
+    }
+
+    /// The settings for its next connection. `bearer` is who a new certificate would be for.
+    pub fn config(&mut self, bearer: &Bearer) -> Result<Arc<ServerConfig>> {
+        if let Some((_, config)) = self.issued.as_ref().filter(|(claims, _)| claims.is_young()) {
+            return Ok(config.clone());
+        }
+        let identity = keys::issue(&self.authority, bearer)?;
+        let issued = (Claims::of_pem(&identity.certificate)?, server(&identity, self.verifier.clone())?);
+        Ok(self.issued.insert(issued).1.clone())
+    }
+}
+
+fn server(identity: &Identity, verifier: Arc<dyn ClientCertVerifier>) -> Result<Arc<ServerConfig>> {
     let (chain, key) = parts(identity)?;
     let builder = ServerConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?;
     Ok(Arc::new(builder.with_client_cert_verifier(verifier).with_single_cert(chain, key)?))

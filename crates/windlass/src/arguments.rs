@@ -4,11 +4,12 @@ use std::{ffi::OsString, net::Ipv4Addr, num::NonZeroUsize, path::PathBuf, time::
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use ipnet::Ipv4Net;
-use windlass_api::{HubAddress, Kind, Name, protocol::Component};
+use url::Url;
+use windlass_api::{HubAddress, Kind, Name, Version, objects, protocol::Component};
 
 use crate::commands::join::Check;
 
-/// Creates, changes and deletes Kubernetes clusters, and says what each is waiting for.
+/// Creates, changes, upgrades and deletes Kubernetes clusters, and says what each is waiting for.
 #[derive(Parser)]
 #[command(name = "windlass", version)]
 #[command(
@@ -46,6 +47,8 @@ pub enum Command {
         #[arg(short, long, ignore_case = true)]
         output: Option<Format>,
     },
+    /// Take a cluster to a newer release, after checking that it can go there
+    Upgrade(Upgrade),
     /// Show objects
     Get(Get),
     /// Delete objects, and all that they own
@@ -72,7 +75,7 @@ pub enum Command {
     /// Put images on nodes
     #[command(subcommand)]
     Image(Image),
-    /// List and download releases
+    /// List, add and download releases, and carry them across an air gap
     #[command(subcommand)]
     Release(Release),
     /// Add, power off and on, and reach into sandboxes
@@ -120,6 +123,9 @@ pub struct Up {
     /// The sandboxes' network, from a /8 to a /24 [default: a /16 that no route uses]
     #[arg(long, value_parser = subnet)]
     pub subnet: Option<Ipv4Net>,
+    /// Start from this file of `release export`, and download nothing
+    #[arg(long, value_name = "FILE")]
+    pub bundle: Option<PathBuf>,
     /// Use sudo and install missing packages without asking
     #[arg(short, long)]
     pub yes: bool,
@@ -150,10 +156,34 @@ pub struct Apply {
     pub waiting: Waiting,
 }
 
+#[derive(Args)]
+pub struct Upgrade {
+    #[arg(value_parser = name)]
+    pub cluster: Name,
+    /// The release to go to; minor versions on the way are taken one by one
+    #[arg(long, value_name = "RELEASE", value_parser = name)]
+    pub to: Name,
+    /// Only run the checks, and change nothing
+    #[arg(long, conflicts_with = "wait")]
+    pub check: bool,
+    /// A check that is not to hold this upgrade, by its code; repeat it for more
+    #[arg(long, value_name = "CODE", value_parser = check)]
+    pub waive: Vec<objects::Check>,
+    /// Print the findings of --check
+    #[arg(short, long, ignore_case = true, requires = "check")]
+    pub output: Option<Format>,
+    /// Show progress until it is done
+    #[arg(long)]
+    pub wait: bool,
+    /// How long to wait, such as 90s or 5m
+    #[arg(long, default_value = "2h", value_parser = duration)]
+    pub timeout: Duration,
+}
+
 /// Objects, named as kubectl would.
 #[derive(Args)]
 pub struct Selection {
-    /// cluster, nodepool, nodepolicy, machine, host, release, network or addressclaim; or KIND/NAME
+    /// cluster, nodepool, nodepolicy, addon, machine, host, release, network or addressclaim; or KIND/NAME
     #[arg(value_name = "KIND", value_parser = kind_and_name)]
     kind: (Kind, Option<Name>),
     #[arg(value_name = "NAME")]
@@ -184,7 +214,7 @@ pub struct Get {
 #[derive(Args)]
 #[command(override_usage = "windlass delete [OPTIONS] <KIND> <NAME>...\n       windlass delete [OPTIONS] -f <FILE>")]
 pub struct Delete {
-    /// cluster, nodepool, nodepolicy, machine, host, release or network; or KIND/NAME
+    /// cluster, nodepool, nodepolicy, addon, machine, host, release or network; or KIND/NAME
     #[arg(value_parser = kind_and_name, required_unless_present = "file")]
     pub kind: Option<(Kind, Option<Name>)>,
     #[arg(value_name = "NAME")]
@@ -247,7 +277,7 @@ pub enum Image {
 
 #[derive(Subcommand)]
 pub enum Release {
-    /// List the releases, and say which are downloaded
+    /// List the releases, and where each cluster can be upgraded to
     List {
         /// Print whole objects, not a table
         #[arg(short, long, ignore_case = true)]
@@ -255,6 +285,55 @@ pub enum Release {
     },
     /// Download a release into the cache; this needs no hub
     Pull { version: Name },
+    /// Make a release of upstream's official binaries and images, and download it
+    Add(Box<AddRelease>),
+    /// Write a release as one file; this needs no hub
+    Export {
+        release: Name,
+        /// Where to write it [default: RELEASE.bundle]
+        file: Option<PathBuf>,
+    },
+    /// Check a file of `release export`, and give its release to the hub
+    Import { file: PathBuf },
+}
+
+#[derive(Args)]
+pub struct AddRelease {
+    /// The version of Kubernetes, such as v1.34.4
+    pub version: Version,
+    /// The release's name [default: the version]
+    #[arg(long)]
+    pub name: Option<Name>,
+    /// A server that has each file at URL/HOST/PATH
+    #[arg(long, value_name = "URL", value_parser = mirror)]
+    pub mirror: Option<Url>,
+    /// A registry that mirrors Kubernetes' own, with the path of its project if it has one
+    #[arg(long, value_name = "URL", value_parser = mirror)]
+    pub registry: Option<Url>,
+    /// The version of etcd [default: the one that this Kubernetes was tested with]
+    #[arg(long, value_name = "VERSION")]
+    pub etcd: Option<Version>,
+    /// The version of CoreDNS [default: likewise]
+    #[arg(long, value_name = "VERSION")]
+    pub coredns: Option<Version>,
+    /// The version of containerd
+    #[arg(long, value_name = "VERSION", default_value = "v2.1.5")]
+    pub containerd: Version,
+    /// The version of runc
+    #[arg(long, value_name = "VERSION", default_value = "v1.3.3")]
+    pub runc: Version,
+    /// The version of the CNI plugins
+    #[arg(long, value_name = "VERSION", default_value = "v1.8.0")]
+    pub cni_plugins: Version,
+    /// The version of metrics-server
+    #[arg(long, value_name = "VERSION", default_value = "v0.8.0")]
+    pub metrics_server: Version,
+    /// Have workers use their hosts' own containerd and runc
+    #[arg(long, conflicts_with_all = ["containerd", "runc"])]
+    pub no_runtime: bool,
+    /// Leave metrics-server out
+    #[arg(long, conflicts_with = "metrics_server")]
+    pub no_metrics_server: bool,
 }
 
 #[derive(Subcommand)]
@@ -389,6 +468,9 @@ pub enum HubCommand {
         /// The name or address at which hosts reach this machine
         #[arg(long, value_name = "NAME[:PORT]")]
         advertise: HubAddress,
+        /// Start from this file of `release export`, and download nothing
+        #[arg(long, value_name = "FILE")]
+        bundle: Option<PathBuf>,
         /// Use sudo without asking
         #[arg(short, long)]
         yes: bool,
@@ -406,6 +488,8 @@ pub enum Internal {
     },
     Start {
         subnet: Option<Ipv4Net>,
+        #[arg(long)]
+        bundle: Option<PathBuf>,
     },
     Stop {
         #[arg(long)]
@@ -437,6 +521,18 @@ fn kind_and_name(text: &str) -> Result<(Kind, Option<Name>), windlass_api::Parse
 /// A name, or the `kind/name` that Windlass itself prints.
 fn name(text: &str) -> Result<Name, windlass_api::ParseError> {
     text.split_once('/').filter(|(kind, _)| kind.parse::<Kind>().is_ok()).map_or(text, |(_, name)| name).parse()
+}
+
+fn check(text: &str) -> Result<objects::Check, String> {
+    let all = objects::Check::ALL.map(|check| format!("{check:?}")).join(", ");
+    objects::Check::with_code(text).ok_or(format!("the checks that can be waived are {all}"))
+}
+
+fn mirror(text: &str) -> Result<Url, &'static str> {
+    let url = text.parse::<Url>().ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
+    let url = url.ok_or("write a URL such as https://mirror.example.com/kubernetes")?;
+    let is_public = url.username().is_empty() && url.password().is_none();
+    is_public.then_some(url).ok_or("leave out the password, which anyone who may read Releases would see")
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {

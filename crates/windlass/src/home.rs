@@ -4,12 +4,16 @@ use std::{
     env,
     net::{Ipv4Addr, SocketAddrV4},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail};
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
-use windlass_api::{HubAddress, Name, Uid, Version, objects::ReleaseSpec};
+use windlass_api::{
+    HubAddress, Name, Uid, Version,
+    objects::{ReleaseSpec, YEAR},
+};
 use windlass_provider::sandbox::bridge::Bridge;
 use windlass_release::{Cache, catalogue};
 use windlass_system::files;
@@ -20,6 +24,8 @@ pub const CACHE_VARIABLE: &str = "WINDLASS_CACHE";
 /// Names the kubeconfig of a store to use instead of the state folder's own.
 pub const KUBECONFIG_VARIABLE: &str = "WINDLASS_KUBECONFIG";
 
+/// Says how long the certificates of the hub and its store last.
+pub const CERTIFICATE_VARIABLE: &str = "WINDLASS_CERTIFICATE_SECONDS";
 const INSTALLED: &str = "/var/lib/windlass-hub";
 const SITE: &str = "site.json";
 const STORE: &str = "store";
@@ -44,6 +50,9 @@ pub struct Site {
     pub runner: Runner,
     /// The built-in release whose programs have written the store.
     pub store_release: Version,
+    /// The release from a bundle that has written it instead, if that is not built in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub store_bundle: Option<ReleaseSpec>,
     pub hub_port: u16,
     pub api_port: u16,
     pub etcd_port: u16,
@@ -69,13 +78,27 @@ impl Site {
         self.subnet.map(|subnet| Bridge { id: self.id, subnet })
     }
 
-    pub fn store_release(&self) -> Result<&'static ReleaseSpec> {
-        let mut known = catalogue::built_in().iter().map(|release| &release.spec);
+    /// The same site, with a store that is to run from `release`.
+    pub fn with_store(self, release: &ReleaseSpec) -> Self {
+        let is_built_in = catalogue::built_in().iter().any(|built_in| built_in.spec == *release);
+        Self { store_release: release.kubernetes, store_bundle: (!is_built_in).then(|| release.clone()), ..self }
+    }
+
+    pub fn store_release(&self) -> Result<&ReleaseSpec> {
+        let mut known = self.store_bundle.iter().chain(catalogue::built_in().iter().map(|release| &release.spec));
         let version = self.store_release;
         known
             .find(|release| release.kubernetes == version)
             .with_context(|| format!("the store runs {version}; use a newer Windlass"))
     }
+}
+
+pub fn certificate_life() -> Result<Duration> {
+    let seconds = env::var(CERTIFICATE_VARIABLE)
+        .map_or(Some(YEAR), |text| text.parse().ok().filter(|it| (60..=10 * YEAR).contains(it)));
+    let refusal =
+        || crate::output::BadInput(format!("{CERTIFICATE_VARIABLE} must be a number from 60 to {}", 10 * YEAR));
+    Ok(Duration::from_secs(seconds.ok_or_else(refusal)?.into()))
 }
 
 #[derive(Clone, Debug)]
@@ -212,6 +235,8 @@ impl Home {
         Ok(windlass_hub::Settings {
             kubeconfig: self.hub_kubeconfig(),
             id: site.id,
+            store_release: site.store_release()?.clone(),
+            certificate_life: certificate_life()?,
             listen: SocketAddrV4::new(interface, port),
             address: site.advertise.unwrap_or(HubAddress { host: Name::of_address(interface), port }),
             folder: self.state.join(HUB),

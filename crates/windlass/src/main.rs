@@ -13,7 +13,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use arguments::{Arguments, Command, Host, Hub, HubCommand, Image, Internal, Release, Sandbox};
 use clap::{CommandFactory, Parser};
-use commands::{access, apply, delete, get, host, hub, image, join, logs, plan, release, status, token, up, why};
+use commands::{
+    access, apply, bundle, delete, get, host, hub, image, join, logs, plan, release, status, token, up, upgrade, why,
+};
 use home::Home;
 use output::BadInput;
 use windlass_agent::Folder;
@@ -55,6 +57,7 @@ async fn run(Arguments { command, namespace }: Arguments) -> Result<ExitCode> {
         Command::Apply(arguments) => return apply::run(place()?, arguments).await,
         Command::Plan { file, output } => return plan::run(place()?, &file, output).await,
         Command::Delete(arguments) => return delete::run(place()?, arguments).await,
+        Command::Upgrade(arguments) => return upgrade::run(place()?, arguments).await,
         Command::Get(arguments) => get::run(place()?, arguments).await?,
         Command::Status { cluster } => status::run(place()?, cluster).await?,
         Command::Why(arguments) => return why::run(place()?, arguments).await,
@@ -64,6 +67,9 @@ async fn run(Arguments { command, namespace }: Arguments) -> Result<ExitCode> {
         Command::Image(Image::Load { cluster, file }) => return image::load(place()?, cluster, &file).await,
         Command::Release(Release::List { output }) => release::list(place()?, output).await?,
         Command::Release(Release::Pull { version }) => release::pull(place()?, version).await?,
+        Command::Release(Release::Add(arguments)) => release::add(place()?, *arguments).await?,
+        Command::Release(Release::Export { release, file }) => bundle::export(&Home::find()?, &release, file).await?,
+        Command::Release(Release::Import { file }) => bundle::import(&Home::find()?, &file).await?,
         Command::Sandbox(Sandbox::Exec { host, command }) => {
             return access::exec(&Home::find()?, &host, &command).await;
         }
@@ -85,8 +91,8 @@ async fn run(Arguments { command, namespace }: Arguments) -> Result<ExitCode> {
         Command::Host(Host::Resume(change)) => return host::resume(place()?, change).await,
         Command::Host(Host::Retire(change)) => return host::retire(place()?, change).await,
         Command::Hub(Hub { command: Some(HubCommand::Rbac), .. }) => output::print(windlass_hub::RBAC),
-        Command::Hub(Hub { command: Some(HubCommand::Install { advertise, yes }), .. }) => {
-            hub::install(advertise, yes).await?
+        Command::Hub(Hub { command: Some(HubCommand::Install { advertise, bundle, yes }), .. }) => {
+            hub::install(advertise, bundle.as_deref(), yes).await?
         }
         Command::Hub(arguments) => hub::run(&Home::find()?, arguments).await?,
         Command::Agent { state } => {
@@ -95,7 +101,9 @@ async fn run(Arguments { command, namespace }: Arguments) -> Result<ExitCode> {
             windlass_agent::run(folder).await?;
         }
         Command::Internal(Internal::Elevated { arguments }) => local::root::resume(arguments)?,
-        Command::Internal(Internal::Start { subnet }) => local::start::run(&Home::find()?, subnet).await?,
+        Command::Internal(Internal::Start { subnet, bundle }) => {
+            local::start::run(&Home::find()?, subnet, bundle.as_deref()).await?
+        }
         Command::Internal(Internal::Stop { purge }) => local::stop::without_keeper(&Home::find()?, purge).await?,
         Command::Internal(Internal::Keeper) => local::keeper::run(&Home::find()?).await?,
         Command::Internal(Internal::Preflight { scratch }) => {

@@ -10,7 +10,7 @@ use anyhow::Result;
 use futures::{StreamExt, stream};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use kube::runtime::watcher::{Config, Event};
-use windlass_api::{Finding, Kind, Reference, Severity, Subject, objects::Object};
+use windlass_api::{Finding, Kind, Reference, Severity, Subject};
 use windlass_hub::store;
 use windlass_plan::Code;
 
@@ -88,17 +88,20 @@ pub enum Goal {
 }
 
 impl Goal {
-    /// Whether the policies that it waits for have all been tried as they now are, and reverted.
+    /// Whether what it waits for has been tried as it now is, and reverted: an upgrade, or every policy.
     fn has_stopped(&self, snapshot: &Snapshot) -> bool {
-        let Self::Ready(wanted) = self else { return false };
-        let has_stopped = |(subject, generation): &(Subject, Option<i64>)| {
-            snapshot.objects.get(subject).as_ref().and_then(Object::health).is_some_and(|health| {
-                health.observed_generation >= *generation
-                    && health.waits.iter().any(|it| it.finding.code == Code::RolloutStopped.as_str())
-            })
+        let (Self::Ready(wanted), objects) = (self, &snapshot.objects) else { return false };
+        let says = |(subject, generation): &(Subject, Option<i64>), code: Code| {
+            let health = objects.get(subject).and_then(|object| object.health().cloned());
+            health.is_some_and(|it| it.observed_generation >= *generation && it.waiting(code.as_str()).is_some())
+        };
+        let is_reverted = |wanted: &(Subject, Option<i64>)| {
+            let cluster = objects.clusters.get(&wanted.0.key).filter(|_| says(wanted, Code::UpgradeReverted));
+            cluster.is_some_and(|cluster| cluster.upgrade_failure().is_some() && cluster.upgrade().is_none())
         };
         let mut policies = wanted.iter().filter(|(subject, _)| subject.kind == Kind::NodePolicy).peekable();
-        policies.peek().is_some() && policies.all(has_stopped)
+        wanted.iter().any(is_reverted)
+            || (policies.peek().is_some() && policies.all(|policy| says(policy, Code::RolloutStopped)))
     }
 
     fn unmet(&self, snapshot: &Snapshot) -> Vec<Subject> {
@@ -212,6 +215,12 @@ fn is_a_step(finding: &Finding) -> bool {
 fn activity(finding: &Finding) -> String {
     let usual = match &*finding.code {
         "ReleaseDownloading" | "Draining" | "Wiping" => &finding.cause,
+        "Upgrading" => finding.cause.rsplit(" is ").next().unwrap_or_default().trim_start_matches("it "),
+        "PreflightRunning" => "checking that it can be upgraded",
+        "ArtifactsNotStaged" => "putting the new release on every host",
+        "Snapshotting" => "taking a snapshot of etcd",
+        "AddonApplying" => "applying its manifests",
+        "AddonRemoving" => "deleting its objects",
         "HostStarting" => "starting the sandbox",
         "HostStopping" => "stopping the sandbox",
         "HostUnknown" => "waiting for the agent's first report",

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::{Context, Result, anyhow};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, api::DynamicObject};
-use windlass_agent::client::{connect, credentials, plain, read_kubeconfig};
+use windlass_agent::client::{credentials, follow, plain, read_kubeconfig};
 use windlass_api::{
     HubAddress, Kind, Name, SYSTEM_NAMESPACE, Subject, closest,
     objects::Flaw,
@@ -78,7 +78,7 @@ impl Session {
         let path = home.store_kubeconfig()?;
         let opened = async {
             let kubeconfig = read_kubeconfig(&path)?;
-            let client = connect(&kubeconfig).await?;
+            let client = follow(path.clone()).await?;
             let sign = Api::<ConfigMap>::namespaced(client.clone(), SYSTEM_NAMESPACE).get(HUB).await.map_err(plain)?;
             let (identity, token) = credentials(&kubeconfig).await?;
             // The hub takes no connection without a key, so a user who has only a token brings one that means nothing.

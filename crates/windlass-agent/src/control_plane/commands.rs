@@ -169,6 +169,7 @@ mod tests {
             user: Some(61000),
             cgroups: Vec::new(),
             service_cidr: sample().cluster.service_cidr,
+            certificate_life: sample().cluster.certificate_life(),
             company,
             workloads: Some(Workloads {
                 names: vec![sample().cluster.endpoint.host],

@@ -1,6 +1,6 @@
 //! A replica's folders and certificates. It issues these itself, so it can start without the hub.
 
-use std::net::Ipv4Addr;
+use std::{net::Ipv4Addr, path::Path};
 
 use anyhow::Result;
 use serde_json::json;
@@ -11,10 +11,12 @@ use windlass_system::{
 };
 
 use super::{ControlPlane, KUBELET_CLIENT};
+use crate::{credentials::hand_over, supervisor::Supervisor};
 
 impl ControlPlane {
-    /// Makes the folders and writes every key, certificate and kubeconfig that the processes read.
-    pub fn prepare(&self, keys: &ClusterKeys) -> Result<()> {
+    /// Makes the folders and writes every key, certificate and kubeconfig that the processes read. Doing
+    /// so again renews what is due. The controllers must be kept afterwards, since that may have paused them.
+    pub async fn prepare(&self, keys: &ClusterKeys, supervisor: &mut Supervisor) -> Result<()> {
         for folder in [self.secrets(), self.data(), self.scratch()] {
             files::create_dir(&folder, 0o700)?;
             std::os::unix::fs::chown(folder, self.user, self.user)?;
@@ -53,16 +55,17 @@ impl ControlPlane {
         for controller in [Component::ControllerManager, Component::Scheduler] {
             let user =
                 self.certify(controller.as_str(), &keys.cluster, &Bearer::user(format!("system:{controller}")))?;
-            let kubeconfig = keys::kubeconfig("local", self.local_api(), &keys.cluster.certificate, &user);
-            write(&format!("{controller}.kubeconfig"), &kubeconfig.to_string())?;
+            hand_over(supervisor, controller, &self.secrets(), (self.local_api(), &keys.cluster.certificate), &user)
+                .await?;
         }
         Ok(())
     }
 
-    /// The text of a kubeconfig with every right, for use on this host.
-    pub fn master_kubeconfig(&self, keys: &ClusterKeys, context: &str, user: &str) -> Result<String> {
-        let user = keys::issue(&keys.cluster, &Bearer::member(user, "system:masters"))?;
-        Ok(format!("{:#}\n", keys::kubeconfig(context, self.local_api(), &keys.cluster.certificate, &user)))
+    /// Writes a kubeconfig with every right, for use on this host. Doing so again renews it if that is due.
+    pub fn write_master_kubeconfig(&self, keys: &ClusterKeys, context: &str, user: &str, path: &Path) -> Result<()> {
+        let user = self.certify("master", &keys.cluster, &Bearer::member(user, "system:masters"))?;
+        let kubeconfig = keys::kubeconfig(context, self.local_api(), &keys.cluster.certificate, &user);
+        files::write(path, format!("{kubeconfig:#}\n"), PRIVATE)
     }
 
     /// Issues a certificate that is missing, has other names, or is past half its life. The key stays, so the pair always matches.
@@ -74,10 +77,10 @@ impl ControlPlane {
         }
         let key = windlass_api::protocol::Secret(files::read(&key_path)?);
         let will_do =
-            |held: Claims| held.is_young && (&held.hosts, &held.addresses) == (&bearer.hosts, &bearer.addresses);
+            |held: Claims| held.is_young() && (&held.hosts, &held.addresses) == (&bearer.hosts, &bearer.addresses);
         let certificate = match files::read(&path) {
             Ok(certificate) if Claims::of_pem(&certificate).is_ok_and(will_do) => certificate,
-            _ => keys::sign(authority, bearer, &keys::public_key(&key)?)?,
+            _ => keys::sign(authority, &bearer.clone().lasting(self.certificate_life), &keys::public_key(&key)?)?,
         };
         files::write(&path, &certificate, PRIVATE)?;
         Ok(Identity { certificate, key })

@@ -5,11 +5,13 @@ mod commands;
 mod credentials;
 mod lease;
 mod limits;
+mod release;
 mod replica;
 
 use std::{
     net::{Ipv4Addr, SocketAddrV4},
     path::PathBuf,
+    time::Duration,
 };
 
 use anyhow::Result;
@@ -47,6 +49,8 @@ pub struct ControlPlane {
     pub cgroups: Vec<PathBuf>,
     /// The range for Services.
     pub service_cidr: Ipv4Net,
+    /// How long its certificates last.
+    pub certificate_life: Duration,
     /// Whether it works beside other replicas.
     pub company: Company,
     /// What a cluster has and the store has not.

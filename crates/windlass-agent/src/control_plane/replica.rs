@@ -3,7 +3,6 @@
 use std::{net::SocketAddrV4, path::PathBuf, time::Duration};
 
 use anyhow::Result;
-use kube::Client;
 use windlass_api::{
     Uid,
     objects::Stage,
@@ -11,13 +10,20 @@ use windlass_api::{
 };
 use windlass_system::{Task, cgroup, files, tls::send};
 
-use super::{Company, ControlPlane, Workloads, address, lease::Candidate, limits};
+use super::{
+    Company, ControlPlane, Workloads, address,
+    lease::Candidate,
+    limits,
+    release::{self, Started},
+};
 use crate::{client, machine::Machine, spoke, supervisor::Supervisor, tunnel};
 
 #[derive(Default)]
 pub(crate) struct Replica {
-    /// The tunnel, the health check and the spoke.
-    helpers: Option<[Task; 3]>,
+    /// The tunnel, the health check, the spoke and the survey.
+    helpers: Option<[Task; 4]>,
+    /// What its API server runs, once that has been kept.
+    started: Option<Started>,
     /// Competes for the API address.
     candidate: Option<Task>,
 }
@@ -30,10 +36,22 @@ impl Replica {
         assignment: &MachineAssignment,
         duty: &ControlPlaneDuty,
     ) -> Result<()> {
+        let wanted = Started::from(assignment);
+        self.started.map_or(Ok(()), |started| started.note(machine))?;
+        wanted.check(machine)?;
         let plane = describe(machine, assignment, duty).await?;
         let keys = cluster_keys(machine).await?;
-        plane.prepare(&keys)?;
+        plane.prepare(&keys, supervisor).await?;
+        plane.write_master_kubeconfig(&keys, "local", "windlass:spoke", &kubeconfig(machine))?;
         limits::set(machine.uid, duty.limits)?;
+        let mut outdated = release::outdated(supervisor, &plane.release)?;
+        outdated.retain(|component| *component != Component::Etcd);
+        if !outdated.is_empty() {
+            self.withdraw(machine, supervisor, assignment, &plane).await?;
+            for component in outdated {
+                machine.stop(supervisor, component).await?;
+            }
+        }
         match duty.stage(machine.uid) {
             Stage::Adding => Ok(()),
             // A learner answers no request of an API server.
@@ -42,7 +60,7 @@ impl Replica {
                 self.serve(machine, supervisor, assignment, duty, &plane, &keys).await
             }
             Stage::Voting | Stage::Yielding | Stage::Leaving => {
-                self.withdraw(machine, supervisor, assignment, &plane, &keys).await
+                self.withdraw(machine, supervisor, assignment, &plane).await
             }
         }
     }
@@ -61,30 +79,38 @@ impl Replica {
         if !duty.found {
             plane.mark_founded()?;
         }
+        self.started.insert(Started::from(assignment)).note(machine)?;
+        if machine.is_serving() && release::outdated(supervisor, &plane.release)? == [Component::Etcd] {
+            machine.stop(supervisor, Component::Etcd).await?;
+        }
         plane.keep_api(supervisor, *revision).await?;
         if machine.is_serving() || supervisor.running(Component::ControllerManager)?.is_some() {
             plane.keep_controllers(supervisor, *revision).await?;
         }
+        let is_whole = release::outdated(supervisor, &plane.release)?.is_empty();
+        machine.report(|report| report.release = assignment.release_uid.filter(|_| is_whole));
         if let Some(endpoint) = cluster.api_address() {
             address::forward(cluster.uid, endpoint, SocketAddrV4::new(*own, duty.ports.api)).await?;
             if duty.replication.is_none() {
                 address::hold_for_good(*endpoint.ip(), *own).await?;
             } else if self.candidate.is_none() {
-                let candidate = Candidate::new(machine.clone(), local_client(plane, keys).await?, *endpoint.ip());
+                let candidate =
+                    Candidate::new(machine.clone(), client::follow(kubeconfig(machine)).await?, *endpoint.ip());
                 self.candidate = Some(Task::spawn(candidate.run()));
             }
         }
         if self.helpers.is_none() {
             let (port, socket) = (SocketAddrV4::new(*own, duty.ports.tunnel), tunnel_socket(machine.uid));
             let tunnel = tunnel::serve(port, &socket, duty.user, &keys.cluster, machine.assignment.clone()).await?;
-            let api = local_client(plane, keys).await?;
+            let api = client::follow(kubeconfig(machine)).await?;
             let etcd = spoke::Etcd::new(duty.ports.etcd, &keys.etcd);
+            let survey = Task::spawn(spoke::survey(machine.clone(), api.clone(), etcd.clone()));
             let spoke = Task::spawn(spoke::run(machine.clone(), api.clone(), etcd));
             let health = machine.clone().watch_health(move || {
                 let api = api.clone();
                 async move { client::probe(&api, "/readyz").await }
             });
-            self.helpers = Some([tunnel, Task::spawn(health), spoke]);
+            self.helpers = Some([tunnel, Task::spawn(health), spoke, survey]);
         }
         Ok(())
     }
@@ -97,7 +123,6 @@ impl Replica {
         supervisor: &mut Supervisor,
         assignment: &MachineAssignment,
         plane: &ControlPlane,
-        keys: &ClusterKeys,
     ) -> Result<()> {
         if supervisor.knows(Component::Etcd) {
             plane.keep_etcd(supervisor, assignment.revision).await?;
@@ -106,8 +131,14 @@ impl Replica {
         if let Some(candidate) = self.candidate.take() {
             candidate.end().await;
         }
-        if let Some(endpoint) = assignment.cluster.api_address().filter(|_| was_serving) {
-            Candidate::new(machine.clone(), local_client(plane, keys).await?, *endpoint.ip()).resign().await?;
+        if let Some(endpoint) = assignment
+            .cluster
+            .api_address()
+            .filter(|_| was_serving && assignment.replica_duty().is_some_and(|it| it.replication.is_some()))
+        {
+            Candidate::new(machine.clone(), client::follow(kubeconfig(machine)).await?, *endpoint.ip())
+                .resign()
+                .await?;
         }
         for component in [Component::Scheduler, Component::ControllerManager, Component::ApiServer] {
             supervisor.pause(component).await?;
@@ -118,7 +149,7 @@ impl Replica {
         }
         machine.report(|report| {
             (report.has_yielded, report.serving) = (true, false);
-            (report.spoke, report.unhealthy, report.address_trouble) = (None, None, None);
+            (report.spoke, report.unhealthy, report.address_trouble, report.survey) = (None, None, None, None);
         });
         Ok(())
     }
@@ -145,13 +176,15 @@ async fn describe(machine: &Machine, assignment: &MachineAssignment, duty: &Cont
         user: Some(duty.user),
         cgroups: limits::cgroups(machine.uid),
         service_cidr: cluster.service_cidr,
+        certificate_life: cluster.certificate_life(),
         company,
         workloads: Some(Workloads { names, tunnel_socket: tunnel_socket(machine.uid) }),
     })
 }
 
-async fn local_client(plane: &ControlPlane, keys: &ClusterKeys) -> Result<Client> {
-    client::connect(&plane.master_kubeconfig(keys, "local", "windlass:spoke")?).await
+/// The agent's own way to this replica's API server.
+fn kubeconfig(machine: &Machine) -> PathBuf {
+    machine.folder.join("agent.kubeconfig")
 }
 
 /// Asked of the hub once, and kept.

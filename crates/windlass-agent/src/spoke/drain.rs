@@ -18,7 +18,7 @@ use windlass_api::{
 };
 use windlass_checks::{has_finished, must_be_evicted, node_trouble, pod_name};
 
-use super::nodes::provider_id_of;
+use super::{nodes::provider_id_of, spare::is_spared};
 use crate::client::{has_status, plain};
 
 /// On a Node: when its drain began.
@@ -66,6 +66,8 @@ async fn drain(client: &Client, node: &Node, order: NodeOrder) -> Result<NodeSta
         let state = if pod.metadata.deletion_timestamp.is_some() {
             // A kubelet that is gone never confirms the end of its pods.
             node_trouble(node).is_none().then(|| "is stopping".into())
+        } else if order == NodeOrder::Drain && is_spared(client, pod, began).await {
+            Some("is the last of its set that is ready, and waits a minute at most for another".into())
         } else {
             evict(client, pod, order).await
         };

@@ -1,29 +1,32 @@
 //! The few calls that Windlass makes to etcd, through its JSON gateway.
 
-use std::time::Duration;
+use std::{io::Write, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use windlass_api::protocol::Identity;
 use windlass_checks::etcd::{Change, Listed, MemberId};
 use windlass_system::{
-    keys::{self, Bearer},
+    keys::{self, Bearer, Claims, Hasher},
     tls,
 };
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
 /// A client of this replica's etcd member, and through it of the others.
+#[derive(Clone)]
 pub(crate) struct Etcd {
     authority: Identity,
     local: String,
 }
 
-/// The same, with a certificate that is fresh for one term of the spoke.
+/// The same, with a certificate.
 pub(super) struct Session<'a> {
     http: reqwest::Client,
     local: &'a str,
+    pub certificate: Claims,
 }
 
 /// A member as the gateway writes it: numbers of 64 bits are text, and whatever is empty or false is left out.
@@ -45,11 +48,11 @@ impl Etcd {
         Self { authority: authority.clone(), local: format!("https://127.0.0.1:{port}") }
     }
 
-    pub(super) fn session(&self) -> Result<Session<'_>> {
-        let identity = keys::issue(&self.authority, &Bearer::user("windlass:spoke"))?;
+    pub(super) fn session(&self, life: Duration) -> Result<Session<'_>> {
+        let identity = keys::issue(&self.authority, &Bearer::user("windlass:spoke").lasting(life))?;
         let tls = tls::client(&self.authority.certificate, &identity)?;
         let http = reqwest::Client::builder().tls_backend_preconfigured(tls).no_proxy().timeout(PATIENCE).build()?;
-        Ok(Session { http, local: &self.local })
+        Ok(Session { http, local: &self.local, certificate: Claims::of_pem(&identity.certificate)? })
     }
 }
 
@@ -91,6 +94,31 @@ impl Session<'_> {
             })
         });
         futures::future::try_join_all(listed).await
+    }
+
+    pub async fn alarms(&self) -> Result<Vec<String>> {
+        let answer = self.call(self.local, "maintenance/alarm", json!({"action": "GET"})).await?;
+        let alarms = answer["alarms"].as_array().into_iter().flatten().filter_map(|alarm| alarm["alarm"].as_str());
+        Ok(alarms.map(|alarm| format!("etcd has raised the alarm {alarm}")).collect())
+    }
+
+    /// Copies this member's database, as `etcdctl snapshot save` does: its last piece is the digest of the others.
+    pub async fn snapshot(&self, mut file: impl Write) -> Result<()> {
+        let request = self.http.post(format!("{}/v3/maintenance/snapshot", self.local)).json(&json!({}));
+        let mut response = request.timeout(Duration::from_secs(1800)).send().await?.error_for_status()?;
+        let (mut text, mut last, mut hasher) = (Vec::new(), Vec::new(), Hasher::default());
+        while let Some(chunk) = response.chunk().await? {
+            text.extend(chunk);
+            while let Some(end) = text.iter().position(|byte| *byte == b'\n') {
+                let piece: Value = serde_json::from_slice(&text[..end])?;
+                text.drain(..=end);
+                let blob = piece["result"]["blob"].as_str().with_context(|| format!("etcd says {}", piece["error"]))?;
+                hasher.update(&std::mem::replace(&mut last, BASE64_STANDARD.decode(blob)?));
+                file.write_all(&last)?;
+            }
+        }
+        ensure!(hasher.finish().0 == last[..], "what etcd sent does not have the digest that it sent");
+        Ok(())
     }
 
     pub async fn make(&self, change: Change) -> Result<()> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use windlass_api::objects::{Member, Stage};
 use windlass_checks::etcd::judge;
 
-use super::{Etcd, Spoke, duty_of, etcd::Session};
+use super::{Etcd, Spoke, etcd::Session};
 
 /// etcd announces neither a member's death nor that a learner has caught up.
 const AT_REST: Duration = Duration::from_secs(2);
@@ -15,13 +15,18 @@ const IN_CHANGE: Duration = Duration::from_millis(200);
 pub(super) async fn keep(spoke: &Spoke<'_>, etcd: &Etcd) {
     let (mut assignments, mut session) = (spoke.machine.assignment.clone(), None);
     loop {
-        let orders =
-            duty_of(&assignments.borrow_and_update()).and_then(|duty| duty.replication.clone()).map(|it| it.members);
+        let orders = assignments
+            .borrow_and_update()
+            .replica_duty()
+            .and_then(|duty| duty.replication.clone())
+            .map(|it| it.members);
         let mut pause = Duration::MAX;
         if let Some(orders) = orders {
             pause = if orders.iter().all(|member| member.stage == Stage::Voting) { AT_REST } else { IN_CHANGE };
             let outcome = async {
-                let current = session.take().map_or_else(|| etcd.session(), Ok)?;
+                let life = spoke.machine.assignment.borrow().cluster.certificate_life();
+                let young = session.take().filter(|session: &Session| session.certificate.is_young());
+                let current = young.map_or_else(|| etcd.session(life), Ok)?;
                 let has_changed = step(spoke, &current, &orders).await?;
                 session = Some(current);
                 anyhow::Ok(has_changed)

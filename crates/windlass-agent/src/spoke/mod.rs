@@ -8,6 +8,9 @@ mod marks;
 mod members;
 mod nodes;
 mod services;
+mod snapshot;
+mod spare;
+mod survey;
 mod term;
 
 use std::{fmt::Debug, hash::Hash, time::Duration};
@@ -25,8 +28,9 @@ use kube::{
     runtime::{WatchStreamExt, reflector, reflector::Store, watcher},
 };
 use serde::de::DeserializeOwned;
+pub(crate) use survey::survey;
 use tokio::sync::watch;
-use windlass_api::protocol::{ControlPlaneDuty, Duty, MachineAssignment, NodeState, SpokeReport};
+use windlass_api::protocol::{MachineAssignment, NodeState, SpokeReport};
 use windlass_system::Task;
 
 use crate::machine::Machine;
@@ -38,14 +42,10 @@ struct Spoke<'a> {
     term: u32,
 }
 
-fn duty_of(assignment: &MachineAssignment) -> Option<&ControlPlaneDuty> {
-    if let Duty::ControlPlane(duty) = &assignment.duty { Some(duty) } else { None }
-}
-
 /// Works while the hub has chosen this replica and its API serves. Otherwise the report says nothing, rather than
 /// something stale.
 pub(crate) async fn run(machine: Machine, client: Client, etcd: Etcd) {
-    let term_of = |assignment: &MachineAssignment| duty_of(assignment)?.spoke_term();
+    let term_of = |assignment: &MachineAssignment| assignment.replica_duty()?.spoke_term();
     let mut assignments = machine.assignment.clone();
     loop {
         machine.until_serving(true).await;
@@ -88,7 +88,13 @@ impl Spoke<'_> {
         let (begun, mut has_begun) = watch::channel(false);
         let others = async {
             let _ = has_begun.wait_for(|has_begun| *has_begun).await.is_ok();
-            tokio::join!(members::keep(self, etcd), services::keep(self), self.watch_budgets());
+            tokio::join!(
+                members::keep(self, etcd),
+                services::keep(self),
+                self.watch_budgets(),
+                addons::keep(self),
+                snapshot::keep(self, etcd)
+            );
         };
         tokio::join!(self.keep_nodes(&begun), others);
     }
@@ -118,14 +124,14 @@ impl Spoke<'_> {
         let _ = cache.wait_until_ready().await;
 
         let mut assignments = self.machine.assignment.clone();
-        let (mut addons, mut nodes) = (addons::Addons::default(), nodes::Nodes::default());
+        let (mut addons, mut nodes) = (addons::BuiltIn::new(client), nodes::Nodes::default());
         loop {
             self.until_in_term().await;
             has_news.mark_unchanged();
             let assignment = assignments.borrow_and_update().clone();
-            let Some(duty) = duty_of(&assignment) else { return };
+            let Some(duty) = assignment.replica_duty() else { return };
             // Add-ons come first: they hold the right to call kubelets.
-            let addons = addons.keep(client, &assignment).await;
+            let (built_ins, addons) = addons.keep(&assignment).await;
             let marked = marks::keep(client, &cache.state(), duty).await;
             let on_trial: Vec<_> =
                 duty.marks.iter().filter(|(_, marks)| marks.is_on_trial).map(|(uid, _)| *uid).collect();
@@ -140,6 +146,7 @@ impl Spoke<'_> {
                     || (!assignment.workers.is_empty() && addons.values().any(|troubles| !troubles.is_empty()));
             self.report(|report| {
                 (report.term, report.has_network_policies) = (self.term, !policies.is_empty());
+                (report.built_ins, report.pressed) = (built_ins, nodes::pressed(&cache.state()));
                 report.strays = nodes::strays(&cache.state(), &nodes);
                 (report.nodes, report.addons, report.local_volumes, report.marked) =
                     (nodes, addons, local_volumes, marked);

@@ -14,7 +14,7 @@ use windlass_api::{
     objects::provider_id,
     protocol::{NodeOrder, NodeState, Peer},
 };
-use windlass_checks::{is_kept_on, node_trouble};
+use windlass_checks::{has_disk_pressure, is_kept_on, node_trouble};
 
 use super::drain::obey;
 use crate::client::{plain, probe};
@@ -115,12 +115,19 @@ pub(super) async fn local_volumes(
     down.into_iter().map(|(machine, peer)| (*machine, on(peer))).collect()
 }
 
+/// The Machine that a Node belongs to, if Windlass made it.
+fn machine_of(node: &Node) -> Option<Uid> {
+    let id = provider_id_of(node)?;
+    id.rsplit('/').next()?.parse().ok().filter(|uid| provider_id(*uid) == id)
+}
+
 /// The Nodes with a provider ID of Windlass's that is of none of the `known` Machines.
 pub(super) fn strays(cached: &[Arc<Node>], known: &BTreeMap<Uid, NodeState>) -> Vec<String> {
-    let is_stray = |node: &&Arc<Node>| {
-        let machine = provider_id_of(node)
-            .and_then(|id| id.rsplit('/').next()?.parse().ok().filter(|uid| provider_id(*uid) == id));
-        machine.is_some_and(|machine| !known.contains_key(&machine))
-    };
+    let is_stray = |node: &&Arc<Node>| machine_of(node).is_some_and(|machine| !known.contains_key(&machine));
     BTreeSet::from_iter(cached.iter().filter(is_stray).map(|node| node.name_any())).into_iter().collect()
+}
+
+/// The Machines whose kubelets are short of disk space.
+pub(super) fn pressed(cached: &[Arc<Node>]) -> BTreeSet<Uid> {
+    cached.iter().filter(|node| has_disk_pressure(node)).filter_map(|node| machine_of(node)).collect()
 }

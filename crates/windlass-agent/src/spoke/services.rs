@@ -22,7 +22,7 @@ use windlass_api::{
     protocol::{Grant, ServiceReport},
 };
 
-use super::{Spoke, duty_of, mirror};
+use super::{Spoke, mirror};
 use crate::client::plain;
 
 /// The `loadBalancerClass` that Windlass serves, besides none.
@@ -42,7 +42,7 @@ pub(super) async fn keep(spoke: &Spoke<'_>) {
     loop {
         spoke.until_in_term().await;
         has_news.mark_unchanged();
-        let grants = duty_of(&assignments.borrow_and_update()).and_then(|duty| duty.services.clone());
+        let grants = assignments.borrow_and_update().replica_duty().and_then(|duty| duty.services.clone());
         let services = cache.state();
         let mut askers: Vec<_> = services.iter().filter_map(|service| request_of(service)).collect();
         let is_served =

@@ -101,7 +101,7 @@ impl Command {
         let mut command = std::process::Command::new(&self.program);
         command.args(&self.arguments).current_dir(self.folder.as_deref().unwrap_or("/".as_ref()));
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-        command.env_clear().envs(&self.environment).env("PATH", programs::PATH).env(TOKEN, token.to_string());
+        command.env_clear().env("PATH", programs::PATH).envs(&self.environment).env(TOKEN, token.to_string());
         command.envs(self.inherits.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         if self.program == Path::new(THIS_PROGRAM) {
             command.arg0("windlass");

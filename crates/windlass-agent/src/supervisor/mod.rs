@@ -72,6 +72,11 @@ impl Supervisor {
         record_path(&self.folder, component).exists()
     }
 
+    /// The command that `component` has been started with, if it has.
+    pub fn command(&self, component: Component) -> Result<Option<Command>> {
+        Ok(files::load::<Record>(&record_path(&self.folder, component))?.map(|record| record.command))
+    }
+
     /// The process of `component`, if it is running.
     pub fn running(&self, component: Component) -> Result<Option<ProcessId>> {
         Ok(files::load::<Record>(&record_path(&self.folder, component))?.and_then(|record| record.running()))

@@ -70,7 +70,6 @@ impl Tuner {
     }
 }
 
-/// Stopping a process forgets its command, so that the next start renders one from the new tuning.
 async fn stop_outdated(
     machine: &Machine,
     supervisor: &mut Supervisor,
@@ -81,11 +80,7 @@ async fn stop_outdated(
     let old: Tuning = files::load(&record)?.unwrap_or_default();
     let outdated = if is_for_reboot { Component::WORKER.into() } else { tuning.restarts_from(&old) };
     for component in outdated.into_iter().rev() {
-        supervisor.stop(component).await?;
-        machine.report(|report| {
-            report.components.remove(&component);
-            (report.serving, report.unhealthy) = (false, None);
-        });
+        machine.stop(supervisor, component).await?;
     }
     // The kubelet refuses to start with what it stored under other settings. The node has been drained for this.
     if is_for_reboot || tuning.moves_containers_from(&old) {

@@ -13,6 +13,7 @@ use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy_bidirectional},
     net::{TcpListener, TcpStream, UnixListener, UnixStream},
     sync::{mpsc, oneshot, watch},
+    task::JoinSet,
     time::timeout,
 };
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
@@ -22,7 +23,7 @@ use windlass_api::{
 };
 use windlass_system::{
     Task, files,
-    keys::{self, Bearer, Claims},
+    keys::{Bearer, Claims},
     tls,
 };
 
@@ -37,7 +38,7 @@ struct Queue {
 }
 
 struct Exchange {
-    acceptor: TlsAcceptor,
+    tls: Mutex<tls::Server>,
     assignment: watch::Receiver<MachineAssignment>,
     queues: Mutex<HashMap<Name, Arc<Queue>>>,
 }
@@ -50,9 +51,8 @@ pub(crate) async fn serve(
     authority: &Identity,
     assignment: watch::Receiver<MachineAssignment>,
 ) -> Result<Task> {
-    let identity = keys::issue(authority, &Bearer::server(TUNNEL_NAME))?;
-    let acceptor = TlsAcceptor::from(tls::server(&identity, tls::signed_by(&authority.certificate)?)?);
-    let exchange = Arc::new(Exchange { acceptor, assignment, queues: Mutex::default() });
+    let tls = Mutex::new(tls::Server::new(authority, tls::signed_by(&authority.certificate)?));
+    let exchange = Arc::new(Exchange { tls, assignment, queues: Mutex::default() });
     let workers = TcpListener::bind(port).await.with_context(|| format!("cannot listen for tunnels at {port}"))?;
     let folder = socket.parent().context("the tunnel's socket has no folder")?;
     files::create_dir(folder, 0o700)?;
@@ -61,11 +61,14 @@ pub(crate) async fn serve(
     let api_server = UnixListener::bind(socket)?;
     files::inherit_owner(socket)?;
     Ok(Task::spawn(async move {
+        // Idle lines end with this task, so that workers dial its successor.
+        let mut parked = JoinSet::new();
         loop {
             let exchange = exchange.clone();
             let accepted = tokio::select! {
-                worker = workers.accept() => worker.map(|(stream, _)| tokio::spawn(exchange.park(stream))),
-                request = api_server.accept() => request.map(|(stream, _)| tokio::spawn(exchange.answer(stream))),
+                worker = workers.accept() => worker.map(|(stream, _)| drop(parked.spawn(exchange.park(stream)))),
+                request = api_server.accept() => request.map(|(stream, _)| drop(tokio::spawn(exchange.answer(stream)))),
+                Some(_) = parked.join_next() => Ok(()),
             };
             if let Err(error) = accepted {
                 tracing::warn!("the tunnel cannot accept a connection: {error}");
@@ -88,7 +91,9 @@ impl Exchange {
     /// Keeps a worker's line until it is wanted or dies. The certificate says whose it is.
     async fn park(self: Arc<Self>, stream: TcpStream) -> Result<()> {
         stream.set_nodelay(true)?;
-        let mut line = timeout(PATIENCE, self.acceptor.accept(stream)).await??;
+        let bearer = Bearer::server(TUNNEL_NAME).lasting(self.assignment.borrow().cluster.certificate_life());
+        let config = self.tls.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).config(&bearer)?;
+        let mut line = timeout(PATIENCE, TlsAcceptor::from(config).accept(stream)).await??;
         let certificate = line.get_ref().1.peer_certificates().and_then(<[_]>::first).context("no certificate")?;
         let node = Claims::of(certificate)?.name.strip_prefix("system:node:").context("not a node")?.parse()?;
         let queue = self.queue(&node);

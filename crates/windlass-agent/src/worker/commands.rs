@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use windlass_api::{
-    Uid,
+    Uid, Version,
     objects::{Cni, ImageRole, provider_id},
     protocol::{MachineAssignment, WorkerDuty, dns_service_address},
     tuning::Proxy,
@@ -15,6 +15,8 @@ use windlass_release::Installed;
 use super::{CONTAINERD_SOCKET, KUBELET_HEALTH_PORT, POD_ADDRESSES};
 use crate::{supervisor::Command, tuning::registries};
 
+/// What containerd starts by name.
+pub(super) const RUNTIME_HELPERS: [&str; 2] = ["runc", "containerd-shim-runc-v2"];
 /// The bridge that a node's pods are on.
 pub(super) const POD_BRIDGE: &str = "cni0";
 
@@ -48,6 +50,22 @@ impl Node<'_> {
         }
     }
 
+    /// A program of the container runtime: the release's, or else the host's.
+    pub fn runtime(&self, program: &str) -> PathBuf {
+        self.release.program(program).unwrap_or(program.into())
+    }
+
+    /// Holds links to the release's runc and shim. Pods outlive an upgrade, and must still find those afterwards.
+    pub fn runtime_links(&self) -> PathBuf {
+        self.folder.join("bin")
+    }
+
+    /// Where containerd looks for them, if the release has any.
+    pub fn runtime_path(&self) -> Option<String> {
+        let has_any = RUNTIME_HELPERS.iter().any(|program| self.release.program(program).is_ok());
+        has_any.then(|| format!("{}:{}", self.runtime_links().display(), windlass_system::programs::PATH))
+    }
+
     pub fn containerd(&self) -> Result<Command> {
         let pause = self.release.artifacts.image(ImageRole::Pause).context("the release has no pause image")?;
         let mut config = json!({
@@ -76,13 +94,17 @@ impl Node<'_> {
             config["plugins"]["io.containerd.grpc.v1.cri"]["registry"] =
                 json!({"config_path": registries::folder_in(self.folder)});
         }
-        let mut command =
-            Command::new("containerd").file("config", self.folder.join("containerd.toml"), toml::to_string(&config)?);
+        let mut command = Command::new(self.runtime("containerd")).file(
+            "config",
+            self.folder.join("containerd.toml"),
+            toml::to_string(&config)?,
+        );
         if let Some(Proxy { url, no_proxy }) = &self.duty.tuning.proxy {
             let variables =
                 [("HTTP_PROXY", url.to_string()), ("HTTPS_PROXY", url.to_string()), ("NO_PROXY", no_proxy.join(","))];
             command.environment = variables.map(|(name, value)| (name.into(), value)).into();
         }
+        command.environment.extend(self.runtime_path().map(|path| ("PATH".into(), path)));
         if self.assignment.cluster.cni == Cni::Builtin {
             command
                 .files
@@ -128,6 +150,10 @@ impl Node<'_> {
             config["failSwapOn"] = false.into();
             config["imageGCHighThresholdPercent"] = 100.into();
             config["evictionHard"] = json!({"nodefs.available": "0%", "imagefs.available": "0%"});
+        }
+        if self.assignment.release.kubernetes >= Version(1, 35, 0) {
+            // From this version it would refuse a host on which it has run so far.
+            config["failCgroupV1"] = false.into();
         }
         for (setting, value) in &self.duty.tuning.kubelet {
             config[setting] = value.clone();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use windlass_api::protocol::{Identity, Secret, WorkerCertificates, WorkerKeys};
+use windlass_api::protocol::{Component, Identity, Secret, WorkerCertificates, WorkerKeys};
 use windlass_system::{
     files::{self, PRIVATE},
     keys::{self, Claims},
@@ -11,18 +11,31 @@ use windlass_system::{
 };
 
 use super::Node;
-use crate::machine::Machine;
+use crate::{credentials::hand_over, machine::Machine, supervisor::Supervisor};
 
-/// Writes what the kubelet and kube-proxy read. Returns the cluster's CA and the kubelet's identity.
-pub(super) async fn prepare(machine: &Machine, node: &Node<'_>) -> Result<(String, Identity)> {
+/// The kubeconfig with which the agent acts as its node.
+pub(super) const OWN_KUBECONFIG: &str = "agent.kubeconfig";
+
+/// Writes what the kubelet and kube-proxy read, renewed if that is due. Returns the cluster's CA and the kubelet's
+/// identity. Either process may be left paused.
+pub(super) async fn prepare(
+    machine: &Machine,
+    supervisor: &mut Supervisor,
+    node: &Node<'_>,
+) -> Result<(String, Identity)> {
     files::create_dir(&node.secret(""), 0o700)?;
     let [kubelet, proxy]: [Secret; 2] =
         files::load_or_save(&node.secret("keys.json"), || Ok([keys::new_key()?, keys::new_key()?]))?;
     let path = node.secret("certificates.json");
-    let certificates = match files::load::<WorkerCertificates>(&path)? {
-        Some(held) if Claims::of_pem(&held.kubelet)?.is_young => held,
+    let held = files::load::<WorkerCertificates>(&path)?;
+    let claims = held.as_ref().map(|held| Claims::of_pem(&held.kubelet)).transpose()?;
+    // Nodes that were made together are due at different times, since each renewal restarts a kubelet.
+    let due = 40 + i64::from(machine.uid.0.as_bytes()[0] % 9);
+    let certificates = match held.zip(claims) {
+        Some((held, claims)) if claims.is_young() && claims.age() < due => held,
         // An ageing certificate still serves while the hub is away.
-        held => request(machine, &kubelet, &proxy).await.or_else(|error| held.ok_or(error))?,
+        Some((held, claims)) if claims.age() < 100 => request(machine, &kubelet, &proxy).await.unwrap_or(held),
+        _ => request(machine, &kubelet, &proxy).await?,
     };
     files::save(&path, &certificates)?;
 
@@ -31,11 +44,17 @@ pub(super) async fn prepare(machine: &Machine, node: &Node<'_>) -> Result<(Strin
     let proxy = Identity { certificate: certificates.proxy, key: proxy };
     files::write(&node.secret("ca.crt"), &authority, PRIVATE)?;
     files::write(&node.secret("kubelet.key"), &kubelet.key.0, PRIVATE)?;
-    files::write(&node.secret("kubelet.crt"), &kubelet.certificate, PRIVATE)?;
-    for (name, user) in [("kubelet", &kubelet), ("kube-proxy", &proxy)] {
-        let kubeconfig = keys::kubeconfig(name, &node.assignment.cluster.endpoint, &authority, user);
-        files::write(&node.secret(&format!("{name}.kubeconfig")), kubeconfig.to_string(), PRIVATE)?;
+    // A kubelet shows its first certificate for ever to callers that dial it by address, as API servers do.
+    if files::read(&node.secret("kubelet.crt")).is_ok_and(|shown| shown != kubelet.certificate) {
+        supervisor.pause(Component::Kubelet).await?;
     }
+    files::write(&node.secret("kubelet.crt"), &kubelet.certificate, PRIVATE)?;
+    let endpoint = &node.assignment.cluster.endpoint;
+    for (component, user) in [(Component::Kubelet, &kubelet), (Component::KubeProxy, &proxy)] {
+        hand_over(supervisor, component, &node.secret(""), (endpoint, &authority), user).await?;
+    }
+    let own = keys::kubeconfig("node", endpoint, &authority, &kubelet);
+    files::write(&node.secret(OWN_KUBECONFIG), own.to_string(), PRIVATE)?;
     Ok((authority, kubelet))
 }
 

@@ -6,14 +6,18 @@ mod commands;
 mod credentials;
 mod images;
 mod network;
+mod release;
 
 use std::{collections::BTreeMap, net::SocketAddrV4, time::Duration};
 
 use anyhow::Result;
 pub(crate) use clear::clear;
 use commands::Node;
-use windlass_api::protocol::{Component, MachineAssignment, WorkerDuty};
-use windlass_system::{Task, keys, programs, systemd};
+use windlass_api::{
+    objects::Prerequisite,
+    protocol::{Component, MachineAssignment, WorkerDuty},
+};
+use windlass_system::{Task, programs, systemd};
 
 use crate::{
     client,
@@ -32,7 +36,11 @@ const KUBELET_HEALTH_PORT: u16 = 10248;
 
 #[derive(Default)]
 pub(crate) struct Worker {
-    has_prerequisites: bool,
+    /// What the host has been found to have.
+    met: Vec<Prerequisite>,
+    images: images::Images,
+    /// The certificate that the tunnels are dialled with.
+    certificate: String,
     tunnels: BTreeMap<SocketAddrV4, Task>,
     health: Option<Task>,
     balancer: Option<Task>,
@@ -52,17 +60,19 @@ impl Worker {
             machine.report(|report| report.released = duty.balancing.releases.clone());
         }
         let release = machine.host.install(&assignment.release).await?;
-        if !self.has_prerequisites {
+        if self.met != release.artifacts.prerequisites {
             for prerequisite in &release.artifacts.prerequisites {
                 programs::check(prerequisite).await?;
             }
-            self.has_prerequisites = true;
+            self.met = release.artifacts.prerequisites.clone();
         }
         let mtu = network::connect_pods(assignment, duty).await?;
         let (has_systemd, resolver) = (systemd::is_running(), network::resolver());
         let (uid, folder, is_sandbox) = (machine.uid, machine.folder.as_path(), machine.host.settings.is_sandbox);
         let node = Node { uid, folder, assignment, duty, release: &release, is_sandbox, has_systemd, resolver, mtu };
         network::link_plugins(&node)?;
+        release::link_runtime(&node)?;
+        release::stop_outdated(machine, supervisor, &node).await?;
         let tuned = self.tuner.apply(machine, supervisor, duty).await;
         let outcome = duty.attempt.map(|it| (it, tuned.as_ref().map(drop).map_err(|error| format!("{error:#}"))));
         match &tuned {
@@ -75,7 +85,10 @@ impl Worker {
         }
         supervisor.ensure(Component::Containerd, assignment.revision, || node.containerd()).await?;
 
-        let (authority, kubelet) = credentials::prepare(machine, &node).await?;
+        let (authority, kubelet) = credentials::prepare(machine, supervisor, &node).await?;
+        if std::mem::replace(&mut self.certificate, kubelet.certificate.clone()) != self.certificate {
+            self.tunnels.clear();
+        }
         self.tunnels.retain(|port, _| duty.tunnels.contains(port));
         for port in &duty.tunnels {
             if !self.tunnels.contains_key(port) {
@@ -84,13 +97,16 @@ impl Worker {
         }
 
         if self.balancer.is_none() && !duty.tunnels.is_empty() {
-            let kubeconfig = keys::kubeconfig("node", &assignment.cluster.endpoint, &authority, &kubelet);
-            self.balancer = Some(balancer::start(machine.clone(), client::connect(&kubeconfig.to_string()).await?)?);
+            let client = client::follow(node.secret(credentials::OWN_KUBECONFIG)).await?;
+            self.balancer = Some(balancer::start(machine.clone(), client)?);
         }
 
         // A new node gets its images before it gets pods, but neither an image nor a route keeps it from running.
         let routed = network::route_pods(assignment, duty).await;
-        let imported = images::import(machine, &release, &duty.images).await;
+        if supervisor.knows(Component::Kubelet) {
+            supervisor.ensure(Component::Kubelet, assignment.revision, || node.kubelet()).await?;
+        }
+        let imported = self.images.keep(machine, &node).await;
         if !duty.tunnels.is_empty() || supervisor.knows(Component::Kubelet) {
             supervisor.ensure(Component::Kubelet, assignment.revision, || node.kubelet()).await?;
             if assignment.cluster.kube_proxy {

@@ -75,9 +75,8 @@ pub(super) fn link_plugins(node: &Node) -> Result<()> {
             if !link.exists() {
                 files::write(&link, std::fs::read(program)?, 0o755)?;
             }
-        } else if std::fs::read_link(&link).ok().as_ref() != Some(&program) {
-            files::remove(&link)?;
-            std::os::unix::fs::symlink(program, link)?;
+        } else {
+            super::release::link(&program, &link)?;
         }
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! Reading users' manifests. A file is accepted whole or refused whole, with the line of every problem.
 
+mod addon;
 mod document;
 mod schema;
 #[cfg(test)]
@@ -7,6 +8,7 @@ mod tests;
 
 use std::{fmt, io::Read};
 
+pub use addon::{Unreadable, cluster_objects};
 use document::Document;
 use serde_json::Value;
 
@@ -17,7 +19,7 @@ use crate::{
 
 /// The size in bytes of the largest manifest that is read.
 pub const LARGEST: u64 = 10_000_000;
-const KINDS: [Kind; 5] = [Kind::Cluster, Kind::NodePool, Kind::NodePolicy, Kind::Network, Kind::Release];
+const KINDS: [Kind; 6] = [Kind::Cluster, Kind::NodePool, Kind::NodePolicy, Kind::Addon, Kind::Network, Kind::Release];
 const MOST_SHOWN: usize = 20;
 
 /// The objects of one file, each of them valid.
@@ -95,7 +97,7 @@ impl Manifest {
         if entries.is_empty() && problems.is_empty() {
             problems.push(Problem::of_file(
                 "holds no objects",
-                "write a Cluster, NodePool, NodePolicy, Network or Release in it",
+                "write a Cluster, NodePool, NodePolicy, Addon, Network or Release in it",
             ));
         }
         problems.sort_by_key(|problem| problem.line);
@@ -123,7 +125,10 @@ fn clash(object: &Object, earlier: &Entry) -> Option<Flaw> {
 
 fn interpret(value: &mut Value, namespace: Option<&Name>) -> Result<Object, Vec<Flaw>> {
     let kind = kind_of(value).map_err(|flaw| vec![flaw])?;
-    drop_stored_fields(value);
+    drop_stored_fields(
+        value,
+        &["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "finalizers"],
+    );
     let flaws = schema::check(kind, value);
     if !flaws.is_empty() {
         return Err(flaws);
@@ -135,7 +140,7 @@ fn interpret(value: &mut Value, namespace: Option<&Name>) -> Result<Object, Vec<
 }
 
 fn kind_of(value: &Value) -> Result<Kind, Flaw> {
-    let choices = "write Cluster, NodePool, NodePolicy, Network or Release";
+    let choices = "write Cluster, NodePool, NodePolicy, Addon, Network or Release";
     if !value.is_object() {
         return Err(Flaw::new("", "is not an object", "start it with `apiVersion:` and `kind:`"));
     }
@@ -153,13 +158,13 @@ fn kind_of(value: &Value) -> Result<Kind, Flaw> {
 }
 
 /// Lets the output of `get -o yaml` be edited and applied.
-fn drop_stored_fields(value: &mut Value) {
+fn drop_stored_fields(value: &mut Value, of_metadata: &[&str]) {
     if let Some(object) = value.as_object_mut() {
         object.remove("status");
     }
     if let Some(metadata) = value.get_mut("metadata").and_then(Value::as_object_mut) {
-        for field in ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "finalizers"] {
-            metadata.remove(field);
+        for field in of_metadata {
+            metadata.remove(*field);
         }
     }
 }

@@ -8,10 +8,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ControlPlane, Flaw, Health, Maintenance, Member, SANDBOX_SERVICES, Seat, network::cidr_flaw, pool::owner_name_flaw,
+    ControlPlane, Flaw, Health, Maintenance, Member, SANDBOX_SERVICES, Seat, Upgrade, UpgradeFailure, Waiver,
+    network::cidr_flaw, pool::owner_name_flaw,
 };
-use crate::{AddressRange, Digest, Endpoint, Meta, Name, Reference, values::CidrSchema};
+use crate::{AddressRange, Digest, Endpoint, Meta, Name, RETRY, Reference, values::CidrSchema};
 
+/// How long certificates last, in seconds, unless a user says otherwise.
+pub const YEAR: u32 = 365 * 86400;
 /// The size of each node's share of the pod range.
 pub const NODE_PREFIX: u8 = 24;
 
@@ -25,8 +28,16 @@ pub const NODE_PREFIX: u8 = 24;
     "message": "podCidrs and serviceCidrs must not overlap"
 }]))]
 pub struct ClusterSpec {
-    /// The name of the Release to run. `windlass release list` shows the choices.
+    /// The name of the Release to run. `windlass release list` shows the choices. A change upgrades the cluster.
     pub release: Name,
+    /// The checks that are not to hold an upgrade.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub waivers: Vec<Waiver>,
+    /// How long the certificates of its components last; by default, a year. A change applies from their next renewal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 60, max = 315_360_000))]
+    pub certificate_seconds: Option<u32>,
     /// Where the control plane runs and how it is reached.
     pub control_plane: ControlPlane,
     /// Where Services of type LoadBalancer get their addresses.
@@ -100,9 +111,18 @@ pub struct LoadBalancer {
 pub struct ClusterStatus {
     #[serde(flatten)]
     pub health: Health,
-    /// The Release that the cluster is bound to.
+    /// The Release that the cluster is bound to. In an upgrade it changes once every replica runs the new one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<Reference>,
+    /// The step of an upgrade that is under way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<Upgrade>,
+    /// Why the last upgrade went back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrade_failure: Option<UpgradeFailure>,
+    /// Where the snapshot of etcd from before the last upgrade is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<String>,
     /// The address and port of its API.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub endpoint: Option<Endpoint>,
@@ -170,6 +190,21 @@ impl Cluster {
         self.status.as_ref().is_some_and(|status| status.founded)
     }
 
+    /// The Release that its whole control plane runs.
+    pub fn release(&self) -> Option<&Reference> {
+        self.status.as_ref()?.release.as_ref()
+    }
+
+    pub fn upgrade(&self) -> Option<&Upgrade> {
+        self.status.as_ref()?.upgrade.as_ref()
+    }
+
+    /// Why the upgrade that is still asked for went back, unless a user has said to try again.
+    pub fn upgrade_failure(&self) -> Option<&UpgradeFailure> {
+        let failure = self.status.as_ref()?.upgrade_failure.as_ref();
+        failure.filter(|it| it.asked == self.spec.release && it.retry.as_ref() == self.annotation(RETRY))
+    }
+
     pub fn is_paused(&self) -> bool {
         self.spec.maintenance.as_ref().is_some_and(|maintenance| maintenance.paused)
     }
@@ -195,9 +230,6 @@ impl Cluster {
         let mut refuse = |field: &str, problem: String| {
             flaws.push(Flaw::new(format!("spec.{field}"), problem, "put the field back, or make a new cluster"));
         };
-        if let Some(bound) = status.release.as_ref().filter(|bound| status.founded && bound.name != self.spec.release) {
-            refuse("release", format!("cannot change once the cluster has run; it runs {}", bound.name));
-        }
         let Some(endpoint) = &status.endpoint else { return flaws };
         if plane.endpoint.as_ref() != status.own_endpoint.then_some(endpoint) {
             refuse("controlPlane.endpoint", format!("cannot change; the API is at {endpoint}"));

@@ -90,7 +90,7 @@ pub struct Member {
     pub peer: SocketAddrV4,
     /// How far it has come.
     pub stage: Stage,
-    /// Whether its host is drained. It then keeps its vote, but serves nothing, never leads, and counts as down.
+    /// Whether it is about to be upgraded, or its host is drained. It then keeps its vote, but serves nothing, never leads, and counts as down.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub resting: bool,
 }

@@ -10,7 +10,14 @@ use super::*;
 /// The CRD of one kind. Its columns are what both `kubectl get` and `windlass get` print.
 pub fn definition(kind: Kind) -> CustomResourceDefinition {
     let (mut crd, columns): (_, &[_]) = match kind {
-        Kind::Release => (Release::crd(), &[("Kubernetes", ".spec.kubernetes")]),
+        Kind::Release => (
+            Release::crd(),
+            &[
+                ("Kubernetes", ".spec.kubernetes"),
+                ("Compatible", r#".status.conditions[?(@.type=="Compatible")].status"#),
+            ],
+        ),
+        Kind::Addon => (Addon::crd(), &[("Cluster", ".spec.cluster")]),
         Kind::Network => (
             Network::crd(),
             &[

@@ -9,6 +9,8 @@ use crate::Finding;
 
 /// The condition that is true while an object is what its spec asks for.
 pub const READY: &str = "Ready";
+/// The condition of a Release that this hub can run.
+pub const COMPATIBLE: &str = "Compatible";
 /// The condition that is present while a wait is past its deadline.
 pub const STALLED: &str = "Stalled";
 
@@ -44,6 +46,11 @@ pub struct Waiting {
 impl Health {
     pub fn condition(&self, name: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == name)
+    }
+
+    /// Its first wait with this code.
+    pub fn waiting(&self, code: &str) -> Option<&Waiting> {
+        self.waits.iter().find(|waiting| waiting.finding.code == code)
     }
 
     pub fn is_ready(&self) -> bool {

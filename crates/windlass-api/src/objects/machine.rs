@@ -25,9 +25,9 @@ pub struct MachineSpec {
     pub role: Role,
     /// Its place among the Machines that its owner has named.
     pub ordinal: u32,
-    /// The Release that it runs.
+    /// The Release that it runs. In an upgrade this changes once it has come back with the new one.
     pub release: Reference,
-    /// Its processes restart when this number changes, and for no other change.
+    /// Its processes restart when this number or its release changes, and for no other change.
     pub revision: u32,
     /// Whether a control-plane replica is started for working beside others. Once set, it stays.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

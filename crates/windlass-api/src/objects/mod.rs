@@ -2,6 +2,7 @@
 
 #![expect(missing_docs, reason = "kube derives the fields of each root type without comments")]
 
+mod addon;
 mod claim;
 mod cluster;
 mod control_plane;
@@ -15,7 +16,9 @@ mod policy;
 mod pool;
 mod release;
 mod rollout;
+mod upgrade;
 
+pub use addon::*;
 pub use claim::*;
 pub use cluster::*;
 pub use control_plane::*;
@@ -31,6 +34,7 @@ pub use pool::*;
 pub use release::*;
 pub use rollout::*;
 use serde::Serialize;
+pub use upgrade::*;
 
 use crate::{Kind, Meta, Reference, Subject};
 
@@ -98,7 +102,7 @@ macro_rules! kinds {
     };
 }
 
-kinds!(Release, Network, Cluster, NodePolicy, NodePool, Machine, Host, AddressClaim);
+kinds!(Release, Network, Cluster, NodePolicy, NodePool, Addon, Machine, Host, AddressClaim);
 
 impl Object {
     pub fn subject(&self) -> Subject {
@@ -113,6 +117,7 @@ impl Object {
             Self::Cluster(object) => object.status.as_ref().map(|status| &status.health),
             Self::NodePolicy(object) => object.status.as_ref().map(|status| &status.health),
             Self::NodePool(object) => object.status.as_ref().map(|status| &status.health),
+            Self::Addon(object) => object.status.as_ref().map(|status| &status.health),
             Self::Machine(object) => object.status.as_ref().map(|status| &status.health),
             Self::Host(object) => object.status.as_ref().map(|status| &status.health),
             Self::AddressClaim(_) => None,
@@ -135,6 +140,7 @@ impl Object {
             Self::Cluster(cluster) => cluster.flaws(),
             Self::NodePolicy(policy) => policy.flaws(),
             Self::NodePool(pool) => pool.flaws(),
+            Self::Addon(addon) => addon.flaws(),
             Self::Machine(_) | Self::Host(_) | Self::AddressClaim(_) => Vec::new(),
         }
     }

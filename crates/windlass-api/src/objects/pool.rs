@@ -26,6 +26,9 @@ pub struct NodePoolSpec {
     #[serde(default = "one")]
     #[schemars(range(max = 5000))]
     pub replicas: u32,
+    /// A Release for the pool to stay on, at most three minor versions behind its cluster. Without one, it follows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<Name>,
     /// Where their hosts come from.
     pub hosts: HostSource,
     /// How many of them may be unavailable before a planned restart, drain or reboot must wait.
@@ -108,7 +111,7 @@ pub struct NodePoolStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub outage_ended: Option<jiff::Timestamp>,
-    /// Present once the pool has had a policy, or a host of it has been drained.
+    /// Present once the pool has had a policy or an upgrade, or a host of it has been drained.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
 }

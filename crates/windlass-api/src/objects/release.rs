@@ -43,10 +43,10 @@ pub struct ReleaseSpec {
 pub struct Artifacts {
     /// The architecture.
     pub architecture: Architecture,
-    /// The archives that hold its programs.
+    /// The files that hold its programs.
     #[schemars(length(max = 32))]
     pub downloads: Vec<Download>,
-    /// The system images, which are assembled from those programs.
+    /// The system images.
     #[schemars(length(max = 16))]
     pub images: Vec<ImageRecipe>,
     /// What a worker must already have.
@@ -55,7 +55,7 @@ pub struct Artifacts {
     pub prerequisites: Vec<Prerequisite>,
 }
 
-/// An archive of programs, in conda's formats. Exactly one of `url` and `conda` is set.
+/// A conda package, a tar.gz, one bare program, or a part of an image. Exactly one of `url` and `conda` is set.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Download {
     /// Where to get it, by HTTP or HTTPS.
@@ -71,7 +71,8 @@ pub struct Download {
     /// Its size in bytes.
     pub size: u64,
     /// The paths in it of the programs to take. Each is known by its file name.
-    #[schemars(length(min = 1, max = 64), inner(length(max = 255)))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(max = 255)))]
     pub programs: Vec<String>,
 }
 
@@ -86,6 +87,10 @@ pub struct ImageRecipe {
     /// The static program that it runs. The pause image may leave this out, and gets Windlass's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub program: Option<Name>,
+    /// Instead of a program: the image's configuration and then its layers, as a registry holds them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub parts: Vec<Download>,
 }
 
 /// What a system image is for.
@@ -93,6 +98,7 @@ pub struct ImageRecipe {
 pub enum ImageRole {
     Pause,
     Dns,
+    Metrics,
 }
 
 /// A program that a host must already have.
@@ -145,6 +151,18 @@ impl Download {
 }
 
 impl Artifacts {
+    /// Every file that it takes, each once.
+    pub fn files(&self) -> Vec<&Download> {
+        let mut seen = std::collections::BTreeSet::new();
+        let all = self.downloads.iter().chain(self.images.iter().flat_map(|image| &image.parts));
+        all.filter(|download| seen.insert(download.sha256)).collect()
+    }
+
+    /// The size of those files in bytes.
+    pub fn size(&self) -> u64 {
+        self.files().iter().fold(0, |size, download| size.saturating_add(download.size))
+    }
+
     /// The download that brings `program`.
     pub fn download_of(&self, program: &str) -> Option<&Download> {
         self.downloads.iter().find(|download| download.program_names().any(|name| name == program))
@@ -159,6 +177,12 @@ impl Artifacts {
         let downloads = self.downloads.iter().enumerate();
         let mut flaws: Vec<_> =
             downloads.filter_map(|(index, download)| download.flaw(&format!("{field}.downloads[{index}]"))).collect();
+        for (index, image) in self.images.iter().enumerate() {
+            let field = format!("{field}.images[{index}]");
+            flaws.extend(image.parts.iter().zip(0..).filter_map(|(it, at)| it.flaw(&format!("{field}.parts[{at}]"))));
+            let is_empty = image.role != ImageRole::Pause && image.program.is_none() && image.parts.is_empty();
+            flaws.extend(is_empty.then(|| Flaw::new(field, "has nothing to be made of", "set `program` or `parts`")));
+        }
         let in_images = self.images.iter().filter_map(|image| image.program.as_ref()).map(Name::as_str);
         let missing: Vec<_> =
             REQUIRED_PROGRAMS.into_iter().chain(in_images).filter(|name| self.download_of(name).is_none()).collect();
@@ -166,19 +190,30 @@ impl Artifacts {
         if !missing.is_empty() {
             flaws.push(Flaw::new(format!("{field}.downloads"), format!("lack {}", missing.join(", ")), like_built_in));
         }
-        if self.image(ImageRole::Pause).is_none() || self.image(ImageRole::Dns).is_none_or(|dns| dns.program.is_none())
-        {
-            flaws.push(Flaw::new(
-                format!("{field}.images"),
-                "lack a Pause image, or a Dns image with its program",
-                like_built_in,
-            ));
+        if self.image(ImageRole::Pause).is_none() || self.image(ImageRole::Dns).is_none() {
+            flaws.push(Flaw::new(format!("{field}.images"), "lack a Pause or a Dns image", like_built_in));
         }
         flaws
     }
 }
 
 impl ReleaseSpec {
+    /// The version of its etcd, if the name of the download says so.
+    pub fn etcd(&self) -> Option<Version> {
+        let download = self.artifacts.first()?.download_of("etcd")?;
+        Version::find_in(download.label().strip_prefix("etcd-")?)
+    }
+
+    /// Whether it consists of conda packages alone, which is all that an agent before `UPGRADING` knows.
+    pub fn is_plain(&self) -> bool {
+        let is_conda = |it: &&Download| it.label().ends_with(".conda") || it.label().ends_with(".tar.bz2");
+        self.artifacts.iter().all(|artifacts| {
+            artifacts.files().iter().all(|it| is_conda(it) && !it.programs.is_empty())
+                && artifacts.image(ImageRole::Metrics).is_none()
+                && artifacts.download_of("containerd").is_none()
+        })
+    }
+
     pub fn artifacts_for(&self, architecture: Architecture) -> Option<&Artifacts> {
         self.artifacts.iter().find(|artifacts| artifacts.architecture == architecture)
     }

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Finding, Name, Uid, tuning::Tuning};
+use crate::{Finding, Name, Reference, Uid, tuning::Tuning};
 
-/// Which tuning each node has, and whose turn it is to be disrupted.
+/// Which tuning and release each node has, and whose turn it is to be disrupted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Rollout {
@@ -32,7 +32,7 @@ pub struct Rollout {
     pub retried: Option<String>,
 }
 
-/// The sum of a pool's policies at one time.
+/// The sum of a pool's policies at one time, and its release.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Revision {
     /// Its number.
@@ -40,6 +40,9 @@ pub struct Revision {
     /// Its settings.
     #[schemars(schema_with = "any_object")]
     pub tuning: Tuning,
+    /// Its Release. Until a pool is first upgraded there is none, and each node runs its Machine's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<Reference>,
 }
 
 fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
@@ -103,6 +106,10 @@ pub enum Before {
 }
 
 impl Rollout {
+    pub fn release(&self, revision: u32) -> Option<&Reference> {
+        self.revisions.iter().find(|it| it.number == revision)?.release.as_ref()
+    }
+
     pub fn tuning(&self, revision: u32) -> Tuning {
         self.revisions.iter().find(|it| it.number == revision).map(|it| it.tuning.clone()).unwrap_or_default()
     }

@@ -9,9 +9,10 @@ use ipnet::Ipv4Net;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::{AddonOrder, BuiltIns};
 use crate::{
-    Endpoint, Name, Uid,
-    objects::{Cni, Limits, LoadedImage, Member, Ports, ReleaseSpec, Stage},
+    Endpoint, Name, Uid, Version,
+    objects::{Cni, Limits, LoadedImage, Member, Ports, ReleaseSpec, Stage, YEAR},
     tuning::{Taint, Tuning},
 };
 
@@ -43,7 +44,7 @@ pub struct Probe {
 pub struct MachineAssignment {
     /// The Machine's name, which is also its Node's.
     pub name: Name,
-    /// Running processes are restarted only when this changes.
+    /// Commands are rendered afresh only when this changes, or their programs do.
     pub revision: u32,
     /// The host's own address.
     pub address: Ipv4Addr,
@@ -51,6 +52,12 @@ pub struct MachineAssignment {
     pub cluster: ClusterFacts,
     /// The programs and images to use.
     pub release: ReleaseSpec,
+    /// The UID of that Release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release_uid: Option<Uid>,
+    /// The other Releases to have at hand, with their images, by their UIDs.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub staged: BTreeMap<Uid, ReleaseSpec>,
     /// The cluster's workers, by their Machines' UIDs.
     pub workers: BTreeMap<Uid, Peer>,
     /// What it does there.
@@ -80,9 +87,24 @@ pub struct ClusterFacts {
     /// Whether its workers run kube-proxy.
     #[serde(default = "crate::objects::yes")]
     pub kube_proxy: bool,
+    /// How long new certificates last, unless that is a year.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub certificate_seconds: Option<u32>,
+}
+
+impl MachineAssignment {
+    /// Its duty, if it is a control-plane replica.
+    pub fn replica_duty(&self) -> Option<&ControlPlaneDuty> {
+        if let Duty::ControlPlane(duty) = &self.duty { Some(duty) } else { None }
+    }
 }
 
 impl ClusterFacts {
+    /// How long new certificates last.
+    pub fn certificate_life(&self) -> std::time::Duration {
+        std::time::Duration::from_secs(self.certificate_seconds.unwrap_or(YEAR).into())
+    }
+
     /// The API address and its port, if a replica is to hold it.
     pub fn api_address(&self) -> Option<SocketAddrV4> {
         Some(SocketAddrV4::new(self.endpoint.address().filter(|_| !self.own_endpoint)?, self.endpoint.port))
@@ -148,6 +170,27 @@ pub struct ControlPlaneDuty {
     /// What the spoke is to put on Nodes, by their Machines' UIDs. A Node that is missing is left as it is.
     #[serde(default)]
     pub marks: BTreeMap<Uid, Marks>,
+    /// What the built-in add-ons are to run. Without it, they follow this replica's release.
+    #[serde(default)]
+    pub built_ins: Option<BuiltIns>,
+    /// The user's add-ons, by their UIDs. One that is missing is left as it is.
+    #[serde(default)]
+    pub addons: BTreeMap<Uid, AddonOrder>,
+    /// Whether to look for what would make an upgrade fail.
+    #[serde(default)]
+    pub survey: bool,
+    /// The snapshot that the spoke is to take.
+    #[serde(default)]
+    pub snapshot: Option<SnapshotOrder>,
+}
+
+/// An order to take one snapshot of etcd.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SnapshotOrder {
+    /// When the hub gave it, which tells it from an earlier one.
+    pub began: Timestamp,
+    /// The version that the cluster is about to go to.
+    pub before: Version,
 }
 
 /// What policies and drains put on a Node. Whatever they put there before and is not here is taken off.

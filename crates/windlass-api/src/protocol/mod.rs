@@ -3,6 +3,7 @@
 //! Released agents and hubs must keep understanding each other: add optional fields, and never change a meaning.
 //! A hub is upgraded before its agents, so a new variant may go only to an agent whose reported level knows it.
 
+mod addons;
 mod assignment;
 mod component;
 mod report;
@@ -10,6 +11,7 @@ mod secrets;
 
 use std::time::Duration;
 
+pub use addons::*;
 pub use assignment::*;
 pub use component::Component;
 pub use report::*;
@@ -19,11 +21,13 @@ use serde::{Deserialize, Serialize};
 use crate::Uid;
 
 /// How much of this protocol an agent of this build knows.
-pub const LEVEL: u32 = TUNING;
+pub const LEVEL: u32 = UPGRADING;
 /// The level from which an agent runs one replica of several, takes any endpoint, and probes and holds addresses.
 pub const FLOATING: u32 = 1;
 /// The level from which an agent tunes its host, undoes a drain, and lets a replica rest.
 pub const TUNING: u32 = 2;
+/// The level from which an agent changes a Machine's release, takes upstream's artifacts, and keeps users' add-ons.
+pub const UPGRADING: u32 = 3;
 
 /// The name in the hub's certificate. It is fixed so that the hub can move.
 pub const HUB_NAME: &str = "hub.windlass.invalid";

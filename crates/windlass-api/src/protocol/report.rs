@@ -7,9 +7,9 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, Component};
+use super::{AddonReport, Attempt, BuiltIns, Component, SnapshotOrder};
 use crate::{
-    Digest, Mac, Name, Uid,
+    Digest, Mac, Name, Uid, Version,
     objects::{Inventory, ServiceReference},
 };
 
@@ -26,6 +26,47 @@ pub struct Report {
     /// What came of each order to probe, by the claim's UID.
     #[serde(default)]
     pub probed: BTreeMap<Uid, Probed>,
+    /// The fullest disk that Windlass uses, while little of it is free.
+    #[serde(default, rename = "lowDisk")]
+    pub low_disk: Option<Disk>,
+}
+
+/// A file system.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Disk {
+    /// A folder on it.
+    pub folder: String,
+    /// Its free bytes, rounded down to one digit.
+    pub free: u64,
+    /// Its size in bytes.
+    pub size: u64,
+}
+
+impl Disk {
+    /// With fewer free bytes than this, a disk counts as full.
+    pub const FULL: u64 = 200_000_000;
+    /// With fewer than this, no upgrade begins.
+    pub const LOW: u64 = 2_000_000_000;
+}
+
+impl std::fmt::Display for Disk {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} MB of {} MB free on the disk of {}", self.free / 1_000_000, self.size / 1_000_000, self.folder)
+    }
+}
+
+/// What one replica has found that would make an upgrade fail.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Survey {
+    /// etcd's alarms.
+    pub alarms: Vec<String>,
+    /// The aggregated APIs that do not answer.
+    pub unavailable_apis: Vec<String>,
+    /// The webhooks that refuse requests because nothing serves them.
+    pub unserved_webhooks: Vec<String>,
+    /// The APIs that this replica has been asked for and a later version removes, with that version.
+    pub expiring_apis: BTreeMap<String, Version>,
 }
 
 /// How one Machine is doing.
@@ -64,6 +105,14 @@ pub struct MachineReport {
     pub mended: BTreeSet<String>,
     /// What differs from its tuning, and cannot be put back.
     pub drift: Option<String>,
+    /// The UID of the Release from which all of a replica's processes have been started.
+    pub release: Option<Uid>,
+    /// The UID of the Release on which its API server has last served. It starts none of an older version.
+    pub served: Option<Uid>,
+    /// Whether each Release that was ordered is at hand, by its UID. One that is on its way is not listed.
+    pub staged: BTreeMap<Uid, Result<(), String>>,
+    /// What a replica finds while a survey is ordered, or why it cannot look.
+    pub survey: Option<Result<Survey, String>>,
 }
 
 /// How a supervised process is doing.
@@ -87,8 +136,16 @@ pub enum ProcessState {
 pub struct SpokeReport {
     /// The Node of each worker that the spoke has been told of, by its Machine's UID.
     pub nodes: BTreeMap<Uid, NodeState>,
-    /// What is wrong with each add-on; nothing, for a healthy one.
+    /// What is wrong with each built-in add-on; nothing, for a healthy one.
     pub addons: BTreeMap<Name, Vec<String>>,
+    /// The images that those were judged with.
+    pub built_ins: Option<BuiltIns>,
+    /// How each of the user's add-ons is doing, by its UID.
+    pub user_addons: BTreeMap<Uid, AddonReport>,
+    /// The path of the snapshot that was ordered, or why there is none.
+    pub snapshot: Option<(SnapshotOrder, Result<String, String>)>,
+    /// The Nodes whose kubelets evict pods for want of disk space.
+    pub pressed: BTreeSet<Uid>,
     /// For each Node that is not Ready, the volumes whose data is on it.
     pub local_volumes: BTreeMap<Uid, Vec<String>>,
     /// The Nodes that Windlass made, of Machines that the spoke has not been told of.

@@ -12,7 +12,8 @@ use axum::{
 use tokio::{io::AsyncSeekExt, time::Instant};
 use tokio_util::io::ReaderStream;
 use windlass_api::{
-    Digest, Uid,
+    Digest, Meta, Uid,
+    objects::ReleaseSpec,
     protocol::{
         Assignment, ClusterKeys, Duty, LARGEST_REPORT, MachineAssignment, SYNC_HOLD, SyncRequest, SyncResponse,
         WorkerCertificates, WorkerKeys,
@@ -33,11 +34,12 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
         .route("/sync", post(sync).layer(DefaultBodyLimit::max(LARGEST_REPORT)))
         .route("/logs/{id}", post(log).layer(DefaultBodyLimit::max(16 << 20)))
         .route("/blobs/{digest}", get(blob))
+        .route("/machines/{uid}/addons/{addon}", get(super::addons::content))
         .route("/machines/{uid}/keys", get(cluster_keys))
         .route("/machines/{uid}/certificates", post(certificates))
 }
 
-fn forbidden(reason: &str) -> Refusal {
+pub(super) fn forbidden(reason: &str) -> Refusal {
     Refusal(StatusCode::FORBIDDEN, reason.into())
 }
 
@@ -54,7 +56,7 @@ fn assignment_of(hub: &Hub, caller: &Caller) -> Answer<Assignment> {
     Ok(line_of(hub, caller)?.1.borrow().issued.assignment.clone())
 }
 
-fn machine_of(hub: &Hub, caller: &Caller, machine: Uid) -> Answer<MachineAssignment> {
+pub(super) fn machine_of(hub: &Hub, caller: &Caller, machine: Uid) -> Answer<MachineAssignment> {
     assignment_of(hub, caller)?.machines.remove(&machine).ok_or_else(|| forbidden("that Machine is not on this host"))
 }
 
@@ -114,19 +116,21 @@ async fn blob(
     Path(digest): Path<Digest>,
     headers: HeaderMap,
 ) -> Answer<(StatusCode, Body)> {
-    let path = assignment_of(&hub, &caller)?.machines.values().find_map(|machine| {
-        let mut downloads = machine.release.artifacts.iter().flat_map(|artifacts| &artifacts.downloads);
-        match &machine.duty {
-            Duty::Worker(duty) if duty.images.iter().any(|image| image.sha256 == digest) => {
-                Some(hub.uploads.path(digest))
-            }
-            _ => downloads.any(|it| it.sha256 == digest).then(|| Cache::new(&hub.settings.cache).blobs().path(digest)),
-        }
+    let has_it =
+        |release: &ReleaseSpec| release.artifacts.iter().flat_map(|it| it.files()).any(|it| it.sha256 == digest);
+    let path = assignment_of(&hub, &caller)?.machines.values().find_map(|machine| match &machine.duty {
+        Duty::Worker(duty) if duty.images.iter().any(|image| image.sha256 == digest) => Some(hub.uploads.path(digest)),
+        _ => (machine.staged.values().chain([&machine.release]).any(has_it))
+            .then(|| Cache::new(&hub.settings.cache).blobs().path(digest)),
     });
     let file = tokio::fs::File::open(path.ok_or_else(|| forbidden("this host's assignment names no such blob"))?).await;
     if file.is_err() {
-        // Someone has cleared the cache, so every release in use is looked at again.
-        hub.state.change(|state| state.world.fetches.retain(|_, fetch| *fetch != Fetch::Done));
+        // Someone has cleared the cache, so the releases that have this are looked at again.
+        hub.state.change(|state| {
+            let world = &mut state.world;
+            let hit: Vec<_> = world.objects.releases.values().filter(|it| has_it(&it.spec)).map(Meta::id).collect();
+            world.fetches.retain(|release, fetch| *fetch != Fetch::Done || !hit.contains(release));
+        });
     }
     let mut file =
         file.map_err(|error| Refusal(StatusCode::NOT_FOUND, format!("the hub cannot read the blob: {error}")))?;
@@ -154,10 +158,11 @@ async fn certificates(
 ) -> Answer<Json<WorkerCertificates>> {
     let MachineAssignment { name, address, cluster, .. } = machine_of(&hub, &caller, uid)?;
     let authority = authority::of_cluster(&hub, cluster.uid).await?.cluster;
-    let node = Bearer { hosts: vec![name.to_string()], addresses: vec![address], ..Bearer::node(&name) };
+    let life = cluster.certificate_life();
+    let node = Bearer { hosts: vec![name.to_string()], addresses: vec![address], ..Bearer::node(&name).lasting(life) };
     Ok(Json(WorkerCertificates {
         kubelet: keys::sign(&authority, &node, &public.kubelet)?,
-        proxy: keys::sign(&authority, &Bearer::user("system:kube-proxy"), &public.proxy)?,
+        proxy: keys::sign(&authority, &Bearer::user("system:kube-proxy").lasting(life), &public.proxy)?,
         authority: authority.certificate,
     }))
 }

@@ -85,7 +85,8 @@ async fn edit_images(hub: &Hub, subject: &Subject, edit: impl Fn(&mut Vec<Loaded
     }
 }
 
-async fn receive(hub: &Hub, body: Body) -> Answer<LoadedImage> {
+/// An upload as a draft, with its digest and size.
+pub(super) async fn receive_file(hub: &Hub, body: Body) -> Answer<(tempfile::NamedTempFile, Digest, u64)> {
     let (mut draft, mut hasher, mut size) = (hub.uploads.draft()?, Hasher::default(), 0);
     let mut chunks = body.into_data_stream();
     while let Some(chunk) = chunks.next().await.transpose()? {
@@ -93,9 +94,13 @@ async fn receive(hub: &Hub, body: Body) -> Answer<LoadedImage> {
         hasher.update(&chunk);
         size += chunk.len() as u64;
     }
+    Ok((draft, hasher.finish(), size))
+}
+
+async fn receive(hub: &Hub, body: Body) -> Answer<LoadedImage> {
+    let (draft, sha256, size) = receive_file(hub, body).await?;
     let names = windlass_release::image::names(draft.path())
         .map_err(|error| Refusal(StatusCode::BAD_REQUEST, error.to_string()))?;
-    let sha256 = hasher.finish();
     tokio::task::block_in_place(|| files::commit(draft, &hub.uploads.path(sha256), files::PRIVATE))?;
     Ok(LoadedImage { sha256, size, names })
 }

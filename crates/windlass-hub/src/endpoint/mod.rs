@@ -1,10 +1,13 @@
 //! The hub's one port. Every caller proves a key; each call then decides whether that key may make it.
 
+mod addons;
 mod agents;
+mod bundles;
 mod enrolment;
 mod images;
 mod operators;
 mod plan;
+mod preflight;
 
 use std::{sync::Arc, time::Duration};
 
@@ -21,7 +24,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use windlass_api::protocol::HUB_NAME;
 use windlass_system::{
-    keys::{self, Bearer, Claims},
+    keys::{Bearer, Claims},
     tls,
 };
 
@@ -67,8 +70,8 @@ impl<E: Into<anyhow::Error>> From<E> for Refusal {
 
 /// Serves until the port fails. `operators` is the authority whose certificates the store accepts.
 pub(crate) async fn serve(hub: Arc<Hub>, operators: Option<&str>) -> Result<()> {
-    let identity = keys::issue(&hub.authority, &Bearer::server(HUB_NAME))?;
-    let acceptor = TlsAcceptor::from(tls::server(&identity, tls::any_key())?);
+    let bearer = Bearer::server(HUB_NAME).lasting(hub.settings.certificate_life);
+    let mut tls = tls::Server::new(&hub.authority, tls::any_key());
     let operators = operators.map(tls::signed_by).transpose()?;
     let address = hub.settings.listen;
     let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen at {address}"))?;
@@ -78,7 +81,7 @@ pub(crate) async fn serve(hub: Arc<Hub>, operators: Option<&str>) -> Result<()> 
     loop {
         match listener.accept().await {
             Ok((stream, _)) => {
-                drop(tokio::spawn(converse(stream, acceptor.clone(), operators.clone(), router.clone())))
+                drop(tokio::spawn(converse(stream, tls.config(&bearer)?.into(), operators.clone(), router.clone())))
             }
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");

@@ -15,10 +15,9 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use windlass_api::{GROUP, Kind, Meta, Name, Subject, Uid, objects::Cluster, operator::LogQuery, protocol::LogRequest};
 use windlass_plan::World;
-use windlass_system::keys::{self, ADMINS, Bearer};
 
 use super::{Answer, Caller, Refusal};
-use crate::{Hub, authority};
+use crate::{Hub, kubeconfigs};
 
 pub(super) type Place = Path<(Name, Name)>;
 
@@ -28,6 +27,8 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
         .route("/plan", post(super::plan::forecast).layer(DefaultBodyLimit::max(32 << 20)))
         .route("/namespaces/{namespace}/clusters/{name}/kubeconfig", get(kubeconfig))
         .route("/namespaces/{namespace}/clusters/{name}/images", post(super::images::load))
+        .route("/namespaces/{namespace}/clusters/{name}/preflight", post(super::preflight::check))
+        .route("/bundles", post(super::bundles::import))
         .route("/namespaces/{namespace}/machines/{name}/log", get(log))
 }
 
@@ -104,7 +105,7 @@ fn missing(subject: &Subject) -> Refusal {
     )
 }
 
-fn not_now(subject: &Subject, state: &str) -> Refusal {
+pub(super) fn not_now(subject: &Subject, state: &str) -> Refusal {
     Refusal(
         StatusCode::CONFLICT,
         format!("{subject} {state}; see `windlass why {} {}`", subject.kind, subject.key.name),
@@ -132,11 +133,10 @@ async fn ready(State(hub): State<Arc<Hub>>) -> Answer<()> {
 async fn kubeconfig(State(hub): State<Arc<Hub>>, caller: Caller, place: Place) -> Answer<Json<Value>> {
     let subject = authorise(&hub, &caller, "get", Kind::Cluster, place, "kubeconfig").await?;
     let cluster = cluster(&hub, &subject).await?;
-    let endpoint = cluster.status.as_ref().filter(|status| status.founded).and_then(|status| status.endpoint.as_ref());
-    let endpoint = endpoint.ok_or_else(|| not_now(&subject, "has no API yet"))?;
-    let authority = authority::of_cluster(&hub, cluster.id()).await?.cluster;
-    let user = keys::issue(&authority, &Bearer::member(identify(&hub, &caller).await?.0, ADMINS))?;
-    Ok(Json(keys::kubeconfig(subject.key.name.as_str(), endpoint, &authority.certificate, &user)))
+    if !cluster.is_founded() {
+        return Err(not_now(&subject, "has no API yet"));
+    }
+    Ok(Json(kubeconfigs::issue(&hub, &cluster, identify(&hub, &caller).await?.0).await?))
 }
 
 async fn log(

@@ -73,6 +73,7 @@ fn cluster_of(objects: &Objects, object: &Object) -> Option<Key> {
         Object::Cluster(cluster) => Some(cluster.key()),
         Object::NodePool(pool) => Some(pool.cluster_subject().key),
         Object::NodePolicy(policy) => Some(objects.pools.get(&policy.pool_subject().key)?.cluster_subject().key),
+        Object::Addon(addon) => Some(addon.cluster_subject().key),
         Object::Machine(machine) => Some(machine.spec.cluster.subject().key),
         _ => None,
     }
@@ -83,6 +84,10 @@ fn inside_of(view: &View, cluster: &Cluster) -> Inside {
     let spoke = view.spoke_of(cluster.id()).cloned().unwrap_or_default();
     let mut inside = Inside { term: spoke.term, changes: 1 << 32, guarded: spoke.guarded, ..Inside::default() };
     (inside.services, inside.local_volumes) = (spoke.services.unwrap_or_default(), spoke.local_volumes);
+    inside.user_addons = spoke.user_addons;
+    let surveys =
+        view.control_plane_of(cluster.id()).filter_map(|replica| view.report_of(replica)?.survey.clone()?.ok());
+    inside.survey = surveys.last().unwrap_or_default();
     // An add-on that has no worker to run on yet is not broken.
     inside.addons =
         Some(spoke.addons).filter(|_| spoke.nodes.values().any(|it| *it == NodeState::Ready)).unwrap_or_default();
@@ -114,6 +119,7 @@ fn hosts_like(world: &World, now: Timestamp) -> Hosts {
         let mut host = Host::new(sandbox.and_then(|sandbox| sandbox.machine), address);
         host.is_on = report.is_some() || sandbox.is_some_and(|it| it.running.is_some() && !view.is_silent(real));
         host.inventory = report.map(|it| &it.inventory).or(real.inventory()).cloned().unwrap_or(host.inventory);
+        host.low_disk = report.and_then(|report| report.low_disk.clone());
         host.machines = assignments.remove(&real.id()).unwrap_or_default().machines;
         for (uid, assignment) in &host.machines {
             let has_started = match &assignment.duty {
@@ -123,6 +129,7 @@ fn hosts_like(world: &World, now: Timestamp) -> Hosts {
                     !duty.tunnels.is_empty()
                 }
             };
+            hosts.releases.extend(assignment.release_uid.map(|release| (*uid, release)));
             host.started.extend(has_started.then_some(*uid));
             // What is starting, or in the middle of its turn, is not broken.
             let machine =
@@ -206,11 +213,14 @@ impl<'w> Run<'w> {
     }
 
     fn note_closed_windows(&mut self) {
-        for pool in self.world.objects.pools.clone().into_values() {
-            let mut waits = pool.status.iter().flat_map(|status| &status.health.waits).map(|it| &it.finding);
-            let closed = waits.find(|finding| finding.code == Code::OutsideWindow.as_str()).map(|it| it.cause.clone());
+        let objects = self.world.objects.clone();
+        for object in
+            objects.clusters.into_values().map(Object::from).chain(objects.pools.into_values().map(Object::from))
+        {
+            let closed = object.health().and_then(|health| health.waiting(Code::OutsideWindow.as_str()));
+            let closed = closed.map(|waiting| waiting.finding.cause.clone());
             if let Some(cause) = closed.filter(|cause| self.steps.iter().all(|(_, step)| step.detail != *cause)) {
-                self.note(Verb::Wait, &pool.into(), cause);
+                self.note(Verb::Wait, &object, cause);
             }
         }
     }

@@ -6,12 +6,11 @@ use std::{
 };
 
 use windlass_api::{
-    Architecture, Digest, Mac, Uid,
+    Architecture, Digest, Mac, Uid, Version,
     forecast::Verb,
-    objects::{Inventory, Provider, Stage},
+    objects::{Inventory, Provider},
     protocol::{
-        Assignment, Component, ControlPlaneDuty, Duty, LEVEL, MachineAssignment, MachineReport, Probe, Probed,
-        ProcessState, Report, SpokeReport,
+        Assignment, Component, Disk, Duty, LEVEL, MachineAssignment, MachineReport, Probe, Probed, ProcessState, Report,
     },
     tuning::Tuning,
 };
@@ -28,6 +27,7 @@ pub struct Host {
     pub machines: BTreeMap<Uid, MachineAssignment>,
     pub wiped: BTreeSet<Uid>,
     pub probes: BTreeMap<Uid, Probe>,
+    pub low_disk: Option<Disk>,
     /// The Machines whose etcd or kubelet has been started.
     pub started: BTreeSet<Uid>,
 }
@@ -46,6 +46,12 @@ pub struct Hosts {
     pub ailing: BTreeMap<Uid, MachineReport>,
     /// Whether a tuning keeps a kubelet from starting.
     pub stops_kubelet: Option<fn(&Tuning) -> bool>,
+    /// The Releases on which no API server starts, and those on which no kubelet does.
+    pub stops_api: BTreeSet<Uid>,
+    pub stops_workers: BTreeSet<Uid>,
+    /// The Release that each Machine has been started from, and the last on which each replica has served.
+    pub releases: BTreeMap<Uid, Uid>,
+    pub served: BTreeMap<Uid, (Uid, Version)>,
     /// All that has been done to Machines that run, in order.
     pub events: Vec<Event>,
 }
@@ -80,16 +86,12 @@ impl Host {
             disks,
             interfaces,
         };
-        Self { made_for, address, is_on: true, inventory, machines, wiped, probes, started }
+        Self { made_for, address, is_on: true, inventory, machines, wiped, probes, low_disk: None, started }
     }
 }
 
-pub fn replica_duty(assignment: &MachineAssignment) -> Option<&ControlPlaneDuty> {
-    if let Duty::ControlPlane(duty) = &assignment.duty { Some(duty) } else { None }
-}
-
 pub fn peer_of(assignment: &MachineAssignment) -> Option<SocketAddrV4> {
-    Some(SocketAddrV4::new(assignment.address, replica_duty(assignment)?.ports.etcd_peer))
+    Some(SocketAddrV4::new(assignment.address, assignment.replica_duty()?.ports.etcd_peer))
 }
 
 impl Hosts {
@@ -102,7 +104,7 @@ impl Hosts {
     }
 
     /// Where a cluster's etcd runs.
-    fn up(&self, cluster: Uid) -> BTreeSet<SocketAddrV4> {
+    pub(super) fn up(&self, cluster: Uid) -> BTreeSet<SocketAddrV4> {
         let on = self.all.values().filter(|host| host.is_on);
         let started = on.flat_map(|host| {
             host.machines.iter().filter(|(uid, _)| host.started.contains(uid) && !self.ailing.contains_key(uid))
@@ -174,7 +176,13 @@ impl Hosts {
         let answer =
             |it: &Probe| if self.squatted.contains(&it.address) { Probed::Answered(Mac([2; 6])) } else { Probed::Free };
         let probed = host.probes.iter().map(|(claim, probe)| (*claim, answer(probe))).collect();
-        Report { inventory: host.inventory.clone(), machines, wiped: host.wiped.clone(), probed }
+        Report {
+            inventory: host.inventory.clone(),
+            machines,
+            wiped: host.wiped.clone(),
+            probed,
+            low_disk: host.low_disk.clone(),
+        }
     }
 
     /// Notes that a Machine's processes have been started, and says whether that is news.
@@ -182,80 +190,31 @@ impl Hosts {
         self.all.get_mut(&host).is_some_and(|host| host.started.insert(machine))
     }
 
+    /// Notes the Release that a Machine is started from, and says whether it ran another before.
+    pub(super) fn switch(&mut self, machine: Uid, assignment: &MachineAssignment) -> bool {
+        assignment.release_uid.is_some_and(|new| self.releases.insert(machine, new).is_some_and(|old| old != new))
+    }
+
     fn run(&mut self, host: Uid, machine: Uid, assignment: &MachineAssignment) -> MachineReport {
         let report = match &assignment.duty {
-            Duty::Worker(duty) => self.run_worker(host, machine, assignment.cluster.uid, duty),
+            Duty::Worker(duty) => self.run_worker(host, machine, assignment, duty),
             Duty::ControlPlane(duty) => match self.ailing.get(&machine) {
                 Some(report) => report.clone(),
                 None => self.run_replica(host, machine, assignment, duty),
             },
         };
-        MachineReport { revision: Some(assignment.revision), ..report }
-    }
-
-    fn run_replica(
-        &mut self,
-        host: Uid,
-        machine: Uid,
-        assignment: &MachineAssignment,
-        duty: &ControlPlaneDuty,
-    ) -> MachineReport {
-        let (cluster, peer, stage) =
-            (assignment.cluster.uid, SocketAddrV4::new(assignment.address, duty.ports.etcd_peer), duty.stage(machine));
-        if matches!(stage, Stage::Learning | Stage::Voting) && self.start(host, machine) {
-            if duty.found {
-                self.clusters.insert(cluster, Inside::founded_by(peer));
-            } else if stage == Stage::Voting {
-                self.clusters.entry(cluster).or_default().harm.push("a voter starts without data");
-            }
-        }
-        let works =
-            |machine: &Uid| self.is_on(*machine) && !self.ailing.contains_key(machine) && !self.is_mistuned(*machine);
-        let (up, on) = (self.up(cluster), BTreeSet::from_iter(self.machines().map(|it| *it.0).filter(works)));
-        let Some(inside) = self.clusters.get_mut(&cluster) else { return MachineReport::default() };
-        let has_yielded = stage > Stage::Voting || duty.is_resting(machine);
-        let serves =
-            stage == Stage::Voting && !has_yielded && inside.has_quorum(&up) && inside.members.contains_key(&peer);
-        inside.holder = inside.holder.filter(|it| on.contains(it) && (*it != machine || serves));
-        if !serves {
-            return MachineReport { has_yielded, ..MachineReport::default() };
-        }
-        let floats = duty.replication.is_some() && assignment.cluster.api_address().is_some();
-        let holds_api_address = floats && *inside.holder.get_or_insert(machine) == machine;
-        let spoke = duty.spoke_term().filter(|term| *term >= inside.term).map(|term| {
-            inside.term = term;
-            inside.publish(duty.services.as_ref());
-            let marked =
-                duty.marks.iter().map(|(it, marks)| (*it, inside.mark(*it, marks, duty.orders.get(it)))).collect();
-            let mut node = |worker: &Uid| {
-                let was_open = inside.nodes.contains_key(worker) && !inside.is_cordoned(*worker);
-                let state = inside.node(*worker, on.contains(worker), duty.orders.get(worker));
-                if was_open && inside.is_cordoned(*worker) {
-                    self.events.push(Event { machine: *worker, action: Verb::Drain, detail: String::new() });
-                }
-                (*worker, state)
-            };
-            SpokeReport {
-                term,
-                marked,
-                nodes: assignment.workers.keys().chain(duty.orders.keys()).map(&mut node).collect(),
-                guarded: inside.guarded.clone(),
-                addons: inside.addons.clone(),
-                local_volumes: inside.local_volumes.clone(),
-                members: duty
-                    .replication
-                    .as_ref()
-                    .map(|it| inside.change_members(&it.members, &up))
-                    .unwrap_or_default(),
-                services: duty.services.is_some().then(|| inside.services.clone()),
-                ..SpokeReport::default()
-            }
-        });
-        MachineReport { spoke, holds_api_address, ..serving(&Component::CONTROL_PLANE) }
+        let staged = assignment.staged.keys().map(|release| (*release, Ok(()))).collect();
+        let served = self.served.get(&machine).map(|(release, _)| *release);
+        MachineReport { revision: Some(assignment.revision), staged, served, ..report }
     }
 }
 
 pub(super) fn serving(components: &[Component]) -> MachineReport {
     let components = components.iter().map(|component| (*component, ProcessState::Running)).collect();
     MachineReport { components, serving: true, ..MachineReport::default() }
+}
+
+pub(super) fn failing(component: Component) -> MachineReport {
+    let state = ProcessState::Failing { exit: "exited with status 1".into(), log: vec!["bad setting".into()] };
+    MachineReport { components: [(component, state)].into(), ..MachineReport::default() }
 }

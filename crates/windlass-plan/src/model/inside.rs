@@ -8,7 +8,7 @@ use std::{
 use windlass_api::{
     Name, Uid,
     objects::Member,
-    protocol::{Grant, Marks, MemberReport, NodeOrder, NodeState, ServiceReport},
+    protocol::{AddonOrder, AddonReport, Grant, Marks, MemberReport, NodeOrder, NodeState, ServiceReport, Survey},
 };
 use windlass_checks::etcd::{Change, Listed, MemberId, judge};
 
@@ -31,6 +31,9 @@ pub struct Inside {
     pub held: BTreeSet<Uid>,
     /// What is wrong with add-ons and stays so.
     pub addons: BTreeMap<Name, Vec<String>>,
+    /// How the user's add-ons are. One whose content changes is taken to be mended.
+    pub user_addons: BTreeMap<Uid, AddonReport>,
+    pub survey: Survey,
     pub local_volumes: BTreeMap<Uid, Vec<String>>,
     /// What a change of membership has done that none should.
     pub harm: Vec<&'static str>,
@@ -80,6 +83,19 @@ impl Inside {
         self.changes += u64::from(self.members != before);
         self.harm.extend((!self.has_quorum(up)).then_some("a change of membership costs etcd its quorum"));
         verdict.members
+    }
+
+    pub fn keep_addons(&mut self, orders: &BTreeMap<Uid, AddonOrder>) -> BTreeMap<Uid, AddonReport> {
+        for (addon, order) in orders {
+            let next = match (self.user_addons.get(addon), &order.version) {
+                _ if order.remove => AddonReport::Removed,
+                (Some(AddonReport::Applied(held, _)), Some(version)) if held == version => continue,
+                (_, Some(version)) => AddonReport::Applied(version.clone(), Vec::new()),
+                (_, None) => continue,
+            };
+            self.user_addons.insert(*addon, next);
+        }
+        self.user_addons.clone().into_iter().filter(|(addon, _)| orders.contains_key(addon)).collect()
     }
 
     pub fn publish(&mut self, grants: Option<&BTreeMap<Uid, Grant>>) {

@@ -6,10 +6,11 @@
 mod forecast;
 mod hosts;
 mod inside;
+mod replica;
 mod store;
 mod worker;
 
 pub use forecast::forecast;
-pub use hosts::{Event, Host, Hosts, key_of, peer_of, replica_duty};
+pub use hosts::{Event, Host, Hosts, key_of, peer_of};
 pub use inside::Inside;
 pub use store::Store;

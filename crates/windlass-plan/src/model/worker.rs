@@ -1,22 +1,37 @@
-//! A worker, and what each change of its tuning does to it.
+//! A worker, and what each change of its tuning or release does to it.
 
 use windlass_api::{
     Uid,
     forecast::Verb,
-    protocol::{Component, MachineReport, ProcessState, WorkerDuty},
+    protocol::{Component, MachineAssignment, MachineReport, WorkerDuty},
     tuning::Disruption,
 };
 
-use super::{Event, Hosts, hosts::serving};
+use super::{
+    Event, Hosts,
+    hosts::{failing, serving},
+};
 
 impl Hosts {
     pub(super) fn is_mistuned(&self, worker: Uid) -> bool {
         self.stops_kubelet.zip(self.tunings.get(&worker)).is_some_and(|(stops, tuning)| stops(tuning))
+            || self.releases.get(&worker).is_some_and(|release| self.stops_workers.contains(release))
     }
 
-    pub(super) fn run_worker(&mut self, host: Uid, machine: Uid, cluster: Uid, duty: &WorkerDuty) -> MachineReport {
+    pub(super) fn run_worker(
+        &mut self,
+        host: Uid,
+        machine: Uid,
+        assignment: &MachineAssignment,
+        duty: &WorkerDuty,
+    ) -> MachineReport {
+        let cluster = assignment.cluster.uid;
         let old = self.tunings.insert(machine, (*duty.tuning).clone()).unwrap_or_default();
         let has_started = self.all[&host].started.contains(&machine);
+        if self.switch(machine, assignment) && has_started {
+            let detail = format!("containerd, kubelet and kube-proxy, on {}", assignment.release.kubernetes);
+            self.events.push(Event { machine, action: Verb::Restart, detail });
+        }
         if old != *duty.tuning {
             let restarts = Vec::from_iter(duty.tuning.restarts_from(&old).into_iter().map(Component::as_str));
             let (action, detail) = match duty.tuning.disruption_from(&old) {
@@ -27,11 +42,7 @@ impl Hosts {
             self.events.push(Event { machine, action, detail });
         }
         let report = match self.ailing.get(&machine).cloned() {
-            _ if self.is_mistuned(machine) => {
-                let failing =
-                    ProcessState::Failing { exit: "exited with status 1".into(), log: vec!["bad setting".into()] };
-                MachineReport { components: [(Component::Kubelet, failing)].into(), ..MachineReport::default() }
-            }
+            _ if self.is_mistuned(machine) => failing(Component::Kubelet),
             Some(report) => report,
             None if duty.tunnels.is_empty() && !has_started => MachineReport::default(),
             None => {

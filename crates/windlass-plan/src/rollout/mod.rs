@@ -16,9 +16,9 @@ use std::collections::BTreeMap;
 
 pub(crate) use budget::Budget;
 use windlass_api::{
-    Meta, RETRY,
+    Meta, RETRY, Reference,
     objects::{Before, Cluster, Machine, NodePool, NodePoolStatus, NodeProgress, Phase, Revision, Rollout, Turn},
-    protocol::TUNING,
+    protocol::{TUNING, UPGRADING},
     tuning::{Disruption, Tuning},
 };
 
@@ -27,6 +27,8 @@ use crate::{
     pass::{Pass, Step},
     policy,
     readiness::{self, host_is_up},
+    upgrade,
+    view::View,
 };
 
 /// How long the target must have stood before a node is disrupted for it, so that the policies of one file go together.
@@ -47,10 +49,14 @@ pub(crate) fn plan<'v>(
     cluster: &'v Cluster,
     status: &mut NodePoolStatus,
 ) -> Vec<Wait> {
-    let (view, wanted) = (pass.view, policy::wanted(pass.view, pool));
+    let view = pass.view;
     let machines = view.machines_of(pool.id());
+    let wanted = policy::wanted(view, pool).and_then(|tuning| Ok((tuning, release(view, pool, cluster)?)));
     let Some(mut rollout) = status.rollout.clone() else {
-        if !view.policies_of(pool).is_empty() || machines.iter().any(|it| maintenance::wants_drain(view, it)) {
+        if matches!(wanted, Ok((_, Some(_))))
+            || !view.policies_of(pool).is_empty()
+            || machines.iter().any(|it| maintenance::wants_drain(view, it))
+        {
             // A worker that has a host in a founded cluster has been told to start.
             let started = machines.iter().filter(|it| it.spec.host.is_some() && cluster.is_founded());
             let nodes = started.map(|it| (it.id(), NodeProgress::untuned(it.name()))).collect();
@@ -60,10 +66,10 @@ pub(crate) fn plan<'v>(
         return Vec::from_iter(wanted.err());
     };
     rollout.nodes.retain(|uid, _| machines.iter().any(|machine| machine.id() == *uid));
-    if let Ok(wanted) = &wanted {
-        aim(&mut rollout, wanted, pass);
+    if let Ok((tuning, release)) = &wanted {
+        aim(&mut rollout, tuning, release.as_ref(), pass);
     }
-    let retry = pool.metadata.annotations.as_ref().and_then(|annotations| annotations.get(RETRY));
+    let retry = pool.annotation(RETRY);
     if std::mem::replace(&mut rollout.retried, retry.cloned()).as_ref() != retry {
         rollout.failure = None;
     }
@@ -79,7 +85,7 @@ pub(crate) fn plan<'v>(
     let (behind, all) = (machines.iter().filter(behind).count(), machines.len());
     // A node whose turn it is says more itself.
     if waits.is_empty() && behind > 0 && rollout.nodes.values().all(|node| node.turn.is_none()) {
-        waits.push(Wait::new(Code::RollingOut).cause(format!("{behind} of {all} nodes have yet to be tuned")));
+        waits.push(Wait::new(Code::RollingOut).cause(format!("{behind} of {all} nodes have yet to be changed")));
     }
     let used =
         rollout.nodes.values().flat_map(|node| [Some(node.revision), node.turn.as_ref().and_then(|turn| turn.to)]);
@@ -89,13 +95,26 @@ pub(crate) fn plan<'v>(
     waits
 }
 
-/// Makes `wanted` the target. Going back to what some nodes still have leaves those alone.
-fn aim(rollout: &mut Rollout, wanted: &Tuning, pass: &Pass) {
+/// The release for the pool's revisions to name. They name none until some node is to run another than its own.
+fn release(view: &View, pool: &NodePool, cluster: &Cluster) -> Step<Option<Reference>> {
+    if !cluster.is_founded() {
+        return Ok(None);
+    }
+    let wanted = upgrade::pools::wanted(view, pool, cluster)?;
+    let is_named = pool.rollout().is_some_and(|rollout| rollout.release(rollout.target).is_some());
+    let mut placed = view.machines_of(pool.id()).iter().filter(|it| !it.is_deleting() && view.host_of(it).is_some());
+    Ok((is_named || placed.any(|machine| machine.spec.release != wanted)).then_some(wanted))
+}
+
+/// Makes these the target. Going back to what some nodes still have leaves those alone.
+fn aim(rollout: &mut Rollout, wanted: &Tuning, release: Option<&Reference>, pass: &Pass) {
     let mut known = [0].into_iter().chain(rollout.revisions.iter().map(|revision| revision.number));
-    let number = known.find(|number| rollout.tuning(*number) == *wanted).unwrap_or_else(|| rollout.numbered + 1);
+    let number = known
+        .find(|it| rollout.release(*it) == release && rollout.tuning(*it) == *wanted)
+        .unwrap_or_else(|| rollout.numbered + 1);
     if number > rollout.numbered {
         rollout.numbered = number;
-        rollout.revisions.push(Revision { number, tuning: wanted.clone() });
+        rollout.revisions.push(Revision { number, tuning: wanted.clone(), release: release.cloned() });
     }
     if number != rollout.target {
         (rollout.target, rollout.target_since, rollout.failure) = (number, pass.view.now, None);
@@ -109,8 +128,15 @@ impl Round<'_, '_> {
         self.halt.clone().or(stopped)
     }
 
-    fn disruption(&self, from: u32, to: u32) -> Disruption {
-        self.rollout.tuning(to).disruption_from(&self.rollout.tuning(from))
+    /// The Release that a node is to be given on its way between two revisions, if they differ in that.
+    fn new_release<'a>(&'a self, machine: &'a Machine, from: u32, to: u32) -> Option<&'a Reference> {
+        let release = |revision| self.rollout.release(revision).unwrap_or(&machine.spec.release);
+        Some(release(to)).filter(|new| *new != release(from))
+    }
+
+    fn disruption(&self, machine: &Machine, from: u32, to: u32) -> Disruption {
+        let least = if self.new_release(machine, from, to).is_some() { Disruption::Drain } else { Disruption::Live };
+        self.rollout.tuning(to).disruption_from(&self.rollout.tuning(from)).max(least)
     }
 
     /// Whether some node has come back Ready with it.
@@ -129,18 +155,12 @@ impl Round<'_, '_> {
 
     /// Whether the cluster's owner allows that much now.
     fn is_allowed(&mut self, disruption: Disruption) -> Step {
-        if self.cluster.is_paused() {
-            return Err(Wait::new(Code::RolloutPaused));
-        }
-        let window = self.cluster.spec.maintenance.as_ref().and_then(|maintenance| maintenance.window.as_ref());
-        if let Some(window) = window.filter(|_| disruption > Disruption::Live) {
-            let (opens, closes) = window.around(self.pass.view.now).map_err(Wait::invalid)?;
-            if !self.pass.has_come(opens) {
-                return Err(Wait::new(Code::OutsideWindow).cause(format!("the pool's policies together take a restart or more, and the maintenance window opens at {} {}, which is {opens}", window.start, window.time_zone)));
-            }
-            self.pass.has_come(closes);
-        }
-        Ok(())
+        maintenance::is_allowed(
+            self.pass,
+            self.cluster,
+            disruption,
+            "the pool's changes together take a restart or more",
+        )
     }
 
     fn is_calm(&mut self) -> bool {
@@ -189,9 +209,10 @@ impl Round<'_, '_> {
 
     fn change(&mut self, machine: &Machine, from: u32, budget: &mut Budget) -> Step {
         let (view, target) = (self.pass.view, self.rollout.target);
-        let disruption = self.disruption(from, target);
+        let disruption = self.disruption(machine, from, target);
         self.is_allowed(disruption)?;
         self.check_spoke()?;
+        self.check_staging(machine, from)?;
         let is_heard = view.report_of(machine).is_some() && view.host_of(machine).is_some_and(|it| !it.is_deleting());
         let is_due =
             self.obstacle().is_none() && is_heard && self.has_room_for_trial(&[Phase::Draining, Phase::Applying]);
@@ -204,10 +225,23 @@ impl Round<'_, '_> {
         Ok(())
     }
 
+    /// A node is not drained for a release that it does not have.
+    fn check_staging(&self, machine: &Machine, from: u32) -> Step {
+        let view = self.pass.view;
+        let release =
+            self.new_release(machine, from, self.rollout.target).filter(|it| !view.is_staged(machine, it.uid));
+        let Some((release, report)) = release.zip(view.report_of(machine)) else { return Ok(()) };
+        Err(match view.too_old([machine], UPGRADING) {
+            Some(host) => Wait::new(Code::AgentTooOld).cause(format!("the agent of {} cannot upgrade", host.subject())),
+            None => (Wait::new(Code::ArtifactsNotStaged))
+                .cause(format!("{} does not have {} yet", machine.subject(), release.name))
+                .evidence(report.staged.get(&release.uid).and_then(|staged| staged.clone().err())),
+        })
+    }
+
     fn check_spoke(&self) -> Step {
         let view = self.pass.view;
-        let mut hosts = view.control_plane_of(self.cluster.id()).filter_map(|replica| view.host_of(replica));
-        match hosts.find(|host| view.predates(host, TUNING)) {
+        match view.too_old(view.control_plane_of(self.cluster.id()), TUNING) {
             Some(host) => {
                 Err(Wait::new(Code::AgentTooOld)
                     .cause(format!("the agent of {} is too old for policies", host.subject())))

@@ -10,7 +10,7 @@ use windlass_api::{
 use super::turn::patience;
 use crate::{Code, Wait, maintenance, pass::Pass, view::View};
 
-fn rollout_of<'w>(view: &View<'w>, worker: &Machine) -> Option<&'w Rollout> {
+pub(crate) fn rollout_of<'w>(view: &View<'w>, worker: &Machine) -> Option<&'w Rollout> {
     view.pool(worker.spec.pool.as_ref()?)?.rollout()
 }
 
@@ -91,7 +91,10 @@ pub(crate) fn wait_of(pass: &mut Pass, worker: &Machine, health: Option<Wait>) -
         }
         (_, Some(Err(error))) => Wait::new(Code::AgentError).cause(error),
         (Phase::Reverting, _) => {
-            health.unwrap_or(Wait::new(Code::Tuning).cause("its earlier tuning is being put back"))
+            health.unwrap_or(Wait::new(Code::Tuning).cause("what it had before is being put back"))
+        }
+        _ if let Some(release) = rollout.release(node.ordered_revision()).filter(|it| **it != worker.spec.release) => {
+            health.unwrap_or(Wait::new(Code::Upgrading).cause(format!("it is going to {}", release.name)))
         }
         _ => health.unwrap_or(Wait::new(Code::Tuning)),
     })

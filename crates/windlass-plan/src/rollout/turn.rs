@@ -54,7 +54,7 @@ impl Round<'_, '_> {
             Phase::Applying => match self.verdict(machine, node, turn) {
                 Verdict::Back { vouches } => {
                     let (since, to) = (turn.healthy_since.unwrap_or(now), node.ordered_revision());
-                    let is_safe = self.is_proven(to) && self.disruption(node.revision, to) == Disruption::Live;
+                    let is_safe = self.is_proven(to) && self.disruption(machine, node.revision, to) == Disruption::Live;
                     if is_safe || self.pass.has_lasted(since, SOAK_SECONDS) {
                         // A new node that was given up on has only been slow.
                         let target = self.rollout.target;
@@ -108,7 +108,7 @@ impl Round<'_, '_> {
         let (view, target) = (self.pass.view, self.rollout.target);
         let is_drained =
             view.spoke_of(self.cluster.id()).and_then(|it| it.nodes.get(&machine.id())) == Some(&NodeState::Drained);
-        let disruption = self.disruption(node.revision, target);
+        let disruption = self.disruption(machine, node.revision, target);
         if let Some(time) = removal::forced_at(view, machine) {
             self.pass.has_come(time);
         }
@@ -120,6 +120,7 @@ impl Round<'_, '_> {
         } else if turn.to.is_none()
             || disruption < Disruption::Drain
             || self.obstacle().is_some()
+            || self.check_staging(machine, node.revision).is_err()
             || self.is_allowed(disruption).is_err()
         {
             (turn.to, Phase::Returning)
@@ -145,7 +146,7 @@ impl Round<'_, '_> {
             };
         let failing = waiting_since(machine, Code::ComponentFailing).filter(|_| trouble.code == Code::ComponentFailing);
         let is_hopeless = failing.is_some_and(|since| self.pass.has_lasted(since.max(turn.since), FAILING_SECONDS))
-            || self.pass.has_lasted(turn.since, patience(self.disruption(node.revision, to)));
+            || self.pass.has_lasted(turn.since, patience(self.disruption(machine, node.revision, to)));
         if is_hopeless { Verdict::Failed(trouble) } else { Verdict::Unsettled }
     }
 

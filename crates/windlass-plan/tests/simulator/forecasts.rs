@@ -27,14 +27,16 @@ fn foresee(simulation: &Simulation, edits: &[Edit]) -> Forecast {
 
 /// One edit of a cluster with a pool of sandboxes and one of joined hosts.
 fn random_edit(simulation: &mut Simulation) -> Edit {
+    let mut cluster = json!(simulation.store.objects.clusters.values().next().unwrap().spec);
     let random = &mut simulation.random;
     let (pool, is_metal) = *[("sand", false), ("metal", true)].choose(random).unwrap();
-    match random.random_range(0..6) {
-        0 => (
-            Kind::Cluster,
-            "demo",
-            users::replicated(users::cluster("stable", "sandbox-api"), *[1, 3].choose(random).unwrap()),
-        ),
+    match random.random_range(0..7) {
+        0 => (Kind::Cluster, "demo", users::replicated(cluster, *[1, 3].choose(random).unwrap())),
+        6 => {
+            cluster["release"] =
+                if cluster["release"] == "stable" && random.random() { "next" } else { "after" }.into();
+            (Kind::Cluster, "demo", cluster)
+        }
         1 => {
             let mut spec = users::pool("demo", random.random_range(1..4));
             spec["maxUnavailable"] = random.random_range(1..3).into();

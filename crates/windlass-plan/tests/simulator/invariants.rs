@@ -10,7 +10,7 @@ use windlass_api::{
 };
 use windlass_plan::{
     Action, Objects,
-    model::{Hosts, peer_of, replica_duty},
+    model::{Hosts, peer_of},
     root_causes,
 };
 
@@ -61,28 +61,30 @@ pub fn check_destruction(simulation: &mut Simulation, host: Uid, machine: Uid) {
     }
 }
 
-/// A running Machine is never told anything that would change who it is. Only getting company restarts one.
+/// A running Machine is never told anything that would change who it is. Only getting company, or another
+/// release, restarts one.
 pub fn check_assignment(hosts: &Hosts, host: Uid, machine: Uid, offered: &MachineAssignment) {
     let host = &hosts.all[&host];
     assert_eq!(offered.address, host.address);
     if let Some(held) = host.machines.get(&machine) {
-        let is_replicated = |it| replica_duty(it).is_some_and(|duty| duty.replication.is_some());
-        let identity = |it: &MachineAssignment| (it.name.clone(), it.cluster.clone(), it.release.clone());
+        let is_replicated = |it: &MachineAssignment| it.replica_duty().is_some_and(|duty| duty.replication.is_some());
+        let identity = |it: &MachineAssignment| (it.name.clone(), it.cluster.clone());
         assert_eq!(identity(held), identity(offered));
         assert_eq!(
             held.revision + u32::from(is_replicated(offered)),
             offered.revision + u32::from(is_replicated(held))
         );
+        let is_switch = held.release_uid != offered.release_uid;
         if let (Duty::Worker(held), Duty::Worker(duty)) = (&held.duty, &offered.duty) {
             let has_pods =
                 hosts.clusters.get(&offered.cluster.uid).and_then(|it| it.nodes.get(&machine)) == Some(&false);
-            let is_harsh = duty.tuning.disruption_from(&held.tuning) >= Disruption::Drain;
+            let is_harsh = is_switch || duty.tuning.disruption_from(&held.tuning) >= Disruption::Drain;
             assert!(
                 !(is_harsh && has_pods) || duty.attempt.is_some_and(|it| it.is_first),
-                "a node is rebooted or re-pinned without a drain"
+                "a node is rebooted, re-pinned or upgraded without a drain"
             );
         }
-        if let (Some(held), Some(offered)) = (replica_duty(held), replica_duty(offered)) {
+        if let (Some(held), Some(offered)) = (held.replica_duty(), offered.replica_duty()) {
             assert!(held.found || !offered.found, "a cluster is to be founded twice");
             assert!(held.stage(machine) <= offered.stage(machine), "a member goes back a stage");
             assert_eq!((held.ports, held.user), (offered.ports, offered.user));
@@ -99,7 +101,7 @@ pub fn check_state(simulation: &Simulation) {
     assert_eq!(simulation.hosts.clusters.values().find_map(|inside| inside.harm.first()), None);
     for host in hosts() {
         assert_eq!(owner_of(host.address), host.made_for, "a host answers at an address that is not its own");
-        let planes: Vec<_> = host.machines.values().filter_map(replica_duty).collect();
+        let planes: Vec<_> = host.machines.values().filter_map(MachineAssignment::replica_duty).collect();
         assert!(planes.len() == host.machines.len() || host.machines.len() == 1, "a worker shares its host");
         let ports = planes.iter().flat_map(|it| [it.ports.api, it.ports.etcd, it.ports.etcd_peer, it.ports.tunnel]);
         assert!(
@@ -108,8 +110,8 @@ pub fn check_state(simulation: &Simulation) {
         );
     }
     assert!(all_differ(simulation.hosts.machines().map(|(machine, _)| machine)), "a machine runs on two hosts");
-    let replicas = || assignments().filter(|it| replica_duty(it).is_some());
-    for lone in replicas().filter(|it| replica_duty(it).is_some_and(|duty| duty.replication.is_none())) {
+    let replicas = || assignments().filter(|it| it.replica_duty().is_some());
+    for lone in replicas().filter(|it| it.replica_duty().is_some_and(|duty| duty.replication.is_none())) {
         let rivals = replicas().filter(|it| it.cluster.endpoint == lone.cluster.endpoint);
         assert_eq!(rivals.count(), 1, "a replica holds an API address for good, and has a rival");
     }
@@ -133,14 +135,45 @@ pub fn check_state(simulation: &Simulation) {
         });
         assert!(named.is_none_or(|named| *named == claim.spec.network.name), "an address is from the wrong network");
     }
+    check_skew(simulation);
     let pod_ranges = assignments()
         .filter_map(|it| if let Duty::Worker(duty) = &it.duty { Some((it.cluster.uid, duty.pod_cidr)) } else { None });
     assert!(all_differ(pod_ranges), "two nodes share a pod range");
 }
 
+/// Kubernetes' own policy, among the Machines that are on and have been started.
+fn check_skew(simulation: &Simulation) {
+    let (hosts, objects) = (&simulation.hosts, &simulation.store.objects);
+    for cluster in objects.clusters.values().filter(|cluster| in_service(objects, cluster.id()).is_some()) {
+        let minors = |role: Role| {
+            let own =
+                objects.machines.values().filter(|it| it.spec.cluster.uid == cluster.id() && it.spec.role == role);
+            let running =
+                own.filter(|it| !it.is_deleting() && hosts.all.values().any(|host| host.started.contains(&it.id())));
+            let release = |it: &Machine| {
+                objects.releases.values().find(|release| hosts.releases.get(&it.id()) == Some(&release.id()))
+            };
+            BTreeSet::from_iter(running.filter_map(release).map(|release| release.spec.kubernetes.1))
+        };
+        let (replicas, workers) = (minors(Role::ControlPlane), minors(Role::Worker));
+        let Some((oldest, newest)) = replicas.first().zip(replicas.last()) else { continue };
+        assert!(newest - oldest <= 1, "API servers are more than a minor version apart");
+        assert!(
+            workers.iter().all(|kubelet| (newest - 3..=*oldest).contains(kubelet)),
+            "a kubelet is outside the skew policy"
+        );
+    }
+}
+
 /// Once at rest: each object is what its spec asks for, or names a cause that only a user can remove.
 pub fn check_converged(simulation: &Simulation) {
-    const USERS_OWN: [&str; 13] = [
+    const USERS_OWN: [&str; 19] = [
+        "DowngradeRefused",
+        "VersionSkew",
+        "UpgradeReverted",
+        "UpgradePathMissing",
+        "AddonSourceMissing",
+        "AddonUnhealthy",
         "PoolMissing",
         "PolicyConflict",
         "PolicyUnsupported",
@@ -179,7 +212,15 @@ pub fn check_converged(simulation: &Simulation) {
         let is_explained = causes.iter().all(|code| {
             is_own(code)
                 || code.starts_with("Dependency")
-                || ["ControlPlaneNotServing", "MemberQueued", "RollingOut", "AwaitingTuning"].contains(&code.as_str())
+                || [
+                    "ControlPlaneNotServing",
+                    "MemberQueued",
+                    "RollingOut",
+                    "AwaitingTuning",
+                    "NodesNotReady",
+                    "EtcdUnhealthy",
+                ]
+                .contains(&code.as_str())
         }) && causes.iter().any(is_own);
         assert!(is_ready || is_explained, "{subject} is stuck on {causes:?}");
     }
@@ -216,6 +257,16 @@ pub fn check_converged(simulation: &Simulation) {
         assert_eq!(peers, inside.members.keys().copied().collect(), "etcd and the hub differ on who is a member");
         assert!(inside.members.values().all(|(_, votes)| *votes), "a learner is left");
         if Object::from(cluster.clone()).is_ready() {
+            for machine in objects.machines.values().filter(|it| it.spec.cluster.uid == cluster.id()) {
+                let pool = machine.spec.pool.as_ref().map(|pool| &objects.pools[&pool.subject().key]);
+                let name = pool.and_then(|pool| pool.spec.release.as_ref()).unwrap_or(&cluster.spec.release);
+                let runs = simulation.hosts.releases[&machine.id()];
+                assert_eq!(
+                    (&machine.spec.release.name, machine.spec.release.uid),
+                    (name, runs),
+                    "a machine runs another release"
+                );
+            }
             assert_eq!(peers.len(), cluster.spec.control_plane.replicas as usize);
             let is_served = |it: &ServiceReport| it.has.is_some() == cluster.service_network().is_some();
             assert!(

@@ -12,6 +12,7 @@ mod policies;
 mod replicas;
 mod scenarios;
 mod simulation;
+mod upgrades;
 mod users;
 
 use std::thread::available_parallelism;

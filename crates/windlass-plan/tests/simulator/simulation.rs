@@ -95,9 +95,11 @@ impl Simulation {
             self.store.deliver(&mut self.world, |waiting| waiting);
             assert!(self.unseen.iter().all(|action| action.shows_in(&self.world)), "a write changed nothing");
             quiet = if self.step(false) == 0 { quiet + 1 } else { 0 };
-            // Only a rollout's own short pauses are sat out.
-            let is_rolling = self.world.objects.pools.values().any(|pool| pool.rollout().is_some());
-            match self.wake.filter(|wake| is_rolling && *wake <= self.now + SignedDuration::from_secs(10)) {
+            // Only the short pauses of a rollout or an upgrade are sat out.
+            let is_upgrading = self.world.objects.clusters.values().any(|cluster| cluster.upgrade().is_some());
+            let is_rolling = is_upgrading || self.world.objects.pools.values().any(|pool| pool.rollout().is_some());
+            let pause = SignedDuration::from_secs(if is_upgrading { 15 } else { 10 });
+            match self.wake.filter(|wake| is_rolling && *wake <= self.now + pause) {
                 _ if quiet < 6 => {}
                 Some(wake) => (self.now, quiet) = (wake, 0),
                 None => return,

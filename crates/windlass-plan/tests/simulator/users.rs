@@ -23,6 +23,10 @@ pub fn subject(kind: Kind, name: &str) -> Subject {
     Subject::new(kind, Some(&"default".parse().unwrap()), &name.parse().unwrap())
 }
 
+pub fn uid_of(simulation: &Simulation, kind: Kind, name: &str) -> Uid {
+    simulation.store.objects.get(&subject(kind, name)).unwrap().reference().uid
+}
+
 /// An object with this spec, as it would be written.
 pub fn object(simulation: &Simulation, kind: Kind, name: &str, spec: Value) -> Object {
     let stored = simulation.store.objects.metadata(&subject(kind, name));
@@ -80,9 +84,13 @@ pub fn force_delete(simulation: &mut Simulation, subject: &Subject) {
 }
 
 pub fn release() -> Value {
+    release_of("v1.34.3")
+}
+
+pub fn release_of(version: &str) -> Value {
     let download = json!({"conda": "all.conda", "sha256": "0".repeat(64), "size": 1, "programs": REQUIRED_PROGRAMS});
     let images = json!([{"role": "Pause", "name": "pause"}, {"role": "Dns", "name": "dns", "program": "etcd"}]);
-    json!({"kubernetes": "v1.34.3", "artifacts": [{"architecture": "amd64", "downloads": [download], "images": images}]})
+    json!({"kubernetes": version, "artifacts": [{"architecture": "amd64", "downloads": [download], "images": images}]})
 }
 
 pub fn network(range: &str, purpose: &str) -> Value {
@@ -144,6 +152,10 @@ pub fn join(simulation: &mut Simulation) -> Uid {
 
 pub fn install_built_ins(simulation: &mut Simulation) {
     apply(simulation, Kind::Release, "stable", release());
+    for (name, version) in [("next", "v1.35.0"), ("after", "v1.36.0"), ("broken", "v1.35.0")] {
+        apply(simulation, Kind::Release, name, release_of(version));
+    }
+    simulation.hosts.stops_api.insert(uid_of(simulation, Kind::Release, "broken"));
     apply(simulation, Kind::Network, "sandbox-hosts", network("10.77.0.2-10.77.0.149", "Host"));
     apply(simulation, Kind::Network, "sandbox-api", network("10.77.0.150-10.77.0.199", "ControlPlane"));
     apply(simulation, Kind::Network, "sandbox-services", network("10.77.0.200-10.77.0.204", "LoadBalancer"));
@@ -177,7 +189,22 @@ pub fn random_edit(simulation: &mut Simulation) {
         policy["kubelet"]["maxPods"] = FATAL_MAX_PODS.into();
     }
     let host = simulation.store.objects.subjects(Kind::Host).choose(random).cloned();
-    match (random.random_range(0..40), victim) {
+    let newer = *["next", "next", "after", "broken"].choose(random).unwrap();
+    let addon =
+        [json!({"cluster": name, "manifests": "a"}), json!({"cluster": name, "manifestsFrom": {"secret": "none"}})];
+    let cluster = simulation.store.objects.clusters.get(&subject(Kind::Cluster, name).key).filter(|it| it.is_founded());
+    let is_founded = cluster.is_some();
+    // Most edits leave the release as it is.
+    if let Some(cluster) = cluster.filter(|_| random.random_ratio(3, 4)) {
+        spec["release"] = json!(cluster.spec.release);
+    }
+    let mut pool_spec = pool(name, replicas);
+    pool_spec["release"] = json!(random.random_ratio(1, 6).then_some(release_name));
+    match (random.random_range(0..47), victim) {
+        (46, _) => delete(simulation, &subject(Kind::Addon, name)),
+        (45, _) => apply(simulation, Kind::Addon, name, addon[replicas as usize / 3].clone()),
+        (40.., _) if is_founded => set(simulation, &subject(Kind::Cluster, name), "release", newer.into()),
+        (40.., _) => {}
         (38.., _) => host.iter().for_each(|host| set(simulation, host, "drain", (replicas > 0).into())),
         (37, _) => delete(simulation, &subject(Kind::NodePolicy, &policy_name)),
         (32.., _) => apply(simulation, Kind::NodePolicy, &policy_name, policy),
@@ -189,7 +216,7 @@ pub fn random_edit(simulation: &mut Simulation) {
         (23 | 24, _) => apply(simulation, Kind::Cluster, name, source(spec)),
         (20.., _) if simulation.hosts.all.len() < 16 => _ = join(simulation),
         (0..4, _) => apply(simulation, Kind::Cluster, name, source(spec)),
-        (4..11, _) => apply(simulation, Kind::NodePool, &pool_name, source(pool(name, replicas))),
+        (4..11, _) => apply(simulation, Kind::NodePool, &pool_name, source(pool_spec)),
         (11, _) => apply(simulation, Kind::Release, "late", release()),
         (12 | 13, _) => apply(simulation, Kind::Network, "late", network("10.77.20.10", "ControlPlane")),
         (14, _) => delete(simulation, &subject(if replicas < 2 { Kind::Release } else { Kind::Network }, "late")),
@@ -200,7 +227,7 @@ pub fn random_edit(simulation: &mut Simulation) {
 }
 
 pub fn delete_everything(simulation: &mut Simulation) {
-    for kind in [Kind::Release, Kind::Network, Kind::Cluster, Kind::NodePool, Kind::NodePolicy] {
+    for kind in [Kind::Release, Kind::Network, Kind::Cluster, Kind::NodePool, Kind::NodePolicy, Kind::Addon] {
         simulation.store.objects.subjects(kind).iter().for_each(|subject| delete(simulation, subject));
     }
 }

@@ -158,7 +158,11 @@ fn warn_of_missing(object: &Object, objects: &Objects, manifest: &Manifest) {
             let networks = networks.map(|name| Subject::new(Kind::Network, None, name));
             networks.chain([Subject::new(Kind::Release, None, &cluster.spec.release)]).collect()
         }
-        Object::NodePool(pool) => vec![pool.cluster_subject()],
+        Object::NodePool(pool) => {
+            let pinned = pool.spec.release.iter().map(|name| Subject::new(Kind::Release, None, name));
+            pinned.chain([pool.cluster_subject()]).collect()
+        }
+        Object::Addon(addon) => vec![addon.cluster_subject()],
         Object::NodePolicy(policy) => vec![policy.pool_subject()],
         _ => Vec::new(),
     };

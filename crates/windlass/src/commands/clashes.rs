@@ -5,7 +5,7 @@ use windlass_api::{
     manifest::Manifest,
     objects::{Cluster, Flaw, NodePolicy, Object},
 };
-use windlass_plan::Objects;
+use windlass_plan::{Code, Objects, upgrade};
 
 pub fn is_in(manifest: &Manifest, subject: &Subject) -> bool {
     manifest.entries.iter().any(|entry| entry.object.subject() == *subject)
@@ -24,8 +24,10 @@ pub fn clash(object: &Object, objects: &Objects, manifest: &Manifest, subnet: Op
         Object::Cluster(cluster) => subnet
             .and_then(|subnet| cluster.clash_with(subnet))
             .or_else(|| late_change(cluster, objects))
+            .or_else(|| downgrade(cluster, objects, manifest))
             .or_else(|| stray_pin(cluster, objects, manifest)),
         Object::NodePool(pool) => going("spec.cluster", pool.cluster_subject()),
+        Object::Addon(addon) => going("spec.cluster", addon.cluster_subject()),
         Object::NodePolicy(policy) => {
             going("spec.pool", policy.pool_subject()).or_else(|| beyond_its_hosts(policy, objects, manifest))
         }
@@ -43,6 +45,16 @@ fn late_change(cluster: &Cluster, objects: &Objects) -> Option<Flaw> {
     let status = objects.clusters.get(&cluster.key())?.status.as_ref()?;
     let claim = status.api_address().and_then(|it| objects.claims.get(&Key::global(&Name::of_address(it))));
     cluster.late_changes(status, claim.map(|claim| &claim.spec.network.name)).into_iter().next()
+}
+
+fn downgrade(cluster: &Cluster, objects: &Objects, manifest: &Manifest) -> Option<Flaw> {
+    let (stored, named) =
+        (objects.clusters.get(&cluster.key())?, Subject::new(Kind::Release, None, &cluster.spec.release));
+    let mut releases = Objects { releases: objects.releases.clone(), ..Objects::default() };
+    releases.insert(coming(&named, objects, manifest)?);
+    let refusal = upgrade::path(&releases, stored, &cluster.spec.release).err()?.finding(&cluster.subject(), true);
+    let fix = format!("write {}, or a newer release", stored.upgrade().map(|it| &it.to).or(stored.release())?.name);
+    (refusal.code == Code::DowngradeRefused.as_str()).then(|| Flaw::new("spec.release", refusal.cause, fix))
 }
 
 /// A pinned address that its Network, as it is about to be, does not hold.
@@ -71,6 +83,7 @@ fn orphan(subject: &Subject, objects: &Objects) -> Option<Flaw> {
     let owner = match objects.get(subject)? {
         Object::NodePolicy(policy) => policy.status?.pool?,
         Object::NodePool(pool) => pool.status?.cluster?,
+        Object::Addon(addon) => addon.status?.cluster?,
         _ => return None,
     };
     let is_there = objects.get(&owner.subject()).is_some_and(|it| it.reference() == owner);

@@ -1,15 +1,17 @@
 //! `hub`: in the foreground, or installed as a service.
 
+use std::path::Path;
+
 use anyhow::{Result, bail, ensure};
 use windlass_agent::client::read_kubeconfig;
 use windlass_api::HubAddress;
 use windlass_release::Upstream;
 use windlass_system::{Task, cgroup, files, systemd};
 
-use super::up;
+use super::{bundle, up};
 use crate::{
     arguments::Hub,
-    home::{Home, Runner, Site},
+    home::{CERTIFICATE_VARIABLE, Home, Runner, Site, certificate_life},
     local::{keeper, root, start},
     output::{self, BadInput, print},
 };
@@ -53,7 +55,9 @@ fn advertised(site: Site, address: Option<HubAddress>) -> Site {
 }
 
 /// Running it again installs a newer binary or another address, and keeps the data.
-pub async fn install(advertise: HubAddress, yes: bool) -> Result<()> {
+pub async fn install(advertise: HubAddress, bundle: Option<&Path>, yes: bool) -> Result<()> {
+    let bundle = bundle.map(bundle::open).transpose()?;
+    certificate_life()?;
     let home = &Home::installed()?;
     ensure!(
         systemd::is_running(),
@@ -70,10 +74,13 @@ pub async fn install(advertise: HubAddress, yes: bool) -> Result<()> {
         Some(_) => bail!(BadInput(format!("{} holds a hub that was not installed as a service", home.state.display()))),
         None => start::new_site(Runner::Service, Some(advertise.clone()))?,
     };
-    start::prepare_store(home, &site).await?;
+    let site = start::prepare_store(home, site, bundle.as_ref()).await?;
     home.save_site(&site)?;
 
-    let settings = Upstream::SETTINGS.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?)));
+    let settings = Upstream::SETTINGS
+        .into_iter()
+        .chain([CERTIFICATE_VARIABLE])
+        .filter_map(|name| Some((name, std::env::var(name).ok()?)));
     let variables: Vec<_> =
         settings.chain(home.variables().map(|(name, path)| (name, path.display().to_string()))).collect();
     // A keeper would adopt the hub that is running, which has the old binary and address.
@@ -81,7 +88,10 @@ pub async fn install(advertise: HubAddress, yes: bool) -> Result<()> {
     keeper::stop_hub(home).await?;
     systemd::HUB.install(&variables).await?;
     keeper::until_running(home, || true).await?;
-    up::hub(home).await?;
+    let session = up::hub(home).await?;
+    if let Some(bundle) = &bundle {
+        super::release::store(&session, &bundle.release).await?;
+    }
     home.save_site(&Site { has_been_up: true, ..site })?;
     print(format_args!("The hub is running at {advertise}. To add a machine, run `sudo windlass token create`."));
     Ok(())

@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod apply;
+pub mod bundle;
 mod clashes;
 pub mod delete;
 pub mod get;
@@ -15,4 +16,5 @@ pub mod release;
 pub mod status;
 pub mod token;
 pub mod up;
+pub mod upgrade;
 pub mod why;

@@ -55,7 +55,10 @@ fn rows(objects: &Objects, cluster: &Cluster) -> Vec<Vec<String>> {
         let holder = cluster.status.as_ref().and_then(|status| status.address_holder.as_ref());
         let holds =
             if holder == Some(&machine.name()) && machine.spec.replicated { ", holds the API address" } else { "" };
-        row(branch, machine.subject(), address.map(|address| format!("{address}{holds}")).unwrap_or_default())
+        let ordered = cluster.upgrade().and_then(|upgrade| upgrade.replicas.get(&machine.id()));
+        let other = Some(ordered.unwrap_or(&machine.spec.release)).filter(|it| Some(*it) != cluster.release());
+        let other = other.map(|release| format!(", {}", release.name)).unwrap_or_default();
+        row(branch, machine.subject(), address.map(|address| format!("{address}{other}{holds}")).unwrap_or_default())
     };
     let machines_of =
         |owner| objects.machines.values().filter(move |it| it.spec.owner().uid == owner).collect::<Vec<_>>();
@@ -69,17 +72,22 @@ fn rows(objects: &Objects, cluster: &Cluster) -> Vec<Vec<String>> {
         .unwrap_or_default();
     let release =
         cluster.status.as_ref().and_then(|status| status.release.as_ref()).map_or(&cluster.spec.release, |it| &it.name);
-    let mut rows = vec![row("", cluster.subject(), format!("{release}{endpoint}"))];
+    let asked = if *release == cluster.spec.release { String::new() } else { format!(" → {}", cluster.spec.release) };
+    let mut rows = vec![row("", cluster.subject(), format!("{release}{asked}{endpoint}"))];
     if let Some(namespace) = cluster.key().namespace.filter(|namespace| namespace.as_str() != "default") {
         rows[0][0] += &format!(" -n {namespace}");
     }
     let pools: Vec<_> = objects.pools.values().filter(|pool| pool.cluster_subject().key == cluster.key()).collect();
+    let addons: Vec<_> = objects.addons.values().filter(|addon| addon.cluster_subject().key == cluster.key()).collect();
     let replicas = machines_of(cluster.id());
     rows.extend(
-        replicas.iter().zip(1..).map(|(it, nth)| machine_row(branch(nth == replicas.len() && pools.is_empty()), it)),
+        replicas
+            .iter()
+            .zip(1..)
+            .map(|(it, nth)| machine_row(branch(nth == replicas.len() && pools.is_empty() && addons.is_empty()), it)),
     );
     for (pool, nth) in pools.iter().zip(1..) {
-        let (is_last, workers) = (nth == pools.len(), machines_of(pool.id()));
+        let (is_last, workers) = (nth == pools.len() && addons.is_empty(), machines_of(pool.id()));
         let ready = pool.status.as_ref().map_or(0, |status| status.ready_replicas);
         rows.push(row(branch(is_last), pool.subject(), format!("{ready} of {} ready", pool.spec.replicas)));
         let margin = if is_last { "   " } else { "│  " };
@@ -90,6 +98,9 @@ fn rows(objects: &Objects, cluster: &Cluster) -> Vec<Vec<String>> {
                 .map(|(it, nth)| machine_row(&format!("{margin}{}", branch(nth == workers.len())), it)),
         );
     }
+    rows.extend(
+        addons.iter().zip(1..).map(|(addon, nth)| row(branch(nth == addons.len()), addon.subject(), String::new())),
+    );
     rows
 }
 
@@ -98,7 +109,9 @@ fn state(objects: &Objects, subject: &Subject) -> (&'static str, String) {
     let chain = root_causes(objects, subject);
     let cause = match &chain[..] {
         [(_, first), (1, below), ..]
-            if !["cluster/", "nodepool/", "machine/"].iter().any(|it| first.finding.subject.starts_with(it)) =>
+            if !["cluster/", "nodepool/", "machine/", "addon/"]
+                .iter()
+                .any(|it| first.finding.subject.starts_with(it)) =>
         {
             Some(format!("{}: {}", first.finding.subject, below.finding.cause))
         }

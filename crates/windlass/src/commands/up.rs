@@ -1,17 +1,19 @@
 //! `up`: from nothing, or from `down`, to clusters that are ready.
 
 use std::{
+    ffi::OsString,
     process::ExitCode,
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, bail};
 use windlass_api::{Kind, Meta, manifest::Manifest};
+use windlass_release::catalogue;
 
-use super::{access, apply};
+use super::{access, apply, bundle, release};
 use crate::{
     arguments::Up,
-    home::{Home, Runner, Site},
+    home::{Home, Runner, Site, certificate_life},
     local::{keeper, packages, root},
     output::{BadInput, print},
     progress::{self, Board, Goal},
@@ -20,13 +22,19 @@ use crate::{
 
 const DEMO: &str = include_str!("../../../../examples/demo.yaml");
 
-pub async fn run(place: Place, Up { file, hub_only, subnet, yes, timeout }: Up) -> Result<ExitCode> {
+pub async fn run(place: Place, Up { file, hub_only, subnet, bundle: carried, yes, timeout }: Up) -> Result<ExitCode> {
     let home = &place.home;
     let site = home.site()?;
+    let bundle = carried.as_deref().map(bundle::open).transpose()?;
+    certificate_life()?;
     let manifest = match &file {
         Some(file) => Some(apply::read(file, &place)?),
         None if hub_only || site.as_ref().is_some_and(|site| site.has_been_up) => None,
-        None => Some(Manifest::read("the demo", Ok(DEMO.as_bytes()), place.namespace.as_ref())?),
+        None => {
+            let release = bundle.as_ref().map_or(catalogue::newest(), |bundle| &bundle.release).name();
+            let demo = DEMO.replace(catalogue::newest().name().as_str(), &format!("\"{release}\""));
+            Some(Manifest::read("the demo", Ok(demo.as_bytes()), place.namespace.as_ref())?)
+        }
     };
     if let Some(kept) =
         site.as_ref().and_then(|site| site.subnet).filter(|kept| subnet.is_some_and(|asked| asked != *kept))
@@ -37,16 +45,28 @@ pub async fn run(place: Place, Up { file, hub_only, subnet, yes, timeout }: Up) 
     }
 
     let runner = site.map_or(Runner::Keeper, |site| site.runner);
+    let was_running = keeper::is_running(home);
     if runner == Runner::User {
         bail!(BadInput("this hub's store is another cluster; start it with `windlass hub`".into()));
-    } else if !keeper::is_running(home) {
+    } else if !was_running {
         let packages = if runner == Runner::Keeper { packages::missing() } else { Vec::new() };
         root::ask("to make namespaces, cgroups and a bridge", &packages, yes)?;
         home.create()?;
-        let subnet = subnet.map(|subnet| subnet.to_string());
-        root::run(home, ["internal", "start"].into_iter().chain(subnet.as_deref()))?;
+        let mut arguments = Vec::from(["internal", "start"].map(OsString::from));
+        arguments.extend(subnet.map(|subnet| subnet.to_string().into()));
+        for path in carried.iter().map(std::path::absolute) {
+            arguments.extend(["--bundle".into(), path?.into()]);
+        }
+        root::run(home, arguments)?;
     }
     let session = hub(home).await?;
+    match bundle.as_ref().zip(carried.as_deref()) {
+        Some((bundle, path)) if was_running || runner != Runner::Keeper => {
+            bundle::hand_to(&session, bundle, path).await?
+        }
+        Some((bundle, _)) => release::store(&session, &bundle.release).await?,
+        None => {}
+    }
     if let Some(manifest) = &manifest {
         apply::check(&session, home, manifest).await?;
         apply::store(&session, manifest).await?;

@@ -2,7 +2,9 @@
 //!
 //! Its socket belongs to the user. It takes one [`Order`] as a line of JSON, and answers with a complaint or nothing.
 
-use std::{collections::BTreeMap, fs::File, io::Write, net::Ipv4Addr, path::PathBuf, time::Duration};
+use std::{
+    collections::BTreeMap, convert::Infallible, fs::File, io::Write, net::Ipv4Addr, path::PathBuf, time::Duration,
+};
 
 use anyhow::{Context, Result};
 use ipnet::Ipv4Net;
@@ -22,7 +24,7 @@ use windlass_release::Upstream;
 use windlass_system::{Task, cgroup, files, keys, process::THIS_PROGRAM, socket};
 
 use super::stop;
-use crate::home::{CACHE_VARIABLE, HOME_VARIABLE, Home, KEEPER_SOCKET};
+use crate::home::{CACHE_VARIABLE, CERTIFICATE_VARIABLE, HOME_VARIABLE, Home, KEEPER_SOCKET, certificate_life};
 
 /// All that the keeper runs, in the order of stopping.
 pub const PARTS: [Component; 4] = [Component::Hub, Component::ControllerManager, Component::ApiServer, Component::Etcd];
@@ -114,7 +116,8 @@ pub async fn run(home: &Home) -> Result<()> {
     stopped
 }
 
-async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<()> {
+/// Starts the store and the hub, and then renews the store's certificates for as long as it runs.
+async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<Infallible> {
     let site = home.existing_site()?;
     let store = ControlPlane {
         folder: home.store(),
@@ -127,6 +130,7 @@ async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<()> {
         etcd_peer_port: site.etcd_peer_port,
         user: None,
         service_cidr: Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 24),
+        certificate_life: certificate_life()?,
         company: Company::Alone,
         workloads: None,
     };
@@ -137,24 +141,31 @@ async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<()> {
         }
     }
     let keys = files::load_or_save(&home.store().join("keys.json"), keys::new_cluster_keys)?;
-    store.prepare(&keys)?;
-    let kubeconfig = store.master_kubeconfig(&keys, "windlass-hub", "admin")?;
-    files::write(&home.hub_kubeconfig(), &kubeconfig, files::PRIVATE)?;
-
+    let renew = async |supervisor: &mut Supervisor| {
+        store.prepare(&keys, supervisor).await?;
+        store.write_master_kubeconfig(&keys, "windlass-hub", "admin", &home.hub_kubeconfig())
+    };
+    renew(supervisor).await?;
     store.keep_api(supervisor, REVISION).await?;
-    let api = client::connect(&kubeconfig).await?;
+    let api = client::follow(home.hub_kubeconfig()).await?;
     while client::probe(&api, "/readyz").await.is_err() {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
     store.mark_founded()?;
-    let inherits = [HOME_VARIABLE, CACHE_VARIABLE, "WINDLASS_LOG"]
+    let inherits = [HOME_VARIABLE, CACHE_VARIABLE, CERTIFICATE_VARIABLE, "WINDLASS_LOG"]
         .into_iter()
         .chain(Upstream::SETTINGS)
         .map(String::from)
         .collect();
     let hub = Command { arguments: vec!["hub".into()], inherits, ..Command::new(THIS_PROGRAM) };
     supervisor.ensure(Component::Hub, REVISION, || Ok(hub)).await?;
-    store.keep_controllers(supervisor, REVISION).await
+    loop {
+        store.keep_controllers(supervisor, REVISION).await?;
+        tokio::time::sleep(keys::renewal_check(store.certificate_life)).await;
+        if let Err(error) = renew(supervisor).await {
+            tracing::warn!("cannot renew the store's certificates: {error:#}");
+        }
+    }
 }
 
 /// Answers callers until one orders the keeper down.

@@ -2,6 +2,7 @@
 
 use std::{
     net::TcpListener,
+    path::Path,
     process::{Command, Stdio},
 };
 
@@ -9,16 +10,17 @@ use anyhow::{Context, Result, ensure};
 use ipnet::Ipv4Net;
 use windlass_api::{HubAddress, Uid};
 use windlass_provider::sandbox::bridge::Bridge;
-use windlass_release::catalogue;
+use windlass_release::{Bundle, catalogue};
 use windlass_system::{cgroup, files, kernel, network::Netlink, process, programs, systemd};
 
 use super::{keeper, packages};
 use crate::{
-    commands::release,
+    commands::{bundle, release},
     home::{Home, Runner, Site},
 };
 
-pub async fn run(home: &Home, subnet: Option<Ipv4Net>) -> Result<()> {
+/// A new store runs from the release in `bundle`, if there is one.
+pub async fn run(home: &Home, subnet: Option<Ipv4Net>, bundle: Option<&Path>) -> Result<()> {
     let _turn = keeper::take_turn(home)?;
     if keeper::is_running(home) {
         return Ok(());
@@ -27,7 +29,7 @@ pub async fn run(home: &Home, subnet: Option<Ipv4Net>) -> Result<()> {
         return keeper::until_running(home, || true).await;
     }
     let site = sandbox_site(home, Runner::Keeper, subnet).await?;
-    prepare_store(home, &site).await?;
+    let site = prepare_store(home, site, bundle.map(bundle::open).transpose()?.as_ref()).await?;
     open_site(home, &site).await?;
     start_keeper(home).await
 }
@@ -48,14 +50,22 @@ pub async fn sandbox_site(home: &Home, runner: Runner, subnet: Option<Ipv4Net>) 
     }
 }
 
-pub async fn prepare_store(home: &Home, site: &Site) -> Result<()> {
+/// Returns the site, whose store is to run from the release in `bundle` if it has never run.
+pub async fn prepare_store(home: &Home, mut site: Site, bundle: Option<&Bundle>) -> Result<Site> {
     ensure!(
         !site.has_been_up || home.store().join("etcd").exists(),
         "the store's data in {} is gone, and an empty store would disown every host; put it back, or delete \
          everything with `windlass down --purge`",
         home.store().display()
     );
-    release::install(home, site.store_release()?).await.map(drop)
+    if let Some(bundle) = bundle {
+        bundle.unpack(&home.cache())?;
+        if !home.store().join("etcd").exists() {
+            site = site.with_store(&bundle.release.spec);
+        }
+    }
+    release::install(home, site.store_release()?).await?;
+    Ok(site)
 }
 
 /// Stores the site, and then raises its bridge if it has one.
@@ -91,6 +101,7 @@ pub fn new_site(runner: Runner, advertise: Option<HubAddress>) -> Result<Site> {
         advertise,
         runner,
         store_release: catalogue::newest().spec.kubernetes,
+        store_bundle: None,
         hub_port: asked.map_or_else(&mut port, Ok)?,
         api_port: port()?,
         etcd_port: port()?,

@@ -101,6 +101,11 @@ impl Lab {
 
     /// A shell script in the lab's folder, with `windlass` and the release's stock `kubectl` on its path.
     pub fn command(&self, script: &str) -> Command {
+        self.command_within(300, script)
+    }
+
+    /// The same, with this many seconds before it is ended.
+    pub fn command_within(&self, seconds: u32, script: &str) -> Command {
         let namespace = |flag, name| format!("--{flag}=/proc/{}/ns/{name}", self.holder.id());
         let kubectl =
             Cache::new(self.path("cache")).locate(&catalogue::newest().spec).unwrap().program("kubectl").unwrap();
@@ -108,7 +113,7 @@ impl Lab {
         let mut command = Command::new("nsenter");
         command.args([namespace("mount", "mnt"), namespace("net", "net"), namespace("pid", "pid_for_children")]);
         command
-            .args(["timeout", "300", "bash", "-euo", "pipefail", "-c", &format!("cd; {script}")])
+            .args(["timeout", &seconds.to_string(), "bash", "-euo", "pipefail", "-c", &format!("cd; {script}")])
             .stdin(Stdio::null());
         command
             .env_clear()
@@ -204,6 +209,13 @@ impl Lab {
     pub fn stop_hub(&self) {
         self.kill(&self.pids("windlass internal keeper"));
         self.kill(&self.pids("windlass hub"));
+    }
+
+    /// Applies one object with this spec.
+    pub fn apply(&self, kind: &str, name: &str, spec: Value) {
+        let object = serde_json::json!({"apiVersion": "windlass.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+        self.write("object.json", object.to_string());
+        self.sh("windlass apply -f object.json");
     }
 
     /// Applies a merge patch to the spec of `kind/name`.

@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod addons;
 mod balancer;
+mod certificates;
 mod crashes;
 mod demo;
 mod failover;
@@ -13,8 +15,10 @@ mod lab;
 mod laptop;
 mod lifecycle;
 mod maintenance;
+mod releases;
 mod replicas;
 mod store;
 mod trust;
 mod tuning;
+mod upgrades;
 mod witness;

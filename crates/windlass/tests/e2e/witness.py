@@ -3,12 +3,13 @@
     witness.py api KUBECONFIG    writes ConfigMaps, and at the end looks for each one that was acknowledged
     witness.py http ADDRESS      fetches a page from port 80
 
-It must run beside the hub, where it can see into every sandbox. It makes the file `witness.ready` at its first success.
+It must run beside the hub, where it can see into every sandbox. It makes the file `api.ready` or `http.ready` at its first success.
 """
 
 import base64, http.client, json, os, pathlib, re, signal, ssl, sys, tempfile, threading, time
 
 PATIENCE = 0.25
+RETRY = 2  # A client that retries for this many seconds is counted as failed if that was not enough.
 MAPS = "/api/v1/namespaces/default/configmaps"
 stop = threading.Event()
 signal.signal(signal.SIGTERM, lambda *_: stop.set())
@@ -77,15 +78,16 @@ for number in range(sys.maxsize):
     if call(connect, "POST", MAPS, {"metadata": {"name": name}}) if mode == "api" else call(connect, "GET", "/hostname"):
         acknowledged.add(name)
         successes.append(time.time())
-        pathlib.Path("witness.ready").touch()
+        pathlib.Path(f"{mode}.ready").touch()
         if stop.is_set():
             break
     time.sleep(0.04)
 
-lost = set()
+ended, lost = time.time(), set()
 if mode == "api":
     while not (listed := call(connect, "GET", MAPS, timeout=30)):
         time.sleep(0.2)
     lost = acknowledged - {item["metadata"]["name"] for item in json.loads(listed)["items"]}
 gap = max((later - earlier for earlier, later in zip(successes, successes[1:])), default=0)
-print(json.dumps({"successes": len(successes), "lost": sorted(lost), "longestGap": gap, "twoHoldersAt": doubles}))
+failed = sum(later - earlier > RETRY for earlier, later in zip(successes, successes[1:] + [ended]))
+print(json.dumps({"successes": len(successes), "failed": failed, "lost": sorted(lost), "longestGap": gap, "twoHoldersAt": doubles}))

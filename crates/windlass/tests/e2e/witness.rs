@@ -9,31 +9,35 @@ use crate::lab::Lab;
 pub struct Witness<'l> {
     lab: &'l Lab,
     child: Child,
+    /// Names its files, so that one of each kind can run at once.
+    mode: String,
 }
 
 impl<'l> Witness<'l> {
     /// `what` are the arguments of `witness.py`.
     pub fn start(lab: &'l Lab, what: &str) -> Self {
         lab.write("witness.py", include_str!("witness.py"));
-        lab.sh("rm -f witness.ready");
-        let script = format!("echo $$ > witness.pid; exec python3 witness.py {what}");
-        let child = lab.command(&script).stdout(Stdio::piped()).spawn().unwrap();
-        lab.until("test -e witness.ready");
-        Self { lab, child }
+        let mode = what.split(' ').next().unwrap().to_owned();
+        lab.sh(&format!("rm -f {mode}.ready"));
+        let script = format!("echo $$ > {mode}.pid; exec python3 witness.py {what}");
+        let child = lab.command_within(3600, &script).stdout(Stdio::piped()).spawn().unwrap();
+        lab.until(&format!("test -e {mode}.ready"));
+        Self { lab, child, mode }
     }
 
     /// Returns once the address has answered again.
     pub fn until_answered(&self) {
-        self.lab.sh("rm witness.ready");
-        self.lab.until("test -e witness.ready");
+        self.lab.sh(&format!("rm {}.ready", self.mode));
+        self.lab.until(&format!("test -e {}.ready", self.mode));
     }
 
-    /// No write that was acknowledged is lost, and no two hosts ever had the address.
-    pub fn saw_no_harm(self) {
-        self.lab.sh("kill $(cat witness.pid)");
+    /// No write that was acknowledged is lost, and no two hosts ever had the address. Returns all that it saw.
+    pub fn saw_no_harm(self) -> Value {
+        self.lab.sh(&format!("kill $(cat {}.pid)", self.mode));
         let seen: Value = serde_json::from_slice(&self.child.wait_with_output().unwrap().stdout).unwrap();
         assert!(seen["successes"].as_u64() > Some(1), "{seen}");
         assert_eq!((&seen["lost"], &seen["twoHoldersAt"]), (&Value::Array(vec![]), &Value::Array(vec![])));
+        seen
     }
 }
 

@@ -1,0 +1,65 @@
+//! A replica's change of release.
+//!
+//! The API server goes first, on the etcd that it had. Until it has served, going back takes only the old programs.
+//! etcd follows afterwards, since an older one would not open its data again.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use windlass_api::{
+    Uid, Version,
+    protocol::{Component, MachineAssignment},
+};
+use windlass_release::Installed;
+use windlass_system::files;
+
+use crate::{machine::Machine, supervisor::Supervisor};
+
+/// A release from which an API server has been started.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Started {
+    release: Option<Uid>,
+    version: Version,
+}
+
+fn record(machine: &Machine) -> PathBuf {
+    machine.folder.join("served.json")
+}
+
+impl Started {
+    pub fn from(assignment: &MachineAssignment) -> Self {
+        Self { release: assignment.release_uid, version: assignment.release.kubernetes }
+    }
+
+    /// Stores it, if the API server now serves.
+    pub fn note(self, machine: &Machine) -> Result<()> {
+        if machine.is_serving() {
+            files::save(&record(machine), &self)?;
+            machine.report(|report| report.served = self.release);
+        }
+        Ok(())
+    }
+
+    /// Fails if a newer version has served. An order to go back can cross that news on its way to the hub.
+    pub fn check(self, machine: &Machine) -> Result<()> {
+        let served = files::load::<Self>(&record(machine))?;
+        machine.report(|report| {
+            report.served = served.and_then(|served| served.release);
+            report.release = report.release.filter(|release| Some(*release) == self.release);
+        });
+        let newest = served.map_or(self.version, |served| served.version);
+        ensure!(newest <= self.version, "its API server has served {newest}, and does not go back to {}", self.version);
+        Ok(())
+    }
+}
+
+/// The components whose commands are from another release.
+pub(super) fn outdated(supervisor: &Supervisor, release: &Installed) -> Result<Vec<Component>> {
+    let mut outdated = Vec::new();
+    for component in Component::CONTROL_PLANE {
+        let command = supervisor.command(component)?;
+        outdated.extend(command.filter(|it| !release.is_own(component.as_str(), &it.program)).map(|_| component));
+    }
+    Ok(outdated)
+}

@@ -1,0 +1,79 @@
+//! Noticing that a disk is filling, and keeping the agent's own cache from being the cause.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use tokio::sync::watch;
+use windlass_api::protocol::{Component, Disk, Duty, Issued, Report};
+use windlass_system::files;
+
+use crate::{KUBELET_FOLDER, host::Host, supervisor::Supervisor};
+
+const MEASURE_EVERY: Duration = Duration::from_secs(2);
+const SWEEP_EVERY: Duration = Duration::from_secs(15);
+
+pub(crate) async fn watch(host: Arc<Host>, report: watch::Sender<Report>) {
+    loop {
+        let folders = [host.folder.0.as_path(), Path::new(KUBELET_FOLDER)];
+        let disks = folders.into_iter().filter_map(|folder| measure(folder, host.settings.is_sandbox));
+        let low = disks.min_by_key(|disk| disk.free);
+        report.send_if_modified(|report| std::mem::replace(&mut report.low_disk, low) != report.low_disk);
+        tokio::time::sleep(MEASURE_EVERY).await;
+    }
+}
+
+/// A kubelet evicts below 15%, though not in a sandbox. The figure is coarse, since each new one is news to the hub.
+fn measure(folder: &Path, is_sandbox: bool) -> Option<Disk> {
+    let (free, size) = files::space(folder).ok()?;
+    let unit = 10u64.pow(free.max(10_000_000).ilog10());
+    (free < Disk::LOW || (!is_sandbox && free < size / 100 * 15)).then(|| Disk {
+        folder: folder.display().to_string(),
+        free: free / unit * unit,
+        size,
+    })
+}
+
+/// Removes from the cache what two looks in a row have found needless. One look could fall between two orders.
+pub(crate) async fn collect(host: Arc<Host>) {
+    let mut before = BTreeSet::new();
+    loop {
+        tokio::time::sleep(SWEEP_EVERY).await;
+        let now = needless(&host).unwrap_or_default();
+        for entry in now.intersection(&before) {
+            if let Err(error) = files::remove(entry) {
+                tracing::warn!("{error:#}");
+            }
+        }
+        before = now;
+    }
+}
+
+/// What no assignment names, and no process would be started from.
+fn needless(host: &Host) -> Result<BTreeSet<PathBuf>> {
+    let (cache, mut entries) = (host.cache(), host.cache().entries());
+    if entries.is_empty() {
+        return Ok(entries);
+    }
+    let held: Issued = files::load(&host.folder.assignment())?.context("there is no assignment yet")?;
+    for assignment in held.assignment.machines.values() {
+        for release in assignment.staged.values().chain([&assignment.release]) {
+            entries = &entries - &cache.entries_of(release);
+        }
+        for image in if let Duty::Worker(duty) = &assignment.duty { &duty.images[..] } else { &[] } {
+            entries.retain(|entry| entry.with_extension("") != cache.blobs().path(image.sha256));
+        }
+    }
+    for machine in host.folder.machines() {
+        let supervisor = Supervisor::new(host.folder.machine(machine), |_, _| ());
+        for component in Component::CONTROL_PLANE.into_iter().chain(Component::WORKER) {
+            let program = supervisor.command(component)?.map(|command| command.program);
+            entries.retain(|entry| program.as_ref().is_none_or(|program| !program.starts_with(entry)));
+        }
+    }
+    Ok(entries)
+}

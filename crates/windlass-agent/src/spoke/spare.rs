@@ -1,0 +1,48 @@
+//! A drain does not take the last ready pod of a set of several, while another may yet become ready. Without a
+//! disruption budget, Kubernetes would let it.
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::{
+    apps::v1::{ReplicaSet, StatefulSet},
+    core::v1::Pod,
+};
+use kube::{Api, Client, ResourceExt, api::ListParams, core::Selector};
+use windlass_checks::pod_trouble;
+
+/// How long after the start of a drain that lasts.
+const PATIENCE: SignedDuration = SignedDuration::from_secs(60);
+
+/// It asks the API server afresh, and so sees the evictions that have just been made.
+pub(super) async fn is_spared(client: &Client, pod: &Pod, began: Timestamp) -> bool {
+    if Timestamp::now().duration_since(began) > PATIENCE || pod_trouble(pod).is_some() {
+        return false;
+    }
+    let Some(others) = fellows(client, pod).await else { return false };
+    let has_no_place = |other: &Pod| {
+        let mut conditions = other.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        conditions.any(|condition| condition.reason.as_deref() == Some("Unschedulable"))
+    };
+    !others
+        .iter()
+        .filter(|it| it.metadata.deletion_timestamp.is_none())
+        .any(|it| pod_trouble(it).is_none() || has_no_place(it))
+}
+
+/// The other pods of its set, if that is to have any.
+async fn fellows(client: &Client, pod: &Pod) -> Option<Vec<Pod>> {
+    let (owner, namespace) = (pod.owner_references().iter().find(|it| it.controller == Some(true))?, pod.namespace()?);
+    let (replicas, selector) = match owner.kind.as_str() {
+        "ReplicaSet" => {
+            let spec = Api::<ReplicaSet>::namespaced(client.clone(), &namespace).get(&owner.name).await.ok()?.spec?;
+            (spec.replicas, spec.selector)
+        }
+        "StatefulSet" => {
+            let spec = Api::<StatefulSet>::namespaced(client.clone(), &namespace).get(&owner.name).await.ok()?.spec?;
+            (spec.replicas, spec.selector)
+        }
+        _ => return None,
+    };
+    let of_it = ListParams::default().labels_from(&Selector::try_from(selector).ok().filter(|_| replicas > Some(1))?);
+    let all = Api::<Pod>::namespaced(client.clone(), &namespace).list(&of_it).await.ok()?;
+    Some(all.into_iter().filter(|other| other.uid() != pod.uid()).collect())
+}

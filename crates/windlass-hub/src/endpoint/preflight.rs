@@ -1,0 +1,46 @@
+//! `upgrade --check`: the checks that an upgrade would begin with, for a spec that is not stored.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{Json, extract::State};
+use jiff::Timestamp;
+use windlass_api::{Finding, Kind, Meta, Uid, objects::Waiver, operator::PreflightQuery};
+use windlass_plan::{World, upgrade};
+
+use super::{
+    Answer, Caller,
+    operators::{Place, authorise, cluster, not_now},
+};
+use crate::Hub;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Has a cluster's replicas survey it for as long as it lives.
+struct Asking<'h>(&'h Hub, (Uid, Uid));
+
+impl Drop for Asking<'_> {
+    fn drop(&mut self) {
+        self.0.state.change(|state| _ = state.world.preflights.remove(&self.1));
+    }
+}
+
+pub(super) async fn check(
+    State(hub): State<Arc<Hub>>,
+    caller: Caller,
+    place: Place,
+    Json(PreflightQuery { to, waive }): Json<PreflightQuery>,
+) -> Answer<Json<Vec<Finding>>> {
+    let subject = authorise(&hub, &caller, "get", Kind::Cluster, place, "preflight").await?;
+    let mut cluster = cluster(&hub, &subject).await?;
+    if !cluster.is_founded() {
+        return Err(not_now(&subject, "has not run yet, so there is nothing to check"));
+    }
+    cluster.spec.waivers.extend(waive.into_iter().map(|check| Waiver { check, release: to.clone() }));
+    cluster.spec.release = to;
+
+    let asking = Asking(&hub, (cluster.id(), Uid::random()));
+    hub.state.change(|state| _ = state.world.preflights.insert(asking.1));
+    let check = |world: &World| upgrade::check(world, Timestamp::now(), &cluster);
+    hub.state.until(PATIENCE, |state| check(&state.world).1).await;
+    Ok(Json(hub.state.read(|state| check(&state.world).0)))
+}

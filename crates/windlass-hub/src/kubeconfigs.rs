@@ -1,0 +1,53 @@
+//! Administrators' kubeconfigs, and the copies that commands leave on the hub's machine.
+
+use std::{convert::Infallible, path::Path};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use windlass_agent::client::credentials;
+use windlass_api::{Key, Meta, objects::Cluster};
+use windlass_system::{
+    files,
+    keys::{self, ADMINS, Bearer, Claims},
+};
+
+use crate::{Hub, authority};
+
+/// The name of a cluster's file in the folder of kubeconfigs.
+pub fn kubeconfig_name(cluster: &Key) -> String {
+    format!("{}.{}.yaml", cluster.name, cluster.namespace_or_default())
+}
+
+pub(crate) async fn issue(hub: &Hub, cluster: &Cluster, user: String) -> Result<Value> {
+    let endpoint = cluster.status.as_ref().and_then(|status| status.endpoint.as_ref()).context("it has no API yet")?;
+    let authority = authority::of_cluster(hub, cluster.id()).await?.cluster;
+    let user = keys::issue(&authority, &Bearer::member(user, ADMINS))?;
+    Ok(keys::kubeconfig(cluster.name().as_str(), endpoint, &authority.certificate, &user))
+}
+
+/// Renews those copies at half life.
+pub(crate) async fn keep_young(hub: &Hub) -> Infallible {
+    loop {
+        let place = |key: &Key| hub.settings.kubeconfigs.join(kubeconfig_name(key));
+        let keys: Vec<_> = hub.state.read(|state| state.world.objects.clusters.keys().cloned().collect());
+        for key in keys.iter().filter(|key| place(key).exists()) {
+            if let Err(error) = renew(hub, key, &place(key)).await {
+                tracing::warn!("cannot renew {}: {error:#}", place(key).display());
+            }
+        }
+        tokio::time::sleep(keys::renewal_check(hub.settings.certificate_life)).await;
+    }
+}
+
+async fn renew(hub: &Hub, cluster: &Key, path: &Path) -> Result<()> {
+    let (Some(held), _) = credentials(&files::read(path)?).await? else { return Ok(()) };
+    let claims = Claims::of_pem(&held.certificate)?;
+    let cluster =
+        hub.state.read(|state| state.world.objects.clusters.get(cluster).filter(|_| !claims.is_young()).cloned());
+    match cluster.filter(|cluster| !cluster.is_deleting()) {
+        Some(cluster) => {
+            files::write(path, format!("{:#}\n", issue(hub, &cluster, claims.name).await?), files::PRIVATE)
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,127 @@
+//! Taking a cluster to another release, one minor version at a time.
+//!
+//! ```text
+//! preflight ─► Snapshot ─► Replicas ─► Addons ─► each pool's rollout ─► preflight of the next step
+//!                             └► Reverting, if the first replica does not come up
+//! ```
+//!
+//! Until an API server has served on the new release, a newer spec calls the step off. After that it is finished first.
+
+pub(crate) mod orders;
+mod path;
+pub(crate) mod pools;
+mod preflight;
+mod turn;
+
+pub use path::path;
+pub use preflight::check;
+use windlass_api::{
+    Meta,
+    objects::{Check, Cluster, ClusterStatus, Release, Upgrade, UpgradeStage},
+    tuning::Disruption,
+};
+
+use crate::{Code, Wait, addon, maintenance, pass::Pass, view::View};
+
+/// Follows the rules of membership in the same pass, and so has the last word on who rests.
+pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Vec<Wait> {
+    let view = pass.view;
+    status.upgrade_failure = cluster.upgrade_failure().cloned();
+    let mut waits = if let Some(resumed) = overtaken(view, cluster) {
+        (status.upgrade, status.upgrade_failure) = (Some(resumed), None);
+        vec![Wait::new(Code::Upgrading)]
+    } else {
+        match cluster.upgrade().map(|upgrade| (upgrade, upgrade.stage)) {
+            None if status.upgrade_failure.is_some() => Vec::new(),
+            None | Some((_, UpgradeStage::Snapshot)) => begin(pass, cluster, status),
+            Some((upgrade, UpgradeStage::Addons)) => follow_addons(view, cluster, upgrade, status),
+            Some((upgrade, _)) => Vec::from_iter(turn::advance(pass, cluster, upgrade.clone(), status)),
+        }
+    };
+    if let Some(failure) = &status.upgrade_failure {
+        waits.insert(
+            0,
+            Wait::new(Code::UpgradeReverted).cause(&failure.finding.cause).evidence(failure.finding.evidence.clone()),
+        );
+    }
+    let refusal = path(&view.world.objects, cluster, &cluster.spec.release).err();
+    let laggards = if cluster.upgrade().is_none() { pools::behind(view, cluster) } else { Vec::new() };
+    refusal.into_iter().chain(waits).chain(laggards).collect()
+}
+
+/// A replica can serve on the new release just as the hub sends it back. It then refuses to go, and the step resumes.
+fn overtaken(view: &View, cluster: &Cluster) -> Option<Upgrade> {
+    if cluster.upgrade().is_some_and(|upgrade| matches!(upgrade.stage, UpgradeStage::Replicas | UpgradeStage::Addons)) {
+        return None;
+    }
+    let bound = view.release(cluster.release()?)?;
+    let (replica, ahead) = cluster.members().iter().find_map(|member| {
+        let served = view.report_of(view.machine(&member.machine)?)?.served.filter(|served| *served != bound.id())?;
+        let release = view.world.objects.releases.values().find(|release| release.id() == served)?;
+        (release.spec.kubernetes > bound.spec.kubernetes).then_some((member.machine.uid, release))
+    })?;
+    let replicas = [(replica, ahead.reference())].into();
+    Some(Upgrade { stage: UpgradeStage::Replicas, has_served: true, replicas, ..step(view, cluster, ahead)? })
+}
+
+fn step(view: &View, cluster: &Cluster, to: &Release) -> Option<Upgrade> {
+    Some(Upgrade {
+        asked: cluster.spec.release.clone(),
+        from: cluster.release()?.clone(),
+        to: to.reference(),
+        stage: UpgradeStage::Snapshot,
+        since: view.now,
+        has_served: false,
+        replicas: Default::default(),
+        turn: None,
+    })
+}
+
+/// Pools finish one minor version before the next begins. Within one, the next release may be what mends them.
+fn laggards(view: &View, cluster: &Cluster, next: &Release) -> Vec<Wait> {
+    let bound = cluster.release().and_then(|bound| view.release(bound));
+    let is_same_minor = bound.is_some_and(|bound| next.spec.kubernetes.minors_ahead_of(bound.spec.kubernetes) == 0);
+    if is_same_minor { Vec::new() } else { pools::behind(view, cluster) }
+}
+
+/// The preflight must pass from before the snapshot until after it.
+fn begin(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Vec<Wait> {
+    let (view, begun) = (pass.view, status.upgrade.take());
+    let path = view.path_of(cluster);
+    let Some(next) = path.first().filter(|next| laggards(view, cluster, next).is_empty()) else { return Vec::new() };
+    let mut holds = preflight::run(view, cluster, path);
+    holds.extend((holds.is_empty() && !view.is_at_hand(next)).then(|| Wait::on(*next)));
+    holds.extend(maintenance::is_allowed(pass, cluster, Disruption::Restart, "it takes restarts").err());
+    if !holds.is_empty() {
+        return holds
+            .into_iter()
+            .map(|wait| wait.holding(format_args!("the upgrade to {}", cluster.spec.release)))
+            .collect();
+    }
+    let mut wait = Wait::new(Code::Snapshotting);
+    let taken = view.spoke_of(cluster.id()).and_then(|spoke| spoke.snapshot.as_ref());
+    let taken = taken.filter(|(order, _)| Some(*order) == orders::snapshot(view, cluster)).map(|(_, outcome)| outcome);
+    status.upgrade = match (begun.filter(|it| it.to.uid == next.id() && it.asked == cluster.spec.release), taken) {
+        (None, _) => step(view, cluster, next),
+        (Some(begun), Some(Ok(file))) => {
+            let host = view.seat_of(cluster.id()).and_then(|(replica, _)| view.host_of(replica));
+            status.snapshot = host.map(|host| format!("{file} on {}", host.subject()));
+            Some(Upgrade { stage: UpgradeStage::Replicas, ..begun })
+        }
+        (begun, taken) => {
+            wait = wait.evidence(taken.and_then(|outcome| outcome.clone().err()));
+            begun
+        }
+    };
+    vec![wait]
+}
+
+fn follow_addons(view: &View, cluster: &Cluster, upgrade: &Upgrade, status: &mut ClusterStatus) -> Vec<Wait> {
+    let mut waits = addon::troubles(view, cluster);
+    waits.extend(view.spoke_of(cluster.id()).is_none().then(|| Wait::new(Code::ControlPlaneNotServing)));
+    if waits.is_empty() || upgrade.asked != cluster.spec.release || preflight::waives(cluster, Check::AddonUnhealthy) {
+        status.upgrade = None;
+        waits.push(Wait::new(Code::RollingOut));
+    }
+    waits
+}

@@ -1,0 +1,247 @@
+//! Upgrades, and all that holds or reverts one.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use windlass_api::{
+    Kind, Meta, RETRY, Version,
+    forecast::Verb,
+    objects::{COMPATIBLE, Cluster, Role, UpgradeStage},
+    protocol::{AddonReport, Disk, TUNING},
+};
+use windlass_plan::{model::Inside, upgrade};
+
+use crate::{
+    for_each_seed,
+    scenarios::{codes, demo, root_cause},
+    simulation::Simulation,
+    users::{self, apply, set, subject, uid_of},
+};
+
+fn three_replicas(seed: u64) -> Simulation {
+    let mut simulation = Simulation::new(seed);
+    simulation.hosts_fail = false;
+    apply(&mut simulation, Kind::Cluster, "demo", users::replicated(users::cluster("stable", "sandbox-api"), 3));
+    apply(&mut simulation, Kind::NodePool, "workers", users::pool("demo", 3));
+    assert_eq!(root_cause(&mut simulation, Kind::Cluster, "demo"), None);
+    simulation.hosts.events.clear();
+    simulation
+}
+
+fn edit(simulation: &mut Simulation, field: &str, value: Value) {
+    set(simulation, &subject(Kind::Cluster, "demo"), field, value);
+}
+
+fn go_to(simulation: &mut Simulation, release: &str) -> Option<String> {
+    edit(simulation, "release", release.into());
+    simulation.settle();
+    codes(simulation, Kind::Cluster, "demo").into_iter().next()
+}
+
+fn cluster(simulation: &Simulation) -> &Cluster {
+    simulation.store.objects.clusters.values().next().unwrap()
+}
+
+fn inside(simulation: &mut Simulation) -> &mut Inside {
+    simulation.hosts.clusters.values_mut().next().unwrap()
+}
+
+/// The names of the Releases that the Machines of one role really run.
+fn running(simulation: &Simulation, role: Role) -> Vec<String> {
+    let (objects, releases) = (&simulation.store.objects, &simulation.hosts.releases);
+    let machines = objects.machines.values().filter(|machine| machine.spec.role == role);
+    let release =
+        |machine| objects.releases.values().find(|it| it.id() == releases[&machine]).unwrap().name().to_string();
+    BTreeSet::from_iter(machines.map(|machine| release(machine.id()))).into_iter().collect()
+}
+
+#[test]
+fn upgrade_walks_each_minor_in_order_and_one_at_a_time_whenever_the_hub_crashes() {
+    for_each_seed(|seed| {
+        let simulation = &mut three_replicas(seed);
+        edit(simulation, "release", "after".into());
+        for _ in 0..250 {
+            simulation.random_fault_or_progress();
+            let resting = simulation
+                .hosts
+                .machines()
+                .filter(|(uid, it)| it.replica_duty().is_some_and(|it| it.is_resting(**uid)));
+            assert!(resting.count() <= 1, "two replicas rest at once");
+            assert!(inside(simulation).nodes.values().filter(|is_drained| **is_drained).count() <= 1);
+        }
+        assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+        let is_replica = |uid| cluster(simulation).members().iter().any(|member| member.machine.uid == uid);
+        let restarts = simulation.hosts.events.iter().filter(|event| event.action == Verb::Restart);
+        let order = Vec::from_iter(restarts.map(|it| (is_replica(it.machine), it.detail.rsplit(' ').next().unwrap())));
+        let expected = [(true, "v1.35.0"), (false, "v1.35.0"), (true, "v1.36.0"), (false, "v1.36.0")];
+        assert_eq!(order, expected.map(|step| [step; 3]).concat());
+        assert!(cluster(simulation).status.as_ref().unwrap().snapshot.is_some());
+    });
+}
+
+#[test]
+fn preflight_names_everything_at_once_touches_nothing_and_honours_each_waiver() {
+    let simulation = &mut three_replicas(0);
+    apply(simulation, Kind::Addon, "probe", json!({"cluster": "demo", "manifests": "a"}));
+    simulation.settle();
+    let worker = simulation.store.objects.machines.values().find(|it| it.spec.pool.is_some()).unwrap().id();
+    let harmed = inside(simulation);
+    if let Some(AddonReport::Applied(_, troubles)) = harmed.user_addons.values_mut().next() {
+        troubles.push("pod probe has not started".into());
+    }
+    harmed.guarded = [(worker, vec!["pod db cannot be evicted".into()])].into();
+    harmed.survey.unavailable_apis.push("apiservice a".into());
+    harmed.survey.unserved_webhooks.push("webhook b".into());
+    harmed.survey.expiring_apis = [("c".into(), Version(1, 35, 0)), ("d".into(), Version(1, 36, 0))].into();
+    simulation.hosts.all.values_mut().next().unwrap().low_disk =
+        Some(Disk { folder: "/".into(), free: 1 << 30, size: 1 << 40 });
+    let holds =
+        ["DiskLow", "ApiServiceUnavailable", "WebhookUnserved", "DrainBlocked", "RemovedApiInUse", "AddonUnhealthy"];
+
+    for waived in 0..holds.len() {
+        let waivers = holds
+            .iter()
+            .enumerate()
+            .map(|(at, it)| json!({"check": it, "release": if at < waived { "next" } else { "after" }}));
+        edit(simulation, "waivers", waivers.collect());
+        go_to(simulation, "next");
+        let (findings, is_complete) = upgrade::check(&simulation.world, simulation.now, cluster(simulation));
+        assert!(is_complete && findings.iter().map(|it| &it.code).eq(&holds[waived..]), "{findings:#?}");
+        assert_eq!(codes(simulation, Kind::Cluster, "demo")[..holds.len() - waived], holds[waived..]);
+        assert!(findings.iter().all(|it| it.code != "RemovedApiInUse" || it.evidence == ["c is removed in v1.35.0"]));
+        assert_eq!((&simulation.hosts.events, cluster(simulation).upgrade()), (&Vec::new(), None));
+    }
+    inside(simulation).guarded.clear();
+    apply(simulation, Kind::Addon, "probe", json!({"cluster": "demo", "manifests": "mended"}));
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+    assert_eq!(running(simulation, Role::Worker), ["next"]);
+}
+
+#[test]
+fn first_replica_that_does_not_come_up_goes_back_and_is_tried_again_only_when_asked() {
+    for simulation in [&mut three_replicas(0), &mut demo()] {
+        assert_eq!(go_to(simulation, "broken").unwrap(), "UpgradeReverted");
+        let failure = &cluster(simulation).upgrade_failure().unwrap().finding;
+        assert!(failure.cause.contains("kube-apiserver exited") && failure.evidence == ["bad setting"], "{failure:?}");
+        assert_eq!(
+            (running(simulation, Role::ControlPlane), simulation.hosts.events.len()),
+            (vec!["stable".into()], 2)
+        );
+
+        simulation.hosts.stops_api.clear();
+        assert_eq!(root_cause(simulation, Kind::Cluster, "demo").unwrap(), "UpgradeReverted");
+        let mut retried = cluster(simulation).clone();
+        retried.metadata.annotations = Some([(RETRY.into(), "1".into())].into());
+        simulation.store.commit(retried.into());
+        assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+        assert_eq!(running(simulation, Role::Worker), ["broken"]);
+    }
+}
+
+#[test]
+fn upgrade_that_is_called_off_at_any_step_goes_back_whole_or_on_whole() {
+    let mut outcomes = BTreeSet::new();
+    for steps in 0..30 {
+        let simulation = &mut three_replicas(0);
+        edit(simulation, "release", "next".into());
+        (0..steps).for_each(|_| _ = simulation.step(false));
+        let outcome = go_to(simulation, "stable");
+        let has_served = simulation.hosts.served.values().any(|(_, version)| version.1 == 35);
+        assert_eq!(outcome.as_deref(), has_served.then_some("DowngradeRefused"), "after {steps} steps");
+        assert_eq!(running(simulation, Role::ControlPlane), [if has_served { "next" } else { "stable" }]);
+        outcomes.insert(has_served);
+    }
+    assert_eq!(outcomes.len(), 2);
+}
+
+#[test]
+fn release_that_fails_after_one_replica_has_served_is_replaced_by_another_of_its_minor() {
+    let simulation = &mut three_replicas(0);
+    apply(simulation, Kind::Release, "mended", users::release_of("v1.35.1"));
+    edit(simulation, "release", "next".into());
+    while !cluster(simulation).upgrade().is_some_and(|it| it.has_served) {
+        simulation.step(false);
+    }
+    simulation.hosts.stops_api.insert(uid_of(simulation, Kind::Release, "next"));
+    assert_eq!(go_to(simulation, "next").unwrap(), "Upgrading");
+    assert_eq!(cluster(simulation).upgrade().unwrap().stage, UpgradeStage::Replicas);
+    assert_eq!(go_to(simulation, "mended"), None);
+    assert_eq!(running(simulation, Role::ControlPlane), ["mended"]);
+}
+
+#[test]
+fn node_that_does_not_come_up_on_a_release_goes_back_and_no_other_is_tried() {
+    let simulation = &mut three_replicas(0);
+    simulation.hosts.stops_workers.insert(uid_of(simulation, Kind::Release, "next"));
+    go_to(simulation, "after");
+    assert!(codes(simulation, Kind::Cluster, "demo").contains(&"RolloutStopped".into()));
+    assert_eq!([Role::ControlPlane, Role::Worker].map(|role| running(simulation, role)), [["next"], ["stable"]]);
+    assert_eq!(simulation.hosts.events.iter().filter(|event| event.action == Verb::Drain).count(), 1);
+    set(simulation, &subject(Kind::NodePool, "workers"), "replicas", 4.into());
+    simulation.settle();
+    assert_eq!(running(simulation, Role::Worker), ["stable"]);
+}
+
+#[test]
+fn pool_stays_on_its_own_release_while_the_skew_policy_allows() {
+    let (simulation, pool) = (&mut demo(), subject(Kind::NodePool, "workers"));
+    set(simulation, &pool, "release", "stable".into());
+    for minor in [37, 38] {
+        apply(simulation, Kind::Release, &format!("r{minor}"), users::release_of(&format!("v1.{minor}.0")));
+    }
+    assert_eq!(go_to(simulation, "r38").unwrap(), "VersionSkew");
+    assert_eq!(running(simulation, Role::ControlPlane), ["stable"]);
+    assert_eq!(go_to(simulation, "r37"), None);
+    set(simulation, &pool, "replicas", 3.into());
+    simulation.settle();
+    assert_eq!([Role::ControlPlane, Role::Worker].map(|role| running(simulation, role)), [["r37"], ["stable"]]);
+
+    set(simulation, &pool, "release", "r38".into());
+    assert_eq!(root_cause(simulation, Kind::NodePool, "workers").unwrap(), "VersionSkew");
+    set(simulation, &pool, "release", Value::Null);
+    users::delete(simulation, &subject(Kind::Release, "stable"));
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+    assert_eq!(running(simulation, Role::Worker), ["r37"]);
+    assert!(simulation.store.objects.get(&subject(Kind::Release, "stable")).is_none());
+}
+
+#[test]
+fn upgrade_that_cannot_be_made_says_why_and_touches_nothing() {
+    let simulation = &mut demo();
+    let with_etcd = |kubernetes, etcd| {
+        let mut release = users::release_of(kubernetes);
+        release["artifacts"][0]["downloads"][0]["conda"] = format!("etcd-{etcd}-0.conda").into();
+        release
+    };
+    for (name, spec) in [
+        ("old", users::release_of("v1.30.0")),
+        ("far", users::release_of("v1.39.0")),
+        ("two", users::release_of("v2.0.0")),
+    ] {
+        apply(simulation, Kind::Release, name, spec);
+    }
+    apply(simulation, Kind::Release, "low", with_etcd("v1.35.9", "3.4.16"));
+    apply(simulation, Kind::Release, "high", with_etcd("v1.36.9", "3.6.5"));
+    let refusals = [
+        ("old", "DowngradeRefused"),
+        ("far", "UpgradePathMissing"),
+        ("two", "ReleaseIncompatible"),
+        ("high", "VersionSkew"),
+        ("late", "ReleaseMissing"),
+    ];
+    for (release, code) in refusals {
+        assert_eq!(go_to(simulation, release).unwrap(), code);
+    }
+    let compatible =
+        |name| simulation.store.objects.get(&subject(Kind::Release, name))?.health()?.condition(COMPATIBLE).cloned();
+    assert_eq!(["old", "far"].map(|name| compatible(name).unwrap().reason), ["ReleaseIncompatible", "Compatible"]);
+
+    edit(simulation, "maintenance", json!({"paused": true}));
+    assert_eq!(go_to(simulation, "next").unwrap(), "RolloutPaused");
+    edit(simulation, "maintenance", json!({"window": {"start": "22:00", "end": "23:00"}}));
+    assert_eq!(go_to(simulation, "next").unwrap(), "OutsideWindow");
+    edit(simulation, "maintenance", Value::Null);
+    simulation.hosts.all.values_mut().next().unwrap().inventory.protocol = TUNING;
+    assert_eq!(go_to(simulation, "next").unwrap(), "AgentTooOld");
+    assert_eq!(simulation.hosts.events, []);
+}

@@ -1,0 +1,192 @@
+//! Upgrades of real clusters: held, reverted, and carried through.
+
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+use windlass_release::catalogue;
+use windlass_system::keys::sha256;
+
+use crate::{
+    lab::{BUSYBOX, DEMO, HUB, Lab, text},
+    witness::Witness,
+};
+
+const ADDON: &str = include_str!("../../../../examples/addon.yaml");
+const DNS_IMAGE: &str = "windlass.invalid/coredns:1.8.4";
+
+/// A webhook and an aggregated API that nothing serves.
+const DANGLING: &str = "
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: gone}
+webhooks:
+  - {name: gone.lab.invalid, clientConfig: {service: {namespace: default, name: gone}}, sideEffects: None, admissionReviewVersions: [v1]}
+---
+apiVersion: apiregistration.k8s.io/v1
+kind: APIService
+metadata: {name: v1.gone.lab.invalid}
+spec: {group: gone.lab.invalid, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: default, name: gone}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: all, namespace: kube-system}
+spec: {maxUnavailable: 0, selector: {matchLabels: {k8s-app: kube-dns}}}
+";
+
+fn up(lab: &Lab, release: &str, replicas: u32) {
+    lab.write(
+        "demo.yaml",
+        DEMO.replace("v1.34.3", release).replace("controlPlane:", &format!("controlPlane:\n    replicas: {replicas}")),
+    );
+    lab.sh("windlass up -f demo.yaml --yes");
+}
+
+/// The versions that the API server and the kubelets say that they are.
+fn versions(lab: &Lab) -> String {
+    let server = lab.sh("kubectl get --raw /version | grep -o 'v1[.0-9]*'");
+    format!("{server} {}", lab.sh("kubectl get nodes -o jsonpath={..kubeletVersion}"))
+}
+
+fn lost_images_come_back(lab: &Lab, image: &str) {
+    let ctr = |node: &str, words: &str| format!("windlass sandbox exec {node} -- ctr -n k8s.io images {words}");
+    for node in lab.machines("Worker") {
+        lab.sh(&ctr(&node, &format!("remove --sync $({} | awk '$1 == \"{image}\" {{print $3}}' | xargs -I X sh -c \"{} | grep X | cut -d' ' -f1\")", ctr(&node, "list"), ctr(&node, "list"))));
+    }
+    for node in lab.machines("Worker") {
+        lab.until(&format!("{} | grep -Fx {image}", ctr(&node, "list --quiet")));
+    }
+}
+
+fn check_names_everything_at_once(lab: &Lab) {
+    lab.sh("windlass upgrade demo --to v1.34.3 --check | grep 'can go to v1.34.3'");
+    lab.write("all.yaml", DANGLING);
+    lab.write("addon.yaml", ADDON);
+    lab.sh("kubectl apply -f all.yaml && windlass apply -f addon.yaml");
+    lab.until_why("addon probe", "Image");
+    let check = "windlass upgrade demo --to v1.34.3 --check --waive ApiServiceUnavailable -o json";
+    let codes = |check: &str| {
+        let said: Value = serde_json::from_str(&lab.fails(1, check)).unwrap();
+        let holds = said["findings"].as_array().unwrap().iter().filter(|it| it["severity"] == "error");
+        Vec::from_iter(holds.map(|it| it["code"].as_str().unwrap())).join(" ")
+    };
+    assert_eq!(codes(check), "WebhookUnserved DrainBlocked AddonUnhealthy");
+    assert_eq!(
+        codes(&check.replace("ApiServiceUnavailable", "DrainBlocked")),
+        "ApiServiceUnavailable WebhookUnserved AddonUnhealthy"
+    );
+    lab.sh("kubectl delete -f all.yaml");
+}
+
+#[test]
+fn unhealthy_addon_holds_an_upgrade_until_its_image_is_loaded_and_lost_images_come_back() {
+    let lab = Lab::new();
+    up(&lab, "v1.34.0", 1);
+    lost_images_come_back(&lab, DNS_IMAGE);
+    check_names_everything_at_once(&lab);
+
+    let before = lab.pids("kube-apiserver");
+    lab.sh(&format!("{HUB} patch cluster demo --type merge -p '{}'", json!({"spec": {"release": "v1.34.3"}})));
+    let held = lab.until_why("cluster demo", "the upgrade to v1.34.3 is held: addon/probe");
+    assert!(
+        held.contains("pod kube-system/probe-") && held.contains("on node demo-workers-") && held.contains(BUSYBOX),
+        "{held}"
+    );
+    lab.until(
+        "! windlass why cluster demo | grep -e PreflightRunning -e ArtifactsNotStaged; test ${PIPESTATUS[1]} = 1",
+    );
+    assert_eq!((lab.pids("kube-apiserver"), versions(&lab)), (before, "v1.34.0 v1.34.0 v1.34.0".into()));
+
+    lab.load_busybox();
+    lab.sh("windlass upgrade demo --to v1.34.3 --wait --timeout 280s");
+    assert_eq!(versions(&lab), "v1.34.3 v1.34.3 v1.34.3");
+    lost_images_come_back(&lab, BUSYBOX);
+    assert!(lab.fails(2, "windlass upgrade demo --to v1.34.0").contains("DowngradeRefused"));
+    assert!(lab.fails(2, "windlass apply -f demo.yaml").contains("spec.release: cluster/demo has served v1.34.3"));
+
+    let snapshot = lab.sh("ls state/sandboxes/*/root/var/lib/windlass/machines/*/snapshots/*-before-v1.34.3.db");
+    lab.sh(&format!(
+        "ETCDCTL_API=3 $(ls cache/v1/programs/*/etcdctl | head -1) snapshot restore {snapshot} --data-dir restored"
+    ));
+}
+
+/// The newest release, but with `script` for one of its programs, which the hub downloads from the lab's own server.
+fn release_with(lab: &Lab, name: &str, program: &str, script: &str) {
+    lab.write(name, script);
+    let mut spec = json!(catalogue::newest().spec);
+    let url = format!("http://127.0.0.1:8000/{name}");
+    let own = json!({"url": url, "sha256": sha256(script.as_bytes()), "size": script.len(), "programs": [program]});
+    spec["artifacts"][0]["downloads"].as_array_mut().unwrap().insert(0, own);
+    spec["artifacts"][0]["images"][1]["name"] = format!("lab.invalid/dns:{name}").into();
+    lab.apply("Release", name, spec);
+}
+
+#[test]
+#[ignore = "waits for two failures to last; .ci/slow runs it"]
+fn release_that_does_not_come_up_is_reverted_and_its_own_words_reach_why() {
+    let lab = Lab::with_demo();
+    lab.sh("python3 -m http.server --bind 127.0.0.1 >/dev/null 2>&1 & kubectl create configmap kept");
+    let refusal = "#!/bin/sh\necho cannot read the moon >&2\nexit 3\n";
+    release_with(&lab, "no-api", "kube-apiserver", refusal);
+    let said = lab.fails(1, "windlass upgrade demo --to no-api --wait --timeout 200s");
+    assert!(said.contains("did not come up on no-api") && said.contains("cannot read the moon"), "{said}");
+    lab.until("kubectl get configmap kept");
+    lab.sh("windlass upgrade demo --to v1.34.3 --wait --timeout 120s");
+
+    release_with(&lab, "no-kubelet", "kubelet", &format!("{refusal}# another\n"));
+    lab.sh("windlass upgrade demo --to no-kubelet");
+    assert!(lab.until_why("cluster demo", "RolloutStopped").contains("cannot read the moon"));
+    lab.sh("kubectl wait nodes --all --for condition=Ready --timeout 120s");
+    assert_eq!(
+        lab.sh("kubectl -n kube-system get deployment coredns -o jsonpath={..image}"),
+        "lab.invalid/dns:no-kubelet"
+    );
+
+    // What no release in use needs leaves the nodes, and the hub's cache once its Release is deleted.
+    lab.sh(
+        "windlass upgrade demo --to v1.34.3 --wait --timeout 200s && windlass delete release no-api no-kubelet --wait",
+    );
+    for node in lab.machines("Worker") {
+        lab.until(&format!(
+            "test -z \"$(windlass sandbox exec {node} -- ctr -n k8s.io images list --quiet | grep lab.invalid/dns)\""
+        ));
+    }
+    lab.until(&format!("test -z \"$(find cache/ -name '{}*')\"", sha256(refusal.as_bytes())));
+}
+
+#[test]
+#[ignore = "takes three replicas through two minor versions; .ci/slow runs it"]
+fn three_replicas_walk_two_minors_through_two_crashes_of_the_hub_and_no_client_notices() {
+    let lab = Lab::new();
+    up(&lab, "v1.32.3", 3);
+    lab.load_busybox();
+    lab.sh(&format!(
+        "kubectl create deployment web --replicas 2 --image {BUSYBOX} --dry-run=client -o json > web.json"
+    ));
+    let container = json!({"name": "busybox", "args": ["httpd", "-f", "-h", "/etc"], "readinessProbe": {"tcpSocket": {"port": 80}, "periodSeconds": 1}});
+    let pod = json!({"spec": {"template": {"spec": {"containers": [container], "terminationGracePeriodSeconds": 3}}}});
+    lab.sh(&format!("kubectl patch --local -f web.json -o json -p '{pod}' | kubectl create -f - && kubectl rollout status deployment web"));
+    lab.sh("kubectl create service loadbalancer web --tcp 80");
+    let address = lab.until("kubectl get service web -o jsonpath={..ingress[0].ip} | grep .");
+    assert!(lab.sh("windlass release list").contains("v1.34.3 (by way of v1.33.4)"));
+
+    let witnesses = [Witness::start(&lab, "api $KUBECONFIG"), Witness::start(&lab, &format!("http {address}"))];
+    let mut upgrade = lab.command_within(1200, "windlass upgrade demo --to v1.34.3 --wait");
+    let upgrade = upgrade.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    for moment in [
+        "cluster demo -o jsonpath={.status.upgrade.replicas} | grep v1.33.4",
+        "nodepools -o jsonpath={..turn.phase} | grep .",
+    ] {
+        lab.until(&format!("{HUB} get {moment}"));
+        lab.kill(&lab.pids("windlass hub"));
+    }
+    let output = upgrade.wait_with_output().unwrap();
+    assert!(output.status.success(), "{}{}", text(&output.stdout), text(&output.stderr));
+    eprintln!("{}", text(&output.stderr));
+
+    assert_eq!(versions(&lab), "v1.34.3 v1.34.3 v1.34.3");
+    assert_eq!(lab.sh("ls state/sandboxes/*/root/var/lib/windlass/machines/*/snapshots | grep -o 'before-v1.3..[34]' | sort -u | xargs"), "before-v1.33.4 before-v1.34.3");
+    for seen in witnesses.map(Witness::saw_no_harm) {
+        eprintln!("{seen}");
+        assert_eq!(seen["failed"], 0, "{seen}");
+    }
+}

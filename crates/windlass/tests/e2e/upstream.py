@@ -1,0 +1,76 @@
+"""Lays out, in the folder `mirror`, what upstream publishes for one version, and serves it at 127.0.0.1:8000.
+
+    upstream.py VERSION PROGRAMS
+
+PROGRAMS is a folder with every program, which are those of a built-in release and of this machine. The images are
+served as a registry does that wants a token from strangers. metrics-server's holds no such program.
+"""
+import gzip, hashlib, http.server, io, json, os, pathlib, sys, tarfile
+
+version, programs = sys.argv[1], pathlib.Path(sys.argv[2]).resolve()
+digest = lambda content: hashlib.sha256(content).hexdigest()
+
+
+def publish(path, content):
+    path = pathlib.Path("mirror", path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+
+
+def archive(names):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", dereference=True) as tar:
+        for inside, program in names.items():
+            tar.add(programs / program, inside)
+    return buffer.getvalue()
+
+
+def release(project, file, sums, content):
+    publish(f"github.com/{project}/{file}", content)
+    publish(f"github.com/{project}/{sums}", f"{digest(b'')}  other\n{digest(content)}  {file}\n".encode())
+
+
+def image(repository, tag, program, *arguments):
+    def blob(kind, content):
+        publish(f"v2/project/{repository}/{kind}/sha256:{digest(content)}", content)
+        return {"digest": f"sha256:{digest(content)}", "size": len(content)}
+
+    layer = archive({program: program})
+    rootfs = {"type": "layers", "diff_ids": [f"sha256:{digest(layer)}"]}
+    config = {"architecture": "amd64", "os": "linux", "config": {"Entrypoint": [f"/{program}", *arguments]}, "rootfs": rootfs}
+    manifest = {"config": blob("blobs", json.dumps(config).encode()), "layers": [blob("blobs", gzip.compress(layer, 1))]}
+    own = blob("manifests", json.dumps(manifest).encode()) | {"platform": {"os": "linux", "architecture": "amd64"}}
+    other = {"digest": f"sha256:{digest(b'')}", "platform": {"os": "windows", "architecture": "amd64"}}
+    publish(f"v2/project/{repository}/manifests/{tag}", json.dumps({"manifests": [other, own]}).encode())
+
+
+for name in "kubeadm kubectl kubelet kube-proxy kube-apiserver kube-controller-manager kube-scheduler".split():
+    content = (programs / name).read_bytes()
+    publish(f"dl.k8s.io/release/{version}/bin/linux/amd64/{name}", content)
+    publish(f"dl.k8s.io/release/{version}/bin/linux/amd64/{name}.sha256", digest(content).encode())
+packed = lambda folder, names: gzip.compress(archive({f"{folder}/{name}": name for name in names.split()}), 1)
+for etcd in ["v3.4.16", "v3.6.5"]:
+    name = f"etcd-{etcd}-linux-amd64"
+    release(f"etcd-io/etcd/releases/download/{etcd}", f"{name}.tar.gz", "SHA256SUMS", packed(name, "etcd etcdctl"))
+name = "cni-plugins-linux-amd64-v1.8.0.tgz"
+release("containernetworking/plugins/releases/download/v1.8.0", name, f"{name}.sha256", packed(".", "bridge host-local loopback portmap"))
+name = "containerd-static-2.1.5-linux-amd64.tar.gz"
+release("containerd/containerd/releases/download/v2.1.5", name, f"{name}.sha256sum", packed("bin", "containerd containerd-shim-runc-v2 ctr"))
+release("opencontainers/runc/releases/download/v1.3.3", "runc.amd64", "runc.sha256sum", (programs / "runc").read_bytes())
+image("pause", "3.10.1", "busybox", "sleep", "86400")
+image("coredns/coredns", "v1.12.1", "coredns")
+image("metrics-server/metrics-server", "v0.8.0", "busybox", "false")
+
+
+class Mirror(http.server.SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if not self.path.startswith("/v2/") or self.headers["Authorization"] == "Bearer stranger":
+            return super().do_GET()
+        self.send_response(401)
+        self.send_header("WWW-Authenticate", 'Bearer realm="http://127.0.0.1:8000/token",service="lab",scope="pull"')
+        self.end_headers()
+
+
+publish("token", b'{"token": "stranger"}')
+os.chdir("mirror")
+http.server.ThreadingHTTPServer(("127.0.0.1", 8000), Mirror).serve_forever()
