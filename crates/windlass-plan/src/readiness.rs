@@ -48,7 +48,7 @@ pub(crate) fn serving(pass: &mut Pass, machine: &Machine, host: &Host) -> Step {
         _ if view.member(machine.id()).is_some_and(|member| member.resting) => {
             let is_upgrading = upgrade::orders::has_turn(cluster, machine.id()) && !host.spec.drain;
             Err(if is_upgrading {
-                Wait::new(Code::Upgrading).cause("it hands its work to the other replicas")
+                Wait::new(Code::Upgrading).cause("it is handing its work to the other replicas")
             } else {
                 maintenance::drained(host)
             })

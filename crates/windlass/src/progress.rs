@@ -215,7 +215,7 @@ fn is_a_step(finding: &Finding) -> bool {
 fn activity(finding: &Finding) -> String {
     let usual = match &*finding.code {
         "ReleaseDownloading" | "Draining" | "Wiping" => &finding.cause,
-        "Upgrading" => finding.cause.rsplit(" is ").next().unwrap_or_default().trim_start_matches("it "),
+        "Upgrading" => finding.cause.split_once(" is ").map_or(&*finding.cause, |(_, doing)| doing),
         "PreflightRunning" => "checking that it can be upgraded",
         "ArtifactsNotStaged" => "putting the new release on every host",
         "Snapshotting" => "taking a snapshot of etcd",

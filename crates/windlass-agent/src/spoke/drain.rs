@@ -18,7 +18,10 @@ use windlass_api::{
 };
 use windlass_checks::{has_finished, must_be_evicted, node_trouble, pod_name};
 
-use super::{nodes::provider_id_of, spare::is_spared};
+use super::{
+    nodes::provider_id_of,
+    spare::{has_no_controllers, is_spared},
+};
 use crate::client::{has_status, plain};
 
 /// On a Node: when its drain began.
@@ -56,6 +59,9 @@ async fn drain(client: &Client, node: &Node, order: NodeOrder) -> Result<NodeSta
             .patch(&name, &Default::default(), &Patch::Merge(cordon))
             .await
             .map_err(plain)?;
+    }
+    if order == NodeOrder::Drain && has_no_controllers(client, began).await {
+        return Ok(NodeState::Draining(vec!["the controller-manager is electing a leader".into()]));
     }
     let on_node = ListParams::default().fields(&format!("spec.nodeName={name}"));
     let pods = Api::<Pod>::all(client.clone()).list(&on_node).await.map_err(plain)?;

@@ -1,18 +1,32 @@
-//! A drain does not take the last ready pod of a set of several, while another may yet become ready. Without a
-//! disruption budget, Kubernetes would let it.
+//! What a drain waits a little for, although Kubernetes would let it go on.
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::{
     apps::v1::{ReplicaSet, StatefulSet},
+    coordination::v1::Lease,
     core::v1::Pod,
 };
 use kube::{Api, Client, ResourceExt, api::ListParams, core::Selector};
 use windlass_checks::pod_trouble;
 
-/// How long after the start of a drain that lasts.
+/// How long after the start of a drain a pod may be spared.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(60);
 
-/// It asks the API server afresh, and so sees the evictions that have just been made.
+/// A controller-manager renews its Lease every two seconds, and a successor waits for fifteen.
+const RENEWAL: SignedDuration = SignedDuration::from_secs(5);
+const ELECTION: SignedDuration = SignedDuration::from_secs(20);
+
+/// Whether the controllers are between leaders, as after a replica's restart. A pod that was evicted now would go on
+/// getting traffic, and have no successor.
+pub(super) async fn has_no_controllers(client: &Client, began: Timestamp) -> bool {
+    let lease = Api::<Lease>::namespaced(client.clone(), "kube-system").get_opt("kube-controller-manager").await;
+    let renewed = lease.ok().flatten().and_then(|lease| lease.spec?.renew_time);
+    let now = Timestamp::now();
+    now.duration_since(began) < ELECTION && renewed.is_some_and(|renewed| now.duration_since(renewed.0) > RENEWAL)
+}
+
+/// Whether it is the last ready pod of a set of several, while another may yet become ready. It asks the API server
+/// afresh, and so sees the evictions that have just been made.
 pub(super) async fn is_spared(client: &Client, pod: &Pod, began: Timestamp) -> bool {
     if Timestamp::now().duration_since(began) > PATIENCE || pod_trouble(pod).is_some() {
         return false;

@@ -120,7 +120,12 @@ impl<'v> Round<'_, 'v> {
     /// A lone replica has no one to hand over to.
     fn hand_over(&mut self, replica: &'v Machine) -> Step {
         let (view, id) = (self.pass.view, replica.id());
-        if maintenance::wants_drain(view, replica) || !replica_troubles(view, self.cluster, Some(id)).is_empty() {
+        let can_be_spared = replica_troubles(view, self.cluster, Some(id)).is_empty();
+        // Nothing is known of etcd while the spoke moves off this very replica.
+        let is_blind = view.spoke_of(self.cluster.id()).is_none_or(|spoke| spoke.members.is_empty());
+        let roster = Roster::new(view, self.cluster);
+        let others_serve = self.cluster.members().iter().all(|it| it.machine.uid == id || roster.is_serving(it));
+        if maintenance::wants_drain(view, replica) || !(can_be_spared || (is_blind && others_serve)) {
             self.upgrade.turn = None;
             return Ok(());
         }
