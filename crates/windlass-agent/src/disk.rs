@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tokio::sync::watch;
 use windlass_api::protocol::{Component, Disk, Duty, Issued, Report};
 use windlass_system::files;
@@ -36,6 +36,14 @@ fn measure(folder: &Path, is_sandbox: bool) -> Option<Disk> {
         free: free / unit * unit,
         size,
     })
+}
+
+/// Fails if writing this many bytes would leave the disk full.
+pub(crate) fn make_sure_of(host: &Host, bytes: u64) -> Result<()> {
+    let (needed, folder) = (bytes.saturating_add(Disk::FULL), &host.folder.0);
+    let megabytes = needed / 1_000_000;
+    ensure!(files::space(folder)?.0 >= needed, "the disk of {} needs {megabytes} MB free for it", folder.display());
+    Ok(())
 }
 
 /// Removes from the cache what two looks in a row have found needless. One look could fall between two orders.

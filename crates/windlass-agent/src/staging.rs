@@ -2,14 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use windlass_api::{
-    objects::ReleaseSpec,
-    protocol::{Disk, Duty},
-};
-use windlass_system::{Backoff, files, programs};
+use anyhow::Result;
+use windlass_api::{objects::ReleaseSpec, protocol::Duty};
+use windlass_system::{Backoff, programs};
 
-use crate::machine::Machine;
+use crate::{disk, machine::Machine};
 
 /// How many times its download a release takes on disk, once it is unpacked.
 const UNPACKED: u64 = 5;
@@ -43,14 +40,7 @@ pub(crate) async fn run(machine: Machine) {
 async fn stage(machine: &Machine, release: &ReleaseSpec) -> Result<()> {
     let host = &machine.host;
     if host.installed(release).is_none() {
-        let needed = host.cache().locate(release)?.artifacts.size().saturating_mul(UNPACKED).saturating_add(Disk::FULL);
-        let (free, _) = files::space(&host.folder.0)?;
-        ensure!(
-            free >= needed,
-            "it takes {} MB, which the disk of {} does not have free",
-            needed / 1_000_000,
-            host.folder.0.display()
-        );
+        disk::make_sure_of(host, host.cache().locate(release)?.artifacts.size().saturating_mul(UNPACKED))?;
     }
     let installed = host.install(release).await?;
     if matches!(machine.assignment.borrow().duty, Duty::ControlPlane(_)) {

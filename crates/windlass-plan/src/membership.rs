@@ -131,7 +131,12 @@ impl<'v> Roster<'v> {
         let is_stuck = |replica: &Machine| machine::waiting_since(replica, Code::TooFewHosts).is_some();
         let is_full =
             voters > 2 && voters == wanted && self.newcomers().next().is_some() && self.newcomers().all(is_stuck);
-        let is_spare = |member: &&Member| voters > wanted || (is_full && self.frees_a_host(member));
+        // A replica that is being upgraded may restart its etcd at any moment.
+        let upgrading = self.cluster.upgrade().and_then(|upgrade| upgrade.turn.as_ref());
+        let is_spare = |member: &&Member| {
+            (voters > wanted || (is_full && self.frees_a_host(member)))
+                && upgrading.is_none_or(|turn| turn.machine == member.machine)
+        };
         let member = going().filter(is_spare).min_by_key(|it| self.is_serving(it)).filter(|_| self.is_at_rest())?;
         Some((member.machine.uid, Stage::Yielding))
     }

@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use windlass_api::{
-    Uid, Version,
+    Uid,
+    objects::Milestone,
     protocol::{Component, MachineAssignment},
 };
 use windlass_release::Installed;
@@ -20,7 +21,7 @@ use crate::{machine::Machine, supervisor::Supervisor};
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Started {
     release: Option<Uid>,
-    version: Version,
+    versions: Milestone,
 }
 
 fn record(machine: &Machine) -> PathBuf {
@@ -29,7 +30,7 @@ fn record(machine: &Machine) -> PathBuf {
 
 impl Started {
     pub fn from(assignment: &MachineAssignment) -> Self {
-        Self { release: assignment.release_uid, version: assignment.release.kubernetes }
+        Self { release: assignment.release_uid, versions: assignment.release.milestone() }
     }
 
     /// Stores it, if the API server now serves.
@@ -48,8 +49,8 @@ impl Started {
             report.served = served.and_then(|served| served.release);
             report.release = report.release.filter(|release| Some(*release) == self.release);
         });
-        let newest = served.map_or(self.version, |served| served.version);
-        ensure!(newest <= self.version, "its API server has served {newest}, and does not go back to {}", self.version);
+        let is_forward = served.is_none_or(|served| served.versions.can_go_to(self.versions));
+        ensure!(is_forward, "it has served on a newer release, and does not go back to {}", self.versions.kubernetes);
         Ok(())
     }
 }

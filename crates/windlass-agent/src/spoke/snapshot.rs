@@ -30,8 +30,8 @@ pub(super) async fn keep(spoke: &Spoke<'_>, etcd: &Etcd) {
 }
 
 async fn take(spoke: &Spoke<'_>, etcd: &Etcd, SnapshotOrder { began, before }: SnapshotOrder) -> Result<PathBuf> {
-    let (folder, ending) = (spoke.machine.folder.join("snapshots"), format!("-before-{before}.db"));
-    let path = folder.join(format!("{}{ending}", began.strftime("%Y%m%dT%H%M%SZ")));
+    let folder = spoke.machine.folder.join("snapshots");
+    let path = folder.join(format!("{}-before-{before}.db", began.strftime("%Y%m%dT%H%M%SZ")));
     if !path.exists() {
         files::create_dir(&folder, 0o700)?;
         spoke.until_in_term().await;
@@ -39,9 +39,9 @@ async fn take(spoke: &Spoke<'_>, etcd: &Etcd, SnapshotOrder { began, before }: S
         etcd.session(life)?.snapshot(&mut draft).await?;
         files::commit(draft, &path, files::PRIVATE)?;
     }
-    // An earlier try at the same step is superseded, and what has no extension is a draft that a crash has left.
-    let (mut others, needless): (Vec<_>, Vec<_>) = (files::entries(&folder).into_iter().filter(|other| *other != path))
-        .partition(|other| other.extension().is_some() && !other.to_string_lossy().ends_with(&ending));
+    // What has no extension is a draft that a crash has left.
+    let others = files::entries(&folder).into_iter().filter(|other| *other != path);
+    let (mut others, needless): (Vec<_>, Vec<_>) = others.partition(|other| other.extension().is_some());
     others.sort();
     others.iter().rev().skip(KEPT - 1).chain(&needless).try_for_each(|old| files::remove(old))?;
     Ok(path)

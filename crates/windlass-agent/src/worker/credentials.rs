@@ -31,10 +31,14 @@ pub(super) async fn prepare(
     let claims = held.as_ref().map(|held| Claims::of_pem(&held.kubelet)).transpose()?;
     // Nodes that were made together are due at different times, since each renewal restarts a kubelet.
     let due = 40 + i64::from(machine.uid.0.as_bytes()[0] % 9);
+    let is_fresh = |claims: &Claims| claims.is_young() && claims.age() < due;
     let certificates = match held.zip(claims) {
-        Some((held, claims)) if claims.is_young() && claims.age() < due => held,
-        // An ageing certificate still serves while the hub is away.
-        Some((held, claims)) if claims.age() < 100 => request(machine, &kubelet, &proxy).await.unwrap_or(held),
+        Some((held, claims)) if is_fresh(&claims) => held,
+        // An ageing certificate still serves while the hub is away, or its clock and this one disagree.
+        Some((held, claims)) if claims.age() < 100 => {
+            let renewed = request(machine, &kubelet, &proxy).await.ok();
+            renewed.filter(|it| Claims::of_pem(&it.kubelet).is_ok_and(|it| is_fresh(&it))).unwrap_or(held)
+        }
         _ => request(machine, &kubelet, &proxy).await?,
     };
     files::save(&path, &certificates)?;

@@ -13,7 +13,7 @@ use windlass_release::image::full_name;
 use windlass_system::{Task, files, programs};
 
 use super::{CONTAINERD_SOCKET, Node};
-use crate::machine::Machine;
+use crate::{disk, machine::Machine};
 
 /// containerd's database is looked at this often, and its images are listed only if that has changed.
 const LOOK_EVERY: Duration = Duration::from_secs(2);
@@ -103,6 +103,9 @@ impl Images {
             if let Some(place) = before.iter().position(|digest| *digest == image.sha256).filter(|_| is_whole) {
                 before = &before[place + 1..];
             } else {
+                // The archive, containerd's copy of it, and the files in it.
+                let room = disk::make_sure_of(&machine.host, image.size.saturating_mul(3));
+                room.with_context(|| format!("cannot import {}", image.names.join(", ")))?;
                 let blobs = machine.host.cache().blobs();
                 let archive = blobs.fetch(image.sha256, image.size, machine.host.blob(image.sha256), drop).await;
                 let archive = archive.with_context(|| format!("cannot get {} from the hub", image.names.join(", ")))?;

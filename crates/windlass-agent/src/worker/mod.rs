@@ -103,15 +103,13 @@ impl Worker {
 
         // A new node gets its images before it gets pods, but neither an image nor a route keeps it from running.
         let routed = network::route_pods(assignment, duty).await;
-        if supervisor.knows(Component::Kubelet) {
-            supervisor.ensure(Component::Kubelet, assignment.revision, || node.kubelet()).await?;
+        let has_run = supervisor.knows(Component::Kubelet) || supervisor.knows(Component::KubeProxy);
+        if has_run {
+            keep_node(supervisor, &node).await?;
         }
         let imported = self.images.keep(machine, &node).await;
-        if !duty.tunnels.is_empty() || supervisor.knows(Component::Kubelet) {
-            supervisor.ensure(Component::Kubelet, assignment.revision, || node.kubelet()).await?;
-            if assignment.cluster.kube_proxy {
-                supervisor.ensure(Component::KubeProxy, assignment.revision, || node.kube_proxy()).await?;
-            }
+        if !duty.tunnels.is_empty() || has_run {
+            keep_node(supervisor, &node).await?;
             if self.health.is_none() {
                 self.health = Some(watch_kubelet(machine.clone())?);
             }
@@ -119,6 +117,14 @@ impl Worker {
         machine.report(|report| report.tuned = outcome);
         tuned.and(routed).and(imported)
     }
+}
+
+async fn keep_node(supervisor: &mut Supervisor, node: &Node<'_>) -> Result<()> {
+    supervisor.ensure(Component::Kubelet, node.assignment.revision, || node.kubelet()).await?;
+    if node.assignment.cluster.kube_proxy {
+        supervisor.ensure(Component::KubeProxy, node.assignment.revision, || node.kube_proxy()).await?;
+    }
+    Ok(())
 }
 
 /// A client for the health ports of this host's own processes.

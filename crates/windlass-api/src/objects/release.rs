@@ -197,7 +197,26 @@ impl Artifacts {
     }
 }
 
+/// The versions of a release that leave their marks in a cluster's data.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Milestone {
+    pub kubernetes: Version,
+    pub etcd: Option<Version>,
+}
+
+impl Milestone {
+    /// Whether `other` could use what this has stored.
+    pub fn can_go_to(self, other: Self) -> bool {
+        self.kubernetes <= other.kubernetes
+            && self.etcd.zip(other.etcd).is_none_or(|(old, new)| new.minors_ahead_of(old) >= 0)
+    }
+}
+
 impl ReleaseSpec {
+    pub fn milestone(&self) -> Milestone {
+        Milestone { kubernetes: self.kubernetes, etcd: self.etcd() }
+    }
+
     /// The version of its etcd, if the name of the download says so.
     pub fn etcd(&self) -> Option<Version> {
         let download = self.artifacts.first()?.download_of("etcd")?;

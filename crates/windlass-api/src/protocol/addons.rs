@@ -10,9 +10,12 @@ use crate::{
 
 /// The images of the built-in add-ons.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct BuiltIns {
     /// CoreDNS's.
     pub dns: String,
+    /// Whether that is a registry's, rather than made of a program.
+    pub is_dns_pulled: bool,
     /// metrics-server's, if the release has one.
     pub metrics: Option<String>,
 }
@@ -20,8 +23,12 @@ pub struct BuiltIns {
 impl BuiltIns {
     /// Those of a release.
     pub fn of(artifacts: &Artifacts) -> Option<Self> {
-        let name = |role| artifacts.image(role).map(|image| image.name.clone());
-        Some(Self { dns: name(ImageRole::Dns)?, metrics: name(ImageRole::Metrics) })
+        let (dns, metrics) = (artifacts.image(ImageRole::Dns)?, artifacts.image(ImageRole::Metrics));
+        Some(Self {
+            dns: dns.name.clone(),
+            is_dns_pulled: !dns.parts.is_empty(),
+            metrics: metrics.map(|it| it.name.clone()),
+        })
     }
 }
 
@@ -50,6 +57,8 @@ pub struct AddonOrder {
 pub struct AddonContent {
     /// Which content it is.
     pub version: AddonVersion,
+    /// Whether it is from a Secret, so that no error may quote it.
+    pub secret: bool,
     /// Each text, after the name of the field or key that it is from.
     pub manifests: Vec<(String, Secret)>,
 }

@@ -31,6 +31,7 @@ pub(super) async fn content(
         machine_of(&hub, &caller, machine)?.replica_duty().is_some_and(|duty| duty.addons.contains_key(&uid));
     let addon = hub.state.read(|state| state.world.objects.addons.values().find(|addon| addon.id() == uid).cloned());
     let addon = addon.filter(|_| is_ordered).ok_or_else(|| forbidden("this host's assignment names no such add-on"))?;
+    let secret = matches!(addon.source(), Some((SourceKind::Secret, _)));
     let (source, manifests) = match addon.source() {
         Some((kind, key)) => {
             read(&hub, kind, &key).await.with_context(|| format!("cannot read the {kind:?} {}", key.name))?
@@ -38,7 +39,7 @@ pub(super) async fn content(
         None => (None, Vec::from_iter(addon.spec.manifests.map(|text| ("spec.manifests".into(), Secret(text))))),
     };
     let version = AddonVersion { generation: addon.metadata.generation.unwrap_or_default(), source };
-    Ok(Json(AddonContent { version, manifests }))
+    Ok(Json(AddonContent { version, secret, manifests }))
 }
 
 /// Its resource version, and each key with its text.

@@ -17,7 +17,7 @@ pub use path::path;
 pub use preflight::check;
 use windlass_api::{
     Meta,
-    objects::{Check, Cluster, ClusterStatus, Release, Upgrade, UpgradeStage},
+    objects::{Check, Cluster, ClusterStatus, Release, ReplicaTurn, Upgrade, UpgradeStage},
     tuning::Disruption,
 };
 
@@ -58,10 +58,11 @@ fn overtaken(view: &View, cluster: &Cluster) -> Option<Upgrade> {
     let (replica, ahead) = cluster.members().iter().find_map(|member| {
         let served = view.report_of(view.machine(&member.machine)?)?.served.filter(|served| *served != bound.id())?;
         let release = view.world.objects.releases.values().find(|release| release.id() == served)?;
-        (release.spec.kubernetes > bound.spec.kubernetes).then_some((member.machine.uid, release))
+        (!release.spec.milestone().can_go_to(bound.spec.milestone())).then_some((&member.machine, release))
     })?;
-    let replicas = [(replica, ahead.reference())].into();
-    Some(Upgrade { stage: UpgradeStage::Replicas, has_served: true, replicas, ..step(view, cluster, ahead)? })
+    let replicas = [(replica.uid, ahead.reference())].into();
+    let turn = Some(ReplicaTurn { machine: replica.clone(), since: view.now, healthy_since: None });
+    Some(Upgrade { stage: UpgradeStage::Replicas, has_served: true, replicas, turn, ..step(view, cluster, ahead)? })
 }
 
 fn step(view: &View, cluster: &Cluster, to: &Release) -> Option<Upgrade> {
@@ -75,6 +76,17 @@ fn step(view: &View, cluster: &Cluster, to: &Release) -> Option<Upgrade> {
         replicas: Default::default(),
         turn: None,
     })
+}
+
+/// With no way back, the way on from a release that does not work is another of its minor version. The replicas take
+/// their turns again, and pools never see the first.
+fn mended(view: &View, cluster: &Cluster, upgrade: &Upgrade) -> Option<Upgrade> {
+    let (bound, failed) = (view.release(cluster.release()?)?, view.release(&upgrade.to)?);
+    let next = view.path_of(cluster).first().filter(|next| {
+        next.spec.kubernetes.minors_ahead_of(failed.spec.kubernetes) == 0 && path::etcd_step(bound, next).is_ok()
+    });
+    let (to, asked) = (next.filter(|next| view.is_at_hand(next))?.reference(), cluster.spec.release.clone());
+    Some(Upgrade { to, asked, stage: UpgradeStage::Replicas, turn: None, ..upgrade.clone() })
 }
 
 /// Pools finish one minor version before the next begins. Within one, the next release may be what mends them.
@@ -119,7 +131,9 @@ fn begin(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Vec<
 fn follow_addons(view: &View, cluster: &Cluster, upgrade: &Upgrade, status: &mut ClusterStatus) -> Vec<Wait> {
     let mut waits = addon::troubles(view, cluster);
     waits.extend(view.spoke_of(cluster.id()).is_none().then(|| Wait::new(Code::ControlPlaneNotServing)));
-    if waits.is_empty() || upgrade.asked != cluster.spec.release || preflight::waives(cluster, Check::AddonUnhealthy) {
+    if let Some(mended) = mended(view, cluster, upgrade).filter(|_| !waits.is_empty()) {
+        status.upgrade = Some(mended);
+    } else if waits.is_empty() || preflight::waives(cluster, Check::AddonUnhealthy) {
         status.upgrade = None;
         waits.push(Wait::new(Code::RollingOut));
     }

@@ -6,12 +6,12 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use windlass_api::{
     Finding, Meta, Severity, Uid,
-    objects::{Check, Cluster, Machine, Release, Stage},
+    objects::{Check, Cluster, Machine, Release, Rollout, Stage},
     protocol::{Disk, Survey, UPGRADING},
 };
 
 use super::{path, pools};
-use crate::{Code, Wait, World, addon, membership::Roster, readiness, release, root_causes, view::View};
+use crate::{Code, Wait, World, addon, membership::Roster, policy, readiness, release, root_causes, view::View};
 
 struct Preflight<'p, 'v> {
     view: &'v View<'v>,
@@ -157,7 +157,23 @@ impl<'v> Preflight<'_, 'v> {
             };
             Some(format!("{}: {cause}", worker.subject()))
         });
-        unless_empty(Code::NodesNotReady, unready)
+        unless_empty(Code::NodesNotReady, unready.chain(self.halted_pools()))
+    }
+
+    /// A release rolls out together with the pool's policies, so it would stop where they have.
+    fn halted_pools(&self) -> impl Iterator<Item = String> {
+        self.view.pools_of(self.cluster).into_iter().filter(|pool| pool.spec.release.is_none()).filter_map(|pool| {
+            let is_for_tuning =
+                |it: &&Rollout| it.nodes.values().any(|node| it.tuning(node.revision) != it.tuning(it.target));
+            let failure = pool
+                .rollout()
+                .filter(|it| it.failure.is_some())
+                .filter(is_for_tuning)
+                .and_then(|it| it.failure.clone());
+            let finding =
+                policy::wanted(self.view, pool).err().map(|wait| wait.finding(&pool.subject(), true)).or(failure)?;
+            Some(format!("{} cannot roll out its policies: {}", pool.subject(), finding.cause))
+        })
     }
 
     fn budgets(&self) -> Option<Wait> {
@@ -200,8 +216,13 @@ impl<'v> Preflight<'_, 'v> {
 /// What `upgrade --check` prints for a cluster that had this spec, and whether every check has had its answer.
 pub fn check(world: &World, now: Timestamp, cluster: &Cluster) -> (Vec<Finding>, bool) {
     let view = View::new(world, now);
-    let waits = path(&world.objects, cluster, &cluster.spec.release)
-        .map_or_else(|wait| vec![wait], |path| run(&view, cluster, &path));
+    let waits = path(&world.objects, cluster, &cluster.spec.release).map_or_else(
+        |wait| vec![wait],
+        |path| {
+            let laggards = path.first().map(|next| super::laggards(&view, cluster, next));
+            [laggards.unwrap_or_default(), run(&view, cluster, &path)].concat()
+        },
+    );
     let is_stored =
         world.objects.clusters.get(&cluster.key()).is_some_and(|it| it.spec.release == cluster.spec.release);
     let explain = |wait: &Wait| {

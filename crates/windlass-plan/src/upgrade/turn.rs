@@ -2,7 +2,9 @@
 
 use windlass_api::{
     Meta, RETRY,
-    objects::{Cluster, ClusterStatus, Machine, Member, ReplicaTurn, Stage, Upgrade, UpgradeFailure, UpgradeStage},
+    objects::{
+        Cluster, ClusterStatus, Machine, Member, READY, ReplicaTurn, Stage, Upgrade, UpgradeFailure, UpgradeStage,
+    },
 };
 
 use super::preflight::replica_troubles;
@@ -69,7 +71,11 @@ impl<'v> Round<'_, 'v> {
         let served = |replica: &Machine| view.report_of(replica).is_some_and(|report| report.served == Some(to.uid));
         self.upgrade.has_served |= view.control_plane_of(self.cluster.id()).any(served);
         self.upgrade.replicas.retain(|uid, _| self.status.members.iter().any(|member| member.machine.uid == *uid));
-        if !self.upgrade.has_served && self.upgrade.asked != self.cluster.spec.release {
+        // A replica that has not been heard from may have served.
+        let mut started =
+            view.control_plane_of(self.cluster.id()).filter(|it| self.upgrade.replicas.contains_key(&it.id()));
+        let is_known = started.all(|replica| view.report_of(replica).is_some());
+        if !self.upgrade.has_served && is_known && self.upgrade.asked != self.cluster.spec.release {
             return self.go_back();
         }
         // The others' etcd may already be too new for one of the old release.
@@ -105,14 +111,20 @@ impl<'v> Round<'_, 'v> {
                 && next.stage == Stage::Voting
                 && !maintenance::wants_drain(view, it)
         });
-        let mut troubles = replica_troubles(view, self.cluster, replica.map(Meta::id));
+        let troubles = replica_troubles(view, self.cluster, replica.map(Meta::id));
         let held = match replica {
             _ if self.cluster.is_paused() => Wait::new(Code::RolloutPaused),
             Some(replica) if troubles.is_empty() => {
                 self.give_turn(replica);
                 return self.hand_over(replica);
             }
-            _ => Wait::new(Code::EtcdUnhealthy).evidence(troubles.drain(..)),
+            _ if self.upgrade.has_served
+                && let Some(mended) = super::mended(view, self.cluster, &self.upgrade) =>
+            {
+                self.upgrade = mended;
+                return Ok(());
+            }
+            _ => Wait::new(Code::EtcdUnhealthy).evidence(troubles),
         };
         Err(held.holding(format_args!("the upgrade to {}", self.upgrade.to.name)))
     }
@@ -125,12 +137,13 @@ impl<'v> Round<'_, 'v> {
         let is_blind = view.spoke_of(self.cluster.id()).is_none_or(|spoke| spoke.members.is_empty());
         let roster = Roster::new(view, self.cluster);
         let others_serve = self.cluster.members().iter().all(|it| it.machine.uid == id || roster.is_serving(it));
-        if maintenance::wants_drain(view, replica) || !(can_be_spared || (is_blind && others_serve)) {
+        let is_away = maintenance::wants_drain(view, replica) || view.is_out_of_reach(&replica.reference());
+        if is_away || !(can_be_spared || (is_blind && others_serve)) {
             self.upgrade.turn = None;
             return Ok(());
         }
         let has_yielded = view.member(id).is_some_and(|member| member.resting)
-            && view.report_of(replica).is_some_and(|report| report.has_yielded)
+            && view.report_of(replica).is_some_and(|report| report.has_yielded || report.error.is_some())
             && view.member_report(self.cluster.id(), id).is_some_and(|member| !member.leads);
         let rests = self.status.members.len() > 1 && !has_yielded;
         self.status
@@ -165,12 +178,18 @@ impl<'v> Round<'_, 'v> {
             let since = waiting_since(replica, code).filter(|_| trouble.code == code);
             since.is_some_and(|since| self.pass.has_lasted(since.max(turn.since), seconds))
         };
+        // The time that its host was off or unheard does not count.
+        let host = view.host_of(replica).and_then(|host| host.status.as_ref()?.health.condition(READY));
+        let up_since = host.filter(|ready| ready.status == "True").map(|ready| ready.last_transition_time.0);
         let is_hopeless = has_lasted(Code::ComponentFailing, FAILING_SECONDS)
             || has_lasted(Code::AgentError, ERRING_SECONDS)
-            || self.pass.has_lasted(turn.since, PATIENCE_SECONDS);
+            || up_since.is_some_and(|since| self.pass.has_lasted(since.max(turn.since), PATIENCE_SECONDS));
         match (is_hopeless, self.upgrade.has_served) {
             (false, _) => waiting,
-            (true, true) => self.replace_release().or(waiting),
+            (true, true) => {
+                self.upgrade = super::mended(view, self.cluster, &self.upgrade).unwrap_or(self.upgrade.clone());
+                waiting
+            }
             (true, false) => {
                 let mut finding = trouble.finding(&replica.subject(), true);
                 finding.cause = format!("{} did not come up on {}: {}", replica.subject(), to.name, finding.cause);
@@ -187,18 +206,6 @@ impl<'v> Round<'_, 'v> {
         let is_whole = view.report_of(replica).is_some_and(|report| report.release == Some(release))
             && (!replica.spec.replicated || Roster::new(view, self.cluster).is_healthy(replica.id()) == Some(true));
         if is_whole { Ok(()) } else { Err(Wait::new(Code::ComponentStarting)) }
-    }
-
-    /// With no way back, the way on from a release that does not work is another of its minor version.
-    fn replace_release(&mut self) -> Step {
-        let view = self.pass.view;
-        let (failed, next) = (view.release(&self.upgrade.to), view.path_of(self.cluster).first());
-        let is_sibling =
-            failed.zip(next).is_some_and(|(it, next)| next.spec.kubernetes.minors_ahead_of(it.spec.kubernetes) == 0);
-        let next = next.filter(|next| is_sibling && view.is_at_hand(next)).ok_or(Wait::new(Code::Upgrading))?;
-        (self.upgrade.to, self.upgrade.asked, self.upgrade.turn) =
-            (next.reference(), self.cluster.spec.release.clone(), None);
-        Ok(())
     }
 
     fn go_back(&mut self) -> Step {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use windlass_api::{
-    Kind, Meta, RETRY, Version,
+    Kind, Meta, RETRY, Uid, Version,
     forecast::Verb,
     objects::{COMPATIBLE, Cluster, Role, UpgradeStage},
     protocol::{AddonReport, Disk, TUNING},
@@ -244,4 +244,79 @@ fn upgrade_that_cannot_be_made_says_why_and_touches_nothing() {
     simulation.hosts.all.values_mut().next().unwrap().inventory.protocol = TUNING;
     assert_eq!(go_to(simulation, "next").unwrap(), "AgentTooOld");
     assert_eq!(simulation.hosts.events, []);
+}
+
+/// Takes steps until the first replica has been told to hand over, or with `is_started`, to start the new release.
+fn until_first_turn(simulation: &mut Simulation, is_started: bool) -> Uid {
+    edit(simulation, "release", "next".into());
+    loop {
+        simulation.step(false);
+        let upgrade = cluster(simulation).upgrade().filter(|upgrade| upgrade.replicas.is_empty() != is_started);
+        if let Some(turn) = upgrade.and_then(|upgrade| upgrade.turn.as_ref()) {
+            return turn.machine.uid;
+        }
+    }
+}
+
+#[test]
+fn replica_that_dies_while_it_hands_over_is_named_as_dead() {
+    let simulation = &mut three_replicas(0);
+    let replica = until_first_turn(simulation, false);
+    let host = simulation
+        .store
+        .objects
+        .hosts
+        .values()
+        .find(|it| it.spec.bindings[0].machine.uid == replica)
+        .unwrap()
+        .subject();
+    set(simulation, &host, "poweredOff", true.into());
+    simulation.power_off(uid_of(simulation, Kind::Host, host.key.name.as_str()));
+    simulation.settle();
+    assert!(codes(simulation, Kind::Cluster, "demo").contains(&"ReplicaDead".into()));
+}
+
+#[test]
+fn no_healthy_member_leaves_while_another_is_being_upgraded() {
+    let simulation = &mut three_replicas(0);
+    until_first_turn(simulation, true);
+    edit(
+        simulation,
+        "controlPlane",
+        users::replicated(users::cluster("next", "sandbox-api"), 1)["controlPlane"].take(),
+    );
+    (0..30).for_each(|_| _ = simulation.step(false));
+    assert_eq!(inside(simulation).members.len(), 3);
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+    assert_eq!(inside(simulation).members.len(), 1);
+}
+
+#[test]
+fn pools_wait_for_addons_whatever_the_spec_says_and_skip_a_release_that_is_replaced() {
+    let simulation = &mut three_replicas(0);
+    apply(simulation, Kind::Release, "mended", users::release_of("v1.35.1"));
+    until_first_turn(simulation, true);
+    inside(simulation).addons = [("coredns".parse().unwrap(), vec!["it crashes".into()])].into();
+    for release in ["next", "stable", "slip", "after"] {
+        go_to(simulation, release);
+        assert_eq!(running(simulation, Role::Worker), ["stable"]);
+    }
+    go_to(simulation, "mended");
+    inside(simulation).addons.clear();
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+    assert_eq!(simulation.hosts.events.iter().filter(|event| event.action == Verb::Drain).count(), 3);
+}
+
+#[test]
+fn pool_whose_policies_disagree_holds_the_upgrade() {
+    let simulation = &mut demo();
+    for pods in [64, 99] {
+        apply(
+            simulation,
+            Kind::NodePolicy,
+            &format!("p{pods}"),
+            json!({"pool": "workers", "kubelet": {"maxPods": pods}}),
+        );
+    }
+    assert_eq!(go_to(simulation, "next").unwrap(), "NodesNotReady");
 }

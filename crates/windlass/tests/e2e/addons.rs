@@ -16,7 +16,7 @@ spec:
 ---
 {apiVersion: v1, kind: Namespace, metadata: {name: ropes}}
 ";
-const KNOT: &str = "{apiVersion: lab.invalid/v1, kind: Knot, metadata: {name: bowline, namespace: ropes}}";
+const KNOT: &str = "{apiVersion: lab.invalid/v1, kind: Knot, metadata: {name: bowline, namespace: ropes, finalizers: [lab.invalid/untie]}}";
 
 fn map(name: &str) -> String {
     format!("\n---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{says: ours}}}}")
@@ -28,13 +28,13 @@ fn keep(lab: &Lab, manifests: &str) {
 
 fn is_mended_and_pruned(lab: &Lab) {
     lab.sh("kubectl create configmap theirs");
-    keep(lab, &format!("{KNOT}{}{}\n---{DEFINITION}", map("a"), map("theirs")));
+    keep(lab, &format!("{KNOT}{}\n---{DEFINITION}", ["a", "lost", "theirs"].map(map).concat()));
     lab.until("windlass why addon kit && kubectl -n ropes get knot bowline");
 
     lab.stop_hub();
-    lab.sh("kubectl -n ropes delete knot bowline && kubectl patch configmap a -p '{\"data\": {\"says\": \"other\"}}'");
-    lab.sh("kubectl -n kube-system delete serviceaccount coredns --dry-run=server && kubectl delete clusterrole windlass:coredns");
-    lab.until("kubectl -n ropes get knot bowline && kubectl get clusterrole windlass:coredns");
+    lab.sh("kubectl patch configmap a -p '{\"data\": {\"says\": \"other\"}}'");
+    lab.sh("kubectl delete configmap lost && kubectl delete clusterrole windlass:coredns");
+    lab.until("kubectl get configmap lost && kubectl get clusterrole windlass:coredns");
     lab.until("kubectl get configmap a -o jsonpath={.data.says} | grep -x ours");
     lab.sh("windlass up");
 
@@ -42,6 +42,8 @@ fn is_mended_and_pruned(lab: &Lab) {
     lab.until_why("addon kit", "the cluster has no kind Servise in v1");
     lab.sh("kubectl get configmap a");
     keep(lab, &map("b"));
+    lab.until_why("addon kit", "knot ropes/bowline waits for its finalizers");
+    lab.sh("kubectl get configmap a && kubectl -n ropes patch knot bowline --type merge -p '{\"metadata\": {\"finalizers\": null}}'");
     lab.until("windlass why addon kit");
     assert_eq!(lab.sh("kubectl get configmaps,knots -A -o name | grep -v -e root-ca -e kube- -e windlass -e extension -e coredns | xargs"), "configmap/b configmap/theirs");
     lab.sh(

@@ -91,8 +91,6 @@ fn release_from_upstreams_files_crosses_an_air_gap_and_runs_with_its_own_runtime
     // The stand-in for metrics-server never becomes healthy, so the upgrade stops there, and is turned back.
     lab.sh("windlass upgrade demo --to full");
     lab.until_why("cluster demo", "pod kube-system/metrics-server-.* has not started: CrashLoopBackOff");
-    lab.sh(
-        "windlass upgrade demo --to plain --waive AddonUnhealthy --waive ApiServiceUnavailable --wait --timeout 280s",
-    );
+    lab.sh("windlass upgrade demo --to plain --wait --timeout 280s");
     lab.fails(1, &format!("{kubectl} get apiservice v1beta1.metrics.k8s.io"));
 }

@@ -21,7 +21,10 @@ def archive(names):
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", dereference=True) as tar:
         for inside, program in names.items():
-            tar.add(programs / program, inside)
+            entry = tar.gettarinfo(programs / program, inside)
+            if program == "coredns":  # As upstream's has: cap_net_bind_service=+ep.
+                entry.pax_headers["SCHILY.xattr.security.capability"] = "\x01\0\0\x02\0\x04" + "\0" * 14
+            tar.addfile(entry, (programs / program).open("rb"))
     return buffer.getvalue()
 
 

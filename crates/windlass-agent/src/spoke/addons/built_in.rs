@@ -44,7 +44,7 @@ impl BuiltIn {
     pub async fn keep(&mut self, assignment: &MachineAssignment) -> (Option<BuiltIns>, BTreeMap<Name, Vec<String>>) {
         let ordered = assignment.replica_duty().and_then(|duty| duty.built_ins.clone());
         let images = ordered.or_else(|| BuiltIns::of(assignment.release.artifacts_for(Architecture::NATIVE)?));
-        let Some(BuiltIns { dns, metrics }) = &images else {
+        let Some(ordered @ BuiltIns { metrics, .. }) = &images else {
             return (None, [(Name::fixed("coredns"), vec!["the release has no DNS image".into()])].into());
         };
         // An aggregated API that nothing can serve would keep namespaces from being deleted.
@@ -53,7 +53,7 @@ impl BuiltIn {
         let (client, [for_roles, for_dns, for_metrics]) = (&self.client, &mut self.parts);
         let (roles, mut dns, metrics) = tokio::join!(
             for_roles.keep(None, role_objects()),
-            for_dns.keep(None, dns_objects(assignment, dns)),
+            for_dns.keep(None, dns_objects(assignment, ordered)),
             for_metrics.keep(Some(client), metrics),
         );
         if dns.is_empty() {
@@ -64,12 +64,20 @@ impl BuiltIn {
 }
 
 impl Part {
-    /// With a `judge`, the health of its objects is part of the answer.
+    /// With a `judge`, it is one that a cluster can do without: it gives way to a user's own, and the health of its
+    /// objects is part of the answer.
     async fn keep(&mut self, judge: Option<&Client>, objects: Vec<Value>) -> Vec<String> {
         if let Some(last) = self.last.as_ref().filter(|last| last.stands_for(&objects, last.outcome.is_empty())) {
             return last.outcome.clone();
         }
-        let typed: Vec<_> = objects.iter().filter_map(|object| serde_json::from_value(object.clone()).ok()).collect();
+        let mut typed: Vec<_> =
+            objects.iter().filter_map(|object| serde_json::from_value(object.clone()).ok()).collect();
+        if judge.is_some() {
+            match self.applier.finds_foreign(&typed).await {
+                Ok(is_taken) => typed.retain(|_| !is_taken),
+                Err(error) => return vec![format!("{error:#}")],
+            }
+        }
         let troubles = match (self.applier.converge(&typed, &BTreeMap::new()).await, judge) {
             (Ok(live), Some(client)) => health::troubles(client, &live).await,
             (applied, _) => applied.err().unwrap_or_default(),
@@ -125,10 +133,20 @@ fn render(manifests: &str, image: &str) -> Vec<Value> {
     objects
 }
 
-fn dns_objects(assignment: &MachineAssignment, image: &str) -> Vec<Value> {
-    let mut objects = render(include_str!("coredns.yaml"), image);
-    for service in objects.iter_mut().filter(|object| object["kind"] == "Service") {
-        service["spec"]["clusterIP"] = json!(dns_service_address(assignment.cluster.service_cidr));
+fn dns_objects(assignment: &MachineAssignment, images: &BuiltIns) -> Vec<Value> {
+    let mut objects = render(include_str!("coredns.yaml"), &images.dns);
+    for object in &mut objects {
+        match object["kind"].as_str() {
+            Some("Service") => {
+                object["spec"]["clusterIP"] = json!(dns_service_address(assignment.cluster.service_cidr))
+            }
+            // The program in upstream's image has this as a file capability, and cannot be started without it.
+            Some("Deployment") if images.is_dns_pulled => {
+                let container = &mut object["spec"]["template"]["spec"]["containers"][0];
+                container["securityContext"]["capabilities"]["add"] = json!(["NET_BIND_SERVICE"]);
+            }
+            _ => {}
+        }
     }
     objects
 }

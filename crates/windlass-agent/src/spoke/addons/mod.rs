@@ -119,6 +119,7 @@ impl Addon {
             Some(content) => self.content.insert(content),
             None => {
                 let content = self.content(spoke, order).await.map_err(|error| vec![format!("{error:#}")])?;
+                self.applier.is_secret = content.secret;
                 self.content.insert((content.version.clone(), parse(&content)))
             }
         };
@@ -129,7 +130,7 @@ impl Addon {
     async fn content(&self, spoke: &Spoke<'_>, order: &AddonOrder) -> Result<AddonContent> {
         let (machine, copy) = (spoke.machine, folder(spoke).join(self.uid.to_string()));
         let held = files::load::<AddonContent>(&copy).unwrap_or_default();
-        if let Some(held) = held.filter(|held| order.version.as_ref().is_none_or(|wanted| *wanted == held.version)) {
+        if let Some(held) = held.filter(|held| order.version.as_ref() == Some(&held.version)) {
             return Ok(held);
         }
         let request = machine.host.hub.get(&format!("machines/{}/addons/{}", machine.uid, self.uid));

@@ -59,6 +59,11 @@ impl Place {
         }
     }
 
+    /// Whether a CRD defines its kind, so that a controller of the same add-on may have to clean up after it.
+    fn is_custom(&self) -> bool {
+        self.group.contains('.') && !self.group.ends_with(".k8s.io")
+    }
+
     /// What others are made in goes first, and what could keep others from being made goes last.
     fn wave(&self) -> u8 {
         match self.kind.as_str() {
@@ -81,6 +86,8 @@ pub(super) struct Applier {
     owner: String,
     manager: String,
     is_built_in: bool,
+    /// Whether all of its objects are to be treated as Secrets are.
+    pub is_secret: bool,
     /// As the cluster has it, once it has been read.
     inventory: Option<BTreeMap<Place, Entry>>,
     /// What was last applied, and the resource version that came of it.
@@ -97,7 +104,16 @@ impl Applier {
     pub fn new(client: &Client, addon: Uid) -> Self {
         let (owner, manager, (applied, kinds)) =
             (addon.to_string(), format!("windlass-{}", addon.short()), Default::default());
-        Self { client: client.clone(), owner, manager, is_built_in: false, inventory: None, applied, kinds }
+        Self {
+            client: client.clone(),
+            owner,
+            manager,
+            is_built_in: false,
+            is_secret: false,
+            inventory: None,
+            applied,
+            kinds,
+        }
     }
 
     /// Returns the objects as the cluster now has them, or all that could not be done. `rivals` are the names of the
@@ -125,6 +141,17 @@ impl Applier {
         // A write that seemed to fail may have landed, and a kind may have changed.
         (self.inventory, self.kinds) = Default::default();
         Err(failures.into_iter().take(10).map(|failure| format!("{failure:.600}")).collect())
+    }
+
+    /// Whether the cluster has any of these objects from someone else.
+    pub async fn finds_foreign(&mut self, objects: &[DynamicObject]) -> Result<bool> {
+        for object in objects {
+            let found = self.prepare(object, &[]).await?.0.get_opt(&object.name_any()).await.map_err(plain)?;
+            if found.is_some_and(|found| found.annotations().get(OWNER) != Some(&self.owner)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn apply(
@@ -172,7 +199,7 @@ impl Applier {
                     live.push(written);
                 }
                 // The API server's words may quote a value.
-                Err(kube::Error::Api(status)) if place.kind == "Secret" && status.code != 404 => {
+                Err(kube::Error::Api(status)) if (self.is_secret || place.kind == "Secret") && status.code != 404 => {
                     failures.push(format!(
                         "{place} is refused with status {}; try it with kubectl to see why",
                         status.code
@@ -245,8 +272,12 @@ impl Applier {
         let (mut inventory, wanted) =
             (self.inventory().await?, std::collections::BTreeSet::from_iter(wanted.iter().map(Place::of)));
         let mut needless: Vec<_> = inventory.extract_if(.., |place, _| !wanted.contains(place)).collect();
-        needless.sort_by_key(|(place, _)| std::cmp::Reverse(place.wave()));
+        needless.sort_by_key(|(place, _)| std::cmp::Reverse((place.is_custom(), place.wave())));
+        let mut lingering = None;
         for (mut place, entry) in needless {
+            if lingering.is_some() && !place.is_custom() {
+                break;
+            }
             self.applied.remove(&place);
             let Some(api) = self.api(&entry.api_version, &mut place).await? else { continue };
             let found = api.get_opt(&place.name).await.map_err(plain)?;
@@ -254,7 +285,9 @@ impl Applier {
                 continue;
             };
             let released = if entry.is_created && !NEVER_DELETED.contains(&place.kind.as_str()) {
-                tracing::info!("pruning {place}");
+                if place.is_custom() && !found.finalizers().is_empty() {
+                    lingering = Some(format!("{place} waits for its finalizers: {}", found.finalizers().join(", ")));
+                }
                 let this_one = Preconditions { uid: found.uid(), resource_version: None };
                 api.delete(&place.name, &DeleteParams::background().preconditions(this_one)).await.map(drop)
             } else {
@@ -262,6 +295,9 @@ impl Applier {
                 api.patch(&place.name, &Default::default(), &unmarked).await.map(drop)
             };
             released.map_err(|error| anyhow!("cannot prune {place}: {:#}", plain(error)))?;
+        }
+        if let Some(lingering) = lingering {
+            bail!(lingering);
         }
         self.store(inventory).await
     }
