@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use windlass_api::{
-    Architecture, Key, Kind, Meta, Name, Reference, Subject, Uid, Version,
-    objects::{COMPATIBLE, Release},
+    Architecture, Key, Kind, Meta, Name, Reference, Subject, Uid,
+    objects::{COMPATIBLE, Release, refusal_of},
 };
 
 use crate::{
@@ -13,9 +13,6 @@ use crate::{
     pass::{Pass, Step, ready},
     view::View,
 };
-
-/// The first version whose kube-proxy has its nftables mode without a feature gate.
-const OLDEST: Version = Version(1, 31, 0);
 
 pub(crate) fn plan_all(pass: &mut Pass) {
     let (users, named) = (users(pass.view), named(pass.view));
@@ -25,10 +22,10 @@ pub(crate) fn plan_all(pass: &mut Pass) {
     }
 }
 
-/// The clusters of which some part runs each Release, or may be sent back to it.
+/// The clusters and pools of which some part runs each Release, or may be sent back to it.
 fn users(view: &View) -> BTreeMap<Uid, BTreeSet<Subject>> {
     let (objects, mut users) = (&view.world.objects, BTreeMap::<_, BTreeSet<_>>::new());
-    let mut note = |release: &Reference, cluster| _ = users.entry(release.uid).or_default().insert(cluster);
+    let mut note = |release: &Reference, user| _ = users.entry(release.uid).or_default().insert(user);
     for cluster in objects.clusters.values() {
         let steps =
             cluster.upgrade().into_iter().flat_map(|it| [&it.from, &it.to].into_iter().chain(it.replicas.values()));
@@ -36,9 +33,9 @@ fn users(view: &View) -> BTreeMap<Uid, BTreeSet<Subject>> {
     }
     for pool in objects.pools.values() {
         let revisions = pool.rollout().into_iter().flat_map(|rollout| &rollout.revisions);
-        revisions.filter_map(|it| it.release.as_ref()).for_each(|release| note(release, pool.cluster_subject()));
+        revisions.filter_map(|it| it.release.as_ref()).for_each(|release| note(release, pool.subject()));
     }
-    objects.machines.values().for_each(|machine| note(&machine.spec.release, machine.spec.cluster.subject()));
+    objects.machines.values().for_each(|machine| note(&machine.spec.release, machine.spec.owner().subject()));
     users
 }
 
@@ -81,12 +78,8 @@ fn plan(pass: &mut Pass, release: &Release, users: Option<&BTreeSet<Subject>>, i
 
 /// Why no hub could upgrade a cluster to it.
 pub(crate) fn incompatibility(release: &Release) -> Option<Wait> {
-    let version = release.spec.kubernetes;
-    let cause =
-        format!("{} is Kubernetes {version}; Windlass runs {OLDEST} and later versions of 1", release.subject());
-    let is_foreign = version < OLDEST || version.0 != OLDEST.0;
-    let flaw = release.flaws().into_iter().next().map(Wait::invalid);
-    flaw.or(is_foreign.then(|| Wait::new(Code::ReleaseIncompatible).cause(cause)))
+    let foreign = refusal_of(release.spec.kubernetes).map(|why| Wait::new(Code::ReleaseIncompatible).cause(why));
+    release.flaws().into_iter().next().map(Wait::invalid).or(foreign)
 }
 
 pub(crate) fn fits(release: &Release, architecture: Architecture) -> Step {

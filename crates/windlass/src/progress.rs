@@ -10,7 +10,7 @@ use anyhow::Result;
 use futures::{StreamExt, stream};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use kube::runtime::watcher::{Config, Event};
-use windlass_api::{Finding, Kind, Reference, Severity, Subject};
+use windlass_api::{Finding, Kind, Reference, Severity, Subject, objects::Health};
 use windlass_hub::store;
 use windlass_plan::Code;
 
@@ -79,6 +79,8 @@ impl Drop for Step {
 pub enum Goal {
     /// These are ready, at no older a generation than this.
     Ready(Vec<(Subject, Option<i64>)>),
+    /// This cluster, and each pool that follows it, runs its release.
+    Upgraded((Subject, Option<i64>)),
     /// These very objects are gone.
     Gone(Vec<Reference>),
     /// This host is drained, at no older a generation than this.
@@ -90,7 +92,11 @@ pub enum Goal {
 impl Goal {
     /// Whether what it waits for has been tried as it now is, and reverted: an upgrade, or every policy.
     fn has_stopped(&self, snapshot: &Snapshot) -> bool {
-        let (Self::Ready(wanted), objects) = (self, &snapshot.objects) else { return false };
+        let (wanted, objects) = match self {
+            Self::Ready(wanted) => (&wanted[..], &snapshot.objects),
+            Self::Upgraded(wanted) => (std::slice::from_ref(wanted), &snapshot.objects),
+            _ => return false,
+        };
         let says = |(subject, generation): &(Subject, Option<i64>), code: Code| {
             let health = objects.get(subject).and_then(|object| object.health().cloned());
             health.is_some_and(|it| it.observed_generation >= *generation && it.waiting(code.as_str()).is_some())
@@ -112,6 +118,20 @@ impl Goal {
                     objects.get(subject).is_some_and(|it| it.is_ready() && it.metadata().generation >= *generation)
                 };
                 wanted.iter().filter(|wanted| !is_met(wanted)).map(|(subject, _)| subject.clone()).collect()
+            }
+            Self::Upgraded((subject, generation)) => {
+                let is_met = objects.clusters.get(&subject.key).is_some_and(|cluster| {
+                    let pools = objects.pools.values().filter(|pool| pool.cluster_subject() == *subject);
+                    let mut nodes = pools.filter_map(|pool| pool.rollout()).flat_map(|rollout| rollout.nodes.values());
+                    let is_settled = |health: &Health| {
+                        let changing = [Code::Upgrading, Code::RollingOut].map(|code| health.waiting(code.as_str()));
+                        health.observed_generation >= *generation && changing == [None, None]
+                    };
+                    cluster.release().is_some_and(|bound| bound.name == cluster.spec.release)
+                        && cluster.status.as_ref().is_some_and(|it| it.upgrade.is_none() && is_settled(&it.health))
+                        && nodes.all(|node| node.turn.as_ref().is_none_or(|turn| turn.to.is_none()))
+                });
+                Vec::from_iter((!is_met).then(|| subject.clone()))
             }
             Self::Drained(host, generation) => {
                 let status = objects.hosts.get(&host.key).and_then(|host| host.status.as_ref());
@@ -153,6 +173,7 @@ pub async fn wait(session: &Session, goal: Goal, timeout: Duration) -> Result<Ex
     }
     let outcome = match goal {
         Goal::Ready(_) => "Ready",
+        Goal::Upgraded(_) => "Upgraded",
         Goal::Gone(_) => "Deleted",
         Goal::Drained(..) => "Drained",
         Goal::Says(..) => "Done",
@@ -192,7 +213,17 @@ async fn follow(session: &Session, goal: &Goal, board: &Board) -> bool {
         }
         if listing.is_empty() {
             let unmet = goal.unmet(&snapshot);
-            let waits = unmet.iter().flat_map(|subject| windlass_plan::root_causes(&snapshot.objects, subject));
+            // What an object waited for before it was deleted is no step of its deletion.
+            let is_current = |subject: &&Subject| {
+                let deleted = snapshot.objects.get(subject).filter(|_| matches!(goal, Goal::Gone(_)));
+                deleted.is_none_or(|it| {
+                    it.health().is_none_or(|health| health.observed_generation == it.metadata().generation)
+                })
+            };
+            let waits = unmet
+                .iter()
+                .filter(is_current)
+                .flat_map(|subject| windlass_plan::root_causes(&snapshot.objects, subject));
             show(board, &mut steps, waits.map(|(_, waiting)| waiting.finding).filter(is_a_step).collect());
             if unmet.is_empty() || goal.has_stopped(&snapshot) {
                 return unmet.is_empty();
@@ -255,7 +286,9 @@ fn show(board: &Board, steps: &mut Steps, findings: Vec<Finding>) {
             .or_insert_with(|| ended.remove(&key).unwrap_or_else(|| (board.step(""), Severity::Info)));
         step.bar.set_message(label.clone());
         // When a whole file is deleted, what uses an object is going too.
-        if std::mem::replace(severity, finding.severity) < finding.severity && finding.code != "StillInUse" {
+        let is_long = matches!(&*finding.code, "RolloutPaused" | "OutsideWindow");
+        let gravity = if is_long { Severity::Warning } else { finding.severity };
+        if std::mem::replace(severity, gravity) < gravity && finding.code != "StillInUse" {
             board.line(format_args!(
                 "!         {}: {} [{}]\n          Fix: {}",
                 finding.subject, finding.cause, finding.code, finding.fix

@@ -124,14 +124,14 @@ impl Spoke<'_> {
         let _ = cache.wait_until_ready().await;
 
         let mut assignments = self.machine.assignment.clone();
-        let (mut addons, mut nodes) = (addons::BuiltIn::new(client), nodes::Nodes::default());
+        let (mut built_in, mut nodes) = (addons::BuiltIn::new(client), nodes::Nodes::default());
         loop {
             self.until_in_term().await;
             has_news.mark_unchanged();
             let assignment = assignments.borrow_and_update().clone();
             let Some(duty) = assignment.replica_duty() else { return };
             // Add-ons come first: they hold the right to call kubelets.
-            let (built_ins, addons) = addons.keep(&assignment).await;
+            let (built_ins, addons) = built_in.keep(&assignment).await;
             let marked = marks::keep(client, &cache.state(), duty).await;
             let on_trial: Vec<_> =
                 duty.marks.iter().filter(|(_, marks)| marks.is_on_trial).map(|(uid, _)| *uid).collect();
@@ -155,7 +155,7 @@ impl Spoke<'_> {
             tokio::select! {
                 Ok(()) = assignments.changed() => {}
                 Ok(()) = has_news.changed() => {}
-                () = tokio::time::sleep(Duration::from_millis(if is_probing { 500 } else { 10_000 })) => {}
+                () = tokio::time::sleep(if is_probing { Duration::from_millis(500) } else { built_in.rest() }) => {}
             }
         }
     }

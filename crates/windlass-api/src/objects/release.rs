@@ -23,6 +23,14 @@ pub const REQUIRED_PROGRAMS: [&str; 11] = [
     "portmap",
 ];
 
+/// Why Windlass cannot run this version of Kubernetes.
+pub fn refusal_of(version: Version) -> Option<String> {
+    /// The first whose kube-proxy has its nftables mode without a feature gate.
+    const OLDEST: Version = Version(1, 31, 0);
+    (version < OLDEST || version.0 != OLDEST.0)
+        .then(|| format!("Windlass runs Kubernetes {OLDEST} and later versions of 1, and not {version}"))
+}
+
 /// The artifacts of one Kubernetes version. A Release cannot change; make another.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(group = "windlass.dev", version = "v1alpha1", kind = "Release")]

@@ -103,7 +103,13 @@ fn release(view: &View, pool: &NodePool, cluster: &Cluster) -> Step<Option<Refer
     let wanted = upgrade::pools::wanted(view, pool, cluster)?;
     let is_named = pool.rollout().is_some_and(|rollout| rollout.release(rollout.target).is_some());
     let mut placed = view.machines_of(pool.id()).iter().filter(|it| !it.is_deleting() && view.host_of(it).is_some());
-    Ok((is_named || placed.any(|machine| machine.spec.release != wanted)).then_some(wanted))
+    let is_behind = placed.any(|machine| machine.spec.release != wanted);
+    if is_behind && pool.spec.release.is_none() && upgrade::goes_before_pools(view, cluster) {
+        return Err(
+            Wait::new(Code::RollingOut).cause(format!("it follows once its cluster runs {}", cluster.spec.release))
+        );
+    }
+    Ok((is_named || is_behind).then_some(wanted))
 }
 
 /// Makes these the target. Going back to what some nodes still have leaves those alone.

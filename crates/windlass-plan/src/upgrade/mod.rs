@@ -21,7 +21,11 @@ use windlass_api::{
     tuning::Disruption,
 };
 
-use crate::{Code, Wait, addon, maintenance, pass::Pass, view::View};
+use crate::{
+    Code, Wait, addon, maintenance,
+    pass::{Pass, Step},
+    view::View,
+};
 
 /// Follows the rules of membership in the same pass, and so has the last word on who rests.
 pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Vec<Wait> {
@@ -91,9 +95,22 @@ fn mended(view: &View, cluster: &Cluster, upgrade: &Upgrade) -> Option<Upgrade> 
 
 /// Pools finish one minor version before the next begins. Within one, the next release may be what mends them.
 fn laggards(view: &View, cluster: &Cluster, next: &Release) -> Vec<Wait> {
+    if is_same_minor(view, cluster, next) { Vec::new() } else { pools::behind(view, cluster) }
+}
+
+fn is_same_minor(view: &View, cluster: &Cluster, next: &Release) -> bool {
     let bound = cluster.release().and_then(|bound| view.release(bound));
-    let is_same_minor = bound.is_some_and(|bound| next.spec.kubernetes.minors_ahead_of(bound.spec.kubernetes) == 0);
-    if is_same_minor { Vec::new() } else { pools::behind(view, cluster) }
+    bound.is_some_and(|bound| next.spec.kubernetes.minors_ahead_of(bound.spec.kubernetes) == 0)
+}
+
+/// Whether a step is under way or due that does not wait for pools, so that they would be drained twice.
+pub(crate) fn goes_before_pools(view: &View, cluster: &Cluster) -> bool {
+    cluster.upgrade().is_some() || view.path_of(cluster).first().is_some_and(|next| is_same_minor(view, cluster, next))
+}
+
+/// An upgrade begins only while the cluster's owner allows restarts.
+fn is_allowed(pass: &mut Pass, cluster: &Cluster) -> Step {
+    maintenance::is_allowed(pass, cluster, Disruption::Restart, "it takes restarts")
 }
 
 /// The preflight must pass from before the snapshot until after it.
@@ -103,7 +120,7 @@ fn begin(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Vec<
     let Some(next) = path.first().filter(|next| laggards(view, cluster, next).is_empty()) else { return Vec::new() };
     let mut holds = preflight::run(view, cluster, path);
     holds.extend((holds.is_empty() && !view.is_at_hand(next)).then(|| Wait::on(*next)));
-    holds.extend(maintenance::is_allowed(pass, cluster, Disruption::Restart, "it takes restarts").err());
+    holds.extend(is_allowed(pass, cluster).err());
     if !holds.is_empty() {
         return holds
             .into_iter()

@@ -11,7 +11,9 @@ use windlass_api::{
 };
 
 use super::{path, pools};
-use crate::{Code, Wait, World, addon, membership::Roster, policy, readiness, release, root_causes, view::View};
+use crate::{
+    Code, Wait, World, addon, membership::Roster, pass::Pass, policy, readiness, release, root_causes, view::View,
+};
 
 struct Preflight<'p, 'v> {
     view: &'v View<'v>,
@@ -148,6 +150,9 @@ impl<'v> Preflight<'_, 'v> {
         let unready = self.workers().filter(|_| self.view.spoke_of(self.cluster.id()).is_some()).filter_map(|worker| {
             let cause = match self.view.report_of(worker) {
                 None => "its host is not reporting".into(),
+                Some(_) if self.view.progress_of(worker).is_some_and(|node| node.turn.is_some()) => {
+                    "it is being drained or changed".into()
+                }
                 Some(_) => {
                     readiness::worker_serving(self.view, self.cluster, worker)
                         .err()?
@@ -220,7 +225,8 @@ pub fn check(world: &World, now: Timestamp, cluster: &Cluster) -> (Vec<Finding>,
         |wait| vec![wait],
         |path| {
             let laggards = path.first().map(|next| super::laggards(&view, cluster, next));
-            [laggards.unwrap_or_default(), run(&view, cluster, &path)].concat()
+            let closed = path.first().and_then(|_| super::is_allowed(&mut Pass::new(&view), cluster).err());
+            [laggards.unwrap_or_default(), run(&view, cluster, &path), Vec::from_iter(closed)].concat()
         },
     );
     let is_stored =

@@ -215,13 +215,13 @@ fn upgrade_that_cannot_be_made_says_why_and_touches_nothing() {
     };
     for (name, spec) in [
         ("old", users::release_of("v1.30.0")),
-        ("far", users::release_of("v1.39.0")),
+        ("far", users::release_of("v1.40.0")),
         ("two", users::release_of("v2.0.0")),
     ] {
         apply(simulation, Kind::Release, name, spec);
     }
-    apply(simulation, Kind::Release, "low", with_etcd("v1.35.9", "3.4.16"));
-    apply(simulation, Kind::Release, "high", with_etcd("v1.36.9", "3.6.5"));
+    apply(simulation, Kind::Release, "low", with_etcd("v1.37.0", "3.4.16"));
+    apply(simulation, Kind::Release, "high", with_etcd("v1.38.0", "3.6.5"));
     let refusals = [
         ("old", "DowngradeRefused"),
         ("far", "UpgradePathMissing"),
@@ -279,16 +279,13 @@ fn replica_that_dies_while_it_hands_over_is_named_as_dead() {
 #[test]
 fn no_healthy_member_leaves_while_another_is_being_upgraded() {
     let simulation = &mut three_replicas(0);
-    until_first_turn(simulation, true);
-    edit(
-        simulation,
-        "controlPlane",
-        users::replicated(users::cluster("next", "sandbox-api"), 1)["controlPlane"].take(),
-    );
-    (0..30).for_each(|_| _ = simulation.step(false));
-    assert_eq!(inside(simulation).members.len(), 3);
+    let upgrading = until_first_turn(simulation, true);
+    let other = cluster(simulation).members().iter().find(|it| it.machine.uid != upgrading).unwrap().machine.clone();
+    users::delete(simulation, &other.subject());
+    (0..60).for_each(|_| _ = simulation.step(false));
+    assert_eq!(inside(simulation).members.len(), 4);
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
-    assert_eq!(inside(simulation).members.len(), 1);
+    assert_eq!((inside(simulation).members.len(), running(simulation, Role::ControlPlane)), (3, vec!["next".into()]));
 }
 
 #[test]
@@ -319,4 +316,15 @@ fn pool_whose_policies_disagree_holds_the_upgrade() {
         );
     }
     assert_eq!(go_to(simulation, "next").unwrap(), "NodesNotReady");
+}
+
+#[test]
+fn pool_that_is_behind_is_drained_once_for_two_releases_of_one_minor() {
+    let (simulation, pool) = (&mut demo(), subject(Kind::NodePool, "workers"));
+    apply(simulation, Kind::Release, "patch", users::release_of("v1.35.1"));
+    set(simulation, &pool, "release", "stable".into());
+    assert_eq!(go_to(simulation, "next"), None);
+    set(simulation, &pool, "release", Value::Null);
+    assert_eq!(go_to(simulation, "patch"), None);
+    assert_eq!(simulation.hosts.events.iter().filter(|event| event.action == Verb::Drain).count(), 2);
 }

@@ -23,6 +23,9 @@ pub async fn export(home: &Home, name: &Name, file: Option<PathBuf>) -> Result<(
     if path.symlink_metadata().is_ok() && !Bundle::begins(&path) {
         bail!(BadInput(format!("{} exists and is not a bundle; name another file", path.display())));
     }
+    if let Some(folder) = path.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
+        bail!(BadInput(format!("there is no folder {}", folder.display())));
+    }
     let installed = release::install(home, &release.spec).await?;
     let (step, upstream) = (Board::default().step(format!("writing {}", path.display())), Upstream::new()?);
     for download in installed.artifacts.files() {

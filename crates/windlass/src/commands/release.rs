@@ -5,7 +5,7 @@ use kube::Api;
 use windlass_agent::client::plain;
 use windlass_api::{
     Meta, Name,
-    objects::{Cluster, Download, Release, ReleaseSpec},
+    objects::{Cluster, Download, Release, ReleaseSpec, refusal_of},
 };
 use windlass_plan::{Objects, upgrade};
 use windlass_release::{Installed, MIRROR, Upstream, catalogue, official};
@@ -55,6 +55,9 @@ pub async fn list(Place { home, namespace }: Place, format: Option<Format>) -> R
         return Ok(());
     }
     let runs = |cluster: &Cluster| cluster.release().map_or(&cluster.spec.release, |bound| &bound.name).clone();
+    let has_node_on = |cluster: &Cluster, release: &Release| {
+        objects.machines.values().any(|it| it.spec.cluster.uid == cluster.id() && it.spec.release.uid == release.id())
+    };
     let mut rows = vec![["NAME", "KUBERNETES", "SIZE", "DOWNLOADED", "CLUSTERS"].map(String::from).into()];
     for release in &releases {
         let size = |it: Installed| format!("{} MB", it.artifacts.size() / 1_000_000);
@@ -63,10 +66,19 @@ pub async fn list(Place { home, namespace }: Place, format: Option<Format>) -> R
             release.spec.kubernetes.to_string(),
             home.cache().locate(&release.spec).map_or("none for this architecture".into(), size),
             if home.cache().installed(&release.spec).is_some() { "yes" } else { "no" }.into(),
-            objects.clusters.values().filter(|cluster| runs(cluster) == release.name()).count().to_string(),
+            objects
+                .clusters
+                .values()
+                .filter(|cluster| runs(cluster) == release.name() || has_node_on(cluster, release))
+                .count()
+                .to_string(),
         ]);
     }
     print(table(&rows));
+    releases
+        .iter()
+        .filter(|it| it.is_deleting())
+        .for_each(|it| note(format_args!("{} is being deleted.", it.subject())));
 
     let mut rows = vec![["CLUSTER", "RUNS", "CAN GO TO"].map(String::from).into()];
     for cluster in objects
@@ -101,6 +113,9 @@ pub async fn pull(Place { home, .. }: Place, version: Name) -> Result<()> {
 }
 
 pub async fn add(Place { home, .. }: Place, asked: AddRelease) -> Result<()> {
+    if let Some(refusal) = refusal_of(asked.version) {
+        bail!(BadInput(refusal));
+    }
     let name = asked.name.map_or_else(|| asked.version.to_string().parse(), Ok)?;
     let (objects, session) = known(&home).await?;
     let taken =
@@ -120,7 +135,11 @@ pub async fn add(Place { home, .. }: Place, asked: AddRelease) -> Result<()> {
     };
     home.create_cache()?;
     let step = Board::default().step(format!("looking up the files of {} and their checksums", wish.kubernetes));
-    let release = Release::new(name.as_str(), official::describe(&wish, &home.cache(), &Upstream::new()?).await?);
+    let described = official::describe(&wish, &home.cache(), &Upstream::new()?).await;
+    let release = Release::new(
+        name.as_str(),
+        described.context("cannot make the release; check the versions, and any --mirror or --registry")?,
+    );
     step.finish();
     if is_taken(&objects, &release) {
         bail!(taken());
@@ -159,7 +178,7 @@ pub fn remember(home: &Home, release: &Release) -> Result<()> {
     if catalogue::built_in().iter().all(|built_in| built_in.name() != release.name()) {
         home.cache().remember(release)?;
         note(
-            "No hub is running here, so none has it yet. Run this again once one is, or use `windlass release export`.",
+            "No hub is running here, so none has it yet. Run this again once one is, or start one from its bundle with `--bundle`.",
         );
     }
     Ok(())

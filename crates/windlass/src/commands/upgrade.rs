@@ -49,7 +49,7 @@ pub async fn run(
     waivers.extend(
         Check::ALL.into_iter().filter(|it| waive.contains(it)).map(|check| Waiver { check, release: to.clone() }),
     );
-    let waivers = Some(waivers).filter(|waivers| !waivers.is_empty());
+    let (has_waivers, waivers) = (!waivers.is_empty(), Some(waivers).filter(|waivers| !waivers.is_empty()));
     let mut change = json!({"metadata": {"uid": cluster.id()}, "spec": {"release": to, "waivers": waivers}});
     if cluster.upgrade_failure().is_some() {
         change["metadata"]["annotations"] = json!({RETRY: Timestamp::now()});
@@ -57,14 +57,19 @@ pub async fn run(
     let clusters = Api::<Cluster>::namespaced(session.client.clone(), subject.key.namespace_or_default());
     let by_user = PatchParams { field_manager: Some("windlass".into()), ..PatchParams::default() };
     let changed = clusters.patch(subject.key.name.as_str(), &by_user, &Patch::Merge(change)).await.map_err(plain)?;
-    match way {
+    match &way {
         Some(way) => print(format_args!("{subject} goes to {way} once its checks pass")),
+        None if cluster.spec.release == to => print(format_args!("{subject} already has {to} as its release")),
         None => print(format_args!("{subject} is set to {to}")),
     }
     if wait {
-        return progress::wait(&session, Goal::Ready(vec![(subject, changed.metadata.generation)]), timeout).await;
+        // What has been waived may keep the cluster from being ready afterwards, as it did before.
+        let wanted = (subject, changed.metadata.generation);
+        let goal = if has_waivers { Goal::Upgraded(wanted) } else { Goal::Ready(vec![wanted]) };
+        return progress::wait(&session, goal, timeout).await;
+    } else if way.is_some() {
+        note(format_args!("`windlass why cluster {}` says how far it is.", subject.key.name));
     }
-    note(format_args!("`windlass why cluster {}` says how far it is.", subject.key.name));
     Ok(ExitCode::SUCCESS)
 }
 

@@ -130,10 +130,11 @@ fn release_that_does_not_come_up_is_reverted_and_its_own_words_reach_why() {
     let said = lab.fails(1, "windlass upgrade demo --to no-api --wait --timeout 200s");
     assert!(said.contains("did not come up on no-api") && said.contains("cannot read the moon"), "{said}");
     lab.until("kubectl get configmap kept");
-    lab.sh("windlass upgrade demo --to v1.34.3 --wait --timeout 120s");
+    lab.write("addon.yaml", ADDON.replace("busybox", "absent"));
+    lab.sh("windlass apply -f addon.yaml");
 
     release_with(&lab, "no-kubelet", "kubelet", &format!("{refusal}# another\n"));
-    lab.sh("windlass upgrade demo --to no-kubelet");
+    lab.sh("windlass upgrade demo --to no-kubelet --waive AddonUnhealthy");
     assert!(lab.until_why("cluster demo", "RolloutStopped").contains("cannot read the moon"));
     lab.sh("kubectl wait nodes --all --for condition=Ready --timeout 120s");
     assert_eq!(
@@ -143,8 +144,9 @@ fn release_that_does_not_come_up_is_reverted_and_its_own_words_reach_why() {
 
     // What no release in use needs leaves the nodes, and the hub's cache once its Release is deleted.
     lab.sh(
-        "windlass upgrade demo --to v1.34.3 --wait --timeout 200s && windlass delete release no-api no-kubelet --wait",
+        "windlass upgrade demo --to v1.34.3 --waive AddonUnhealthy --wait --timeout 200s && windlass delete release no-api no-kubelet --wait",
     );
+    lab.sh("windlass delete addon probe --wait && windlass upgrade demo --to v1.34.3 --wait --timeout 60s");
     for node in lab.machines("Worker") {
         lab.until(&format!(
             "test -z \"$(windlass sandbox exec {node} -- ctr -n k8s.io images list --quiet | grep lab.invalid/dns)\""

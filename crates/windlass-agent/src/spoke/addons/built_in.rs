@@ -1,6 +1,6 @@
 //! The built-in add-ons: the roles that Windlass relies on, CoreDNS, and metrics-server if the release has it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
@@ -12,7 +12,7 @@ use windlass_api::{
 };
 use windlass_system::keys::ADMINS;
 
-use super::{NAMESPACE, Round, health, objects::Applier};
+use super::{NAMESPACE, Round, WHILE_UNWELL, WHILE_WELL, health, objects::Applier};
 use crate::{
     client::{plain, probe},
     control_plane::KUBELET_CLIENT,
@@ -40,6 +40,14 @@ impl BuiltIn {
         }
     }
 
+    /// How long it is until one is due to be looked over.
+    pub fn rest(&self) -> Duration {
+        let rests = self.parts.iter().map(|part| {
+            part.last.as_ref().map_or(WHILE_UNWELL, |last| WHILE_WELL.saturating_sub(last.ended.elapsed()))
+        });
+        rests.min().unwrap_or(WHILE_WELL).max(WHILE_UNWELL)
+    }
+
     /// Applies what is due. Says with which images, and what is wrong with each add-on.
     pub async fn keep(&mut self, assignment: &MachineAssignment) -> (Option<BuiltIns>, BTreeMap<Name, Vec<String>>) {
         let ordered = assignment.replica_duty().and_then(|duty| duty.built_ins.clone());
@@ -59,6 +67,8 @@ impl BuiltIn {
         if dns.is_empty() {
             dns = dns_troubles(client).await.unwrap_or_else(|error| vec![format!("{error:#}")]);
         }
+        // An edit may be the cause.
+        for_dns.last.take_if(|last| !dns.is_empty() && !last.stands_for(&last.input, false));
         (images, NAMES.map(Name::fixed).into_iter().zip([roles, dns, metrics]).collect())
     }
 }
@@ -92,6 +102,9 @@ async fn dns_troubles(client: &Client) -> Result<Vec<String>> {
     let pods = Api::<Pod>::namespaced(client.clone(), NAMESPACE);
     let pods = pods.list(&ListParams::default().labels(DNS_PODS)).await.map_err(plain)?.items;
     let mut troubles = windlass_checks::deployment_troubles(&deployment, &pods);
+    troubles.extend(
+        deployment.spec.as_ref().filter(|spec| spec.replicas == Some(0)).map(|_| "it has been scaled to zero".into()),
+    );
     let rollout = windlass_checks::workloads::shortfall(&json!(deployment)).filter(|_| troubles.is_empty());
     troubles.extend(rollout.iter().map(|lack| format!("deployment {NAMESPACE}/coredns {lack}")));
     troubles.extend(pods.iter().filter(|_| rollout.is_some()).filter_map(windlass_checks::pod_trouble));
