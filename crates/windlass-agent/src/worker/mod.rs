@@ -122,6 +122,7 @@ impl Worker {
 async fn keep_node(supervisor: &mut Supervisor, node: &Node<'_>) -> Result<()> {
     supervisor.ensure(Component::Kubelet, node.assignment.revision, || node.kubelet()).await?;
     if node.assignment.cluster.kube_proxy {
+        network::name_protocols()?;
         supervisor.ensure(Component::KubeProxy, node.assignment.revision, || node.kube_proxy()).await?;
     }
     Ok(())

@@ -21,6 +21,17 @@ pub(super) fn resolver() -> &'static str {
     if Path::new(UPSTREAM).exists() { UPSTREAM } else { "/etc/resolv.conf" }
 }
 
+/// kube-proxy reads its own rules back through nft, which takes the names of protocols from this file. Without them it
+/// does not know its rules again after a restart, and deletes them.
+pub(super) fn name_protocols() -> Result<()> {
+    let names = Path::new("/etc/protocols");
+    if names.exists() {
+        Ok(())
+    } else {
+        files::write(names, "icmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nsctp 132 SCTP\n", files::PUBLIC)
+    }
+}
+
 /// Gives this node a route to the pods of each other one.
 pub(super) async fn route_pods(assignment: &MachineAssignment, duty: &WorkerDuty) -> Result<()> {
     if assignment.cluster.cni == Cni::None {
