@@ -29,6 +29,11 @@ pub fn strict_webhooks(
         .collect()
 }
 
+/// What to say of such a webhook when its Service has no endpoint.
+pub fn unserved(webhook: &str, ServiceReference { namespace, name, .. }: &ServiceReference) -> String {
+    format!("webhook {webhook} calls service {namespace}/{name}, which has no endpoint that is ready")
+}
+
 /// Whether the Service whose slices these are has an endpoint that is ready.
 pub fn has_endpoint(slices: &[EndpointSlice]) -> bool {
     let mut endpoints = slices.iter().flat_map(|slice| &slice.endpoints);

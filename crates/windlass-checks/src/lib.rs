@@ -7,7 +7,9 @@ pub mod workloads;
 use k8s_openapi::api::{
     apps::v1::Deployment,
     core::v1::{Node, PersistentVolume, Pod},
+    policy::v1::PodDisruptionBudget,
 };
+use windlass_api::Version;
 
 /// Why a Node is not Ready.
 pub fn node_trouble(node: &Node) -> Option<String> {
@@ -61,6 +63,16 @@ pub fn deployment_troubles(deployment: &Deployment, pods: &[Pod]) -> Vec<String>
         return Vec::new();
     }
     [format!("{ready} of {wanted} pods ready")].into_iter().chain(staying().filter_map(pod_trouble)).collect()
+}
+
+/// Whether a budget guards pods that run, and would let none of them go.
+pub fn blocks_drains(budget: &PodDisruptionBudget) -> bool {
+    budget.status.as_ref().is_some_and(|status| status.disruptions_allowed == 0 && status.current_healthy > 0)
+}
+
+/// Whether Kubernetes lets a kubelet of one version work for an API server of another.
+pub fn is_within_skew(kubelet: Version, server: Version) -> bool {
+    (0..=3).contains(&server.minors_ahead_of(kubelet))
 }
 
 /// Whether a drain must evict this pod. Pods that belong to their node, and pods that have finished, may stay.

@@ -60,6 +60,8 @@ pub enum Command {
     },
     /// Say what an object is waiting for, down to the root cause
     Why(Why),
+    /// Say why a cluster that Windlass does not manage is stuck, from its API, a dump or logs
+    Doctor(Doctor),
     /// Print an administrator's kubeconfig
     Kubeconfig(Target),
     /// Run the release's own kubectl against a cluster or the hub
@@ -236,6 +238,50 @@ pub struct Why {
     /// Print findings, root cause first
     #[arg(short, long, ignore_case = true)]
     pub output: Option<Format>,
+}
+
+#[derive(Args)]
+#[command(after_help = "It only reads, and needs neither a hub nor root.")]
+pub struct Doctor {
+    /// Dumps (folders, tar, tar.gz, tar.xz or zip), YAML, JSON or logs; - or nothing for standard input
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// Examine the live cluster of this kubeconfig; repeat it for a management cluster and its workload cluster
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Vec<PathBuf>,
+    /// The context to use, instead of the kubeconfig's current one
+    #[arg(long, requires = "kubeconfig")]
+    pub context: Option<String>,
+    /// The Kubernetes version to check an upgrade for [default: the next minor version]
+    #[arg(long, value_name = "VERSION")]
+    pub to: Option<Version>,
+    /// A folder of known issues of your own
+    #[arg(long, value_name = "FOLDER")]
+    pub known_issues: Vec<PathBuf>,
+    /// A CSV export of Telco Cloud Automation's node policies, to list the stale ones
+    #[arg(long, value_name = "FILE", requires = "clusters")]
+    pub policies: Option<PathBuf>,
+    /// A CSV export of its clusters
+    #[arg(long, value_name = "FILE", requires = "policies")]
+    pub clusters: Option<PathBuf>,
+    /// The heading of the cluster IDs in --policies [default: cluster_id]
+    #[arg(long, value_name = "HEADING", requires = "policies")]
+    pub policies_column: Option<String>,
+    /// The heading of the IDs in --clusters [default: cluster_id or id]
+    #[arg(long, value_name = "HEADING", requires = "clusters")]
+    pub clusters_column: Option<String>,
+    /// How to print the findings
+    #[arg(short, long, ignore_case = true, default_value = "text")]
+    pub output: ReportFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ReportFormat {
+    Text,
+    Json,
+    Yaml,
+    #[value(alias = "md")]
+    Markdown,
 }
 
 #[derive(Args)]

@@ -14,7 +14,8 @@ use anyhow::Result;
 use arguments::{Arguments, Command, Host, Hub, HubCommand, Image, Internal, Release, Sandbox};
 use clap::{CommandFactory, Parser};
 use commands::{
-    access, apply, bundle, delete, get, host, hub, image, join, logs, plan, release, status, token, up, upgrade, why,
+    access, apply, bundle, delete, doctor, get, host, hub, image, join, logs, plan, release, status, token, up,
+    upgrade, why,
 };
 use home::Home;
 use output::BadInput;
@@ -61,6 +62,7 @@ async fn run(Arguments { command, namespace }: Arguments) -> Result<ExitCode> {
         Command::Get(arguments) => get::run(place()?, arguments).await?,
         Command::Status { cluster } => status::run(place()?, cluster).await?,
         Command::Why(arguments) => return why::run(place()?, arguments).await,
+        Command::Doctor(arguments) => return doctor::run(arguments).await,
         Command::Kubeconfig(target) => access::kubeconfig(place()?, target).await?,
         Command::Kubectl { target, arguments } => access::kubectl(place()?, target, arguments).await?,
         Command::Logs(arguments) => logs::run(place()?, arguments).await?,

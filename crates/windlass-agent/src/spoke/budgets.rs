@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use k8s_openapi::api::{core::v1::Pod, policy::v1::PodDisruptionBudget};
 use kube::{Api, Client, ResourceExt, api::ListParams, core::Selector};
 use windlass_api::{Uid, protocol::Peer};
-use windlass_checks::{must_be_evicted, pod_name, pod_trouble};
+use windlass_checks::{blocks_drains, must_be_evicted, pod_name, pod_trouble};
 
 /// Bounds the calls of one look, and the size of the report.
 const MOST_BUDGETS: usize = 50;
@@ -17,10 +17,7 @@ pub(super) async fn guarded(
     budgets: &[Arc<PodDisruptionBudget>],
     workers: &BTreeMap<Uid, Peer>,
 ) -> BTreeMap<Uid, Vec<String>> {
-    let is_spent = |it: &&Arc<PodDisruptionBudget>| {
-        it.status.as_ref().is_some_and(|it| it.disruptions_allowed == 0 && it.current_healthy > 0)
-    };
-    let mut spent: Vec<_> = budgets.iter().filter(is_spent).collect();
+    let mut spent: Vec<_> = budgets.iter().filter(|budget| blocks_drains(budget)).collect();
     spent.sort_by_key(|budget| (budget.namespace(), budget.name_any()));
     let mut guarded = BTreeMap::<Uid, Vec<String>>::new();
     for budget in spent.into_iter().take(MOST_BUDGETS) {

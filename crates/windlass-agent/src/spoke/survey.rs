@@ -70,9 +70,7 @@ async fn unserved_webhooks(client: &Client) -> kube::Result<Vec<String>> {
         if service.and_then(|service| service.spec?.external_name).is_none() {
             let of_it = all.clone().labels(&format!("kubernetes.io/service-name={name}"));
             let slices = Api::<EndpointSlice>::namespaced(client.clone(), namespace).list(&of_it).await?;
-            let line =
-                format!("webhook {webhook} calls service {namespace}/{name}, which has no endpoint that is ready");
-            unserved.extend((!apis::has_endpoint(&slices.items)).then_some(line));
+            unserved.extend((!apis::has_endpoint(&slices.items)).then(|| apis::unserved(&webhook, &target)));
         }
     }
     Ok(unserved)

@@ -4,11 +4,9 @@ use windlass_api::{
     Meta, Reference,
     objects::{Cluster, NodePool},
 };
+use windlass_checks::is_within_skew;
 
 use crate::{Code, Wait, pass::Step, release, view::View};
-
-/// How many minor versions a kubelet may be behind its API server.
-pub(super) const SKEW: i64 = 3;
 
 /// The pool's own, or else the cluster's once its control plane and add-ons have that.
 pub(crate) fn wanted(view: &View, pool: &NodePool, cluster: &Cluster) -> Step<Reference> {
@@ -24,7 +22,7 @@ pub(crate) fn wanted(view: &View, pool: &NodePool, cluster: &Cluster) -> Step<Re
         |it: &Reference| view.release(it).map(|it| it.spec.kubernetes).ok_or_else(|| Wait::unreadable(&it.subject()));
     let newest = cluster.upgrade().map_or(settled, |upgrade| &upgrade.to);
     let (kubelet, oldest, newest) = (version(&own)?, version(settled)?, version(newest)?);
-    if kubelet.minors_ahead_of(oldest) > 0 || newest.minors_ahead_of(kubelet) > SKEW {
+    if !is_within_skew(kubelet, oldest) || !is_within_skew(kubelet, newest) {
         let cause = format!("kubelets of {kubelet} cannot work for {}, which runs {oldest}", cluster.subject());
         return Err(Wait::new(Code::VersionSkew).cause(cause));
     }

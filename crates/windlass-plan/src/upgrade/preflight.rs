@@ -10,7 +10,7 @@ use windlass_api::{
     protocol::{Disk, Survey, UPGRADING},
 };
 
-use super::{path, pools};
+use super::path;
 use crate::{
     Code, Wait, World, addon, membership::Roster, pass::Pass, policy, readiness, release, root_causes, view::View,
 };
@@ -132,7 +132,8 @@ impl<'v> Preflight<'_, 'v> {
             let pinned = release::find(&view.world.objects, pool.spec.release.as_ref()?).ok();
             let running = view.machines_of(pool.id()).iter().filter_map(|it| view.release(&it.spec.release));
             let oldest = running.chain(pinned).map(|release| release.spec.kubernetes).min()?;
-            (target.minors_ahead_of(oldest) > pools::SKEW).then(|| format!("{} would stay on {oldest}", pool.subject()))
+            (oldest < target && !windlass_checks::is_within_skew(oldest, target))
+                .then(|| format!("{} would stay on {oldest}", pool.subject()))
         });
         unless_empty(Code::VersionSkew, laggards)
     }

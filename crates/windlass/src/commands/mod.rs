@@ -5,6 +5,7 @@ pub mod apply;
 pub mod bundle;
 mod clashes;
 pub mod delete;
+pub mod doctor;
 pub mod get;
 pub mod host;
 pub mod hub;

@@ -132,6 +132,7 @@ fn cluster_without_a_pod_network_waits_for_the_users_own() {
 }
 
 #[test]
+#[ignore = "takes a minute and a half; .ci/slow runs it"]
 fn dead_worker_is_replaced() {
     let lab = Lab::with_hub();
     lab.write("demo.yaml", DEMO.replace("replicas: 2", "replicas: 1\n  replaceAfterSeconds: 2"));

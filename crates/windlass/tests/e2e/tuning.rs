@@ -95,6 +95,7 @@ fn what_cannot_be_had_changes_nothing(lab: &Lab) {
 }
 
 #[test]
+#[ignore = "takes a minute and a half; .ci/slow runs it"]
 fn policies_roll_out_as_planned_keep_a_service_available_and_revert_a_canary() {
     let lab = Lab::with_demo();
     start_guarded_service(&lab);

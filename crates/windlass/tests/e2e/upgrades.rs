@@ -1,6 +1,6 @@
 //! Upgrades of real clusters: held, reverted, and carried through.
 
-use std::process::Stdio;
+use std::{collections::BTreeSet, process::Stdio};
 
 use serde_json::{Value, json};
 use windlass_release::catalogue;
@@ -59,6 +59,7 @@ fn lost_images_come_back(lab: &Lab, image: &str) {
 
 fn check_names_everything_at_once(lab: &Lab) {
     lab.sh("windlass upgrade demo --to v1.34.3 --check | grep 'can go to v1.34.3'");
+    lab.sh("windlass doctor --kubeconfig $KUBECONFIG | grep 'Nothing was found'");
     lab.write("all.yaml", DANGLING);
     lab.write("addon.yaml", ADDON);
     lab.sh("kubectl apply -f all.yaml && windlass apply -f addon.yaml");
@@ -74,7 +75,22 @@ fn check_names_everything_at_once(lab: &Lab) {
         codes(&check.replace("ApiServiceUnavailable", "DrainBlocked")),
         "ApiServiceUnavailable WebhookUnserved AddonUnhealthy"
     );
+    doctor_agrees(lab);
     lab.sh("kubectl delete -f all.yaml");
+}
+
+fn doctor_agrees(lab: &Lab) {
+    let codes = |command: &str, field: &str, value: &str| {
+        let said: Value = serde_json::from_str(&lab.fails(1, command)).unwrap();
+        let findings = said["findings"].as_array().unwrap().iter().filter(|it| it[field] == value);
+        BTreeSet::from_iter(findings.map(|it| it["code"].to_string()))
+    };
+    assert_eq!(
+        codes("windlass doctor --kubeconfig $KUBECONFIG --to v1.34.3 -o json", "confidence", "confirmed"),
+        codes("windlass upgrade demo --to v1.34.3 --check -o json", "severity", "error")
+    );
+    let said = lab.fails(1, "windlass doctor --kubeconfig $KUBECONFIG");
+    assert!(said.contains("pod kube-system/probe-") && said.contains(BUSYBOX), "{said}");
 }
 
 #[test]

@@ -1,0 +1,115 @@
+//! One JSON value, of which no more than one item is in memory at a time.
+
+use std::{cell::Cell, fmt, io::Read};
+
+use anyhow::{Result, anyhow};
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_json::{Value, error::Category, json};
+
+use super::{LARGEST_OBJECT, sink::Sink};
+
+struct Progress {
+    line: Cell<u64>,
+    /// Since the last item ended.
+    bytes: Cell<usize>,
+}
+
+struct Counted<'a, R>(R, &'a Progress);
+
+impl<R: Read> Read for Counted<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let (count, Progress { line, bytes }) = (self.0.read(buffer)?, self.1);
+        line.set(line.get() + buffer[..count].iter().filter(|byte| **byte == b'\n').count() as u64);
+        bytes.set(bytes.get() + count);
+        if bytes.get() > LARGEST_OBJECT {
+            Err(std::io::Error::other("an object is larger than 8 MiB"))
+        } else {
+            Ok(count)
+        }
+    }
+}
+
+/// Reads one value that starts on `line`, and returns the line on which it ends.
+pub(super) fn read(sink: &mut Sink, stream: impl Read, line: u64) -> Result<u64> {
+    let (progress, mut refusal) = (&Progress { line: line.into(), bytes: 0.into() }, None);
+    let mut parser = serde_json::Deserializer::from_reader(Counted(stream, progress));
+    let outcome = Walk { sink, progress, list: &Value::Null, refusal: &mut refusal }.deserialize(&mut parser);
+    let line = progress.line.get();
+    outcome.map(|()| line).map_err(|error| {
+        refusal.unwrap_or_else(|| match error.classify() {
+            Category::Io => std::io::Error::from(error).into(),
+            Category::Eof => anyhow!("its JSON is cut short at line {line}"),
+            _ => anyhow!("its JSON is not valid, or nests too deeply, at line {line}"),
+        })
+    })
+}
+
+struct Walk<'w, 's> {
+    sink: &'w mut Sink<'s>,
+    progress: &'w Progress,
+    list: &'w Value,
+    refusal: &'w mut Option<anyhow::Error>,
+}
+
+impl Walk<'_, '_> {
+    fn take<E: Error>(&mut self, value: Value, line: u64) -> Result<(), E> {
+        self.progress.bytes.set(0);
+        *self.refusal = self.sink.take(value, self.list, line).err();
+        if self.refusal.is_some() { Err(E::custom("refused")) } else { Ok(()) }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Walk<'_, '_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+/// An item, with the line on which it starts.
+struct Item<'a>(&'a Progress);
+
+impl<'de> DeserializeSeed<'de> for Item<'_> {
+    type Value = (u64, Value);
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        Ok((self.0.line.get(), serde::Deserialize::deserialize(deserializer)?))
+    }
+}
+
+impl<'de> Visitor<'de> for Walk<'_, '_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object or a list")
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
+        while let Some((line, item)) = items.next_element_seed(Item(self.progress))? {
+            self.take(item, line)?;
+        }
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<(), A::Error> {
+        let (mut object, line) = (json!({}), self.progress.line.get());
+        while let Some(field) = fields.next_key::<String>()? {
+            if field == "items" && self.list.is_null() {
+                fields.next_value_seed(Walk {
+                    sink: self.sink,
+                    progress: self.progress,
+                    list: &object,
+                    refusal: self.refusal,
+                })?;
+            } else {
+                object[field] = fields.next_value()?;
+            }
+        }
+        self.take(object, line)
+    }
+}

@@ -1,0 +1,226 @@
+//! An object, cut down to what checks need. Nothing else of it is kept, so a Secret's data can never be printed.
+
+use std::{fmt, sync::Arc};
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+/// A group and a kind. OpenShift has a `Machine` that is not Cluster API's.
+pub(crate) type Kind = (&'static str, &'static str);
+
+pub(crate) const POD: Kind = ("", "Pod");
+pub(crate) const NODE: Kind = ("", "Node");
+pub(crate) const EVENT: Kind = ("", "Event");
+pub(crate) const SERVICE: Kind = ("", "Service");
+pub(crate) const ENDPOINTS: Kind = ("", "Endpoints");
+pub(crate) const NAMESPACE: Kind = ("", "Namespace");
+pub(crate) const SLICE: Kind = ("discovery.k8s.io", "EndpointSlice");
+pub(crate) const WORKLOADS: [Kind; 3] = [("apps", "Deployment"), ("apps", "DaemonSet"), ("apps", "StatefulSet")];
+pub(crate) const BUDGET: Kind = ("policy", "PodDisruptionBudget");
+pub(crate) const API_SERVICE: Kind = ("apiregistration.k8s.io", "APIService");
+pub(crate) const VALIDATING: Kind = ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration");
+pub(crate) const MUTATING: Kind = ("admissionregistration.k8s.io", "MutatingWebhookConfiguration");
+pub(crate) const REQUEST_COUNT: Kind = ("apiserver.openshift.io", "APIRequestCount");
+pub(crate) const MACHINE: Kind = ("cluster.x-k8s.io", "Machine");
+pub(crate) const CLUSTER: Kind = ("cluster.x-k8s.io", "Cluster");
+pub(crate) const AGENT: Kind = ("agent-install.openshift.io", "Agent");
+pub(crate) const AGENT_MACHINE: Kind = ("capi-provider.agent-install.openshift.io", "AgentMachine");
+pub(crate) const TANZU_RELEASE: Kind = ("run.tanzu.vmware.com", "TanzuKubernetesRelease");
+pub(crate) const TANZU_CLUSTER: Kind = ("run.tanzu.vmware.com", "TanzuKubernetesCluster");
+pub(crate) const AVI_SETTING: Kind = ("ako.vmware.com", "AviInfraSetting");
+
+/// The fields that are kept of each kind, beside who it is. A pointer passes through every item of a list.
+const KEPT: &[(&[Kind], &str)] = &[
+    (&[POD], "/metadata/labels /spec/nodeName /status/phase"),
+    (
+        &[NODE],
+        "/spec/providerID /status/conditions /status/addresses /status/nodeInfo/kubeletVersion /status/nodeInfo/systemUUID",
+    ),
+    (&[EVENT], "/reason /involvedObject/name"),
+    (&[SERVICE], "/spec/selector /spec/externalName /spec/loadBalancerIP /status/loadBalancer"),
+    (&[ENDPOINTS], "/subsets/addresses/ip"),
+    (&[SLICE], "/metadata/labels /endpoints/conditions"),
+    (&[NAMESPACE], "/spec/finalizers /status/conditions"),
+    (&WORKLOADS, "/metadata/generation /spec/replicas /spec/selector /spec/updateStrategy /status"),
+    (&[BUDGET], "/spec/selector /status"),
+    (&[API_SERVICE], "/spec/service /status"),
+    (&[VALIDATING, MUTATING], "/webhooks/name /webhooks/failurePolicy /webhooks/clientConfig/service"),
+    (&[REQUEST_COUNT], "/status/removedInRelease /status/requestCount"),
+    (
+        &[MACHINE],
+        "/spec/clusterName /spec/providerID /spec/infrastructureRef /status/phase /status/nodeRef /status/addresses",
+    ),
+    (
+        &[AGENT],
+        "/spec/hostname /status/inventory/hostname /status/inventory/interfaces/ipV4Addresses /status/inventory/systemVendor/serialNumber",
+    ),
+    (&[AGENT_MACHINE], "/spec/providerID /status/addresses /status/agentRef"),
+    (&[TANZU_RELEASE], "/status/conditions"),
+    (&[CLUSTER, TANZU_CLUSTER], "/metadata/labels /spec/topology/version /spec/topology/controlPlane/tkr"),
+    (&[AVI_SETTING], "/spec/network/vipNetworks"),
+];
+/// What is also kept of a pod that is not ready.
+const OF_A_TROUBLED_POD: &str = "/status/conditions /status/containerStatuses /status/initContainerStatuses";
+const ANNOTATIONS: [&str; 4] = [
+    "windlass.dev/addon",
+    "aviinfrasetting.ako.vmware.com/name",
+    "cluster.x-k8s.io/cluster-name",
+    "cluster.x-k8s.io/cluster-namespace",
+];
+/// The events of a Node that are kept.
+const DISK_EVENTS: [&str; 3] = ["FreeDiskSpaceFailed", "ImageGCFailed", "NodeHasDiskPressure"];
+
+/// Who an object is, or who another says that its owner is.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Identity {
+    pub group: Box<str>,
+    pub kind: Box<str>,
+    pub namespace: Box<str>,
+    pub name: Box<str>,
+    pub uid: Box<str>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Object {
+    pub id: Identity,
+    pub file: Arc<str>,
+    pub line: u64,
+    pub revision: u64,
+    pub created: Option<Timestamp>,
+    pub deleted: Option<Timestamp>,
+    pub owners: Box<[Identity]>,
+    pub finalizers: Box<[Box<str>]>,
+    /// The rest, as JSON text, which takes a tenth of the memory.
+    body: Box<str>,
+}
+
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(crate) fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(crate) fn condition<'v>(object: &'v Value, name: &str) -> &'v Value {
+    items(&object["status"]["conditions"]).iter().find(|it| it["type"] == name).unwrap_or(&Value::Null)
+}
+
+/// Whether any check reads more of this kind than its metadata.
+pub(crate) fn is_read_whole(group: &str, kind: &str) -> bool {
+    KEPT.iter().any(|(kinds, _)| kinds.contains(&(group, kind)))
+}
+
+fn copy(from: &Value, to: &mut Value, path: &[&str]) {
+    match (from, path) {
+        (Value::Null, _) => {}
+        (_, []) => *to = from.clone(),
+        (Value::Array(all), _) => {
+            if !to.is_array() {
+                *to = vec![json!({}); all.len()].into();
+            }
+            all.iter().zip(to.as_array_mut().into_iter().flatten()).for_each(|(from, to)| copy(from, to, path));
+        }
+        (Value::Object(fields), [first, rest @ ..])
+            if let Some(field) = fields.get(*first).filter(|it| !it.is_null()) =>
+        {
+            copy(field, &mut to[*first], rest)
+        }
+        _ => {}
+    }
+}
+
+impl Identity {
+    /// `names` is its metadata, or the reference itself.
+    fn of(typed: &Value, names: &Value, namespace: &str) -> Self {
+        let group = text(&typed["apiVersion"]).split_once('/').map_or("", |(group, _)| group).into();
+        let [kind, name, uid] = [&typed["kind"], &names["name"], &names["uid"]].map(|field| text(field).into());
+        Self { group, kind, namespace: namespace.into(), name, uid }
+    }
+
+    pub fn is(&self, (group, kind): Kind) -> bool {
+        *self.group == *group && *self.kind == *kind
+    }
+}
+
+impl Object {
+    /// Nothing, for what is no object, or an Event that no check needs.
+    pub fn new(value: &Value, file: &Arc<str>, line: u64) -> Option<Self> {
+        let metadata = &value["metadata"];
+        let id = Identity::of(value, metadata, text(&metadata["namespace"]));
+        if id.name.is_empty()
+            || id.kind.is_empty()
+            || (&*id.kind == "Event" && !DISK_EVENTS.contains(&text(&value["reason"])))
+        {
+            return None;
+        }
+        let mut body = Value::Null;
+        let kept = KEPT.iter().find(|(kinds, _)| kinds.iter().any(|kind| id.is(*kind))).map(|(_, kept)| *kept);
+        let is_ready = id.is(POD) && condition(value, "Ready")["status"] == "True";
+        let more = Some(OF_A_TROUBLED_POD).filter(|_| id.is(POD) && !is_ready);
+        for pointer in kept.into_iter().chain(more).flat_map(str::split_whitespace) {
+            copy(value, &mut body, &Vec::from_iter(pointer.split('/').skip(1)));
+        }
+        ANNOTATIONS
+            .iter()
+            .filter(|_| kept.is_some())
+            .for_each(|name| copy(value, &mut body, &["metadata", "annotations", name]));
+        if is_ready && body["status"].is_object() {
+            body["status"]["conditions"] = json!([{"type": "Ready", "status": "True"}]);
+        }
+        Some(Self {
+            file: file.clone(),
+            line,
+            revision: text(&metadata["resourceVersion"]).parse().unwrap_or_default(),
+            created: text(&metadata["creationTimestamp"]).parse().ok(),
+            deleted: text(&metadata["deletionTimestamp"]).parse().ok(),
+            owners: items(&metadata["ownerReferences"]).iter().map(|it| Identity::of(it, it, &id.namespace)).collect(),
+            finalizers: items(&metadata["finalizers"]).iter().map(|finalizer| text(finalizer).into()).collect(),
+            body: if body.is_null() { "".into() } else { body.to_string().into() },
+            id,
+        })
+    }
+
+    /// About how many bytes it takes.
+    pub fn weight(&self) -> usize {
+        400 + self.body.len()
+            + self.id.name.len()
+            + 250 * self.owners.len()
+            + self.finalizers.iter().map(|it| it.len() + 32).sum::<usize>()
+    }
+
+    /// What was kept of it, in its own shape.
+    pub fn value(&self) -> Value {
+        let mut value = serde_json::from_str::<Value>(&self.body).ok().filter(Value::is_object).unwrap_or(json!({}));
+        if !value["metadata"].is_object() {
+            value["metadata"] = json!({});
+        }
+        (value["metadata"]["name"], value["metadata"]["namespace"]) = (json!(self.id.name), json!(self.id.namespace));
+        value["metadata"]["deletionTimestamp"] = json!(self.deleted);
+        value
+    }
+
+    pub fn typed<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_value(self.value()).ok()
+    }
+
+    /// A line of evidence, which says where the object is.
+    pub fn says(&self, words: impl fmt::Display) -> String {
+        let line = if self.line > 0 { format!(":{}", self.line) } else { String::new() };
+        format!("{words} ({}{line})", self.file)
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let namespace = if self.namespace.is_empty() { String::new() } else { format!("{}/", self.namespace) };
+        write!(f, "{}/{namespace}{}", self.kind.to_lowercase(), self.name)
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.id.fmt(f)
+    }
+}
