@@ -31,6 +31,10 @@ samples:
   - expect: suspected
     log: |
       E0611 08:01:07.204113       1 cvmi_controller.go:150] "error creating/updating TKR" err="the object has been modified"
+  - expect: suspected
+    log: |
+      E0611 08:01:07.204113       1 cvmi_controller.go:150] "error creating/updating TKR" err="the object has been modified"
+      E0611 11:30:02.118204       1 cvmi_controller.go:150] "error creating/updating TKR" err="the object has been modified"
   - expect: nothing
     log: |
       E0611 08:01:07.204113       1 cvmi_controller.go:150] "error creating/updating TKR" err="the object has been modified"

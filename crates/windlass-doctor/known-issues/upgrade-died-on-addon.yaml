@@ -12,7 +12,10 @@ sameAs: [AddonUnhealthy]
 marks:
   timeout: {text: failed to start all system specs, pattern: 'with exit code 124'}
   failure: {text: failed to start all system specs}
-  rollout: {text: rollout to finish, pattern: 'Waiting for \w+( set)? "(?<subject>[^"]+)"'}
+  rollout:
+    text: rollout to finish
+    pattern: 'Waiting for \w+( set)? "(?<subject>[^"]+)"'
+    cancelledBy: successfully rolled out
   errand: {text: '0 succeeded, 1 errored, 0 canceled'}
 confirmed: [[timeout, rollout]]
 suspected: [[failure]]
@@ -24,6 +27,8 @@ samples:
       0 succeeded, 1 errored, 0 canceled
   - expect: suspected
     log: |
+      Waiting for deployment "coredns" rollout to finish: 1 of 2 updated replicas are available...
+      deployment "coredns" successfully rolled out
       failed to start all system specs after 1200 with exit code 124
   - expect: nothing
     log: |

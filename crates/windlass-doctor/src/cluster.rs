@@ -64,6 +64,10 @@ impl Cluster {
         self.starting(&[group, kind, namespace, name]).iter().max_by_key(|object| object.created)
     }
 
+    pub fn is_new(&self, object: &Object) -> bool {
+        self.lateness(object.created, SignedDuration::from_mins(10)) == Lateness::InTime
+    }
+
     pub fn lateness(&self, since: Option<Timestamp>, patience: SignedDuration) -> Lateness {
         match since.zip(self.facts.time).map(|(since, time)| time.duration_since(since)) {
             Some(age) if age > patience => Lateness::Overdue(SignedDuration::from_mins(age.as_mins())),

@@ -3,6 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -203,6 +204,11 @@ impl Object {
 
     pub fn typed<T: DeserializeOwned>(&self) -> Option<T> {
         serde_json::from_value(self.value()).ok()
+    }
+
+    /// Whether the checks that need it as a type of its own can have it.
+    pub fn is_well_formed(&self) -> bool {
+        (!self.id.is(POD) || self.typed::<Pod>().is_some()) && (!self.id.is(NODE) || self.typed::<Node>().is_some())
     }
 
     /// A line of evidence, which says where the object is.

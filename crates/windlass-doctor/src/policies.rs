@@ -138,7 +138,7 @@ pub(crate) fn stale(policies: &Export, clusters: &Export) -> Result<Vec<Diagnosi
                 row.cluster
             )
         });
-        let cause = format!("the cluster {id} no longer exists, and its node policies do: {}", rows.len());
+        let cause = format!("the cluster {id} no longer exists, but its node policies remain");
         let fix = "Delete these policies from the databases of both hub and spoke.";
         let mut diagnosis =
             Diagnosis::confirmed("PolicyOutlivesCluster", format!("cluster/{id}"), cause, fix).showing(heir);

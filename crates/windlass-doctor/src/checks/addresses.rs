@@ -30,7 +30,7 @@ pub(super) fn outside_their_networks(cluster: &Cluster) -> Vec<Diagnosis> {
             let evidence = service.says(format_args!("it names aviinfrasetting/{name}"));
             return Some(Diagnosis::confirmed(CODE, service, cause, FIX).showing([evidence]).unless(Some(COLLECT)));
         };
-        let networks = setting.value()["spec"]["network"]["vipNetworks"].take();
+        let networks = setting.value()["spec"]["network"]["vipNetworks"].clone();
         let ranges = items(&networks).iter().flat_map(|it| [&it["cidr"], &it["v6cidr"]]);
         let ranges: Vec<_> = ranges.filter_map(|it| text(it).parse::<IpNet>().ok()).collect();
         let has_its_family = |address: &IpAddr| ranges.iter().any(|range| range.addr().is_ipv4() == address.is_ipv4());

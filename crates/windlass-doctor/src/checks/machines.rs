@@ -1,6 +1,9 @@
 //! Cluster API's Machines that have no Node: the Node has another name, has not joined, or there is no telling.
 
-use std::{collections::BTreeSet, net::IpAddr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 use jiff::SignedDuration;
 use serde_json::Value;
@@ -142,13 +145,17 @@ pub(super) fn without_nodes(cluster: &Cluster, all: &[Cluster]) -> Vec<Diagnosis
     let machines = cluster.all(MACHINE).iter().filter(|machine| machine.deleted.is_none()).map(|it| (it, it.value()));
     let waiting =
         machines.filter(|(_, value)| value["status"]["phase"] == "Provisioned" && value["status"]["nodeRef"].is_null());
+    let mut of_cluster = BTreeMap::new();
     let found = waiting.filter_map(|(machine, value)| {
         let (host, lateness) = (host_of(cluster, machine, &value), cluster.lateness(machine.created, PATIENCE));
-        let candidates = candidates(cluster, all, machine, text(&value["spec"]["clusterName"]));
+        let name = text(&value["spec"]["clusterName"]);
+        let candidates = of_cluster
+            .entry((&machine.id.namespace, name.to_owned()))
+            .or_insert_with(|| candidates(cluster, all, machine, name));
         let age =
             if let Lateness::Overdue(age) = lateness { format!(", {age:#} after it was made") } else { String::new() };
         let stuck = machine.says(format_args!("{machine} is Provisioned and has no Node{age}"));
-        let (diagnosis, seen) = judge(machine, &host, &candidates, lateness)?;
+        let (diagnosis, seen) = judge(machine, &host, candidates, lateness)?;
         Some(diagnosis.showing([stuck].into_iter().chain(host.evidence).chain(seen)))
     });
     found.collect()
@@ -170,11 +177,12 @@ fn judge(
         .chain(by_address.map(|node| (node, "address", node.is_own)))
         .chain(by_name.map(|node| (node, "name", node.is_own)));
     // Clones share a UUID and addresses are used again, so a Node that has found another host is not this one's.
-    let is_free = |node: &Candidate| {
-        [&*host.provider_id, ""].contains(&text(&node.value["spec"]["providerID"])) || host.name.is_none()
+    let is_free = |node: &Candidate, by| {
+        [&*host.provider_id, ""].contains(&text(&node.value["spec"]["providerID"]))
+            || (host.name.is_none() && by != "address")
     };
     let unless_late = (!matches!(lateness, Lateness::Overdue(_))).then_some(LATER);
-    let Some((node, by, is_sure)) = matches.find(|(node, ..)| is_free(node)) else {
+    let Some((node, by, is_sure)) = matches.find(|(node, by, _)| is_free(node, *by)) else {
         let own = candidates.iter().filter(|node| node.is_own).count();
         let diagnosis = if own > 0 && !(host.uuids.is_empty() && host.addresses.is_empty()) {
             let fix = "Read the kubelet's log on the host, and look for its certificate request in `kubectl get csr`.";

@@ -38,12 +38,12 @@ fn waits_for(container: &ContainerStatus) -> &str {
     container.state.as_ref().and_then(|state| state.waiting.as_ref()?.reason.as_deref()).unwrap_or_default()
 }
 
-/// A dump may catch the container in the moment after it has ended, rather than in its back-off.
+/// A dump may catch the container as it starts or after it has ended, rather than in its back-off.
 fn crash(pod: &Pod) -> Option<String> {
     containers(pod).find_map(|container| {
         let [now, before] = [&container.state, &container.last_state].map(|state| state.as_ref()?.terminated.as_ref());
         let is_looping = waits_for(container) == "CrashLoopBackOff"
-            || (container.restart_count > 2 && now.is_some_and(|it| it.exit_code != 0));
+            || (container.restart_count > 2 && !container.ready && now.or(before).is_some_and(|it| it.exit_code != 0));
         let end = now
             .or(before)
             .map(|it| format!(", last with status {} ({})", it.exit_code, it.reason.as_deref().unwrap_or("no reason")));
@@ -133,10 +133,10 @@ impl<'c> Pods<'c> {
         let (cause, fix) = match without_image {
             Some((container, true)) => (
                 format!(
-                    "its node has lost the image {}, as one that runs out of disk does, and cannot pull it",
+                    "its node cannot pull the image {}, and may have lost its own copy for lack of disk",
                     container.image
                 ),
-                "Free the node's disk, and load the image onto it again or replace the node.",
+                "Free the node's disk. Then make the image available, load it onto the node again, or replace the node.",
             ),
             Some((container, false)) => (
                 format!("its image {} cannot be pulled", container.image),
@@ -148,11 +148,16 @@ impl<'c> Pods<'c> {
             ),
             None => ("its pods are not all ready".into(), "Mend the pod or node that the evidence names."),
         };
-        let is_down = |node: &(&Object, Node)| node_trouble(&node.1).is_some() || has_disk_pressure(&node.1);
+        let is_down = |node: &(&Object, Node)| {
+            (node_trouble(&node.1).is_some() && !self.cluster.is_new(node.0)) || has_disk_pressure(&node.1)
+        };
         let down: Option<BTreeSet<_>> =
             troubled().map(|(_, pod)| self.node(pod).filter(is_down).map(|(node, _)| node.to_string())).collect();
         let node = down.and_then(|nodes| nodes.into_iter().next());
-        let is_sure = node.is_some() || troubled().any(|(_, pod)| has_reason(pod) || crash(pod).is_some());
+        let is_running =
+            |pod| containers(pod).all(|it| it.state.as_ref().is_none_or(|state| state.terminated.is_none()));
+        let is_sure =
+            node.is_some() || troubled().any(|(_, pod)| has_reason(pod) || (crash(pod).is_some() && !is_running(pod)));
         let diagnosis = Diagnosis::confirmed(code, subject, format!("{subject} is not healthy: {cause}"), fix)
             .showing(lack.into_iter().chain(evidence))
             .because_of(node)

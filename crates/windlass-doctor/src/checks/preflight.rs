@@ -29,7 +29,7 @@ pub(super) fn run(cluster: &Cluster, pods: &Pods, upgrade_to: Option<Version>) -
         Diagnosis::confirmed("EtcdUnhealthy", "etcd", "the API server cannot use etcd", "Mend etcd's members.")
             .showing([format!("/readyz/etcd: {said}")])
     });
-    (etcd.into_iter().chain(nodes.iter().filter_map(|(object, node)| check_node(object, node))))
+    (etcd.into_iter().chain(nodes.iter().filter_map(|(object, node)| check_node(cluster, object, node))))
         .chain(api_services(cluster, pods))
         .chain(webhooks(cluster, pods))
         .chain(budgets(cluster, pods))
@@ -38,7 +38,7 @@ pub(super) fn run(cluster: &Cluster, pods: &Pods, upgrade_to: Option<Version>) -
         .collect()
 }
 
-fn check_node(object: &Object, node: &Node) -> Option<Diagnosis> {
+fn check_node(cluster: &Cluster, object: &Object, node: &Node) -> Option<Diagnosis> {
     let trouble = node_trouble(node).filter(|_| node.status.is_some());
     let evidence = trouble.iter().map(|trouble| object.says(format_args!("{object} is not Ready: {trouble}")));
     if has_disk_pressure(node) {
@@ -49,14 +49,15 @@ fn check_node(object: &Object, node: &Node) -> Option<Diagnosis> {
         );
     }
     let fix = "Read its kubelet's log, and mend or replace it.";
-    trouble
-        .as_ref()
-        .map(|_| Diagnosis::confirmed("NodesNotReady", object, format!("{object} is not Ready"), fix).showing(evidence))
+    let later =
+        cluster.is_new(object).then_some("The Node again in ten minutes. One that is joining looks like this too.");
+    let diagnosis = Diagnosis::confirmed("NodesNotReady", object, format!("{object} is not Ready"), fix);
+    trouble.as_ref().map(|_| diagnosis.showing(evidence).unless(later))
 }
 
 /// The subject of the finding about the pods of a Service.
 fn behind<'p>(cluster: &Cluster, pods: &'p Pods, namespace: &str, name: &str) -> Option<&'p String> {
-    let selector = cluster.find(SERVICE, namespace, name)?.value()["spec"]["selector"].take();
+    let selector = cluster.find(SERVICE, namespace, name)?.value()["spec"]["selector"].clone();
     pods.finding_about(namespace, &json!({"matchLabels": selector}))
 }
 

@@ -28,11 +28,12 @@ pub(super) fn unusable(cluster: &Cluster) -> Vec<Diagnosis> {
         return Vec::new();
     } else if troubles.len() == releases.len() {
         let cause = format!("none of the {} TanzuKubernetesReleases is Ready and Compatible", releases.len());
-        let is_whole_list = cluster.scope.is_whole || releases.len() > 1;
+        let is_judged = |release: &Object| release.value()["status"].is_object();
+        let is_sure = (cluster.scope.is_whole || releases.len() > 1) && releases.iter().any(is_judged);
         return vec![
             Diagnosis::confirmed(CODE, "tanzukubernetesreleases", cause, FIX)
                 .showing(troubles)
-                .unless((!is_whole_list).then_some(COLLECT)),
+                .unless((!is_sure).then_some(COLLECT)),
         ];
     }
     let found = [TANZU_CLUSTER, CLUSTER].into_iter().flat_map(|kind| cluster.all(kind)).filter_map(|user| {

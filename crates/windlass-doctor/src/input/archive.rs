@@ -94,6 +94,8 @@ impl Opening<'_> {
         stream.take(512).read_to_end(&mut start)?;
         let mut whole = start.as_slice().chain(stream);
         match start.as_slice() {
+            // A command that failed leaves nothing, which must not pass for health.
+            [] => Ok(()),
             [0x1f, 0x8b, ..] => {
                 let inner = flate2::read::MultiGzDecoder::new(whole);
                 self.open(name, &mut Metered(inner, meter, &meter.expanded), layers + 1)
@@ -158,6 +160,12 @@ impl Opening<'_> {
                 let in_pax = tar::PaxExtensions::new(&data).flatten().find(|it| it.key_bytes() == b"path");
                 let plain = data.split(|byte| *byte == 0).next().filter(|_| kind.is_gnu_longname());
                 long_name = plain.or(in_pax.map(|it| it.value_bytes())).map(<[u8]>::to_vec).or(long_name);
+            } else if kind.is_gnu_sparse() {
+                let path = long_name.take().unwrap_or_else(|| entry.header().path_bytes().into_owned());
+                self.harvest.cannot_read(
+                    &format!("{name}!{}", String::from_utf8_lossy(&path)),
+                    "it is a sparse file; unpack it first",
+                );
             } else if let (path, true) = (long_name.take(), kind.is_file()) {
                 let path = path.unwrap_or_else(|| entry.header().path_bytes().into_owned());
                 self.entry(name, &path, &mut entry, layers)?;

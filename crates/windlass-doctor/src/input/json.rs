@@ -20,9 +20,15 @@ impl<R: Read> Read for Counted<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let (count, Progress { line, bytes }) = (self.0.read(buffer)?, self.1);
         line.set(line.get() + buffer[..count].iter().filter(|byte| **byte == b'\n').count() as u64);
-        bytes.set(bytes.get() + count);
+        // Parsed, a mapping takes hundreds of bytes however short it is.
+        let cost = |byte: &u8| match byte {
+            b'{' => 100,
+            b',' | b'[' => 12,
+            _ => 1,
+        };
+        bytes.set(bytes.get() + buffer[..count].iter().map(cost).sum::<usize>());
         if bytes.get() > LARGEST_OBJECT {
-            Err(std::io::Error::other("an object is larger than 8 MiB"))
+            Err(std::io::Error::other("an object is larger than 8 MiB, or has too many parts"))
         } else {
             Ok(count)
         }

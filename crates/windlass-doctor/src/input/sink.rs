@@ -12,7 +12,7 @@ use crate::{
     Catalogue,
     harvest::{Facts, Harvest, Scope},
     known::Scanner,
-    object::{Object, items, text},
+    object::{Object, is_read_whole, items, text},
 };
 
 /// The bytes that may be kept of all objects together.
@@ -52,6 +52,10 @@ fn scope_of(file: &str) -> Scope {
     Scope { name: file[..length.saturating_sub(1)].into(), is_whole: top.is_some() }
 }
 
+fn is_checked(object: &Value) -> bool {
+    is_read_whole(text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group), text(&object["kind"]))
+}
+
 impl<'a> Sink<'a> {
     pub fn new(shared: Shared<'a>, harvest: &'a mut Harvest, name: &str) -> Self {
         Self { shared, harvest, name: name.into(), scope: scope_of(name) }
@@ -73,6 +77,9 @@ impl<'a> Sink<'a> {
     pub fn take(&mut self, mut value: Value, list: &Value, line: u64) -> Result<()> {
         if let Some(Value::Array(inner)) = value.get_mut("items").filter(|it| it.is_array()).map(Value::take) {
             return inner.into_iter().try_for_each(|item| self.take(item, &value, line));
+        } else if is_checked(&value) && !value["metadata"]["name"].is_string() && !value["status"].is_null() {
+            self.harvest.cannot_read(&self.name, format!("the object at line {line} has no metadata.name"));
+            return Ok(());
         } else if !value["metadata"].is_object() {
             let version = Version::find_in(text(&value["info"]["gitVersion"]));
             self.facts().version = self.facts().version.or(version);
@@ -90,6 +97,9 @@ impl<'a> Sink<'a> {
         let object = Object::new(&value, &self.name, line);
         self.scan_messages(&value, line);
         if let Some(object) = object {
+            if !object.is_well_formed() {
+                self.harvest.cannot_read(&self.name, format!("{object} at line {line} has a field of the wrong type"));
+            }
             let weight = self.shared.weight.fetch_add(object.weight(), Relaxed);
             ensure!(weight < MOST_WEIGHT, "there are too many objects to keep; give it a part of the dump");
             self.harvest.objects.push((self.scope.clone(), object));
@@ -101,8 +111,11 @@ impl<'a> Sink<'a> {
         let of_list = text(&list["kind"]).strip_suffix("List").filter(|kind| !kind.is_empty());
         let mut names = self.name.rsplit(['/', '!']).take(2).filter_map(|part| part.split('.').next());
         let of_file = || names.find_map(|name| PLURALS.iter().find(|it| it.0 == name)).map(|it| (it.1, it.2));
+        let shapes = [("containerStatuses", "Pod"), ("nodeInfo", "Node")];
+        let of_shape = shapes.into_iter().find(|(field, _)| !value["status"][field].is_null()).map(|it| ("v1", it.1));
         if text(&value["kind"]).is_empty()
-            && let Some((api_version, kind)) = of_list.map(|kind| (text(&list["apiVersion"]), kind)).or_else(of_file)
+            && let Some((api_version, kind)) =
+                of_list.map(|kind| (text(&list["apiVersion"]), kind)).or_else(of_file).or(of_shape)
         {
             (value["apiVersion"], value["kind"]) = (api_version.into(), kind.into());
         }

@@ -33,21 +33,29 @@ pub(super) fn is_log(name: &str) -> bool {
 
 pub(super) fn read(sink: &mut Sink, stream: &mut dyn Read) -> Result<()> {
     let mut scanner = Scanner::new(sink.catalogue());
-    let outcome = match is_log(&sink.name) {
-        true => scanner.stream(stream).map_err(Into::into),
+    let mut start = Vec::new();
+    stream.take(16).read_to_end(&mut start)?;
+    let is_object = ["apiVersion:", "{\n", "{\r", "{\"apiVersion\""].iter().any(|it| start.starts_with(it.as_bytes()));
+    let mut stream = start.as_slice().chain(stream);
+    let outcome = match is_log(&sink.name) && !is_object {
+        true => scanner.stream(&mut stream).map_err(Into::into),
         false => read_mixed(sink, &mut scanner, BufReader::with_capacity(1 << 16, stream)),
     };
     sink.harvest.sightings.extend(scanner.finish(&sink.name));
     outcome
 }
 
-fn read_mixed(sink: &mut Sink, scanner: &mut Scanner, mut reader: impl BufRead) -> Result<()> {
+fn read_mixed<'c>(sink: &mut Sink<'c>, scanner: &mut Scanner<'c>, mut reader: impl BufRead) -> Result<()> {
     let ending = file_name(&sink.name).rsplit('.').next().unwrap_or_default().to_lowercase();
     let (is_yaml, is_clock) = (matches!(&*ending, "yaml" | "yml"), file_name(&sink.name) == "timestamp");
     let (mut documents, mut line, mut number) = (Documents::new(is_yaml), Vec::new(), 1);
     // `kubectl cluster-info dump` marks the logs that it prints between its objects.
     let mut is_in_log = false;
-    while reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
+    while !line.is_empty() || reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
+        if line.starts_with(b"==== END logs") {
+            let ended = std::mem::replace(scanner, Scanner::new(sink.catalogue()));
+            sink.harvest.sightings.extend(ended.finish(&sink.name));
+        }
         is_in_log = line.starts_with(b"==== START logs") || (is_in_log && !line.starts_with(b"==== END logs"));
         if !is_in_log && documents.take(sink, &line, number)? {
         } else if !is_in_log
@@ -56,8 +64,10 @@ fn read_mixed(sink: &mut Sink, scanner: &mut Scanner, mut reader: impl BufRead) 
         {
             let mut rest = line.as_slice();
             number = json::read(sink, (&mut rest).chain(&mut reader), number)?;
-            number += u64::from(rest.ends_with(b"\n"));
-            line.clear();
+            line.drain(..line.len() - rest.len());
+            if JSON_START.is_match(&line) {
+                continue;
+            }
         } else if let Some(time) = time_in(&line[..if is_clock { line.len() } else { 0 }]) {
             // must-gather's own note of its time, in a zone that may not be UTC.
             let is_utc = line.windows(5).any(|it| it == b"+0000");

@@ -132,6 +132,7 @@ impl Documents {
         }
         let may_be_field = content.first().is_some_and(|first| first.is_ascii_lowercase() || b"-\"'".contains(first));
         let found = may_be_field.then(|| FIELD.captures(content)).flatten();
+        let found = found.filter(|it| self.is_yaml || !matches!(&it[2], b"error" | b"warning" | b"panic"));
         let (is_item, field) =
             found.map_or((false, None), |it| (it.get(1).is_some(), it.get(2).map(|it| it.as_bytes())));
         // Two outputs that are pasted one after the other have nothing between them.

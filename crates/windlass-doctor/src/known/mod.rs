@@ -56,6 +56,8 @@ struct Mark {
     then: Option<Sequel>,
     /// Lines with this only repeat the first, and are no sequel.
     echo: Option<String>,
+    /// A line with this shows that those before it came to no harm.
+    cancelled_by: Option<String>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -157,7 +159,8 @@ impl Catalogue {
     }
 
     fn of(issues: Vec<Issue>) -> Result<Self> {
-        let texts = issues.iter().flat_map(|issue| issue.marks.values()).map(|mark| regex::escape(&mark.text));
+        let texts = issues.iter().flat_map(|issue| issue.marks.values());
+        let texts = texts.flat_map(|mark| mark.cancelled_by.iter().chain([&mark.text])).map(|text| regex::escape(text));
         let texts = Vec::from_iter(std::collections::BTreeSet::from_iter(texts));
         ensure!(!texts.is_empty(), "marks: write at least one");
         Ok(Self { texts: bytes::Regex::new(&texts.join("|"))?, issues })

@@ -112,6 +112,9 @@ impl<'c> Scanner<'c> {
         let mut plain = None;
         for (index, issue) in self.catalogue.issues.iter().enumerate() {
             for (name, mark) in &issue.marks {
+                if mark.cancelled_by.as_ref().is_some_and(|text| line.contains(text)) {
+                    self.hits.remove(&(index, name));
+                }
                 let Some(at) = line.find(&mark.text) else { continue };
                 let plain = plain.get_or_insert_with(|| line.replace('\\', ""));
                 let caught = mark.pattern.as_ref().map(|pattern| pattern.captures(plain));
@@ -140,12 +143,13 @@ impl<'c> Scanner<'c> {
         };
         for pending in std::mem::take(&mut self.pending) {
             match (pending.mark.then, pending.time.and_then(|earlier| time.since(earlier))) {
-                (Some(Sequel::SilenceSeconds(least)), Some(gap)) if gap >= least => {
-                    let next = (number, format!("{} minutes later: {}", gap / 60, quote(line, 0)));
-                    self.hit(pending.key, || vec![pending.quoted, next], None);
-                }
                 _ if pending.mark.echo.as_ref().is_some_and(|echo| line.contains(echo)) => {
                     self.pending.push(Pending { time: Some(time), ..pending });
+                }
+                (Some(Sequel::SilenceSeconds(least)), Some(gap)) if gap >= least => {
+                    // This line has no mark, and could hold anything.
+                    let next = (number, format!("the next line comes {} minutes later", gap / 60));
+                    self.hit(pending.key, || vec![pending.quoted, next], None);
                 }
                 _ => {}
             }

@@ -25,8 +25,8 @@ pub async fn run(arguments: arguments::Doctor) -> Result<ExitCode> {
     if let Some((path, error)) = paths.iter().find_map(|path| Some((path, path.metadata().err()?))) {
         bail!(BadInput(format!("{}: {error}; name a dump, a folder or a file", path.display())));
     }
-    let reads_input =
-        !dashes.is_empty() || (paths.is_empty() && arguments.kubeconfig.is_empty() && arguments.policies.is_none());
+    let is_comparing = arguments.policies.is_some();
+    let reads_input = !dashes.is_empty() || (paths.is_empty() && arguments.kubeconfig.is_empty() && !is_comparing);
     let mut doctor = Doctor::new(Catalogue::load(&arguments.known_issues).map_err(bad)?);
     if let Some((policies, clusters)) = arguments.policies.zip(arguments.clusters) {
         let policies = Export { path: policies, column: arguments.policies_column };
@@ -51,6 +51,15 @@ pub async fn run(arguments: arguments::Doctor) -> Result<ExitCode> {
         ReportFormat::Json => render(&report, Format::Json)?,
         ReportFormat::Yaml => render(&report, Format::Yaml)?,
     });
+    if report.findings.is_empty()
+        && report.read.objects == 0
+        && !is_comparing
+        && matches!(arguments.output, ReportFormat::Text)
+    {
+        note(
+            "It saw no objects. Get them with `kubectl get -o yaml`, not as tables; give CSV to --policies and --clusters.",
+        );
+    }
     Ok(match (report.findings.is_empty(), report.read.sources == 0 && report.read.objects == 0) {
         (true, true) => bail!(BadInput("nothing could be read; name a dump, YAML, JSON or a log".into())),
         (true, false) if report.unread.is_empty() => ExitCode::SUCCESS,

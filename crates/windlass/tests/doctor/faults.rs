@@ -68,7 +68,7 @@ fn addon_without_its_image_is_the_root_cause_and_a_rollout_is_only_suspected() {
     let report = Desk::new().write("all.json", list(&[&api, &addon, &service, &pod])).report(".");
     assert_eq!(crate::codes(&report), "AddonUnhealthy ApiServiceUnavailable");
     assert_eq!(report["findings"][1]["causedBy"], "deployment/kube-system/gauge");
-    assert!(report["findings"][0]["cause"].as_str().unwrap().contains("lost the image lab.invalid/gauge:1"));
+    assert!(report["findings"][0]["cause"].as_str().unwrap().contains("lab.invalid/gauge:1, and may have lost"));
     assert_eq!(found(&[&addon, &waiting_pod("kube-system/gauge-1", "ContainerCreating", 0)]), "AddonUnhealthy?");
 }
 
@@ -142,6 +142,30 @@ fn known_issues_are_found_in_logs_alone_and_a_routine_conflict_is_not() {
         desk.write("manager.log", &log);
         assert_eq!([desk.codes("manager.log"), desk.codes("<manager.log")], [code, code], "{log}");
     }
+}
+
+#[test]
+fn silence_is_not_measured_from_one_pods_log_to_anothers_and_what_ends_it_is_not_quoted() {
+    let conflict = "2025-01-02T10:00:00Z error creating/updating TKR: the object has been modified\n";
+    let later = "2025-01-02T11:00:00Z swordfish\n";
+    let desk = Desk::new();
+    desk.write("two", [conflict, later].map(|log| format!("==== START logs\n{log}==== END logs\n")).concat());
+    assert_eq!(desk.codes("two"), "ReleaseControllerStalled?");
+    let (_, said) = desk.write("one.log", [conflict, later].concat()).sh("windlass doctor one.log");
+    assert!(said.contains("one.log:2: the next line comes 60 minutes later") && !said.contains("swordfish"), "{said}");
+}
+
+#[test]
+fn node_that_is_joining_and_pod_that_is_between_crashes_are_only_suspected() {
+    let node = object("v1/Node", "/w1", json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}}));
+    assert_eq!(
+        [found(&[&node, &clock("08:01")]), found(&[&node, &clock("09:00")])],
+        ["NodesNotReady?", "NodesNotReady"]
+    );
+    let mut pod = waiting_pod("shop/till", "", 40);
+    let container = &mut pod["status"]["containerStatuses"][0];
+    (container["state"], container["lastState"]) = (json!({"running": {}}), json!({"terminated": {"exitCode": 137}}));
+    assert_eq!(found(&[&pod]), "CrashLoop?");
 }
 
 #[test]

@@ -42,7 +42,7 @@ fn every_layout_is_read_in_every_packing() {
 #[test]
 fn yaml_that_has_been_redacted_is_still_read() {
     let redacted = yaml(&crashing()) + "peers:\n  at-***HIDDEN***: ***HIDDEN***\n  at-***HIDDEN***: 2\n";
-    assert_eq!(Desk::new().write("pod.yaml", redacted).codes("."), "CrashLoop");
+    assert_eq!(Desk::new().write("saved-as.log", redacted).codes("."), "CrashLoop");
 }
 
 #[test]
@@ -96,6 +96,12 @@ fn paste_may_mix_prompts_objects_and_logs() {
     let paste =
         format!("$ kubectl get pod -o yaml\n{}$ kubectl logs x\nfailed to find node with name w9\n", yaml(&crashing()));
     assert_eq!(Desk::new().write("paste", paste).codes("<paste"), "CrashLoop NodeNotFoundByName?");
+    let paste = format!(
+        "{}{}\nkind: Lease\nerror: failed to find node with name w9\n",
+        list(&[]).replace('\n', ""),
+        crashing()
+    );
+    assert_eq!(Desk::new().write("paste", paste).codes("<paste"), "CrashLoop NodeNotFoundByName?");
 }
 
 #[test]
@@ -103,5 +109,7 @@ fn exit_status_tells_health_from_faults_from_bad_input() {
     let desk = Desk::new();
     desk.write("fine.log", "started\n").write("pod.json", crashing());
     let status = |arguments| desk.sh(&format!("windlass doctor {arguments}")).0;
-    assert_eq!(["fine.log", "pod.json", "absent", "--kubeconfig pod.json"].map(status), [0, 1, 2, 2]);
+    assert_eq!(["fine.log", "pod.json", "absent", "--kubeconfig pod.json", "</dev/null"].map(status), [0, 1, 2, 2, 2]);
+    desk.write("odd.json", crashing().to_string().replace(":9", ":[]"));
+    assert!(desk.sh("windlass doctor odd.json").1.contains("pod/shop/till-1 at line 1 has a field of the wrong type"));
 }
