@@ -76,7 +76,9 @@ fn release_from_upstreams_files_crosses_an_air_gap_and_runs_with_its_own_runtime
     lab.sh("kill $(cat upstream.pid) && rm -r cache/* mirror");
 
     lab.sh("windlass up --yes --bundle plain.bundle");
-    let (node, kubectl) = (&lab.machines("Worker")[0], "windlass kubectl demo --");
+    let kubectl = "windlass kubectl demo --";
+    // Only a node with a pod has a shim.
+    let node = lab.sh(&format!("{kubectl} -n kube-system get pods -o jsonpath={{.items[0].spec.nodeName}}"));
     let runtime = lab.sh(&format!(
         "windlass sandbox exec {node} -- sh -c 'for it in $(pgrep containerd); do readlink /proc/$it/exe; done'"
     ));
