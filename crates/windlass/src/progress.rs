@@ -198,8 +198,9 @@ async fn follow(session: &Session, goal: &Goal, board: &Board) -> bool {
             .map(move |event| (kind, event))
             .boxed()
     };
-    let mut events = stream::select_all(Kind::ALL.map(watch));
-    let (mut snapshot, mut listing) = (Snapshot::default(), BTreeSet::from(Kind::ALL));
+    let kinds = session.kinds().await;
+    let mut events = stream::select_all(kinds.iter().copied().map(watch));
+    let (mut snapshot, mut listing) = (Snapshot::default(), BTreeSet::from_iter(kinds));
     let mut steps = Steps::new();
     while let Some((kind, event)) = events.next().await {
         match event {

@@ -4,8 +4,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Api, Client, api::DynamicObject};
-use windlass_agent::client::{credentials, follow, plain, read_kubeconfig};
+use kube::{
+    Api, Client,
+    api::{DynamicObject, ListParams},
+};
+use windlass_agent::client::{credentials, follow, has_status, plain, read_kubeconfig};
 use windlass_api::{
     HubAddress, Kind, Name, SYSTEM_NAMESPACE, Subject, closest,
     objects::Flaw,
@@ -107,11 +110,20 @@ impl Session {
         send(self.hub()?.get("ready").timeout(Duration::from_secs(5))).await.map(drop)
     }
 
+    /// The kinds that the store has. A hub from before add-ons may still be running.
+    pub async fn kinds(&self) -> Vec<Kind> {
+        let addons = store::api(&self.client, Kind::Addon, None).list_metadata(&ListParams::default().limit(1)).await;
+        let lacks_addons = addons.is_err_and(|error| has_status(&error, 404));
+        Kind::ALL.into_iter().filter(|kind| *kind != Kind::Addon || !lacks_addons).collect()
+    }
+
     pub async fn snapshot(&self) -> Result<Snapshot> {
         let list =
             async |kind| store::api(&self.client, kind, None).list(&Default::default()).await.map(|list| (kind, list));
         let mut snapshot = Snapshot::default();
-        for (kind, list) in futures::future::try_join_all(Kind::ALL.map(list)).await.map_err(plain)? {
+        for (kind, list) in
+            futures::future::try_join_all(self.kinds().await.into_iter().map(list)).await.map_err(plain)?
+        {
             list.into_iter().for_each(|stored| snapshot.put(kind, stored));
         }
         Ok(snapshot)

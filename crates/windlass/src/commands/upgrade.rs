@@ -31,6 +31,11 @@ pub async fn run(
 ) -> Result<ExitCode> {
     let (session, subject) = (Session::open(&place.home).await?, place.subject(Kind::Cluster, &cluster));
     session.get(&subject).await?;
+    if !session.kinds().await.contains(&Kind::Addon) {
+        bail!(
+            "the hub is an older Windlass, which cannot upgrade; run `down` and `up`, or `hub install`, from this one"
+        );
+    }
     let objects = session.snapshot().await?.objects;
     let cluster = objects.clusters.get(&subject.key).with_context(|| format!("{subject} cannot be read"))?;
     let to = release::find(objects.releases.values(), &to)?.name();
