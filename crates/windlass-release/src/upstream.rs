@@ -44,11 +44,14 @@ impl Upstream {
                 Channel::from_name("conda-forge", &ChannelConfig::default_with_root_dir("/".into())).base_url.into()
             }
         };
-        let http = reqwest::Client::builder()
-            .user_agent(concat!("windlass/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(Duration::from_secs(15))
-            .read_timeout(Duration::from_secs(60));
-        Ok(Self { http: http.build()?, channel })
+        let http = || {
+            reqwest::Client::builder()
+                .user_agent(concat!("windlass/", env!("CARGO_PKG_VERSION")))
+                .connect_timeout(Duration::from_secs(15))
+                .read_timeout(Duration::from_secs(60))
+        };
+        // A machine behind an air gap may have no authorities, and needs none.
+        Ok(Self { http: http().build().or_else(|_| http().tls_certs_only([]).build())?, channel })
     }
 }
 
