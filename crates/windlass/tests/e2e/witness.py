@@ -6,7 +6,7 @@
 It must run beside the hub, where it can see into every sandbox. It makes the file `api.ready` or `http.ready` at its first success.
 """
 
-import base64, http.client, json, os, pathlib, re, signal, ssl, sys, tempfile, threading, time
+import base64, collections, http.client, json, os, pathlib, re, signal, ssl, sys, tempfile, threading, time
 
 PATIENCE = 0.25
 RETRY = 2  # A client that retries for this many seconds is counted as failed if that was not enough.
@@ -32,9 +32,11 @@ def call(connect, method, path, body=None, timeout=PATIENCE):
     try:
         connection.request(method, path, body and json.dumps(body), {"Content-Type": "application/json"})
         response = connection.getresponse()
-        return response.read() if response.status < 300 else None
-    except (OSError, http.client.HTTPException):
-        return None
+        if response.status < 300:
+            return response.read()
+        errors.append((time.time(), str(response.status)))
+    except (OSError, http.client.HTTPException) as error:
+        errors.append((time.time(), type(error).__name__ + ("" if connection.sock else " in connecting")))
     finally:
         connection.close()
 
@@ -71,7 +73,7 @@ def count_holders():
 
 mode, target = sys.argv[1:]
 address, connect = api_of(target) if mode == "api" else (target, lambda timeout: http.client.HTTPConnection(target, timeout=timeout))
-doubles, successes, acknowledged = [], [], set()
+doubles, errors, successes, acknowledged = [], [], [], set()
 threading.Thread(target=count_holders).start()
 for number in range(sys.maxsize):
     name = f"witness-{os.getpid()}-{number}"
@@ -89,5 +91,6 @@ if mode == "api":
         time.sleep(0.2)
     lost = acknowledged - {item["metadata"]["name"] for item in json.loads(listed)["items"]}
 gap = max((later - earlier for earlier, later in zip(successes, successes[1:])), default=0)
-failed = sum(later - earlier > RETRY for earlier, later in zip(successes, successes[1:] + [ended]))
-print(json.dumps({"successes": len(successes), "failed": failed, "lost": sorted(lost), "longestGap": gap, "twoHoldersAt": doubles}))
+gaps = [(earlier, later) for earlier, later in zip(successes, successes[1:] + [ended]) if later - earlier > RETRY]
+outages = {earlier: collections.Counter(what for at, what in errors if earlier < at < later) for earlier, later in gaps}
+print(json.dumps({"successes": len(successes), "failed": len(gaps), "outages": outages, "lost": sorted(lost), "longestGap": gap, "twoHoldersAt": doubles}))
