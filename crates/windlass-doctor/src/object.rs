@@ -108,6 +108,10 @@ pub(crate) fn condition<'v>(object: &'v Value, name: &str) -> &'v Value {
     items(&object["status"]["conditions"]).iter().find(|it| it["type"] == name).unwrap_or(&Value::Null)
 }
 
+pub(crate) fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
 /// Whether any check reads more of this kind than its metadata.
 pub(crate) fn is_read_whole(group: &str, kind: &str) -> bool {
     KEPT.iter().any(|(kinds, _)| kinds.contains(&(group, kind)))
@@ -135,7 +139,7 @@ fn copy(from: &Value, to: &mut Value, path: &[&str]) {
 impl Identity {
     /// `names` is its metadata, or the reference itself.
     fn of(typed: &Value, names: &Value, namespace: &str) -> Self {
-        let group = text(&typed["apiVersion"]).split_once('/').map_or("", |(group, _)| group).into();
+        let group = group_of(text(&typed["apiVersion"])).into();
         let [kind, name, uid] = [&typed["kind"], &names["name"], &names["uid"]].map(|field| text(field).into());
         Self { group, kind, namespace: namespace.into(), name, uid }
     }

@@ -56,6 +56,11 @@ fn listed(object: &Value) -> impl Iterator<Item = IpAddr> {
     addresses(items(&object["status"]["addresses"]).iter().map(|it| &it["address"]))
 }
 
+fn dns_names(object: &Value) -> impl Iterator<Item = Value> {
+    let named = items(&object["status"]["addresses"]).iter().filter(|it| it["type"] == "InternalDNS");
+    named.map(|it| it["address"].clone())
+}
+
 fn host_of(cluster: &Cluster, machine: &Object, value: &Value) -> Host {
     let mut host = Host {
         provider_id: text(&value["spec"]["providerID"]).into(),
@@ -70,12 +75,7 @@ fn host_of(cluster: &Cluster, machine: &Object, value: &Value) -> Host {
     if let Some(value) = stand_in.map(Object::value) {
         host.provider_id = value["spec"]["providerID"].as_str().map_or(host.provider_id, String::from);
         host.addresses.extend(listed(&value));
-        names.extend(
-            items(&value["status"]["addresses"])
-                .iter()
-                .filter(|it| it["type"] == "InternalDNS")
-                .map(|it| it["address"].clone()),
-        );
+        names.extend(dns_names(&value));
         agent_namespace = value["status"]["agentRef"]["namespace"].as_str().map(String::from);
     }
     host.uuids.extend(both_orders(&host.provider_id));
@@ -91,12 +91,7 @@ fn host_of(cluster: &Cluster, machine: &Object, value: &Value) -> Host {
         names.extend([value["spec"]["hostname"].clone(), inventory["hostname"].clone()]);
         host.evidence.push(object.says(format_args!("{object} reported the host name {}", inventory["hostname"])));
     }
-    names.extend(
-        items(&value["status"]["addresses"])
-            .iter()
-            .filter(|it| it["type"] == "InternalDNS")
-            .map(|it| it["address"].clone()),
-    );
+    names.extend(dns_names(value));
     host.name = names.iter().map(text).find(|name| !name.is_empty()).map(String::from);
     host.evidence.extend(
         host.name

@@ -13,7 +13,7 @@ use super::{Shared, sink::Sink, weight_of};
 use crate::{
     Catalogue,
     harvest::Harvest,
-    object::{is_read_whole, items, text},
+    object::{group_of, is_read_whole, items, text},
 };
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -81,7 +81,7 @@ fn is_worth_listing(path: &str, resource: &Value) -> bool {
 }
 
 async fn list(client: &Client, sink: &mut Sink<'_>, path: &str, api_version: &str, kind: &str) -> Result<()> {
-    let group = api_version.split_once('/').map_or("", |(group, _)| group);
+    let group = group_of(api_version);
     // Another vendor's conditions may hold the marks of a known issue.
     let is_whole = is_read_whole(group, kind) || (group.contains('.') && (!group.ends_with(".k8s.io")));
     let (request, mut parameters) = (Request::new(path), ListParams::default().limit(PAGE));

@@ -12,7 +12,7 @@ use crate::{
     Catalogue,
     harvest::{Facts, Harvest, Scope},
     known::Scanner,
-    object::{Object, is_read_whole, items, text},
+    object::{Object, group_of, is_read_whole, items, text},
 };
 
 /// The bytes that may be kept of all objects together.
@@ -53,7 +53,7 @@ fn scope_of(file: &str) -> Scope {
 }
 
 fn is_checked(object: &Value) -> bool {
-    is_read_whole(text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group), text(&object["kind"]))
+    is_read_whole(group_of(text(&object["apiVersion"])), text(&object["kind"]))
 }
 
 impl<'a> Sink<'a> {
