@@ -26,3 +26,15 @@ pull() {
     cargo test --locked --no-run
     for release; do "${CARGO_TARGET_DIR:-target}/debug/windlass" release pull "$release"; done
 }
+
+# Builds VMware's vCenter simulator, and names it in VCSIM.
+build_vcsim() {
+    export VCSIM=${CARGO_TARGET_DIR:-$PWD/target}/vcsim
+    local source=crates/windlass/tests/e2e/vcenter/vcsim.go
+    need openssl:openssl
+    dpkg -s python3-pyvmomi >/dev/null 2>&1 || install python3-pyvmomi
+    if [[ ! $VCSIM -nt $source ]]; then
+        dpkg -s golang-go golang-github-vmware-govmomi-dev >/dev/null 2>&1 || install golang-go golang-github-vmware-govmomi-dev
+        GO111MODULE=off GOPATH=/usr/share/gocode go build -o "$VCSIM" "$source"
+    fi
+}

@@ -27,7 +27,10 @@ mod values;
 pub use finding::{Finding, Severity};
 pub use identity::{Key, Kind, Meta, Name, Reference, Subject, Uid, is_label};
 pub use text::{ParseError, closest};
-pub use values::{AddressRange, Architecture, Digest, Endpoint, HostAndPort, HubAddress, Mac, Memory, Version};
+pub use values::{
+    AddressRange, Architecture, Digest, Endpoint, Fingerprint, HostAndPort, HubAddress, Mac, Memory, ServerAddress,
+    Version,
+};
 
 /// The API group of every Windlass object.
 pub const GROUP: &str = "windlass.dev";

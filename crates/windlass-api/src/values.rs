@@ -70,6 +70,27 @@ impl FromStr for Digest {
 
 written_as_text!(Digest, {"type": "string", "maxLength": 64, "pattern": "^[0-9a-f]{64}$"});
 
+/// The SHA-256 digest of a certificate, written as `openssl` does, or without the colons.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fingerprint(pub Digest);
+
+impl fmt::Display for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0.0.map(|byte| hex::encode_upper([byte])).join(":"))
+    }
+}
+
+impl FromStr for Fingerprint {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let digest = text.replace(':', "").parse();
+        digest.map(Self).map_err(|_| ParseError::new(text, "a SHA-256 fingerprint of 64 hex digits; SHA-1 has 40"))
+    }
+}
+
+written_as_text!(Fingerprint, {"type": "string", "maxLength": 95, "pattern": "^([0-9a-fA-F]{2}:?){32}$"});
+
 /// A processor architecture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -184,6 +205,8 @@ pub struct HostAndPort<const USUAL: u16> {
 pub type HubAddress = HostAndPort<7440>;
 /// Where a cluster's API is.
 pub type Endpoint = HostAndPort<6443>;
+/// Where a server of HTTPS is.
+pub type ServerAddress = HostAndPort<443>;
 
 impl<const USUAL: u16> HostAndPort<USUAL> {
     /// The port of an address that names none.
@@ -219,6 +242,7 @@ impl<const USUAL: u16> FromStr for HostAndPort<USUAL> {
 }
 
 written_as_text!(HubAddress, {"type": "string"});
+written_as_text!(ServerAddress, {"type": "string", "maxLength": 259, "pattern": "^[-.a-zA-Z0-9]+(:[0-9]{1,5})?$"});
 written_as_text!(Endpoint, {"type": "string", "maxLength": 259, "pattern": "^[-.a-zA-Z0-9]+(:[0-9]{1,5})?$"});
 
 /// An Ethernet address.

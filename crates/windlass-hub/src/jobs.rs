@@ -25,7 +25,11 @@ use crate::{Hub, state::State};
 pub(crate) fn is_job(action: &Action) -> bool {
     matches!(
         action,
-        Action::FetchRelease(_) | Action::StartSandbox(_) | Action::StopSandbox(_) | Action::DestroySandbox(_)
+        Action::FetchRelease(_)
+            | Action::StartSandbox(_)
+            | Action::StopSandbox(_)
+            | Action::DestroySandbox(_)
+            | Action::Vm(..)
     )
 }
 
@@ -43,6 +47,7 @@ pub(crate) fn start(hub: Arc<Hub>, action: Action) -> BoxFuture<'static, Result<
         }
         Action::StopSandbox(host) => stop_sandbox(hub, host).boxed(),
         Action::DestroySandbox(host) => destroy_sandbox(hub, host).boxed(),
+        Action::Vm(order, host) => crate::vms::carry_out(hub, order, host).boxed(),
         _ => unreachable!("it is no job"),
     }
 }

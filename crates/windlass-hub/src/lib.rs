@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! store ──watch──┐                      ┌─► writes ──► store
-//! agents ─report─┼─► World ─► plan ─────┼─► jobs: sandboxes, downloads
+//! agents ─report─┼─► World ─► plan ─────┼─► jobs: sandboxes, VMs, downloads
 //! jobs ──result──┘                      └─► assignments ──► agents
 //! ```
 
@@ -18,6 +18,7 @@ mod protection;
 mod setup;
 mod state;
 pub mod store;
+mod vms;
 mod watch;
 
 use std::{net::SocketAddrV4, path::PathBuf, sync::Arc, time::Duration};
@@ -70,6 +71,7 @@ pub(crate) struct Hub {
     authority: Identity,
     state: Shared,
     uploads: Blobs,
+    vcenters: windlass_provider::vsphere::Vcenters,
     /// Held for reading while an upload is not yet referred to, and for writing while uploads are swept.
     uploading: tokio::sync::RwLock<()>,
 }
@@ -90,6 +92,7 @@ pub async fn run(settings: Settings) -> Result<()> {
         let state = Shared::new(World::new(settings.bridge.map(|bridge| bridge.subnet), Architecture::NATIVE), term);
         let uploads = Blobs::new(settings.folder.join("blobs"));
         let hub = Arc::new(Hub {
+            vcenters: windlass_provider::vsphere::Vcenters::new(settings.folder.join("logins")),
             settings,
             client: client.clone(),
             authority,
@@ -99,6 +102,7 @@ pub async fn run(settings: Settings) -> Result<()> {
         });
         jobs::find_sandboxes(&hub).await?;
         let _watches = watch::start(&hub).await;
+        vms::doubt_unseen(&hub);
         hub.state.change(|state| state.publish(windlass_plan::plan(&state.world, jiff::Timestamp::now()).assignments));
         tracing::info!(term, address = %hub.settings.address, "the hub is running");
         let operators = setup::client_authority(&client).await?;

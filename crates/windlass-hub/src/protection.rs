@@ -26,7 +26,7 @@ fn protected_objects() -> Value {
         ],
         "validations": [{
             "expression": "has(oldObject.metadata.deletionTimestamp) || \
-                !(has(variables.spec.deletionProtection) ? variables.spec.deletionProtection : has(variables.hosts.selector))",
+                !(has(variables.spec.deletionProtection) ? variables.spec.deletionProtection : !has(variables.hosts.sandbox))",
             "message": "it is protected from deletion; first set spec.deletionProtection to false",
             "reason": "Forbidden",
         }],

@@ -52,6 +52,7 @@ impl State {
     pub fn publish(&mut self, assignments: BTreeMap<Uid, Assignment>) {
         self.lines.retain(|host, _| assignments.contains_key(host));
         self.world.contacts.retain(|host, _| assignments.contains_key(host));
+        self.world.vms.retain(|host, _| assignments.contains_key(host));
         // Deleting a joined Host revokes it, whatever finalizers keep the object.
         let is_revoked = |host: &Host| host.spec.provider == Provider::Joined && host.is_deleting();
         self.hosts_by_key = self

@@ -35,6 +35,11 @@ impl Request {
         Self { owner, service: None, network, purpose, pinned: None, keeps: None, is_for_sandbox: true }
     }
 
+    /// For one of a VM's network cards.
+    pub fn for_vm(machine: Reference, network: Name) -> Self {
+        Self { network, is_for_sandbox: false, ..Self::for_sandbox(machine) }
+    }
+
     /// For a cluster's API address.
     pub fn for_api(cluster: &Cluster, network: Name) -> Self {
         let plane = &cluster.spec.control_plane;
@@ -94,11 +99,13 @@ impl Request {
         };
         ready(network)?;
         let (cidr, purpose) = (network.spec.cidr, self.purpose);
+        let cluster =
+            view.machine(&self.owner).filter(|_| !self.is_for_sandbox).map_or(&self.owner, |it| &it.spec.cluster);
         let unfit = if !network.spec.purposes.contains(&purpose) {
             format!("does not list {purpose:?} among its purposes")
         } else if let Some(subnet) = world.subnet.filter(|subnet| self.is_for_sandbox && !subnet.contains(&cidr)) {
             format!("lies outside the sandbox subnet {subnet}")
-        } else if let Some(flaw) = view.cluster(&self.owner).and_then(|cluster| cluster.clash_with(cidr)) {
+        } else if let Some(flaw) = view.cluster(cluster).and_then(|cluster| cluster.clash_with(cidr)) {
             format!("overlaps the cluster's {}", flaw.field)
         } else {
             return Ok(network);

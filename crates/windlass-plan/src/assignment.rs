@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::SocketAddrV4};
 
 use windlass_api::{
     Kind, Meta, Uid,
-    objects::{Binding, Cluster, Host, Machine, Provider, Role, Stage},
+    objects::{Binding, Cluster, Host, Machine, Role, Stage},
     protocol::{
         Assignment, ClusterFacts, ControlPlaneDuty, Duty, MachineAssignment, Peer, Probe, Replication, WorkerDuty,
     },
@@ -29,8 +29,8 @@ fn of_host(pass: &Pass, host: &Host) -> Assignment {
     let view = pass.view;
     let mut assignment = Assignment::default();
     for binding in host.spec.bindings.iter().filter(|_| host.spec.approved) {
-        // A Machine's own sandbox is destroyed whole, so it needs no wipe.
-        if view.is_released(host, binding) && host.spec.provider != Provider::Sandbox {
+        // A Machine's own sandbox or VM is destroyed whole, so it needs no wipe.
+        if view.is_released(host, binding) && !host.spec.provider.is_for_one_machine() {
             assignment.wipes.insert(binding.machine.uid);
         } else {
             assignment.machines.extend(of_machine(pass, host, binding).map(|it| (binding.machine.uid, it)));
@@ -62,6 +62,7 @@ fn of_machine(pass: &Pass, host: &Host, binding: &Binding) -> Option<MachineAssi
                 .collect(),
             tuning: view.pool(machine.spec.pool.as_ref()?).map(|_| orders::tuning(view, machine).into())?,
             attempt: orders::attempt(view, machine),
+            is_on_vsphere: host.spec.vm.is_some(),
             images: status.images.clone(),
             balancing: services::balancing(view, cluster, machine),
         }),
@@ -111,6 +112,11 @@ fn replica_duty(pass: &Pass, cluster: &Cluster, replica: &Machine, binding: &Bin
         services: services::grants(pass, cluster),
         built_ins: Some(addon::built_ins(view, cluster)?),
         addons: addon::orders(view, cluster),
+        outdated: view
+            .workers_of(cluster.id())
+            .filter(|it| crate::renewal::is_outdated(view, it))
+            .map(Meta::id)
+            .collect(),
         survey: upgrade::orders::survey(view, cluster),
         snapshot: upgrade::orders::snapshot(view, cluster),
     })

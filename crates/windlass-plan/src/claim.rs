@@ -21,7 +21,7 @@ pub(crate) fn plan(pass: &mut Pass, claim: &AddressClaim) {
         Fate::Live => match view.cluster(owner) {
             Some(cluster) if claim.spec.service.is_some() => of_service(view, cluster, claim),
             Some(cluster) => of_api(view, cluster, claim),
-            None => of_sandbox(view, claim),
+            None => of_host(view, claim),
         },
     };
     match next {
@@ -45,12 +45,13 @@ fn with_usage(usage: Usage) -> Next {
     Some(AddressClaimStatus { usage, ..AddressClaimStatus::default() })
 }
 
-fn of_sandbox(view: &View, claim: &AddressClaim) -> Next {
+fn of_host(view: &View, claim: &AddressClaim) -> Next {
     let owner = &claim.spec.owner;
     let host =
         if owner.kind == Kind::Host { view.host(owner) } else { view.machine(owner).and_then(|it| view.host_of(it)) };
-    with_usage(Usage::InUse)
-        .filter(|_| host.and_then(|host| host.spec.address).is_none_or(|it| it == claim.spec.address))
+    with_usage(Usage::InUse).filter(|_| {
+        host.is_none_or(|host| host.addresses().next().is_none() || host.addresses().any(|it| it == claim.spec.address))
+    })
 }
 
 fn of_api(view: &View, cluster: &Cluster, claim: &AddressClaim) -> Next {
@@ -153,8 +154,8 @@ pub(crate) fn held_up_release(view: &View, claim: &AddressClaim) -> Option<Strin
 
 fn may_answer(view: &View, claim: &AddressClaim) -> bool {
     let AddressClaimSpec { owner, address, .. } = &claim.spec;
-    let mut sandboxes = view.world.objects.hosts.values().filter(|host| host.spec.provider != Provider::Joined);
+    let mut made = view.world.objects.hosts.values().filter(|host| host.spec.provider != Provider::Joined);
     (view.fate(owner).is_ending() && !view.machines_of(owner.uid).is_empty())
-        || sandboxes.any(|host| host.spec.address == Some(*address))
+        || made.any(|host| host.addresses().any(|it| it == *address))
         || view.world.sandboxes.values().any(|sandbox| sandbox.address == *address)
 }

@@ -1,4 +1,4 @@
-//! Hosts: a Machine's own sandbox lasts as long as that Machine needs it; any other host is wiped and used again.
+//! Hosts: a Machine's own sandbox or VM lasts as long as that Machine needs it; any other host is wiped and used again.
 
 use std::collections::HashSet;
 
@@ -11,6 +11,7 @@ use windlass_api::{
 use crate::{
     Action, Code, Contact, Wait, address, maintenance,
     pass::{Pass, Step},
+    vm,
 };
 
 pub(crate) fn plan(pass: &mut Pass, host: &Host) {
@@ -18,6 +19,9 @@ pub(crate) fn plan(pass: &mut Pass, host: &Host) {
         return;
     }
     let view = pass.view;
+    if host.spec.vm.is_some() {
+        vm::follow_access(pass, host);
+    }
     let in_use = host.spec.bindings.iter().filter(|binding| !view.is_released(host, binding));
     let users: Vec<_> = in_use.map(|binding| binding.machine.subject().to_string()).collect();
     let mut judged = host.clone();
@@ -26,7 +30,8 @@ pub(crate) fn plan(pass: &mut Pass, host: &Host) {
     match (host.spec.provider, host.is_deleting(), users.is_empty()) {
         // The hub has stopped answering it, so there is nothing more that it can do with it.
         (Provider::Joined, true, _) => {}
-        (Provider::Sandbox, false, true) => return pass.delete(host),
+        (Provider::Sandbox | Provider::Vsphere, false, true) => return pass.delete(host),
+        (Provider::Vsphere, true, true) => waits.extend(vm::destroy(pass, host, status).err()),
         (_, true, true) => {
             if view.world.sandboxes.contains_key(&host.id()) {
                 pass.act(host.id(), Action::DestroySandbox(host.id()));
@@ -45,8 +50,10 @@ pub(crate) fn plan(pass: &mut Pass, host: &Host) {
 }
 
 fn run(pass: &mut Pass, host: &Host, status: &mut HostStatus) -> Step {
-    if host.spec.provider != Provider::Joined {
-        keep_sandbox(pass, host)?;
+    match host.spec.provider {
+        Provider::Sandbox | Provider::BareSandbox => keep_sandbox(pass, host)?,
+        Provider::Vsphere => vm::keep(pass, host, status)?,
+        Provider::Joined => {}
     }
     let contact = pass.view.world.contacts.get(&host.id());
     if let Some(Contact::Reporting(report)) = contact {

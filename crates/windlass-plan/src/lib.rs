@@ -23,11 +23,13 @@ mod pool;
 mod readiness;
 mod release;
 mod removal;
+mod renewal;
 mod replicas;
 mod rollout;
 mod services;
 pub mod upgrade;
 mod view;
+mod vm;
 mod wait;
 mod world;
 
@@ -37,7 +39,7 @@ pub use health::root_causes;
 use jiff::Timestamp;
 pub use wait::{Code, Wait};
 use windlass_api::{Finding, Key, Reference, Subject, Uid, objects::Object, protocol::Assignment};
-pub use world::{Contact, Fetch, Objects, Sandbox, World};
+pub use world::{Contact, Fetch, Objects, Sandbox, Sighting, VmOrder, VmState, World};
 
 /// What to do next.
 #[derive(Debug, Default)]
@@ -69,6 +71,8 @@ pub enum Action {
     StopSandbox(Uid),
     /// Destroy the sandbox of the Host that has, or had, this UID. It is asked for until it is done.
     DestroySandbox(Uid),
+    /// Do this with the VM of this Host. It is asked for until there is a [`Sighting`] from it.
+    Vm(VmOrder, Reference),
 }
 
 /// A way to write an object. All but `Create` fail if the object has changed since it was seen, unless the hub can

@@ -96,15 +96,17 @@ fn is_unwanted(pass: &Pass, machine: &Machine) -> bool {
         || host.is_some_and(|host| host.spec.provider != Provider::Joined);
     let lost_its_host = host.map_or(spec.host.is_some(), Meta::is_deleting);
     // One that has no host yet costs nothing to make again from the newer spec.
-    let wanted_hosts = match &spec.pool {
-        Some(pool) => view.pool(pool).map(|pool| &pool.spec.hosts),
-        None => view.cluster(&spec.cluster).map(|cluster| &cluster.spec.control_plane.hosts),
-    };
+    let is_stale = view.wanted_hosts(machine).is_some_and(|wanted| *wanted != spec.hosts);
     let owners = spec.pool.as_ref().and_then(|pool| view.pool(pool)).zip(view.cluster(&spec.cluster));
     let wanted_release = || owners.and_then(|(pool, cluster)| upgrade::pools::for_newcomer(view, pool, cluster).ok());
-    let is_outdated = host.is_none()
-        && (wanted_hosts.is_some_and(|wanted| *wanted != spec.hosts)
-            || wanted_release().is_some_and(|it| it != spec.release));
+    let is_outdated = host.is_none() && (is_stale || wanted_release().is_some_and(|it| it != spec.release));
+    // A VM that has never joined may be waiting for this very change. A new way in to vCenter reaches it as it is.
+    let is_misbuilt = host.filter(|host| host.has_yet_to_join()).is_some_and(|_| {
+        let sources = spec.hosts.vsphere.as_ref().zip(view.wanted_hosts(machine).and_then(|it| it.vsphere.as_deref()));
+        sources.map_or(is_stale, |(own, wanted)| own.with_access_of(wanted) != *wanted)
+    });
+    let lost_its_vm = host.is_some_and(|host| crate::vm::is_gone(view, host))
+        && (spec.role == Role::Worker || !view.is_in_service(machine) || !is_only_copy);
     // A write by a hub that was killed can land after its successor has given the same range away.
     let shares_its_pod_range = host.is_none()
         && spec.pod_cidr.is_some()
@@ -125,6 +127,8 @@ fn is_unwanted(pass: &Pass, machine: &Machine) -> bool {
         && view.member(machine.id()).is_none();
 
     is_rival_founder
+        || is_misbuilt
+        || lost_its_vm
         || is_retired
         || view.fate(&spec.cluster).is_ending()
         || view.fate(spec.owner()).is_ending()

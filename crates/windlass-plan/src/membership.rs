@@ -11,7 +11,7 @@ use std::net::SocketAddrV4;
 
 use windlass_api::{
     Meta, Uid,
-    objects::{Cluster, ClusterStatus, Machine, Member, Provider, Seat, Stage},
+    objects::{Cluster, ClusterStatus, Machine, Member, Seat, Stage},
     protocol::{FLOATING, Standing},
 };
 
@@ -145,7 +145,7 @@ impl<'v> Roster<'v> {
         let host = self.view.machine(&member.machine).and_then(|replica| self.view.host_of(replica));
         let selector = self.cluster.spec.control_plane.hosts.selector.as_ref();
         host.zip(selector).is_some_and(|(host, selector)| {
-            host.spec.provider != Provider::Sandbox
+            !host.spec.provider.is_for_one_machine()
                 && selector.matches(host)
                 && !(host.is_deleting() || host.spec.retire || host.spec.drain)
         })

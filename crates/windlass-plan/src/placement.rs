@@ -5,7 +5,7 @@ use std::{collections::HashSet, net::Ipv4Addr};
 use windlass_api::{
     Key, Meta,
     objects::{Binding, Cluster, Host, HostSpec, Machine, Ports, Provider, REPLICA_PORTS, Role, Selector, Usage},
-    protocol::{FLOATING, UPGRADING},
+    protocol::{FLOATING, UPGRADING, VIRTUAL},
 };
 
 use crate::{
@@ -14,6 +14,7 @@ use crate::{
     policy,
     replicas::replicas_in_zone_of,
     view::View,
+    vm,
 };
 
 /// Each cluster has one API port from here up, and each replica three ports and a user by its slot on its host.
@@ -43,24 +44,31 @@ pub(crate) fn place<'v>(pass: &mut Pass<'v>, machine: &Machine) -> Step<&'v Host
         }
         (None, Some(_), _) => return Err(Wait::new(Code::ControlPlaneLost)),
         (None, None, Some(selector)) => choose(pass, machine, cluster, selector)?,
-        (None, None, None) => make_sandbox(pass, machine, cluster)?,
+        (None, None, None) => make_host(pass, machine, cluster)?,
     }
     Err(Wait::new(Code::Allocating))
 }
 
-fn make_sandbox(pass: &mut Pass, machine: &Machine, cluster: &Cluster) -> Step {
+/// A sandbox or a VM of the Machine's own.
+fn make_host(pass: &mut Pass, machine: &Machine, cluster: &Cluster) -> Step {
     let world = pass.view.world;
-    if world.subnet.is_none() {
-        return Err(Wait::new(Code::NoSandboxes));
-    } else if world.objects.hosts.contains_key(&Key::global(&machine.name())) {
-        return Err(Wait::new(Code::HostNameTaken));
-    }
-    let address = Some(address::claim(pass, &address::Request::for_sandbox(machine.reference()))?);
+    let spec = match &machine.spec.hosts.vsphere {
+        None if world.subnet.is_none() => return Err(Wait::new(Code::NoSandboxes)),
+        _ if world.objects.hosts.contains_key(&Key::global(&machine.name())) => {
+            return Err(Wait::new(Code::HostNameTaken));
+        }
+        None => {
+            let address = Some(address::claim(pass, &address::Request::for_sandbox(machine.reference()))?);
+            HostSpec { address, ..HostSpec::new(Provider::Sandbox) }
+        }
+        Some(source) => {
+            let vm = vm::design(pass, machine, cluster, source)?;
+            let address = vm.address_of(0).map(|first| first.address.addr());
+            HostSpec { address, vm: Some(vm.into()), ..HostSpec::new(Provider::Vsphere) }
+        }
+    };
     let bindings = Vec::from_iter(share(pass.view, &[], machine, cluster).ok());
-    pass.create(
-        machine.id(),
-        Host::new(machine.name().as_str(), HostSpec { address, bindings, ..HostSpec::new(Provider::Sandbox) }),
-    );
+    pass.create(machine.id(), Host::new(machine.name().as_str(), HostSpec { bindings, ..spec }));
     Ok(())
 }
 
@@ -69,7 +77,7 @@ fn make_sandbox(pass: &mut Pass, machine: &Machine, cluster: &Cluster) -> Step {
 fn choose(pass: &mut Pass, machine: &Machine, cluster: &Cluster, selector: &Selector) -> Step {
     let hosts = pass.view.world.objects.hosts.values();
     let matching: Vec<_> =
-        hosts.filter(|host| host.spec.provider != Provider::Sandbox && selector.matches(*host)).collect();
+        hosts.filter(|host| !host.spec.provider.is_for_one_machine() && selector.matches(*host)).collect();
     let (mut offers, mut refusals) = (Vec::new(), Vec::new());
     for host in &matching {
         match check(pass, host, machine, cluster).and_then(|()| share(pass.view, &host.spec.bindings, machine, cluster))
@@ -132,10 +140,15 @@ fn check(pass: &Pass, host: &Host, machine: &Machine, cluster: &Cluster) -> Resu
     let is_changing = release.is_some_and(|release| !release.spec.is_plain())
         || cluster.upgrade().is_some()
         || cluster.release().is_some_and(|bound| *bound != machine.spec.release);
+    let minds_vms =
+        machine.spec.pool.is_none() && pass.view.workers_of(cluster.id()).any(|it| it.spec.hosts.vsphere.is_some());
     let is_on_the_bridge = |address| pass.view.world.subnet.is_some_and(|subnet| subnet.contains(&address));
     if release.is_none_or(|release| release.spec.artifacts_for(inventory.architecture).is_none()) {
         Err(format!("is {}, for which the release has no artifacts", inventory.architecture))
-    } else if (is_demanding && inventory.protocol < FLOATING) || (is_changing && inventory.protocol < UPGRADING) {
+    } else if (is_demanding && inventory.protocol < FLOATING)
+        || (is_changing && inventory.protocol < UPGRADING)
+        || (minds_vms && inventory.protocol < VIRTUAL)
+    {
         Err("has an agent that is too old for this cluster".into())
     } else if let Some(flaw) = cluster.clash_with(address.into()) {
         Err(format!("is at {address}, which {} would hide", flaw.field))

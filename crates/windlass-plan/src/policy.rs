@@ -2,7 +2,7 @@
 
 use windlass_api::{
     Kind, Meta,
-    objects::{Host, NodePolicy, NodePolicyStatus, NodePool, Provider},
+    objects::{Host, NodePolicy, NodePolicyStatus, NodePool},
     protocol::TUNING,
     tuning::Tuning,
 };
@@ -134,7 +134,7 @@ pub(crate) fn wanted(view: &View, pool: &NodePool) -> Step<Tuning> {
 /// Why a host could never have a tuning.
 pub(crate) fn refusal(view: &View, host: &Host, tuning: &Tuning) -> Option<String> {
     let pages: u64 = tuning.hugepages.by_kilobytes().map(|(size, count)| (size << 10) * u64::from(count)).sum();
-    if let Some(flaw) = tuning.beyond_a_sandbox().filter(|_| host.spec.provider != Provider::Joined) {
+    if let Some(flaw) = tuning.beyond_a_sandbox().filter(|_| host.spec.provider.is_sandbox()) {
         Some(format!("is a sandbox, which shares its machine's kernel and cannot have {}", flaw.field))
     } else if *tuning != Tuning::default() && view.predates(host, TUNING) {
         Some("has an agent that is too old for policies".into())

@@ -9,7 +9,7 @@ use windlass_api::{
 use crate::{
     Code, Wait, cluster, machine,
     pass::{Pass, Step, ready},
-    rollout, upgrade,
+    renewal, rollout, upgrade,
 };
 
 pub(crate) fn plan(pass: &mut Pass, pool: &NodePool) {
@@ -97,14 +97,23 @@ fn scale(pass: &mut Pass, pool: &NodePool, status: &mut NodePoolStatus) -> Step 
     let cluster = cluster::live(pass, bound)?;
     let mut kept: Vec<&Machine> =
         pass.view.machines_of(pool.id()).iter().copied().filter(|it| !it.is_deleting()).collect();
-    let wanted = pool.spec.replicas as usize;
-    if kept.len() == wanted {
+    let mut wanted = pool.spec.replicas as usize;
+    let outdated = kept.iter().filter(|machine| renewal::is_outdated(pass.view, machine)).count();
+    // With one too many and none of them new, the pool is only shrinking.
+    if outdated > 0 && (kept.len() == wanted || (kept.len() == wanted + 1 && outdated <= wanted)) {
+        match renewal::of_pool(pass, pool, cluster, &kept)? {
+            renewal::Next::Add => wanted += 1,
+            renewal::Next::Remove(machine) => {
+                pass.delete(machine);
+                return Err(Wait::new(Code::Allocating));
+            }
+        }
+    } else if kept.len() == wanted {
         return Ok(());
     }
-    // What is not ready goes first, then the newest.
-    kept.sort_by_key(|machine| (ready(*machine).is_err(), machine.spec.ordinal));
+    // What is not ready goes first, then what is outdated, then the newest.
+    kept.sort_by_key(|it| (ready(*it).is_err(), renewal::is_outdated(pass.view, it), it.spec.ordinal));
     kept.iter().skip(wanted).for_each(|surplus| pass.delete(*surplus));
-
     let release = upgrade::pools::for_newcomer(pass.view, pool, cluster)?;
     for ordinal in (status.machines_named..).take(wanted.saturating_sub(kept.len())) {
         let pod_cidr = free_pod_range(pass, cluster)?;

@@ -19,7 +19,7 @@ use crate::{
 
 /// A host that only waits for its maintenance goes on running what it has.
 pub(crate) fn host_is_up(host: &Host) -> Step {
-    const DOWN: [Code; 8] = [
+    const DOWN: [Code; 10] = [
         Code::HostUnknown,
         Code::HostSilent,
         Code::HostStarting,
@@ -28,6 +28,8 @@ pub(crate) fn host_is_up(host: &Host) -> Step {
         Code::HostNotApproved,
         Code::SandboxFailed,
         Code::NoSandboxes,
+        Code::VmOff,
+        Code::VmGone,
     ];
     let mut waits = host.status.iter().flat_map(|status| &status.health.waits);
     let is_down = waits.any(|waiting| DOWN.iter().any(|code| waiting.finding.code == code.as_str()));

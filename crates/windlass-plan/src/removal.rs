@@ -26,7 +26,7 @@ pub(crate) fn remove(pass: &mut Pass, machine: &Machine, status: &mut MachineSta
     }
     if let Some(host) = holder_of(view, machine) {
         return Err(match host.spec.provider {
-            Provider::Sandbox => {
+            Provider::Sandbox | Provider::Vsphere => {
                 pass.delete(host);
                 Wait::on(host)
             }
@@ -60,7 +60,9 @@ fn withdraw(pass: &Pass, replica: &Machine, status: &mut MachineStatus) -> Step 
 
 fn drain(pass: &mut Pass, machine: &Machine, status: &mut MachineStatus) -> Step {
     let view = pass.view;
-    if is_abandoned(view, machine) && view.host_of(machine).is_none_or(|host| view.is_silent(host)) {
+    if is_a_dead_vm(view, machine)
+        || (is_abandoned(view, machine) && view.host_of(machine).is_none_or(|host| view.is_silent(host)))
+    {
         status.drained = true;
         return Err(Wait::new(Code::Draining));
     }
@@ -78,8 +80,15 @@ fn drain(pass: &mut Pass, machine: &Machine, status: &mut MachineStatus) -> Step
     Err(wait.evidence(remaining))
 }
 
+/// A dead VM cannot be drained, and need not be: it is powered off before its disks or its Node are let go.
+fn is_a_dead_vm(view: &View, machine: &Machine) -> bool {
+    let is_down = view.spoke_of(machine.spec.cluster.uid).is_some_and(|spoke| spoke.down.contains(&machine.id()));
+    let host = view.host_of(machine).filter(|host| host.spec.vm.is_some());
+    host.is_some_and(|host| crate::vm::is_gone(view, host) || (is_down && view.is_silent(host)))
+}
+
 /// Whether a user has given up on the hosts of this Machine, or of a pool or cluster of its that is going.
-fn is_abandoned(view: &View, machine: &Machine) -> bool {
+pub(crate) fn is_abandoned(view: &View, machine: &Machine) -> bool {
     let owners = machine.spec.pool.iter().chain([&machine.spec.cluster]).filter(|owner| view.fate(owner).is_ending());
     let mut all = owners.filter_map(|owner| view.world.objects.metadata(&owner.subject())).chain([&machine.metadata]);
     all.any(|metadata| metadata.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(ABANDON)))
@@ -90,7 +99,7 @@ fn is_abandoned(view: &View, machine: &Machine) -> bool {
 fn holder_of<'w>(view: &View<'w>, machine: &Machine) -> Option<&'w Host> {
     let is_failing = view.report_of(machine).is_some_and(|report| report.error.is_some());
     let is_given_up = |host: &Host| {
-        host.spec.provider != Provider::Sandbox && is_abandoned(view, machine) && (view.is_silent(host) || is_failing)
+        !host.spec.provider.is_for_one_machine() && is_abandoned(view, machine) && (view.is_silent(host) || is_failing)
     };
     view.host_of(machine).filter(|host| !is_given_up(host))
 }

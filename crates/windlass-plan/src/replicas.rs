@@ -31,6 +31,7 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatu
     let mut waits = Vec::from_iter(lost_quorum(view, cluster));
     replace_dead(pass, cluster, &replicas);
     waits.extend(scale(pass, cluster, status, &replicas));
+    waits.extend(crate::renewal::of_control_plane(pass, cluster, &replicas).err());
     waits.extend(membership::advance(pass, cluster, status).err());
     waits.extend(replicas.iter().filter_map(|replica| ready(*replica).err()));
     status.address_holder = roster.holder().map(Meta::name);

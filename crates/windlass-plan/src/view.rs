@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use windlass_api::{
     Key, Kind, Meta, Reference, Uid,
     objects::{
-        Addon, AddressClaim, Binding, Cluster, Host, Machine, Member, Network, NodePolicy, NodePool, NodeProgress,
-        Ports, Release, Role,
+        Addon, AddressClaim, Binding, Cluster, Host, HostSource, Machine, Member, Network, NodePolicy, NodePool,
+        NodeProgress, Ports, Release, Role,
     },
     protocol::{MachineReport, MemberReport, Report, SpokeReport},
 };
@@ -210,6 +210,14 @@ impl<'w> View<'w> {
         self.hosts.get(&machine.id())?.iter().copied().find(is_named)
     }
 
+    /// Where a Machine's owner now says that hosts are to come from.
+    pub fn wanted_hosts(&self, machine: &Machine) -> Option<&'w HostSource> {
+        match &machine.spec.pool {
+            Some(pool) => self.pool(pool).map(|pool| &pool.spec.hosts),
+            None => self.cluster(&machine.spec.cluster).map(|cluster| &cluster.spec.control_plane.hosts),
+        }
+    }
+
     /// Where a replica is.
     pub fn ports_of(&self, replica: &Machine) -> Option<(Ipv4Addr, Ports)> {
         let host = self.host_of(replica).filter(|_| replica.spec.host.is_some())?;
@@ -217,11 +225,11 @@ impl<'w> View<'w> {
         Some((host.spec.address?, binding.ports?))
     }
 
-    /// Whether a host is known to be off or cut off. One that is merely unknown is not.
+    /// Whether a host is known to be off or cut off. One that is merely unknown, or is still being made, is not.
     pub fn is_silent(&self, host: &Host) -> bool {
         let is_off =
             host.spec.powered_off && self.world.sandboxes.get(&host.id()).is_some_and(|it| it.running.is_none());
-        is_off || self.world.contacts.get(&host.id()) == Some(&Contact::Silent)
+        is_off || (self.world.contacts.get(&host.id()) == Some(&Contact::Silent) && !host.has_yet_to_join())
     }
 
     /// Whether a host's share for a Machine is no longer needed, and is to be wiped.

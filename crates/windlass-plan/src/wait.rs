@@ -91,6 +91,29 @@ codes! {
     HostStarting, 60, "its sandbox is starting", "Wait. If it lasts, read `windlass logs --hub`.";
     HostStopping, 60, "its sandbox is stopping", "Wait. If it lasts, read `windlass logs --hub`.";
     SandboxFailed, 0, "its sandbox could not be started or destroyed", "Remove the cause. The hub keeps trying.";
+    VsphereCredentialsMissing, 0, "the Secret with vCenter's credentials is missing, or is not for this server",
+        "Create it in the cluster's namespace, with the keys `server`, `username` and `password`. The hub keeps looking.";
+    VsphereLoginRefused, 0, "vCenter refuses the user name or the password",
+        "Correct the Secret. So as not to lock the account, the hub tries again only once the Secret has changed, or in an hour.";
+    VsphereUnreachable, 60, "vCenter does not answer",
+        "Check `server`, and the hub's route to it. The hub keeps trying, and takes no VM to be gone meanwhile.";
+    VsphereUntrusted, 0, "vCenter's certificate is not trusted",
+        "Set `ca` or `fingerprint` in `hosts.vsphere`, after checking the certificate with vCenter's administrator.";
+    VspherePrivilegeMissing, 0, "vCenter's user lacks a privilege",
+        "Grant it there; docs/vsphere.md lists them all. The hub keeps trying.";
+    VspherePathMissing, 0, "vCenter has nothing of that kind at a path in `hosts.vsphere`",
+        "Correct the path, or let the user see what is there. The hub keeps trying.";
+    VsphereRefused, 0, "a call or a task failed in vCenter", "Remove the cause. The hub keeps trying.";
+    VmPreparing, 120, "its VM is being prepared", "Wait. If it lasts, read `windlass logs --hub`.";
+    VmCloning, 1800, "its VM is being cloned", "Wait. The hub runs four clones at a time in each vCenter.";
+    VmNotJoined, 600, "its VM is on, but has not joined",
+        "Wait. If it lasts, mend what the evidence names; with none, check that the template has cloud-init and open-vm-tools, and that the VM gets its address. A new `template` replaces the VM, as does deleting its Machine.";
+    VmOff, 0, "its VM is powered off", "Power it on in vCenter, or run `windlass host resume HOST`.";
+    VmGone, 0, "its VM has been deleted in vCenter",
+        "Its Machine is replaced, unless it held the only copy of a cluster's data. Then put the VM back, or restore the cluster.";
+    VmDestroying, 600, "its VM is being destroyed", "Wait. If it lasts, read `windlass logs --hub`.";
+    HoldsLocalVolumes, 0, "a worker with local volumes is not replaced by itself",
+        "Move the data and delete the volumes, or give them up with `windlass delete machine NAME`.";
     HostUnknown, 30, "its agent has not reported to this hub yet", "Wait. If it lasts, check that the agent runs and that no firewall keeps it from the hub.";
     HostSilent, 0, "its agent is not reporting", "Check the host, its agent and its link to the hub. What runs on it is left alone.";
     ControlPlaneLost, 0, "the host that held the cluster's data is gone", "Delete the cluster and create it again. Windlass does not start an empty one in its place.";
@@ -117,7 +140,7 @@ codes! {
     PoolMissing, 0, "the NodePool does not exist", "Create the NodePool in the policy's namespace. The policy then goes on by itself.";
     PolicyConflict, 0, "two policies of one pool disagree, so its nodes stay as they are", "Make them agree, or take the setting out of one.";
     PolicyUnsupported, 0, "the pool's hosts cannot take a policy, so its nodes stay as they are", "Take the setting out of the policy, or give the pool other hosts.";
-    RollingOut, 3600, "its policies or its release are being rolled out", "Wait. `windlass why` on the pool shows whose turn it is.";
+    RollingOut, 3600, "its policies, its release or new VMs are being rolled out", "Wait. `windlass why` on the pool shows whose turn it is.";
     RolloutStopped, 0, "a node did not come back healthy, and was reverted", "Correct the policy or the release, which starts the rollout again. To try the same again, give the pool's annotation `windlass.dev/retry` a new value.";
     RolloutPaused, 691200, "the cluster's maintenance is paused", "Set `maintenance.paused` to false in the Cluster.";
     OutsideWindow, 691200, "the cluster's maintenance window is closed", "Wait, or change `maintenance.window` in the Cluster.";
@@ -227,6 +250,12 @@ impl Wait {
     pub(crate) fn more_evidence(mut self, more: impl IntoIterator<Item = String>) -> Self {
         let first = std::mem::take(&mut self.evidence);
         self.evidence(first.into_iter().chain(more))
+    }
+
+    /// Adds what another wait says, and takes its fix.
+    pub(crate) fn because_of(self, other: Self) -> Self {
+        let (_, meaning, fix) = other.code.entry();
+        Self { fix: Some(fix.into()), ..self.evidence([other.cause.unwrap_or(meaning.into())]) }
     }
 
     /// Says what it holds up.

@@ -9,7 +9,7 @@ use ipnet::Ipv4Net;
 use windlass_api::{
     Architecture, Digest, Key, Kind, Subject, Uid,
     objects::{
-        Addon, AddressClaim, Cluster, Host, Machine, Network, NodePolicy, NodePool, Object, Release, SourceKind,
+        Addon, AddressClaim, Cluster, Host, Machine, Network, NodePolicy, NodePool, Object, Release, SourceKind, VmId,
     },
     protocol::Report,
 };
@@ -31,6 +31,8 @@ pub struct World {
     pub contacts: BTreeMap<Uid, Contact>,
     /// Every sandbox of which anything exists, by the Host's UID.
     pub sandboxes: BTreeMap<Uid, Sandbox>,
+    /// What came of the last order for each VM, by the Host's UID.
+    pub vms: BTreeMap<Uid, Sighting>,
     /// How far each Release's download is, by its UID.
     pub fetches: BTreeMap<Uid, Fetch>,
     /// Why the last action on behalf of an object failed, by the object's UID.
@@ -52,6 +54,7 @@ impl World {
             preflights: BTreeSet::new(),
             contacts: BTreeMap::new(),
             sandboxes: BTreeMap::new(),
+            vms: BTreeMap::new(),
             fetches: BTreeMap::new(),
             failures: BTreeMap::new(),
             subnet,
@@ -78,6 +81,52 @@ pub struct Sandbox {
     pub address: Ipv4Addr,
     /// The digest of its agent's key, while it runs.
     pub running: Option<Digest>,
+}
+
+/// What the hub can do with a VM. Each is safe to repeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VmOrder {
+    /// Log in, and find all that its settings name.
+    Check,
+    /// Clone it, unless it exists.
+    Make,
+    /// Set it up if it never has been, and power it on.
+    Run,
+    /// Only look at it.
+    Look,
+    /// Power it off, detach the disks that are not its own, and destroy it.
+    Destroy,
+}
+
+/// What came of an order for a VM.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sighting {
+    /// The order.
+    pub order: VmOrder,
+    /// How the VM then was, or why that is not known.
+    pub outcome: Result<VmState, (crate::Code, String)>,
+    /// Whether enough time has passed to give the same order again.
+    pub is_stale: bool,
+}
+
+/// What vCenter has confirmed of a VM.
+#[derive(Clone, Debug, PartialEq)]
+pub enum VmState {
+    /// There is none.
+    Gone,
+    /// It is powered off.
+    Off(VmId),
+    /// It is powered on, and this is what its guest has last said of joining.
+    On(VmId, Vec<String>),
+}
+
+impl VmState {
+    pub(crate) fn id(&self) -> Option<&VmId> {
+        match self {
+            Self::Gone => None,
+            Self::Off(id) | Self::On(id, _) => Some(id),
+        }
+    }
 }
 
 /// How far a Release's download is.

@@ -199,6 +199,12 @@ pub fn sha256(bytes: &[u8]) -> Digest {
     hasher.finish()
 }
 
+/// A secret for one `purpose` that follows from `key`, and tells nothing of it.
+pub fn derive(key: &Secret, purpose: &str) -> [u8; 16] {
+    let tag = ring::hmac::sign(&ring::hmac::Key::new(ring::hmac::HMAC_SHA256, key.0.as_bytes()), purpose.as_bytes());
+    std::array::from_fn(|index| tag.as_ref()[index])
+}
+
 /// Takes a SHA-256 digest piece by piece.
 pub struct Hasher(ring::digest::Context);
 

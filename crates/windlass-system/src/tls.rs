@@ -9,16 +9,16 @@ use reqwest::{
 };
 use rustls::{
     ClientConfig, DigitallySignedStruct, DistinguishedName, Error, RootCertStore, ServerConfig, SignatureScheme,
-    client::danger::HandshakeSignatureValid,
+    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     crypto::{CryptoProvider, WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature},
-    pki_types::{CertificateDer, PrivateKeyDer, UnixTime, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::{
         WebPkiClientVerifier,
         danger::{ClientCertVerified, ClientCertVerifier},
     },
 };
 use windlass_api::{
-    HubAddress,
+    Fingerprint, HubAddress,
     protocol::{HUB_NAME, Identity},
 };
 
@@ -32,6 +32,33 @@ fn provider() -> CryptoProvider {
 /// Has kube and reqwest use ring too. Calling it again does nothing.
 pub fn init() {
     let _ = provider().install_default();
+}
+
+/// The part of a verifier that makes the peer prove its key. `$algorithms` is the field that holds them.
+macro_rules! signature_checks {
+    ($algorithms:tt) => {
+        fn verify_tls12_signature(
+            &self,
+            message: &[u8],
+            certificate: &CertificateDer,
+            signature: &DigitallySignedStruct,
+        ) -> Result<HandshakeSignatureValid, Error> {
+            verify_tls12_signature(message, certificate, signature, &self.$algorithms)
+        }
+
+        fn verify_tls13_signature(
+            &self,
+            message: &[u8],
+            certificate: &CertificateDer,
+            signature: &DigitallySignedStruct,
+        ) -> Result<HandshakeSignatureValid, Error> {
+            verify_tls13_signature(message, certificate, signature, &self.$algorithms)
+        }
+
+        fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+            self.$algorithms.supported_schemes()
+        }
+    };
 }
 
 fn roots(authority: &str) -> Result<RootCertStore> {
@@ -52,6 +79,45 @@ pub fn client(authority: &str, identity: &Identity) -> Result<ClientConfig> {
     let (roots, (chain, key)) = (roots(authority)?, parts(identity)?);
     let builder = ClientConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?;
     Ok(builder.with_root_certificates(roots).with_client_auth_cert(chain, key)?)
+}
+
+/// Has a client of someone else's server trust one authority, or one certificate, or else what this machine trusts.
+pub fn trusting(
+    builder: reqwest::ClientBuilder,
+    authority: Option<&str>,
+    fingerprint: Option<Fingerprint>,
+) -> Result<reqwest::ClientBuilder> {
+    let config = ClientConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?;
+    let config = match (authority, fingerprint) {
+        (Some(authority), _) => config.with_root_certificates(roots(authority)?),
+        (None, Some(expected)) => {
+            let verifier = Pinned(expected, provider().signature_verification_algorithms);
+            config.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
+        }
+        (None, None) => return Ok(builder),
+    };
+    Ok(builder.tls_backend_preconfigured(config.with_no_client_auth()))
+}
+
+#[derive(Debug)]
+struct Pinned(Fingerprint, WebPkiSupportedAlgorithms);
+
+impl ServerCertVerifier for Pinned {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer,
+        _: &[CertificateDer],
+        _: &ServerName,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        match Fingerprint(keys::sha256(certificate)) {
+            shown if shown == self.0 => Ok(ServerCertVerified::assertion()),
+            shown => Err(Error::General(format!("the certificate has the fingerprint {shown}"))),
+        }
+    }
+
+    signature_checks!(1);
 }
 
 /// A server that lets in the clients that a verifier does, and issues its own certificate again at half life.
@@ -111,27 +177,7 @@ impl ClientCertVerifier for AnyKey {
         Ok(ClientCertVerified::assertion())
     }
 
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &self.0)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signature, &self.0)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
-    }
+    signature_checks!(0);
 }
 
 /// Calls the hub at one address, checking its fixed name against a pinned authority.

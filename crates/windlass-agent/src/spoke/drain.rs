@@ -13,13 +13,12 @@ use kube::{
 use serde_json::json;
 use windlass_api::{
     Uid,
-    objects::provider_id,
     protocol::{NodeOrder, NodeState},
 };
 use windlass_checks::{has_finished, must_be_evicted, node_trouble, pod_name};
 
 use super::{
-    nodes::provider_id_of,
+    nodes::machine_of,
     spare::{has_no_controllers, is_spared},
 };
 use crate::client::{has_status, plain};
@@ -33,7 +32,7 @@ pub(super) const WAS_CORDONED: &str = "windlass.dev/was-cordoned";
 pub(super) async fn obey(client: &Client, machine: Uid, order: NodeOrder) -> Result<NodeState> {
     let nodes = Api::<Node>::all(client.clone());
     let all = nodes.list(&ListParams::default()).await.map_err(plain)?;
-    let node = all.into_iter().find(|node| provider_id_of(node) == Some(&provider_id(machine)));
+    let node = all.into_iter().find(|node| machine_of(node) == Some(machine));
     match (order, node) {
         (NodeOrder::Drain | NodeOrder::Force, None) => Ok(NodeState::Drained),
         (NodeOrder::Drain | NodeOrder::Force, Some(node)) => drain(client, &node, order).await,

@@ -8,13 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use windlass_api::{
     Uid,
-    objects::provider_id,
     protocol::{ControlPlaneDuty, Marks},
 };
 
 use super::{
     drain::{DRAIN_BEGAN, WAS_CORDONED},
-    nodes::provider_id_of,
+    nodes::machine_of,
 };
 use crate::client::{has_status, plain};
 
@@ -30,10 +29,10 @@ struct Originals {
 
 /// Says which Nodes have their marks, and whether a drain's cordon is on them.
 pub(super) async fn keep(client: &Client, cached: &[Arc<Node>], duty: &ControlPlaneDuty) -> BTreeMap<Uid, (u32, bool)> {
-    let nodes: BTreeMap<_, _> = cached.iter().filter_map(|node| Some((provider_id_of(node)?, node))).collect();
+    let nodes: BTreeMap<_, _> = cached.iter().filter_map(|node| Some((machine_of(node)?, node))).collect();
     let mut marked = BTreeMap::new();
     for (machine, marks) in &duty.marks {
-        let node = nodes.get(provider_id(*machine).as_str());
+        let node = nodes.get(machine);
         let may_open = !marks.keeps_cordon && !duty.orders.contains_key(machine);
         if let Some((node, patch)) = node.and_then(|node| Some((node, change(node, marks, may_open)?))) {
             // The Node's next event says whether it took.

@@ -137,7 +137,7 @@ impl Spoke<'_> {
                 duty.marks.iter().filter(|(_, marks)| marks.is_on_trial).map(|(uid, _)| *uid).collect();
             nodes.forget(&on_trial);
             let nodes = nodes.keep(client, &cache.state(), &assignment.workers, &duty.orders).await;
-            let local_volumes = nodes::local_volumes(client, &assignment.workers, &nodes).await;
+            let local_volumes = nodes::local_volumes(client, &assignment.workers, &nodes, &duty.outdated).await;
 
             // No event tells when a probe would pass or a disruption budget has room.
             let is_probing =
@@ -146,7 +146,10 @@ impl Spoke<'_> {
                     || (!assignment.workers.is_empty() && addons.values().any(|troubles| !troubles.is_empty()));
             self.report(|report| {
                 (report.term, report.has_network_policies) = (self.term, !policies.is_empty());
-                (report.built_ins, report.pressed) = (built_ins, nodes::pressed(&cache.state()));
+                (report.built_ins, report.pressed) =
+                    (built_ins, nodes::machines_where(&cache.state(), windlass_checks::has_disk_pressure));
+                report.down =
+                    nodes::machines_where(&cache.state(), |node| windlass_checks::node_trouble(node).is_some());
                 report.strays = nodes::strays(&cache.state(), &nodes);
                 (report.nodes, report.addons, report.local_volumes, report.marked) =
                     (nodes, addons, local_volumes, marked);

@@ -11,10 +11,10 @@ use kube::{Api, Client, ResourceExt, api::Patch};
 use serde_json::json;
 use windlass_api::{
     Uid,
-    objects::provider_id,
+    objects::machine_with,
     protocol::{NodeOrder, NodeState, Peer},
 };
-use windlass_checks::{has_disk_pressure, is_kept_on, node_trouble};
+use windlass_checks::{is_kept_on, node_trouble};
 
 use super::drain::obey;
 use crate::client::{plain, probe};
@@ -27,8 +27,9 @@ pub(super) struct Nodes {
     reached: HashMap<Uid, Instant>,
 }
 
-pub(super) fn provider_id_of(node: &Node) -> Option<&str> {
-    node.spec.as_ref()?.provider_id.as_deref()
+/// The Machine that a Node belongs to, if Windlass made it.
+pub(super) fn machine_of(node: &Node) -> Option<Uid> {
+    machine_with(node.spec.as_ref()?.provider_id.as_deref()?)
 }
 
 impl Nodes {
@@ -45,11 +46,11 @@ impl Nodes {
         orders: &BTreeMap<Uid, NodeOrder>,
     ) -> BTreeMap<Uid, NodeState> {
         self.reached.retain(|_, reached| reached.elapsed() < PROBE_EVERY);
-        let nodes: HashMap<_, _> = cached.iter().filter_map(|node| Some((provider_id_of(node)?, &**node))).collect();
+        let nodes: HashMap<_, _> = cached.iter().filter_map(|node| Some((machine_of(node)?, &**node))).collect();
         let machines: BTreeSet<Uid> = workers.keys().chain(orders.keys()).copied().collect();
         let (nodes, reached) = (&nodes, &self.reached);
         let states = machines.into_iter().map(|machine| async move {
-            let state = match (orders.get(&machine), nodes.get(provider_id(machine).as_str())) {
+            let state = match (orders.get(&machine), nodes.get(&machine)) {
                 (Some(order), _) => obey(client, machine, *order)
                     .await
                     .unwrap_or_else(|error| NodeState::Draining(vec![format!("{error:#}")])),
@@ -91,14 +92,16 @@ async fn publish_pod_range(client: &Client, node: &Node, peer: Option<&Peer>) {
     }
 }
 
-/// For each Node that is not Ready, the volumes whose data is on it. A failure to look counts as one.
+/// For each Node that is not Ready or is `outdated`, the volumes whose data is on it. A failure to look counts as one.
 pub(super) async fn local_volumes(
     client: &Client,
     workers: &BTreeMap<Uid, Peer>,
     states: &BTreeMap<Uid, NodeState>,
+    outdated: &BTreeSet<Uid>,
 ) -> BTreeMap<Uid, Vec<String>> {
-    let is_down =
-        |(machine, _): &(&Uid, &Peer)| matches!(states.get(machine), Some(NodeState::NotReady(_) | NodeState::Absent));
+    let is_down = |(machine, _): &(&Uid, &Peer)| {
+        outdated.contains(machine) || matches!(states.get(machine), Some(NodeState::NotReady(_) | NodeState::Absent))
+    };
     let down: Vec<_> = workers.iter().filter(is_down).collect();
     if down.is_empty() {
         return BTreeMap::new();
@@ -115,19 +118,16 @@ pub(super) async fn local_volumes(
     down.into_iter().map(|(machine, peer)| (*machine, on(peer))).collect()
 }
 
-/// The Machine that a Node belongs to, if Windlass made it.
-fn machine_of(node: &Node) -> Option<Uid> {
-    let id = provider_id_of(node)?;
-    id.rsplit('/').next()?.parse().ok().filter(|uid| provider_id(*uid) == id)
-}
-
 /// The Nodes with a provider ID of Windlass's that is of none of the `known` Machines.
 pub(super) fn strays(cached: &[Arc<Node>], known: &BTreeMap<Uid, NodeState>) -> Vec<String> {
-    let is_stray = |node: &&Arc<Node>| machine_of(node).is_some_and(|machine| !known.contains_key(&machine));
+    let is_stray = |node: &&Arc<Node>| {
+        machine_of(node).is_some_and(|machine| !known.contains_key(&machine))
+            && node.labels().contains_key("windlass.dev/pool")
+    };
     BTreeSet::from_iter(cached.iter().filter(is_stray).map(|node| node.name_any())).into_iter().collect()
 }
 
-/// The Machines whose kubelets are short of disk space.
-pub(super) fn pressed(cached: &[Arc<Node>]) -> BTreeSet<Uid> {
-    cached.iter().filter(|node| has_disk_pressure(node)).filter_map(|node| machine_of(node)).collect()
+/// The Machines whose Nodes are in some state.
+pub(super) fn machines_where(cached: &[Arc<Node>], is_so: impl Fn(&Node) -> bool) -> BTreeSet<Uid> {
+    cached.iter().filter(|node| is_so(node)).filter_map(|node| machine_of(node)).collect()
 }

@@ -126,7 +126,7 @@ impl Node<'_> {
         let mut config = json!({
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
             "kind": "KubeletConfiguration",
-            "providerID": provider_id(self.uid),
+            "providerID": provider_id(self.uid, self.duty.is_on_vsphere),
             "containerRuntimeEndpoint": format!("unix://{CONTAINERD_SOCKET}"),
             "cgroupDriver": if self.has_systemd { "systemd" } else { "cgroupfs" },
             "resolvConf": self.resolver,

@@ -45,6 +45,8 @@ pub(super) fn explain(error: &serde_path_to_error::Error<serde_json::Error>) -> 
         field if field.contains("cidr") => "write an IPv4 range such as 10.244.0.0/16",
         field if field.ends_with("address") => "write an IPv4 address such as 10.77.20.11",
         field if field.ends_with("endpoint") => "write it as api.example.org:6443, with no https://",
+        field if field.ends_with("server") => "write it as vcenter.example.org, with no https://",
+        field if field.ends_with("gateway") || field.contains("dnsservers") => "write an IPv4 address",
         _ => "write it in that form",
     };
     Flaw::new(field, error.inner().to_string(), fix)

@@ -121,4 +121,5 @@ fn alias_bombs_are_refused() {
 #[test]
 fn example_for_servers_is_valid() {
     assert_eq!(objects(include_str!("../../../../examples/servers.yaml")).len(), 3);
+    assert_eq!(objects(include_str!("../../../../examples/vsphere.yaml")).len(), 3);
 }

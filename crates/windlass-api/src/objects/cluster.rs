@@ -64,7 +64,7 @@ pub struct ClusterSpec {
     #[serde(default = "yes")]
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
     pub kube_proxy: bool,
-    /// Whether the store refuses to delete the cluster. By default it does for hosts from a selector.
+    /// Whether the store refuses to delete the cluster. By default it does, except on sandboxes of its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deletion_protection: Option<bool>,
 }

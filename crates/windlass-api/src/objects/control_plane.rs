@@ -127,7 +127,7 @@ impl ControlPlane {
     }
 
     pub(super) fn flaws(&self) -> Vec<Flaw> {
-        let mut flaws = Vec::from_iter(self.hosts.flaw("spec.controlPlane.hosts"));
+        let mut flaws = self.hosts.flaws("spec.controlPlane.hosts");
         let mut refuse = |field: &str, problem: String, fix: &str| {
             flaws.push(Flaw::new(format!("spec.controlPlane.{field}"), problem, fix));
         };
@@ -137,6 +137,9 @@ impl ControlPlane {
         }
         if self.limits.memory < Memory(512 << 20) {
             refuse("limits.memory", "is too little to start".into(), "write at least 512Mi");
+        }
+        if self.hosts.vsphere.is_some() && self.network.is_none() && self.endpoint.is_none() {
+            refuse("network", "is missing".into(), "name the Network that the API address is to come from");
         }
         if !is_label(&self.zone_label, "") {
             refuse("zoneLabel", "is not the key of a label".into(), "write one such as example.com/rack");

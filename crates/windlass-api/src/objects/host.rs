@@ -35,17 +35,32 @@ pub struct HostSpec {
     pub retire: bool,
     /// Who made it, and so who destroys it.
     pub provider: Provider,
+    /// What a VM is made from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vm: Option<Box<super::Vm>>,
     /// The Machines that it runs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bindings: Vec<Binding>,
 }
 
-/// Who made a host: the hub for one Machine (`Sandbox`), the hub for anyone (`BareSandbox`), or a user (`Joined`).
+/// Who made a host: the hub for one Machine (`Sandbox`, `Vsphere`), the hub for anyone (`BareSandbox`), or a user (`Joined`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Provider {
     Sandbox,
     BareSandbox,
     Joined,
+    Vsphere,
+}
+
+impl Provider {
+    /// Whether such a host is made for one Machine, and destroyed with it rather than wiped.
+    pub fn is_for_one_machine(self) -> bool {
+        matches!(self, Self::Sandbox | Self::Vsphere)
+    }
+
+    pub fn is_sandbox(self) -> bool {
+        matches!(self, Self::Sandbox | Self::BareSandbox)
+    }
 }
 
 impl HostSpec {
@@ -60,12 +75,28 @@ impl HostSpec {
             drain: false,
             retire: false,
             provider,
+            vm: None,
             bindings: Vec::new(),
         }
     }
 }
 
 impl Host {
+    /// Its own address, and those of a VM's other network cards.
+    pub fn addresses(&self) -> impl Iterator<Item = Ipv4Addr> {
+        let cards = self.spec.vm.iter().flat_map(|vm| &vm.addresses);
+        self.spec.address.into_iter().chain(cards.map(|card| card.address.addr()))
+    }
+
+    /// Whether it is a VM whose agent has never enrolled, so that it has run nothing.
+    pub fn has_yet_to_join(&self) -> bool {
+        self.spec.vm.is_some() && self.spec.key.is_none()
+    }
+
+    pub fn vm_id(&self) -> Option<&super::VmId> {
+        self.status.as_ref()?.vm.as_ref()?.id.as_ref()
+    }
+
     pub fn inventory(&self) -> Option<&Inventory> {
         self.status.as_ref()?.inventory.as_ref()
     }
@@ -112,6 +143,9 @@ pub struct HostStatus {
     /// Whether it has been drained, so that it may be switched off.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub drained: bool,
+    /// What vCenter has of a VM.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vm: Option<super::VmStatus>,
 }
 
 /// What a host has.

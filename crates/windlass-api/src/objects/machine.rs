@@ -76,7 +76,14 @@ impl MachineSpec {
     }
 }
 
-/// The provider ID by which a Node belongs to the Machine with this UID.
-pub fn provider_id(machine: Uid) -> String {
-    format!("windlass://{machine}")
+/// The provider ID by which a Node belongs to the Machine with this UID. A VM has that as its BIOS UUID, which is what
+/// VMware's CSI driver looks it up by.
+pub fn provider_id(machine: Uid, is_on_vsphere: bool) -> String {
+    format!("{}://{machine}", if is_on_vsphere { "vsphere" } else { "windlass" })
+}
+
+/// The Machine that a provider ID is of.
+pub fn machine_with(id: &str) -> Option<Uid> {
+    let machine = id.rsplit('/').next()?.parse().ok()?;
+    [false, true].into_iter().any(|is_on_vsphere| provider_id(machine, is_on_vsphere) == id).then_some(machine)
 }

@@ -17,6 +17,7 @@ mod pool;
 mod release;
 mod rollout;
 mod upgrade;
+mod vsphere;
 
 pub use addon::*;
 pub use claim::*;
@@ -35,6 +36,7 @@ pub use release::*;
 pub use rollout::*;
 use serde::Serialize;
 pub use upgrade::*;
+pub use vsphere::*;
 
 use crate::{Kind, Meta, Reference, Subject};
 

@@ -21,6 +21,7 @@ pub const SANDBOX_SERVICES: &str = "sandbox-services";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(group = "windlass.dev", version = "v1alpha1", kind = "Network")]
 #[kube(status = "NetworkStatus", derive = "PartialEq", doc = "Addresses that Windlass may hand out.")]
+#[serde(rename_all = "camelCase")]
 pub struct NetworkSpec {
     /// The subnet.
     #[schemars(with = "CidrSchema")]
@@ -35,6 +36,13 @@ pub struct NetworkSpec {
     /// a router answers for every address.
     #[serde(default = "yes")]
     pub probe: bool,
+    /// The default route of new VMs whose first address is from here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<Ipv4Addr>,
+    /// The DNS servers of new VMs with an address from here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 3))]
+    pub dns_servers: Vec<Ipv4Addr>,
 }
 
 /// What an address is used for.
@@ -83,6 +91,10 @@ impl Network {
     pub fn flaws(&self) -> Vec<Flaw> {
         let NetworkSpec { cidr, ranges, .. } = &self.spec;
         let mut flaws = Vec::from_iter(cidr_flaw("spec.cidr", *cidr, 8..=32));
+        if let Some(gateway) = self.spec.gateway.filter(|gateway| !cidr.contains(gateway) || self.offers(*gateway)) {
+            let problem = format!("{gateway} must be inside {cidr}, and outside the ranges");
+            flaws.push(Flaw::new("spec.gateway", problem, "correct it, or leave it out of `ranges`"));
+        }
         for (index, range) in ranges.iter().enumerate() {
             let field = format!("spec.ranges[{index}]");
             let has_ends = cidr.prefix_len() < 31;

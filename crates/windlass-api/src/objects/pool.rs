@@ -42,7 +42,7 @@ pub struct NodePoolSpec {
     /// After this long, a drain deletes the pods that disruption budgets hold. Without it, a drain never does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub force_drain_after_seconds: Option<u32>,
-    /// Whether the store refuses to delete the pool. By default it does for hosts from a selector.
+    /// Whether the store refuses to delete the pool. By default it does, except on sandboxes of its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deletion_protection: Option<bool>,
 }
@@ -61,6 +61,9 @@ pub struct HostSource {
     /// Each host is one that has joined, or a bare sandbox, with these labels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selector: Option<Selector>,
+    /// Each host is a VM that the hub makes in a vCenter.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vsphere: Option<Box<super::VsphereSource>>,
 }
 
 /// Chooses hosts by their labels.
@@ -117,19 +120,24 @@ pub struct NodePoolStatus {
 }
 
 impl HostSource {
-    pub(super) fn flaw(&self, field: &str) -> Option<Flaw> {
+    /// Whether a VM that was made from this is to be replaced, now that its owner has `newer`.
+    pub fn is_outdated_by(&self, newer: &Self) -> bool {
+        self.vsphere.as_ref().zip(newer.vsphere.as_ref()).is_some_and(|(old, new)| !old.makes_the_same_as(new))
+    }
+
+    pub(super) fn flaws(&self, field: &str) -> Vec<Flaw> {
+        let mut flaws = Vec::from_iter(self.vsphere.iter().flat_map(|it| it.flaws(&format!("{field}.vsphere"))));
         let mut labels = self.selector.iter().flat_map(|selector| &selector.match_labels);
         if let Some((key, value)) = labels.find(|(key, value)| !is_label(key, value)) {
-            let problem = format!("no host can have the label {key:?}: {value:?}");
-            return Some(Flaw::new(
-                format!("{field}.selector.matchLabels"),
-                problem,
-                "write a label such as `role: worker`",
-            ));
+            let (problem, fix) =
+                (format!("no host can have the label {key:?}: {value:?}"), "write a label such as `role: worker`");
+            flaws.push(Flaw::new(format!("{field}.selector.matchLabels"), problem, fix));
         }
-        let fix = "write `hosts: {sandbox: {}}` or `hosts: {selector: {matchLabels: {role: worker}}}`";
-        (self.sandbox.is_some() == self.selector.is_some())
-            .then(|| Flaw::new(field, "must name one source of hosts", fix))
+        if self.sandbox.iter().len() + self.selector.iter().len() + self.vsphere.iter().len() != 1 {
+            let fix = "write `hosts: {sandbox: {}}`, `hosts: {selector: {matchLabels: {role: worker}}}` or `hosts: {vsphere: …}`";
+            flaws.push(Flaw::new(field, "must name one source of hosts", fix));
+        }
+        flaws
     }
 }
 
@@ -154,10 +162,10 @@ impl NodePool {
     }
 
     pub fn is_protected(&self) -> bool {
-        self.spec.deletion_protection.unwrap_or(self.spec.hosts.selector.is_some())
+        self.spec.deletion_protection.unwrap_or(self.spec.hosts.sandbox.is_none())
     }
 
     pub fn flaws(&self) -> Vec<Flaw> {
-        owner_name_flaw(&self.name()).into_iter().chain(self.spec.hosts.flaw("spec.hosts")).collect()
+        owner_name_flaw(&self.name()).into_iter().chain(self.spec.hosts.flaws("spec.hosts")).collect()
     }
 }

@@ -182,6 +182,9 @@ pub struct ControlPlaneDuty {
     /// The snapshot that the spoke is to take.
     #[serde(default)]
     pub snapshot: Option<SnapshotOrder>,
+    /// The workers that are to be replaced, whose local volumes the spoke is to look for.
+    #[serde(default)]
+    pub outdated: BTreeSet<Uid>,
 }
 
 /// An order to take one snapshot of etcd.
@@ -282,6 +285,9 @@ pub struct WorkerDuty {
     /// Present while that has yet to be judged. Only then may the host reboot, and only once.
     #[serde(default)]
     pub attempt: Option<Attempt>,
+    /// Whether its host is a VM of its own, which decides its provider ID.
+    #[serde(default)]
+    pub is_on_vsphere: bool,
 }
 
 /// One try at giving a node a tuning.

@@ -21,13 +21,15 @@ use serde::{Deserialize, Serialize};
 use crate::Uid;
 
 /// How much of this protocol an agent of this build knows.
-pub const LEVEL: u32 = UPGRADING;
+pub const LEVEL: u32 = VIRTUAL;
 /// The level from which an agent runs one replica of several, takes any endpoint, and probes and holds addresses.
 pub const FLOATING: u32 = 1;
 /// The level from which an agent tunes its host, undoes a drain, and lets a replica rest.
 pub const TUNING: u32 = 2;
 /// The level from which an agent changes a Machine's release, takes upstream's artifacts, and keeps users' add-ons.
 pub const UPGRADING: u32 = 3;
+/// The level from which a spoke knows the Nodes of VMs.
+pub const VIRTUAL: u32 = 4;
 
 /// The name in the hub's certificate. It is fixed so that the hub can move.
 pub const HUB_NAME: &str = "hub.windlass.invalid";

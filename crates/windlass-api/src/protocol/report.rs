@@ -146,7 +146,9 @@ pub struct SpokeReport {
     pub snapshot: Option<(SnapshotOrder, Result<String, String>)>,
     /// The Nodes whose kubelets evict pods for want of disk space.
     pub pressed: BTreeSet<Uid>,
-    /// For each Node that is not Ready, the volumes whose data is on it.
+    /// The Nodes that are not Ready, whatever has been ordered for them.
+    pub down: BTreeSet<Uid>,
+    /// For each Node that is not Ready or is to be replaced, the volumes whose data is on it.
     pub local_volumes: BTreeMap<Uid, Vec<String>>,
     /// The Nodes that Windlass made, of Machines that the spoke has not been told of.
     pub strays: Vec<String>,

@@ -78,6 +78,10 @@ async fn sync(
             return false;
         }
         (line.last_call, line.heard) = (Some((run, call)), Instant::now());
+        // What vCenter said while the agent was away is no longer true.
+        if !matches!(state.world.contacts.get(&host), Some(Contact::Reporting(_))) {
+            state.world.vms.remove(&host);
+        }
         let contact = Contact::Reporting(report.into());
         state.world.contacts.insert(host, contact.clone()) != Some(contact)
     });

@@ -23,7 +23,10 @@ use crate::{Hub, invitations, store};
 static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
 pub(super) fn routes() -> Router<Arc<Hub>> {
-    Router::new().route("/greeting", get(greeting)).route("/enrol", post(enrol).layer(DefaultBodyLimit::max(64 << 10)))
+    Router::new()
+        .route("/greeting", get(greeting))
+        .route("/agent", get(super::vms::agent))
+        .route("/enrol", post(enrol).layer(DefaultBodyLimit::max(64 << 10)))
 }
 
 async fn greeting(State(hub): State<Arc<Hub>>) -> Json<Greeting> {
@@ -39,6 +42,10 @@ async fn enrol(
     caller: Caller,
     Json(application): Json<Application>,
 ) -> Answer<Json<Admission>> {
+    if let Some(host) = super::vms::host_with(&hub, &application.token) {
+        let _turn = TURN.lock().await;
+        return Ok(Json(super::vms::enrol(&hub, host, caller.claims.key, application).await?));
+    }
     let (key, token, client) = (caller.claims.key, &application.token, &hub.client);
     let terms =
         invitations::edit(client, token, |_| ()).await?.ok_or_else(|| refuse("is not one that this hub knows"))?;

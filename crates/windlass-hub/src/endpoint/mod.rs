@@ -8,6 +8,7 @@ mod images;
 mod operators;
 mod plan;
 mod preflight;
+mod vms;
 
 use std::{sync::Arc, time::Duration};
 

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use windlass_api::{
     Finding, Key, Kind, Meta, Name, Severity, Subject, Uid,
     forecast::{Forecast, Step, Verb},
-    objects::{Cluster, Machine, NodePool, Object, Phase, Provider, Usage},
+    objects::{Cluster, Machine, NodePool, Object, Phase, Usage},
     protocol::{Duty, NodeState, Standing},
 };
 use windlass_checks::etcd::MemberId;
@@ -114,6 +114,10 @@ fn hosts_like(world: &World, now: Timestamp) -> Hosts {
     hosts.squatted = skipped.map(|claim| claim.spec.address).collect();
     let mut assignments = plan(world, now).assignments;
     for real in world.objects.hosts.values() {
+        hosts.vms.extend(real.vm_id().filter(|_| !crate::vm::is_gone(&view, real)).map(|_| real.id()));
+        hosts.hung.extend(view.is_silent(real).then(|| real.id()));
+        let trouble = world.vms.get(&real.id()).and_then(|sighting| sighting.outcome.clone().err());
+        hosts.vcenter_troubles.extend(trouble.filter(|_| view.host_report(real).is_none()).map(|it| (real.id(), it)));
         let (Some(address), report) = (real.spec.address, view.host_report(real)) else { continue };
         let sandbox = world.sandboxes.get(&real.id());
         let mut host = Host::new(sandbox.and_then(|sandbox| sandbox.machine), address);
@@ -226,6 +230,7 @@ impl<'w> Run<'w> {
     }
 
     fn pass(&mut self) -> (bool, Option<Timestamp>) {
+        self.hosts.enrol(&mut self.store, self.now);
         self.store.deliver(&mut self.world, |waiting| waiting);
         let mut plan = plan(&self.world, self.now);
         let on: Vec<Uid> = self.hosts.all.iter().filter(|(_, host)| host.is_on).map(|(uid, _)| *uid).collect();
@@ -254,7 +259,14 @@ impl<'w> Run<'w> {
                         self.note(Verb::Delete, object, format!("of {}", claim.user()));
                     }
                     Object::AddressClaim(_) => {}
-                    Object::Host(host) if host.spec.provider == Provider::Sandbox => {}
+                    Object::Host(host) if host.spec.provider.is_for_one_machine() => {}
+                    Object::Machine(machine) if let (Write::Create, Some(vm)) = (how, &machine.spec.hosts.vsphere) => {
+                        self.note(
+                            Verb::Create,
+                            object,
+                            format!("a VM of {} CPUs and {}, from {}", vm.cpus, vm.memory, vm.template),
+                        );
+                    }
                     _ if *how == Write::Create => self.note(Verb::Create, object, String::new()),
                     _ if is_gone => self.note(Verb::Delete, object, String::new()),
                     _ => {}

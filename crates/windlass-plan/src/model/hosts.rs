@@ -19,7 +19,7 @@ use super::Inside;
 use crate::{Action, Contact, Fetch, Sandbox, World};
 
 pub struct Host {
-    /// The Machine that a sandbox was made for; none, for a joined host.
+    /// The Machine that a sandbox or a VM was made for; none, for a joined host.
     pub made_for: Option<Uid>,
     pub address: Ipv4Addr,
     pub is_on: bool,
@@ -38,6 +38,12 @@ pub struct Hosts {
     pub all: BTreeMap<Uid, Host>,
     /// By the Cluster's UID.
     pub clusters: BTreeMap<Uid, Inside>,
+    /// The Hosts whose VMs exist.
+    pub vms: BTreeSet<Uid>,
+    /// Those whose guests do nothing although they are powered on.
+    pub hung: BTreeSet<Uid>,
+    /// What vCenter answers, and goes on answering, to every order for a Host's VM.
+    pub vcenter_troubles: BTreeMap<Uid, (crate::Code, String)>,
     /// The addresses that machines outside Windlass answer for.
     pub squatted: BTreeSet<Ipv4Addr>,
     /// What each worker's host has been tuned with.
@@ -128,6 +134,7 @@ impl Hosts {
                 self.all.entry(host.uid).or_insert(Host::new(machine, address)).is_on = true;
                 world.sandboxes.insert(host.uid, Sandbox { machine, address, running: Some(key_of(host.uid)) });
             }
+            Action::Vm(order, host) => self.perform_on_vm(*order, host, world),
             Action::StopSandbox(host) => self.power_off(*host, world),
             Action::DestroySandbox(host) => {
                 self.all.remove(host);
@@ -140,6 +147,7 @@ impl Hosts {
 
     pub fn power_off(&mut self, host: Uid, world: &mut World) {
         self.all.entry(host).and_modify(|host| host.is_on = false);
+        world.vms.entry(host).and_modify(|sighting| sighting.is_stale = true);
         match world.sandboxes.get_mut(&host) {
             Some(sandbox) => {
                 sandbox.running = None;

@@ -8,6 +8,7 @@ mod hosts;
 mod inside;
 mod replica;
 mod store;
+mod vms;
 mod worker;
 
 pub use forecast::forecast;

@@ -79,7 +79,13 @@ impl Hosts {
                 built_ins: duty.built_ins.clone(),
                 user_addons: inside.keep_addons(&duty.addons),
                 snapshot: duty.snapshot.map(|order| (order, Ok("a snapshot".into()))),
-                local_volumes: inside.local_volumes.clone(),
+                down: inside.nodes.keys().copied().filter(|node| !on.contains(node)).collect(),
+                local_volumes: duty
+                    .outdated
+                    .iter()
+                    .map(|it| (*it, Vec::new()))
+                    .chain(inside.local_volumes.clone())
+                    .collect(),
                 members: duty
                     .replication
                     .as_ref()

@@ -105,9 +105,9 @@ fn release(view: &View, pool: &NodePool, cluster: &Cluster) -> Step<Option<Refer
     let mut placed = view.machines_of(pool.id()).iter().filter(|it| !it.is_deleting() && view.host_of(it).is_some());
     let is_behind = placed.any(|machine| machine.spec.release != wanted);
     if is_behind && pool.spec.release.is_none() && upgrade::goes_before_pools(view, cluster) {
-        return Err(
-            Wait::new(Code::RollingOut).cause(format!("it follows once its cluster runs {}", cluster.spec.release))
-        );
+        return Err(Wait::new(Code::RollingOut)
+            .below(cluster.subject())
+            .cause(format!("it follows once its cluster runs {}", cluster.spec.release)));
     }
     Ok((is_named || is_behind).then_some(wanted))
 }

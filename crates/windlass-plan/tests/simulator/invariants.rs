@@ -34,7 +34,7 @@ pub fn check_action(simulation: &mut Simulation, action: &Action) {
         Action::CreateKeys(cluster) if !simulation.store.keys.contains_key(&cluster.uid) => {
             assert!(in_service(objects, cluster.uid).is_none(), "a cluster is given other keys");
         }
-        Action::DestroySandbox(host) => {
+        Action::DestroySandbox(host) | Action::Vm(windlass_plan::VmOrder::Destroy, Reference { uid: host, .. }) => {
             if let Some(machine) = simulation.hosts.all.get(host).and_then(|host| host.made_for) {
                 check_destruction(simulation, *host, machine);
             }
@@ -57,7 +57,10 @@ pub fn check_destruction(simulation: &mut Simulation, host: Uid, machine: Uid) {
             "a wanted machine is destroyed"
         );
         let is_drained = inside.nodes.get(&machine) != Some(&false);
-        assert!(is_drained || simulation.forced.contains(&machine), "a worker is destroyed without a drain");
+        assert!(
+            is_drained || simulation.died.contains(&host) || simulation.forced.contains(&machine),
+            "a worker is destroyed without a drain"
+        );
     }
 }
 
@@ -222,7 +225,11 @@ pub fn check_converged(simulation: &Simulation) {
                 ]
                 .contains(&code.as_str())
         }) && causes.iter().any(is_own);
-        assert!(is_ready || is_explained, "{subject} is stuck on {causes:?}");
+        assert!(
+            is_ready || is_explained,
+            "{subject} is stuck on {causes:?}: {:?}",
+            root_causes(objects, &subject).pop()
+        );
     }
     for pool in objects.pools.values().filter(|pool| Object::from((*pool).clone()).is_ready()) {
         let machines = objects.machines.values().filter(|machine| machine.spec.owner().uid == pool.id());
@@ -297,5 +304,5 @@ pub fn check_nothing_is_left(simulation: &Simulation) {
     assert_eq!(Objects { hosts: Default::default(), ..objects.clone() }, Objects::default());
     assert!(objects.hosts.values().all(|host| host.spec.provider == Provider::Joined && host.spec.bindings.is_empty()));
     assert!(simulation.hosts.all.values().all(|host| host.made_for.is_none() && host.machines.is_empty()));
-    assert!(simulation.store.keys.is_empty());
+    assert!(simulation.store.keys.is_empty() && simulation.hosts.vms.is_empty());
 }

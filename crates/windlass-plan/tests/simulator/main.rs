@@ -14,6 +14,7 @@ mod scenarios;
 mod simulation;
 mod upgrades;
 mod users;
+mod vms;
 
 use std::thread::available_parallelism;
 

@@ -25,6 +25,8 @@ pub struct Simulation {
     pub forced: BTreeSet<Uid>,
     /// The joined hosts that stay off, whatever happens.
     pub broken: BTreeSet<Uid>,
+    /// The VMs that have been down, and so may have been given up without a drain.
+    pub died: BTreeSet<Uid>,
     /// Whether hosts lose power and fall silent at random.
     pub hosts_fail: bool,
     wake: Option<Timestamp>,
@@ -49,6 +51,7 @@ impl Simulation {
             announced: Vec::new(),
             forced: BTreeSet::new(),
             broken: BTreeSet::new(),
+            died: BTreeSet::new(),
             hosts_fail: true,
             wake: None,
             assignments: BTreeMap::new(),
@@ -65,6 +68,7 @@ impl Simulation {
 
     pub fn random_fault_or_progress(&mut self) {
         self.now += SignedDuration::from_millis(self.random.random_range(0..3000));
+        self.hosts.enrol(&mut self.store, self.now);
         // Each watch lags by itself, so the hub sees mixes of old and new that the store never held.
         self.store.deliver(&mut self.world, |waiting| self.random.random_range(0..=waiting * 2).min(waiting));
         for host in self.hosts.all.keys().copied().collect::<Vec<_>>() {
@@ -110,6 +114,7 @@ impl Simulation {
 
     /// Takes one step without faults, but for a crash of the hub if that is asked for.
     pub fn step(&mut self, crashes: bool) -> usize {
+        self.hosts.enrol(&mut self.store, self.now);
         self.store.deliver(&mut self.world, |waiting| waiting);
         self.hosts.all.keys().copied().collect::<Vec<_>>().into_iter().for_each(|host| self.sync(host));
         self.pass(crashes)
@@ -143,6 +148,7 @@ impl Simulation {
         self.store.deliver(&mut self.world, |waiting| waiting);
         self.world.contacts.clear();
         self.world.fetches.clear();
+        self.world.vms.clear();
         self.assignments.clear();
         self.unseen.clear();
     }
@@ -159,12 +165,17 @@ impl Simulation {
     }
 
     pub fn power_off(&mut self, host: Uid) {
+        self.died.extend(self.hosts.vms.get(&host));
         self.hosts.power_off(host, &mut self.world);
     }
 
     /// A host works whether or not the hub knows it, and talks to the hub only if it does.
     fn sync(&mut self, uid: Uid) {
         let host = self.hosts.all.get_mut(&uid).unwrap();
+        // A real hub finds this out in time, even if it has just started.
+        if !host.is_on && self.hosts.vms.contains(&uid) {
+            self.world.contacts.insert(uid, Contact::Silent);
+        }
         host.is_on |= host.made_for.is_none() && !self.broken.contains(&uid);
         if !host.is_on {
             return;

@@ -137,6 +137,16 @@ pub fn joined(mut spec: Value) -> Value {
     spec
 }
 
+/// The same spec, on VMs of this size.
+pub fn on_vsphere(mut spec: Value, cpus: u32) -> Value {
+    let hosts = if spec.get("hosts").is_some() { &mut spec["hosts"] } else { &mut spec["controlPlane"]["hosts"] };
+    *hosts = json!({"vsphere": {
+        "server": "vcenter", "credentials": "vcenter", "datacenter": "dc", "resourcePool": "pool", "datastore": "disks",
+        "template": "debian", "cpus": cpus, "networks": [{"name": "lan", "addressFrom": "sandbox-hosts"}],
+    }});
+    spec
+}
+
 /// Enrols a machine, and returns its Host's UID.
 pub fn join(simulation: &mut Simulation) -> Uid {
     let number = simulation.hosts.all.values().filter(|host| host.made_for.is_none()).count() as u8;
@@ -175,7 +185,9 @@ pub fn random_edit(simulation: &mut Simulation) {
     // A revoked host goes on running what it had, out of the hub's reach, so no invariant could hold for it.
     victims.retain(|victim| !victim.key.name.as_str().starts_with("metal-"));
     let victim = victims.choose(random).cloned();
-    let source = if random.random_bool(0.5) { joined } else { std::convert::identity };
+    let sources: [fn(Value) -> Value; 6] =
+        [joined, joined, |it| it, |it| it, |it| on_vsphere(it, 2), |it| on_vsphere(it, 4)];
+    let source = *sources.choose(random).unwrap();
     let network_name = if name == "red" { "sandbox-api" } else { "late" };
     let mut spec = replicated(cluster(release_name, network_name), *[1, 1, 3, 3, 5].choose(random).unwrap());
     let services = if name == "red" { "sandbox-services" } else { "late-services" };

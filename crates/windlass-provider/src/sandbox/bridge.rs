@@ -59,6 +59,8 @@ impl Bridge {
             Network::new(
                 name,
                 NetworkSpec {
+                    gateway: None,
+                    dns_servers: Vec::new(),
                     cidr: Ipv4Net::new_assert(self.address(0), 24),
                     ranges,
                     purposes: vec![purpose],

@@ -84,7 +84,7 @@ pub async fn create_sandbox(place: Place, name: Name, labels: Vec<(String, Strin
 
 pub async fn power_sandbox(place: Place, name: Name, on: bool) -> Result<ExitCode> {
     let (session, subject) = (Session::open(&place.home).await?, place.subject(Kind::Host, &name));
-    if session.get(&subject).await?.data["spec"]["provider"] == json!(Provider::Joined) {
+    if !serde_json::from_value::<Provider>(session.get(&subject).await?.data["spec"]["provider"].take())?.is_sandbox() {
         bail!(BadInput(format!("{subject} is not a sandbox")));
     }
     let generation = edit(&session, &name, json!({"spec": {"poweredOff": !on}})).await?.metadata.generation;

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use windlass_agent::supervisor::Supervisor;
-use windlass_api::{Meta, objects::Provider, protocol::Component};
+use windlass_api::{Meta, protocol::Component};
 use windlass_provider::sandbox::Sandbox;
 use windlass_system::{files, network::Netlink, systemd};
 
@@ -35,7 +35,7 @@ pub async fn request(home: &Home, purge: bool, yes: bool) -> Result<()> {
     {
         let hosts = session.snapshot().await?.objects.hosts;
         if let Some(host) =
-            hosts.values().find(|host| host.spec.provider == Provider::Joined && !host.spec.bindings.is_empty())
+            hosts.values().find(|host| !host.spec.provider.is_sandbox() && !host.spec.bindings.is_empty())
         {
             bail!(BadInput(format!(
                 "{} would keep running a cluster that no hub knows; delete that first, or add --yes",

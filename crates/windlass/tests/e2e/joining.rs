@@ -21,7 +21,7 @@ fn join(line: &str, number: u8) -> String {
 }
 
 /// The status and the body of the hub's answer to `identity`.
-fn call(lab: &Lab, identity: &Identity, path: &str, body: Option<Value>) -> String {
+pub fn call(lab: &Lab, identity: &Identity, path: &str, body: Option<Value>) -> String {
     lab.write("caller.pem", format!("{}{}", identity.certificate, identity.key.0));
     lab.write("body.json", body.as_ref().map(Value::to_string).unwrap_or_default());
     let data = if body.is_some() {
@@ -34,7 +34,7 @@ fn call(lab: &Lab, identity: &Identity, path: &str, body: Option<Value>) -> Stri
     ))
 }
 
-fn inventory(host_name: &str) -> Value {
+pub fn inventory(host_name: &str) -> Value {
     let uuid = "11111111-1111-4111-8111-111111111111";
     json!({"architecture": "amd64", "cpus": 1, "memory": 1, "kernel": "", "agentVersion": "", "hostName": host_name, "systemUuid": uuid})
 }

@@ -21,4 +21,5 @@ mod store;
 mod trust;
 mod tuning;
 mod upgrades;
+mod vsphere;
 mod witness;

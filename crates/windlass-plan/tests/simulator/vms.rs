@@ -1,0 +1,123 @@
+//! VMs that boot and join, which those of VMware's simulator do not.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+use windlass_api::{Kind, Meta, Uid, forecast::Verb};
+use windlass_plan::{Code, model::forecast};
+
+use crate::{
+    scenarios::{codes, going_after, root_cause},
+    simulation::Simulation,
+    users::{self, apply, on_vsphere},
+};
+
+fn cluster(replicas: u32, cpus: u32) -> serde_json::Value {
+    on_vsphere(users::replicated(users::cluster("stable", "sandbox-api"), replicas), cpus)
+}
+
+fn on_vms(replicas: u32) -> Simulation {
+    let mut simulation = Simulation::new(0);
+    apply(&mut simulation, Kind::Cluster, "demo", cluster(replicas, 2));
+    apply(&mut simulation, Kind::NodePool, "workers", on_vsphere(users::pool("demo", 3), 2));
+    assert_eq!(root_cause(&mut simulation, Kind::Cluster, "demo"), None);
+    simulation
+}
+
+/// The Hosts of the workers, or of the replicas.
+fn hosts(simulation: &Simulation, of_workers: bool) -> BTreeSet<Uid> {
+    let hosts = simulation.store.objects.hosts.values();
+    hosts.filter(|host| host.spec.bindings[0].ports.is_none() == of_workers).map(Meta::id).collect()
+}
+
+#[test]
+fn new_size_replaces_every_vm_new_before_old_as_plan_says() {
+    let simulation = &mut on_vms(3);
+    let changes =
+        [(Kind::Cluster, "demo", cluster(3, 8)), (Kind::NodePool, "workers", on_vsphere(users::pool("demo", 3), 8))];
+    let objects = changes.clone().map(|(kind, name, spec)| users::object(simulation, kind, name, spec));
+    let steps = forecast(&simulation.world, simulation.now, &objects, || false).steps;
+    let of_workers = steps.iter().filter(|step| step.subject.starts_with("machine/workers")).map(|step| step.action);
+    assert_eq!(Vec::from_iter(of_workers), [Verb::Create, Verb::Drain, Verb::Delete].repeat(3));
+
+    let old = simulation.hosts.vms.clone();
+    changes.into_iter().for_each(|(kind, name, spec)| apply(simulation, kind, name, spec));
+    for step in 0..400 {
+        simulation.step(step % 7 == 0);
+        let inside = simulation.hosts.clusters.values().next().unwrap();
+        assert!(inside.nodes.values().filter(|is_drained| !**is_drained).count() >= 3 && inside.members.len() >= 3);
+        assert!(hosts(simulation, true).len() <= 4 && hosts(simulation, false).len() <= 4);
+    }
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+    assert!(simulation.hosts.vms.is_disjoint(&old) && simulation.hosts.vms.len() == 6);
+}
+
+#[test]
+fn new_certificate_or_folder_replaces_nothing() {
+    let simulation = &mut on_vms(1);
+    let (old, mut pool) = (simulation.hosts.vms.clone(), on_vsphere(users::pool("demo", 3), 2));
+    (pool["hosts"]["vsphere"]["fingerprint"], pool["hosts"]["vsphere"]["folder"]) =
+        (json!("1".repeat(64)), json!("new"));
+    apply(simulation, Kind::NodePool, "workers", pool);
+    assert_eq!((root_cause(simulation, Kind::Cluster, "demo"), &simulation.hosts.vms), (None, &old));
+    let sources = simulation.store.objects.hosts.values().filter_map(|host| host.spec.vm.as_ref());
+    assert_eq!(sources.filter(|vm| vm.source.fingerprint.is_some()).count(), 3);
+}
+
+#[test]
+fn replacement_waits_while_paused_and_spares_a_worker_with_local_volumes() {
+    let simulation = &mut on_vms(1);
+    let (old, demo) = (simulation.hosts.vms.clone(), users::subject(Kind::Cluster, "demo"));
+    let inside = simulation.hosts.clusters.values_mut().next().unwrap();
+    inside.local_volumes.insert(*inside.nodes.keys().next().unwrap(), vec!["volume data".into()]);
+    users::set(simulation, &demo, "maintenance", json!({"paused": true}));
+    apply(simulation, Kind::NodePool, "workers", on_vsphere(users::pool("demo", 3), 8));
+    assert_eq!(
+        (root_cause(simulation, Kind::NodePool, "workers").unwrap(), &simulation.hosts.vms),
+        ("RolloutPaused".into(), &old)
+    );
+    users::set(simulation, &demo, "maintenance", json!({}));
+    assert_eq!(root_cause(simulation, Kind::NodePool, "workers").unwrap(), "HoldsLocalVolumes");
+    assert_eq!((simulation.hosts.vms.intersection(&old).count(), simulation.hosts.vms.len()), (2, 4));
+}
+
+fn delete_behind_our_back(simulation: &mut Simulation, host: Uid) {
+    simulation.power_off(host);
+    simulation.hosts.vms.remove(&host);
+}
+
+#[test]
+fn deleted_vm_is_replaced_once_vcenter_says_so_but_never_a_sole_replicas() {
+    let simulation = &mut on_vms(1);
+    let worker = hosts(simulation, true).pop_first().unwrap();
+    simulation.hosts.vcenter_troubles.insert(worker, (Code::VsphereUnreachable, "no answer".into()));
+    delete_behind_our_back(simulation, worker);
+    assert_eq!(going_after(simulation, 1), 0);
+    simulation.hosts.vcenter_troubles.clear();
+    simulation.power_off(worker);
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+    assert!(!hosts(simulation, true).contains(&worker));
+
+    let replica = hosts(simulation, false);
+    delete_behind_our_back(simulation, *replica.first().unwrap());
+    assert_eq!((going_after(simulation, 3600), hosts(simulation, false)), (0, replica));
+    assert!(codes(simulation, Kind::Cluster, "demo").contains(&"VmGone".into()));
+}
+
+#[test]
+fn dead_node_stays_until_its_vm_is_off_whatever_its_budgets_say() {
+    let simulation = &mut on_vms(1);
+    let host = hosts(simulation, true).pop_first().unwrap();
+    let machine = simulation.hosts.all[&host].made_for.unwrap();
+    let has_node =
+        |simulation: &Simulation| simulation.hosts.clusters.values().any(|it| it.nodes.contains_key(&machine));
+    simulation.hosts.clusters.values_mut().for_each(|inside| _ = inside.guarded.insert(machine, vec!["pod db".into()]));
+    simulation.hosts.hung.insert(host);
+    simulation.hosts.vcenter_troubles.insert(host, (Code::VsphereUnreachable, "no answer".into()));
+    simulation.power_off(host);
+    simulation.settle();
+    assert_eq!((going_after(simulation, 300), has_node(simulation)), (1, true));
+    simulation.hosts.vcenter_troubles.clear();
+    simulation.power_off(host);
+    assert_eq!((going_after(simulation, 1), has_node(simulation)), (0, false));
+}
