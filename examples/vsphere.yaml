@@ -22,6 +22,7 @@ spec:
       vsphere:
         server: vcenter.example.org
         credentials: vcenter
+        # fingerprint: "AB:CD:…"   # or `ca`, unless the hub's machine trusts vCenter's authority
         datacenter: Frankfurt
         folder: kubernetes/prod
         resourcePool: compute/Resources/kubernetes

@@ -21,6 +21,7 @@ mod machine;
 mod probes;
 mod spoke;
 mod staging;
+mod succession;
 pub mod supervisor;
 mod sync;
 mod tuning;
@@ -29,6 +30,7 @@ mod wipe;
 mod worker;
 
 pub use host::{Folder, Settings};
-pub use sync::run;
+pub use spoke::Etcd;
+pub use succession::start;
 pub use wipe::wipe_all;
 pub use worker::{CONTAINERD_SOCKET, KUBELET_FOLDER};

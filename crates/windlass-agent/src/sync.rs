@@ -12,8 +12,8 @@ use windlass_system::{Backoff, Task, files, tls::send};
 
 use crate::{Folder, disk, host::Host, inventory, machine, probes, supervisor::logs, wipe};
 
-/// Runs the agent whose state is in `folder`. It returns only if that state cannot be read or written.
-pub async fn run(folder: Folder) -> Result<()> {
+/// Runs the agent whose state is in `folder`. It returns if that state cannot be read or written, or to make way for another binary.
+pub(crate) async fn run(folder: Folder) -> Result<()> {
     let host = Arc::new(Host::open(folder)?);
     let _only_agent = host.folder.lock()?;
     let _rotation = Task::spawn(logs::keep_small(host.folder.log()));
@@ -23,10 +23,13 @@ pub async fn run(folder: Folder) -> Result<()> {
         wiped: Default::default(),
         probed: BTreeMap::new(),
         low_disk: None,
+        upgraded: None,
     });
     let _disk = [Task::spawn(disk::watch(host.clone(), report.clone())), Task::spawn(disk::collect(host.clone()))];
     let (probes, orders) = watch::channel(BTreeMap::new());
     let _prober = Task::spawn(probes::run(orders, report.clone()));
+    let (binary, binaries) = watch::channel(None);
+    let mut succession = std::pin::pin!(crate::succession::obey(host.clone(), binaries, report.clone()));
     let mut machines =
         Machines { host: host.clone(), report, probes, running: BTreeMap::new(), wiping: BTreeMap::new() };
     let mut held: Option<Issued> = files::load(&host.folder.assignment())?;
@@ -37,15 +40,18 @@ pub async fn run(folder: Folder) -> Result<()> {
     let run = Uid::random();
     let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
     // What is on disk may have been stored by an older agent, without the fields that it did not know.
-    let (mut has, mut complaint) = (None, None);
+    let (mut has, mut complaint, mut recalls) = (None, None, false);
     for call in 0.. {
-        let request = SyncRequest { run, call, has, report: reports.borrow_and_update().clone() };
+        let holds = recalls.then(|| held.as_ref().map(|held| held.assignment.clone()).unwrap_or_default());
+        let request = SyncRequest { run, call, has, holds, report: reports.borrow_and_update().clone() };
         let answer = tokio::select! {
             answer = sync(&host, &request) => answer,
+            () = &mut succession => anyhow::bail!("ending, so as to be started again and try the hub's binary"),
             // News ends the waiting call. The pause lets that call arrive, and gathers a burst into one report.
             _ = async { tokio::join!(reports.changed(), tokio::time::sleep(Duration::from_millis(20))) } => continue,
         };
         let taken = answer.and_then(|response| {
+            recalls = response.recall;
             for request in response.logs {
                 tokio::spawn(send_log(host.clone(), request));
             }
@@ -58,6 +64,7 @@ pub async fn run(folder: Folder) -> Result<()> {
         });
         match taken.map_err(|error| format!("{error:#}")) {
             Ok(()) => {
+                binary.send_replace(held.as_ref().and_then(|held| held.assignment.agent));
                 backoff.reset();
                 complaint = None;
             }
@@ -98,6 +105,7 @@ fn succeed(held: Option<&Issued>, mut offered: Issued) -> Result<Issued> {
 async fn send_log(host: Arc<Host>, LogRequest { id, machine, component, lines }: LogRequest) {
     let path = match component {
         Component::Agent => host.folder.log(),
+        Component::Audit => crate::control_plane::audit_log(&host.folder.machine(machine)),
         component => logs::path(&host.folder.machine(machine), component),
     };
     let log = logs::tail(&path, lines)

@@ -116,6 +116,7 @@ pub enum Kind {
     NodePolicy,
     NodePool,
     Addon,
+    Backup,
     Machine,
     Host,
     AddressClaim,
@@ -123,13 +124,14 @@ pub enum Kind {
 
 impl Kind {
     /// Every kind, with what is referred to ahead of what refers to it; but a pool's nodes must find their policies.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Release,
         Self::Network,
         Self::Cluster,
         Self::NodePolicy,
         Self::NodePool,
         Self::Addon,
+        Self::Backup,
         Self::Machine,
         Self::Host,
         Self::AddressClaim,
@@ -144,6 +146,7 @@ impl Kind {
             Self::NodePolicy => "NodePolicy",
             Self::NodePool => "NodePool",
             Self::Addon => "Addon",
+            Self::Backup => "Backup",
             Self::Machine => "Machine",
             Self::Host => "Host",
             Self::AddressClaim => "AddressClaim",
@@ -157,7 +160,7 @@ impl Kind {
 
     /// Whether objects of this kind live in a namespace.
     pub fn is_namespaced(self) -> bool {
-        matches!(self, Self::Cluster | Self::NodePolicy | Self::NodePool | Self::Addon | Self::Machine)
+        matches!(self, Self::Cluster | Self::NodePolicy | Self::NodePool | Self::Addon | Self::Backup | Self::Machine)
     }
 }
 
@@ -181,7 +184,7 @@ impl FromStr for Kind {
             singular => Self::ALL.into_iter().find(|kind| kind.to_string() == singular).ok_or_else(|| {
                 ParseError::new(
                     text,
-                    "a kind: cluster, nodepool, nodepolicy, addon, machine, host, release, network or addressclaim. For \
+                    "a kind: cluster, nodepool, nodepolicy, addon, backup, machine, host, release, network or addressclaim. For \
                      what is inside a cluster, use `windlass kubectl`",
                 )
             }),

@@ -58,6 +58,9 @@ pub struct Invitation {
     pub approve: bool,
     /// The labels that their Hosts get.
     pub labels: BTreeMap<String, String>,
+    /// The namespaces that their Hosts are limited to.
+    #[serde(default)]
+    pub namespaces: Vec<Name>,
     /// The keys of the machines that have spent a use.
     pub spent_by: BTreeSet<Digest>,
     /// Those of them whose Hosts have been made. A Host that is deleted after that does not come back.

@@ -20,12 +20,14 @@ pub mod manifest;
 pub mod objects;
 pub mod operator;
 pub mod protocol;
+mod storage;
 mod text;
 pub mod tuning;
 mod values;
 
 pub use finding::{Finding, Severity};
 pub use identity::{Key, Kind, Meta, Name, Reference, Subject, Uid, is_label};
+pub use storage::{Location, Recipient};
 pub use text::{ParseError, closest};
 pub use values::{
     AddressRange, Architecture, Digest, Endpoint, Fingerprint, HostAndPort, HubAddress, Mac, Memory, ServerAddress,
@@ -42,5 +44,10 @@ pub const FINALIZER: &str = "windlass.dev/cleanup";
 pub const ABANDON: &str = "windlass.dev/abandon";
 /// On a NodePool or Cluster: each new value starts a rollout or an upgrade that has stopped again.
 pub const RETRY: &str = "windlass.dev/retry";
+/// On a Cluster that a restored hub has found changed: the hub leaves it alone. On a Host that runs what the hub does
+/// not know: the hub starts nothing there.
+pub const FROZEN: &str = "windlass.dev/frozen";
+/// On a new Cluster: it is not to start empty, since `restore` is about to give it a backup's keys and data.
+pub const AWAITS_RESTORE: &str = "windlass.dev/awaits-restore";
 /// The store's namespace for the hub's own Lease and address.
 pub const SYSTEM_NAMESPACE: &str = "windlass-system";

@@ -6,6 +6,10 @@
 //! | `POST /v1/namespaces/{ns}/clusters/{name}/images` | `create` on `clusters/images` |
 //! | `GET /v1/namespaces/{ns}/machines/{name}/log` | `get` on `machines/log` |
 //! | `POST /v1/namespaces/{ns}/clusters/{name}/preflight` | `get` on `clusters/preflight` |
+//! | `POST /v1/namespaces/{ns}/clusters/{name}/credentials` | `get` on `clusters/kubeconfig` |
+//! | `POST /v1/namespaces/{ns}/clusters/{name}/restore` | `create` on `clusters/restore` |
+//! | `GET /v1/namespaces/{ns}/backups/{name}/file` | `get` on `backups/file` |
+//! | `GET /v1/differences`, `POST /v1/resume` | `update` on `hosts` |
 //! | `POST /v1/bundles` | `create` on `releases` |
 //! | `POST /v1/plan` | `patch` on each object; it tells of the namespaces where the caller may `list` Machines |
 
@@ -47,4 +51,56 @@ pub struct PreflightQuery {
     pub to: Name,
     /// The checks to leave out, beside those that the Cluster waives.
     pub waive: Vec<Check>,
+}
+
+/// The ConfigMap has this key while a restored hub waits to be resumed.
+pub const PAUSED_KEY: &str = "paused";
+/// A connection to the hub's port that asks for this name is passed on to its own store.
+pub const STORE_NAME: &str = "kubernetes";
+
+/// The body of a call for credentials. The answer is a kubeconfig.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CredentialsQuery {
+    /// Whom they are for; without it, the caller, as an administrator.
+    pub user: Option<String>,
+    /// That user's groups.
+    pub groups: Vec<String>,
+    /// How long they last.
+    pub seconds: u32,
+}
+
+impl CredentialsQuery {
+    /// Why no certificate is to be issued for it. Kubernetes' own groups have rights that no one could take back.
+    pub fn refusal(&self) -> Option<String> {
+        let is_unfit = |name: &&String| {
+            name.is_empty() || name.len() > 256 || name.starts_with("system:") || name.contains(char::is_control)
+        };
+        match self.user.iter().chain(&self.groups).find(is_unfit) {
+            Some(name) => Some(format!(
+                "{name:?} cannot be given; a name has 1 to 256 characters, and does not start with `system:`"
+            )),
+            None if self.groups.len() > 16 => Some("a certificate takes at most 16 groups".into()),
+            None => {
+                (!(60..=366 * 86400).contains(&self.seconds)).then(|| "credentials last from a minute to a year".into())
+            }
+        }
+    }
+}
+
+/// The query of a call to restore. Its body is the backup, decrypted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RestoreQuery {
+    /// The Cluster that the user has agreed to restore.
+    pub uid: crate::Uid,
+    /// Whether to go on without hosts that do not answer.
+    pub abandon: bool,
+}
+
+/// How hosts differ from what a restored hub remembers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Differences {
+    /// Each difference, with what resuming does about it.
+    pub findings: Vec<crate::Finding>,
+    /// How many Hosts have yet to say what they run.
+    pub unheard: usize,
 }

@@ -85,7 +85,7 @@ impl FromStr for Fingerprint {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let digest = text.replace(':', "").parse();
-        digest.map(Self).map_err(|_| ParseError::new(text, "a SHA-256 fingerprint of 64 hex digits; SHA-1 has 40"))
+        digest.map(Self).map_err(|_| ParseError::new(text, "a SHA-256 fingerprint, of 64 hex digits"))
     }
 }
 
@@ -186,7 +186,7 @@ impl FromStr for Memory {
         let amount =
             |(unit, shift): (&str, u8)| Some(u64::from(text.strip_suffix(unit)?.parse::<u32>().ok()?) << shift);
         let bytes = [("Mi", 20), ("Gi", 30)].into_iter().find_map(amount);
-        bytes.map(Self).ok_or_else(|| ParseError::new(text, "an amount of memory such as 1536Mi or 4Gi"))
+        bytes.map(Self).ok_or_else(|| ParseError::new(text, "a size such as 1536Mi or 4Gi"))
     }
 }
 

@@ -46,8 +46,8 @@ pub(crate) async fn of_hub(client: &Client) -> Result<Identity> {
     open(&secrets, NAME).await
 }
 
-pub(crate) async fn create(client: &Client, cluster: &Reference) -> Result<()> {
-    let mut secret = secret(&format!("{}-keys-{}", cluster.name, cluster.uid.short()), &keys::new_cluster_keys()?)?;
+pub(crate) async fn store(client: &Client, cluster: &Reference, keys: &ClusterKeys) -> Result<()> {
+    let mut secret = secret(&format!("{}-keys-{}", cluster.name, cluster.uid.short()), keys)?;
     secret.metadata.labels = Some([(LABEL.into(), cluster.uid.to_string())].into());
     Ok(secrets(client, cluster.namespace.as_ref()).create(&Default::default(), &secret).await.map(drop)?)
 }

@@ -161,8 +161,13 @@ async fn perform(hub: &Hub, action: &Action) -> Result<()> {
     let performed = async {
         match action {
             Action::Write(how, object) => write(hub, *how, object).await,
-            Action::CreateKeys(cluster) => authority::create(&hub.client, cluster).await,
-            Action::DeleteKeys(_, place) => authority::delete(&hub.client, place).await,
+            Action::CreateKeys(cluster) => {
+                authority::store(&hub.client, cluster, &windlass_system::keys::new_cluster_keys()?).await
+            }
+            Action::DeleteKeys(cluster, place) => {
+                crate::gitops::delete(hub, place.namespace_or_default(), *cluster).await?;
+                authority::delete(&hub.client, place).await
+            }
             Action::Announce(object, finding) => announce(hub, object, finding).await,
             _ => unreachable!("it is a job"),
         }

@@ -27,7 +27,10 @@ impl Housekeeping {
             let clusters = || state.world.objects.clusters.values().filter(|cluster| !cluster.is_deleting());
             let images = clusters().filter_map(|cluster| cluster.status.as_ref()).flat_map(|status| &status.images);
             state.world.unreadable.is_empty().then(|| Needed {
-                uploads: images.map(|image| image.sha256).collect(),
+                uploads: images
+                    .map(|it| it.sha256)
+                    .chain(clusters().filter_map(|it| Some(it.restore()?.sha256)))
+                    .collect(),
                 kubeconfigs: clusters().map(|cluster| kubeconfig_name(&cluster.key())).collect(),
                 releases: state.world.objects.releases.values().map(Meta::id).collect(),
             })

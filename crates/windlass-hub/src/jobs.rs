@@ -30,6 +30,7 @@ pub(crate) fn is_job(action: &Action) -> bool {
             | Action::StopSandbox(_)
             | Action::DestroySandbox(_)
             | Action::Vm(..)
+            | Action::EraseBackup(_)
     )
 }
 
@@ -47,6 +48,7 @@ pub(crate) fn start(hub: Arc<Hub>, action: Action) -> BoxFuture<'static, Result<
         }
         Action::StopSandbox(host) => stop_sandbox(hub, host).boxed(),
         Action::DestroySandbox(host) => destroy_sandbox(hub, host).boxed(),
+        Action::EraseBackup(backup) => crate::backups::erase(hub, backup).boxed(),
         Action::Vm(order, host) => crate::vms::carry_out(hub, order, host).boxed(),
         _ => unreachable!("it is no job"),
     }

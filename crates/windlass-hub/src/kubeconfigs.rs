@@ -18,10 +18,10 @@ pub fn kubeconfig_name(cluster: &Key) -> String {
     format!("{}.{}.yaml", cluster.name, cluster.namespace_or_default())
 }
 
-pub(crate) async fn issue(hub: &Hub, cluster: &Cluster, user: String) -> Result<Value> {
+pub(crate) async fn issue(hub: &Hub, cluster: &Cluster, user: &Bearer) -> Result<Value> {
     let endpoint = cluster.status.as_ref().and_then(|status| status.endpoint.as_ref()).context("it has no API yet")?;
     let authority = authority::of_cluster(hub, cluster.id()).await?.cluster;
-    let user = keys::issue(&authority, &Bearer::member(user, ADMINS))?;
+    let user = keys::issue(&authority, user)?;
     Ok(keys::kubeconfig(cluster.name().as_str(), endpoint, &authority.certificate, &user))
 }
 
@@ -45,9 +45,11 @@ async fn renew(hub: &Hub, cluster: &Key, path: &Path) -> Result<()> {
     let cluster =
         hub.state.read(|state| state.world.objects.clusters.get(cluster).filter(|_| !claims.is_young()).cloned());
     match cluster.filter(|cluster| !cluster.is_deleting()) {
-        Some(cluster) => {
-            files::write(path, format!("{:#}\n", issue(hub, &cluster, claims.name).await?), files::PRIVATE)
-        }
+        Some(cluster) => files::write(
+            path,
+            format!("{:#}\n", issue(hub, &cluster, &Bearer::member(claims.name, ADMINS)).await?),
+            files::PRIVATE,
+        ),
         None => Ok(()),
     }
 }

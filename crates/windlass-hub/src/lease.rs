@@ -44,12 +44,12 @@ impl Lease {
                 continue;
             }
             let now = Some(MicroTime(Timestamp::now()));
-            // A Lease that someone has deleted starts again from the clock, so that terms still go up.
+            // Terms keep up with the clock, so that they go up even if the Lease has been deleted, or is from a backup.
             let first = (Timestamp::now().as_second() - 1_767_225_600).max(0) as i32;
             let spec = LeaseSpec {
                 holder_identity: holder.clone(),
                 lease_duration_seconds: Some(LASTS.as_secs() as i32),
-                lease_transitions: Some(last.lease_transitions.map_or(first, |last| last + 1)),
+                lease_transitions: Some(last.lease_transitions.map_or(first, |last| first.max(last + 1))),
                 acquire_time: now.clone(),
                 renew_time: now,
                 ..LeaseSpec::default()

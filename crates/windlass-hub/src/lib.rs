@@ -7,14 +7,18 @@
 //! ```
 
 mod authority;
+mod backups;
+mod credentials;
 mod endpoint;
 mod executor;
+mod gitops;
 mod housekeeping;
 pub mod invitations;
 mod jobs;
 mod kubeconfigs;
 mod lease;
 mod protection;
+mod recovery;
 mod setup;
 mod state;
 pub mod store;
@@ -26,16 +30,23 @@ use std::{net::SocketAddrV4, path::PathBuf, sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use kube::Client;
 use state::Shared;
-use windlass_api::{Architecture, HubAddress, Uid, objects::ReleaseSpec, protocol::Identity};
+use windlass_api::{
+    Architecture, HubAddress, Uid,
+    objects::ReleaseSpec,
+    protocol::{AgentOrder, Identity},
+};
 use windlass_plan::World;
 use windlass_provider::sandbox::bridge::Bridge;
 use windlass_release::Blobs;
 use windlass_system::files;
 
 pub use kubeconfigs::kubeconfig_name;
+pub use recovery::pause;
 
-/// A service account with the least rights that a hub needs in a store that is not its own.
-pub const RBAC: &str = include_str!("rbac.yaml");
+/// A service account with the least rights that a hub needs in a store that is not its own, and the roles for teams.
+pub const RBAC: &str = concat!(include_str!("rbac.yaml"), "---\n", include_str!("teams.yaml"));
+/// In a hub's folder: the order for agents that `hub upgrade` has left.
+pub const AGENT_ORDER: &str = "agents.json";
 
 /// What a hub is started with.
 #[derive(Clone, Debug)]
@@ -60,6 +71,8 @@ pub struct Settings {
     pub bridge: Option<Bridge>,
     /// The release that its store runs from, which stays in the cache whatever Releases there are.
     pub store_release: ReleaseSpec,
+    /// The port of its store on this machine, if that is its own.
+    pub store_port: Option<u16>,
     /// How long its own certificate lasts.
     pub certificate_life: Duration,
 }
@@ -73,7 +86,7 @@ pub(crate) struct Hub {
     uploads: Blobs,
     vcenters: windlass_provider::vsphere::Vcenters,
     /// Held for reading while an upload is not yet referred to, and for writing while uploads are swept.
-    uploading: tokio::sync::RwLock<()>,
+    uploading: Arc<tokio::sync::RwLock<()>>,
 }
 
 /// Runs a hub until it loses its Lease.
@@ -89,7 +102,12 @@ pub async fn run(settings: Settings) -> Result<()> {
     let term = lease.term();
     let work = async {
         let authority = setup::install(&client, &settings).await?;
-        let state = Shared::new(World::new(settings.bridge.map(|bridge| bridge.subnet), Architecture::NATIVE), term);
+        let mut world = World::new(settings.bridge.map(|bridge| bridge.subnet), Architecture::NATIVE);
+        // The hub can hand out no binary but its own.
+        world.agent_order = files::load::<AgentOrder>(&settings.folder.join(AGENT_ORDER))?
+            .filter(|order| windlass_system::process::own_digest().is_ok_and(|own| own == (order.sha256, order.size)));
+        let is_paused = recovery::is_paused(&settings.folder);
+        let state = Shared::new(world, term, is_paused);
         let uploads = Blobs::new(settings.folder.join("blobs"));
         let hub = Arc::new(Hub {
             vcenters: windlass_provider::vsphere::Vcenters::new(settings.folder.join("logins")),
@@ -103,12 +121,15 @@ pub async fn run(settings: Settings) -> Result<()> {
         jobs::find_sandboxes(&hub).await?;
         let _watches = watch::start(&hub).await;
         vms::doubt_unseen(&hub);
-        hub.state.change(|state| state.publish(windlass_plan::plan(&state.world, jiff::Timestamp::now()).assignments));
+        if !is_paused {
+            hub.state
+                .change(|state| state.publish(windlass_plan::plan(&state.world, jiff::Timestamp::now()).assignments));
+        }
         tracing::info!(term, address = %hub.settings.address, "the hub is running");
         let operators = setup::client_authority(&client).await?;
         tokio::select! {
             ended = endpoint::serve(hub.clone(), operators.as_deref()) => ended,
-            ended = executor::run(&hub) => ended,
+            ended = act(&hub) => ended,
             never = hub.state.notice_silence() => match never {},
             never = kubeconfigs::keep_young(&hub) => match never {},
         }
@@ -116,5 +137,15 @@ pub async fn run(settings: Settings) -> Result<()> {
     tokio::select! {
         ended = work => ended,
         lost = lease.keep() => Err(lost),
+    }
+}
+
+/// All that writes, once the hub is not paused.
+async fn act(hub: &Arc<Hub>) -> Result<()> {
+    hub.state.changes().wait_for(|state| state.recalled.is_none()).await?;
+    tokio::select! {
+        ended = executor::run(hub) => ended,
+        never = gitops::keep(hub) => match never {},
+        never = credentials::keep_marked(hub) => match never {},
     }
 }

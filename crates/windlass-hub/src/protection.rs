@@ -9,7 +9,7 @@ use kube::{
 use serde_json::{Value, json};
 use windlass_api::GROUP;
 
-use crate::{authority::LABEL, setup::MANAGER};
+use crate::{authority::LABEL, credentials::IN_USE, setup::MANAGER};
 
 pub(crate) async fn install(client: &Client) -> Result<()> {
     enforce(client, "deletion-protection.windlass.dev", protected_objects()).await?;
@@ -33,16 +33,16 @@ fn protected_objects() -> Value {
     })
 }
 
-/// Deleting a namespace would take a protected cluster's Machines and keys. The hub removes those when the cluster goes.
+/// Deleting a namespace would take a protected cluster's Machines and keys, the way to its VMs, and its backups.
 fn owned_objects() -> Value {
     let deletes = |group: &str, resource: &str| json!({"apiGroups": [group], "apiVersions": ["*"], "operations": ["DELETE"], "resources": [resource]});
     let sweeper = "request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'";
     json!({
-        "matchConstraints": {"resourceRules": [deletes(GROUP, "machines"), deletes("", "secrets")]},
+        "matchConstraints": {"resourceRules": [deletes(GROUP, "machines"), deletes(GROUP, "backups"), deletes("", "secrets")]},
         "matchConditions": [{"name": "namespace-controller", "expression": sweeper}],
         "validations": [{
-            "expression": format!("request.resource.resource == 'secrets' && !(has(oldObject.metadata.labels) && '{LABEL}' in oldObject.metadata.labels)"),
-            "message": "Windlass removes this when its cluster is deleted",
+            "expression": format!("request.resource.resource == 'secrets' && !(has(oldObject.metadata.labels) && ('{LABEL}' in oldObject.metadata.labels || '{IN_USE}' in oldObject.metadata.labels))"),
+            "message": "Windlass needs this until the namespace's clusters and backups have been deleted",
             "reason": "Forbidden",
         }],
     })

@@ -12,7 +12,7 @@ kind: ClusterRole
 metadata: {name: windlass-hub}
 rules:
   - apiGroups: [windlass.dev]
-    resources: [machines, hosts, addressclaims]
+    resources: [machines, hosts, addressclaims, backups]
     verbs: [get, list, watch, create, update, patch, delete]
   - {apiGroups: [windlass.dev], resources: [releases, networks], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [windlass.dev], resources: [nodepools], verbs: [list, watch, update, patch, delete]}
@@ -24,6 +24,7 @@ rules:
       - nodepools/status
       - nodepolicies/status
       - addons/status
+      - backups/status
       - machines/status
       - hosts/status
       - networks/status
@@ -37,6 +38,7 @@ rules:
       - nodepools.windlass.dev
       - nodepolicies.windlass.dev
       - addons.windlass.dev
+      - backups.windlass.dev
       - machines.windlass.dev
       - hosts.windlass.dev
       - releases.windlass.dev
@@ -48,7 +50,7 @@ rules:
     resourceNames: [deletion-protection.windlass.dev, owned-objects.windlass.dev]
     verbs: [create, patch]
   # A cluster's keys are a Secret in that cluster's namespace, and RBAC cannot narrow this by label.
-  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, patch, delete]}
   # Add-ons' manifests.
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}

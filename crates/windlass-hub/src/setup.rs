@@ -10,7 +10,7 @@ use k8s_openapi::{
 };
 use kube::{
     Api, Client, ResourceExt,
-    api::{ObjectMeta, Patch, PatchParams},
+    api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, Patch, PatchParams},
     runtime::wait::{await_condition, conditions::is_crd_established},
 };
 use serde_json::json;
@@ -18,7 +18,7 @@ use windlass_agent::client::{has_status, plain};
 use windlass_api::{
     Kind, SYSTEM_NAMESPACE,
     objects::{Object, definition},
-    operator::{ADDRESS_KEY, AUTHORITY_KEY, HUB},
+    operator::{ADDRESS_KEY, AUTHORITY_KEY, HUB, PAUSED_KEY},
     protocol::Identity,
 };
 use windlass_provider::sandbox::bridge::Bridge;
@@ -73,12 +73,38 @@ pub(crate) async fn install(client: &Client, settings: &Settings) -> Result<Iden
     .await?;
 
     let authority = authority::of_hub(client).await?;
+    publish_sign(client, settings, &authority, crate::recovery::is_paused(&settings.folder)).await?;
+    // In a store that is not its own, the hub may not make roles.
+    if settings.store_port.is_some() {
+        try_join_all(serde_saphyr::from_multiple(include_str!("teams.yaml"))?.into_iter().map(|it| grant(client, it)))
+            .await?;
+    }
+    Ok(authority)
+}
+
+/// Tells commands where the hub is.
+pub(crate) async fn publish_sign(
+    client: &Client,
+    settings: &Settings,
+    authority: &Identity,
+    is_paused: bool,
+) -> Result<()> {
     let data = [(ADDRESS_KEY, settings.address.to_string()), (AUTHORITY_KEY, authority.certificate.clone())];
-    let data = Some(BTreeMap::from(data.map(|(key, value)| (key.into(), value))));
+    let data = data.into_iter().chain(is_paused.then(|| (PAUSED_KEY, "true".into())));
+    let data = Some(BTreeMap::from_iter(data.map(|(key, value)| (key.into(), value))));
     let sign = ConfigMap { metadata: named(HUB), data, ..ConfigMap::default() };
     let signs = Api::<ConfigMap>::namespaced(client.clone(), SYSTEM_NAMESPACE);
-    signs.patch(HUB, &PatchParams::apply(MANAGER).force(), &Patch::Apply(sign)).await?;
-    Ok(authority)
+    Ok(signs.patch(HUB, &PatchParams::apply(MANAGER).force(), &Patch::Apply(sign)).await.map(drop)?)
+}
+
+async fn grant(client: &Client, object: DynamicObject) -> Result<()> {
+    let resource =
+        ApiResource::from_gvk(&GroupVersionKind::try_from(object.types.as_ref().context("it has no kind")?)?);
+    let api = match object.namespace() {
+        Some(namespace) => Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, &resource),
+        None => Api::all_with(client.clone(), &resource),
+    };
+    Ok(api.patch(&object.name_any(), &PatchParams::apply(MANAGER).force(), &Patch::Apply(&object)).await.map(drop)?)
 }
 
 async fn define(client: &Client, kind: Kind) -> Result<()> {

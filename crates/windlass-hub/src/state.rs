@@ -27,6 +27,8 @@ pub(crate) struct State {
     pub hosts_by_key: HashMap<Digest, Uid>,
     /// Whether this hub has had nothing left to write at least once, so that no status is its predecessor's.
     pub has_settled: bool,
+    /// While the hub is paused: what each agent says that it runs, by its key.
+    pub recalled: Option<BTreeMap<Digest, Assignment>>,
     serial: Serial,
 }
 
@@ -86,13 +88,14 @@ impl State {
 pub(crate) struct Shared(watch::Sender<State>);
 
 impl Shared {
-    pub fn new(world: World, term: u64) -> Self {
+    pub fn new(world: World, term: u64, is_paused: bool) -> Self {
         let (lines, hosts_by_key) = Default::default();
         Self(watch::Sender::new(State {
             world,
             lines,
             hosts_by_key,
-            has_settled: false,
+            has_settled: is_paused,
+            recalled: is_paused.then(BTreeMap::new),
             serial: Serial { term, change: 0 },
         }))
     }

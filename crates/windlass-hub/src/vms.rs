@@ -3,11 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use k8s_openapi::api::core::v1::Secret as StoredSecret;
-use kube::{Api, ResourceExt};
-use windlass_agent::client::plain;
+use kube::ResourceExt;
 use windlass_api::{
-    Meta, Reference, ServerAddress, Uid,
+    Meta, RETRY, Reference, Uid,
     joining::Token,
     objects::{Host, VsphereSource},
     protocol::Secret,
@@ -16,11 +14,11 @@ use windlass_plan::{Code, Sighting, VmOrder, VmState};
 use windlass_provider::vsphere::{Credentials, Order, Seen, Trouble};
 use windlass_system::keys::{self, Claims};
 
-use crate::Hub;
+use crate::{Hub, credentials::UsersSecret};
 
-/// How long an order rests before it is given again, and how long after vCenter has refused it.
+/// How long an order rests before it is given again. Each refusal in a row doubles that, since a clone can fail late.
 const REST: Duration = Duration::from_secs(10);
-const REST_AFTER_REFUSAL: Duration = Duration::from_secs(30);
+const MOST_DOUBLINGS: u32 = 6;
 
 /// What lets a VM enrol as this Host. It needs no storing, and is spent once the Host has a key.
 pub(crate) fn secret_of(hub: &Hub, host: Uid) -> Uid {
@@ -44,8 +42,11 @@ pub(crate) async fn carry_out(hub: Arc<Hub>, order: VmOrder, host: Reference) ->
         Ok(described) => ask(&hub, order, &described, &host).await.map_err(|it| (code_of(&it), it.to_string())),
         Err(error) => Err((Code::VsphereCredentialsMissing, format!("{error:#}"))),
     };
-    let rest = if matches!(outcome, Err((Code::VsphereRefused, _))) { REST_AFTER_REFUSAL } else { REST };
-    let sighting = Sighting { order, outcome, is_stale: false };
+    let before =
+        hub.state.read(|state| state.world.vms.get(&host.uid).filter(|it| it.order == order).map(|it| it.refusals));
+    let refusals = if matches!(outcome, Err((Code::VsphereRefused, _))) { before.unwrap_or(0) + 1 } else { 0 };
+    let rest = REST * (1 << refusals.min(if order == VmOrder::Make { MOST_DOUBLINGS } else { 1 }));
+    let sighting = Sighting { order, outcome, refusals, is_stale: false };
     hub.state.change(|state| _ = state.world.vms.insert(host.uid, sighting.clone()));
     tokio::spawn(async move {
         tokio::time::sleep(rest).await;
@@ -101,17 +102,11 @@ async fn describe(hub: &Hub, host: Host) -> Result<Order> {
 
 /// A Secret names its server, or whoever may write a pool could have any password sent to a server of their own.
 async fn credentials(hub: &Hub, namespace: &str, source: &VsphereSource) -> Result<Credentials> {
-    let secrets = Api::<StoredSecret>::namespaced(hub.client.clone(), namespace);
-    let secret = secrets.get_opt(source.credentials.as_str()).await.map_err(plain)?;
-    let secret = secret.with_context(|| format!("it does not exist in the namespace {namespace}"))?;
-    let text = |key: &str| {
-        let text = secret.data.as_ref().and_then(|data| str::from_utf8(&data.get(key)?.0).ok());
-        let text = text.map(|text| text.trim_end_matches(['\r', '\n'])).filter(|text| !text.is_empty());
-        text.filter(|text| !text.contains(char::is_control))
-            .with_context(|| format!("it has no line of text as `{key}`"))
-    };
-    let is_for_it = text("server")?.parse::<ServerAddress>().is_ok_and(|server| server == source.server);
-    ensure!(is_for_it, "its `server` is not {}", source.server);
-    let version = format!("{}/{}", secret.uid().unwrap_or_default(), secret.resource_version().unwrap_or_default());
-    Ok(Credentials { username: text("username")?.into(), password: Secret(text("password")?.into()), version })
+    let secret = UsersSecret::read(hub, namespace, &source.credentials).await?;
+    let is_for_it = secret.line("server")?.split_whitespace().any(|named| named.parse() == Ok(source.server.clone()));
+    ensure!(is_for_it, "its `server` does not name {}", source.server);
+    let (username, password) = (secret.line("username")?, secret.line("password")?);
+    let content = serde_json::json!([username, password, secret.0.annotations().get(RETRY)]);
+    let version = uuid::Uuid::from_bytes(keys::derive(&hub.authority.key, &content.to_string())).to_string();
+    Ok(Credentials { username: username.into(), password: Secret(password.into()), version })
 }

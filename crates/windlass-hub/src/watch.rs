@@ -27,13 +27,17 @@ pub(crate) async fn start(hub: &Arc<Hub>) -> Vec<Task> {
         let events = store::events(store::api(&hub.client, kind, None), Config::default());
         watches.push(mirror(hub.clone(), events, Objects(kind)));
     }
+    // Keys are judged by their clusters, which must be known first.
+    let (mut tasks, listed): (Vec<_>, Vec<_>) = std::mem::take(&mut watches).into_iter().unzip();
+    futures::future::join_all(listed).await;
     let secrets = Api::<PartialObjectMeta<Secret>>::all(hub.client.clone());
     watches.push(mirror(hub.clone(), store::events(secrets.clone(), Config::default().labels(authority::LABEL)), Keys));
     let (maps, sources) =
         (Api::<PartialObjectMeta<ConfigMap>>::all(hub.client.clone()), Config::default().labels(ADDON_SOURCE));
     watches.push(mirror(hub.clone(), store::events(maps, sources.clone()), Sources(SourceKind::ConfigMap)));
     watches.push(mirror(hub.clone(), store::events(secrets, sources), Sources(SourceKind::Secret)));
-    let (tasks, listed): (Vec<_>, Vec<_>) = watches.into_iter().unzip();
+    let (more, listed): (Vec<_>, Vec<_>) = watches.into_iter().unzip();
+    tasks.extend(more);
     futures::future::join_all(listed).await;
     tasks
 }
@@ -106,7 +110,7 @@ fn keys_entry(PartialObjectMeta { metadata, .. }: &PartialObjectMeta<Secret>) ->
     Some((metadata.labels.as_ref()?.get(authority::LABEL)?.parse().ok()?, key_of(metadata)?))
 }
 
-fn key_of(metadata: &ObjectMeta) -> Option<Key> {
+pub(crate) fn key_of(metadata: &ObjectMeta) -> Option<Key> {
     Some(Key { namespace: metadata.namespace.as_ref()?.parse().ok(), name: metadata.name.as_ref()?.parse().ok()? })
 }
 

@@ -97,6 +97,9 @@ impl Request {
                 false => self.refuse(Code::NetworkMissing, "does not exist"),
             };
         };
+        if !windlass_api::objects::is_open_to(&network.spec.namespaces, &self.owner.subject().key) {
+            return self.refuse(Code::NetworkUnsuitable, "is not open to this namespace");
+        }
         ready(network)?;
         let (cidr, purpose) = (network.spec.cidr, self.purpose);
         let cluster =
@@ -128,7 +131,7 @@ pub(crate) fn claim(pass: &mut Pass, request: &Request) -> Step<Ipv4Addr> {
     let address = choose(pass, request, network)?;
     pass.claimed.insert(address);
     let (owner, service, purpose) = (request.owner.clone(), request.service.clone(), request.purpose);
-    let spec = AddressClaimSpec { address, network: network.reference(), purpose, owner, service };
+    let spec = AddressClaimSpec { address, network: network.reference(), purpose, owner, service, reserved: false };
     pass.create(spec.owner.uid, AddressClaim::new(&address.to_string(), spec));
     Err(Wait::new(Code::Allocating))
 }

@@ -27,12 +27,16 @@ pub(crate) fn of_every_host(pass: &Pass) -> BTreeMap<Uid, Assignment> {
 
 fn of_host(pass: &Pass, host: &Host) -> Assignment {
     let view = pass.view;
-    let mut assignment = Assignment::default();
+    let mut assignment = Assignment { agent: crate::agents::order(view, host), ..Assignment::default() };
+    let may_run = |machine: &windlass_api::Reference| {
+        let runs = || view.host_report(host).is_some_and(|report| report.machines.contains_key(&machine.uid));
+        !view.is_frozen(machine) && (host.annotation(windlass_api::FROZEN).is_none() || runs())
+    };
     for binding in host.spec.bindings.iter().filter(|_| host.spec.approved) {
         // A Machine's own sandbox or VM is destroyed whole, so it needs no wipe.
         if view.is_released(host, binding) && !host.spec.provider.is_for_one_machine() {
             assignment.wipes.insert(binding.machine.uid);
-        } else {
+        } else if may_run(&binding.machine) {
             assignment.machines.extend(of_machine(pass, host, binding).map(|it| (binding.machine.uid, it)));
         }
     }
@@ -63,6 +67,7 @@ fn of_machine(pass: &Pass, host: &Host, binding: &Binding) -> Option<MachineAssi
             tuning: view.pool(machine.spec.pool.as_ref()?).map(|_| orders::tuning(view, machine).into())?,
             attempt: orders::attempt(view, machine),
             is_on_vsphere: host.spec.vm.is_some(),
+            restored: status.restored,
             images: status.images.clone(),
             balancing: services::balancing(view, cluster, machine),
         }),
@@ -95,7 +100,7 @@ fn of_machine(pass: &Pass, host: &Host, binding: &Binding) -> Option<MachineAssi
 fn replica_duty(pass: &Pass, cluster: &Cluster, replica: &Machine, binding: &Binding) -> Option<ControlPlaneDuty> {
     let (view, status, plane) = (pass.view, cluster.status.as_ref()?, &cluster.spec.control_plane);
     status.members.iter().find(|member| member.machine.uid == replica.id())?;
-    if status.api_address().is_some_and(|address| binding.holds != Some(address)) {
+    if status.api_address().is_some_and(|address| binding.holds != Some(address) || view.is_reserved(address)) {
         return None;
     }
     let seat = view.seat_of(cluster.id()).filter(|(seated, _)| seated.id() == replica.id());
@@ -117,6 +122,9 @@ fn replica_duty(pass: &Pass, cluster: &Cluster, replica: &Machine, binding: &Bin
             .filter(|it| crate::renewal::is_outdated(view, it))
             .map(Meta::id)
             .collect(),
+        api_server: replica.spec.api_server.clone().into(),
+        backups: crate::backup::orders(view, cluster),
+        restore: status.restore.filter(|restore| replica.spec.ordinal >= restore.first_ordinal),
         survey: upgrade::orders::survey(view, cluster),
         snapshot: upgrade::orders::snapshot(view, cluster),
     })

@@ -14,6 +14,11 @@ use crate::{
 
 pub(crate) fn plan(pass: &mut Pass, claim: &AddressClaim) {
     let (view, owner) = (pass.view, &claim.spec.owner);
+    if claim.spec.reserved {
+        return if claim.is_deleting() {
+            pass.let_go(claim)
+        };
+    }
     let next = match view.fate(owner) {
         _ if view.unreadable_child().is_some() => return,
         Fate::Unreadable => return,

@@ -29,11 +29,15 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster) {
         vec![Wait::unreadable(unreadable)]
     } else if cluster.is_deleting() {
         remove(pass, cluster)
+    } else if cluster.is_frozen() {
+        vec![Wait::new(Code::Frozen)]
+    } else if let Some(restore) = cluster.restore().filter(|_| cluster.is_founded()) {
+        Vec::from_iter(crate::restore::plan(pass, cluster, restore, status).err())
     } else if !cluster.is_founded() {
         vec![found(pass, cluster, status).err().unwrap_or(Wait::new(Code::Allocating))]
     } else {
         let services = services::plan(pass, cluster);
-        noted.extend(services.notices);
+        noted.extend(services.notices.into_iter().chain(crate::backup::schedule(pass, cluster)));
         [shortfalls(pass, cluster, status), services.waits].concat()
     };
     pass.judge(cluster, &mut status.health, waits);
@@ -62,7 +66,10 @@ fn found(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step
     if let Some(flaw) = cluster.flaws().into_iter().next().or_else(|| cluster.clash_with(view.world.subnet?)) {
         return Err(Wait::invalid(flaw));
     }
-    let control_plane = &cluster.spec.control_plane;
+    let (control_plane, restore) = (&cluster.spec.control_plane, cluster.restore());
+    if cluster.annotation(windlass_api::AWAITS_RESTORE).is_some() && restore.is_none() {
+        return Err(Wait::new(Code::AwaitingRestore));
+    }
     if view.world.subnet.is_none() && control_plane.hosts.sandbox.is_some() {
         return Err(Wait::new(Code::NoSandboxes));
     } else if view.world.subnet.is_none() && control_plane.network.is_none() && control_plane.endpoint.is_none() {
@@ -74,7 +81,7 @@ fn found(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step
         _ => release::usable(view, &cluster.spec.release)?,
     };
     let has_keys = view.world.keys.contains_key(&cluster.id());
-    if !has_keys {
+    if !has_keys && restore.is_none() {
         pass.act(cluster.id(), Action::CreateKeys(cluster.reference()));
     }
     let endpoint = settle_endpoint(pass, cluster, status);
@@ -88,14 +95,26 @@ fn found(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step
         return Err(Wait::new(Code::Allocating));
     }
     let Some(founder) = view.control_plane_of(cluster.id()).min_by_key(|replica| replica.spec.ordinal) else {
-        let founder = machine::control_plane(cluster, release, status.machines_named, control_plane.replicas > 1);
+        let founder = machine::control_plane(
+            cluster,
+            release,
+            status.machines_named,
+            control_plane.replicas > 1 || restore.is_some(),
+        );
         pass.create(cluster.id(), founder);
         return Err(Wait::new(Code::Allocating));
     };
     status.machines_named = status.machines_named.max(founder.spec.ordinal + 1);
     status.members = Vec::from_iter(membership::entry(view, founder, Stage::Voting));
+    status.spoke = restore.map(|restore| windlass_api::objects::Seat { machine: founder.id(), term: restore.term });
+    status.api_server = control_plane.api_server.clone();
+    if founder.spec.api_server != status.api_server {
+        crate::api_server::give(pass, founder, &status.api_server);
+    }
     status.founded = founder.spec.release == release
         && !founder.is_deleting()
+        && founder.spec.api_server == status.api_server
+        && view.report_of(founder).is_some_and(|report| report.revision.is_none_or(|it| it == founder.spec.revision))
         && view.workers_of(cluster.id()).all(|it| it.is_deleting() || !machine::is_of_an_earlier_attempt(view, it))
         && !status.members.is_empty()
         && view.report_of(founder).is_some_and(|report| report.spoke.is_some());
@@ -133,6 +152,7 @@ fn shortfalls(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) ->
     }
     let replicas = replicas::plan(pass, cluster, status);
     waits.extend(upgrade::plan(pass, cluster, status));
+    waits.extend(crate::api_server::plan(pass, cluster, status).err());
     waits.extend(replicas);
     waits.extend(view.pools_of(cluster).into_iter().filter_map(|pool| ready(pool).err()));
     if waits.is_empty() && status.workers > 0 && view.spoke_of(cluster.id()).is_none() {

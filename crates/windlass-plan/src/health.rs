@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use windlass_api::{
     Finding, Kind, Severity, Subject,
-    objects::{Health, READY, STALLED, Waiting},
+    objects::{Health, READY, RECONCILING, STALLED, Waiting},
 };
 
 use crate::{Code, Objects, Wait};
@@ -66,7 +66,8 @@ pub(crate) fn judge(
     let findings = || verdict.health.waits.iter().map(|waiting| &waiting.finding);
     let overdue = findings().find(|finding| finding.severity > Severity::Info);
     let stalled = overdue.map(|finding| condition(STALLED, "True", Some(finding)));
-    verdict.health.conditions = [condition(READY, ready, findings().next())].into_iter().chain(stalled).collect();
+    let progress = stalled.or(findings().next().map(|finding| condition(RECONCILING, "True", Some(finding))));
+    verdict.health.conditions = [condition(READY, ready, findings().next())].into_iter().chain(progress).collect();
     verdict
 }
 

@@ -46,6 +46,10 @@ pub(crate) fn plan(pass: &mut Pass, host: &Host) {
     }
     pass.judge(host, &mut status.health, waits);
     status.health.notices.extend(status.drained.then(|| maintenance::drained(host).finding(&host.subject(), false)));
+    let frozen =
+        host.annotation(windlass_api::FROZEN).map(|_| Wait::new(Code::HostFrozen).finding(&host.subject(), true));
+    let upgrade = crate::agents::plan(pass, host, status);
+    status.health.notices.extend(frozen.into_iter().chain(upgrade));
     pass.record(host, judged);
 }
 
@@ -92,6 +96,11 @@ fn keep_sandbox(pass: &mut Pass, host: &Host) -> Step {
             return Err(Wait::new(Code::HostStopping));
         }
         (_, true, None) => return Err(Wait::new(Code::HostPoweredOff)),
+        (Some(address), false, None) if pass.view.is_reserved(address) => {
+            return Err(
+                Wait::new(Code::AddressReserved).cause(format!("something else now has its address, {address}"))
+            );
+        }
         (_, false, None) => {
             pass.act(host.id(), Action::StartSandbox(host.reference()));
             return Err(Wait::new(Code::HostStarting));
@@ -112,6 +121,7 @@ pub(crate) fn destroy_orphaned_sandboxes(pass: &mut Pass) {
     let needed: HashSet<_> = hosts.chain(machines).chain(world.unreadable.values().copied()).collect();
     for (&host, sandbox) in &world.sandboxes {
         if !needed.contains(&host)
+            && !view.is_reserved(sandbox.address)
             && sandbox.machine.is_none_or(|machine| !needed.contains(&machine) && view.member(machine).is_none())
         {
             pass.act(host, Action::DestroySandbox(host));

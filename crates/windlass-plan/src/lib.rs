@@ -6,7 +6,10 @@
 
 mod addon;
 mod address;
+pub mod agents;
+mod api_server;
 mod assignment;
+mod backup;
 mod claim;
 mod cluster;
 mod health;
@@ -21,10 +24,12 @@ mod placement;
 mod policy;
 mod pool;
 mod readiness;
+pub mod recall;
 mod release;
 mod removal;
 mod renewal;
 mod replicas;
+mod restore;
 mod rollout;
 mod services;
 pub mod upgrade;
@@ -38,7 +43,7 @@ use std::collections::BTreeMap;
 pub use health::root_causes;
 use jiff::Timestamp;
 pub use wait::{Code, Wait};
-use windlass_api::{Finding, Key, Reference, Subject, Uid, objects::Object, protocol::Assignment};
+use windlass_api::{Finding, Key, Meta, Reference, Subject, Uid, objects::Object, protocol::Assignment};
 pub use world::{Contact, Fetch, Objects, Sandbox, Sighting, VmOrder, VmState, World};
 
 /// What to do next.
@@ -71,6 +76,8 @@ pub enum Action {
     StopSandbox(Uid),
     /// Destroy the sandbox of the Host that has, or had, this UID. It is asked for until it is done.
     DestroySandbox(Uid),
+    /// Delete the file of this Backup. It is asked for until it is done.
+    EraseBackup(Reference),
     /// Do this with the VM of this Host. It is asked for until there is a [`Sighting`] from it.
     Vm(VmOrder, Reference),
 }
@@ -122,15 +129,25 @@ pub fn plan(world: &World, now: Timestamp) -> Plan {
     let mut pass = pass::Pass::new(&view);
     let objects = &world.objects;
     pass.draining = maintenance::next_to_drain(&view);
+    pass.upgrading = agents::next(&view);
     release::plan_all(&mut pass);
     objects.networks.values().for_each(|network| network::plan(&mut pass, network));
     objects.clusters.values().for_each(|cluster| cluster::plan(&mut pass, cluster));
-    objects.pools.values().for_each(|pool| pool::plan(&mut pass, pool));
+    let thawed = |owner: Option<&Reference>| owner.is_none_or(|owner| !view.is_frozen(owner));
+    for pool in objects.pools.values().filter(|pool| thawed(Some(&pool.reference()))) {
+        pool::plan(&mut pass, pool);
+    }
     objects.policies.values().for_each(|policy| policy::plan(&mut pass, policy));
-    objects.addons.values().for_each(|addon| addon::plan(&mut pass, addon));
-    objects.machines.values().for_each(|machine| machine::plan(&mut pass, machine));
-    objects.hosts.values().for_each(|host| host::plan(&mut pass, host));
-    objects.claims.values().for_each(|claim| claim::plan(&mut pass, claim));
+    objects.addons.values().filter(|it| thawed(it.bound_cluster())).for_each(|addon| addon::plan(&mut pass, addon));
+    objects.backups.values().for_each(|backup| backup::plan(&mut pass, backup));
+    objects.machines.values().filter(|it| thawed(Some(&it.spec.cluster))).for_each(|it| machine::plan(&mut pass, it));
+    for host in objects.hosts.values() {
+        let own = host.spec.bindings.first().filter(|_| host.spec.provider.is_for_one_machine());
+        if thawed(own.map(|binding| &binding.machine)) {
+            host::plan(&mut pass, host);
+        }
+    }
+    objects.claims.values().filter(|it| thawed(Some(&it.spec.owner))).for_each(|claim| claim::plan(&mut pass, claim));
     cluster::remove_orphaned_keys(&mut pass);
     host::destroy_orphaned_sandboxes(&mut pass);
     Plan { assignments: assignment::of_every_host(&pass), ..pass.finish() }

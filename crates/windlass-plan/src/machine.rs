@@ -13,7 +13,9 @@ use crate::{
 };
 
 pub(crate) fn control_plane(cluster: &Cluster, release: Reference, ordinal: u32, replicated: bool) -> Machine {
+    let proven = cluster.status.as_ref().filter(|status| status.founded).map(|status| &status.api_server);
     let spec = MachineSpec {
+        api_server: proven.unwrap_or(&cluster.spec.control_plane.api_server).clone(),
         cluster: cluster.reference(),
         pool: None,
         role: Role::ControlPlane,
@@ -22,6 +24,7 @@ pub(crate) fn control_plane(cluster: &Cluster, release: Reference, ordinal: u32,
         revision: 1,
         replicated,
         hosts: cluster.spec.control_plane.hosts.clone(),
+        replaces: None,
         host: None,
         pod_cidr: None,
     };
@@ -32,6 +35,7 @@ pub(crate) fn worker(pool: &NodePool, cluster: &Cluster, release: Reference, ord
     let spec = MachineSpec {
         pool: Some(pool.reference()),
         role: Role::Worker,
+        api_server: Default::default(),
         hosts: pool.spec.hosts.clone(),
         pod_cidr: Some(pods),
         ..control_plane(cluster, release, ordinal, false).spec
@@ -105,8 +109,14 @@ fn is_unwanted(pass: &Pass, machine: &Machine) -> bool {
         let sources = spec.hosts.vsphere.as_ref().zip(view.wanted_hosts(machine).and_then(|it| it.vsphere.as_deref()));
         sources.map_or(is_stale, |(own, wanted)| own.with_access_of(wanted) != *wanted)
     });
-    let lost_its_vm = host.is_some_and(|host| crate::vm::is_gone(view, host))
-        && (spec.role == Role::Worker || !view.is_in_service(machine) || !is_only_copy);
+    // A VM that has only been taken out of the inventory looks the same, so one whose data matters is waited for.
+    let volumes = view.spoke_of(spec.cluster.uid).and_then(|spoke| spoke.local_volumes.get(&machine.id()));
+    let has_data = if spec.role == Role::Worker { volumes.is_none_or(|it| !it.is_empty()) } else { is_only_copy };
+    let lost_its_vm = host.is_some_and(|host| {
+        crate::vm::is_gone(view, host)
+            && !host.spec.drain
+            && (!has_data || host.has_yet_to_join() || !view.is_in_service(machine))
+    });
     // A write by a hub that was killed can land after its successor has given the same range away.
     let shares_its_pod_range = host.is_none()
         && spec.pod_cidr.is_some()

@@ -28,6 +28,8 @@ pub(crate) struct Pass<'v> {
     pub refusals: HashMap<(Uid, Uid), Finding>,
     /// The Machines that may now be drained for their host's maintenance.
     pub draining: HashSet<Uid>,
+    /// The Hosts whose agents are now to be told to become the hub's binary.
+    pub upgrading: HashSet<Uid>,
     written: HashSet<Subject>,
     plan: Plan,
 }
@@ -38,8 +40,9 @@ impl<T: Meta + Clone + PartialEq + Into<Object>> Stored for T {}
 
 impl<'v> Pass<'v> {
     pub fn new(view: &'v View<'v>) -> Self {
-        let (claimed, pod_ranges, api_ports, placing, refusals, draining, written, plan) = Default::default();
-        Self { view, claimed, pod_ranges, api_ports, placing, refusals, draining, written, plan }
+        let (claimed, pod_ranges, api_ports, placing, refusals, draining, upgrading, written, plan) =
+            Default::default();
+        Self { view, claimed, pod_ranges, api_ports, placing, refusals, draining, upgrading, written, plan }
     }
 
     pub fn finish(self) -> Plan {

@@ -5,7 +5,7 @@ use std::{collections::HashSet, net::Ipv4Addr};
 use windlass_api::{
     Key, Meta,
     objects::{Binding, Cluster, Host, HostSpec, Machine, Ports, Provider, REPLICA_PORTS, Role, Selector, Usage},
-    protocol::{FLOATING, UPGRADING, VIRTUAL},
+    protocol::{FLOATING, LASTING, UPGRADING, VIRTUAL},
 };
 
 use crate::{
@@ -76,6 +76,8 @@ fn make_host(pass: &mut Pass, machine: &Machine, cluster: &Cluster) -> Step {
 /// cluster, and there to the host that has fewest of any.
 fn choose(pass: &mut Pass, machine: &Machine, cluster: &Cluster, selector: &Selector) -> Step {
     let hosts = pass.view.world.objects.hosts.values();
+    // A host that is kept for others is not even named.
+    let hosts = hosts.filter(|host| windlass_api::objects::is_open_to(&host.spec.namespaces, &machine.key()));
     let matching: Vec<_> =
         hosts.filter(|host| !host.spec.provider.is_for_one_machine() && selector.matches(*host)).collect();
     let (mut offers, mut refusals) = (Vec::new(), Vec::new());
@@ -88,7 +90,7 @@ fn choose(pass: &mut Pass, machine: &Machine, cluster: &Cluster, selector: &Sele
     }
     if offers.is_empty() {
         let cause = match matching.len() {
-            0 => format!("no host has the labels {selector}"),
+            0 => format!("no host has the labels {selector}, of those that are open to this namespace"),
             _ => format!("no host with the labels {selector} can take it"),
         };
         return Err(Wait::new(Code::TooFewHosts).cause(cause).evidence(refusals));
@@ -118,6 +120,8 @@ fn api_address(view: &View, cluster: &Cluster) -> Option<Ipv4Addr> {
 fn check(pass: &Pass, host: &Host, machine: &Machine, cluster: &Cluster) -> Result<(), String> {
     if host.spec.drain || host.spec.retire {
         return Err("is drained".into());
+    } else if host.annotation(windlass_api::FROZEN).is_some() {
+        return Err("is frozen".into());
     }
     let rollout = machine.spec.pool.as_ref().and_then(|pool| pass.view.pool(pool)?.rollout());
     if let Some(refusal) = rollout.and_then(|it| policy::refusal(pass.view, host, &it.tuning(it.target))) {
@@ -142,12 +146,15 @@ fn check(pass: &Pass, host: &Host, machine: &Machine, cluster: &Cluster) -> Resu
         || cluster.release().is_some_and(|bound| *bound != machine.spec.release);
     let minds_vms =
         machine.spec.pool.is_none() && pass.view.workers_of(cluster.id()).any(|it| it.spec.hosts.vsphere.is_some());
+    let is_lasting =
+        machine.spec.pool.is_none() && (cluster.restore().is_some() || !machine.spec.api_server.is_plain());
     let is_on_the_bridge = |address| pass.view.world.subnet.is_some_and(|subnet| subnet.contains(&address));
     if release.is_none_or(|release| release.spec.artifacts_for(inventory.architecture).is_none()) {
         Err(format!("is {}, for which the release has no artifacts", inventory.architecture))
     } else if (is_demanding && inventory.protocol < FLOATING)
         || (is_changing && inventory.protocol < UPGRADING)
         || (minds_vms && inventory.protocol < VIRTUAL)
+        || (is_lasting && inventory.protocol < LASTING)
     {
         Err("has an agent that is too old for this cluster".into())
     } else if let Some(flaw) = cluster.clash_with(address.into()) {
@@ -162,14 +169,18 @@ fn check(pass: &Pass, host: &Host, machine: &Machine, cluster: &Cluster) -> Resu
 /// The Machine's share of a host that already has `others`, or why it can have none.
 fn share(view: &View, others: &[Binding], machine: &Machine, cluster: &Cluster) -> Result<Binding, String> {
     let is_worker = machine.spec.role == Role::Worker;
+    let named = |other: &Binding| match other.machine.namespace == machine.key().namespace {
+        true => other.machine.subject().to_string(),
+        false => "a machine of another namespace".into(),
+    };
     if let Some(other) = others.iter().find(|other| is_worker || other.ports.is_none()) {
-        return Err(format!("is taken by {}", other.machine.subject()));
+        return Err(format!("is taken by {}", named(other)));
     } else if is_worker {
         return Ok(Binding { machine: machine.reference(), ports: None, user: None, holds: None });
     }
     let api = cluster.status.as_ref().and_then(|status| status.api_port).ok_or("cannot be given an API port yet")?;
     if let Some(other) = others.iter().find(|other| other.ports.is_some_and(|ports| ports.api == api)) {
-        return Err(format!("already runs {}, on port {api}", other.machine.subject()));
+        return Err(format!("already runs {}, on port {api}", named(other)));
     }
     let users: HashSet<_> = others.iter().filter_map(|other| other.user).collect();
     let slot = (0..SLOTS)

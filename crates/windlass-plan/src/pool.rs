@@ -95,31 +95,23 @@ fn scale(pass: &mut Pass, pool: &NodePool, status: &mut NodePoolStatus) -> Step 
         return Err(Wait::new(Code::Allocating));
     };
     let cluster = cluster::live(pass, bound)?;
-    let mut kept: Vec<&Machine> =
-        pass.view.machines_of(pool.id()).iter().copied().filter(|it| !it.is_deleting()).collect();
-    let mut wanted = pool.spec.replicas as usize;
-    let outdated = kept.iter().filter(|machine| renewal::is_outdated(pass.view, machine)).count();
-    // With one too many and none of them new, the pool is only shrinking.
-    if outdated > 0 && (kept.len() == wanted || (kept.len() == wanted + 1 && outdated <= wanted)) {
-        match renewal::of_pool(pass, pool, cluster, &kept)? {
-            renewal::Next::Add => wanted += 1,
-            renewal::Next::Remove(machine) => {
-                pass.delete(machine);
-                return Err(Wait::new(Code::Allocating));
-            }
-        }
-    } else if kept.len() == wanted {
+    let kept: Vec<&Machine> = pass.view.machines_of(pool.id()).iter().copied().filter(|it| !it.is_deleting()).collect();
+    let mut counted: Vec<_> = kept.iter().copied().filter(|it| renewal::predecessor(it, &kept).is_none()).collect();
+    let wanted = pool.spec.replicas as usize;
+    let replaced = if counted.len() == wanted { renewal::of_pool(pass, pool, cluster, &kept)? } else { None };
+    if counted.len() == wanted && replaced.is_none() {
         return Ok(());
     }
-    // What is not ready goes first, then what is outdated, then the newest.
-    kept.sort_by_key(|it| (ready(*it).is_err(), renewal::is_outdated(pass.view, it), it.spec.ordinal));
-    kept.iter().skip(wanted).for_each(|surplus| pass.delete(*surplus));
+    // What is not ready goes first, then the newest.
+    counted.sort_by_key(|machine| (ready(*machine).is_err(), machine.spec.ordinal));
+    counted.iter().skip(wanted).for_each(|surplus| pass.delete(*surplus));
     let release = upgrade::pools::for_newcomer(pass.view, pool, cluster)?;
-    for ordinal in (status.machines_named..).take(wanted.saturating_sub(kept.len())) {
-        let pod_cidr = free_pod_range(pass, cluster)?;
-        pass.create(pool.id(), machine::worker(pool, cluster, release.clone(), ordinal, pod_cidr));
+    for ordinal in (status.machines_named..).take(wanted.saturating_sub(counted.len()) + replaced.iter().len()) {
+        let mut worker = machine::worker(pool, cluster, release.clone(), ordinal, free_pod_range(pass, cluster)?);
+        worker.spec.replaces = replaced.map(Meta::id);
+        pass.create(pool.id(), worker);
     }
-    Err(Wait::new(Code::Allocating).cause(format!("going from {} to {wanted} machines", kept.len())))
+    Err(Wait::new(Code::Allocating).cause(format!("going from {} to {wanted} machines", counted.len())))
 }
 
 fn free_pod_range(pass: &mut Pass, cluster: &Cluster) -> Step<Ipv4Net> {

@@ -54,7 +54,8 @@ pub(crate) fn remove(pass: &mut Pass, machine: &Machine, status: &mut MachineSta
 /// A replica's host may go once etcd has no member on it.
 fn withdraw(pass: &Pass, replica: &Machine, status: &mut MachineStatus) -> Step {
     let cluster = cluster::live(pass, &replica.spec.cluster)?;
-    status.drained = !cluster.members().is_empty() && pass.view.member(replica.id()).is_none();
+    status.drained =
+        (!cluster.members().is_empty() || cluster.restore().is_some()) && pass.view.member(replica.id()).is_none();
     Err(if status.drained { Wait::new(Code::MemberLeaving) } else { membership::wait_of(pass.view, cluster, replica) })
 }
 
@@ -91,7 +92,11 @@ fn is_a_dead_vm(view: &View, machine: &Machine) -> bool {
 pub(crate) fn is_abandoned(view: &View, machine: &Machine) -> bool {
     let owners = machine.spec.pool.iter().chain([&machine.spec.cluster]).filter(|owner| view.fate(owner).is_ending());
     let mut all = owners.filter_map(|owner| view.world.objects.metadata(&owner.subject())).chain([&machine.metadata]);
-    all.any(|metadata| metadata.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(ABANDON)))
+    let restore =
+        view.cluster(&machine.spec.cluster).and_then(|it| it.restore()).filter(|_| machine.spec.pool.is_none());
+    restore.is_some_and(|restore| restore.abandon)
+        || all
+            .any(|metadata| metadata.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(ABANDON)))
 }
 
 /// The host that still has something of this Machine's and must be waited for. An abandoned host keeps its binding,

@@ -1,7 +1,7 @@
 //! The world, indexed by who owns what.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     net::Ipv4Addr,
 };
 
@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use windlass_api::{
     Key, Kind, Meta, Reference, Uid,
     objects::{
-        Addon, AddressClaim, Binding, Cluster, Host, HostSource, Machine, Member, Network, NodePolicy, NodePool,
-        NodeProgress, Ports, Release, Role,
+        Addon, AddressClaim, Backup, Binding, Cluster, Host, HostSource, Machine, Member, Network, NodePolicy,
+        NodePool, NodeProgress, Ports, Release, Role,
     },
     protocol::{MachineReport, MemberReport, Report, SpokeReport},
 };
@@ -43,6 +43,9 @@ pub(crate) struct View<'w> {
     policies: HashMap<Key, Vec<&'w NodePolicy>>,
     members: HashMap<Uid, &'w Member>,
     addons: HashMap<Key, Vec<&'w Addon>>,
+    backups: HashMap<Key, Vec<&'w Backup>>,
+    /// The frozen Clusters, and their pools and Machines.
+    frozen: HashSet<Uid>,
     paths: HashMap<Uid, Vec<&'w Release>>,
     /// By the UIDs of the owner and of the Service, if they are for one.
     asked: HashMap<(Uid, Option<Uid>), Vec<&'w AddressClaim>>,
@@ -56,7 +59,22 @@ fn bound<'w, T: Meta>(objects: &'w BTreeMap<Key, T>, reference: &Reference) -> O
 impl<'w> View<'w> {
     pub fn new(world: &'w World, now: Timestamp) -> Self {
         let (machines, pools, claims, hosts, policies, members, addons, paths, asked) = Default::default();
-        let mut view = Self { world, now, machines, pools, claims, hosts, policies, members, addons, paths, asked };
+        let (backups, frozen) = Default::default();
+        let mut view = Self {
+            world,
+            now,
+            backups,
+            frozen,
+            machines,
+            pools,
+            claims,
+            hosts,
+            policies,
+            members,
+            addons,
+            paths,
+            asked,
+        };
         for machine in world.objects.machines.values() {
             for owner in machine.spec.pool.iter().chain([&machine.spec.cluster]) {
                 view.machines.entry(owner.uid).or_default().push(machine);
@@ -83,6 +101,15 @@ impl<'w> View<'w> {
             view.paths.insert(
                 cluster.id(),
                 upgrade::path(&world.objects, cluster, &cluster.spec.release).unwrap_or_default(),
+            );
+        }
+        for backup in world.objects.backups.values() {
+            view.backups.entry(backup.cluster_subject().key).or_default().push(backup);
+        }
+        for cluster in world.objects.clusters.values().filter(|cluster| cluster.is_frozen()) {
+            let (pools, machines) = (view.pools_of(cluster), view.machines_of(cluster.id()).to_vec());
+            view.frozen.extend(
+                pools.into_iter().map(Meta::id).chain(machines.into_iter().map(Meta::id)).chain([cluster.id()]),
             );
         }
         for host in world.objects.hosts.values() {
@@ -155,6 +182,23 @@ impl<'w> View<'w> {
         let belongs =
             |it: &&Addon| it.bound_cluster().map_or(!cluster.is_deleting(), |bound| bound.uid == cluster.id());
         self.addons.get(&cluster.key()).into_iter().flatten().copied().filter(belongs).collect()
+    }
+
+    /// The backups that are of a cluster, or are about to be.
+    pub fn backups_of(&self, cluster: &Cluster) -> impl Iterator<Item = &'w Backup> {
+        let named = self.backups.get(&cluster.key()).into_iter().flatten().copied();
+        named.filter(|backup| backup.bound_cluster().is_none_or(|bound| bound.uid == cluster.id()))
+    }
+
+    /// Whether it is a frozen Cluster, or a pool or Machine of one.
+    pub fn is_frozen(&self, object: &Reference) -> bool {
+        self.frozen.contains(&object.uid)
+    }
+
+    /// Whether something that the hub does not know uses an address.
+    pub fn is_reserved(&self, address: Ipv4Addr) -> bool {
+        let claim = self.world.objects.claims.get(&Key::global(&windlass_api::Name::of_address(address)));
+        claim.is_some_and(|claim| claim.spec.reserved)
     }
 
     /// The Releases that a cluster has yet to go to, if it can.
@@ -235,6 +279,7 @@ impl<'w> View<'w> {
     /// Whether a host's share for a Machine is no longer needed, and is to be wiped.
     pub fn is_released(&self, host: &Host, binding: &Binding) -> bool {
         match self.machine(&binding.machine) {
+            _ if self.is_frozen(&binding.machine) => false,
             Some(machine) => {
                 self.has_vacated(machine) || machine.spec.host.as_ref().is_some_and(|it| *it != host.name())
             }

@@ -21,6 +21,9 @@ use crate::{
     view::View,
 };
 
+/// How long a VM that has been abandoned is still tried for, while vCenter neither destroys it nor refuses.
+const LAST_TRY_SECONDS: u32 = 120;
+
 /// What a Machine's VM is to be made from, once each card that does not use DHCP has its address.
 pub(crate) fn design(pass: &mut Pass, machine: &Machine, cluster: &Cluster, source: &VsphereSource) -> Step<Vm> {
     let view = pass.view;
@@ -102,8 +105,10 @@ pub(crate) fn destroy(pass: &mut Pass, host: &Host, status: &HostStatus) -> Step
     let view = pass.view;
     let mut machines = host.spec.bindings.iter().filter_map(|binding| view.machine(&binding.machine));
     let is_abandoned = host.annotation(ABANDON).is_some() || machines.any(|it| removal::is_abandoned(view, it));
+    let began = host.metadata.deletion_timestamp.as_ref();
     match status.vm.as_ref().map(|_| order(pass, host, VmOrder::Destroy)) {
         None | Some(Ok(Some(VmState::Gone))) => Ok(()),
+        Some(Ok(_)) if is_abandoned && began.is_some_and(|began| pass.has_lasted(began.0, LAST_TRY_SECONDS)) => Ok(()),
         Some(Ok(_)) => Err(Wait::new(Code::VmDestroying)),
         Some(Err(_)) if is_abandoned => Ok(()),
         Some(Err(wait)) => Err(wait.evidence(["deleting again with `--abandon` finishes, and leaves the VM".into()])),

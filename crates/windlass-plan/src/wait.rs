@@ -73,7 +73,7 @@ codes! {
     NoLoadBalancer, 0, "a Service of type LoadBalancer has no address, and the cluster names no Network for one", "Set `loadBalancer.network` in the Cluster; or `loadBalancer.enabled: false`, if you bring your own.";
     FormerNetwork, 0, "Services keep addresses from a Network that the cluster no longer names", "Create each again, or have it ask for an address of the present Network.";
     Allocating, 30, "its keys, address and machines are being set aside", "Wait. If it lasts, read `windlass logs --hub`.";
-    KeysLost, 0, "the Secret with the cluster's keys is gone", "Restore the Secret from a copy. New keys would lock out every node, so none are made.";
+    KeysLost, 0, "the Secret with the cluster's keys is gone", "Put the Secret back from a copy, or run `windlass restore`. New keys would lock out every node, so none are made.";
     ClusterMissing, 0, "the Cluster does not exist", "Create the Cluster in the same namespace. What names it then goes on by itself.";
     PodRangeFull, 0, "the cluster's pod range has no /24 left for another node", "Lower `replicas`, or make a cluster with a larger `podCidrs`.";
     HostNameTaken, 0, "a Host of this name belongs to another Machine", "Delete this Machine; its successor has another name.";
@@ -92,17 +92,17 @@ codes! {
     HostStopping, 60, "its sandbox is stopping", "Wait. If it lasts, read `windlass logs --hub`.";
     SandboxFailed, 0, "its sandbox could not be started or destroyed", "Remove the cause. The hub keeps trying.";
     VsphereCredentialsMissing, 0, "the Secret with vCenter's credentials is missing, or is not for this server",
-        "Create it in the cluster's namespace, with the keys `server`, `username` and `password`. The hub keeps looking.";
+        "Give it the keys `server`, `username` and `password`, in the cluster's namespace. While VMs have an earlier `server`, name both there, with a space between.";
     VsphereLoginRefused, 0, "vCenter refuses the user name or the password",
-        "Correct the Secret. So as not to lock the account, the hub tries again only once the Secret has changed, or in an hour.";
+        "Correct the Secret that `credentials` names. So as not to lock the account, the hub tries the same password again only after an hour, or once the Secret's annotation `windlass.dev/retry` has a new value.";
     VsphereUnreachable, 60, "vCenter does not answer",
         "Check `server`, and the hub's route to it. The hub keeps trying, and takes no VM to be gone meanwhile.";
     VsphereUntrusted, 0, "vCenter's certificate is not trusted",
-        "Set `ca` or `fingerprint` in `hosts.vsphere`, after checking the certificate with vCenter's administrator.";
+        "Set or correct `ca` or `fingerprint` in `hosts.vsphere`. `openssl s_client -connect SERVER:443 </dev/null | openssl x509 -noout -fingerprint -sha256` shows the fingerprint; check it with vCenter's administrator.";
     VspherePrivilegeMissing, 0, "vCenter's user lacks a privilege",
         "Grant it there; docs/vsphere.md lists them all. The hub keeps trying.";
     VspherePathMissing, 0, "vCenter has nothing of that kind at a path in `hosts.vsphere`",
-        "Correct the path, or let the user see what is there. The hub keeps trying.";
+        "Correct the path, minding its capitals, or give vCenter's user the role Read-only on what is there. The hub keeps trying.";
     VsphereRefused, 0, "a call or a task failed in vCenter", "Remove the cause. The hub keeps trying.";
     VmPreparing, 120, "its VM is being prepared", "Wait. If it lasts, read `windlass logs --hub`.";
     VmCloning, 1800, "its VM is being cloned", "Wait. The hub runs four clones at a time in each vCenter.";
@@ -110,21 +110,23 @@ codes! {
         "Wait. If it lasts, mend what the evidence names; with none, check that the template has cloud-init and open-vm-tools, and that the VM gets its address. A new `template` replaces the VM, as does deleting its Machine.";
     VmOff, 0, "its VM is powered off", "Power it on in vCenter, or run `windlass host resume HOST`.";
     VmGone, 0, "its VM has been deleted in vCenter",
-        "Its Machine is replaced, unless it held the only copy of a cluster's data. Then put the VM back, or restore the cluster.";
-    VmDestroying, 600, "its VM is being destroyed", "Wait. If it lasts, read `windlass logs --hub`.";
+        "Put the VM back, or delete its Machine; for a cluster's only replica, run `windlass restore`.";
+    VmDestroying, 600, "its VM is being destroyed, once any clone of it has ended", "Wait. If it lasts, look at the tasks of the VM and the template in vCenter.";
+    EndpointMustFollow, 0, "outdated replicas are not replaced by themselves, since your own endpoint leads to their addresses",
+        "For each in turn, run `windlass delete machine NAME`, and put its successor's address behind the endpoint.";
     HoldsLocalVolumes, 0, "a worker with local volumes is not replaced by itself",
         "Move the data and delete the volumes, or give them up with `windlass delete machine NAME`.";
     HostUnknown, 30, "its agent has not reported to this hub yet", "Wait. If it lasts, check that the agent runs and that no firewall keeps it from the hub.";
     HostSilent, 0, "its agent is not reporting", "Check the host, its agent and its link to the hub. What runs on it is left alone.";
-    ControlPlaneLost, 0, "the host that held the cluster's data is gone", "Delete the cluster and create it again. Windlass does not start an empty one in its place.";
+    ControlPlaneLost, 0, "the host that held the cluster's data is gone", "Run `windlass restore`, or delete the cluster. Windlass does not start an empty one in its place.";
     LastControlPlane, 0, "it holds the only copy of the cluster's data, and cannot hand it to a successor", "Bring it back, or delete the cluster to finish.";
-    QuorumLost, 0, "half or more of its replicas do not answer, so etcd can take no write", "Bring their hosts back. Windlass does not force a new quorum, which could lose writes.";
+    QuorumLost, 0, "half or more of its replicas do not answer, so etcd can take no write", "Bring their hosts back, or run `windlass restore`. Windlass does not force a new quorum, which could lose writes.";
     MemberQueued, 600, "it waits for its turn, since etcd's members change one at a time", "Wait. If it lasts, see what the other replicas wait for.";
     MemberJoining, 120, "it is joining etcd as a learner", "Wait. If it lasts, check that the replicas reach each other's etcd ports, and read `windlass logs MACHINE etcd`.";
     MemberLeaving, 120, "it is handing over its work and leaving etcd", "Wait. If it lasts, mend the other replicas; a member leaves only while that is safe.";
     MemberUnhealthy, 30, "its etcd member does not answer its peers", "Check that the replicas reach each other's etcd ports, and read `windlass logs MACHINE etcd`. To replace it, run `windlass delete machine MACHINE`.";
     ReplicaDead, 0, "its host is silent and its etcd member does not answer", "Bring the host back. Otherwise it is replaced after `controlPlane.replaceAfterSeconds`.";
-    AgentTooOld, 0, "a host's agent is from a Windlass that cannot do this", "Put the present `windlass` on that host and restart its agent; for a sandbox, run `windlass sandbox stop` and `start`.";
+    AgentTooOld, 0, "a host's agent is from a Windlass that cannot do this", "Run `windlass hub upgrade`. If that says that it cannot, put the present `windlass` on the host and restart its agent; for a sandbox, run `windlass sandbox stop` and `start`.";
     HostDiskFull, 0, "its host's disk is full", "Free space on HOST. Images and pods then come back by themselves.";
     DiskPressure, 420, "its kubelet takes no pods, because the disk is or was short of space", "Wait: a kubelet takes five minutes to trust that there is space again. If it lasts, free more.";
     AgentError, 0, "its agent cannot do what it was asked", "Remove the cause. The agent keeps trying.";
@@ -140,7 +142,7 @@ codes! {
     PoolMissing, 0, "the NodePool does not exist", "Create the NodePool in the policy's namespace. The policy then goes on by itself.";
     PolicyConflict, 0, "two policies of one pool disagree, so its nodes stay as they are", "Make them agree, or take the setting out of one.";
     PolicyUnsupported, 0, "the pool's hosts cannot take a policy, so its nodes stay as they are", "Take the setting out of the policy, or give the pool other hosts.";
-    RollingOut, 3600, "its policies, its release or new VMs are being rolled out", "Wait. `windlass why` on the pool shows whose turn it is.";
+    RollingOut, 3600, "a change is being rolled out", "Wait. `windlass why` on the pool shows whose turn it is.";
     RolloutStopped, 0, "a node did not come back healthy, and was reverted", "Correct the policy or the release, which starts the rollout again. To try the same again, give the pool's annotation `windlass.dev/retry` a new value.";
     RolloutPaused, 691200, "the cluster's maintenance is paused", "Set `maintenance.paused` to false in the Cluster.";
     OutsideWindow, 691200, "the cluster's maintenance window is closed", "Wait, or change `maintenance.window` in the Cluster.";
@@ -156,6 +158,24 @@ codes! {
     HostRetiring, 1800, "its Machines are being replaced", "Wait. If it lasts, remove the cause in the evidence.";
     QuorumAtRisk, 0, "a cluster's etcd could not do without this host", "Resume or mend the cluster's other replicas. For a lone replica, ask for three, or move it with `windlass host retire HOST`.";
     NodeRemoving, 60, "its Node is being deleted", "Wait. If it lasts, read `windlass logs MACHINE agent` for the control plane.";
+    BackingUp, 600, "its snapshot is being taken, stored and read back", "Wait. If it lasts, read `windlass logs --hub`.";
+    BackupFailed, 0, "a backup cannot be stored or erased",
+        "Remove the cause in the evidence. The hub keeps trying. Deleting with `--abandon` leaves a file where it is.";
+    BackupErasing, 120, "its file is being deleted", "Wait. If it lasts, read `windlass logs --hub`.";
+    AwaitingRestore, 120, "it was made by `restore`, which has not given it its data", "Run `windlass restore` again, or delete the cluster.";
+    Restoring, 900, "it is being restored from a backup",
+        "Wait. If it lasts on a host that is gone for good, run `windlass restore` again with `--abandon`.";
+    SettingsReverted, 0, "an API server did not come up with its new settings, and goes back", "Correct `controlPlane.apiServer`.";
+    AgentUpgradeFailed, 0, "its agent could not become the hub's binary, and has gone back",
+        "Read `windlass logs MACHINE agent`. Then run `windlass hub upgrade` again, from this binary or a mended one.";
+    Frozen, 0, "it differs from what a restored hub remembers, so the hub leaves it as it runs",
+        "Apply its present manifests. Then remove the Cluster's annotation `windlass.dev/frozen`, and the hub makes it match them, which may restart nodes.";
+    HostFrozen, 0, "it runs a Machine that a restored hub does not know, so the hub starts nothing on it",
+        "Once that is not needed, run `windlass leave` on the machine and join it again. Or remove the Host's annotation `windlass.dev/frozen`.";
+    ClusterUnknown, 0, "it is newer than the hub's backup, so it runs on with no hub",
+        "Restore a newer backup of the hub; or bring the cluster's own backup back as a new cluster, with `windlass restore --from`.";
+    AddressReserved, 0, "it uses addresses that a restored hub did not know of, which are given to no one else",
+        "Once one is not in use, free it with `windlass delete claim ADDRESS`. That also destroys a sandbox that has it.";
     AddonSourceMissing, 0, "its ConfigMap or Secret does not exist, or lacks the label `windlass.dev/addon-source`", "Give it that label, with any value, or create it. What has been applied stays as it is.";
     AddonApplying, 60, "its manifests are being applied", "Wait. If it lasts, read `windlass logs MACHINE agent` for the control plane.";
     AddonRefused, 20, "its manifests cannot be applied", "Correct what the evidence names. Nothing is pruned until all of it applies.";
@@ -225,6 +245,7 @@ impl Wait {
         let code = match subject.kind {
             Kind::Release => Code::DownloadFailed,
             Kind::Host => Code::SandboxFailed,
+            Kind::Backup => Code::BackupFailed,
             _ => Code::WriteRefused,
         };
         Self::new(code).evidence([error.into()])

@@ -9,7 +9,8 @@ use ipnet::Ipv4Net;
 use windlass_api::{
     Architecture, Digest, Key, Kind, Subject, Uid,
     objects::{
-        Addon, AddressClaim, Cluster, Host, Machine, Network, NodePolicy, NodePool, Object, Release, SourceKind, VmId,
+        Addon, AddressClaim, Backup, Cluster, Host, Machine, Network, NodePolicy, NodePool, Object, Release,
+        SourceKind, VmId,
     },
     protocol::Report,
 };
@@ -35,6 +36,10 @@ pub struct World {
     pub vms: BTreeMap<Uid, Sighting>,
     /// How far each Release's download is, by its UID.
     pub fetches: BTreeMap<Uid, Fetch>,
+    /// The Backups whose files have been deleted.
+    pub erased: BTreeSet<Uid>,
+    /// The binary that `hub upgrade` has told agents to become, if it is this hub's own.
+    pub agent_order: Option<windlass_api::protocol::AgentOrder>,
     /// Why the last action on behalf of an object failed, by the object's UID.
     pub failures: BTreeMap<Uid, String>,
     /// The network of the sandboxes' bridge, if this hub runs sandboxes.
@@ -56,6 +61,8 @@ impl World {
             sandboxes: BTreeMap::new(),
             vms: BTreeMap::new(),
             fetches: BTreeMap::new(),
+            erased: BTreeSet::new(),
+            agent_order: None,
             failures: BTreeMap::new(),
             subnet,
             architecture,
@@ -105,6 +112,8 @@ pub struct Sighting {
     pub order: VmOrder,
     /// How the VM then was, or why that is not known.
     pub outcome: Result<VmState, (crate::Code, String)>,
+    /// How many times in a row vCenter has refused it.
+    pub refusals: u32,
     /// Whether enough time has passed to give the same order again.
     pub is_stale: bool,
 }
@@ -187,6 +196,7 @@ objects!(
     policies: NodePolicy,
     pools: NodePool,
     addons: Addon,
+    backups: Backup,
     machines: Machine,
     hosts: Host,
     claims: AddressClaim

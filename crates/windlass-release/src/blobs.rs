@@ -38,6 +38,11 @@ impl Blobs {
         self.0.join(digest.to_string())
     }
 
+    /// The digest of each.
+    pub fn digests(&self) -> Vec<Digest> {
+        files::entries(&self.0).iter().filter_map(|path| path.file_name()?.to_str()?.parse().ok()).collect()
+    }
+
     /// Removes every blob that is not wanted, and every draft.
     pub fn retain(&self, is_wanted: impl Fn(Digest) -> bool) -> Result<()> {
         for entry in std::fs::read_dir(&self.0).into_iter().flatten().flatten() {
@@ -54,7 +59,7 @@ impl Blobs {
     }
 
     /// Stores `content` under its digest, which must be `digest`.
-    pub(crate) fn put(&self, digest: Digest, content: impl Read) -> Result<()> {
+    pub fn put(&self, digest: Digest, content: impl Read) -> Result<()> {
         let mut draft = self.draft()?;
         let found = copy_with_digest(content, &mut draft)?;
         ensure!(found == digest, "what should have the digest {digest} has {found}");

@@ -127,7 +127,8 @@ impl Shop<'_> {
 
     async fn etcd(&self, version: Version) -> Result<Download> {
         let name = format!("etcd-{version}-linux-{ARCHITECTURE}");
-        let programs = ["etcd", "etcdctl"].map(|program| format!("{name}/{program}")).into();
+        let programs = ["etcd", "etcdctl"].into_iter().chain((version >= Version(3, 5, 0)).then_some("etcdutl"));
+        let programs = programs.map(|program| format!("{name}/{program}")).collect();
         self.file(&released("etcd-io/etcd", version), &format!("{name}.tar.gz"), "SHA256SUMS", programs).await
     }
 

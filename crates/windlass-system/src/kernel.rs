@@ -34,6 +34,13 @@ pub fn detach(command: &mut Command) -> &mut Command {
     unsafe { command.pre_exec(|| rustix::process::setsid().map(drop).map_err(Into::into)) }
 }
 
+/// Has a child killed when the thread that starts it ends.
+pub fn end_with_parent(command: &mut Command) -> &mut Command {
+    let signal = Some(rustix::process::Signal::KILL);
+    // SAFETY: `prctl` is async-signal-safe, and the closure allocates nothing and takes no lock.
+    unsafe { command.pre_exec(move || Ok(rustix::process::set_parent_process_death_signal(signal)?)) }
+}
+
 /// Makes the children of this process start a new PID namespace.
 pub fn unshare_pids() -> io::Result<()> {
     // SAFETY: only `UnshareFlags::FILES` can invalidate another thread's descriptors.

@@ -22,13 +22,16 @@ use x509_parser::{certificate::X509Certificate, extensions::GeneralName, prelude
 /// The group that a cluster's spoke binds to `cluster-admin`. Unlike `system:masters`, it can be unbound.
 pub const ADMINS: &str = "windlass:admins";
 
+/// How long before it is issued a certificate begins, at most, for clocks that differ.
+const GRACE: Duration = Duration::from_hours(1);
+
 /// Who a certificate is for.
 #[derive(Clone, Debug, Default)]
 pub struct Bearer {
     /// The user name.
     pub name: String,
-    /// The user's group.
-    pub group: Option<String>,
+    /// The user's groups.
+    pub groups: Vec<String>,
     /// The names at which it serves.
     pub hosts: Vec<String>,
     /// The addresses at which it serves. With neither names nor addresses, it is only a client.
@@ -43,6 +46,12 @@ impl Bearer {
         Self { life: Some(life), ..self }
     }
 
+    /// The same, with a certificate that is good for this many seconds from now.
+    pub fn valid_for(self, seconds: u32) -> Self {
+        let wanted = Duration::from_secs(seconds.into());
+        self.lasting(wanted + GRACE.min(wanted / 9))
+    }
+
     /// A client in no group.
     pub fn user(name: impl Into<String>) -> Self {
         Self { name: name.into(), ..Self::default() }
@@ -50,7 +59,7 @@ impl Bearer {
 
     /// A client in one group.
     pub fn member(name: impl Into<String>, group: &str) -> Self {
-        Self { group: Some(group.into()), ..Self::user(name) }
+        Self { groups: vec![group.into()], ..Self::user(name) }
     }
 
     /// A server of one name.
@@ -67,13 +76,14 @@ impl Bearer {
         let mut parameters = CertificateParams::new(self.hosts.clone())?;
         parameters.subject_alt_names.extend(self.addresses.iter().map(|&address| SanType::IpAddress(address.into())));
         parameters.distinguished_name = DistinguishedName::new();
-        if let Some(group) = &self.group {
-            parameters.distinguished_name.push(DnType::OrganizationName, group);
+        for (group, nth) in self.groups.iter().zip(0..) {
+            let kind =
+                if nth == 0 { DnType::OrganizationName } else { DnType::CustomDnType(vec![2, 5, 4, STAND_INS + nth]) };
+            parameters.distinguished_name.push(kind, group);
         }
         parameters.distinguished_name.push(DnType::CommonName, &self.name);
         let life = self.life.unwrap_or(Duration::from_secs(YEAR.into()));
-        // Some grace for clocks that differ.
-        parameters.not_before = OffsetDateTime::now_utc() - Duration::from_hours(1).min(life / 10);
+        parameters.not_before = OffsetDateTime::now_utc() - GRACE.min(life / 10);
         parameters.not_after = parameters.not_before + life;
         parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         Ok(parameters)
@@ -120,8 +130,44 @@ pub fn sign(authority: &Identity, bearer: &Bearer, public_key: &str) -> Result<S
     if !parameters.subject_alt_names.is_empty() {
         parameters.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
     }
-    let issuer = Issuer::from_ca_cert_pem(&authority.certificate, KeyPair::from_pem(&authority.key.0)?)?;
-    Ok(parameters.signed_by(&SubjectPublicKeyInfo::from_pem(public_key)?, &issuer)?.pem())
+    let issuer = Issuer::from_ca_cert_pem(&authority.certificate, Signer(KeyPair::from_pem(&authority.key.0)?))?;
+    let certificate = with_groups(parameters.signed_by(&SubjectPublicKeyInfo::from_pem(public_key)?, &issuer)?.der());
+    let lines: String = certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
+    Ok(format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n"))
+}
+
+/// Each group is an organisation in a certificate's subject, but rcgen writes an attribute only once. So it is given the
+/// others as the attributes 2.5.4.N from this N up, which are renamed both in what is signed and in the result.
+const STAND_INS: u64 = 110;
+
+fn with_groups(der: &[u8]) -> Vec<u8> {
+    let mut der = der.to_vec();
+    for at in 0..der.len() {
+        if let [0x06, 0x03, 0x55, 0x04, attribute, 0x0c, ..] = &mut der[at..]
+            && u64::from(*attribute) > STAND_INS
+        {
+            *attribute = 10;
+        }
+    }
+    der
+}
+
+struct Signer(KeyPair);
+
+impl rcgen::PublicKeyData for Signer {
+    fn der_bytes(&self) -> &[u8] {
+        self.0.der_bytes()
+    }
+
+    fn algorithm(&self) -> &'static rcgen::SignatureAlgorithm {
+        self.0.algorithm()
+    }
+}
+
+impl rcgen::SigningKey for Signer {
+    fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rcgen::Error> {
+        self.0.sign(&with_groups(message))
+    }
 }
 
 /// A new key with its certificate.

@@ -17,6 +17,17 @@ pub fn windlass() -> Command {
     command
 }
 
+/// The digest and the size of this very binary.
+pub fn own_digest() -> Result<(windlass_api::Digest, u64)> {
+    static KNOWN: std::sync::OnceLock<(windlass_api::Digest, u64)> = std::sync::OnceLock::new();
+    if let Some(known) = KNOWN.get() {
+        return Ok(*known);
+    }
+    let mut hasher = crate::keys::Hasher::default();
+    let size = std::io::copy(&mut fs::File::open(THIS_PROGRAM)?, &mut hasher)?;
+    Ok(*KNOWN.get_or_init(|| (hasher.finish(), size)))
+}
+
 /// The PID of every process that this one can see.
 pub fn all_pids() -> impl Iterator<Item = u32> {
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())

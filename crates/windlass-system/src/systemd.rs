@@ -51,13 +51,14 @@ impl Service {
         )
     }
 
-    /// Installs this binary and the unit, and starts it now and at every boot.
-    pub async fn install(self, variables: &[(&str, String)]) -> Result<()> {
+    /// Installs this binary and the unit, and starts it now and at every boot. Without `variables`, it keeps its own.
+    pub async fn install(self, variables: Option<&[(&str, String)]>) -> Result<()> {
         let identity = |path: &str| std::fs::metadata(path).map(|file| (file.dev(), file.ino())).ok();
         if identity(THIS_PROGRAM) != identity(PROGRAM) {
             files::write(PROGRAM.as_ref(), std::fs::read(THIS_PROGRAM)?, 0o755)?;
         }
-        files::write(&self.settings_file(), settings(variables), files::PRIVATE)?;
+        variables
+            .map_or(Ok(()), |variables| files::write(&self.settings_file(), settings(variables), files::PRIVATE))?;
         files::write(&self.unit_file(), self.unit(), files::PUBLIC)?;
         systemctl(&["daemon-reload"]).await?;
         systemctl(&["enable", self.name]).await?;

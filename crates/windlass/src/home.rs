@@ -159,6 +159,10 @@ impl Home {
         if let (Some(foreign), None) = (foreign, self.site()?) {
             bail!("{} is not Windlass's; set {HOME_VARIABLE} to a folder of its own", foreign.display());
         }
+        self.create_folders()
+    }
+
+    pub fn create_folders(&self) -> Result<()> {
         create_for_user(&self.state, 0o700)?;
         self.create_cache()
     }
@@ -203,6 +207,42 @@ impl Home {
         self.state.join(STORE)
     }
 
+    /// The store's own keys.
+    pub fn store_keys(&self) -> PathBuf {
+        self.store().join("keys.json")
+    }
+
+    /// The site, if its store is its own. `what` is what takes that.
+    pub fn site_with_store(&self, what: &str) -> Result<Site> {
+        let site = self.existing_site()?;
+        let refusal = || {
+            crate::output::BadInput(format!(
+                "this hub's store is another cluster; use that cluster's own way to {what}"
+            ))
+        };
+        Ok(Some(site).filter(|site| site.runner != Runner::User).ok_or_else(refusal)?)
+    }
+
+    /// Fails if there is a hub here, or a part of one. Sandboxes that have outlived theirs may be.
+    pub fn check_is_vacant(&self) -> Result<()> {
+        match ENTRIES
+            .iter()
+            .filter(|entry| **entry != SANDBOXES)
+            .map(|entry| self.state.join(entry))
+            .rfind(|path| path.exists())
+        {
+            Some(taken) => bail!(crate::output::BadInput(format!(
+                "{} exists; restore into a folder with no hub, by {HOME_VARIABLE}",
+                taken.display()
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn hub_folder(&self) -> PathBuf {
+        self.state.join(HUB)
+    }
+
     pub fn sandboxes(&self) -> PathBuf {
         self.state.join(SANDBOXES)
     }
@@ -236,10 +276,11 @@ impl Home {
             kubeconfig: self.hub_kubeconfig(),
             id: site.id,
             store_release: site.store_release()?.clone(),
+            store_port: (site.runner != Runner::User).then_some(site.api_port),
             certificate_life: certificate_life()?,
             listen: SocketAddrV4::new(interface, port),
             address: site.advertise.unwrap_or(HubAddress { host: Name::of_address(interface), port }),
-            folder: self.state.join(HUB),
+            folder: self.hub_folder(),
             cache: self.downloads.clone(),
             sandboxes: self.sandboxes(),
             kubeconfigs: self.kubeconfigs(),

@@ -14,8 +14,8 @@ use anyhow::Result;
 use arguments::{Arguments, Command, Host, Hub, HubCommand, Image, Internal, Release, Sandbox};
 use clap::{CommandFactory, Parser};
 use commands::{
-    access, apply, bundle, delete, doctor, get, host, hub, image, join, logs, plan, release, status, token, up,
-    upgrade, why,
+    access, apply, backup, bundle, credentials, delete, doctor, get, host, hub, image, join, logs, plan, recovery,
+    release, status, succession, token, up, upgrade, why,
 };
 use home::Home;
 use output::BadInput;
@@ -35,7 +35,7 @@ fn main() -> ExitCode {
     let arguments = Arguments::parse();
     // Namespaces belong to a thread, so all but the hub keep to one.
     let mut runtime = match arguments.command {
-        Command::Hub(_) => tokio::runtime::Builder::new_multi_thread(),
+        Command::Hub(Hub { command: None, .. }) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let outcome = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {
@@ -63,7 +63,10 @@ async fn run(Arguments { command, namespace }: Arguments) -> Result<ExitCode> {
         Command::Status { cluster } => status::run(place()?, cluster).await?,
         Command::Why(arguments) => return why::run(place()?, arguments).await,
         Command::Doctor(arguments) => return doctor::run(arguments).await,
-        Command::Kubeconfig(target) => access::kubeconfig(place()?, target).await?,
+        Command::Kubeconfig(arguments) => credentials::run(place()?, arguments).await?,
+        Command::Keygen { file } => backup::keygen(&file)?,
+        Command::Backup(arguments) => return backup::take(place()?, arguments).await,
+        Command::Restore(arguments) => return backup::restore(place()?, arguments).await,
         Command::Kubectl { target, arguments } => access::kubectl(place()?, target, arguments).await?,
         Command::Logs(arguments) => logs::run(place()?, arguments).await?,
         Command::Image(Image::Load { cluster, file }) => return image::load(place()?, cluster, &file).await,
@@ -81,26 +84,31 @@ async fn run(Arguments { command, namespace }: Arguments) -> Result<ExitCode> {
             output::print(String::from_utf8(script)?);
         }
         Command::Sandbox(Sandbox::Create { name, labels }) => {
-            return host::create_sandbox(place()?, name, labels.labels).await;
+            return host::create_sandbox(place()?, name, labels).await;
         }
         Command::Sandbox(Sandbox::Stop { host }) => return host::power_sandbox(place()?, host, false).await,
         Command::Sandbox(Sandbox::Start { host }) => return host::power_sandbox(place()?, host, true).await,
         Command::Token(command) => token::run(place()?, command).await?,
         Command::Join(arguments) => join::join(arguments).await?,
         Command::Leave { state, yes } => join::leave(Folder(state), yes).await?,
-        Command::Host(Host::Approve { hosts, labels }) => host::approve(place()?, hosts, labels.labels).await?,
+        Command::Host(Host::Approve { hosts, labels }) => host::approve(place()?, hosts, labels).await?,
         Command::Host(Host::Drain(change)) => return host::drain(place()?, change).await,
         Command::Host(Host::Resume(change)) => return host::resume(place()?, change).await,
         Command::Host(Host::Retire(change)) => return host::retire(place()?, change).await,
-        Command::Hub(Hub { command: Some(HubCommand::Rbac), .. }) => output::print(windlass_hub::RBAC),
-        Command::Hub(Hub { command: Some(HubCommand::Install { advertise, bundle, yes }), .. }) => {
-            hub::install(advertise, bundle.as_deref(), yes).await?
-        }
+        Command::Hub(Hub { command: Some(command), .. }) => match command {
+            HubCommand::Rbac => output::print(windlass_hub::RBAC),
+            HubCommand::Install { advertise, bundle, yes } => hub::install(advertise, bundle.as_deref(), yes).await?,
+            HubCommand::Upgrade { yes, timeout } => return succession::run(&Home::find()?, yes, timeout).await,
+            HubCommand::Backup(arguments) => recovery::backup(&Home::find()?, arguments).await?,
+            HubCommand::Restore(arguments) => recovery::restore(arguments).await?,
+            HubCommand::Diff { output } => return recovery::diff(&Home::find()?, output).await,
+            HubCommand::Resume { yes } => recovery::resume(&Home::find()?, yes).await?,
+        },
         Command::Hub(arguments) => hub::run(&Home::find()?, arguments).await?,
         Command::Agent { state } => {
             let folder = Folder(state);
             output::start_log(folder.settings().exists().then(|| folder.log()));
-            windlass_agent::run(folder).await?;
+            windlass_agent::start(folder).await?;
         }
         Command::Internal(Internal::Elevated { arguments }) => local::root::resume(arguments)?,
         Command::Internal(Internal::Start { subnet, bundle }) => {

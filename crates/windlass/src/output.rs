@@ -71,6 +71,15 @@ pub fn confirm(question: &str) -> Option<bool> {
     })
 }
 
+/// Fails unless the user agrees, on a terminal or by `--yes`.
+pub fn agree(question: &str, yes: bool) -> Result<()> {
+    match yes.then_some(true).or_else(|| confirm(question)) {
+        Some(true) => Ok(()),
+        Some(false) => anyhow::bail!("nothing was changed"),
+        None => anyhow::bail!(BadInput(format!("{question} Add --yes to agree."))),
+    }
+}
+
 /// For the long-running parts. `WINDLASS_LOG` chooses what they say. It goes to `file`, or else to standard error.
 pub fn start_log(file: Option<PathBuf>) {
     let filter = EnvFilter::try_from_env("WINDLASS_LOG").unwrap_or_else(|_| "info,kube=off".into());

@@ -90,7 +90,7 @@ pub enum Goal {
 }
 
 impl Goal {
-    /// Whether what it waits for has been tried as it now is, and reverted: an upgrade, or every policy.
+    /// Whether what it waits for has been tried as it now is, and reverted: an upgrade, settings, or every policy; or is a backup that fails.
     fn has_stopped(&self, snapshot: &Snapshot) -> bool {
         let (wanted, objects) = match self {
             Self::Ready(wanted) => (&wanted[..], &snapshot.objects),
@@ -106,8 +106,11 @@ impl Goal {
             cluster.is_some_and(|cluster| cluster.upgrade_failure().is_some() && cluster.upgrade().is_none())
         };
         let mut policies = wanted.iter().filter(|(subject, _)| subject.kind == Kind::NodePolicy).peekable();
-        wanted.iter().any(is_reverted)
-            || (policies.peek().is_some() && policies.all(|policy| says(policy, Code::RolloutStopped)))
+        wanted.iter().any(|it| {
+            is_reverted(it)
+                || says(it, Code::SettingsReverted)
+                || (it.0.kind == Kind::Backup && says(it, Code::BackupFailed))
+        }) || (policies.peek().is_some() && policies.all(|policy| says(policy, Code::RolloutStopped)))
     }
 
     fn unmet(&self, snapshot: &Snapshot) -> Vec<Subject> {
@@ -154,6 +157,10 @@ impl Goal {
     }
 }
 
+pub async fn follow_if_asked(session: &Session, goal: Goal, waiting: crate::arguments::Waiting) -> Result<ExitCode> {
+    if waiting.wait { wait(session, goal, waiting.timeout).await } else { Ok(ExitCode::SUCCESS) }
+}
+
 /// Shows progress until `goal` is met. After `timeout` it prints why it is not, and fails.
 pub async fn wait(session: &Session, goal: Goal, timeout: Duration) -> Result<ExitCode> {
     let (board, began) = (Board::default(), Instant::now());
@@ -163,7 +170,11 @@ pub async fn wait(session: &Session, goal: Goal, timeout: Duration) -> Result<Ex
         let (unmet, is_hub_away) = (goal.unmet(&snapshot), session.check_hub().await.is_err());
         if !unmet.is_empty() || is_hub_away {
             match followed {
-                Ok(_) => note("The rollout has stopped.\n"),
+                Ok(_) => note(if unmet.iter().any(|it| it.kind == Kind::Backup) {
+                    "It has failed so far. The hub keeps trying.\n"
+                } else {
+                    "The rollout has stopped.\n"
+                }),
                 Err(_) if is_hub_away => note(format_args!("Timed out after {timeout:?}. The hub does not answer.\n")),
                 Err(_) => note(format_args!("Timed out after {timeout:?}. The hub keeps working on it.\n")),
             }
@@ -193,14 +204,15 @@ async fn follow(session: &Session, goal: &Goal, board: &Board) -> bool {
         }
         step.finish();
     }
-    let watch = |kind| {
-        store::events(store::api(&session.client, kind, None), Config::default())
-            .map(move |event| (kind, event))
-            .boxed()
+    let kinds = loop {
+        match session.kinds().await {
+            Ok(kinds) => break kinds,
+            Err(_) => tokio::time::sleep(Duration::from_millis(250)).await,
+        }
     };
-    let kinds = session.kinds().await;
-    let mut events = stream::select_all(kinds.iter().copied().map(watch));
-    let (mut snapshot, mut listing) = (Snapshot::default(), BTreeSet::from_iter(kinds));
+    let (mut snapshot, mut listing) = (Snapshot::default(), BTreeSet::from_iter(kinds.iter().map(|(kind, _)| *kind)));
+    let watch = |(kind, api)| store::events(api, Config::default()).map(move |event| (kind, event)).boxed();
+    let mut events = stream::select_all(kinds.into_iter().map(watch));
     let mut steps = Steps::new();
     while let Some((kind, event)) = events.next().await {
         match event {
@@ -254,6 +266,9 @@ fn activity(finding: &Finding) -> String {
         "AddonApplying" => "applying its manifests",
         "AddonRemoving" => "deleting its objects",
         "HostStarting" => "starting the sandbox",
+        "BackingUp" => "taking, storing and checking its snapshot",
+        "BackupErasing" => "deleting its file",
+        "Restoring" => finding.cause.split_once(": ").map_or(&*finding.cause, |(_, doing)| doing),
         "VmPreparing" => "preparing its VM",
         "VmCloning" => "cloning its VM",
         "VmNotJoined" => "waiting for its VM to boot and join",

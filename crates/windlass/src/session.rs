@@ -36,6 +36,15 @@ impl Place {
         self.namespace.clone().unwrap_or(Name::fixed("default"))
     }
 
+    /// A session that, for a user who may not see every namespace, keeps to this one.
+    pub async fn open(&self) -> Result<Session> {
+        let session = Session { namespace: self.namespace(), ..Session::open(&self.home).await? };
+        if session.is_paused() {
+            crate::output::note("warning: the hub has been restored, and does nothing until `windlass hub resume`");
+        }
+        Ok(session)
+    }
+
     pub fn subject(&self, kind: Kind, name: &Name) -> Subject {
         Subject::new(kind, Some(&self.namespace()), name)
     }
@@ -45,6 +54,7 @@ pub struct Session {
     pub client: Client,
     /// What the hub has published about itself.
     sign: BTreeMap<String, String>,
+    namespace: Name,
     identity: Identity,
     token: Option<String>,
 }
@@ -86,7 +96,13 @@ impl Session {
             let (identity, token) = credentials(&kubeconfig).await?;
             // The hub takes no connection without a key, so a user who has only a token brings one that means nothing.
             let identity = identity.map_or_else(|| keys::new_authority("windlass"), Ok)?;
-            anyhow::Ok(Self { client, sign: sign.data.unwrap_or_default(), identity, token })
+            anyhow::Ok(Self {
+                client,
+                namespace: Name::fixed("default"),
+                sign: sign.data.unwrap_or_default(),
+                identity,
+                token,
+            })
         };
         let opened =
             tokio::time::timeout(Duration::from_secs(15), opened).await.unwrap_or_else(|_| Err(anyhow!("no answer")));
@@ -110,21 +126,52 @@ impl Session {
         send(self.hub()?.get("ready").timeout(Duration::from_secs(5))).await.map(drop)
     }
 
-    /// The kinds that the store has. A hub from before add-ons may still be running.
-    pub async fn kinds(&self) -> Vec<Kind> {
-        let addons = store::api(&self.client, Kind::Addon, None).list_metadata(&ListParams::default().limit(1)).await;
-        let lacks_addons = addons.is_err_and(|error| has_status(&error, 404));
-        Kind::ALL.into_iter().filter(|kind| *kind != Kind::Addon || !lacks_addons).collect()
+    pub fn is_paused(&self) -> bool {
+        self.sign.contains_key(windlass_api::operator::PAUSED_KEY)
+    }
+
+    /// The objects of a kind that this user may see, and the way to them. An older hub's store may lack the kind.
+    pub async fn list(
+        &self,
+        kind: Kind,
+        which: &ListParams,
+    ) -> Result<Option<(Api<DynamicObject>, Vec<DynamicObject>)>> {
+        for namespace in [None].into_iter().chain(kind.is_namespaced().then_some(Some(&self.namespace))) {
+            let api = store::api(&self.client, kind, namespace);
+            match api.list(which).await {
+                Ok(list) => return Ok(Some((api, list.items))),
+                Err(error) if has_status(&error, 404) => break,
+                Err(error) if has_status(&error, 403) && (namespace.is_none() || kind != Kind::Cluster) => {}
+                Err(error) => return Err(plain(error)),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Each kind that there is and that this user may see, with the way to it.
+    pub async fn kinds(&self) -> Result<Vec<(Kind, Api<DynamicObject>)>> {
+        let one = &ListParams::default().limit(1);
+        let probes = Kind::ALL.map(async |kind| anyhow::Ok(self.list(kind, one).await?.map(|(api, _)| (kind, api))));
+        Ok(futures::future::try_join_all(probes).await?.into_iter().flatten().collect())
+    }
+
+    /// Fails if the hub that runs is from before this kind, and so cannot do `what`.
+    pub async fn needs(&self, kind: Kind, what: &str) -> Result<()> {
+        let listed =
+            store::api(&self.client, kind, Some(&self.namespace)).list_metadata(&ListParams::default().limit(1)).await;
+        let is_missing = listed.is_err_and(|error| has_status(&error, 404));
+        anyhow::ensure!(
+            !is_missing,
+            "the hub is an older Windlass, which cannot {what}; run `windlass hub upgrade` from this one"
+        );
+        Ok(())
     }
 
     pub async fn snapshot(&self) -> Result<Snapshot> {
-        let list =
-            async |kind| store::api(&self.client, kind, None).list(&Default::default()).await.map(|list| (kind, list));
-        let mut snapshot = Snapshot::default();
-        for (kind, list) in
-            futures::future::try_join_all(self.kinds().await.into_iter().map(list)).await.map_err(plain)?
-        {
-            list.into_iter().for_each(|stored| snapshot.put(kind, stored));
+        let (all, mut snapshot) = (&ListParams::default(), Snapshot::default());
+        let lists = futures::future::try_join_all(Kind::ALL.map(|kind| self.list(kind, all))).await?;
+        for (kind, list) in Kind::ALL.into_iter().zip(lists) {
+            list.into_iter().flat_map(|(_, items)| items).for_each(|stored| snapshot.put(kind, stored));
         }
         Ok(snapshot)
     }
@@ -135,7 +182,7 @@ impl Session {
         if let Some(stored) = store::api_of(&self.client, subject).get_opt(name).await.map_err(plain)? {
             return Ok(stored);
         }
-        let all = store::api(&self.client, subject.kind, None).list(&Default::default()).await.map_err(plain)?;
+        let all = self.list(subject.kind, &Default::default()).await?.map(|(_, all)| all).unwrap_or_default();
         let keys: Vec<_> = all.iter().map(|stored| store::subject_of(subject.kind, stored).key).collect();
         let elsewhere = keys.iter().find(|key| key.name == subject.key.name).and_then(|key| key.namespace.as_ref());
         let hint = match (elsewhere, closest(name, keys.iter().map(|key| key.name.as_str()))) {

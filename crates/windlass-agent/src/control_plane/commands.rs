@@ -101,7 +101,8 @@ impl ControlPlane {
                 "transport": {"uds": {"udsName": workloads.tunnel_socket}},
             }}],
         });
-        Ok(command
+        Ok(self
+            .with_settings(command, &workloads.settings)
             .flag("advertise-address", self.address)
             .flag("allow-privileged", true)
             .file("egress-selector-config-file", self.folder.join("egress.json"), egress)
@@ -117,6 +118,29 @@ impl ControlPlane {
             .flag("requestheader-username-headers", "X-Remote-User")
             .flag("requestheader-group-headers", "X-Remote-Group")
             .flag("requestheader-extra-headers-prefix", "X-Remote-Extra-"))
+    }
+
+    /// A flag that takes a list adds to Windlass's own when it is repeated. Any other is the user's, if it comes last.
+    fn with_settings(&self, mut command: Command, settings: &windlass_api::objects::ApiServer) -> Command {
+        if let Some(oidc) = &settings.oidc {
+            command = command
+                .flag("oidc-issuer-url", &oidc.issuer_url)
+                .flag("oidc-client-id", &oidc.client_id)
+                .flag("oidc-username-claim", &oidc.username_claim)
+                .flag("oidc-username-prefix", &oidc.prefix)
+                .flag("oidc-groups-prefix", &oidc.prefix);
+            command = oidc.groups_claim.iter().fold(command, |it, claim| it.flag("oidc-groups-claim", claim));
+            command =
+                oidc.ca.iter().fold(command, |it, ca| it.file("oidc-ca-file", self.folder.join("oidc-ca.crt"), ca));
+        }
+        if let Some(policy) = &settings.audit_policy {
+            command = command
+                .file("audit-policy-file", self.folder.join("audit-policy.yaml"), policy)
+                .path("audit-log-path", super::audit_log(&self.folder))
+                .flag("audit-log-maxsize", 100)
+                .flag("audit-log-maxbackup", 4);
+        }
+        settings.extra_args.iter().fold(command, |command, (flag, value)| command.flag(flag, value))
     }
 
     /// A controller with no port of its own. A lone replica has no rival to elect against.
@@ -157,6 +181,15 @@ mod tests {
     use super::{super::Workloads, *};
     use crate::machine::sample;
 
+    #[test]
+    fn user_cannot_overrule_a_flag_that_windlass_sets() {
+        let arguments = plane(Company::Member).api_server().unwrap().arguments;
+        let flags = arguments.iter().filter_map(|argument| Some(argument.strip_prefix("--")?.split_once('=')?.0));
+        let open = flags.filter(|flag| windlass_api::objects::ApiServer::default().refusal_of(flag, "").is_none());
+        // The first adds to Windlass's list, and nothing depends on the second.
+        assert_eq!(Vec::from_iter(open), ["enable-admission-plugins", "profiling"]);
+    }
+
     fn plane(company: Company) -> ControlPlane {
         ControlPlane {
             folder: "/m".into(),
@@ -174,6 +207,7 @@ mod tests {
             workloads: Some(Workloads {
                 names: vec![sample().cluster.endpoint.host],
                 tunnel_socket: "/run/t.sock".into(),
+                settings: Default::default(),
             }),
         }
     }

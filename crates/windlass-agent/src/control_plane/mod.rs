@@ -7,6 +7,7 @@ mod lease;
 mod limits;
 mod release;
 mod replica;
+mod restore;
 
 use std::{
     net::{Ipv4Addr, SocketAddrV4},
@@ -25,6 +26,11 @@ use crate::supervisor::Supervisor;
 
 /// The user as which API servers call kubelets.
 pub(crate) const KUBELET_CLIENT: &str = "windlass:kubelet-client";
+
+/// Where the API server of the replica in `folder` writes its audit log.
+pub(crate) fn audit_log(folder: &std::path::Path) -> PathBuf {
+    folder.join("run/audit.log")
+}
 
 /// All that decides how one control-plane replica is started.
 #[derive(Clone, Debug)]
@@ -75,6 +81,8 @@ pub struct Workloads {
     pub names: Vec<Name>,
     /// Where the API server asks for connections to nodes and pods.
     pub tunnel_socket: PathBuf,
+    /// The user's settings for the API server.
+    pub settings: windlass_api::objects::ApiServer,
 }
 
 impl ControlPlane {

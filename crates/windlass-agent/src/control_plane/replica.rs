@@ -8,6 +8,7 @@ use windlass_api::{
     objects::Stage,
     protocol::{ClusterKeys, Component, ControlPlaneDuty, MachineAssignment},
 };
+use windlass_release::Blobs;
 use windlass_system::{Task, cgroup, files, tls::send};
 
 use super::{
@@ -41,11 +42,19 @@ impl Replica {
         wanted.check(machine)?;
         let plane = describe(machine, assignment, duty).await?;
         let keys = cluster_keys(machine).await?;
+        if let Some(restore) = duty.restore.filter(|_| !plane.has_had_data()) {
+            let (blobs, request) = (Blobs::new(machine.folder.clone()), machine.host.blob(restore.sha256));
+            plane.restore(&blobs.fetch(restore.sha256, restore.size, request, drop).await?).await?;
+            blobs.retain(|_| false)?;
+        }
         plane.prepare(&keys, supervisor).await?;
         plane.write_master_kubeconfig(&keys, "local", "windlass:spoke", &kubeconfig(machine))?;
         limits::set(machine.uid, duty.limits)?;
         let mut outdated = release::outdated(supervisor, &plane.release)?;
         outdated.retain(|component| *component != Component::Etcd);
+        if supervisor.would_restart(Component::ApiServer, assignment.revision, || plane.api_server())? {
+            outdated.push(Component::ApiServer);
+        }
         if !outdated.is_empty() {
             self.withdraw(machine, supervisor, assignment, &plane).await?;
             for component in outdated {
@@ -178,7 +187,11 @@ async fn describe(machine: &Machine, assignment: &MachineAssignment, duty: &Cont
         service_cidr: cluster.service_cidr,
         certificate_life: cluster.certificate_life(),
         company,
-        workloads: Some(Workloads { names, tunnel_socket: tunnel_socket(machine.uid) }),
+        workloads: Some(Workloads {
+            names,
+            tunnel_socket: tunnel_socket(machine.uid),
+            settings: (*duty.api_server).clone(),
+        }),
     })
 }
 

@@ -17,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 /// A client of this replica's etcd member, and through it of the others.
 #[derive(Clone)]
-pub(crate) struct Etcd {
+pub struct Etcd {
     authority: Identity,
     local: String,
 }
@@ -44,8 +44,14 @@ struct Entry {
 }
 
 impl Etcd {
+    /// For the member whose client port on this host is `port`.
     pub fn new(port: u16, authority: &Identity) -> Self {
         Self { authority: authority.clone(), local: format!("https://127.0.0.1:{port}") }
+    }
+
+    /// Copies its database, by way of a certificate that lasts for `life`.
+    pub async fn snapshot(&self, life: Duration, file: impl Write) -> Result<()> {
+        self.session(life)?.snapshot(file).await
     }
 
     pub(super) fn session(&self, life: Duration) -> Result<Session<'_>> {
@@ -103,7 +109,7 @@ impl Session<'_> {
     }
 
     /// Copies this member's database, as `etcdctl snapshot save` does: its last piece is the digest of the others.
-    pub async fn snapshot(&self, mut file: impl Write) -> Result<()> {
+    async fn snapshot(&self, mut file: impl Write) -> Result<()> {
         let request = self.http.post(format!("{}/v3/maintenance/snapshot", self.local)).json(&json!({}));
         let mut response = request.timeout(Duration::from_secs(1800)).send().await?.error_for_status()?;
         let (mut text, mut last, mut hasher) = (Vec::new(), Vec::new(), Hasher::default());

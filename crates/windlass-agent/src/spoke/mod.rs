@@ -1,12 +1,14 @@
 //! The part of a control-plane host's agent that works inside the cluster. It carries out orders and reports.
 
 mod addons;
+mod backups;
 mod budgets;
 mod drain;
 mod etcd;
 mod marks;
 mod members;
 mod nodes;
+mod restored;
 mod services;
 mod snapshot;
 mod spare;
@@ -15,7 +17,7 @@ mod term;
 
 use std::{fmt::Debug, hash::Hash, time::Duration};
 
-pub(crate) use etcd::Etcd;
+pub use etcd::Etcd;
 use futures::StreamExt;
 use k8s_openapi::api::{
     core::v1::{Node, Pod},
@@ -93,7 +95,9 @@ impl Spoke<'_> {
                 services::keep(self),
                 self.watch_budgets(),
                 addons::keep(self),
-                snapshot::keep(self, etcd)
+                snapshot::keep(self, etcd),
+                backups::keep(self, etcd),
+                restored::clear(self)
             );
         };
         tokio::join!(self.keep_nodes(&begun), others);

@@ -118,13 +118,13 @@ pub(super) async fn local_volumes(
     down.into_iter().map(|(machine, peer)| (*machine, on(peer))).collect()
 }
 
-/// The Nodes with a provider ID of Windlass's that is of none of the `known` Machines.
+/// Whether Windlass has made a Node, for none of the `known` Machines.
+pub(super) fn is_stray<T>(node: &Node, known: &BTreeMap<Uid, T>) -> bool {
+    machine_of(node).is_some_and(|it| !known.contains_key(&it)) && node.labels().contains_key("windlass.dev/pool")
+}
+
 pub(super) fn strays(cached: &[Arc<Node>], known: &BTreeMap<Uid, NodeState>) -> Vec<String> {
-    let is_stray = |node: &&Arc<Node>| {
-        machine_of(node).is_some_and(|machine| !known.contains_key(&machine))
-            && node.labels().contains_key("windlass.dev/pool")
-    };
-    BTreeSet::from_iter(cached.iter().filter(is_stray).map(|node| node.name_any())).into_iter().collect()
+    BTreeSet::from_iter(cached.iter().filter(|it| is_stray(it, known)).map(|it| it.name_any())).into_iter().collect()
 }
 
 /// The Machines whose Nodes are in some state.

@@ -36,7 +36,7 @@ async fn take(spoke: &Spoke<'_>, etcd: &Etcd, SnapshotOrder { began, before }: S
         files::create_dir(&folder, 0o700)?;
         spoke.until_in_term().await;
         let (mut draft, life) = (files::draft(&path)?, spoke.machine.assignment.borrow().cluster.certificate_life());
-        etcd.session(life)?.snapshot(&mut draft).await?;
+        etcd.snapshot(life, &mut draft).await?;
         files::commit(draft, &path, files::PRIVATE)?;
     }
     // What has no extension is a draft that a crash has left.

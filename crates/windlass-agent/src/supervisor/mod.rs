@@ -82,6 +82,17 @@ impl Supervisor {
         Ok(files::load::<Record>(&record_path(&self.folder, component))?.and_then(|record| record.running()))
     }
 
+    /// Whether [`Self::ensure`] would stop `component`, to start it with another command.
+    pub fn would_restart(
+        &self,
+        component: Component,
+        revision: u32,
+        render: impl FnOnce() -> Result<Command>,
+    ) -> Result<bool> {
+        let record = files::load::<Record>(&record_path(&self.folder, component))?;
+        record.filter(|record| record.revision != revision).map_or(Ok(false), |record| Ok(record.command != render()?))
+    }
+
     /// Keeps `component` running. `render` is asked for a command only when `revision` is not the recorded one,
     /// and the process is restarted only if that command differs.
     pub async fn ensure(

@@ -17,7 +17,7 @@ use windlass_api::{
     objects::Prerequisite,
     protocol::{Component, MachineAssignment, WorkerDuty},
 };
-use windlass_system::{Task, programs, systemd};
+use windlass_system::{Task, files, programs, systemd};
 
 use crate::{
     client,
@@ -73,6 +73,14 @@ impl Worker {
         network::link_plugins(&node)?;
         release::link_runtime(&node)?;
         release::stop_outdated(machine, supervisor, &node).await?;
+        // A restored API's revisions have gone back, and a watch from before would wait for ever.
+        let record = folder.join("restored.json");
+        if duty.restored.is_some() && files::load(&record)? != duty.restored {
+            supervisor.pause(Component::Kubelet).await?;
+            supervisor.pause(Component::KubeProxy).await?;
+            self.balancer = None;
+            files::save(&record, &duty.restored)?;
+        }
         let tuned = self.tuner.apply(machine, supervisor, duty).await;
         let outcome = duty.attempt.map(|it| (it, tuned.as_ref().map(drop).map_err(|error| format!("{error:#}"))));
         match &tuned {

@@ -45,6 +45,9 @@ pub(super) fn explain(error: &serde_path_to_error::Error<serde_json::Error>) -> 
         field if field.contains("cidr") => "write an IPv4 range such as 10.244.0.0/16",
         field if field.ends_with("address") => "write an IPv4 address such as 10.77.20.11",
         field if field.ends_with("endpoint") => "write it as api.example.org:6443, with no https://",
+        field if field.ends_with("fingerprint") => {
+            "write what `openssl x509 -noout -fingerprint -sha256` prints after its `=`"
+        }
         field if field.ends_with("server") => "write it as vcenter.example.org, with no https://",
         field if field.ends_with("gateway") || field.contains("dnsservers") => "write an IPv4 address",
         _ => "write it in that form",
@@ -100,6 +103,7 @@ fn walk(schema: &Value, value: &mut Value, field: &str, flaws: &mut Vec<Flaw>) {
                 "array" => ("a list", "put it in square brackets"),
                 "integer" => ("a whole number", "write digits alone, with no unit or quotes"),
                 "boolean" => ("true or false", "write true or false, without quotes"),
+                _ if field.ends_with("memory") || field.ends_with("disk") => ("a size", "give it a unit, as in 8Gi"),
                 _ => ("text", "write one value, in quotes"),
             };
             flaws.push(Flaw::new(field, format!("expected {expected}, found {}", show(found)), fix));

@@ -26,6 +26,9 @@ pub struct AddressClaimSpec {
     /// The Service, inside the owning cluster, whose deletion frees it too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service: Option<ServiceReference>,
+    /// Whether a restored hub has found the address in use by something that it does not know. A user frees it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reserved: bool,
 }
 
 /// A Service inside a cluster. The names are for people; the UID decides.

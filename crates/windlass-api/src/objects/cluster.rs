@@ -43,6 +43,9 @@ pub struct ClusterSpec {
     /// Where Services of type LoadBalancer get their addresses.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub load_balancer: Option<LoadBalancer>,
+    /// Where and how often it is backed up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backup: Option<super::BackupPlan>,
     /// When its nodes may be changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub maintenance: Option<Maintenance>,
@@ -123,6 +126,19 @@ pub struct ClusterStatus {
     /// Where the snapshot of etcd from before the last upgrade is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<String>,
+    /// The restore that is under way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore: Option<super::Restore>,
+    /// When the last restore was ordered whose API has served.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub restored: Option<jiff::Timestamp>,
+    /// The settings with which every API server has last come up.
+    #[serde(skip_serializing_if = "super::ApiServer::is_plain")]
+    pub api_server: super::ApiServer,
+    /// Why the spec's are not used.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api_server_failure: Option<super::ApiServerFailure>,
     /// The address and port of its API.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub endpoint: Option<Endpoint>,
@@ -205,6 +221,15 @@ impl Cluster {
         failure.filter(|it| it.asked == self.spec.release && it.retry.as_ref() == self.annotation(RETRY))
     }
 
+    pub fn restore(&self) -> Option<&super::Restore> {
+        self.status.as_ref()?.restore.as_ref()
+    }
+
+    /// Whether the hub is to leave it and all that it owns alone. Deleting it ends that.
+    pub fn is_frozen(&self) -> bool {
+        self.annotation(crate::FROZEN).is_some() && !self.is_deleting()
+    }
+
     pub fn is_paused(&self) -> bool {
         self.spec.maintenance.as_ref().is_some_and(|maintenance| maintenance.paused)
     }
@@ -269,6 +294,7 @@ impl Cluster {
             ));
         }
         flaws.extend(self.spec.control_plane.flaws());
+        flaws.extend(self.spec.backup.as_ref().and_then(|backup| backup.destination.flaw("spec.backup")));
         let window = self.spec.maintenance.as_ref().and_then(|maintenance| maintenance.window.as_ref());
         flaws.extend(window.and_then(|window| window.around(Default::default()).err()));
         flaws

@@ -58,6 +58,9 @@ pub struct ControlPlane {
     /// The most that each replica may take of its host. A change restarts nothing.
     #[serde(default)]
     pub limits: Limits,
+    /// OIDC, an audit policy and more flags. A change restarts the API servers, one at a time.
+    #[serde(default, skip_serializing_if = "super::ApiServer::is_plain")]
+    pub api_server: super::ApiServer,
 }
 
 fn usual_zone_label() -> String {
@@ -127,7 +130,7 @@ impl ControlPlane {
     }
 
     pub(super) fn flaws(&self) -> Vec<Flaw> {
-        let mut flaws = self.hosts.flaws("spec.controlPlane.hosts");
+        let mut flaws = [self.hosts.flaws("spec.controlPlane.hosts"), self.api_server.flaws()].concat();
         let mut refuse = |field: &str, problem: String, fix: &str| {
             flaws.push(Flaw::new(format!("spec.controlPlane.{field}"), problem, fix));
         };

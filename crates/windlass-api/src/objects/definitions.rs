@@ -1,7 +1,7 @@
 //! The CRDs, generated from the types.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceColumnDefinition, CustomResourceDefinition, ValidationRule,
+    CustomResourceColumnDefinition, CustomResourceDefinition, JSON, ValidationRule,
 };
 use kube::CustomResourceExt;
 
@@ -18,6 +18,15 @@ pub fn definition(kind: Kind) -> CustomResourceDefinition {
             ],
         ),
         Kind::Addon => (Addon::crd(), &[("Cluster", ".spec.cluster")]),
+        Kind::Backup => (
+            super::Backup::crd(),
+            &[
+                ("Cluster", ".spec.cluster"),
+                ("Scheduled", ".spec.scheduled"),
+                ("Taken", ".status.file.taken"),
+                ("Bytes", ".status.file.size"),
+            ],
+        ),
         Kind::Network => (
             Network::crd(),
             &[
@@ -87,7 +96,12 @@ pub fn definition(kind: Kind) -> CustomResourceDefinition {
     crd.spec.names.categories = Some(vec!["windlass".into()]);
     for version in &mut crd.spec.versions {
         version.additional_printer_columns = Some(columns.clone());
-        let root = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut());
+        let mut root = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut());
+        let status = root.as_mut().and_then(|root| root.properties.as_mut()?.get_mut("status"));
+        // kstatus takes an object without a status to be ready, and one whose generation has not been seen not to be.
+        if let Some(status) = status.filter(|_| kind != Kind::AddressClaim) {
+            status.default = Some(JSON(serde_json::json!({"observedGeneration": -1})));
+        }
         if let (Some(root), Kind::Cluster | Kind::NodePool) = (root, kind) {
             root.x_kubernetes_validations = Some(vec![ValidationRule {
                 rule: format!("size(self.metadata.name) <= {LONGEST_OWNER_NAME} && !self.metadata.name.contains('.')"),

@@ -11,6 +11,8 @@ use crate::Finding;
 pub const READY: &str = "Ready";
 /// The condition of a Release that this hub can run.
 pub const COMPATIBLE: &str = "Compatible";
+/// The condition that is present while there are waits, and none is past its deadline.
+pub const RECONCILING: &str = "Reconciling";
 /// The condition that is present while a wait is past its deadline.
 pub const STALLED: &str = "Stalled";
 
@@ -21,7 +23,7 @@ pub struct Health {
     /// The generation of the spec that this status describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// `Ready`, and `Stalled` while a wait is past its deadline.
+    /// `Ready`; and while it waits, `Reconciling`, or `Stalled` once a wait is past its deadline.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

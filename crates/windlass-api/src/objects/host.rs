@@ -24,6 +24,10 @@ pub struct HostSpec {
     /// Whether it may be given work.
     #[serde(default)]
     pub approved: bool,
+    /// The namespaces whose clusters may use it. With none, any may. A change takes nothing back that is in use.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub namespaces: Vec<crate::Name>,
     /// Whether a sandbox is to stay powered off.
     #[serde(default)]
     pub powered_off: bool,
@@ -76,6 +80,7 @@ impl HostSpec {
             retire: false,
             provider,
             vm: None,
+            namespaces: Vec::new(),
             bindings: Vec::new(),
         }
     }
@@ -146,6 +151,22 @@ pub struct HostStatus {
     /// What vCenter has of a VM.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vm: Option<super::VmStatus>,
+    /// Its agent's part in the last `hub upgrade` that has reached it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentUpgrade>,
+}
+
+/// One agent's part in an upgrade of Windlass.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AgentUpgrade {
+    /// When that upgrade began.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub since: jiff::Timestamp,
+    /// Whether the agent has tried the new binary.
+    pub tried: bool,
+    /// Why it has gone back to the one that it had.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
 }
 
 /// What a host has.

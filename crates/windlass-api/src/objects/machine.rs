@@ -32,6 +32,12 @@ pub struct MachineSpec {
     /// Whether a control-plane replica is started for working beside others. Once set, it stays.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replicated: bool,
+    /// A replica's settings for its API server. They change together with `revision`.
+    #[serde(default, skip_serializing_if = "super::ApiServer::is_plain")]
+    pub api_server: super::ApiServer,
+    /// The outdated worker that it was made to replace. Until that goes, it is one more than its pool asks for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<Uid>,
     /// Where its host comes from.
     pub hosts: HostSource,
     /// The Host that it is bound to.

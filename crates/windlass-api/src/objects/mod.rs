@@ -3,6 +3,8 @@
 #![expect(missing_docs, reason = "kube derives the fields of each root type without comments")]
 
 mod addon;
+mod api_server;
+mod backup;
 mod claim;
 mod cluster;
 mod control_plane;
@@ -20,6 +22,8 @@ mod upgrade;
 mod vsphere;
 
 pub use addon::*;
+pub use api_server::*;
+pub use backup::*;
 pub use claim::*;
 pub use cluster::*;
 pub use control_plane::*;
@@ -55,6 +59,15 @@ impl Flaw {
     pub fn new(field: impl Into<String>, problem: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { field: field.into(), problem: problem.into(), fix: fix.into() }
     }
+}
+
+fn is_certificate(text: &str) -> bool {
+    text.contains("-----BEGIN CERTIFICATE-----") && !text.contains("PRIVATE KEY")
+}
+
+/// Whether what is limited to `namespaces` may be used by an object in that place.
+pub fn is_open_to(namespaces: &[crate::Name], user: &crate::Key) -> bool {
+    namespaces.is_empty() || user.namespace.as_ref().is_none_or(|namespace| namespaces.contains(namespace))
 }
 
 macro_rules! kinds {
@@ -104,7 +117,7 @@ macro_rules! kinds {
     };
 }
 
-kinds!(Release, Network, Cluster, NodePolicy, NodePool, Addon, Machine, Host, AddressClaim);
+kinds!(Release, Network, Cluster, NodePolicy, NodePool, Addon, Backup, Machine, Host, AddressClaim);
 
 impl Object {
     pub fn subject(&self) -> Subject {
@@ -122,6 +135,7 @@ impl Object {
             Self::Addon(object) => object.status.as_ref().map(|status| &status.health),
             Self::Machine(object) => object.status.as_ref().map(|status| &status.health),
             Self::Host(object) => object.status.as_ref().map(|status| &status.health),
+            Self::Backup(object) => object.status.as_ref().map(|status| &status.health),
             Self::AddressClaim(_) => None,
         }
     }
@@ -143,6 +157,9 @@ impl Object {
             Self::NodePolicy(policy) => policy.flaws(),
             Self::NodePool(pool) => pool.flaws(),
             Self::Addon(addon) => addon.flaws(),
+            Self::Backup(backup) => {
+                Vec::from_iter(backup.spec.destination.as_ref().and_then(|it| it.flaw("spec.destination")))
+            }
             Self::Machine(_) | Self::Host(_) | Self::AddressClaim(_) => Vec::new(),
         }
     }

@@ -36,6 +36,10 @@ pub struct NetworkSpec {
     /// a router answers for every address.
     #[serde(default = "yes")]
     pub probe: bool,
+    /// The namespaces whose clusters may use it. With none, any may. A change takes nothing back that is in use.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub namespaces: Vec<crate::Name>,
     /// The default route of new VMs whose first address is from here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gateway: Option<Ipv4Addr>,

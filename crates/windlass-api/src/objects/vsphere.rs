@@ -147,7 +147,11 @@ impl VsphereSource {
         for (inner, path) in paths.chain(cards.clone().map(|(at, card)| (format!("networks[{at}].name"), &card.name))) {
             let is_too_long = path.len() > 1024 || path.split('/').count() > 12;
             if is_too_long || path.split('/').any(str::is_empty) || path.contains(char::is_control) {
-                refuse(&inner, "is not a path", "write names as vCenter shows them, with `/` between them alone");
+                refuse(
+                    &inner,
+                    "is not a path",
+                    "write names as vCenter shows them, from below the datacenter, with no `/` at either end",
+                );
             }
         }
         for (at, card) in cards {
@@ -158,7 +162,7 @@ impl VsphereSource {
         }
         match &self.ca {
             Some(_) if self.fingerprint.is_some() => refuse("ca", "cannot go with `fingerprint`", "remove one of them"),
-            Some(ca) if !ca.contains("-----BEGIN CERTIFICATE-----") || ca.contains("PRIVATE KEY") => {
+            Some(ca) if !super::is_certificate(ca) => {
                 refuse("ca", "is not a certificate", "write `ca: |`, and the certificate in PEM form below it");
             }
             _ => {}

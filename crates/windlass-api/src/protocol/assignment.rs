@@ -27,6 +27,20 @@ pub struct Assignment {
     /// The addresses to ask for by ARP, by their claims' UIDs.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub probes: BTreeMap<Uid, Probe>,
+    /// The binary that the agent is to become.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentOrder>,
+}
+
+/// An order to fetch the hub's binary from `GET /v1/agent`, and try it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AgentOrder {
+    /// Its digest.
+    pub sha256: crate::Digest,
+    /// Its size in bytes.
+    pub size: u64,
+    /// When the upgrade began, which tells it from an earlier try.
+    pub since: Timestamp,
 }
 
 /// An order to find out whether anything answers for an address.
@@ -185,6 +199,15 @@ pub struct ControlPlaneDuty {
     /// The workers that are to be replaced, whose local volumes the spoke is to look for.
     #[serde(default)]
     pub outdated: BTreeSet<Uid>,
+    /// The user's settings for its API server.
+    #[serde(default)]
+    pub api_server: Box<crate::objects::ApiServer>,
+    /// The Backups for which the spoke is to send a snapshot to `POST /v1/machines/{uid}/backups/{backup}`.
+    #[serde(default)]
+    pub backups: BTreeSet<Uid>,
+    /// The snapshot that a new etcd is to start from. The spoke then clears away what is out of date in it.
+    #[serde(default)]
+    pub restore: Option<crate::objects::Restore>,
 }
 
 /// An order to take one snapshot of etcd.
@@ -288,6 +311,9 @@ pub struct WorkerDuty {
     /// Whether its host is a VM of its own, which decides its provider ID.
     #[serde(default)]
     pub is_on_vsphere: bool,
+    /// When its cluster was last restored. What has been watching the API since before that must start afresh.
+    #[serde(default)]
+    pub restored: Option<Timestamp>,
 }
 
 /// One try at giving a node a tuning.

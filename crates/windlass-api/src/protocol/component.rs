@@ -17,6 +17,8 @@ pub enum Component {
     KubeProxy,
     Agent,
     Hub,
+    /// Not a process, but the audit log of an API server.
+    Audit,
 }
 
 impl Component {
@@ -37,6 +39,7 @@ impl Component {
             Self::KubeProxy => "kube-proxy",
             Self::Agent => "agent",
             Self::Hub => "hub",
+            Self::Audit => "audit",
         }
     }
 }
@@ -51,13 +54,13 @@ impl FromStr for Component {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let mut all = Self::CONTROL_PLANE.into_iter().chain(Self::WORKER).chain([Self::Agent, Self::Hub]);
+        let mut all = Self::CONTROL_PLANE.into_iter().chain(Self::WORKER).chain([Self::Agent, Self::Hub, Self::Audit]);
         all.find(|known| known.as_str() == text || known.as_str().strip_prefix("kube-") == Some(text)).ok_or_else(
             || {
                 ParseError::new(
                     text,
                     "a component: etcd, kube-apiserver, kube-controller-manager, kube-scheduler, containerd, kubelet, \
-                 kube-proxy or agent",
+                 kube-proxy, agent or audit",
                 )
             },
         )

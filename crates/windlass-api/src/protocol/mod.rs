@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use crate::Uid;
 
 /// How much of this protocol an agent of this build knows.
-pub const LEVEL: u32 = VIRTUAL;
+pub const LEVEL: u32 = LASTING;
 /// The level from which an agent runs one replica of several, takes any endpoint, and probes and holds addresses.
 pub const FLOATING: u32 = 1;
 /// The level from which an agent tunes its host, undoes a drain, and lets a replica rest.
@@ -30,6 +30,8 @@ pub const TUNING: u32 = 2;
 pub const UPGRADING: u32 = 3;
 /// The level from which a spoke knows the Nodes of VMs.
 pub const VIRTUAL: u32 = 4;
+/// The level from which an agent backs up and restores, takes settings for an API server, and replaces itself.
+pub const LASTING: u32 = 5;
 
 /// The name in the hub's certificate. It is fixed so that the hub can move.
 pub const HUB_NAME: &str = "hub.windlass.invalid";
@@ -54,6 +56,9 @@ pub struct SyncRequest {
     pub has: Option<Serial>,
     /// What it sees.
     pub report: Report,
+    /// All that it runs, when the last answer has asked for that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub holds: Option<Assignment>,
 }
 
 /// The answer to a sync call.
@@ -64,6 +69,9 @@ pub struct SyncResponse {
     /// Logs that an operator is waiting for. Each is answered by `POST /v1/logs/{id}`.
     #[serde(default)]
     pub logs: Vec<LogRequest>,
+    /// Whether the hub has been restored, and wants to know what the agent runs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recall: bool,
 }
 
 /// Orders assignments, across restarts of the hub too.

@@ -29,6 +29,9 @@ pub struct Report {
     /// The fullest disk that Windlass uses, while little of it is free.
     #[serde(default, rename = "lowDisk")]
     pub low_disk: Option<Disk>,
+    /// What has come of the order to become another binary.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upgraded: Option<(super::AgentOrder, Result<(), String>)>,
 }
 
 /// A file system.
@@ -144,6 +147,10 @@ pub struct SpokeReport {
     pub user_addons: BTreeMap<Uid, AddonReport>,
     /// The path of the snapshot that was ordered, or why there is none.
     pub snapshot: Option<(SnapshotOrder, Result<String, String>)>,
+    /// Why each Backup that is ordered has last failed, by its UID.
+    pub failed_backups: BTreeMap<Uid, String>,
+    /// The restore after which it has cleared up, by when that was ordered; or why it cannot.
+    pub cleared: Option<Result<jiff::Timestamp, String>>,
     /// The Nodes whose kubelets evict pods for want of disk space.
     pub pressed: BTreeSet<Uid>,
     /// The Nodes that are not Ready, whatever has been ordered for them.

@@ -35,6 +35,7 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
         .route("/logs/{id}", post(log).layer(DefaultBodyLimit::max(16 << 20)))
         .route("/blobs/{digest}", get(blob))
         .route("/machines/{uid}/addons/{addon}", get(super::addons::content))
+        .route("/machines/{uid}/backups/{backup}", post(super::backups::receive))
         .route("/machines/{uid}/keys", get(cluster_keys))
         .route("/machines/{uid}/certificates", post(certificates))
 }
@@ -63,8 +64,12 @@ pub(super) fn machine_of(hub: &Hub, caller: &Caller, machine: Uid) -> Answer<Mac
 async fn sync(
     State(hub): State<Arc<Hub>>,
     caller: Caller,
-    Json(SyncRequest { run, call, has, report }): Json<SyncRequest>,
+    Json(request): Json<SyncRequest>,
 ) -> Answer<Json<SyncResponse>> {
+    if hub.state.read(|state| state.recalled.is_some()) {
+        return Ok(Json(crate::recovery::listen(&hub, caller.claims.key, request).await));
+    }
+    let SyncRequest { run, call, has, report, .. } = request;
     // A new sandbox's agent can be a moment ahead of the write that records its key.
     hub.state.until(Duration::from_millis(500), |state| state.hosts_by_key.contains_key(&caller.claims.key)).await;
     let (host, mail) = line_of(&hub, &caller)?;
@@ -97,6 +102,7 @@ async fn sync(
         response = SyncResponse {
             assignment: is_new(mail).then(|| mail.issued.clone()),
             logs: std::mem::take(&mut mail.logs),
+            recall: false,
         };
         false
     });
@@ -124,6 +130,9 @@ async fn blob(
         |release: &ReleaseSpec| release.artifacts.iter().flat_map(|it| it.files()).any(|it| it.sha256 == digest);
     let path = assignment_of(&hub, &caller)?.machines.values().find_map(|machine| match &machine.duty {
         Duty::Worker(duty) if duty.images.iter().any(|image| image.sha256 == digest) => Some(hub.uploads.path(digest)),
+        Duty::ControlPlane(duty) if duty.restore.is_some_and(|it| it.sha256 == digest) => {
+            Some(hub.uploads.path(digest))
+        }
         _ => (machine.staged.values().chain([&machine.release]).any(has_it))
             .then(|| Cache::new(&hub.settings.cache).blobs().path(digest)),
     });

@@ -42,7 +42,9 @@ async fn enrol(
     caller: Caller,
     Json(application): Json<Application>,
 ) -> Answer<Json<Admission>> {
-    if let Some(host) = super::vms::host_with(&hub, &application.token) {
+    if hub.state.read(|state| state.recalled.is_some()) {
+        return Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, "the hub is paused until `windlass hub resume`".into()));
+    } else if let Some(host) = super::vms::host_with(&hub, &application.token) {
         let _turn = TURN.lock().await;
         return Ok(Json(super::vms::enrol(&hub, host, caller.claims.key, application).await?));
     }
@@ -112,7 +114,10 @@ fn new_host(name: &Name, key: Digest, application: &Application, terms: Invitati
         Some(format!("it has the same {shared} as {}; if that is its former self, delete that first", other.subject()))
     });
     let (key, address, approved) = (Some(key), Some(application.address), terms.approve && clash.is_none());
-    let mut host = Host::new(name.as_str(), HostSpec { key, address, approved, ..HostSpec::new(Provider::Joined) });
+    let mut host = Host::new(
+        name.as_str(),
+        HostSpec { key, address, approved, namespaces: terms.namespaces, ..HostSpec::new(Provider::Joined) },
+    );
     let notes = [(SYSTEM_UUID, uuid), (HELD, clash)].into_iter().filter_map(|(note, text)| Some((note.into(), text?)));
     host.metadata.annotations = Some(BTreeMap::from_iter(notes));
     host.metadata.labels = Some(terms.labels);

@@ -2,12 +2,14 @@
 
 mod addons;
 mod agents;
+mod backups;
 mod bundles;
 mod enrolment;
 mod images;
 mod operators;
 mod plan;
 mod preflight;
+mod restore;
 mod vms;
 
 use std::{sync::Arc, time::Duration};
@@ -21,7 +23,10 @@ use axum::{
 };
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use rustls::{pki_types::UnixTime, server::danger::ClientCertVerifier};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::{
+    io::AsyncReadExt,
+    net::{TcpListener, TcpStream},
+};
 use tokio_rustls::TlsAcceptor;
 use windlass_api::protocol::HUB_NAME;
 use windlass_system::{
@@ -74,16 +79,20 @@ pub(crate) async fn serve(hub: Arc<Hub>, operators: Option<&str>) -> Result<()> 
     let bearer = Bearer::server(HUB_NAME).lasting(hub.settings.certificate_life);
     let mut tls = tls::Server::new(&hub.authority, tls::any_key());
     let operators = operators.map(tls::signed_by).transpose()?;
-    let address = hub.settings.listen;
+    let (address, store_port) = (hub.settings.listen, hub.settings.store_port);
     let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen at {address}"))?;
     let router = Router::new()
         .nest("/v1", agents::routes().merge(enrolment::routes()).merge(operators::routes()))
         .with_state(hub);
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => {
-                drop(tokio::spawn(converse(stream, tls.config(&bearer)?.into(), operators.clone(), router.clone())))
-            }
+            Ok((stream, _)) => drop(tokio::spawn(converse(
+                stream,
+                tls.config(&bearer)?.into(),
+                operators.clone(),
+                router.clone(),
+                store_port,
+            ))),
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -92,13 +101,38 @@ pub(crate) async fn serve(hub: Arc<Hub>, operators: Option<&str>) -> Result<()> 
     }
 }
 
+/// The first bytes of a connection, and whether they ask for the store.
+async fn hello(stream: &mut TcpStream) -> Result<(Vec<u8>, bool)> {
+    let (mut bytes, mut acceptor) = (Vec::with_capacity(4096), rustls::server::Acceptor::default());
+    loop {
+        let from = bytes.len();
+        anyhow::ensure!(stream.read_buf(&mut bytes).await? > 0, "the caller has hung up");
+        let mut news = &bytes[from..];
+        while !news.is_empty() && acceptor.read_tls(&mut news)? > 0 {}
+        if let Some(accepted) = acceptor.accept().map_err(|(error, _)| error)? {
+            let is_for_store = accepted.client_hello().server_name() == Some(windlass_api::operator::STORE_NAME);
+            return Ok((bytes, is_for_store));
+        }
+    }
+}
+
 async fn converse(
-    stream: TcpStream,
+    mut stream: TcpStream,
     acceptor: TlsAcceptor,
     operators: Option<Arc<dyn ClientCertVerifier>>,
     router: Router,
+    store_port: Option<u16>,
 ) -> Result<()> {
     stream.set_nodelay(true)?;
+    let (first, is_for_store) = tokio::time::timeout(Duration::from_secs(10), hello(&mut stream)).await??;
+    let (rest, answers) = stream.into_split();
+    let mut stream = tokio::io::join(std::io::Cursor::new(first).chain(rest), answers);
+    // The store listens on loopback alone. It is the store that ends TLS, and judges the caller.
+    if let Some(port) = store_port.filter(|_| is_for_store) {
+        let mut store = TcpStream::connect((std::net::Ipv4Addr::LOCALHOST, port)).await?;
+        store.set_nodelay(true)?;
+        return Ok(tokio::io::copy_bidirectional(&mut stream, &mut store).await.map(drop)?);
+    }
     let stream = tokio::time::timeout(Duration::from_secs(10), acceptor.accept(stream)).await??;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).context("no certificate")?;
     let is_operator = operators.is_some_and(|it| it.verify_client_cert(certificate, &[], UnixTime::now()).is_ok());

@@ -17,7 +17,14 @@ use windlass_api::{GROUP, Kind, Meta, Name, Subject, Uid, objects::Cluster, oper
 use windlass_plan::World;
 
 use super::{Answer, Caller, Refusal};
+use crate::recovery;
 use crate::{Hub, kubeconfigs};
+use windlass_api::{
+    objects::YEAR,
+    operator::{CredentialsQuery, Differences},
+    protocol::Component,
+};
+use windlass_system::keys::{ADMINS, Bearer};
 
 pub(super) type Place = Path<(Name, Name)>;
 
@@ -28,6 +35,11 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
         .route("/namespaces/{namespace}/clusters/{name}/kubeconfig", get(kubeconfig))
         .route("/namespaces/{namespace}/clusters/{name}/images", post(super::images::load))
         .route("/namespaces/{namespace}/clusters/{name}/preflight", post(super::preflight::check))
+        .route("/namespaces/{namespace}/clusters/{name}/credentials", post(credentials))
+        .route("/namespaces/{namespace}/clusters/{name}/restore", post(super::restore::order))
+        .route("/namespaces/{namespace}/backups/{name}/file", get(super::backups::file))
+        .route("/differences", get(differences))
+        .route("/resume", post(resume))
         .route("/bundles", post(super::bundles::import))
         .route("/namespaces/{namespace}/machines/{name}/log", get(log))
 }
@@ -130,13 +142,38 @@ async fn ready(State(hub): State<Arc<Hub>>) -> Answer<()> {
     }
 }
 
-async fn kubeconfig(State(hub): State<Arc<Hub>>, caller: Caller, place: Place) -> Answer<Json<Value>> {
+async fn differences(State(hub): State<Arc<Hub>>, caller: Caller) -> Answer<Json<Differences>> {
+    review(&hub, &caller, "update", Kind::Host, None, Default::default()).await?;
+    Ok(Json(recovery::differences(&hub)?))
+}
+
+async fn resume(State(hub): State<Arc<Hub>>, caller: Caller) -> Answer<Json<Differences>> {
+    review(&hub, &caller, "update", Kind::Host, None, Default::default()).await?;
+    Ok(Json(tokio::spawn(async move { recovery::resume(&hub).await }).await??))
+}
+
+async fn kubeconfig(hub: State<Arc<Hub>>, caller: Caller, place: Place) -> Answer<Json<Value>> {
+    credentials(hub, caller, place, Json(CredentialsQuery { user: None, groups: Vec::new(), seconds: YEAR })).await
+}
+
+async fn credentials(
+    State(hub): State<Arc<Hub>>,
+    caller: Caller,
+    place: Place,
+    Json(query): Json<CredentialsQuery>,
+) -> Answer<Json<Value>> {
     let subject = authorise(&hub, &caller, "get", Kind::Cluster, place, "kubeconfig").await?;
     let cluster = cluster(&hub, &subject).await?;
-    if !cluster.is_founded() {
+    if let Some(refusal) = query.refusal() {
+        return Err(Refusal(StatusCode::BAD_REQUEST, refusal));
+    } else if !cluster.is_founded() {
         return Err(not_now(&subject, "has no API yet"));
     }
-    Ok(Json(kubeconfigs::issue(&hub, &cluster, identify(&hub, &caller).await?.0).await?))
+    let bearer = match query.user {
+        Some(user) => Bearer { groups: query.groups, ..Bearer::user(user) },
+        None => Bearer::member(identify(&hub, &caller).await?.0, ADMINS),
+    };
+    Ok(Json(kubeconfigs::issue(&hub, &cluster, &bearer.valid_for(query.seconds)).await?))
 }
 
 async fn log(
@@ -150,6 +187,13 @@ async fn log(
         .state
         .read(|state| state.world.objects.machines.get(&subject.key).map(Meta::id))
         .ok_or_else(|| missing(&subject))?;
+    let is_shared = hub
+        .state
+        .read(|state| state.world.objects.machines.get(&subject.key).is_none_or(|it| it.spec.hosts.selector.is_some()));
+    // An agent's log tells of all that its host runs, and has run.
+    if component == Component::Agent && is_shared {
+        review(&hub, &caller, "get", Kind::Host, None, Default::default()).await?;
+    }
     let (id, (reader, answer)) = (Uid::random(), oneshot::channel());
     hub.state.change_if(|state| {
         if let Some(line) = host_of(&state.world, machine).and_then(|host| state.lines.get_mut(&host)) {

@@ -25,10 +25,13 @@ pub(super) fn host_with(hub: &Hub, token: &Token) -> Option<Reference> {
     hub.state.read(|state| state.world.objects.hosts.values().find(has_it).map(Meta::reference))
 }
 
-/// The hub's own binary, for a VM with its token.
+/// The hub's own binary, for a host, or a VM with its token.
 pub(super) async fn agent(State(hub): State<Arc<Hub>>, caller: Caller) -> Answer<Body> {
     let token = caller.token.and_then(|token| token.parse().ok());
-    token.and_then(|token| host_with(&hub, &token)).ok_or_else(|| forbidden("no VM has this token"))?;
+    let is_host = hub.state.read(|state| state.hosts_by_key.contains_key(&caller.claims.key));
+    if !is_host && token.and_then(|token| host_with(&hub, &token)).is_none() {
+        return Err(forbidden("no Host has this key or this token"));
+    }
     Ok(Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::open(THIS_PROGRAM).await?, 1 << 18)))
 }
 

@@ -156,7 +156,7 @@ fn hosts_like(world: &World, now: Timestamp) -> Hosts {
 
 impl<'w> Run<'w> {
     fn new(real: &'w World, now: Timestamp) -> Self {
-        let world = World { failures: Default::default(), ..real.clone() };
+        let world = World { failures: Default::default(), agent_order: None, ..real.clone() };
         Self { real, world, store: Store::like(real), hosts: hosts_like(real, now), now, steps: Vec::new() }
     }
 
@@ -232,6 +232,9 @@ impl<'w> Run<'w> {
     fn pass(&mut self) -> (bool, Option<Timestamp>) {
         self.hosts.enrol(&mut self.store, self.now);
         self.store.deliver(&mut self.world, |waiting| waiting);
+        // Backups disturb nothing, and a schedule of them would never come to rest.
+        self.world.objects.backups.clear();
+        self.world.objects.clusters.values_mut().for_each(|cluster| cluster.spec.backup = None);
         let mut plan = plan(&self.world, self.now);
         let on: Vec<Uid> = self.hosts.all.iter().filter(|(_, host)| host.is_on).map(|(uid, _)| *uid).collect();
         for host in on {

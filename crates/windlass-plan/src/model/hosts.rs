@@ -135,6 +135,7 @@ impl Hosts {
                 world.sandboxes.insert(host.uid, Sandbox { machine, address, running: Some(key_of(host.uid)) });
             }
             Action::Vm(order, host) => self.perform_on_vm(*order, host, world),
+            Action::EraseBackup(backup) => _ = world.erased.insert(backup.uid),
             Action::StopSandbox(host) => self.power_off(*host, world),
             Action::DestroySandbox(host) => {
                 self.all.remove(host);
@@ -158,7 +159,7 @@ impl Hosts {
     }
 
     /// Gives a host its orders.
-    pub fn obey(&mut self, host: Uid, Assignment { machines, wipes, probes }: Assignment) {
+    pub fn obey(&mut self, host: Uid, Assignment { machines, wipes, probes, .. }: Assignment) {
         let Some(host) = self.all.get_mut(&host) else { return };
         host.machines.retain(|machine, _| !wipes.contains(machine));
         for machine in &wipes {
@@ -169,8 +170,12 @@ impl Hosts {
         }
         (host.wiped, host.probes) = (wipes, probes);
         for (machine, offered) in machines {
-            if host.machines.insert(machine, offered.clone()).is_some_and(|held| held.revision != offered.revision) {
-                let detail = "etcd, kube-controller-manager, kube-scheduler".into();
+            if let Some(held) =
+                host.machines.insert(machine, offered.clone()).filter(|held| held.revision != offered.revision)
+            {
+                let settings = |it: &MachineAssignment| it.replica_duty().map(|duty| duty.api_server.clone());
+                let first = if settings(&held) == settings(&offered) { "etcd" } else { "kube-apiserver" };
+                let detail = format!("{first}, kube-controller-manager, kube-scheduler");
                 self.events.push(Event { machine, action: Verb::Restart, detail });
             }
         }
@@ -190,6 +195,7 @@ impl Hosts {
             wiped: host.wiped.clone(),
             probed,
             low_disk: host.low_disk.clone(),
+            upgraded: None,
         }
     }
 

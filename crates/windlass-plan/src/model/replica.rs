@@ -25,7 +25,10 @@ impl Hosts {
         let (cluster, peer, stage) =
             (assignment.cluster.uid, SocketAddrV4::new(assignment.address, duty.ports.etcd_peer), duty.stage(machine));
         if matches!(stage, Stage::Learning | Stage::Voting) && self.start(host, machine) {
-            if duty.found {
+            if duty.restore.is_some() {
+                let nodes = self.clusters.remove(&cluster).unwrap_or_default().nodes;
+                self.clusters.insert(cluster, Inside { nodes, ..Inside::founded_by(peer) });
+            } else if duty.found {
                 self.clusters.insert(cluster, Inside::founded_by(peer));
             } else if stage == Stage::Voting {
                 self.clusters.entry(cluster).or_default().harm.push("a voter starts without data");
@@ -80,9 +83,8 @@ impl Hosts {
                 user_addons: inside.keep_addons(&duty.addons),
                 snapshot: duty.snapshot.map(|order| (order, Ok("a snapshot".into()))),
                 down: inside.nodes.keys().copied().filter(|node| !on.contains(node)).collect(),
-                local_volumes: duty
-                    .outdated
-                    .iter()
+                cleared: duty.restore.map(|restore| Ok(restore.since)),
+                local_volumes: (duty.outdated.iter().chain(assignment.workers.keys().filter(|it| !on.contains(it))))
                     .map(|it| (*it, Vec::new()))
                     .chain(inside.local_volumes.clone())
                     .collect(),

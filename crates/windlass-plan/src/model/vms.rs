@@ -14,7 +14,7 @@ impl Hosts {
             return;
         };
         if let Some(trouble) = self.vcenter_troubles.get(&host.uid) {
-            world.vms.insert(host.uid, Sighting { order, outcome: Err(trouble.clone()), is_stale: false });
+            world.vms.insert(host.uid, Sighting { order, outcome: Err(trouble.clone()), refusals: 0, is_stale: false });
             return;
         }
         match order {
@@ -37,7 +37,7 @@ impl Hosts {
             guest if guest.is_some_and(|it| it.is_on) || self.hung.contains(&host.uid) => VmState::On(id, Vec::new()),
             _ => VmState::Off(id),
         };
-        world.vms.insert(host.uid, Sighting { order, outcome: Ok(state), is_stale: false });
+        world.vms.insert(host.uid, Sighting { order, outcome: Ok(state), refusals: 0, is_stale: false });
     }
 
     /// Has each VM that is on for the first time enrol.

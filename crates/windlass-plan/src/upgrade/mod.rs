@@ -10,7 +10,7 @@
 pub(crate) mod orders;
 mod path;
 pub(crate) mod pools;
-mod preflight;
+pub(crate) mod preflight;
 mod turn;
 
 pub use path::path;

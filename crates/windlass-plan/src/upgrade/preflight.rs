@@ -65,7 +65,7 @@ pub(super) fn waives(cluster: &Cluster, check: Check) -> bool {
 }
 
 /// Why the control plane cannot spare a replica now. `but` is one that is not asked about.
-pub(super) fn replica_troubles(view: &View, cluster: &Cluster, but: Option<Uid>) -> Vec<String> {
+pub(crate) fn replica_troubles(view: &View, cluster: &Cluster, but: Option<Uid>) -> Vec<String> {
     let (roster, members) = (Roster::new(view, cluster), cluster.members());
     let troubles = members.iter().filter(|member| Some(member.machine.uid) != but).filter_map(|member| {
         let replica = view.machine(&member.machine);

@@ -9,6 +9,7 @@ mod forecasts;
 mod invariants;
 mod maintenance;
 mod policies;
+mod recovery;
 mod replicas;
 mod scenarios;
 mod simulation;

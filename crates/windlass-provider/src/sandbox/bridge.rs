@@ -60,6 +60,7 @@ impl Bridge {
                 name,
                 NetworkSpec {
                     gateway: None,
+                    namespaces: Vec::new(),
                     dns_servers: Vec::new(),
                     cidr: Ipv4Net::new_assert(self.address(0), 24),
                     ranges,

@@ -83,7 +83,10 @@ impl Devices {
         let mut disk = expect(self.disks().next(), "disk")?.clone();
         let has = expect(disk.text_at("capacityInKB").and_then(|it| it.parse::<u64>().ok()), "disk size")? << 10;
         if size.0 < has {
-            return Err(Trouble::Refused(format!("disk: {size} is less than the template's {}", Memory(has))));
+            return Err(Trouble::Refused(format!(
+                "disk: {size} is less than the template's {}; write at least that",
+                Memory(has)
+            )));
         }
         for part in &mut disk.children {
             match part.name.as_str() {

@@ -50,6 +50,9 @@ async fn find(
     let problem = match found.pop() {
         Some(only) if found.is_empty() => return Ok(only),
         Some(_) => format!("{field}: vCenter has more than one {top}/{path}; write %2f for a slash within a name"),
+        None if field == "resourcePool" => {
+            format!("{field}: vCenter has no CLUSTER or CLUSTER/Resources/POOL at {top}/{path}")
+        }
         None => format!("{field}: vCenter has no {} at {top}/{path}", kinds[0]),
     };
     Err(Trouble::PathMissing(problem).into())

@@ -6,14 +6,22 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use windlass_system::files;
 
-/// How long one version of a Secret rests. Directories usually forget a failure after half an hour.
+/// How long a password rests. Directories usually forget a failure after half an hour.
 const REST: SignedDuration = SignedDuration::from_hours(1);
 /// By default vCenter locks an account at the fifth failure within this time.
 const WINDOW: SignedDuration = SignedDuration::from_mins(3);
 const MOST_IN_A_WINDOW: usize = 2;
 
-/// The record of one account at one server: when each version of a Secret was last refused.
+/// The record of one account at one server: when each version of its credentials was last refused.
 pub(super) struct Lockout(pub PathBuf);
+
+/// Whether to send a password.
+#[derive(Debug, PartialEq)]
+pub(super) enum Verdict {
+    Try,
+    Refused,
+    TooSoon,
+}
 
 impl Lockout {
     fn refusals(&self, now: Timestamp) -> Result<BTreeMap<String, Timestamp>> {
@@ -22,10 +30,14 @@ impl Lockout {
         Ok(refusals)
     }
 
-    pub fn allows(&self, version: &str, now: Timestamp) -> Result<bool> {
+    pub fn verdict(&self, version: &str, now: Timestamp) -> Result<Verdict> {
         let refusals = self.refusals(now)?;
         let recent = refusals.values().filter(|refused| now.duration_since(**refused) < WINDOW);
-        Ok(!refusals.contains_key(version) && recent.count() < MOST_IN_A_WINDOW)
+        Ok(match recent.count() {
+            _ if refusals.contains_key(version) => Verdict::Refused,
+            MOST_IN_A_WINDOW.. => Verdict::TooSoon,
+            _ => Verdict::Try,
+        })
     }
 
     pub fn note_refusal(&self, version: &str, now: Timestamp) -> Result<()> {
@@ -43,7 +55,7 @@ mod tests {
     fn refused_password_rests_an_hour_and_a_run_of_others_is_slowed() {
         let folder = tempfile::tempdir().unwrap();
         let (lockout, now) = (Lockout(folder.path().join("account")), Timestamp::UNIX_EPOCH);
-        let allows = |version, after| lockout.allows(version, now + after).unwrap();
+        let allows = |version, after| lockout.verdict(version, now + after).unwrap() == Verdict::Try;
         lockout.note_refusal("1", now).unwrap();
         assert_eq!([allows("1", REST / 2), allows("1", REST), allows("2", SignedDuration::ZERO)], [false, true, true]);
         lockout.note_refusal("2", now).unwrap();

@@ -44,7 +44,7 @@ pub struct Credentials {
     pub username: String,
     /// The user's password.
     pub password: Secret,
-    /// Tells this content of this Secret from any other.
+    /// Tells these from any others, without giving the password away.
     pub version: String,
 }
 

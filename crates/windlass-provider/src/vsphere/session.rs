@@ -10,13 +10,16 @@ use windlass_system::{Backoff, tls};
 
 use super::{
     CALL_DEADLINE, Credentials,
-    lockout::Lockout,
+    lockout::{Lockout, Verdict},
     trouble::{Fault, Trouble, expect},
     xml::{Element, Managed, branch, envelope, leaf},
 };
 
 /// Every later vCenter still speaks this version.
 const VERSION: &str = "urn:vim25/6.5";
+const LARGEST_ANSWER: usize = 4 << 20;
+/// How many looks at a task may fail in a row before it counts as lost.
+const MOST_MISSES: u32 = 10;
 const TASK_DEADLINE: Duration = Duration::from_hours(1);
 
 /// An object's properties by their paths. One that is not set is missing.
@@ -50,12 +53,17 @@ impl Session {
     async fn send(&self, method: &str, body: &str, cookie: Option<&str>) -> Result<(Element, Option<String>), Fault> {
         let request = self.http.post(&self.url).header(CONTENT_TYPE, "text/xml; charset=utf-8");
         let request = cookie.into_iter().fold(request, |request, cookie| request.header(COOKIE, cookie));
-        let response = request.header("SOAPAction", VERSION).body(body.to_owned()).send().await.map_err(unreachable)?;
+        let mut response =
+            request.header("SOAPAction", VERSION).body(body.to_owned()).send().await.map_err(unreachable)?;
         let cookies =
             response.headers().get_all(SET_COOKIE).iter().filter_map(|it| it.to_str().ok()?.split(';').next());
         let cookie = cookies.into_iter().find(|it| it.starts_with("vmware_soap_session=")).map(String::from);
-        let (status, text) = (response.status(), response.text().await.map_err(unreachable)?);
-        let answer = Element::parse(&text).ok().and_then(|it| it.at("Body")?.children.first().cloned());
+        let (status, mut text) = (response.status(), Vec::new());
+        while let Some(chunk) = response.chunk().await.map_err(unreachable)?.filter(|_| text.len() < LARGEST_ANSWER) {
+            text.extend(chunk);
+        }
+        let answer =
+            Element::parse(&String::from_utf8_lossy(&text)).and_then(|it| it.at("Body")?.children.first().cloned());
         match answer {
             Some(fault) if fault.name == "Fault" => {
                 let detail = fault.at("detail").and_then(|detail| detail.children.first());
@@ -100,8 +108,14 @@ impl Session {
         let body = envelope("Login", &self.service("sessionManager").await?, &arguments);
         let (lockout, refused) = (self.lockout.lock().await, Trouble::LoginRefused(username.clone()));
         let unrecorded = |error| Trouble::Refused(format!("the hub cannot keep count of refused logins: {error:#}"));
-        if !lockout.allows(version, Timestamp::now()).map_err(unrecorded)? {
-            return Err(refused.into());
+        match lockout.verdict(version, Timestamp::now()).map_err(unrecorded)? {
+            Verdict::Try => {}
+            Verdict::Refused => return Err(refused.into()),
+            Verdict::TooSoon => {
+                let why =
+                    format!("{username} has just had two passwords refused, so the next waits up to three minutes");
+                return Err(Trouble::Refused(why).into());
+            }
         }
         match self.send("Login", &body, None).await {
             Err(Fault::Other(Trouble::LoginRefused(_))) => {
@@ -150,10 +164,13 @@ impl Session {
     pub async fn until_ended(&self, task: &Managed) -> Result<Element, Fault> {
         let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
         let ended = async {
+            let mut misses = 0;
             loop {
-                let info = expect(self.properties(task, &["info"]).await?.remove("info"), "task's state")?;
-                if matches!(info.text_at("state"), Some("success" | "error")) {
-                    return Ok(info);
+                match self.properties(task, &["info"]).await.map(|mut properties| properties.remove("info")) {
+                    Ok(Some(info)) if matches!(info.text_at("state"), Some("success" | "error")) => return Ok(info),
+                    Ok(_) => misses = 0,
+                    Err(Fault::Other(Trouble::Unreachable(_))) if misses < MOST_MISSES => misses += 1,
+                    Err(fault) => return Err(fault),
                 }
                 tokio::time::sleep(backoff.pause()).await;
             }

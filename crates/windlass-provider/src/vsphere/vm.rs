@@ -87,7 +87,11 @@ impl<'a> Vm<'a> {
         match vm.text("runtime.connectionState") {
             Some("connected") if vm.text("config.uuid").is_some() => Ok(vm),
             state => {
-                let why = format!("vCenter cannot read {}, which is {}", vm.this.id, state.unwrap_or("not connected"));
+                let why = format!(
+                    "vCenter cannot tell whether {} still runs, since it is {}; mend its ESXi host, or once that is off for good, remove the VM from the inventory",
+                    vm.this.id,
+                    state.unwrap_or("not connected")
+                );
                 Err(Trouble::Refused(why).into())
             }
         }

@@ -42,8 +42,9 @@ pub(super) fn branch(name: &str, children: impl IntoIterator<Item = Element>) ->
 }
 
 impl Element {
-    pub fn parse(text: &str) -> Result<Self, roxmltree::Error> {
-        Ok(Self::of(roxmltree::Document::parse(text)?.root_element()))
+    /// Nothing, for what is not XML as vCenter writes it.
+    pub fn parse(text: &str) -> Option<Self> {
+        is_shallow(text).then(|| roxmltree::Document::parse(text).ok()).flatten().map(|it| Self::of(it.root_element()))
     }
 
     fn of(node: roxmltree::Node) -> Self {
@@ -82,6 +83,25 @@ impl Element {
     }
 }
 
+/// Parsing recurses, and users choose the server. Comments could hide tags from this count, and vCenter writes none.
+fn is_shallow(text: &str) -> bool {
+    let closes_itself = |tag: &str| {
+        let mut quote = None;
+        let is_end = |c: char| {
+            quote = if quote == Some(c) { None } else { quote.or(Some(c).filter(|c| "\"'".contains(*c))) };
+            c == '>' && quote.is_none()
+        };
+        tag.split(is_end).next().is_some_and(|inside| inside.ends_with('/'))
+    };
+    let mut tags = text.split('<').skip(if text.starts_with("<?xml") { 2 } else { 1 });
+    let deeper = |depth: u8, tag: &str| match tag.chars().next()? {
+        '!' | '?' => None,
+        '/' => depth.checked_sub(1),
+        _ => Some(depth + u8::from(!closes_itself(tag))).filter(|depth| *depth < 64),
+    };
+    tags.try_fold(0, deeper).is_some()
+}
+
 fn escaped(text: &str) -> String {
     let entities = [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&quot;"), ("\r", "&#13;")];
     entities.into_iter().fold(text.into(), |text, (character, entity)| text.replace(character, entity))
@@ -113,6 +133,14 @@ pub(super) fn envelope(method: &str, this: &Managed, arguments: &[Element]) -> S
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn answer_that_would_overflow_the_stack_is_no_answer() {
+        for opening in ["<a>", "<a b='/>'>", "<a><!-- </a> -->"] {
+            assert_eq!(Element::parse(&(opening.repeat(200_000) + &"</a>".repeat(200_000))), None);
+        }
+        assert_eq!(Element::parse(&format!("<a>{}</a>", "<b/>".repeat(99))).unwrap().children.len(), 99);
+    }
 
     #[test]
     fn users_text_stays_text() {

@@ -1,4 +1,4 @@
-//! Ways in: `kubeconfig`, `kubectl` and `sandbox exec`.
+//! Ways in: `kubectl` and `sandbox exec`.
 
 use std::{
     ffi::OsString,
@@ -10,7 +10,6 @@ use std::{
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use windlass_agent::client::read_kubeconfig;
 use windlass_api::{Kind, Name, Subject, objects::Object};
 use windlass_hub::{kubeconfig_name, store};
 use windlass_provider::sandbox::{self, Sandbox};
@@ -21,13 +20,14 @@ use super::release;
 use crate::{
     arguments::{Format, Target},
     home::{Home, Site},
-    output::{print, render},
+    output::render,
     session::{Place, Session, path},
 };
 
-async fn issue(session: &Session, cluster: &Subject) -> Result<String> {
+/// An administrator's kubeconfig.
+pub async fn issue(session: &Session, cluster: &Subject) -> Result<Value> {
     let request = session.hub()?.get(&path(cluster, "kubeconfig")).timeout(Duration::from_secs(30));
-    render(&send(request).await?.json::<Value>().await?, Format::Yaml)
+    Ok(send(request).await?.json().await?)
 }
 
 fn saved_kubeconfig(home: &Home, cluster: &Subject) -> PathBuf {
@@ -37,24 +37,13 @@ fn saved_kubeconfig(home: &Home, cluster: &Subject) -> PathBuf {
 /// Leaves a fresh kubeconfig in the state folder. The hub removes it with its cluster.
 pub async fn save_kubeconfig(session: &Session, home: &Home, cluster: &Subject) -> Result<PathBuf> {
     let path = saved_kubeconfig(home, cluster);
-    files::write(&path, issue(session, cluster).await?, files::PRIVATE)?;
+    files::write(&path, render(&issue(session, cluster).await?, Format::Yaml)?, files::PRIVATE)?;
     Ok(path)
-}
-
-pub async fn kubeconfig(place: Place, Target { cluster, .. }: Target) -> Result<()> {
-    let session = Session::open(&place.home).await?;
-    print(match cluster {
-        Some(name) => issue(&session, &place.subject(Kind::Cluster, &name)).await?,
-        None => {
-            render(&serde_json::from_str::<Value>(&read_kubeconfig(&place.home.store_kubeconfig()?)?)?, Format::Yaml)?
-        }
-    });
-    Ok(())
 }
 
 pub async fn kubectl(place: Place, Target { cluster, .. }: Target, arguments: Vec<OsString>) -> Result<()> {
     let home = &place.home;
-    let session = Session::open(home).await?;
+    let session = place.open().await?;
     let site = home.site()?;
     let (mut kubeconfig, mut release) =
         (home.store_kubeconfig()?, site.as_ref().map_or(Ok(&catalogue::newest().spec), Site::store_release)?.clone());

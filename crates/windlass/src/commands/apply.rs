@@ -27,7 +27,7 @@ use crate::{
 
 pub async fn run(place: Place, Apply { file, yes, waiting }: Apply) -> Result<ExitCode> {
     let manifest = read(&file, &place)?;
-    let session = Session::open(&place.home).await?;
+    let session = place.open().await?;
     let rehearsed = check(&session, &place.home, &manifest).await?;
     if !yes && std::io::stdin().is_terminal() && !is_agreed(&session, &rehearsed).await {
         note("Nothing was changed.");

@@ -31,7 +31,7 @@ pub async fn run(place: Place, Delete { kind, names, file, abandon, waiting }: D
         bail!(BadInput("name what to delete, as in `windlass delete cluster demo`".into()));
     }
     // All are looked up first, so that a slip in one name deletes nothing.
-    let session = Session::open(&place.home).await?;
+    let session = place.open().await?;
     let mut doomed = Vec::new();
     for subject in subjects {
         let uid = session.get(&subject).await?.metadata.uid.unwrap_or_default().parse()?;
@@ -52,6 +52,11 @@ pub async fn run(place: Place, Delete { kind, names, file, abandon, waiting }: D
         }
         delete(&session, object, false).await?;
         print(format_args!("{} is being deleted", object.subject()));
+    }
+    if abandon && objects.hosts.values().any(|host| host.vm_id().is_some()) {
+        crate::output::note(
+            "A VM that vCenter does not destroy is left running, and its address is freed. Power it off yourself.",
+        );
     }
     if waiting.wait {
         progress::wait(&session, Goal::Gone(doomed), waiting.timeout).await
@@ -92,7 +97,9 @@ fn reason_to_keep(objects: &Objects, doomed: &Reference, all: &[Reference], aban
         }
         Object::Host(host) => clusters
             .find_map(|cluster| host.spec.bindings.iter().find_map(|it| strands_data(objects, cluster, &it.machine))),
-        Object::AddressClaim(claim) => Some(format!("{subject} goes when {} does; delete that", claim.user())),
+        Object::AddressClaim(claim) if !claim.spec.reserved => {
+            Some(format!("{subject} goes when {} does; delete that", claim.user()))
+        }
         Object::Network(_) if [SANDBOX_HOSTS, SANDBOX_API, SANDBOX_SERVICES].contains(&doomed.name.as_str()) => {
             Some(format!("{subject} is built in, and sandboxes need it"))
         }

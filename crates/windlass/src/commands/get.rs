@@ -10,12 +10,12 @@ use windlass_hub::store;
 use crate::{
     arguments::Get,
     output::{BadInput, note, print, render, table},
-    session::{Place, Session},
+    session::Place,
 };
 
 pub async fn run(place: Place, Get { selection, all_namespaces, selector, output }: Get) -> Result<()> {
     let (kind, names) = selection.into_parts();
-    let session = Session::open(&place.home).await?;
+    let session = place.open().await?;
     let api = store::api(&session.client, kind, Some(&place.namespace()).filter(|_| !all_namespaces));
     let parameters = ListParams { label_selector: selector, ..ListParams::default() };
     let mut objects: Vec<DynamicObject> = Vec::new();

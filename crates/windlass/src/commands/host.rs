@@ -13,7 +13,7 @@ use windlass_api::{
 use windlass_plan::Code;
 
 use crate::{
-    arguments::{HostChange, Waiting},
+    arguments::{HostChange, Labels},
     output::{BadInput, print},
     progress::{self, Goal},
     session::{Place, Session},
@@ -28,33 +28,34 @@ async fn edit(session: &Session, host: &Name, change: Value) -> Result<Host> {
         .map_err(plain)
 }
 
-pub async fn approve(place: Place, hosts: Vec<Name>, labels: Vec<(String, String)>) -> Result<()> {
-    let (session, labels) = (Session::open(&place.home).await?, BTreeMap::from_iter(labels));
+pub async fn approve(place: Place, hosts: Vec<Name>, Labels { labels, namespaces }: Labels) -> Result<()> {
+    let (session, labels) = (place.open().await?, BTreeMap::from_iter(labels));
     for host in &hosts {
         session.get(&place.subject(Kind::Host, host)).await?;
     }
     for host in &hosts {
-        edit(&session, host, json!({"metadata": {"labels": labels}, "spec": {"approved": true}})).await?;
+        let spec = if namespaces.is_empty() {
+            json!({"approved": true})
+        } else {
+            json!({"approved": true, "namespaces": namespaces})
+        };
+        edit(&session, host, json!({"metadata": {"labels": labels}, "spec": spec})).await?;
         print(format_args!("host/{host} approved"));
     }
     Ok(())
 }
 
 async fn change(place: &Place, host: &Name, spec: Value, outcome: &str) -> Result<(Session, Host)> {
-    let session = Session::open(&place.home).await?;
+    let session = place.open().await?;
     session.get(&place.subject(Kind::Host, host)).await?;
     let host = edit(&session, host, json!({"spec": spec})).await?;
     print(format_args!("{} {outcome}", host.subject()));
     Ok((session, host))
 }
 
-async fn follow(session: &Session, goal: Goal, waiting: Waiting) -> Result<ExitCode> {
-    if waiting.wait { progress::wait(session, goal, waiting.timeout).await } else { Ok(ExitCode::SUCCESS) }
-}
-
 pub async fn drain(place: Place, HostChange { host, waiting }: HostChange) -> Result<ExitCode> {
     let (session, host) = change(&place, &host, json!({"drain": true}), "is being drained").await?;
-    follow(&session, Goal::Drained(host.subject(), host.metadata.generation), waiting).await
+    progress::follow_if_asked(&session, Goal::Drained(host.subject(), host.metadata.generation), waiting).await
 }
 
 pub async fn resume(place: Place, HostChange { host, waiting }: HostChange) -> Result<ExitCode> {
@@ -62,20 +63,25 @@ pub async fn resume(place: Place, HostChange { host, waiting }: HostChange) -> R
     let objects = session.snapshot().await?.objects;
     let machines = host.spec.bindings.iter().filter_map(|binding| objects.machines.get(&binding.machine.subject().key));
     let machines = machines.filter(|machine| !machine.is_deleting()).map(|machine| (machine.subject(), None));
-    follow(&session, Goal::Ready(machines.chain([(host.subject(), host.metadata.generation)]).collect()), waiting).await
+    progress::follow_if_asked(
+        &session,
+        Goal::Ready(machines.chain([(host.subject(), host.metadata.generation)]).collect()),
+        waiting,
+    )
+    .await
 }
 
 pub async fn retire(place: Place, HostChange { host, waiting }: HostChange) -> Result<ExitCode> {
     let (session, host) = change(&place, &host, json!({"retire": true}), "is being retired").await?;
-    follow(&session, Goal::Gone(vec![host.reference()]), waiting).await
+    progress::follow_if_asked(&session, Goal::Gone(vec![host.reference()]), waiting).await
 }
 
-pub async fn create_sandbox(place: Place, name: Name, labels: Vec<(String, String)>) -> Result<ExitCode> {
+pub async fn create_sandbox(place: Place, name: Name, Labels { labels, namespaces }: Labels) -> Result<ExitCode> {
     if name.as_str().len() > 63 {
         bail!(BadInput("a sandbox's name is its host name, and has at most 63 characters".into()));
     }
-    let session = Session::open(&place.home).await?;
-    let mut host = Host::new(name.as_str(), HostSpec::new(Provider::BareSandbox));
+    let session = place.open().await?;
+    let mut host = Host::new(name.as_str(), HostSpec { namespaces, ..HostSpec::new(Provider::BareSandbox) });
     host.metadata.labels = Some(labels.into_iter().collect());
     Api::all(session.client.clone()).create(&Default::default(), &host).await.map_err(plain)?;
     print(format_args!("{} created", host.subject()));
@@ -83,7 +89,7 @@ pub async fn create_sandbox(place: Place, name: Name, labels: Vec<(String, Strin
 }
 
 pub async fn power_sandbox(place: Place, name: Name, on: bool) -> Result<ExitCode> {
-    let (session, subject) = (Session::open(&place.home).await?, place.subject(Kind::Host, &name));
+    let (session, subject) = (place.open().await?, place.subject(Kind::Host, &name));
     if !serde_json::from_value::<Provider>(session.get(&subject).await?.data["spec"]["provider"].take())?.is_sandbox() {
         bail!(BadInput(format!("{subject} is not a sandbox")));
     }

@@ -49,7 +49,7 @@ pub async fn run(home: &Home, Hub { kubeconfig, advertise, subnet, .. }: Hub) ->
     windlass_hub::run(home.hub_settings()?).await
 }
 
-fn advertised(site: Site, address: Option<HubAddress>) -> Site {
+pub fn advertised(site: Site, address: Option<HubAddress>) -> Site {
     let hub_port = address.as_ref().map_or(site.hub_port, |address| address.port);
     Site { hub_port, advertise: address.or(site.advertise), ..site }
 }
@@ -77,17 +77,7 @@ pub async fn install(advertise: HubAddress, bundle: Option<&Path>, yes: bool) ->
     let site = start::prepare_store(home, site, bundle.as_ref()).await?;
     home.save_site(&site)?;
 
-    let settings = Upstream::SETTINGS
-        .into_iter()
-        .chain([CERTIFICATE_VARIABLE])
-        .filter_map(|name| Some((name, std::env::var(name).ok()?)));
-    let variables: Vec<_> =
-        settings.chain(home.variables().map(|(name, path)| (name, path.display().to_string()))).collect();
-    // A keeper would adopt the hub that is running, which has the old binary and address.
-    systemd::HUB.stop().await?;
-    keeper::stop_hub(home).await?;
-    systemd::HUB.install(&variables).await?;
-    keeper::until_running(home, || true).await?;
+    start_service(home).await?;
     let session = up::hub(home).await?;
     if let Some(bundle) = &bundle {
         super::release::store(&session, &bundle.release).await?;
@@ -95,4 +85,22 @@ pub async fn install(advertise: HubAddress, bundle: Option<&Path>, yes: bool) ->
     home.save_site(&Site { has_been_up: true, ..site })?;
     print(format_args!("The hub is running at {advertise}. To add a machine, run `sudo windlass token create`."));
     Ok(())
+}
+
+/// Installs this binary as the hub's service, in place of any that runs. The store runs on.
+pub async fn start_service(home: &Home) -> Result<()> {
+    let names = Upstream::SETTINGS.into_iter().chain([CERTIFICATE_VARIABLE]);
+    let settings = names.filter_map(|name| Some((name, std::env::var(name).ok()?)));
+    let variables: Vec<_> =
+        settings.chain(home.variables().map(|(name, path)| (name, path.display().to_string()))).collect();
+    replace_service(home, Some(&variables)).await
+}
+
+/// The same. Without `variables`, the service keeps those that it has.
+pub async fn replace_service(home: &Home, variables: Option<&[(&str, String)]>) -> Result<()> {
+    // A keeper would adopt the hub that is running, which has the old binary and address.
+    systemd::HUB.stop().await?;
+    keeper::stop_hub(home).await?;
+    systemd::HUB.install(variables).await?;
+    keeper::until_running(home, || true).await
 }

@@ -10,12 +10,12 @@ use windlass_system::tls::send;
 use crate::{
     output::{BadInput, note, print},
     progress::Board,
-    session::{Place, Session, path},
+    session::{Place, path},
 };
 
 pub async fn load(place: Place, cluster: Name, file: &Path) -> Result<ExitCode> {
     windlass_release::image::names(file).map_err(|error| BadInput(format!("{}: {error}", file.display())))?;
-    let (session, subject) = (Session::open(&place.home).await?, place.subject(Kind::Cluster, &cluster));
+    let (session, subject) = (place.open().await?, place.subject(Kind::Cluster, &cluster));
     session.get(&subject).await?;
 
     let step = Board::default().step(format!("loading {}", file.display()));

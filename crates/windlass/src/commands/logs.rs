@@ -8,14 +8,14 @@ use windlass_system::tls::send;
 use crate::{
     arguments::Logs,
     output::print,
-    session::{Place, Session, path},
+    session::{Place, path},
 };
 
 pub async fn run(place: Place, Logs { machine, component, tail, .. }: Logs) -> Result<()> {
     let lines: Vec<String> = match machine.zip(component) {
         None => logs::tail(&logs::path(&place.home.store(), Component::Hub), tail)?,
         Some((machine, component)) => {
-            let (session, subject) = (Session::open(&place.home).await?, place.subject(Kind::Machine, &machine));
+            let (session, subject) = (place.open().await?, place.subject(Kind::Machine, &machine));
             session.get(&subject).await?;
             send(session.hub()?.get(&path(&subject, "log")).query(&LogQuery { component, lines: tail }))
                 .await?

@@ -2,8 +2,10 @@
 
 pub mod access;
 pub mod apply;
+pub mod backup;
 pub mod bundle;
 mod clashes;
+pub mod credentials;
 pub mod delete;
 pub mod doctor;
 pub mod get;
@@ -13,8 +15,10 @@ pub mod image;
 pub mod join;
 pub mod logs;
 pub mod plan;
+pub mod recovery;
 pub mod release;
 pub mod status;
+pub mod succession;
 pub mod token;
 pub mod up;
 pub mod upgrade;

@@ -16,7 +16,7 @@ use crate::{
 
 pub async fn run(place: Place, file: &Path, format: Option<Format>) -> Result<ExitCode> {
     let manifest = apply::read(file, &place)?;
-    let session = Session::open(&place.home).await?;
+    let session = place.open().await?;
     let forecast = ask(&session, &apply::check(&session, &place.home, &manifest).await?).await?;
     print(format.map_or_else(|| Ok(draw(&forecast)), |format| render(&forecast, format))?);
     Ok(if forecast.findings.is_empty() && forecast.complete { ExitCode::SUCCESS } else { ExitCode::FAILURE })

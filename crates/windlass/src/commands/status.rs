@@ -9,11 +9,11 @@ use windlass_plan::{Objects, root_causes};
 
 use crate::{
     output::{note, print, table},
-    session::{Place, Session},
+    session::Place,
 };
 
 pub async fn run(place: Place, cluster: Option<Name>) -> Result<()> {
-    let session = Session::open(&place.home).await?;
+    let session = place.open().await?;
     let asked = cluster.map(|name| place.subject(Kind::Cluster, &name));
     if let Some(subject) = &asked {
         session.get(subject).await?;

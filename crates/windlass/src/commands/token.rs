@@ -20,7 +20,7 @@ pub async fn run(Place { home, .. }: Place, command: arguments::Token) -> Result
     let (client, now) = (&session.client, Timestamp::now());
     let all = invitations::list(client).await?;
     match command {
-        arguments::Token::Create { ttl, uses, approve, labels } => {
+        arguments::Token::Create { ttl, uses, approve, labels: arguments::Labels { labels, namespaces } } => {
             let (address, authority) = session.sign()?;
             let token = Token { secret: Uid::random(), authority: Claims::of_pem(authority)?.key };
             let (secret, expires, labels) =
@@ -28,7 +28,7 @@ pub async fn run(Place { home, .. }: Place, command: arguments::Token) -> Result
             let (spent_by, enrolled) = Default::default();
             invitations::create(
                 client,
-                &Invitation { secret, expires, uses: uses.get(), approve, labels, spent_by, enrolled },
+                &Invitation { secret, expires, uses: uses.get(), approve, labels, namespaces, spent_by, enrolled },
             )
             .await?;
             note(format_args!(

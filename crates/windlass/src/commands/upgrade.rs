@@ -29,13 +29,9 @@ pub async fn run(
     place: Place,
     Upgrade { cluster, to, check, waive, output, wait, timeout }: Upgrade,
 ) -> Result<ExitCode> {
-    let (session, subject) = (Session::open(&place.home).await?, place.subject(Kind::Cluster, &cluster));
+    let (session, subject) = (place.open().await?, place.subject(Kind::Cluster, &cluster));
     session.get(&subject).await?;
-    if !session.kinds().await.contains(&Kind::Addon) {
-        bail!(
-            "the hub is an older Windlass, which cannot upgrade; run `down` and `up`, or `hub install`, from this one"
-        );
-    }
+    session.needs(Kind::Addon, "upgrade clusters").await?;
     let objects = session.snapshot().await?.objects;
     let cluster = objects.clusters.get(&subject.key).with_context(|| format!("{subject} cannot be read"))?;
     let to = release::find(objects.releases.values(), &to)?.name();

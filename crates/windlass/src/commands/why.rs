@@ -22,7 +22,7 @@ pub async fn run(place: Place, Why { selection, output }: Why) -> Result<ExitCod
     if names.is_empty() {
         bail!(BadInput(format!("name the {kind}, as in `windlass why {kind} NAME`")));
     }
-    let session = Session::open(&place.home).await?;
+    let session = place.open().await?;
     let subjects: Vec<_> = names.iter().map(|name| place.subject(kind, name)).collect();
     for subject in &subjects {
         session.get(subject).await?;

@@ -62,6 +62,13 @@ pub async fn until_running(home: &Home, mut may_come: impl FnMut() -> bool) -> R
     Ok(())
 }
 
+/// Ends the keeper alone, which leaves running all that it has started.
+pub async fn end(home: &Home) -> Result<()> {
+    let Ok(stream) = socket::connect(&home.state, KEEPER_SOCKET) else { return Ok(()) };
+    let pid = rustix::net::sockopt::socket_peercred(&stream)?.pid.as_raw_pid();
+    windlass_system::process::ProcessId::of(pid.try_into()?)?.stop(Duration::from_secs(5)).await
+}
+
 /// Stops the hub alone. No keeper may be running.
 pub async fn stop_hub(home: &Home) -> Result<()> {
     Supervisor::new(home.store(), |_, _| ()).stop(Component::Hub).await
@@ -116,10 +123,9 @@ pub async fn run(home: &Home) -> Result<()> {
     stopped
 }
 
-/// Starts the store and the hub, and then renews the store's certificates for as long as it runs.
-async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<Infallible> {
-    let site = home.existing_site()?;
-    let store = ControlPlane {
+/// The store, as a control plane.
+pub fn store_of(home: &Home, site: &crate::home::Site) -> Result<ControlPlane> {
+    Ok(ControlPlane {
         folder: home.store(),
         release: home.cache().locate(site.store_release()?)?,
         member: site.id,
@@ -133,14 +139,19 @@ async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<Infallible> {
         certificate_life: certificate_life()?,
         company: Company::Alone,
         workloads: None,
-    };
+    })
+}
+
+/// Starts the store and the hub, and then renews the store's certificates for as long as it runs.
+async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<Infallible> {
+    let store = store_of(home, &home.existing_site()?)?;
     // What a reboot ended has a record too, which may name files that have since moved.
     for part in PARTS {
         if supervisor.running(part)?.is_none() {
             supervisor.stop(part).await?;
         }
     }
-    let keys = files::load_or_save(&home.store().join("keys.json"), keys::new_cluster_keys)?;
+    let keys = files::load_or_save(&home.store_keys(), keys::new_cluster_keys)?;
     let renew = async |supervisor: &mut Supervisor| {
         store.prepare(&keys, supervisor).await?;
         store.write_master_kubeconfig(&keys, "windlass-hub", "admin", &home.hub_kubeconfig())

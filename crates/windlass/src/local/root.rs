@@ -49,6 +49,7 @@ pub fn run(home: &Home, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Res
     let settings = Upstream::SETTINGS
         .into_iter()
         .chain(["WINDLASS_LOG", "WINDLASS_TOKEN", CERTIFICATE_VARIABLE])
+        .chain(windlass_backup::Access::VARIABLES)
         .filter_map(|name| Some((name, std::env::var_os(name)?)));
     let variables: BTreeMap<_, OsString> =
         settings.chain(home.variables().map(|(name, path)| (name, path.into()))).collect();

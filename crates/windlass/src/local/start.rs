@@ -110,7 +110,7 @@ pub fn new_site(runner: Runner, advertise: Option<HubAddress>) -> Result<Site> {
     })
 }
 
-async fn start_keeper(home: &Home) -> Result<()> {
+pub async fn start_keeper(home: &Home) -> Result<()> {
     // Under cgroup v2 the keeper needs a cgroup to itself. A scope is how systemd gives one, and it outlasts a logout.
     let mut command = process::windlass();
     if cgroup::is_unified() && systemd::is_running() {

@@ -30,17 +30,18 @@ pub async fn request(home: &Home, purge: bool, yes: bool) -> Result<()> {
     }
     if purge
         && site.runner != Runner::User
-        && !yes
         && let Ok(session) = Session::open(home).await
     {
-        let hosts = session.snapshot().await?.objects.hosts;
-        if let Some(host) =
-            hosts.values().find(|host| !host.spec.provider.is_sandbox() && !host.spec.bindings.is_empty())
-        {
-            bail!(BadInput(format!(
-                "{} would keep running a cluster that no hub knows; delete that first, or add --yes",
-                host.subject()
-            )));
+        let hosts = session.snapshot().await.map(|snapshot| snapshot.objects.hosts);
+        for host in hosts.or_else(|error| if yes { Ok(Default::default()) } else { Err(error) })?.values() {
+            match !host.spec.provider.is_sandbox() && !host.spec.bindings.is_empty() {
+                true if yes => note(format_args!("warning: {} is left running, with no hub", host.subject())),
+                true => bail!(BadInput(format!(
+                    "{} would keep running a cluster that no hub knows; delete that first, or add --yes",
+                    host.subject()
+                ))),
+                false => {}
+            }
         }
     }
     if keeper::is_running(home) {
@@ -56,7 +57,7 @@ pub async fn request(home: &Home, purge: bool, yes: bool) -> Result<()> {
         root::run(home, ["internal", "stop"].into_iter().chain(purge.then_some("--purge")))?;
     }
     note(match purge {
-        true => format!("Deleted. Only the downloads in {} remain.", home.downloads.display()),
+        true => format!("Deleted. On this machine, only the downloads in {} remain.", home.downloads.display()),
         false => "Stopped. `windlass up` brings everything back with its data.".into(),
     });
     Ok(())

@@ -246,7 +246,7 @@ impl Drop for Lab {
                           kubectl get pods -A -o wide --request-timeout 5s; tail -n 20 state/sandboxes/*/root/var/lib/windlass/agent.log";
             eprintln!("{}", text(&self.try_sh(script).stdout));
         }
-        let down = self.try_sh("windlass down --purge");
+        let down = self.try_sh("windlass down --purge --yes");
         drop(self.holder.stdin.take());
         self.holder.wait().unwrap();
         assert!(down.status.success() || std::thread::panicking(), "{}", text(&down.stderr));

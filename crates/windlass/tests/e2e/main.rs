@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod addons;
+mod backups;
 mod balancer;
 mod certificates;
 mod crashes;
@@ -15,9 +16,12 @@ mod lab;
 mod laptop;
 mod lifecycle;
 mod maintenance;
+mod recovery;
 mod releases;
 mod replicas;
 mod store;
+mod succession;
+mod teams;
 mod trust;
 mod tuning;
 mod upgrades;

@@ -54,7 +54,7 @@ for name in "kubeadm kubectl kubelet kube-proxy kube-apiserver kube-controller-m
 packed = lambda folder, names: gzip.compress(archive({f"{folder}/{name}": name for name in names.split()}), 1)
 for etcd in ["v3.4.16", "v3.6.5"]:
     name = f"etcd-{etcd}-linux-amd64"
-    release(f"etcd-io/etcd/releases/download/{etcd}", f"{name}.tar.gz", "SHA256SUMS", packed(name, "etcd etcdctl"))
+    release(f"etcd-io/etcd/releases/download/{etcd}", f"{name}.tar.gz", "SHA256SUMS", packed(name, "etcd etcdctl" + " etcdutl" * (etcd > "v3.5")))
 name = "cni-plugins-linux-amd64-v1.8.0.tgz"
 release("containernetworking/plugins/releases/download/v1.8.0", name, f"{name}.sha256", packed(".", "bridge host-local loopback portmap"))
 name = "containerd-static-2.1.5-linux-amd64.tar.gz"

@@ -203,7 +203,7 @@ fn why_names_what_vcenter_refuses_and_a_bad_password_is_tried_once() {
         (
             "secret",
             json!({"credentials": "elsewhere"}),
-            "its .server. is not 127.0.0.1:8443.*VsphereCredentialsMissing",
+            "its .server. does not name 127.0.0.1:8443.*VsphereCredentialsMissing",
         ),
         ("pin", json!({"fingerprint": "0".repeat(64)}), &format!("{}.*VsphereUntrusted", vcenter.fingerprint)),
         ("trust", json!({"fingerprint": null}), "VsphereUntrusted"),

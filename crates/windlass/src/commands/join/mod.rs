@@ -72,7 +72,7 @@ pub async fn join(Join { hub, token, name, node_address, skip, no_service, state
     if no_service {
         note(format_args!("Now keep `windlass agent --state {}` running.", folder.0.display()));
     } else {
-        systemd::AGENT.install(&[]).await?;
+        systemd::AGENT.install(Some(&[])).await?;
     }
     if let Some(reason) = held {
         note(format_args!("It waits for approval, because {reason}. On the hub, run `windlass host approve {name}`."));

@@ -1,5 +1,11 @@
 //! The command line's grammar. Doc comments here are the help text.
 
+mod backup;
+mod credentials;
+
+pub use backup::*;
+pub use credentials::*;
+
 use std::{ffi::OsString, net::Ipv4Addr, num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -17,7 +23,7 @@ use crate::commands::join::Check;
 )]
 pub struct Arguments {
     /// The namespace of clusters, pools and machines [default: default]
-    #[arg(short, long, global = true)]
+    #[arg(short, long, global = true, env = "WINDLASS_NAMESPACE")]
     pub namespace: Option<Name>,
     #[command(subcommand)]
     pub command: Command,
@@ -62,8 +68,14 @@ pub enum Command {
     Why(Why),
     /// Say why a cluster that Windlass does not manage is stuck, from its API, a dump or logs
     Doctor(Doctor),
-    /// Print an administrator's kubeconfig
-    Kubeconfig(Target),
+    /// Print a kubeconfig: an administrator's, a short-lived one for a user, or a machine's
+    Kubeconfig(Kubeconfig),
+    /// Write a key for backups, and print its public half
+    Keygen { file: PathBuf },
+    /// Back a cluster up now
+    Backup(Backup),
+    /// Start a cluster's control plane again from a backup
+    Restore(Restore),
     /// Run the release's own kubectl against a cluster or the hub
     Kubectl {
         #[command(flatten)]
@@ -102,7 +114,7 @@ pub enum Command {
     /// Approve, drain and retire hosts
     #[command(subcommand)]
     Host(Host),
-    /// Run the hub in the foreground, or install it as a service
+    /// Run the hub in the foreground; or install, upgrade, back up or restore it
     Hub(Hub),
     /// Run a host's agent in the foreground; `join` and each sandbox do this for you
     Agent {
@@ -185,7 +197,7 @@ pub struct Upgrade {
 /// Objects, named as kubectl would.
 #[derive(Args)]
 pub struct Selection {
-    /// cluster, nodepool, nodepolicy, addon, machine, host, release, network or addressclaim; or KIND/NAME
+    /// cluster, nodepool, nodepolicy, addon, backup, machine, host, release, network or addressclaim; or KIND/NAME
     #[arg(value_name = "KIND", value_parser = kind_and_name)]
     kind: (Kind, Option<Name>),
     #[arg(value_name = "NAME")]
@@ -216,7 +228,7 @@ pub struct Get {
 #[derive(Args)]
 #[command(override_usage = "windlass delete [OPTIONS] <KIND> <NAME>...\n       windlass delete [OPTIONS] -f <FILE>")]
 pub struct Delete {
-    /// cluster, nodepool, nodepolicy, addon, machine, host, release or network; or KIND/NAME
+    /// cluster, nodepool, nodepolicy, addon, backup, machine, host, release or network; or KIND/NAME
     #[arg(value_parser = kind_and_name, required_unless_present = "file")]
     pub kind: Option<(Kind, Option<Name>)>,
     #[arg(value_name = "NAME")]
@@ -299,7 +311,7 @@ pub struct Target {
 pub struct Logs {
     #[arg(required_unless_present = "hub", value_parser = name)]
     pub machine: Option<Name>,
-    /// etcd, kube-apiserver, kube-controller-manager, kube-scheduler, containerd, kubelet, kube-proxy or agent
+    /// etcd, kube-apiserver, kube-controller-manager, kube-scheduler, containerd, kubelet, kube-proxy, agent or audit
     #[arg(required_unless_present = "hub")]
     pub component: Option<Component>,
     /// The hub's own log
@@ -414,6 +426,9 @@ pub struct Labels {
     /// A label for the Host, as KEY=VALUE; repeat it for more
     #[arg(short, long = "label", value_name = "KEY=VALUE", value_parser = label)]
     pub labels: Vec<(String, String)>,
+    /// Keep the Host for this namespace's clusters; repeat it for more
+    #[arg(long = "for-namespace", value_name = "NAMESPACE")]
+    pub namespaces: Vec<Name>,
 }
 
 #[derive(Subcommand)]
@@ -429,9 +444,8 @@ pub enum Token {
         /// Approve them at once, without `host approve`
         #[arg(long)]
         approve: bool,
-        /// A label for their Hosts, as KEY=VALUE; repeat it for more
-        #[arg(short, long = "label", value_name = "KEY=VALUE", value_parser = label)]
-        labels: Vec<(String, String)>,
+        #[command(flatten)]
+        labels: Labels,
     },
     /// List tokens and their uses
     List,
@@ -521,8 +535,33 @@ pub enum HubCommand {
         #[arg(short, long)]
         yes: bool,
     },
-    /// Print a service account with the least rights that `hub --kubeconfig` needs
+    /// Print a service account with the least rights that `hub --kubeconfig` needs, and the roles for teams
     Rbac,
+    /// Make this binary the hub, and then its agents, one first; clusters are not touched
+    Upgrade {
+        /// Use sudo without asking
+        #[arg(short, long)]
+        yes: bool,
+        /// How long to wait for the agents
+        #[arg(long, default_value = "30m", value_parser = duration)]
+        timeout: Duration,
+    },
+    /// Store an encrypted backup of the hub
+    Backup(HubBackup),
+    /// Start a paused hub on this machine from a backup
+    Restore(HubRestore),
+    /// Show how hosts differ from what a paused hub remembers
+    Diff {
+        /// Print findings
+        #[arg(short, long, ignore_case = true)]
+        output: Option<Format>,
+    },
+    /// Let a paused hub act; what differs is left as it is
+    Resume {
+        /// Do not ask first
+        #[arg(short, long)]
+        yes: bool,
+    },
 }
 
 /// The parts that Windlass starts for itself.

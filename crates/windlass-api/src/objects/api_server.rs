@@ -1,0 +1,157 @@
+//! A user's settings for a cluster's API servers.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::Flaw;
+use crate::Finding;
+
+/// The flags that Windlass depends on. One that ends in `-` stands for all that start so.
+const RESERVED: [&str; 27] = [
+    "advertise-address",
+    "allow-privileged",
+    "anonymous-auth",
+    "authorization-config",
+    "authorization-mode",
+    "bind-address",
+    "cert-dir",
+    "client-ca-file",
+    "egress-selector-config-file",
+    "enable-aggregator-routing",
+    "encryption-provider-",
+    "endpoint-reconciler-type",
+    "etcd-",
+    "help",
+    "kubelet-",
+    "proxy-client-",
+    "requestheader-",
+    "secure-port",
+    "service-account-issuer",
+    "service-account-key-file",
+    "service-account-signing-",
+    "service-cluster-ip-range",
+    "shutdown-watch-termination-grace-period",
+    "storage-",
+    "tls-cert-file",
+    "tls-private-key-file",
+    "version",
+];
+
+/// Settings of the API servers. A change restarts them one at a time, and goes back if the first does not come up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ApiServer {
+    /// An OpenID Connect provider whose tokens they accept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oidc: Option<Oidc>,
+    /// A Policy of `audit.k8s.io/v1`, as YAML. `windlass logs MACHINE audit` shows what it records.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 65536))]
+    pub audit_policy: Option<String>,
+    /// More flags, by their names without dashes. Those that Windlass depends on are refused.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub extra_args: BTreeMap<String, String>,
+}
+
+/// An OpenID Connect provider.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Oidc {
+    /// Its HTTPS address, exactly as its tokens give it.
+    pub issuer_url: String,
+    /// The client that tokens must be for.
+    pub client_id: String,
+    /// The claim that holds the user's name.
+    #[serde(default = "subject_claim")]
+    pub username_claim: String,
+    /// The claim that holds the user's groups.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub groups_claim: Option<String>,
+    /// What is put before those names and groups, so that the provider cannot name Kubernetes' own.
+    #[serde(default = "usual_prefix")]
+    pub prefix: String,
+    /// The authority of its certificate, in PEM form. Without it, the hosts' own are used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ca: Option<String>,
+}
+
+fn subject_claim() -> String {
+    "sub".into()
+}
+
+fn usual_prefix() -> String {
+    "oidc:".into()
+}
+
+/// Settings with which an API server did not come up. They are not tried again while the spec has them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ApiServerFailure {
+    /// The settings.
+    pub settings: ApiServer,
+    /// What went wrong.
+    pub finding: Finding,
+}
+
+impl ApiServer {
+    pub fn is_plain(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Why a user may not give this flag.
+    pub fn refusal_of(&self, flag: &str, value: &str) -> Option<&'static str> {
+        let is_reserved = |name: &&str| flag == *name || (name.ends_with('-') && flag.starts_with(name));
+        let is_name = flag.starts_with(|c: char| c.is_ascii_lowercase())
+            && flag.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+        Some(match flag {
+            _ if !is_name => "is not a flag's name without its dashes",
+            _ if value.contains(char::is_control) => "holds a control character",
+            _ if RESERVED.iter().any(is_reserved) => "is a flag that Windlass depends on",
+            "disable-admission-plugins" if value.contains("NodeRestriction") => "turns off what keeps nodes apart",
+            "authentication-config" if self.oidc.is_some() => "cannot go with `oidc`",
+            "audit-policy-file" | "audit-log-path" => "is set by `auditPolicy`",
+            _ if flag.starts_with("oidc-") && !matches!(flag, "oidc-required-claim" | "oidc-signing-algs") => {
+                "is set by `oidc`"
+            }
+            _ => return None,
+        })
+    }
+
+    pub(super) fn flaws(&self) -> Vec<Flaw> {
+        let mut flaws = Vec::new();
+        let mut refuse = |field: &str, problem: &str, fix: &str| {
+            flaws.push(Flaw::new(format!("spec.controlPlane.apiServer.{field}"), problem, fix));
+        };
+        for (flag, value) in &self.extra_args {
+            self.refusal_of(flag, value)
+                .into_iter()
+                .for_each(|why| refuse(&format!("extraArgs.{flag}"), why, "remove it"));
+        }
+        let is_policy = |it: serde_json::Value| {
+            it["apiVersion"] == "audit.k8s.io/v1" && it["kind"] == "Policy" && it["rules"][0].is_object()
+        };
+        if self.audit_policy.as_ref().is_some_and(|text| !serde_saphyr::from_str(text).is_ok_and(is_policy)) {
+            refuse("auditPolicy", "is not a policy", "write `apiVersion: audit.k8s.io/v1`, `kind: Policy` and `rules`");
+        }
+        if let Some(oidc) = &self.oidc {
+            if !Url::parse(&oidc.issuer_url).is_ok_and(|url| url.scheme() == "https") {
+                refuse("oidc.issuerUrl", "is not an HTTPS address", "write one such as https://login.example.org");
+            }
+            if ["system:", "windlass:"].iter().any(|own| own.starts_with(&oidc.prefix) || oidc.prefix.starts_with(own))
+                || oidc.prefix == "-"
+            {
+                refuse(
+                    "oidc.prefix",
+                    "would let the provider name Kubernetes' own groups",
+                    "write one such as `oidc:`",
+                );
+            }
+            if oidc.ca.as_ref().is_some_and(|ca| !super::is_certificate(ca)) {
+                refuse("oidc.ca", "is not a certificate", "write `ca: |`, and the certificate in PEM form below it");
+            }
+        }
+        flaws
+    }
+}

@@ -1,0 +1,140 @@
+//! `Backup`, and a Cluster's schedule of them.
+
+use jiff::Timestamp;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Flaw, Health};
+use crate::{Digest, Kind, Location, Meta, Name, Recipient, Reference, Subject, Version};
+
+/// One verified snapshot of a cluster, with its keys. It outlives the cluster. Deleting it deletes its file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(group = "windlass.dev", version = "v1alpha1", kind = "Backup", namespaced)]
+#[kube(status = "BackupStatus", derive = "PartialEq", doc = "One verified snapshot of a cluster, with its keys.")]
+#[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
+pub struct BackupSpec {
+    /// The Cluster, in the same namespace.
+    pub cluster: Name,
+    /// Where it goes. By default, where the Cluster's `backup` says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub destination: Option<Destination>,
+    /// Whether the Cluster's schedule has made it, and deletes it in its turn.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub scheduled: bool,
+}
+
+/// Where backups go, and who can open them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Destination {
+    /// `s3://BUCKET/PREFIX`, or a folder on the hub's machine that holds the file `.windlass-backups`.
+    pub to: Location,
+    /// The public half of the key, from `windlass keygen`.
+    pub recipient: Recipient,
+    /// For S3, a Secret in the same namespace with `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY`, and if need be
+    /// `AWS_REGION` and `AWS_ENDPOINT_URL`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credentials: Option<Name>,
+}
+
+/// How a cluster is backed up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BackupPlan {
+    #[serde(flatten)]
+    pub destination: Destination,
+    /// How often; 86400 is at each midnight UTC. Without it, only on demand.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 5, max = 31_536_000))]
+    pub every_seconds: Option<u32>,
+    /// How many of the scheduled ones to keep. One goes only once a newer is verified.
+    #[serde(default = "seven")]
+    #[schemars(range(min = 1, max = 1000))]
+    pub keep: u32,
+}
+
+fn seven() -> u32 {
+    7
+}
+
+/// What has become of a backup.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct BackupStatus {
+    #[serde(flatten)]
+    pub health: Health,
+    /// The Cluster that it is of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Reference>,
+    /// Where it goes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub destination: Option<Destination>,
+    /// Present once it has been stored, and read back whole.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<BackupFile>,
+}
+
+/// A backup as it is stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BackupFile {
+    /// Where it is.
+    pub url: Location,
+    /// Its digest.
+    pub sha256: Digest,
+    /// Its size in bytes.
+    pub size: u64,
+    /// When it was taken.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub taken: Timestamp,
+    /// The version that the cluster ran.
+    pub kubernetes: Version,
+}
+
+/// A restore that is under way. Every earlier replica is destroyed, and a new one starts from the snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Restore {
+    /// The digest of the snapshot, which the hub holds meanwhile.
+    pub sha256: Digest,
+    /// Its size in bytes.
+    pub size: u64,
+    /// When the restore was ordered.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub since: Timestamp,
+    /// The replicas with a lower ordinal than this are from before it.
+    pub first_ordinal: u32,
+    /// The term of its spoke, which is above any in the snapshot.
+    pub term: u32,
+    /// Whether to go on without the hosts of earlier replicas that do not answer.
+    pub abandon: bool,
+}
+
+impl Destination {
+    pub fn flaw(&self, field: &str) -> Option<Flaw> {
+        let (problem, fix) = match (&self.to, &self.credentials) {
+            (Location::S3 { .. }, None) => ("is missing", "name the Secret that holds the bucket's keys"),
+            (Location::Folder(_), Some(_)) => ("is only for S3", "remove it"),
+            _ => return None,
+        };
+        Some(Flaw::new(format!("{field}.credentials"), problem, fix))
+    }
+}
+
+impl Backup {
+    /// Where the Cluster that it names is, or was.
+    pub fn cluster_subject(&self) -> Subject {
+        Subject { kind: Kind::Cluster, key: self.key().sibling(&self.spec.cluster) }
+    }
+
+    pub fn bound_cluster(&self) -> Option<&Reference> {
+        self.status.as_ref()?.cluster.as_ref()
+    }
+
+    pub fn destination(&self) -> Option<&Destination> {
+        self.status.as_ref()?.destination.as_ref()
+    }
+
+    pub fn file(&self) -> Option<&BackupFile> {
+        self.status.as_ref()?.file.as_ref()
+    }
+}

@@ -1,0 +1,121 @@
+//! A spoke's snapshot becomes a Backup's file, and a user fetches that. The hub can encrypt one, but never open one.
+
+use std::{collections::BTreeSet, io::Seek, sync::Arc};
+
+use anyhow::{Context, Result};
+use axum::{
+    body::Body,
+    extract::{Path, State},
+    http::StatusCode,
+};
+use jiff::Timestamp;
+use kube::Api;
+use tokio::sync::{Mutex, Semaphore};
+use tokio_util::io::ReaderStream;
+use windlass_agent::client::has_status;
+use windlass_api::{
+    Kind, Meta, Uid,
+    objects::{Backup, BackupFile},
+    protocol::MachineAssignment,
+};
+use windlass_backup::{Contents, EXTENSION, OfCluster, Shelf};
+
+use super::{
+    Answer, Caller, Refusal,
+    agents::{forbidden, machine_of},
+    images::receive_file,
+    operators::{Place, authorise, not_now},
+};
+use crate::{Hub, authority, backups::shelf_of};
+
+/// A second snapshot for one Backup would overwrite the file that the first has vouched for.
+static BUSY: Mutex<BTreeSet<Uid>> = Mutex::const_new(BTreeSet::new());
+/// Schedules fall due together, and each backup takes a core and twice its size of disk.
+static TURNS: Semaphore = Semaphore::const_new(4);
+
+fn backups(hub: &Hub, backup: &Backup) -> Api<Backup> {
+    Api::namespaced(hub.client.clone(), backup.key().namespace_or_default())
+}
+
+/// From the store, if it still has no file.
+async fn pending(hub: &Hub, backup: &Backup) -> Result<Option<Backup>> {
+    let stored = backups(hub, backup).get_opt(backup.name().as_str()).await?;
+    Ok(stored.filter(|it| it.id() == backup.id() && !it.is_deleting() && it.file().is_none()))
+}
+
+pub(super) async fn receive(
+    State(hub): State<Arc<Hub>>,
+    caller: Caller,
+    Path((machine, uid)): Path<(Uid, Uid)>,
+    body: Body,
+) -> Answer<()> {
+    let replica = machine_of(&hub, &caller, machine)?;
+    let backup =
+        hub.state.read(|state| state.world.objects.backups.values().find(|backup| backup.id() == uid).cloned());
+    let backup = backup.filter(|_| replica.replica_duty().is_some_and(|duty| duty.backups.contains(&uid)));
+    let backup = backup.ok_or_else(|| forbidden("this host's assignment names no such backup"))?;
+    let (taken, _turn) = (Timestamp::now(), TURNS.acquire().await?);
+    let uploading = hub.uploading.clone().read_owned().await;
+    let (snapshot, ..) = receive_file(&hub, body).await?;
+    if !BUSY.lock().await.insert(uid) {
+        return Err(Refusal(StatusCode::CONFLICT, "an earlier snapshot is still being stored".into()));
+    }
+    // It goes on to its end even if the caller hangs up.
+    let work = move || {
+        let stored = tokio::runtime::Handle::current().block_on(store(&hub, &backup, &replica, snapshot.path(), taken));
+        BUSY.blocking_lock().remove(&uid);
+        drop(uploading);
+        stored
+    };
+    Ok(tokio::task::spawn_blocking(work).await??)
+}
+
+async fn store(
+    hub: &Hub,
+    backup: &Backup,
+    replica: &MachineAssignment,
+    snapshot: &std::path::Path,
+    taken: Timestamp,
+) -> Result<()> {
+    let Some(backup) = &pending(hub, backup).await? else { return Ok(()) };
+    let (shelf, destination) = (shelf_of(hub, backup).await?, backup.destination().context("it has no destination")?);
+    let cluster = hub.state.read(|state| state.world.objects.clusters.get(&backup.cluster_subject().key).cloned());
+    let cluster = cluster.filter(|cluster| cluster.id() == replica.cluster.uid).context("its cluster is gone")?;
+    let (keys, versions) = (authority::of_cluster(hub, cluster.id()).await?, replica.release.milestone());
+    let name = format!(
+        "{}/{}/{}-{}{EXTENSION}",
+        backup.key().namespace_or_default(),
+        cluster.name(),
+        backup.name(),
+        backup.id().short()
+    );
+
+    let (sealed, url) = (tempfile::tempfile_in(&hub.settings.folder)?, destination.to.join(&name));
+    let contents: Contents = Contents::Cluster(OfCluster { taken, cluster, versions, keys }.into());
+    windlass_backup::seal(&sealed, Some(&destination.recipient), &contents, snapshot, &[])?;
+    let (sha256, size) = shelf.put(&url, &sealed).await?;
+    record(hub, backup, BackupFile { url, sha256, size, taken, kubernetes: versions.kubernetes }, &shelf).await
+}
+
+/// If the Backup has been deleted meanwhile, so is its file.
+async fn record(hub: &Hub, backup: &Backup, file: BackupFile, shelf: &Shelf) -> Result<()> {
+    while let Some(mut stored) = pending(hub, backup).await? {
+        stored.status.get_or_insert_default().file = Some(file.clone());
+        match backups(hub, backup).replace_status(backup.name().as_str(), &Default::default(), &stored).await {
+            Err(error) if has_status(&error, 409) => {}
+            written => return Ok(written.map(drop)?),
+        }
+    }
+    shelf.delete(&file.url).await
+}
+
+pub(super) async fn file(State(hub): State<Arc<Hub>>, caller: Caller, place: Place) -> Answer<Body> {
+    let subject = authorise(&hub, &caller, "get", Kind::Backup, place, "file").await?;
+    let backup = hub.state.read(|state| state.world.objects.backups.get(&subject.key).cloned());
+    let (backup, file) =
+        backup.as_ref().and_then(|it| Some((it, it.file()?))).ok_or_else(|| not_now(&subject, "has no file"))?;
+    let mut copy = tempfile::tempfile_in(&hub.settings.folder)?;
+    shelf_of(&hub, backup).await?.get(&file.url, &mut copy).await?;
+    copy.rewind()?;
+    Ok(Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(copy), 1 << 18)))
+}

@@ -1,0 +1,85 @@
+//! A change of the API servers' settings: one replica at a time, and back again if one does not come up.
+
+use windlass_api::{
+    Meta,
+    objects::{ApiServer, ApiServerFailure, Cluster, ClusterStatus, Machine},
+    protocol::{Component, LASTING, ProcessState},
+    tuning::Disruption,
+};
+
+use crate::{
+    Code, Wait, machine, maintenance,
+    pass::{Pass, Step},
+    readiness, upgrade,
+};
+
+/// How long an API server must keep failing.
+const FAILING_SECONDS: u32 = 10;
+
+pub(crate) fn give(pass: &mut Pass, replica: &Machine, settings: &ApiServer) {
+    let mut changed = replica.clone();
+    (changed.spec.api_server, changed.spec.revision) = (settings.clone(), replica.spec.revision + 1);
+    pass.update(changed);
+}
+
+pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step {
+    let (view, asked) = (pass.view, &cluster.spec.control_plane.api_server);
+    status.api_server_failure.take_if(|failure| failure.settings != *asked);
+    let replicas: Vec<_> = cluster.members().iter().filter_map(|member| view.machine(&member.machine)).collect();
+    if let Some(ApiServerFailure { finding, .. }) = &status.api_server_failure {
+        for replica in
+            replicas.iter().filter(|replica| replica.spec.api_server == *asked && *asked != status.api_server)
+        {
+            give(pass, replica, &status.api_server);
+        }
+        return Err(Wait::new(Code::SettingsReverted).cause(&finding.cause).evidence(finding.evidence.clone()));
+    }
+    let (given, behind): (Vec<&Machine>, Vec<_>) =
+        replicas.iter().partition(|replica| replica.spec.api_server == *asked);
+    if (behind.is_empty() && status.api_server == *asked) || !cluster.flaws().is_empty() {
+        return Ok(());
+    }
+    let changing = |replica: &Machine| {
+        let cause = format!("the API server of {} is being given its new settings", replica.subject());
+        Wait::new(Code::RollingOut).cause(cause).below(replica.subject())
+    };
+    let is_failing = |replica: &Machine| {
+        let state = view.report_of(replica).and_then(|report| report.components.get(&Component::ApiServer));
+        matches!(state, Some(ProcessState::Failing { .. }))
+    };
+    // One that is down with settings that no one asks for any more costs nothing, and is waiting for this very change.
+    if let Some(broken) = behind.iter().find(|it| is_failing(it) && it.spec.api_server != status.api_server) {
+        give(pass, broken, asked);
+        return Err(changing(broken));
+    }
+    for replica in given.iter().filter(|_| status.api_server != *asked) {
+        let Err(trouble) = readiness::replica_serving(view, cluster, replica) else { continue };
+        let is_current = view.report_of(replica).is_some_and(|report| report.revision == Some(replica.spec.revision));
+        let since =
+            machine::waiting_since(replica, Code::ComponentFailing).filter(|_| is_current && is_failing(replica));
+        if since.is_some_and(|since| pass.has_lasted(since, FAILING_SECONDS)) {
+            let mut finding = trouble.finding(&replica.subject(), true);
+            finding.cause = format!(
+                "{} did not come up with the new `apiServer`, and goes back: {}",
+                replica.subject(),
+                finding.cause
+            );
+            status.api_server_failure = Some(ApiServerFailure { settings: asked.clone(), finding });
+        }
+        return Err(changing(replica));
+    }
+    let Some(next) = behind.first() else {
+        status.api_server = asked.clone();
+        return Ok(());
+    };
+    if let Some(old) = view.too_old(replicas.iter().copied(), LASTING) {
+        return Err(Wait::new(Code::AgentTooOld).cause(format!("the agent of {} takes no `apiServer`", old.subject())));
+    }
+    maintenance::is_allowed(pass, cluster, Disruption::Restart, "its new `apiServer` takes restarts")?;
+    let is_whole = upgrade::preflight::replica_troubles(view, cluster, None).is_empty()
+        && replicas.iter().all(|replica| readiness::replica_serving(view, cluster, replica).is_ok());
+    if is_whole && status.upgrade.is_none() && status.members == cluster.members() {
+        give(pass, next, asked);
+    }
+    Err(changing(next))
+}

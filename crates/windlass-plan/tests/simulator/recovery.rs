@@ -1,0 +1,100 @@
+//! Restoring a cluster, and restoring the hub.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+use windlass_api::{
+    Digest, FROZEN, Kind, Meta,
+    objects::{Object, Restore},
+    protocol::Assignment,
+};
+use windlass_plan::{Action, Write, model::key_of, plan, recall::compare};
+
+use crate::{
+    scenarios::{break_down, codes, demo, root_cause},
+    simulation::Simulation,
+    users::{self, apply, subject},
+};
+
+fn order_restore(simulation: &mut Simulation, abandon: bool) {
+    let mut cluster = simulation.store.objects.clusters.values().next().unwrap().clone();
+    let restore =
+        Restore { sha256: Digest([0; 32]), size: 1, since: simulation.now, first_ordinal: 100, term: 100, abandon };
+    cluster.status.as_mut().unwrap().restore = Some(restore);
+    // The user has given up what this etcd holds.
+    simulation.hosts.clusters.values_mut().for_each(|inside| inside.members.clear());
+    assert!(simulation.store.write(Write::Status, cluster.into(), simulation.now));
+}
+
+#[test]
+fn three_lost_replicas_are_restored_wherever_the_hub_is_killed() {
+    for seed in 0..10 {
+        let simulation = &mut Simulation::new(seed);
+        let lost = Vec::from_iter((0..3).map(|_| users::join(simulation)));
+        apply(
+            simulation,
+            Kind::Cluster,
+            "demo",
+            users::joined(users::replicated(users::cluster("stable", "sandbox-api"), 3)),
+        );
+        apply(simulation, Kind::NodePool, "workers", users::pool("demo", 2));
+        simulation.settle();
+        let workers = |it: &Simulation| {
+            Vec::from_iter(it.store.objects.machines.values().filter(|it| it.spec.pool.is_some()).map(Meta::id))
+        };
+        let before = workers(simulation);
+        break_down(simulation, &lost);
+        (0..3).for_each(|_| _ = users::join(simulation));
+
+        order_restore(simulation, false);
+        assert_eq!(root_cause(simulation, Kind::Cluster, "demo").unwrap(), "HostCannotBeWiped");
+        order_restore(simulation, true);
+        (0..60).for_each(|step| _ = simulation.step(step % 5 == seed % 5));
+        assert_eq!((root_cause(simulation, Kind::Cluster, "demo"), workers(simulation)), (None, before));
+        assert_eq!(simulation.hosts.clusters.values().next().unwrap().members.len(), 3);
+    }
+}
+
+#[test]
+fn cluster_that_has_changed_since_the_hubs_backup_is_frozen_and_left_alone() {
+    let changes = [
+        (Kind::NodePool, "workers", users::pool("demo", 3), "knows of other workers"),
+        (Kind::NodePool, "workers", users::pool("demo", 1), "has not said what it runs"),
+        (Kind::NodePolicy, "quiet", json!({"pool": "workers", "kubelet": {"maxPods": 64}}), "has other tuning"),
+        (Kind::Cluster, "demo", users::cluster("next", "sandbox-api"), "runs another release"),
+        (Kind::Cluster, "demo", users::replicated(users::cluster("stable", "sandbox-api"), 3), "and is not known"),
+    ];
+    for (kind, name, spec, words) in changes {
+        let simulation = &mut demo();
+        let held = |it: &Simulation| {
+            let hosts = it.hosts.all.iter();
+            BTreeMap::from_iter(hosts.map(|(uid, host)| {
+                (key_of(*uid), Assignment { machines: host.machines.clone(), ..Default::default() })
+            }))
+        };
+        let backup = simulation.store.objects.clone();
+        assert_eq!(compare(&simulation.world, simulation.now, &held(simulation)).differences, Default::default());
+        apply(simulation, kind, name, spec);
+        simulation.settle();
+        assert!(codes(simulation, Kind::Cluster, "demo").is_empty());
+
+        let mut world = simulation.world.clone();
+        world.objects = backup;
+        let comparison = compare(&world, simulation.now, &held(simulation));
+        assert!(
+            comparison.differences.findings.iter().flat_map(|it| &it.evidence).any(|it| it.contains(words)),
+            "{comparison:#?}"
+        );
+        assert_eq!(Vec::from_iter(comparison.frozen), [subject(Kind::Cluster, "demo")]);
+        world
+            .objects
+            .clusters
+            .values_mut()
+            .for_each(|it| it.metadata.annotations = Some([(FROZEN.into(), String::new())].into()));
+        comparison.claims.into_iter().for_each(|claim| world.objects.insert(Object::from(claim)));
+        let plan = plan(&world, simulation.now);
+        assert!(plan.assignments.values().all(|it| *it == Assignment::default()));
+        let is_harmless = |action: &Action| matches!(action, Action::Write(Write::Status, _) | Action::Announce(..));
+        assert!(plan.actions.iter().all(|(_, action)| is_harmless(action)), "{:#?}", plan.actions);
+    }
+}

@@ -1,0 +1,126 @@
+//! `kubeconfig`: for an administrator, for a named user for a while, or for a machine.
+
+use anyhow::{Context, Result, bail};
+use k8s_openapi::api::{
+    authentication::v1::TokenRequest,
+    core::v1::ServiceAccount,
+    rbac::v1::{ClusterRoleBinding, RoleBinding},
+};
+use kube::{
+    Api,
+    api::{Patch, PatchParams},
+};
+use serde_json::{Value, json};
+use windlass_agent::client::{plain, read_kubeconfig};
+use windlass_api::{
+    Kind, Name,
+    objects::YEAR,
+    operator::{CredentialsQuery, STORE_NAME},
+    protocol::ClusterKeys,
+};
+use windlass_system::{
+    files,
+    keys::{self, Bearer, sha256},
+    tls::send,
+};
+
+use super::access;
+use crate::{
+    arguments::{Format, Kubeconfig, Role},
+    output::{BadInput, print, render},
+    session::{Place, Session, path},
+};
+
+const WORKING_DAY: u32 = 8 * 3600;
+
+pub async fn run(
+    place: Place,
+    Kubeconfig { target, user, groups, service_account, role, ttl }: Kubeconfig,
+) -> Result<()> {
+    let session = place.open().await?;
+    let is_plain = user.is_none() && service_account.is_none() && ttl.is_none();
+    let query = CredentialsQuery { user, groups, seconds: ttl.map_or(WORKING_DAY, |ttl| ttl.as_secs() as u32) };
+    query.refusal().map_or(Ok(()), |refusal| Err(BadInput(refusal)))?;
+    let kubeconfig: Value = match target.cluster.map(|name| place.subject(Kind::Cluster, &name)) {
+        Some(_) if role.is_some() || service_account.is_some() => {
+            bail!(BadInput("--role and --service-account go with --hub".into()))
+        }
+        Some(cluster) if is_plain => access::issue(&session, &cluster).await?,
+        Some(cluster) => send(session.hub()?.post(&path(&cluster, "credentials")).json(&query)).await?.json().await?,
+        None if is_plain => serde_json::from_str(&read_kubeconfig(&place.home.store_kubeconfig()?)?)?,
+        None => {
+            let seconds = if ttl.is_none() && service_account.is_some() { 10 * YEAR } else { query.seconds };
+            for_store(&place, &session, CredentialsQuery { seconds, ..query }, service_account, role).await?
+        }
+    };
+    print(render(&kubeconfig, Format::Yaml)?);
+    Ok(())
+}
+
+/// It leads to the store through the hub's port, so it works from other machines.
+async fn for_store(
+    place: &Place,
+    session: &Session,
+    query: CredentialsQuery,
+    account: Option<Name>,
+    role: Option<Role>,
+) -> Result<Value> {
+    place.home.site_with_store("issue credentials")?;
+    let store: ClusterKeys = files::load(&place.home.store_keys())?.context("the store has no keys")?;
+    let (subject, name) = match (&account, &query.user) {
+        (Some(name), _) => {
+            (json!({"kind": "ServiceAccount", "name": name, "namespace": place.namespace()}), name.to_string())
+        }
+        (None, Some(name)) => (json!({"kind": "User", "name": name}), name.clone()),
+        (None, None) => bail!(BadInput("with --hub, --ttl needs --user or --service-account".into())),
+    };
+    let identity =
+        keys::issue(&store.cluster, &Bearer { groups: query.groups, ..Bearer::user(name) }.valid_for(query.seconds))?;
+    let mut kubeconfig = keys::kubeconfig("windlass-hub", session.sign()?.0, &store.cluster.certificate, &identity);
+    kubeconfig["clusters"][0]["cluster"]["tls-server-name"] = STORE_NAME.into();
+    kubeconfig["contexts"][0]["context"]["namespace"] = json!(place.namespace());
+    if let Some(account) = account {
+        kubeconfig["users"][0]["user"] = json!({"token": token(place, session, &account, query.seconds).await?});
+    }
+    if let Some(role) = role {
+        bind(place, session, subject, role).await?;
+    }
+    Ok(kubeconfig)
+}
+
+/// Deleting the service account ends the token.
+async fn token(place: &Place, session: &Session, name: &Name, seconds: u32) -> Result<String> {
+    let accounts = Api::<ServiceAccount>::namespaced(session.client.clone(), place.namespace().as_str());
+    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}});
+    accounts.patch(name.as_str(), &PatchParams::apply("windlass"), &Patch::Apply(account)).await.map_err(plain)?;
+    let request: TokenRequest =
+        serde_json::from_value(json!({"spec": {"audiences": [], "expirationSeconds": seconds}}))?;
+    let answer = accounts.create_token_request(name.as_str(), &Default::default(), &request).await.map_err(plain)?;
+    Ok(json!(answer.status)["token"].as_str().context("the store gives no token")?.into())
+}
+
+async fn bind(place: &Place, session: &Session, subject: Value, role: Role) -> Result<()> {
+    let (kind, role) = match role {
+        Role::Viewer => ("RoleBinding", "windlass-viewer"),
+        Role::Operator => ("RoleBinding", "windlass-operator"),
+        Role::Admin => ("ClusterRoleBinding", "cluster-admin"),
+    };
+    let (name, by) =
+        (format!("{role}-{:.10}", sha256(subject.to_string().as_bytes()).to_string()), PatchParams::apply("windlass"));
+    let binding = Patch::Apply(json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": kind,
+        "metadata": {"name": name},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
+        "subjects": [subject],
+    }));
+    let client = session.client.clone();
+    match kind {
+        "RoleBinding" => Api::<RoleBinding>::namespaced(client, place.namespace().as_str())
+            .patch(&name, &by, &binding)
+            .await
+            .map(drop),
+        _ => Api::<ClusterRoleBinding>::all(client).patch(&name, &by, &binding).await.map(drop),
+    }
+    .map_err(plain)
+}

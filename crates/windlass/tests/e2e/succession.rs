@@ -1,0 +1,51 @@
+//! Upgrading Windlass. Each other build is this binary, with some of its text changed.
+
+use crate::lab::Lab;
+
+fn build(lab: &Lab, name: &str, changes: &str) {
+    lab.sh(&format!(
+        "mkdir {name} && perl -0777 -pe '{changes}' windlass > {name}/windlass && chmod +x {name}/windlass"
+    ));
+}
+
+#[test]
+fn new_build_restarts_nothing_of_a_cluster_and_an_agent_that_crashes_goes_back() {
+    let lab = Lab::with_demo();
+    lab.run_pod("web", &lab.machines("Worker")[0], "sleep 3600");
+    let others = || {
+        let mut all = lab.processes();
+        all.retain(|_, line| !["windlass hub", "windlass agent", "windlass internal keeper"].contains(&line.as_str()));
+        all
+    };
+    let running_as = |build: &str| {
+        lab.sh(&format!("for pid in $(pgrep -fx 'windlass (agent|hub)'); do cmp -s /proc/$pid/exe {build} && echo; done | wc -l || true"))
+    };
+    let before = others();
+
+    // It renders other flags for etcd and the API server, and another setting for the kubelet.
+    build(
+        &lab,
+        "next",
+        "s/X-Remote-Extra-/X-Remote-Other-/g; s/initial-cluster-token/INITIAL-CLUSTER-TOKEN/g; s/clusterDomain/CLUSTERDOMAIN/g",
+    );
+    assert!(lab.sh("next/windlass hub upgrade").contains("The hub and 3 of 3 agents run this binary."));
+    assert_eq!(running_as("next/windlass"), "4");
+    assert_eq!(lab.sh("ls state/store/snapshots | wc -l"), "1");
+    lab.kill(&lab.pids("windlass agent"));
+    lab.until("test $(pgrep -cfx 'windlass agent') = 3");
+    lab.load_busybox();
+    assert_eq!((running_as("next/windlass"), others()), ("4".into(), before.clone()));
+
+    // Its hub works, but its agent cannot find its settings.
+    build(&lab, "broken", "s/settings\\.json/settingz.json/g");
+    let agents = lab.pids("windlass agent");
+    let said = lab.fails(1, "broken/windlass hub upgrade");
+    assert!(
+        said.contains("demo-workers") && said.contains("has gone back") && said.contains("not a Windlass host"),
+        "{said}"
+    );
+    lab.until_ready("demo");
+    let untouched = lab.pids("windlass agent").into_iter().filter(|pid| agents.contains(pid)).count();
+    assert_eq!((untouched, running_as("next/windlass"), others()), (2, "3".into(), before));
+    lab.sh("kubectl exec web -- busybox true");
+}
