@@ -42,7 +42,7 @@ pub(crate) fn next(view: &View) -> HashSet<Uid> {
         false => 1,
     };
     let is_waiting = |host: &&Host| part(host, order).is_none() && is_able(host) && view.host_report(host).is_some();
-    let mut waiting: Vec<_> = hosts().filter(is_waiting).collect();
+    let mut waiting: Vec<_> = hosts().filter(|host| is_waiting(host) && !view.is_frozen_host(host)).collect();
     waiting.sort_by_key(|host| host.spec.bindings.iter().filter(|binding| binding.ports.is_some()).count());
     waiting.into_iter().take(room.saturating_sub(busy)).map(Meta::id).collect()
 }
@@ -57,7 +57,12 @@ pub(crate) fn plan(pass: &Pass, host: &Host, status: &mut HostStatus) -> Option<
             reported.and_then(|(_, outcome)| outcome.as_ref().err()).map(|why| why.chars().take(800).collect());
         status.agent = Some(AgentUpgrade { since: order.since, tried: reported.is_some(), failure });
     }
-    Wait::notice(Code::AgentUpgradeFailed, &host.subject(), part(host, order)?.failure.clone())
+    match part(host, order)? {
+        part if !part.tried && pass.view.is_silent(host) => {
+            Some(Wait::new(Code::AgentUpgradeUnheard).finding(&host.subject(), true))
+        }
+        part => Wait::notice(Code::AgentUpgradeFailed, &host.subject(), part.failure.clone()),
+    }
 }
 
 pub(crate) fn order(view: &View, host: &Host) -> Option<AgentOrder> {

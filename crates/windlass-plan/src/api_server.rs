@@ -15,6 +15,8 @@ use crate::{
 
 /// How long an API server must keep failing.
 const FAILING_SECONDS: u32 = 10;
+/// How long one may run without passing its health check.
+const UNHEALTHY_SECONDS: u32 = 180;
 
 pub(crate) fn give(pass: &mut Pass, replica: &Machine, settings: &ApiServer) {
     let mut changed = replica.clone();
@@ -48,16 +50,20 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatu
         matches!(state, Some(ProcessState::Failing { .. }))
     };
     // One that is down with settings that no one asks for any more costs nothing, and is waiting for this very change.
-    if let Some(broken) = behind.iter().find(|it| is_failing(it) && it.spec.api_server != status.api_server) {
+    let is_down =
+        |replica: &Machine| is_failing(replica) || view.report_of(replica).is_some_and(|report| !report.serving);
+    if let Some(broken) = behind.iter().find(|it| is_down(it) && it.spec.api_server != status.api_server) {
         give(pass, broken, asked);
         return Err(changing(broken));
     }
     for replica in given.iter().filter(|_| status.api_server != *asked) {
         let Err(trouble) = readiness::replica_serving(view, cluster, replica) else { continue };
         let is_current = view.report_of(replica).is_some_and(|report| report.revision == Some(replica.spec.revision));
-        let since =
-            machine::waiting_since(replica, Code::ComponentFailing).filter(|_| is_current && is_failing(replica));
-        if since.is_some_and(|since| pass.has_lasted(since, FAILING_SECONDS)) {
+        let (code, patience) = match is_failing(replica) {
+            true => (Code::ComponentFailing, FAILING_SECONDS),
+            false => (Code::ComponentUnhealthy, UNHEALTHY_SECONDS),
+        };
+        if machine::waiting_since(replica, code).is_some_and(|since| is_current && pass.has_lasted(since, patience)) {
             let mut finding = trouble.finding(&replica.subject(), true);
             finding.cause = format!(
                 "{} did not come up with the new `apiServer`, and goes back: {}",

@@ -108,7 +108,8 @@ pub(crate) fn schedule(pass: &mut Pass, cluster: &Cluster) -> Option<Finding> {
     let failures = scheduled().flat_map(|backup| {
         let waits = backup.status.iter().flat_map(|status| &status.health.waits).map(|waiting| &waiting.finding);
         let overdue = waits.filter(|finding| finding.severity > Severity::Info);
-        overdue.map(|it| format!("{}: {}", backup.subject(), it.evidence.first().unwrap_or(&it.cause)))
+        let why = |it: &Finding| it.evidence.first().cloned().unwrap_or_else(|| format!("{}. {}", it.cause, it.fix));
+        overdue.map(move |it| format!("{}: {}", backup.subject(), why(it)))
     });
     Wait::notice(Code::BackupFailed, &cluster.subject(), failures)
 }

@@ -51,7 +51,10 @@ fn notices(view: &View, cluster: &Cluster) -> Vec<Finding> {
     let is_unserved = cluster.spec.load_balancer.is_none() && spoke.is_some_and(|it| it.has_unserved_services);
     let strays = spoke.iter().flat_map(|spoke| &spoke.strays).map(|node| format!("node {node}"));
     let skipped = view.claims_of(cluster.id()).iter().copied().filter(|claim| claim.usage() == Usage::Skipped);
+    let release = cluster.release().and_then(|bound| view.release(bound));
+    let cannot_restore = view.backups_of(cluster).next().is_some() && release.is_some_and(|it| !it.spec.can_restore());
     let notices = [
+        cannot_restore.then(|| Wait::new(Code::RestoreToolMissing).finding(&subject, true)),
         ignores_policies.then(|| Wait::new(Code::NetworkPolicyIgnored).finding(&subject, true)),
         is_unserved.then(|| Wait::new(Code::NoLoadBalancer).finding(&subject, true)),
         Wait::notice(Code::StrayNode, &subject, strays),

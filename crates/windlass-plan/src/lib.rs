@@ -134,18 +134,17 @@ pub fn plan(world: &World, now: Timestamp) -> Plan {
     objects.networks.values().for_each(|network| network::plan(&mut pass, network));
     objects.clusters.values().for_each(|cluster| cluster::plan(&mut pass, cluster));
     let thawed = |owner: Option<&Reference>| owner.is_none_or(|owner| !view.is_frozen(owner));
-    for pool in objects.pools.values().filter(|pool| thawed(Some(&pool.reference()))) {
-        pool::plan(&mut pass, pool);
+    for pool in objects.pools.values() {
+        if thawed(Some(&pool.reference())) { pool::plan(&mut pass, pool) } else { pass.leave_frozen(pool) }
     }
     objects.policies.values().for_each(|policy| policy::plan(&mut pass, policy));
     objects.addons.values().filter(|it| thawed(it.bound_cluster())).for_each(|addon| addon::plan(&mut pass, addon));
     objects.backups.values().for_each(|backup| backup::plan(&mut pass, backup));
-    objects.machines.values().filter(|it| thawed(Some(&it.spec.cluster))).for_each(|it| machine::plan(&mut pass, it));
+    for machine in objects.machines.values() {
+        if thawed(Some(&machine.spec.cluster)) { machine::plan(&mut pass, machine) } else { pass.leave_frozen(machine) }
+    }
     for host in objects.hosts.values() {
-        let own = host.spec.bindings.first().filter(|_| host.spec.provider.is_for_one_machine());
-        if thawed(own.map(|binding| &binding.machine)) {
-            host::plan(&mut pass, host);
-        }
+        if view.is_frozen_host(host) { pass.leave_frozen(host) } else { host::plan(&mut pass, host) }
     }
     objects.claims.values().filter(|it| thawed(Some(&it.spec.owner))).for_each(|claim| claim::plan(&mut pass, claim));
     cluster::remove_orphaned_keys(&mut pass);

@@ -9,7 +9,7 @@ use ipnet::Ipv4Net;
 use jiff::{SignedDuration, Timestamp};
 use windlass_api::{
     FINALIZER, Finding, Meta, Subject, Uid,
-    objects::{Health, Object},
+    objects::{Health, Judged, Object},
 };
 
 use crate::{Action, Code, Plan, Wait, Write, health, view::View};
@@ -130,6 +130,13 @@ impl<'v> Pass<'v> {
         }
     }
 
+    /// For a part of a frozen cluster, whose status would otherwise go on saying what the backup says.
+    pub fn leave_frozen(&mut self, object: &(impl Stored + Judged)) {
+        let mut judged = object.clone();
+        self.judge(object, judged.health_mut(), [Wait::new(Code::Frozen)]);
+        self.record(object, judged);
+    }
+
     /// Stores the status of `judged` if it is news.
     pub fn record<T: Stored>(&mut self, seen: &T, judged: T) {
         if judged != *seen {
@@ -139,6 +146,6 @@ impl<'v> Pass<'v> {
 }
 
 /// Waits for `object` unless its stored status says that it is ready.
-pub(crate) fn ready(object: &impl Stored) -> Step {
-    if object.clone().into().is_ready() { Ok(()) } else { Err(Wait::on(object)) }
+pub(crate) fn ready(object: &impl Judged) -> Step {
+    if object.is_ready() { Ok(()) } else { Err(Wait::on(object)) }
 }

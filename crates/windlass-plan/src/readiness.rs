@@ -69,7 +69,11 @@ fn running<'v>(view: &View<'v>, machine: &Machine) -> Step<&'v MachineReport> {
     }
     for (component, state) in &report.components {
         if let ProcessState::Failing { exit, log } = state {
-            let wait = Wait::new(Code::ComponentFailing).of(*component);
+            let mut wait = Wait::new(Code::ComponentFailing).of(*component);
+            if *component == Component::Etcd {
+                wait = wait
+                    .or_else("If its data is lost, delete this Machine, or for a lone replica run `windlass restore`.");
+            }
             return Err(wait.cause(format!("{component} {exit}")).evidence(log.clone()));
         }
     }

@@ -34,13 +34,21 @@ struct Recall<'v> {
     /// What shows each difference, by the code and the object.
     evidence: BTreeMap<(Subject, &'static str), (Code, BTreeSet<String>)>,
     claims: BTreeMap<Ipv4Addr, AddressClaim>,
+    /// The addresses that known hosts use as the hub remembers. An unknown key's word does not take those away.
+    confirmed: BTreeSet<Ipv4Addr>,
     unheard: usize,
 }
 
 /// `held` is what each agent says that it runs, by its key.
 pub fn compare(world: &World, now: Timestamp, held: &BTreeMap<Digest, Assignment>) -> Comparison {
     let (view, remembered) = (View::new(world, now), crate::plan(world, now).assignments);
-    let mut recall = Recall { view: &view, evidence: BTreeMap::new(), claims: BTreeMap::new(), unheard: 0 };
+    let mut recall = Recall {
+        view: &view,
+        evidence: BTreeMap::new(),
+        claims: BTreeMap::new(),
+        confirmed: BTreeSet::new(),
+        unheard: 0,
+    };
     let hosts: BTreeMap<_, _> = world.objects.hosts.values().filter_map(|host| Some((host.spec.key?, host))).collect();
     world.objects.clusters.values().for_each(|cluster| recall.adopt_services(cluster));
     for (key, host) in &hosts {
@@ -94,6 +102,21 @@ impl Recall<'_> {
     /// Whether a known host still runs each Machine as the hub remembers it.
     fn look_for(&mut self, host: &Host, remembered: &Assignment, held: Option<&Assignment>) {
         self.unheard += usize::from(held.is_none() && !host.spec.powered_off);
+        // An agent that is too old to say more still reports which Machines it has.
+        let reported =
+            self.view.host_report(host).filter(|_| held.is_none()).into_iter().flat_map(|it| it.machines.keys());
+        for uid in reported.filter(|uid| host.spec.bindings.iter().all(|binding| binding.machine.uid != **uid)) {
+            self.note(
+                Code::HostFrozen,
+                host.subject(),
+                format!("its agent is too old to say what the Machine {uid} is, or which addresses it uses"),
+            );
+        }
+        let running =
+            held.into_iter().flat_map(|it| &it.machines).filter(|(uid, _)| remembered.machines.contains_key(uid));
+        self.confirmed.extend(running.flat_map(|(_, it)| {
+            it.cluster.api_address().map(|endpoint| *endpoint.ip()).into_iter().chain([it.address])
+        }));
         for machine in host.spec.bindings.iter().filter_map(|binding| self.view.machine(&binding.machine)) {
             let line = match (remembered.machines.get(&machine.id()), held.map(|it| it.machines.get(&machine.id()))) {
                 (_, None) => Some("has not said what it runs".into()),
@@ -147,7 +170,7 @@ impl Recall<'_> {
         let nameless = |kind, name| Reference { kind, namespace: None, name, uid: Uid::default() };
         let (owner, network) = (nameless(kind, user.clone()), nameless(Kind::Network, Name::fixed("reserved")));
         self.note(Code::AddressReserved, owner.subject(), address.to_string());
-        if self.claim_on(address).is_none_or(|claim| !claim.spec.reserved) {
+        if self.claim_on(address).is_none_or(|claim| !claim.spec.reserved && !self.confirmed.contains(&address)) {
             let spec =
                 AddressClaimSpec { address, network, purpose: Purpose::Host, owner, service: None, reserved: true };
             self.claims.insert(address, AddressClaim::new(&address.to_string(), spec));

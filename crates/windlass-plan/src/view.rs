@@ -195,6 +195,11 @@ impl<'w> View<'w> {
         self.frozen.contains(&object.uid)
     }
 
+    /// Whether it is the sandbox or the VM of a frozen cluster's Machine.
+    pub fn is_frozen_host(&self, host: &Host) -> bool {
+        host.spec.provider.is_for_one_machine() && host.spec.bindings.iter().any(|it| self.is_frozen(&it.machine))
+    }
+
     /// Whether something that the hub does not know uses an address.
     pub fn is_reserved(&self, address: Ipv4Addr) -> bool {
         let claim = self.world.objects.claims.get(&Key::global(&windlass_api::Name::of_address(address)));

@@ -33,6 +33,7 @@ codes! {
     DependencyNotReady, 300, "something that it needs is not ready", "See the cause below it.";
     DependencyDeleting, 300, "something that it owns is still being deleted", "See the cause below it.";
     HubUnreachable, 0, "the hub does not answer, so what follows may be out of date", "Read `windlass logs --hub`. Clusters keep running without it.";
+    HubPaused, 0, "the hub has been restored and is paused, so what follows is from its backup", "See `windlass hub diff`, and run `windlass hub resume`.";
     NotYetSeen, 30, "the hub has not looked at the present spec yet", "Wait. If it lasts, read `windlass logs --hub`.";
     InvalidSpec, 0, "its spec is not valid", "Correct the spec.";
     Unreadable, 0, "an object in the store cannot be read", "Correct that object; `windlass why` on it shows the field.";
@@ -161,6 +162,7 @@ codes! {
     BackingUp, 600, "its snapshot is being taken, stored and read back", "Wait. If it lasts, read `windlass logs --hub`.";
     BackupFailed, 0, "a backup cannot be stored or erased",
         "Remove the cause in the evidence. The hub keeps trying. Deleting with `--abandon` leaves a file where it is.";
+    RestoreToolMissing, 0, "its Release has no etcdutl, so its backups cannot be restored into it", "Add a Release of the same version with `windlass release add`, and upgrade the cluster to that.";
     BackupErasing, 120, "its file is being deleted", "Wait. If it lasts, read `windlass logs --hub`.";
     AwaitingRestore, 120, "it was made by `restore`, which has not given it its data", "Run `windlass restore` again, or delete the cluster.";
     Restoring, 900, "it is being restored from a backup",
@@ -168,8 +170,9 @@ codes! {
     SettingsReverted, 0, "an API server did not come up with its new settings, and goes back", "Correct `controlPlane.apiServer`.";
     AgentUpgradeFailed, 0, "its agent could not become the hub's binary, and has gone back",
         "Read `windlass logs MACHINE agent`. Then run `windlass hub upgrade` again, from this binary or a mended one.";
-    Frozen, 0, "it differs from what a restored hub remembers, so the hub leaves it as it runs",
-        "Apply its present manifests. Then remove the Cluster's annotation `windlass.dev/frozen`, and the hub makes it match them, which may restart nodes.";
+    AgentUpgradeUnheard, 0, "its agent was told to become the hub's binary, and has not been heard from", "Bring the host back. If it is the first, the others wait for it; `windlass hub upgrade` then starts over with another.";
+    Frozen, 0, "it differs from what a restored hub remembers, so the hub leaves it alone",
+        "Apply its present manifests. Then remove the Cluster's annotation `windlass.dev/frozen`, and the hub makes it match them, which may restart nodes. If its control plane's data is gone, run `windlass restore` after that.";
     HostFrozen, 0, "it runs a Machine that a restored hub does not know, so the hub starts nothing on it",
         "Once that is not needed, run `windlass leave` on the machine and join it again. Or remove the Host's annotation `windlass.dev/frozen`.";
     ClusterUnknown, 0, "it is newer than the hub's backup, so it runs on with no hub",
@@ -297,6 +300,11 @@ impl Wait {
     /// Names the host that the fix points to.
     pub(crate) fn about(self, host: &impl Meta) -> Self {
         Self { fix: Some(self.code.entry().2.replace("HOST", host.name().as_str())), ..self }
+    }
+
+    /// Adds to the fix.
+    pub(crate) fn or_else(self, other_fix: &str) -> Self {
+        Self { fix: Some(format!("{} {other_fix}", self.fix.as_deref().unwrap_or(self.code.entry().2))), ..self }
     }
 
     /// Names the process whose log the fix points to.

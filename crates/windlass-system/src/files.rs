@@ -119,10 +119,15 @@ pub fn space(path: &Path) -> Result<(u64, u64)> {
     Ok((disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize))
 }
 
-/// The last lines of a log, from its last megabyte.
+/// The last lines of a log, from its last megabyte. Its folder may be another user's, so no link is followed.
 pub fn tail(path: &Path, lines: usize) -> Result<Vec<String>> {
-    let mut file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(1 << 20)))?;
+    use rustix::fs::{Mode, OFlags};
+    let opened =
+        rustix::fs::open(path, OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty());
+    let mut file = File::from(opened.with_context(|| format!("cannot read {}", path.display()))?);
+    let metadata = file.metadata()?;
+    anyhow::ensure!(metadata.is_file() && metadata.nlink() <= 1, "{} is not a plain file", path.display());
+    let start = file.seek(SeekFrom::Start(metadata.len().saturating_sub(1 << 20)))?;
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
     let text = String::from_utf8_lossy(&bytes);
@@ -178,6 +183,17 @@ pub fn load_or_save<T: Serialize + DeserializeOwned>(path: &Path, make: impl FnO
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn log_that_is_a_link_is_not_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let [key, soft, hard] = ["key", "soft", "hard"].map(|name| folder.path().join(name));
+        std::fs::write(&key, "secret\n").unwrap();
+        std::os::unix::fs::symlink(&key, &soft).unwrap();
+        assert_eq!((tail(&key, 1).unwrap(), tail(&soft, 1).ok()), (vec!["secret".into()], None));
+        std::fs::hard_link(&key, &hard).unwrap();
+        assert!(tail(&hard, 1).is_err());
+    }
 
     #[test]
     fn damaged_or_newer_record_is_an_error_not_an_absence() {

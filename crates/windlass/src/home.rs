@@ -232,7 +232,7 @@ impl Home {
             .rfind(|path| path.exists())
         {
             Some(taken) => bail!(crate::output::BadInput(format!(
-                "{} exists; restore into a folder with no hub, by {HOME_VARIABLE}",
+                "{} exists; name another folder in {HOME_VARIABLE}, or stop this hub and move all but `sandboxes` out of its own",
                 taken.display()
             ))),
             None => Ok(()),

@@ -32,6 +32,14 @@ fn main() -> ExitCode {
         std::process::exit(101);
     }));
     windlass_system::tls::init();
+    // An error would repeat the argument, and end up in a log.
+    let mut own_arguments = std::env::args_os().take_while(|argument| argument != "--");
+    if own_arguments.any(|argument| argument.to_string_lossy().contains("AGE-SECRET-KEY-1")) {
+        output::note(
+            "error: an argument is the secret half of a key; --key takes its file, and --recipient its line `age1…`",
+        );
+        return ExitCode::from(2);
+    }
     let arguments = Arguments::parse();
     // Namespaces belong to a thread, so all but the hub keep to one.
     let mut runtime = match arguments.command {
@@ -51,7 +59,7 @@ fn main() -> ExitCode {
 }
 
 async fn run(Arguments { command, namespace }: Arguments) -> Result<ExitCode> {
-    let place = || anyhow::Ok(session::Place { home: Home::find()?, namespace: namespace.clone() });
+    let place = || session::Place::find(namespace.clone());
     match command {
         Command::Up(arguments) => return up::run(place()?, arguments).await,
         Command::Down { purge, yes } => local::stop::request(&Home::find()?, purge, yes).await?,

@@ -176,6 +176,9 @@ pub async fn wait(session: &Session, goal: Goal, timeout: Duration) -> Result<Ex
                     "The rollout has stopped.\n"
                 }),
                 Err(_) if is_hub_away => note(format_args!("Timed out after {timeout:?}. The hub does not answer.\n")),
+                Err(_) if session.is_paused() => {
+                    note(format_args!("Timed out after {timeout:?}. The hub is paused.\n"))
+                }
                 Err(_) => note(format_args!("Timed out after {timeout:?}. The hub keeps working on it.\n")),
             }
             why::explain(session, &snapshot, &unmet, None).await?;

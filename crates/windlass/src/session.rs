@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
     Api, Client,
     api::{DynamicObject, ListParams},
+    config::Kubeconfig,
 };
 use windlass_agent::client::{credentials, follow, has_status, plain, read_kubeconfig};
 use windlass_api::{
@@ -22,7 +23,7 @@ use windlass_system::{
     tls::{HubClient, send},
 };
 
-use crate::home::Home;
+use crate::home::{Home, KUBECONFIG_VARIABLE};
 
 /// Where a command is to act.
 #[derive(Clone)]
@@ -32,6 +33,18 @@ pub struct Place {
 }
 
 impl Place {
+    /// Without a namespace, it takes that of a team's kubeconfig.
+    pub fn find(namespace: Option<Name>) -> Result<Self> {
+        let of_team = || {
+            let kubeconfig = Kubeconfig::read_from(std::env::var_os(KUBECONFIG_VARIABLE)?).ok()?;
+            let context =
+                kubeconfig.contexts.into_iter().find(|it| Some(&it.name) == kubeconfig.current_context.as_ref());
+            let context = context?.context.filter(|context| context.cluster == "windlass-hub")?;
+            context.namespace.filter(|namespace| namespace != "default")?.parse().ok()
+        };
+        Ok(Self { home: Home::find()?, namespace: namespace.or_else(of_team) })
+    }
+
     pub fn namespace(&self) -> Name {
         self.namespace.clone().unwrap_or(Name::fixed("default"))
     }
@@ -106,7 +119,13 @@ impl Session {
         };
         let opened =
             tokio::time::timeout(Duration::from_secs(15), opened).await.unwrap_or_else(|_| Err(anyhow!("no answer")));
-        opened.map_err(|error| anyhow!("the hub is not running ({}); run `windlass up`", error.root_cause()))
+        opened.map_err(|error| match (error.root_cause().to_string(), path.display()) {
+            (cause, _) if path == home.hub_kubeconfig() => anyhow!("the hub is not running ({cause}); run `windlass up`"),
+            (cause, file) if cause == "Unauthorized" => anyhow!(
+                "the credentials in {file} have expired, or are another hub's; ask for new ones from `windlass kubeconfig --hub`"
+            ),
+            (cause, file) => anyhow!("cannot reach a hub with {file}, which {KUBECONFIG_VARIABLE} names ({cause})"),
+        })
     }
 
     /// Where the hub says that it is, and its authority.
@@ -165,6 +184,11 @@ impl Session {
             "the hub is an older Windlass, which cannot {what}; run `windlass hub upgrade` from this one"
         );
         Ok(())
+    }
+
+    /// An older hub would drop the limit without a word.
+    pub async fn can_limit_hosts_to(&self, namespaces: &[Name]) -> Result<()> {
+        if namespaces.is_empty() { Ok(()) } else { self.needs(Kind::Backup, "limit hosts to namespaces").await }
     }
 
     pub async fn snapshot(&self) -> Result<Snapshot> {

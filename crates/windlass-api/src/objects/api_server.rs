@@ -101,7 +101,7 @@ impl ApiServer {
     }
 
     /// Why a user may not give this flag.
-    pub fn refusal_of(&self, flag: &str, value: &str) -> Option<&'static str> {
+    fn refusal_of(flag: &str, value: &str) -> Option<&'static str> {
         let is_reserved = |name: &&str| flag == *name || (name.ends_with('-') && flag.starts_with(name));
         let is_name = flag.starts_with(|c: char| c.is_ascii_lowercase())
             && flag.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
@@ -110,10 +110,15 @@ impl ApiServer {
             _ if value.contains(char::is_control) => "holds a control character",
             _ if RESERVED.iter().any(is_reserved) => "is a flag that Windlass depends on",
             "disable-admission-plugins" if value.contains("NodeRestriction") => "turns off what keeps nodes apart",
-            "authentication-config" if self.oidc.is_some() => "cannot go with `oidc`",
             "audit-policy-file" | "audit-log-path" => "is set by `auditPolicy`",
             _ if flag.starts_with("oidc-") && !matches!(flag, "oidc-required-claim" | "oidc-signing-algs") => {
                 "is set by `oidc`"
+            }
+            // A kubeconfig can name a program to run, and the host may be shared with other teams.
+            _ if ["-file", "config", "-path", "-dir", "-cert-key"].iter().any(|end| flag.ends_with(end))
+                && flag != "runtime-config" =>
+            {
+                "names a file on the host"
             }
             _ => return None,
         })
@@ -125,7 +130,7 @@ impl ApiServer {
             flaws.push(Flaw::new(format!("spec.controlPlane.apiServer.{field}"), problem, fix));
         };
         for (flag, value) in &self.extra_args {
-            self.refusal_of(flag, value)
+            Self::refusal_of(flag, value)
                 .into_iter()
                 .for_each(|why| refuse(&format!("extraArgs.{flag}"), why, "remove it"));
         }

@@ -5,7 +5,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Finding;
+use super::Object;
+use crate::{Finding, Meta};
 
 /// The condition that is true while an object is what its spec asks for.
 pub const READY: &str = "Ready";
@@ -59,3 +60,51 @@ impl Health {
         self.condition(READY).is_some_and(|ready| ready.status == "True")
     }
 }
+
+/// An object whose status has a [`Health`].
+pub trait Judged: Meta {
+    /// What the hub last said of it.
+    fn health(&self) -> Option<&Health>;
+
+    fn health_mut(&mut self) -> &mut Health;
+
+    /// Whether the hub has seen the present spec and found it met.
+    fn is_ready(&self) -> bool {
+        let is_met = |health: &Health| health.observed_generation == self.meta().generation && health.is_ready();
+        !self.is_deleting() && self.health().is_some_and(is_met)
+    }
+}
+
+macro_rules! judged {
+    ($($kind:ident),*) => {
+        $(impl Judged for super::$kind {
+            fn health(&self) -> Option<&Health> {
+                self.status.as_ref().map(|status| &status.health)
+            }
+
+            fn health_mut(&mut self) -> &mut Health {
+                &mut self.status.get_or_insert_default().health
+            }
+        })*
+
+        impl Object {
+            /// What the hub last said of it. An AddressClaim has no conditions.
+            pub fn health(&self) -> Option<&Health> {
+                match self {
+                    $(Self::$kind(object) => object.health(),)*
+                    Self::AddressClaim(_) => None,
+                }
+            }
+
+            /// Whether the hub has seen the present spec and found it met.
+            pub fn is_ready(&self) -> bool {
+                match self {
+                    $(Self::$kind(object) => object.is_ready(),)*
+                    Self::AddressClaim(claim) => !claim.is_deleting(),
+                }
+            }
+        }
+    };
+}
+
+judged!(Release, Network, Cluster, NodePolicy, NodePool, Addon, Backup, Machine, Host);

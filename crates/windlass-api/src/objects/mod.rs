@@ -124,30 +124,6 @@ impl Object {
         self.reference().subject()
     }
 
-    /// What the hub last said of it. An AddressClaim has no conditions.
-    pub fn health(&self) -> Option<&Health> {
-        match self {
-            Self::Release(object) => object.status.as_ref().map(|status| &status.health),
-            Self::Network(object) => object.status.as_ref().map(|status| &status.health),
-            Self::Cluster(object) => object.status.as_ref().map(|status| &status.health),
-            Self::NodePolicy(object) => object.status.as_ref().map(|status| &status.health),
-            Self::NodePool(object) => object.status.as_ref().map(|status| &status.health),
-            Self::Addon(object) => object.status.as_ref().map(|status| &status.health),
-            Self::Machine(object) => object.status.as_ref().map(|status| &status.health),
-            Self::Host(object) => object.status.as_ref().map(|status| &status.health),
-            Self::Backup(object) => object.status.as_ref().map(|status| &status.health),
-            Self::AddressClaim(_) => None,
-        }
-    }
-
-    /// Whether the hub has seen the present spec and found it met.
-    pub fn is_ready(&self) -> bool {
-        let metadata = self.metadata();
-        let judged = |health: &Health| health.observed_generation == metadata.generation && health.is_ready();
-        metadata.deletion_timestamp.is_none()
-            && (matches!(self, Self::AddressClaim(_)) || self.health().is_some_and(judged))
-    }
-
     /// What is wrong with it that its types cannot express.
     pub fn flaws(&self) -> Vec<Flaw> {
         match self {

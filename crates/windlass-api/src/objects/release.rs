@@ -231,6 +231,12 @@ impl ReleaseSpec {
         Version::find_in(download.label().strip_prefix("etcd-")?)
     }
 
+    /// Whether it has a program that turns a snapshot into etcd's data. From 3.6, etcdctl no longer does.
+    pub fn can_restore(&self) -> bool {
+        let has = |program| self.artifacts.iter().all(|artifacts| artifacts.download_of(program).is_some());
+        has("etcdutl") || (has("etcdctl") && self.etcd().is_none_or(|etcd| etcd < Version(3, 6, 0)))
+    }
+
     /// Whether it consists of conda packages alone, which is all that an agent before `UPGRADING` knows.
     pub fn is_plain(&self) -> bool {
         let is_conda = |it: &&Download| it.label().ends_with(".conda") || it.label().ends_with(".tar.bz2");

@@ -1,6 +1,10 @@
 //! A spoke's snapshot becomes a Backup's file, and a user fetches that. The hub can encrypt one, but never open one.
 
-use std::{collections::BTreeSet, io::Seek, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::Seek,
+    sync::Arc,
+};
 
 use anyhow::{Context, Result};
 use axum::{
@@ -14,7 +18,7 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio_util::io::ReaderStream;
 use windlass_agent::client::has_status;
 use windlass_api::{
-    Kind, Meta, Uid,
+    Kind, Meta, Name, Uid,
     objects::{Backup, BackupFile},
     protocol::MachineAssignment,
 };
@@ -30,8 +34,9 @@ use crate::{Hub, authority, backups::shelf_of};
 
 /// A second snapshot for one Backup would overwrite the file that the first has vouched for.
 static BUSY: Mutex<BTreeSet<Uid>> = Mutex::const_new(BTreeSet::new());
-/// Schedules fall due together, and each backup takes a core and twice its size of disk.
-static TURNS: Semaphore = Semaphore::const_new(4);
+/// Schedules fall due together, and each backup takes a core and twice its size of disk. Each namespace has turns
+/// of its own, so that a bucket that hangs holds up no other team.
+static TURNS: Mutex<BTreeMap<Option<Name>, Arc<Semaphore>>> = Mutex::const_new(BTreeMap::new());
 
 fn backups(hub: &Hub, backup: &Backup) -> Api<Backup> {
     Api::namespaced(hub.client.clone(), backup.key().namespace_or_default())
@@ -54,7 +59,8 @@ pub(super) async fn receive(
         hub.state.read(|state| state.world.objects.backups.values().find(|backup| backup.id() == uid).cloned());
     let backup = backup.filter(|_| replica.replica_duty().is_some_and(|duty| duty.backups.contains(&uid)));
     let backup = backup.ok_or_else(|| forbidden("this host's assignment names no such backup"))?;
-    let (taken, _turn) = (Timestamp::now(), TURNS.acquire().await?);
+    let turns = TURNS.lock().await.entry(backup.key().namespace).or_insert_with(|| Semaphore::new(2).into()).clone();
+    let (taken, _turn) = (Timestamp::now(), turns.acquire().await?);
     let uploading = hub.uploading.clone().read_owned().await;
     let (snapshot, ..) = receive_file(&hub, body).await?;
     if !BUSY.lock().await.insert(uid) {

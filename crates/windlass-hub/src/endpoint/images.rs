@@ -2,6 +2,7 @@
 
 use std::{io::Write, sync::Arc, time::Duration};
 
+use anyhow::Context;
 use axum::{Json, body::Body, extract::State, http::StatusCode};
 use futures::StreamExt;
 use windlass_agent::client::has_status;
@@ -18,6 +19,9 @@ use super::{
     operators::{Place, authorise, cluster, clusters, host_of},
 };
 use crate::Hub;
+
+/// A sender that loses its power never closes the connection.
+const STALLED: Duration = Duration::from_secs(60);
 
 pub(super) async fn load(
     State(hub): State<Arc<Hub>>,
@@ -89,7 +93,9 @@ async fn edit_images(hub: &Hub, subject: &Subject, edit: impl Fn(&mut Vec<Loaded
 pub(super) async fn receive_file(hub: &Hub, body: Body) -> Answer<(tempfile::NamedTempFile, Digest, u64)> {
     let (mut draft, mut hasher, mut size) = (hub.uploads.draft()?, Hasher::default(), 0);
     let mut chunks = body.into_data_stream();
-    while let Some(chunk) = chunks.next().await.transpose()? {
+    while let Some(chunk) =
+        tokio::time::timeout(STALLED, chunks.next()).await.context("the upload has stalled")?.transpose()?
+    {
         draft.write_all(&chunk)?;
         hasher.update(&chunk);
         size += chunk.len() as u64;

@@ -31,6 +31,17 @@ fn refuse(why: impl std::fmt::Display) -> Refusal {
     Refusal(StatusCode::BAD_REQUEST, format!("{why}\nNothing was changed."))
 }
 
+fn has_only_old_hosts(world: &World, cluster: &Cluster) -> bool {
+    let Some(selector) = &cluster.spec.control_plane.hosts.selector else { return false };
+    let hosts =
+        world.objects.hosts.values().filter(|host| !host.spec.provider.is_for_one_machine() && selector.matches(*host));
+    hosts
+        .filter_map(|host| host.inventory())
+        .map(|inventory| inventory.protocol)
+        .max()
+        .is_some_and(|best| best < LASTING)
+}
+
 /// Why this cluster cannot start from this backup, whatever its keys.
 fn obstacle(world: &World, cluster: &Cluster, backup: &OfCluster) -> Option<String> {
     let name = cluster.release().map_or(&cluster.spec.release, |bound| &bound.name);
@@ -44,9 +55,13 @@ fn obstacle(world: &World, cluster: &Cluster, backup: &OfCluster) -> Option<Stri
     let mut hosts = world.objects.hosts.values().filter(|host| hosts.contains(&host.id()));
     if let Some(old) = hosts.find(|host| host.inventory().is_some_and(|inventory| inventory.protocol < LASTING)) {
         Some(format!(
-            "the agent of {} is too old to rejoin a restored cluster; run `windlass hub upgrade`",
+            "the agent of {} is too old to rejoin a restored cluster; put this `windlass` on the host and restart its agent, or for a sandbox run `windlass sandbox stop` and `start`",
             old.subject()
         ))
+    } else if !release.spec.can_restore() {
+        Some(format!("release/{name} has no etcdutl; restore into a cluster whose Release has it"))
+    } else if has_only_old_hosts(world, cluster) {
+        Some("the agent of every host that could run the new replica is too old; put this `windlass` on one".into())
     } else if cluster.is_frozen() {
         Some(format!("{} is frozen; see `windlass why`", cluster.subject()))
     } else {

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::json;
 use windlass_api::{
     Digest, FROZEN, Kind, Meta,
-    objects::{Object, Restore},
-    protocol::Assignment,
+    objects::{Judged, Object, Restore},
+    protocol::{Assignment, MachineReport},
 };
-use windlass_plan::{Action, Write, model::key_of, plan, recall::compare};
+use windlass_plan::{Action, Contact, Write, model::key_of, plan, recall::compare};
 
 use crate::{
     scenarios::{break_down, codes, demo, root_cause},
@@ -94,7 +94,52 @@ fn cluster_that_has_changed_since_the_hubs_backup_is_frozen_and_left_alone() {
         comparison.claims.into_iter().for_each(|claim| world.objects.insert(Object::from(claim)));
         let plan = plan(&world, simulation.now);
         assert!(plan.assignments.values().all(|it| *it == Assignment::default()));
+        let says_frozen = |(_, action): &&(_, Action)| match action {
+            Action::Write(_, Object::Machine(machine)) => machine.health().unwrap().waiting("Frozen").is_some(),
+            _ => false,
+        };
+        assert_eq!(plan.actions.iter().filter(says_frozen).count(), 3);
         let is_harmless = |action: &Action| matches!(action, Action::Write(Write::Status, _) | Action::Announce(..));
         assert!(plan.actions.iter().all(|(_, action)| is_harmless(action)), "{:#?}", plan.actions);
     }
+}
+
+#[test]
+fn restored_hub_freezes_an_old_agents_host_and_lets_no_stranger_take_a_live_address() {
+    let simulation = &mut demo();
+    let spare = users::join(simulation);
+    simulation.settle();
+    let hosts = simulation.hosts.all.iter().filter(|(uid, _)| **uid != spare);
+    let mut held = BTreeMap::from_iter(
+        hosts.map(|(uid, it)| (key_of(*uid), Assignment { machines: it.machines.clone(), ..Default::default() })),
+    );
+    let mut forged = held.values().next().unwrap().clone();
+    forged.machines.values_mut().for_each(|machine| machine.cluster.uid = Default::default());
+    held.insert(Digest([7; 32]), forged);
+    let Some(Contact::Reporting(report)) = simulation.world.contacts.get_mut(&spare) else { panic!() };
+    report.machines.insert(Default::default(), Default::default());
+
+    let comparison = compare(&simulation.world, simulation.now, &held);
+    assert_eq!(comparison.claims, []);
+    assert_eq!(Vec::from_iter(comparison.frozen.iter().map(|it| it.kind)), [Kind::Host]);
+}
+
+#[test]
+fn settings_with_which_an_api_server_runs_but_never_serves_are_taken_back() {
+    let simulation = &mut demo();
+    let replica =
+        |it: &Simulation| it.store.objects.machines.values().find(|it| it.spec.pool.is_none()).unwrap().clone();
+    let report = MachineReport { unhealthy: Some("no answer".into()), ..Default::default() };
+    let mut cluster = users::cluster("stable", "sandbox-api");
+    cluster["controlPlane"]["apiServer"] = json!({"extraArgs": {"event-ttl": "1h"}});
+    apply(simulation, Kind::Cluster, "demo", cluster);
+    while replica(simulation).spec.revision == 1 {
+        simulation.step(false);
+    }
+    simulation.hosts.ailing.insert(replica(simulation).id(), report);
+    simulation.settle();
+    simulation.now += jiff::SignedDuration::from_secs(200);
+    simulation.settle();
+    assert!(codes(simulation, Kind::Cluster, "demo").contains(&"SettingsReverted".into()));
+    assert!(replica(simulation).spec.api_server.is_plain());
 }

@@ -20,7 +20,7 @@ pub struct Kubeconfig {
     /// With --hub: make this service account, and issue a lasting token for it
     #[arg(long, value_name = "NAME", group = "bearer")]
     pub service_account: Option<Name>,
-    /// With --hub: also give the user or service account this role, in the namespace
+    /// With --hub: give the user or service account this role in the namespace, in place of any other
     #[arg(long, requires = "bearer")]
     pub role: Option<Role>,
     /// How long it lasts [default: 8h for a user, a year for an administrator, ten for a service account]
@@ -28,7 +28,7 @@ pub struct Kubeconfig {
     pub ttl: Option<Duration>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Role {
     /// Sees a namespace's objects, and none of its secrets
     Viewer,
@@ -36,4 +36,6 @@ pub enum Role {
     Operator,
     /// Does anything, in every namespace
     Admin,
+    /// Has no role any more
+    None,
 }

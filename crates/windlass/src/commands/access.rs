@@ -52,10 +52,11 @@ pub async fn kubectl(place: Place, Target { cluster, .. }: Target, arguments: Ve
         let bound = session.get(&subject).await?.data["status"]["release"]["name"].as_str().map(str::parse::<Name>);
         kubeconfig = saved_kubeconfig(home, &subject);
         // A cluster outlives its hub, and so does the kubeconfig from the last time.
-        save_kubeconfig(&session, home, &subject)
-            .await
-            .map(drop)
-            .or_else(|error| if kubeconfig.exists() { Ok(()) } else { Err(error) })?;
+        if let Err(error) = save_kubeconfig(&session, home, &subject).await
+            && (!kubeconfig.exists() || session.check_hub().await.is_ok())
+        {
+            return Err(error);
+        }
         if let Some(name) = bound.transpose()?
             && let Ok(Object::Release(own)) =
                 store::read(Kind::Release, session.get(&place.subject(Kind::Release, &name)).await?)

@@ -140,6 +140,12 @@ pub async fn restore(
     session.needs(Kind::Backup, "restore").await?;
     let (step, sealed) = (Board::default().step("fetching and checking the backup"), tempfile::tempfile_in(scratch())?);
     let name = match &from {
+        Some(Location::Folder(folder)) if folder.is_dir() => {
+            bail!(BadInput(format!(
+                "{} is a folder; name one backup's file, which is in NAMESPACE/CLUSTER there",
+                folder.display()
+            )))
+        }
         Some(url) => shelf_for(url)?.get(url, &sealed).await.map(|()| url.to_string())?,
         None => fetch(&session, &subject, backup.map(|name| place.subject(Kind::Backup, &name)), &sealed).await?,
     };

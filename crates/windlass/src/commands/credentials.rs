@@ -1,14 +1,10 @@
 //! `kubeconfig`: for an administrator, for a named user for a while, or for a machine.
 
 use anyhow::{Context, Result, bail};
-use k8s_openapi::api::{
-    authentication::v1::TokenRequest,
-    core::v1::ServiceAccount,
-    rbac::v1::{ClusterRoleBinding, RoleBinding},
-};
+use k8s_openapi::api::{authentication::v1::TokenRequest, core::v1::ServiceAccount};
 use kube::{
     Api,
-    api::{Patch, PatchParams},
+    api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams},
 };
 use serde_json::{Value, json};
 use windlass_agent::client::{plain, read_kubeconfig};
@@ -27,7 +23,7 @@ use windlass_system::{
 use super::access;
 use crate::{
     arguments::{Format, Kubeconfig, Role},
-    output::{BadInput, print, render},
+    output::{BadInput, note, print, render},
     session::{Place, Session, path},
 };
 
@@ -99,28 +95,36 @@ async fn token(place: &Place, session: &Session, name: &Name, seconds: u32) -> R
     Ok(json!(answer.status)["token"].as_str().context("the store gives no token")?.into())
 }
 
-async fn bind(place: &Place, session: &Session, subject: Value, role: Role) -> Result<()> {
-    let (kind, role) = match role {
-        Role::Viewer => ("RoleBinding", "windlass-viewer"),
-        Role::Operator => ("RoleBinding", "windlass-operator"),
-        Role::Admin => ("ClusterRoleBinding", "cluster-admin"),
-    };
-    let (name, by) =
-        (format!("{role}-{:.10}", sha256(subject.to_string().as_bytes()).to_string()), PatchParams::apply("windlass"));
-    let binding = Patch::Apply(json!({
-        "apiVersion": "rbac.authorization.k8s.io/v1",
-        "kind": kind,
-        "metadata": {"name": name},
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
-        "subjects": [subject],
-    }));
-    let client = session.client.clone();
-    match kind {
-        "RoleBinding" => Api::<RoleBinding>::namespaced(client, place.namespace().as_str())
-            .patch(&name, &by, &binding)
-            .await
-            .map(drop),
-        _ => Api::<ClusterRoleBinding>::all(client).patch(&name, &by, &binding).await.map(drop),
+/// Takes away the roles that an earlier call has given.
+async fn bind(place: &Place, session: &Session, subject: Value, wanted: Role) -> Result<()> {
+    const GROUP: &str = "rbac.authorization.k8s.io";
+    for (role, kind, rights) in [
+        (Role::Admin, "ClusterRoleBinding", "cluster-admin"),
+        (Role::Operator, "RoleBinding", "windlass-operator"),
+        (Role::Viewer, "RoleBinding", "windlass-viewer"),
+    ] {
+        let (client, resource) =
+            (session.client.clone(), ApiResource::from_gvk(&GroupVersionKind::gvk(GROUP, "v1", kind)));
+        let (bindings, scope) = match role {
+            Role::Admin => (Api::<DynamicObject>::all_with(client, &resource), "every namespace".into()),
+            _ => (
+                Api::namespaced_with(client, place.namespace().as_str(), &resource),
+                format!("the namespace {}", place.namespace()),
+            ),
+        };
+        let name = format!("{rights}-{:.10}", sha256(subject.to_string().as_bytes()).to_string());
+        if role == wanted {
+            let binding = json!({
+                "apiVersion": resource.api_version, "kind": kind, "metadata": {"name": name},
+                "roleRef": {"apiGroup": GROUP, "kind": "ClusterRole", "name": rights},
+                "subjects": [subject],
+            });
+            bindings.patch(&name, &PatchParams::apply("windlass"), &Patch::Apply(binding)).await.map_err(plain)?;
+            note(format_args!("{} is {rights} in {scope}.", subject["name"]));
+        } else if bindings.get_opt(&name).await.map_err(plain)?.is_some() {
+            bindings.delete(&name, &Default::default()).await.map_err(plain)?;
+            note(format_args!("{} is no longer {rights} in {scope}.", subject["name"]));
+        }
     }
-    .map_err(plain)
+    Ok(())
 }

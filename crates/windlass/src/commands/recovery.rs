@@ -58,7 +58,7 @@ pub async fn write(home: &Home, to: &Location, recipient: Option<&Recipient>, ke
     let (ending, sealed) = (format!("-{}{EXTENSION}", site.id.short()), tempfile::tempfile_in(home.store())?);
     let images = Vec::from_iter(uploads(home).digests().into_iter().map(|digest| uploads(home).path(digest)));
     windlass_backup::seal(&sealed, recipient, &Contents::Hub(OfHub { taken, site, keys }), snapshot.path(), &images)?;
-    let url = to.join(&format!("{PREFIX}{}{ending}", taken.strftime("%Y%m%d-%H%M%S")));
+    let url = to.join(&format!("{PREFIX}{}{ending}", taken.strftime("%Y%m%d-%H%M%S%3f")));
     shelf.put(&url, &sealed).await?;
     if let Some(keep) = keep {
         let own = shelf.list(to).await?.into_iter().filter(|name| name.starts_with(PREFIX) && name.ends_with(&ending));

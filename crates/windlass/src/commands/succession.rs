@@ -26,7 +26,8 @@ pub async fn run(home: &Home, yes: bool, timeout: Duration) -> Result<ExitCode> 
     let (site, (sha256, size)) = (home.existing_site()?, process::own_digest()?);
     site.store_release()?;
     let order = AgentOrder { sha256, size, since: Timestamp::now() };
-    let leave_order = || files::save(&home.hub_folder().join(windlass_hub::AGENT_ORDER), &order);
+    let order_file = home.hub_folder().join(windlass_hub::AGENT_ORDER);
+    let leave_order = || files::save(&order_file, &order);
     if site.runner == Runner::User {
         leave_order()?;
         print(
@@ -36,12 +37,13 @@ pub async fn run(home: &Home, yes: bool, timeout: Duration) -> Result<ExitCode> 
     } else if root::rerun(home, "to replace the hub", &[], yes)? {
         return Ok(ExitCode::SUCCESS);
     }
-    let step = Board::default().step("taking a snapshot of the store");
-    let snapshot =
-        recovery::write(home, &Location::Folder(home.store().join("snapshots")), None, Some(SNAPSHOTS_KEPT)).await?;
-    step.finish();
-    note(format_args!("The snapshot is {snapshot}"));
-
+    // Repeating the command must not push out the snapshot from before the upgrade.
+    if files::load::<AgentOrder>(&order_file)?.is_none_or(|earlier| earlier.sha256 != sha256) {
+        let (step, folder) = (Board::default().step("taking a snapshot of the store"), home.store().join("snapshots"));
+        let snapshot = recovery::write(home, &Location::Folder(folder), None, Some(SNAPSHOTS_KEPT)).await?;
+        step.finish();
+        note(format_args!("The snapshot is {snapshot}"));
+    }
     leave_order()?;
     if site.runner == Runner::Service {
         hub::replace_service(home, None).await?;
@@ -74,14 +76,14 @@ async fn follow(session: &Session, order: &AgentOrder, timeout: Duration) -> Res
             hosts.iter().partition(|host| part(host, order).is_some_and(|it| it.tried));
         let is_off = |host: &Host| {
             let says = |code| host.status.as_ref().is_some_and(|status| status.health.waiting(code).is_some());
-            part(host, order).is_none() && (says("HostSilent") || says("HostPoweredOff"))
+            part(host, order).is_none() && (says("HostSilent") || says("HostPoweredOff") || says("Frozen"))
         };
         if behind.iter().all(|host| !is_able(host) || is_off(host)) || began.elapsed() > timeout {
             step.into_iter().for_each(crate::progress::Step::finish);
             print(format_args!("The hub and {} of {} agents run this binary.", done.len(), hosts.len()));
             for host in &behind {
                 print(match is_able(host) {
-                    true => format!("{} has yet to. The hub keeps working on it.", host.subject()),
+                    true => format!("{} has yet to; see `windlass why host {}`.", host.subject(), host.name()),
                     false => format!(
                         "{} cannot replace itself, and goes on working. Put this binary on it and restart its agent; for a sandbox, run `windlass sandbox stop` and `start`.",
                         host.subject()

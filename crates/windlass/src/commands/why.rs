@@ -41,7 +41,8 @@ pub async fn explain(
     format: Option<Format>,
 ) -> Result<bool> {
     let is_hub_away = session.check_hub().await.is_err();
-    let trees: Vec<_> = subjects.iter().map(|subject| tree(snapshot, subject, is_hub_away)).collect();
+    let doubt = is_hub_away.then_some(Code::HubUnreachable).or(session.is_paused().then_some(Code::HubPaused));
+    let trees: Vec<_> = subjects.iter().map(|subject| tree(snapshot, subject, doubt)).collect();
     let objects = subjects.iter().filter_map(|subject| snapshot.objects.get(subject));
     let notices: Vec<_> = objects.filter_map(|object| Some(object.health()?.notices.clone())).flatten().collect();
     match format {
@@ -66,9 +67,9 @@ pub async fn explain(
     Ok(trees.iter().all(Vec::is_empty))
 }
 
-fn tree(snapshot: &Snapshot, subject: &Subject, is_hub_away: bool) -> Tree {
+fn tree(snapshot: &Snapshot, subject: &Subject, doubt: Option<Code>) -> Tree {
     let own = |wait: Wait| (0, Waiting { finding: wait.finding(subject, false), since: Timestamp::now() });
-    let mut tree = Vec::from_iter(is_hub_away.then(|| own(Wait::new(Code::HubUnreachable))));
+    let mut tree = Vec::from_iter(doubt.map(|code| own(Wait::new(code))));
     tree.extend(snapshot.unreadable.get(subject).map(|flaw| own(Wait::invalid(flaw.clone()))));
     tree.extend(root_causes(&snapshot.objects, subject));
     if tree.is_empty() && snapshot.objects.get(subject).is_some_and(|object| !object.is_ready()) {

@@ -50,6 +50,8 @@ fn hub_restored_from_an_old_backup_wipes_nothing_and_gives_no_live_address_away(
     );
     lab.sh(&format!("test -z \"$({HUB} get cluster new -o jsonpath={{.metadata.finalizers}})\""));
 
+    assert!(lab.fails(1, "windlass why cluster demo").contains("[HubPaused]"));
+    assert!(!lab.fails(2, "windlass hub backup --to shelf --recipient $(tail -n 1 key)").contains("AGE-"));
     lab.sh("windlass hub resume --yes");
     lab.kill(&lab.pids("windlass hub"));
     lab.apply("Cluster", "picky", cluster(json!({"selector": {}})));

@@ -97,6 +97,15 @@ fn user_of_one_namespace_gets_nothing_of_another() {
     lab.sh(&format!("{HUB} -n blue delete serviceaccount flux"));
     lab.until(&as_user("flux", "! kubectl get clusters"));
 
+    assert!(lab.fails(1, &as_user("flux", "windlass status")).contains("have expired"));
+
+    // The namespace is the kubeconfig's, and what a greater role has left in the state folder is not used.
+    lab.sh(&as_user("operator", "unset WINDLASS_NAMESPACE; windlass kubectl ours -- get namespaces"));
+    lab.sh("windlass kubeconfig --hub -n blue --user ann --role viewer");
+    lab.until(&as_user("operator", "(windlass kubectl ours -- get namespaces 2>&1 || true) | grep 'ann may not'"));
+    lab.sh("windlass kubeconfig --hub -n blue --user ann --role none");
+    lab.until(&as_user("operator", "! kubectl get clusters"));
+
     // kstatus goes by these.
     let verdict = |name: &str| {
         lab.sh(&format!("{HUB} -n blue get cluster {name} -o 'jsonpath={{.status.observedGeneration}} {{..conditions[?(@.status==\"True\")].type}}'"))
@@ -149,6 +158,10 @@ fn api_servers_take_oidc_an_audit_policy_and_flags_and_go_back_from_a_bad_one() 
     assert!(
         lab.fails(2, "sed s/no-such-flag/etcd-servers/ object.json | windlass apply -f -")
             .contains("Windlass depends on")
+    );
+    assert!(
+        lab.fails(2, "sed s/no-such-flag/audit-webhook-config-file/ object.json | windlass apply -f -")
+            .contains("names a file")
     );
     lab.sh("sed s/no-such-flag/event-ttl/ object.json | windlass apply -f - --wait --timeout 60s");
     assert_eq!(lab.pids("etcd"), etcds);
