@@ -8,6 +8,7 @@
 //! | `POST /v1/namespaces/{ns}/clusters/{name}/preflight` | `get` on `clusters/preflight` |
 //! | `POST /v1/namespaces/{ns}/clusters/{name}/credentials` | `get` on `clusters/kubeconfig` |
 //! | `POST /v1/namespaces/{ns}/clusters/{name}/restore` | `create` on `clusters/restore` |
+//! | `GET /v1/namespaces/{ns}/clusters/{name}/timeline` | `get` on `clusters` |
 //! | `GET /v1/namespaces/{ns}/backups/{name}/file` | `get` on `backups/file` |
 //! | `GET /v1/differences`, `POST /v1/resume` | `update` on `hosts` |
 //! | `POST /v1/bundles` | `create` on `releases` |
@@ -103,4 +104,28 @@ pub struct Differences {
     pub findings: Vec<crate::Finding>,
     /// How many Hosts have yet to say what they run.
     pub unheard: usize,
+}
+
+/// A stretch of time in which some part of a cluster was always waiting.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Operation {
+    /// Its waits, in the order in which they began.
+    pub spans: Vec<Span>,
+    /// How many more there were.
+    pub dropped: usize,
+}
+
+/// One wait of one object.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Span {
+    /// The object that waited, as `kind/name`.
+    pub waiter: String,
+    /// The wait's code.
+    pub code: String,
+    /// What it waited for, if that is a Host or a Release.
+    pub on: Option<String>,
+    /// When it began.
+    pub began: jiff::Timestamp,
+    /// When it ended, if it has.
+    pub ended: Option<jiff::Timestamp>,
 }

@@ -67,6 +67,7 @@ pub(crate) async fn run(hub: &Arc<Hub>) -> Result<()> {
     loop {
         let planned = Instant::now();
         let plan = windlass_plan::plan(&changes.borrow_and_update().world, Timestamp::now());
+        hub.activity.plans.observe(planned.elapsed().as_secs_f64());
         hub.state.change_if(|state| {
             state.publish(plan.assignments);
             false
@@ -94,7 +95,7 @@ pub(crate) async fn run(hub: &Arc<Hub>) -> Result<()> {
 impl Executor<'_> {
     /// Starts the jobs and makes the writes that are due. Says whether there were any writes.
     async fn carry_out(&mut self, actions: Vec<(Uid, Action)>) -> Result<bool> {
-        let hub = self.hub;
+        let (hub, began) = (self.hub, Timestamp::now());
         let lanes: HashSet<_> = actions.iter().map(|(owner, action)| lane(*owner, action)).collect();
         self.resting.retain(|lane, _| lanes.contains(lane));
         hub.state.change_if(|state| {
@@ -121,12 +122,18 @@ impl Executor<'_> {
             // A conflict means that the world is behind. Once it has caught up, the next plan tries again at once.
             let is_conflict = |error: &kube::Error| has_status(error, 409) || has_status(error, 404);
             if outcome.as_ref().is_err_and(|error| error.downcast_ref().is_some_and(is_conflict)) {
+                hub.activity.wrote("conflict");
                 outrun.push(action);
             } else {
+                hub.activity.wrote(if outcome.is_ok() { "done" } else { "failed" });
                 written.extend(outcome.is_ok().then_some(action));
                 self.note(lane(owner, action), outcome);
             }
         }
+        hub.state.change_if(|state| {
+            written.iter().for_each(|action| state.timelines.note(action, began));
+            false
+        });
         let is_current = hub.state.until(ECHO, |state| written.iter().all(|it| it.shows_in(&state.world))).await;
         anyhow::ensure!(is_current, "the store's watches have not shown the hub's own writes for {ECHO:?}");
         hub.state.until(CATCH_UP, |state| outrun.iter().all(|it| it.shows_in(&state.world))).await;
@@ -183,8 +190,12 @@ async fn write(hub: &Hub, how: Write, object: &Object) -> Result<()> {
         tracing::info!("{how:?} {subject}");
     }
     let (api, name) = (store::api_of(&hub.client, &subject), subject.key.name.as_str());
-    let (post, whole) =
+    let (post, mut whole): (_, kube::api::DynamicObject) =
         (PostParams { field_manager: Some(MANAGER.into()), dry_run: false }, serde_json::from_value(json!(object))?);
+    // No one else writes a Machine. Without a record of who has set which field, the store handles it in half the time.
+    if how == Write::Update && subject.kind == Kind::Machine {
+        whole.metadata.managed_fields = Some(vec![Default::default()]);
+    }
     let by_hub = PatchParams { field_manager: post.field_manager.clone(), ..PatchParams::default() };
     let is_held = finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER);
     match how {

@@ -17,18 +17,22 @@ pub mod invitations;
 mod jobs;
 mod kubeconfigs;
 mod lease;
+mod metrics;
 mod protection;
 mod recovery;
 mod setup;
 mod state;
 pub mod store;
+mod timeline;
 mod vms;
 mod watch;
 
 use std::{net::SocketAddrV4, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
+use futures::future::OptionFuture;
 use kube::Client;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use state::Shared;
 use windlass_api::{
     Architecture, HubAddress, Uid,
@@ -57,7 +61,9 @@ pub struct Settings {
     pub id: Uid,
     /// Where it listens for agents and operators.
     pub listen: SocketAddrV4,
-    /// Where they are told that it is.
+    /// Where it serves metrics and its health, if anywhere.
+    pub metrics: Option<std::net::SocketAddr>,
+    /// Where agents and operators are told that it is.
     pub address: HubAddress,
     /// Its own folder, for the blobs that users upload.
     pub folder: PathBuf,
@@ -83,6 +89,7 @@ pub(crate) struct Hub {
     client: Client,
     authority: Identity,
     state: Shared,
+    activity: metrics::Activity,
     uploads: Blobs,
     vcenters: windlass_provider::vsphere::Vcenters,
     /// Held for reading while an upload is not yet referred to, and for writing while uploads are swept.
@@ -95,6 +102,12 @@ pub async fn run(settings: Settings) -> Result<()> {
     let folder = std::fs::File::open(&settings.folder)?;
     folder.try_lock().ok().with_context(|| format!("a hub is already running in {}", settings.folder.display()))?;
 
+    // Each host keeps a connection open.
+    let most = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+    let seat = metrics::Seat::default();
+    let _metrics =
+        OptionFuture::from(settings.metrics.map(|address| metrics::serve(address, seat.clone()))).await.transpose()?;
     let client = windlass_agent::client::follow(settings.kubeconfig.clone()).await?;
     setup::create_namespace(&client).await?;
     // The lock shows that no other hub of this folder runs, so its Lease can be taken over without waiting.
@@ -116,10 +129,12 @@ pub async fn run(settings: Settings) -> Result<()> {
             authority,
             state,
             uploads,
+            activity: metrics::Activity::new(),
             uploading: Default::default(),
         });
         jobs::find_sandboxes(&hub).await?;
         let _watches = watch::start(&hub).await;
+        seat.get_or_init(|| hub.clone());
         vms::doubt_unseen(&hub);
         if !is_paused {
             hub.state

@@ -17,6 +17,8 @@ use windlass_api::{
 };
 use windlass_plan::{Contact, World};
 
+use crate::timeline::Timelines;
+
 /// The lines of a log, or why there are none.
 pub(crate) type Log = Result<Vec<String>, String>;
 
@@ -29,6 +31,7 @@ pub(crate) struct State {
     pub has_settled: bool,
     /// While the hub is paused: what each agent says that it runs, by its key.
     pub recalled: Option<BTreeMap<Digest, Assignment>>,
+    pub timelines: Timelines,
     serial: Serial,
 }
 
@@ -54,6 +57,7 @@ impl State {
     pub fn publish(&mut self, assignments: BTreeMap<Uid, Assignment>) {
         self.lines.retain(|host, _| assignments.contains_key(host));
         self.world.contacts.retain(|host, _| assignments.contains_key(host));
+        self.timelines.tidy(&self.world.objects);
         self.world.vms.retain(|host, _| assignments.contains_key(host));
         // Deleting a joined Host revokes it, whatever finalizers keep the object.
         let is_revoked = |host: &Host| host.spec.provider == Provider::Joined && host.is_deleting();
@@ -94,6 +98,7 @@ impl Shared {
             world,
             lines,
             hosts_by_key,
+            timelines: Timelines::default(),
             has_settled: is_paused,
             recalled: is_paused.then(BTreeMap::new),
             serial: Serial { term, change: 0 },

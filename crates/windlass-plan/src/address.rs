@@ -1,9 +1,12 @@
 //! The one allocator of addresses, for every cluster and every purpose.
 
-use std::{collections::BTreeSet, net::Ipv4Addr};
+use std::{
+    collections::{BTreeSet, HashSet},
+    net::Ipv4Addr,
+};
 
 use windlass_api::{
-    Key, Kind, Meta, Name, Reference, Subject,
+    Key, Kind, Meta, Name, Reference, Subject, Uid,
     objects::{
         AddressClaim, AddressClaimSpec, Binding, Cluster, Network, Purpose, SANDBOX_HOSTS, ServiceReference, Usage,
     },
@@ -136,24 +139,46 @@ pub(crate) fn claim(pass: &mut Pass, request: &Request) -> Step<Ipv4Addr> {
     Err(Wait::new(Code::Allocating))
 }
 
+/// The addresses that are in use, with or without a claim.
+pub(crate) struct Occupied {
+    claimed: HashSet<Ipv4Addr>,
+    /// Each with the UID of the cluster that may have it even so, if there is one.
+    answering: BTreeSet<(Ipv4Addr, Option<Uid>)>,
+}
+
+impl Occupied {
+    fn new(view: &View) -> Self {
+        let objects = &view.world.objects;
+        let gateway = view.world.subnet.and_then(|subnet| subnet.hosts().next());
+        let endpoints = objects.clusters.values().filter_map(|it| it.spec.control_plane.endpoint.as_ref()?.address());
+        // A joined host has its own address, and one that is not wiped yet may still answer at a deleted cluster's.
+        let fixed = objects.hosts.values().filter_map(|host| host.spec.address).chain(endpoints).chain(gateway);
+        let held = |it: &Binding| Some((it.holds?, view.machine(&it.machine).map(|machine| machine.spec.cluster.uid)));
+        let held = objects.hosts.values().flat_map(|host| &host.spec.bindings).filter_map(held);
+        Self {
+            claimed: objects.claims.keys().filter_map(|key| key.name.as_str().parse().ok()).collect(),
+            answering: fixed.map(|address| (address, None)).chain(held).collect(),
+        }
+    }
+
+    fn is_taken(&self, address: Ipv4Addr, asker: Uid) -> bool {
+        let users = self.answering.range((address, None)..).take_while(|(other, _)| *other == address);
+        users.into_iter().any(|(_, cluster)| *cluster != Some(asker))
+    }
+}
+
 fn choose(pass: &Pass, request: &Request, network: &Network) -> Step<Ipv4Addr> {
-    let (view, world) = (pass.view, pass.view.world);
-    let gateway = world.subnet.and_then(|subnet| subnet.hosts().next());
-    // A joined host has its own address, and one that is not wiped yet may still answer at a deleted cluster's.
-    let hosts = world.objects.hosts.values().map(|host| &host.spec);
-    let is_own = |binding: &Binding| view.machine(&binding.machine).is_some_and(|it| it.spec.cluster == request.owner);
-    let on_hosts = hosts
-        .flat_map(|host| host.bindings.iter().filter(|it| !is_own(it)).filter_map(|it| it.holds).chain(host.address));
-    let endpoints = world.objects.clusters.values().filter_map(|it| it.spec.control_plane.endpoint.as_ref()?.address());
-    let taken: BTreeSet<_> = on_hosts.chain(endpoints).chain(gateway).collect();
-    let claim_on = |address: Ipv4Addr| world.objects.claims.get(&Key::global(&Name::of_address(address)));
-    let is_free = |it: &Ipv4Addr| !taken.contains(it) && !pass.claimed.contains(it) && claim_on(*it).is_none();
+    let (view, occupied) = (pass.view, pass.occupied.get_or_init(|| Occupied::new(pass.view)));
+    let claim_on = |address: Ipv4Addr| view.world.objects.claims.get(&Key::global(&Name::of_address(address)));
+    let is_taken = |address: &Ipv4Addr| occupied.is_taken(*address, request.owner.uid);
+    let is_free = |it: &Ipv4Addr| !occupied.claimed.contains(it) && !pass.claimed.contains(it) && !is_taken(it);
     let Some(pinned) = request.pinned else {
         let Some(free) = network.spec.ranges.iter().flat_map(|range| range.addresses()).find(is_free) else {
             let unusable = view.claims_of(network.id()).iter().filter_map(|claim| match claim.usage() {
                 Usage::Skipped => Some(network::conflict(claim)),
                 _ => claim::held_up_release(view, claim),
             });
+            let taken = BTreeSet::from_iter(occupied.answering.iter().map(|(address, _)| *address).filter(is_taken));
             let unclaimed = taken.iter().filter(|it| network.offers(**it) && claim_on(**it).is_none());
             let unusable = unusable.chain(unclaimed.map(|it| format!("{it} is a host's own, or a cluster's endpoint")));
             return request.refuse(Code::NetworkFull, "has no free address").map_err(|wait| wait.evidence(unusable));

@@ -1,18 +1,20 @@
 //! One pass over the world: collects actions, and remembers what they are about to take.
 
 use std::{
-    collections::{HashMap, HashSet},
+    cell::OnceCell,
+    collections::{BTreeMap, HashMap, HashSet},
     net::Ipv4Addr,
+    rc::Rc,
 };
 
 use ipnet::Ipv4Net;
 use jiff::{SignedDuration, Timestamp};
 use windlass_api::{
-    FINALIZER, Finding, Meta, Subject, Uid,
+    FINALIZER, Finding, Meta, Name, Subject, Uid,
     objects::{Health, Judged, Object},
 };
 
-use crate::{Action, Code, Plan, Wait, Write, health, view::View};
+use crate::{Action, Code, Plan, Wait, Write, address::Occupied, health, placement::Market, view::View};
 
 /// A step's result, or what it waits for.
 pub(crate) type Step<T = ()> = Result<T, Wait>;
@@ -30,6 +32,10 @@ pub(crate) struct Pass<'v> {
     pub draining: HashSet<Uid>,
     /// The Hosts whose agents are now to be told to become the hub's binary.
     pub upgrading: HashSet<Uid>,
+    /// By the namespace and the labels that are asked for.
+    pub markets: HashMap<(Option<Name>, BTreeMap<String, String>), Rc<Market<'v>>>,
+    /// Made for the first request of an address.
+    pub occupied: OnceCell<Occupied>,
     written: HashSet<Subject>,
     plan: Plan,
 }
@@ -42,7 +48,21 @@ impl<'v> Pass<'v> {
     pub fn new(view: &'v View<'v>) -> Self {
         let (claimed, pod_ranges, api_ports, placing, refusals, draining, upgrading, written, plan) =
             Default::default();
-        Self { view, claimed, pod_ranges, api_ports, placing, refusals, draining, upgrading, written, plan }
+        let (markets, occupied) = Default::default();
+        Self {
+            view,
+            markets,
+            occupied,
+            claimed,
+            pod_ranges,
+            api_ports,
+            placing,
+            refusals,
+            draining,
+            upgrading,
+            written,
+            plan,
+        }
     }
 
     pub fn finish(self) -> Plan {

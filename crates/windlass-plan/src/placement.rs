@@ -1,10 +1,13 @@
 //! Giving a Machine a host, with its ports and user, in one write to that Host.
 
-use std::{collections::HashSet, net::Ipv4Addr};
+use std::{cell::Cell, collections::HashSet, net::Ipv4Addr, rc::Rc};
 
 use windlass_api::{
     Key, Meta,
-    objects::{Binding, Cluster, Host, HostSpec, Machine, Ports, Provider, REPLICA_PORTS, Role, Selector, Usage},
+    objects::{
+        Binding, Cluster, Health, Host, HostSpec, Inventory, Judged, Machine, Ports, Provider, REPLICA_PORTS, Role,
+        Selector, Usage, is_open_to,
+    },
     protocol::{FLOATING, LASTING, UPGRADING, VIRTUAL},
 };
 
@@ -12,7 +15,7 @@ use crate::{
     Code, Wait, address, cluster,
     pass::{Pass, Step},
     policy,
-    replicas::replicas_in_zone_of,
+    replicas::{zone_of, zones_of},
     view::View,
     vm,
 };
@@ -72,35 +75,55 @@ fn make_host(pass: &mut Pass, machine: &Machine, cluster: &Cluster) -> Step {
     Ok(())
 }
 
+/// The hosts that one selector matches, worked out once in a pass for all the Machines that have it.
+pub(crate) struct Market<'v> {
+    matching: Vec<&'v Host>,
+    /// Those that are fit for some Machine, the emptiest first.
+    open: Vec<&'v Host>,
+    /// How many at the start of `open` this pass has already written.
+    spent: Cell<usize>,
+}
+
+impl<'v> Market<'v> {
+    fn new(view: &View<'v>, selector: &Selector, user: &Key) -> Self {
+        // A host that is kept for others is not even named.
+        let hosts = view.world.objects.hosts.values().filter(|host| is_open_to(&host.spec.namespaces, user));
+        let matching: Vec<_> =
+            hosts.filter(|host| !host.spec.provider.is_for_one_machine() && selector.matches(*host)).collect();
+        let mut open: Vec<_> = matching.iter().copied().filter(|host| at_work(host).is_ok()).collect();
+        open.sort_by_key(|host| host.spec.bindings.len());
+        Self { matching, open, spent: Cell::new(0) }
+    }
+}
+
 /// A worker has a host to itself. Control planes share: each replica goes to the zone that has fewest of its
 /// cluster, and there to the host that has fewest of any.
 fn choose(pass: &mut Pass, machine: &Machine, cluster: &Cluster, selector: &Selector) -> Step {
-    let hosts = pass.view.world.objects.hosts.values();
-    // A host that is kept for others is not even named.
-    let hosts = hosts.filter(|host| windlass_api::objects::is_open_to(&host.spec.namespaces, &machine.key()));
-    let matching: Vec<_> =
-        hosts.filter(|host| !host.spec.provider.is_for_one_machine() && selector.matches(*host)).collect();
-    let (mut offers, mut refusals) = (Vec::new(), Vec::new());
-    for host in &matching {
-        match check(pass, host, machine, cluster).and_then(|()| share(pass.view, &host.spec.bindings, machine, cluster))
-        {
-            Ok(binding) => offers.push((*host, binding)),
-            Err(reason) => refusals.push(format!("{} {reason}", host.subject())),
-        }
-    }
-    if offers.is_empty() {
-        let cause = match matching.len() {
+    let (view, user, is_replica) = (pass.view, machine.key(), machine.spec.role == Role::ControlPlane);
+    let market = pass.markets.entry((user.namespace.clone(), selector.match_labels.clone()));
+    let market = Rc::clone(market.or_insert_with(|| Market::new(view, selector, &user).into()));
+    let offer = |host: &Host| {
+        check(view, host, machine, cluster).and_then(|()| share(view, &host.spec.bindings, machine, cluster))
+    };
+    let open = &market.open[..market.open.partition_point(|host| is_replica || host.spec.bindings.is_empty())];
+    let zones = Vec::from_iter(zones_of(view, cluster).filter(|_| is_replica));
+    let crowd = |host: &Host| zones.iter().filter(|zone| **zone == zone_of(cluster, host)).count();
+    let Some(least) =
+        (0..=zones.len()).find(|least| open.iter().any(|host| crowd(host) == *least && offer(host).is_ok()))
+    else {
+        let cause = match market.matching.len() {
             0 => format!("no host has the labels {selector}, of those that are open to this namespace"),
             _ => format!("no host with the labels {selector} can take it"),
         };
+        let refusals =
+            market.matching.iter().filter_map(|host| Some(format!("{} {}", host.subject(), offer(host).err()?)));
         return Err(Wait::new(Code::TooFewHosts).cause(cause).evidence(refusals));
-    }
-    let is_replica = machine.spec.role == Role::ControlPlane;
-    let crowd = |host: &Host| if is_replica { replicas_in_zone_of(pass.view, cluster, host) } else { 0 };
-    let emptiest = offers.iter().map(|(host, _)| crowd(host)).min();
+    };
     // A host that this pass already writes is looked at again in the next.
-    let open = offers.into_iter().filter(|(host, _)| Some(crowd(host)) == emptiest && !pass.writes(*host));
-    if let Some((host, binding)) = open.min_by_key(|(host, _)| host.spec.bindings.len())
+    market.spent.update(|spent| spent + open.iter().skip(spent).take_while(|host| pass.writes(**host)).count());
+    let mut unwritten =
+        open.iter().skip(market.spent.get()).filter(|host| crowd(host) == least && !pass.writes(**host));
+    if let Some((host, binding)) = unwritten.find_map(|host| Some((*host, offer(host).ok()?)))
         && (!is_replica || pass.placing.insert(cluster.id()))
     {
         let mut bound = host.clone();
@@ -116,39 +139,39 @@ fn api_address(view: &View, cluster: &Cluster) -> Option<Ipv4Addr> {
     cluster.status.as_ref()?.api_address().or_else(|| Some(on_trial.next()?.spec.address))
 }
 
-/// Why a host cannot take this Machine, whatever else it runs.
-fn check(pass: &Pass, host: &Host, machine: &Machine, cluster: &Cluster) -> Result<(), String> {
-    if host.spec.drain || host.spec.retire {
-        return Err("is drained".into());
-    } else if host.annotation(windlass_api::FROZEN).is_some() {
-        return Err("is frozen".into());
+/// What a host has and where it is; or why it can take no Machine at all.
+fn at_work(host: &Host) -> Result<(&Inventory, Ipv4Addr), String> {
+    // Binding another Machine changes a Host's spec, which makes it no less ready.
+    let is_ready = !host.is_deleting() && host.health().is_some_and(Health::is_ready);
+    match host.inventory().zip(host.spec.address) {
+        _ if host.spec.drain || host.spec.retire => Err("is drained".into()),
+        _ if host.annotation(windlass_api::FROZEN).is_some() => Err("is frozen".into()),
+        _ if !host.spec.approved => Err("is not approved".into()),
+        Some(known) if is_ready => Ok(known),
+        _ => {
+            let why = host.health().and_then(|it| it.waits.first()).map(|it| format!(": {}", it.finding.cause));
+            Err(format!("is not ready{}", why.unwrap_or_default()))
+        }
     }
-    let rollout = machine.spec.pool.as_ref().and_then(|pool| pass.view.pool(pool)?.rollout());
-    if let Some(refusal) = rollout.and_then(|it| policy::refusal(pass.view, host, &it.tuning(it.target))) {
+}
+
+/// Why a host cannot take this Machine, whatever else it runs.
+fn check(view: &View, host: &Host, machine: &Machine, cluster: &Cluster) -> Result<(), String> {
+    let (inventory, address) = at_work(host)?;
+    let rollout = machine.spec.pool.as_ref().and_then(|pool| view.pool(pool)?.rollout());
+    if let Some(refusal) = rollout.and_then(|it| policy::refusal(view, host, &it.tuning(it.target))) {
         return Err(refusal);
     }
-    let inventory = host.inventory();
-    // Binding another Machine changes a Host's spec, which makes it no less ready.
-    let is_ready = !host.is_deleting() && host.status.as_ref().is_some_and(|status| status.health.is_ready());
-    let (true, true, Some(inventory), Some(address)) = (host.spec.approved, is_ready, inventory, host.spec.address)
-    else {
-        let why = host.status.iter().flat_map(|it| &it.health.waits).next().map(|it| format!(": {}", it.finding.cause));
-        return Err(if host.spec.approved {
-            format!("is not ready{}", why.unwrap_or_default())
-        } else {
-            "is not approved".into()
-        });
-    };
-    let release = pass.view.release(&machine.spec.release);
+    let release = view.release(&machine.spec.release);
     let is_demanding = machine.spec.replicated || cluster.spec.control_plane.endpoint.is_some();
     let is_changing = release.is_some_and(|release| !release.spec.is_plain())
         || cluster.upgrade().is_some()
         || cluster.release().is_some_and(|bound| *bound != machine.spec.release);
     let minds_vms =
-        machine.spec.pool.is_none() && pass.view.workers_of(cluster.id()).any(|it| it.spec.hosts.vsphere.is_some());
+        machine.spec.pool.is_none() && view.workers_of(cluster.id()).any(|it| it.spec.hosts.vsphere.is_some());
     let is_lasting =
         machine.spec.pool.is_none() && (cluster.restore().is_some() || !machine.spec.api_server.is_plain());
-    let is_on_the_bridge = |address| pass.view.world.subnet.is_some_and(|subnet| subnet.contains(&address));
+    let is_on_the_bridge = |address| view.world.subnet.is_some_and(|subnet| subnet.contains(&address));
     if release.is_none_or(|release| release.spec.artifacts_for(inventory.architecture).is_none()) {
         Err(format!("is {}, for which the release has no artifacts", inventory.architecture))
     } else if (is_demanding && inventory.protocol < FLOATING)
@@ -159,7 +182,7 @@ fn check(pass: &Pass, host: &Host, machine: &Machine, cluster: &Cluster) -> Resu
         Err("has an agent that is too old for this cluster".into())
     } else if let Some(flaw) = cluster.clash_with(address.into()) {
         Err(format!("is at {address}, which {} would hide", flaw.field))
-    } else if api_address(pass.view, cluster).is_some_and(is_on_the_bridge) && !is_on_the_bridge(address) {
+    } else if api_address(view, cluster).is_some_and(is_on_the_bridge) && !is_on_the_bridge(address) {
         Err("is outside the sandbox subnet, where the cluster's API address is".into())
     } else {
         Ok(())

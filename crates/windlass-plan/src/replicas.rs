@@ -95,16 +95,22 @@ fn most_dispensable<'w>(view: &View, cluster: &Cluster, kept: &[&'w Machine]) ->
     let roster = Roster::new(view, cluster);
     let votes = |replica: &Machine| view.member(replica.id()).is_some_and(|member| member.stage == Stage::Voting);
     let worth = |replica: &&Machine| {
-        let crowd = view.host_of(replica).map(|host| replicas_in_zone_of(view, cluster, host));
+        let crowd = view
+            .host_of(replica)
+            .map(|host| zones_of(view, cluster).filter(|zone| *zone == zone_of(cluster, host)).count());
         let is_healthy = roster.is_healthy(replica.id()) == Some(true);
         (votes(replica), is_healthy, crowd.map(Reverse), Reverse(replica.spec.ordinal))
     };
     kept.iter().copied().min_by_key(worth).filter(|it| !votes(it) || roster.is_healthy(it.id()).is_some())
 }
 
-/// How many of a cluster's wanted replicas are in the zone of `host`. Hosts without the label count as one zone.
-pub(crate) fn replicas_in_zone_of(view: &View, cluster: &Cluster, host: &Host) -> usize {
-    let zone = |host: &Host| host.metadata.labels.as_ref()?.get(&cluster.spec.control_plane.zone_label).cloned();
-    let hosts = view.control_plane_of(cluster.id()).filter(|it| !it.is_deleting()).filter_map(|it| view.host_of(it));
-    hosts.filter(|other| zone(other) == zone(host)).count()
+/// Hosts without the label count as one zone.
+pub(crate) fn zone_of<'h>(cluster: &Cluster, host: &'h Host) -> Option<&'h String> {
+    host.metadata.labels.as_ref()?.get(&cluster.spec.control_plane.zone_label)
+}
+
+/// The zone of each of a cluster's wanted replicas.
+pub(crate) fn zones_of<'w>(view: &View<'w>, cluster: &Cluster) -> impl Iterator<Item = Option<&'w String>> {
+    let wanted = view.control_plane_of(cluster.id()).filter(|replica| !replica.is_deleting());
+    wanted.filter_map(|replica| view.host_of(replica)).map(|host| zone_of(cluster, host))
 }

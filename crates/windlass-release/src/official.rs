@@ -75,7 +75,7 @@ pub async fn describe(wish: &Wish, cache: &Cache, upstream: &Upstream) -> Result
         images.push(shop.image(ImageRole::Metrics, &name).await?);
     }
     let artifacts = Artifacts { architecture: ARCHITECTURE, downloads, images, prerequisites };
-    Ok(ReleaseSpec { kubernetes: wish.kubernetes, artifacts: vec![artifacts] })
+    Ok(ReleaseSpec { kubernetes: wish.kubernetes, artifacts: vec![artifacts].into() })
 }
 
 /// The digest of `file` in what `sha256sum` wrote, or the one digest of a list that names no file.

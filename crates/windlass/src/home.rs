@@ -26,6 +26,8 @@ pub const KUBECONFIG_VARIABLE: &str = "WINDLASS_KUBECONFIG";
 
 /// Says how long the certificates of the hub and its store last.
 pub const CERTIFICATE_VARIABLE: &str = "WINDLASS_CERTIFICATE_SECONDS";
+/// Says where the hub serves metrics and its health.
+pub const METRICS_VARIABLE: &str = "WINDLASS_METRICS";
 const INSTALLED: &str = "/var/lib/windlass-hub";
 const SITE: &str = "site.json";
 const STORE: &str = "store";
@@ -99,6 +101,17 @@ pub fn certificate_life() -> Result<Duration> {
     let refusal =
         || crate::output::BadInput(format!("{CERTIFICATE_VARIABLE} must be a number from 60 to {}", 10 * YEAR));
     Ok(Duration::from_secs(seconds.ok_or_else(refusal)?.into()))
+}
+
+pub fn metrics_address() -> Result<Option<std::net::SocketAddr>> {
+    let refusal = |_| {
+        crate::output::BadInput(format!("{METRICS_VARIABLE} must be an address and a port, such as 127.0.0.1:9440"))
+    };
+    Ok(env::var(METRICS_VARIABLE)
+        .ok()
+        .filter(|text| !text.is_empty())
+        .map(|text| text.parse().map_err(refusal))
+        .transpose()?)
 }
 
 #[derive(Clone, Debug)]
@@ -278,6 +291,7 @@ impl Home {
             store_release: site.store_release()?.clone(),
             store_port: (site.runner != Runner::User).then_some(site.api_port),
             certificate_life: certificate_life()?,
+            metrics: metrics_address()?,
             listen: SocketAddrV4::new(interface, port),
             address: site.advertise.unwrap_or(HubAddress { host: Name::of_address(interface), port }),
             folder: self.hub_folder(),

@@ -15,7 +15,7 @@ use arguments::{Arguments, Command, Host, Hub, HubCommand, Image, Internal, Rele
 use clap::{CommandFactory, Parser};
 use commands::{
     access, apply, backup, bundle, credentials, delete, doctor, get, host, hub, image, join, logs, plan, recovery,
-    release, status, succession, token, up, upgrade, why,
+    release, status, succession, support, timeline, token, up, upgrade, why,
 };
 use home::Home;
 use output::BadInput;
@@ -68,7 +68,9 @@ async fn run(Arguments { command, namespace }: Arguments) -> Result<ExitCode> {
         Command::Delete(arguments) => return delete::run(place()?, arguments).await,
         Command::Upgrade(arguments) => return upgrade::run(place()?, arguments).await,
         Command::Get(arguments) => get::run(place()?, arguments).await?,
-        Command::Status { cluster } => status::run(place()?, cluster).await?,
+        Command::Status { cluster: Some(cluster), timeline: true } => timeline::run(place()?, &cluster).await?,
+        Command::Status { cluster, .. } => status::run(place()?, cluster).await?,
+        Command::SupportBundle { cluster, file } => support::run(place()?, cluster, file).await?,
         Command::Why(arguments) => return why::run(place()?, arguments).await,
         Command::Doctor(arguments) => return doctor::run(arguments).await,
         Command::Kubeconfig(arguments) => credentials::run(place()?, arguments).await?,

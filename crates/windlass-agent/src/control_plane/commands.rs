@@ -185,7 +185,7 @@ mod tests {
     fn user_cannot_overrule_a_flag_that_windlass_sets() {
         let arguments = plane(Company::Member).api_server().unwrap().arguments;
         let flags = arguments.iter().filter_map(|argument| Some(argument.strip_prefix("--")?.split_once('=')?.0));
-        let open = flags.filter(|flag| windlass_api::objects::ApiServer::default().refusal_of(flag, "").is_none());
+        let open = flags.filter(|flag| windlass_api::objects::ApiServer::refusal_of(flag, "").is_none());
         // The first adds to Windlass's list, and nothing depends on the second.
         assert_eq!(Vec::from_iter(open), ["enable-admission-plugins", "profiling"]);
     }

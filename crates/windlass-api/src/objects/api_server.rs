@@ -101,7 +101,7 @@ impl ApiServer {
     }
 
     /// Why a user may not give this flag.
-    fn refusal_of(flag: &str, value: &str) -> Option<&'static str> {
+    pub fn refusal_of(flag: &str, value: &str) -> Option<&'static str> {
         let is_reserved = |name: &&str| flag == *name || (name.ends_with('-') && flag.starts_with(name));
         let is_name = flag.starts_with(|c: char| c.is_ascii_lowercase())
             && flag.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');

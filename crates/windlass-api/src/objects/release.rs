@@ -43,7 +43,8 @@ pub struct ReleaseSpec {
     pub kubernetes: Version,
     /// What it consists of, for each architecture.
     #[schemars(length(min = 1, max = 2))]
-    pub artifacts: Vec<Artifacts>,
+    // Shared, since every assignment holds it.
+    pub artifacts: std::sync::Arc<Vec<Artifacts>>,
 }
 
 /// What a release consists of on one architecture.

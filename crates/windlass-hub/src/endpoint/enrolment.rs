@@ -1,6 +1,6 @@
 //! How a machine with a token becomes a Host. Each step can be repeated, by the same key, after a crash.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use axum::{
     Json, Router,
@@ -11,13 +11,13 @@ use axum::{
 use jiff::Timestamp;
 use kube::Api;
 use windlass_api::{
-    Digest, FINALIZER, Key, Kind, Meta, Name,
+    Digest, FINALIZER, Key, Meta, Name,
     joining::{Admission, Application, Greeting, HELD, Invitation, SYSTEM_UUID},
-    objects::{Host, HostSpec, Object, Provider},
+    objects::{Host, HostSpec, Provider},
 };
 
 use super::{Answer, Caller, Refusal};
-use crate::{Hub, invitations, store};
+use crate::{Hub, invitations};
 
 /// One at a time, so that two machines that clash cannot both find that they are first.
 static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
@@ -55,11 +55,16 @@ async fn enrol(
         return Err(refuse("has expired"));
     }
     let _turn = TURN.lock().await;
-    let stored = store::api(client, Kind::Host, None).list(&Default::default()).await?;
-    let readable =
-        |stored| if let Ok(Object::Host(host)) = store::read(Kind::Host, stored) { Some(*host) } else { None };
-    let hosts: Vec<Host> = stored.into_iter().filter_map(readable).collect();
-
+    let (uuid, address) = (application.inventory.system_uuid.map(|uuid| uuid.to_string()), Some(application.address));
+    let name = application.name.clone().unwrap_or_else(|| name_for(&application.inventory.host_name, key));
+    let is_alike = |host: &&Host| {
+        host.spec.key == Some(key)
+            || host.metadata.name.as_deref() == Some(name.as_str())
+            || host.spec.address == address
+            || (uuid.is_some() && host.annotation(SYSTEM_UUID) == uuid.as_ref())
+    };
+    let hosts: Vec<Host> =
+        hub.state.read(|state| state.world.objects.hosts.values().filter(is_alike).cloned().collect());
     let host = match hosts.iter().find(|host| host.spec.key == Some(key)) {
         Some(host)
             if host.spec.address != Some(application.address)
@@ -71,7 +76,6 @@ async fn enrol(
         }
         Some(host) => host.clone(),
         None => {
-            let name = application.name.clone().unwrap_or_else(|| name_for(&application.inventory.host_name, key));
             if hosts.iter().any(|host| host.name() == name) {
                 return Err(Refusal(
                     StatusCode::CONFLICT,
@@ -92,7 +96,10 @@ async fn enrol(
             let terms = invitations::edit(client, token, spend).await?;
             let terms = terms.filter(|terms| terms.spent_by.contains(&key) && !terms.enrolled.contains(&key));
             let host = new_host(&name, key, &application, terms.ok_or_else(|| refuse("is used up"))?, &hosts);
-            Api::all(client.clone()).create(&Default::default(), &host).await?
+            let host: Host = Api::all(client.clone()).create(&Default::default(), &host).await?;
+            // The next machine must find this one.
+            hub.state.until(Duration::from_secs(20), |state| state.world.objects.hosts.contains_key(&host.key())).await;
+            host
         }
     };
     invitations::edit(client, token, |terms| terms.enrolled.extend(terms.spent_by.get(&key).copied())).await?;

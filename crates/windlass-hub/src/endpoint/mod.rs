@@ -10,6 +10,7 @@ mod operators;
 mod plan;
 mod preflight;
 mod restore;
+mod timeline;
 mod vms;
 
 use std::{sync::Arc, time::Duration};
@@ -28,6 +29,7 @@ use tokio::{
     net::{TcpListener, TcpStream},
 };
 use tokio_rustls::TlsAcceptor;
+use tower::Layer;
 use windlass_api::protocol::HUB_NAME;
 use windlass_system::{
     keys::{Bearer, Claims},
@@ -136,11 +138,9 @@ async fn converse(
     let stream = tokio::time::timeout(Duration::from_secs(10), acceptor.accept(stream)).await??;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).context("no certificate")?;
     let is_operator = operators.is_some_and(|it| it.verify_client_cert(certificate, &[], UnixTime::now()).is_ok());
-    let service = TowerToHyperService::new(router.layer(Extension(Caller {
-        claims: Claims::of(certificate)?,
-        is_operator,
-        token: None,
-    })));
+    let caller = Caller { claims: Claims::of(certificate)?, is_operator, token: None };
+    // Around the router: a layer on it would copy every route for each connection.
+    let service = TowerToHyperService::new(Extension(caller).layer(router));
     let mut server = hyper::server::conn::http1::Builder::new();
     // The timer turns on hyper's limit for an idle connection.
     Ok(server.timer(hyper_util::rt::TokioTimer::new()).serve_connection(TokioIo::new(stream), service).await?)

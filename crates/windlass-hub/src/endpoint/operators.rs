@@ -38,6 +38,7 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
         .route("/namespaces/{namespace}/clusters/{name}/credentials", post(credentials))
         .route("/namespaces/{namespace}/clusters/{name}/restore", post(super::restore::order))
         .route("/namespaces/{namespace}/backups/{name}/file", get(super::backups::file))
+        .route("/namespaces/{namespace}/clusters/{name}/timeline", get(super::timeline::of_cluster))
         .route("/differences", get(differences))
         .route("/resume", post(resume))
         .route("/bundles", post(super::bundles::import))

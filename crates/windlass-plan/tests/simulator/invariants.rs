@@ -64,8 +64,8 @@ pub fn check_destruction(simulation: &mut Simulation, host: Uid, machine: Uid) {
     }
 }
 
-/// A running Machine is never told anything that would change who it is. Only getting company, or another
-/// release, restarts one.
+/// A running Machine is never told anything that would change who it is. Only getting company, other
+/// settings or another release restarts one.
 pub fn check_assignment(hosts: &Hosts, host: Uid, machine: Uid, offered: &MachineAssignment) {
     let host = &hosts.all[&host];
     assert_eq!(offered.address, host.address);
@@ -73,8 +73,9 @@ pub fn check_assignment(hosts: &Hosts, host: Uid, machine: Uid, offered: &Machin
         let is_replicated = |it: &MachineAssignment| it.replica_duty().is_some_and(|duty| duty.replication.is_some());
         let identity = |it: &MachineAssignment| (it.name.clone(), it.cluster.clone());
         assert_eq!(identity(held), identity(offered));
+        let settings = |it: &MachineAssignment| it.replica_duty().map(|duty| duty.api_server.clone());
         assert_eq!(
-            held.revision + u32::from(is_replicated(offered)),
+            held.revision + u32::from(is_replicated(offered)) + u32::from(settings(held) != settings(offered)),
             offered.revision + u32::from(is_replicated(held))
         );
         let is_switch = held.release_uid != offered.release_uid;

@@ -49,7 +49,11 @@ fn three_lost_replicas_are_restored_wherever_the_hub_is_killed() {
         order_restore(simulation, false);
         assert_eq!(root_cause(simulation, Kind::Cluster, "demo").unwrap(), "HostCannotBeWiped");
         order_restore(simulation, true);
-        (0..60).for_each(|step| _ = simulation.step(step % 5 == seed % 5));
+        for step in 0..60 {
+            simulation.step(step % 5 == seed % 5);
+            // Each new hub finds them silent in time.
+            lost.iter().for_each(|host| simulation.power_off(*host));
+        }
         assert_eq!((root_cause(simulation, Kind::Cluster, "demo"), workers(simulation)), (None, before));
         assert_eq!(simulation.hosts.clusters.values().next().unwrap().members.len(), 3);
     }
@@ -93,7 +97,7 @@ fn cluster_that_has_changed_since_the_hubs_backup_is_frozen_and_left_alone() {
             .for_each(|it| it.metadata.annotations = Some([(FROZEN.into(), String::new())].into()));
         comparison.claims.into_iter().for_each(|claim| world.objects.insert(Object::from(claim)));
         let plan = plan(&world, simulation.now);
-        assert!(plan.assignments.values().all(|it| *it == Assignment::default()));
+        assert!(plan.assignments.values().all(|it| it.machines.is_empty() && it.wipes.is_empty()));
         let says_frozen = |(_, action): &&(_, Action)| match action {
             Action::Write(_, Object::Machine(machine)) => machine.health().unwrap().waiting("Frozen").is_some(),
             _ => false,

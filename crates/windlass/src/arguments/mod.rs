@@ -63,6 +63,18 @@ pub enum Command {
     Status {
         #[arg(value_parser = name)]
         cluster: Option<Name>,
+        /// Draw where the time of its last operations went
+        #[arg(long, requires = "cluster")]
+        timeline: bool,
+    },
+    /// Gather objects, findings and logs into one file, without secrets
+    SupportBundle {
+        /// The cluster [default: every one that you may see]
+        #[arg(value_parser = name)]
+        cluster: Option<Name>,
+        /// The file to write [default: windlass-support-TIME.tar.gz]
+        #[arg(short = 'f', long = "filename")]
+        file: Option<PathBuf>,
     },
     /// Say what an object is waiting for, down to the root cause
     Why(Why),

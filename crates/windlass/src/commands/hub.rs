@@ -11,7 +11,7 @@ use windlass_system::{Task, cgroup, files, systemd};
 use super::{bundle, up};
 use crate::{
     arguments::Hub,
-    home::{CERTIFICATE_VARIABLE, Home, Runner, Site, certificate_life},
+    home::{CERTIFICATE_VARIABLE, Home, METRICS_VARIABLE, Runner, Site, certificate_life, metrics_address},
     local::{keeper, root, start},
     output::{self, BadInput, print},
 };
@@ -58,6 +58,7 @@ pub fn advertised(site: Site, address: Option<HubAddress>) -> Site {
 pub async fn install(advertise: HubAddress, bundle: Option<&Path>, yes: bool) -> Result<()> {
     let bundle = bundle.map(bundle::open).transpose()?;
     certificate_life()?;
+    metrics_address()?;
     let home = &Home::installed()?;
     ensure!(
         systemd::is_running(),
@@ -89,7 +90,7 @@ pub async fn install(advertise: HubAddress, bundle: Option<&Path>, yes: bool) ->
 
 /// Installs this binary as the hub's service, in place of any that runs. The store runs on.
 pub async fn start_service(home: &Home) -> Result<()> {
-    let names = Upstream::SETTINGS.into_iter().chain([CERTIFICATE_VARIABLE]);
+    let names = Upstream::SETTINGS.into_iter().chain([CERTIFICATE_VARIABLE, METRICS_VARIABLE]);
     let settings = names.filter_map(|name| Some((name, std::env::var(name).ok()?)));
     let variables: Vec<_> =
         settings.chain(home.variables().map(|(name, path)| (name, path.display().to_string()))).collect();

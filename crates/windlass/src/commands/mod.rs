@@ -19,6 +19,8 @@ pub mod recovery;
 pub mod release;
 pub mod status;
 pub mod succession;
+pub mod support;
+pub mod timeline;
 pub mod token;
 pub mod up;
 pub mod upgrade;

@@ -45,7 +45,7 @@ pub async fn run(place: Place, cluster: Option<Name>) -> Result<()> {
     Ok(())
 }
 
-fn rows(objects: &Objects, cluster: &Cluster) -> Vec<Vec<String>> {
+pub fn rows(objects: &Objects, cluster: &Cluster) -> Vec<Vec<String>> {
     let row = |branch: &str, subject: Subject, detail: String| {
         let (state, cause) = state(objects, &subject);
         vec![format!("{branch}{subject}"), state.into(), detail, cause]

@@ -13,7 +13,7 @@ use windlass_release::catalogue;
 use super::{access, apply, bundle, release};
 use crate::{
     arguments::Up,
-    home::{Home, Runner, Site, certificate_life},
+    home::{Home, Runner, Site, certificate_life, metrics_address},
     local::{keeper, packages, root},
     output::{BadInput, print},
     progress::{self, Board, Goal},
@@ -27,6 +27,7 @@ pub async fn run(place: Place, Up { file, hub_only, subnet, bundle: carried, yes
     let site = home.site()?;
     let bundle = carried.as_deref().map(bundle::open).transpose()?;
     certificate_life()?;
+    metrics_address()?;
     let manifest = match &file {
         Some(file) => Some(apply::read(file, &place)?),
         None if hub_only || site.as_ref().is_some_and(|site| site.has_been_up) => None,

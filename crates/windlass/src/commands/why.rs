@@ -67,6 +67,11 @@ pub async fn explain(
     Ok(trees.iter().all(Vec::is_empty))
 }
 
+/// What `why` prints of one object.
+pub fn text(snapshot: &Snapshot, subject: &Subject) -> String {
+    draw(snapshot, subject, &tree(snapshot, subject, None))
+}
+
 fn tree(snapshot: &Snapshot, subject: &Subject, doubt: Option<Code>) -> Tree {
     let own = |wait: Wait| (0, Waiting { finding: wait.finding(subject, false), since: Timestamp::now() });
     let mut tree = Vec::from_iter(doubt.map(|code| own(Wait::new(code))));

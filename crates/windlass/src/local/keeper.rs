@@ -24,7 +24,9 @@ use windlass_release::Upstream;
 use windlass_system::{Task, cgroup, files, keys, process::THIS_PROGRAM, socket};
 
 use super::stop;
-use crate::home::{CACHE_VARIABLE, CERTIFICATE_VARIABLE, HOME_VARIABLE, Home, KEEPER_SOCKET, certificate_life};
+use crate::home::{
+    CACHE_VARIABLE, CERTIFICATE_VARIABLE, HOME_VARIABLE, Home, KEEPER_SOCKET, METRICS_VARIABLE, certificate_life,
+};
 
 /// All that the keeper runs, in the order of stopping.
 pub const PARTS: [Component; 4] = [Component::Hub, Component::ControllerManager, Component::ApiServer, Component::Etcd];
@@ -163,7 +165,7 @@ async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<Infallible> {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
     store.mark_founded()?;
-    let inherits = [HOME_VARIABLE, CACHE_VARIABLE, CERTIFICATE_VARIABLE, "WINDLASS_LOG"]
+    let inherits = [HOME_VARIABLE, CACHE_VARIABLE, CERTIFICATE_VARIABLE, METRICS_VARIABLE, "WINDLASS_LOG"]
         .into_iter()
         .chain(Upstream::SETTINGS)
         .map(String::from)

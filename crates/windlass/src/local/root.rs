@@ -13,7 +13,7 @@ use windlass_release::Upstream;
 use windlass_system::process;
 
 use crate::{
-    home::{CERTIFICATE_VARIABLE, Home},
+    home::{CERTIFICATE_VARIABLE, Home, METRICS_VARIABLE},
     output::{BadInput, confirm},
 };
 
@@ -48,7 +48,7 @@ pub fn run(home: &Home, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Res
     // sudo drops the environment, and a proxy's password must not be on a command line.
     let settings = Upstream::SETTINGS
         .into_iter()
-        .chain(["WINDLASS_LOG", "WINDLASS_TOKEN", CERTIFICATE_VARIABLE])
+        .chain(["WINDLASS_LOG", "WINDLASS_TOKEN", CERTIFICATE_VARIABLE, METRICS_VARIABLE])
         .chain(windlass_backup::Access::VARIABLES)
         .filter_map(|name| Some((name, std::env::var_os(name)?)));
     let variables: BTreeMap<_, OsString> =

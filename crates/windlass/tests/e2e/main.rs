@@ -5,6 +5,7 @@
 mod addons;
 mod backups;
 mod balancer;
+mod campaign;
 mod certificates;
 mod crashes;
 mod demo;
@@ -16,6 +17,7 @@ mod lab;
 mod laptop;
 mod lifecycle;
 mod maintenance;
+mod monitoring;
 mod recovery;
 mod releases;
 mod replicas;

@@ -1,0 +1,175 @@
+//! `/metrics`, `/healthz` and `/readyz`, in plain HTTP on a port of their own.
+
+use std::{
+    net::SocketAddr,
+    sync::{Arc, OnceLock},
+};
+
+use anyhow::{Context, Result};
+use axum::{
+    Router,
+    extract::State,
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::IntoResponse,
+    routing::get,
+};
+use jiff::Timestamp;
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+use windlass_api::{Meta, Name, Severity, objects::Judged};
+use windlass_plan::World;
+use windlass_system::Task;
+
+use crate::Hub;
+
+type Labels = Vec<(&'static str, String)>;
+type Gauges = Family<Labels, Gauge>;
+
+/// The hub, once it has the Lease and has listed the store.
+pub(crate) type Seat = Arc<OnceLock<Arc<Hub>>>;
+
+/// What the hub counts as it works. The rest is read from the world at each scrape.
+pub(crate) struct Activity {
+    pub plans: Histogram,
+    writes: Family<Labels, Counter>,
+}
+
+impl Activity {
+    pub fn new() -> Self {
+        let writes = Family::<Labels, Counter>::default();
+        ["done", "conflict", "failed"]
+            .into_iter()
+            .for_each(|it| drop(writes.get_or_create(&vec![("outcome", it.into())])));
+        Self { plans: Histogram::new(exponential_buckets(0.001, 4.0, 7)), writes }
+    }
+
+    pub fn wrote(&self, outcome: &str) {
+        self.writes.get_or_create(&vec![("outcome", outcome.into())]).inc();
+    }
+}
+
+/// It answers while the hub still waits for its Lease.
+pub(crate) async fn serve(address: SocketAddr, seat: Seat) -> Result<Task> {
+    let listener =
+        tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot serve metrics at {address}"))?;
+    let router =
+        Router::new().route("/metrics", get(metrics)).route("/healthz", get(alive)).route("/readyz", get(ready));
+    Ok(Task::spawn(async { drop(axum::serve(listener, router.with_state(seat)).await) }))
+}
+
+/// Reading the state shows that nothing has got stuck while it holds that.
+async fn alive(State(seat): State<Seat>) -> &'static str {
+    seat.get().map_or("ok\n", |hub| hub.state.read(|_| "ok\n"))
+}
+
+async fn ready(State(seat): State<Seat>) -> (StatusCode, &'static str) {
+    match seat.get().map(|hub| hub.state.read(|state| (state.recalled.is_some(), state.has_settled))) {
+        Some((false, true)) => (StatusCode::OK, "ok\n"),
+        Some((true, _)) => (StatusCode::SERVICE_UNAVAILABLE, "paused until `windlass hub resume`\n"),
+        Some(_) => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
+        None => (StatusCode::SERVICE_UNAVAILABLE, "waiting for the store, or for the Lease\n"),
+    }
+}
+
+async fn metrics(State(seat): State<Seat>) -> impl IntoResponse {
+    let (mut registry, mut text) = (Registry::with_prefix("windlass"), String::new());
+    let is_active = seat.get().is_some_and(|hub| hub.state.read(|state| state.recalled.is_none()));
+    gauges(&mut registry, "hub_active", "Whether this hub has the Lease, and is not paused")
+        .get_or_create(&vec![])
+        .set(is_active.into());
+    if let Some(hub) = seat.get() {
+        registry.register("plan_seconds", "How long each plan takes", hub.activity.plans.clone());
+        registry.register("store_writes", "The writes that plans have called for", hub.activity.writes.clone());
+        hub.state.read(|state| describe(&mut registry, &state.world));
+    }
+    let status = encode(&mut text, &registry).map_or(StatusCode::INTERNAL_SERVER_ERROR, |()| StatusCode::OK);
+    (status, [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+}
+
+fn gauges(registry: &mut Registry, name: &str, help: &str) -> Gauges {
+    let family = Gauges::default();
+    registry.register(name, help, family.clone());
+    family
+}
+
+fn labels(namespace: Option<&Name>, rest: &[(&'static str, &dyn ToString)]) -> Labels {
+    let rest = rest.iter().map(|(label, value)| (*label, value.to_string()));
+    namespace.map(|namespace| ("namespace", namespace.to_string())).into_iter().chain(rest).collect()
+}
+
+/// Only what is wrong has a series for each object, so a fleet that is well has few.
+struct Findings {
+    objects: Gauges,
+    stalled: Gauges,
+    notices: Gauges,
+}
+
+impl Findings {
+    fn add<'w, T: Judged + 'w>(&self, all: impl Iterator<Item = &'w T>) {
+        let mut counts = [0, 0];
+        for object in all {
+            counts[usize::from(object.is_ready())] += 1;
+            let Some(health) = object.health() else { continue };
+            let of = |code: &String| {
+                labels(object.key().namespace.as_ref(), &[("kind", &T::KIND), ("name", &object.name()), ("code", code)])
+            };
+            // A wait for another object would repeat that one's alert.
+            for it in health
+                .waits
+                .iter()
+                .filter(|it| it.finding.severity > Severity::Info && !it.finding.code.starts_with("Dependency"))
+            {
+                self.stalled
+                    .get_or_create(&of(&it.finding.code))
+                    .set(Timestamp::now().duration_since(it.since).as_secs());
+            }
+            health.notices.iter().for_each(|notice| _ = self.notices.get_or_create(&of(&notice.code)).set(1));
+        }
+        for (is_ready, count) in [false, true].into_iter().zip(counts) {
+            self.objects.get_or_create(&labels(None, &[("kind", &T::KIND), ("ready", &is_ready)])).set(count);
+        }
+    }
+}
+
+fn describe(registry: &mut Registry, World { objects, .. }: &World) {
+    let findings = Findings {
+        objects: gauges(registry, "objects", "How many objects there are"),
+        stalled: gauges(registry, "stalled_seconds", "How long a wait that is past its deadline has lasted"),
+        notices: gauges(registry, "notice", "What `windlass why` notes of an object, although it blocks nothing"),
+    };
+    findings.add(objects.releases.values());
+    findings.add(objects.networks.values());
+    findings.add(objects.clusters.values());
+    findings.add(objects.pools.values());
+    findings.add(objects.policies.values());
+    findings.add(objects.addons.values());
+    findings.add(objects.backups.values());
+    findings.add(objects.machines.values());
+    findings.add(objects.hosts.values());
+
+    let ready = gauges(registry, "cluster_ready", "Whether a cluster is what its spec asks for");
+    for (key, cluster) in &objects.clusters {
+        ready.get_or_create(&labels(key.namespace.as_ref(), &[("name", &key.name)])).set(cluster.is_ready().into());
+    }
+    let backed_up = gauges(registry, "backup_timestamp_seconds", "When a cluster's newest stored backup was taken");
+    for (backup, file) in objects.backups.values().filter_map(|backup| Some((backup, backup.file()?))) {
+        let key = backup.cluster_subject().key;
+        if objects.clusters.get(&key).zip(backup.bound_cluster()).is_some_and(|(it, bound)| it.id() == bound.uid) {
+            let newest = backed_up.get_or_create_owned(&labels(key.namespace.as_ref(), &[("name", &key.name)]));
+            newest.set(newest.get().max(file.taken.as_second()));
+        }
+    }
+    let free = gauges(registry, "network_free_addresses", "How many addresses a Network has left to give");
+    for (key, status) in objects.networks.iter().filter_map(|(key, network)| Some((key, network.status.as_ref()?))) {
+        let left = status.total.saturating_sub(status.used + status.skipped);
+        free.get_or_create(&labels(None, &[("name", &key.name)])).set(left.cast_signed());
+    }
+}

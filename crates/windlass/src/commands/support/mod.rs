@@ -1,0 +1,177 @@
+//! `support-bundle`: what someone else needs in order to help. It reads no Secret, and says what it could not get.
+
+mod redaction;
+
+use std::{io::Write, path::PathBuf};
+
+use anyhow::{Result, bail};
+use flate2::{Compression, write::GzEncoder};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Event;
+use kube::Api;
+use serde_json::json;
+use windlass_agent::{client::plain, supervisor::logs};
+use windlass_api::{
+    Kind, Meta, Name, Subject,
+    objects::{Cluster, Machine, Object, Role},
+    operator::LogQuery,
+    protocol::Component,
+};
+use windlass_plan::Objects;
+use windlass_system::{files, tls::send};
+
+use super::{status, timeline, why};
+use crate::{
+    arguments::Format,
+    local::keeper,
+    output::{BadInput, note, print, render, table},
+    progress::Board,
+    session::{Place, Session, path},
+};
+
+const LOG_LINES: usize = 2000;
+const FETCHERS: usize = 16;
+
+struct Bundle<W: Write> {
+    tar: tar::Builder<W>,
+    missing: Vec<String>,
+}
+
+impl<W: Write> Bundle<W> {
+    fn add(&mut self, name: &str, content: Result<String>) -> Result<()> {
+        match content {
+            Ok(text) => {
+                let (text, mut header) = (redaction::of_text(&text), tar::Header::new_gnu());
+                header.set_size(text.len() as u64);
+                header.set_mode(files::PRIVATE);
+                header.set_mtime(Timestamp::now().as_second().unsigned_abs());
+                self.tar.append_data(&mut header, format!("windlass-support/{name}"), text.as_bytes())?;
+            }
+            Err(error) => self.missing.push(format!("{name}: {error:#}")),
+        }
+        Ok(())
+    }
+}
+
+fn file_of(subject: &Subject) -> String {
+    format!("{}/{subject}", subject.key.namespace.as_ref().map_or("_shared", Name::as_str))
+}
+
+/// Whether an object is a part of the cluster, or something that it uses.
+fn bears_on(objects: &Objects, cluster: &Cluster, object: &Object) -> bool {
+    let is_its =
+        |machine: &Subject| objects.machines.get(&machine.key).is_some_and(|it| it.spec.cluster.uid == cluster.id());
+    let owner = match object {
+        Object::Release(_) | Object::Network(_) => return true,
+        Object::Host(host) => {
+            return host.spec.bindings.is_empty() || host.spec.bindings.iter().any(|it| is_its(&it.machine.subject()));
+        }
+        Object::AddressClaim(claim) if claim.spec.owner.kind == Kind::Machine => {
+            return is_its(&claim.spec.owner.subject());
+        }
+        Object::AddressClaim(claim) => claim.spec.owner.subject(),
+        Object::NodePolicy(policy) => {
+            objects.pools.get(&policy.pool_subject().key).map_or(policy.subject(), |it| it.cluster_subject())
+        }
+        Object::Cluster(other) => other.subject(),
+        Object::NodePool(pool) => pool.cluster_subject(),
+        Object::Addon(addon) => addon.cluster_subject(),
+        Object::Backup(backup) => backup.cluster_subject(),
+        Object::Machine(machine) => machine.spec.cluster.subject(),
+    };
+    owner == cluster.subject()
+}
+
+/// Not the audit log, which may hold whole requests.
+fn components(machine: &Machine) -> impl Iterator<Item = Component> {
+    let own = if machine.spec.role == Role::Worker { &Component::WORKER[..] } else { &Component::CONTROL_PLANE };
+    own.iter().copied().chain([Component::Agent])
+}
+
+async fn log(session: &Session, machine: &Subject, component: Component) -> Result<String> {
+    let request = session.hub()?.get(&path(machine, "log")).query(&LogQuery { component, lines: LOG_LINES });
+    Ok(send(request.timeout(std::time::Duration::from_secs(15))).await?.json::<Vec<String>>().await?.join("\n"))
+}
+
+async fn events(session: &Session, cluster: &Cluster) -> Result<String> {
+    let events = Api::<Event>::namespaced(session.client.clone(), cluster.key().namespace_or_default());
+    let row = |it: &Event| {
+        json!([it.last_timestamp, it.involved_object.kind, it.involved_object.name, it.reason, it.message])
+    };
+    Ok(events.list(&Default::default()).await.map_err(plain)?.iter().map(|it| format!("{}\n", row(it))).collect())
+}
+
+async fn gather(bundle: &mut Bundle<impl Write>, session: &Session, asked: Option<&Subject>) -> Result<()> {
+    let snapshot = session.snapshot().await?;
+    let objects = &snapshot.objects;
+    let only = asked.and_then(|subject| objects.clusters.get(&subject.key));
+    let all = Kind::ALL.into_iter().flat_map(|kind| objects.subjects(kind)).filter_map(|subject| objects.get(&subject));
+    let mut wanted = Vec::new();
+    for object in all.filter(|object| only.is_none_or(|cluster| bears_on(objects, cluster, object))) {
+        let (subject, file) = (object.subject(), file_of(&object.subject()));
+        bundle.add(&format!("{file}.yaml"), render(&redaction::of_object(json!(object)), Format::Yaml))?;
+        if let Object::Cluster(cluster) = &object {
+            bundle.add(&format!("{file}/status.txt"), Ok(table(&status::rows(objects, cluster))))?;
+            bundle.add(&format!("{file}/why.txt"), Ok(why::text(&snapshot, &subject)))?;
+            bundle.add(&format!("{file}/timeline.txt"), timeline::of(session, &subject).await)?;
+            bundle.add(&format!("{file}/events.jsonl"), events(session, cluster).await)?;
+        } else if let Object::Machine(machine) = &object {
+            wanted.extend(components(machine).map(|component| (subject.clone(), component)));
+        }
+    }
+    bundle.missing.extend(
+        snapshot.unreadable.iter().map(|(it, flaw)| format!("{}: {}: {}", file_of(it), flaw.field, flaw.problem)),
+    );
+    let fetch = async |(machine, component)| {
+        (format!("{}/{component}.log", file_of(&machine)), log(session, &machine, component).await)
+    };
+    let mut logs = stream::iter(wanted).map(fetch).buffered(FETCHERS);
+    while let Some((name, log)) = logs.next().await {
+        bundle.add(&name, log)?;
+    }
+    Ok(())
+}
+
+pub async fn run(place: Place, cluster: Option<Name>, file: Option<PathBuf>) -> Result<()> {
+    let now = Timestamp::now();
+    let file = std::path::absolute(
+        file.unwrap_or(format!("windlass-support-{}.tar.gz", now.strftime("%Y%m%d-%H%M%S")).into()),
+    )?;
+    if file.symlink_metadata().is_ok() {
+        bail!(BadInput(format!("{} exists; name another file", file.display())));
+    }
+    let (session, asked) = (place.open().await, cluster.map(|name| place.subject(Kind::Cluster, &name)));
+    let is_local = place.home.store().exists();
+    match (&session, &asked) {
+        (Ok(session), Some(subject)) => drop(session.get(subject).await?),
+        (Err(error), _) if !is_local => bail!("{error:#}"),
+        _ => {}
+    }
+    let (step, draft) = (Board::default().step("gathering objects and logs"), files::draft(&file)?);
+    let mut bundle =
+        Bundle { tar: tar::Builder::new(GzEncoder::new(draft, Compression::default())), missing: Vec::new() };
+    let about = json!({"version": 1, "windlass": env!("CARGO_PKG_VERSION"), "taken": now});
+    bundle.add("bundle.json", render(&about, Format::Json))?;
+    let local =
+        keeper::PARTS.map(|part| logs::path(&place.home.store(), part)).into_iter().chain([keeper::log(&place.home)]);
+    for log in local.filter(|_| is_local) {
+        let name = format!("_hub/{}", log.file_name().unwrap_or_default().display());
+        bundle.add(&name, logs::tail(&log, LOG_LINES).map(|lines| lines.join("\n")))?;
+    }
+    // With the store down, the hub's own logs are what matters.
+    match session {
+        Ok(session) => gather(&mut bundle, &session, asked.as_ref()).await?,
+        Err(error) => bundle.missing.push(format!("every object: {error:#}")),
+    }
+    let missing = std::mem::take(&mut bundle.missing);
+    bundle.add("missing.txt", Ok(missing.iter().map(|line| format!("{line}\n")).collect()))?;
+    files::commit(bundle.tar.into_inner()?.finish()?, &file, files::PRIVATE)?;
+    step.finish();
+    if !missing.is_empty() {
+        note(format_args!("warning: missing.txt in it says why {} of its parts could not be had", missing.len()));
+    }
+    note("It holds names and addresses. Look through it before you send it.");
+    print(file.display());
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! Taking secrets out of what users and other programs have written.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+const REMOVED: &str = "(removed)";
+
+/// What each matches is removed, but for its first group.
+const SECRETS: [&str; 7] = [
+    r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\z)",
+    r"()eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
+    r"()AGE-SECRET-KEY-1\w+",
+    // A join token.
+    r"()\b[0-9a-f]{32}\.[0-9a-f]{64}\b",
+    r"(://)[^/\s:@]*:[^/\s@]+@",
+    r"(?i)(\b(?:bearer|basic) )[\w.~+/=-]{12,}",
+    r#"(?i)((?:password|passwd|token|secret|[a-z][_-]?key|key-data|signature)\\?"?(?:=|: ?))(?:\\?"[^"\n]*"|[^\s"&,{]+)"#,
+];
+
+pub fn of_text(text: &str) -> String {
+    static PATTERNS: LazyLock<[Regex; 7]> =
+        LazyLock::new(|| SECRETS.map(|it| Regex::new(it).expect("a test compiles each")));
+    PATTERNS.iter().fold(text.into(), |text, secret| secret.replace_all(&text, format!("${{1}}{REMOVED}")).into())
+}
+
+/// Removes the fields that hold whatever a user has put there.
+pub fn of_object(mut object: Value) -> Value {
+    fn clean(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(clean),
+            Value::Object(fields) => fields.iter_mut().for_each(|(name, value)| match (name.as_str(), value) {
+                ("manifests", value) => *value = REMOVED.into(),
+                ("annotations" | "extraArgs", Value::Object(all)) => {
+                    let foreign = all.iter_mut().filter(|(name, _)| !name.starts_with("windlass.dev/"));
+                    foreign.for_each(|(_, value)| *value = REMOVED.into());
+                }
+                (_, value) => clean(value),
+            }),
+            _ => {}
+        }
+    }
+    clean(&mut object);
+    object
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_go_and_the_words_around_them_stay() {
+        let token = format!("--token {}.{} next", "a".repeat(32), "b".repeat(64));
+        for (text, expected) in [
+            ("a -----BEGIN EC PRIVATE KEY-----\nMHc\n-----END EC PRIVATE KEY----- b", "a (removed) b"),
+            ("cut -----BEGIN PRIVATE KEY-----\nMHc", "cut (removed)"),
+            ("as eyJhbGciOiJub25l.eyJzdWIiOiJ4In0.c2ln failed", "as (removed) failed"),
+            (&token, "--token (removed) next"),
+            (
+                "GET https://me:hunter2@mirror.invalid/x?X-Amz-Signature=abc&y=1",
+                "GET https://(removed)mirror.invalid/x?X-Amz-Signature=(removed)&y=1",
+            ),
+            ("Authorization: Bearer 0123456789abcdef", "Authorization: Bearer (removed)"),
+            (r#"{"password":"two words","user":"me"}"#, r#"{"password":(removed),"user":"me"}"#),
+            ("AWS_SECRET_ACCESS_KEY=abc/def x", "AWS_SECRET_ACCESS_KEY=(removed) x"),
+        ] {
+            assert_eq!(of_text(text), expected);
+        }
+        let plain = "secrets \"s3\" not found at https://10.77.0.1:6443/api; key: 0a1b";
+        assert_eq!(of_text(plain), plain);
+    }
+}

@@ -1,0 +1,269 @@
+//! Random edits under random faults, on real sandboxes. `WINDLASS_SEED` chooses them, and `WINDLASS_FAULTS` how many.
+//!
+//! A seed fixes what is done, but not how it interleaves with the clusters' own work.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
+use serde_json::{Value, json};
+
+use crate::{
+    lab::{BUSYBOX, DEMO, HUB, Lab},
+    witness::Witness,
+};
+
+const MORTALS: [&str; 10] = [
+    "windlass hub",
+    "windlass internal keeper",
+    "windlass agent",
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "containerd",
+    "kubelet",
+    "kube-proxy",
+];
+
+#[derive(Debug)]
+enum Edit {
+    Scale(u32),
+    Sysctl(u32),
+    Kubelet(u32),
+    Addon(u32),
+    Service(bool),
+    Neighbour(bool),
+    Replace(String),
+}
+
+#[derive(Debug)]
+#[expect(dead_code, reason = "names are for the log")]
+enum Fault {
+    Kill(u32, String),
+    PowerOff(String),
+    /// A host, and its cable.
+    Partition(String, String),
+    /// Under the hub, its store and every sandbox at once.
+    FullDisk,
+}
+
+fn text(object: &Value, pointer: &str) -> String {
+    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default().into()
+}
+
+fn demo_machines(lab: &Lab) -> Vec<Value> {
+    lab.items("machines").into_iter().filter(|machine| machine["spec"]["cluster"]["name"] == "demo").collect()
+}
+
+impl Edit {
+    fn choose(random: &mut StdRng, machines: &[Value]) -> Self {
+        match random.random_range(0..7) {
+            0 => Self::Scale(random.random_range(1..=3)),
+            1 => Self::Sysctl(random.random_range(1000..9000)),
+            2 => Self::Kubelet(random.random_range(50..100)),
+            3 => Self::Addon(random.random()),
+            4 => Self::Service(random.random()),
+            5 => Self::Neighbour(random.random()),
+            _ => Self::Replace(text(machines.choose(random).unwrap(), "/metadata/name")),
+        }
+    }
+
+    /// Returns a script that succeeds once the edit has had its effect.
+    fn make(&self, lab: &Lab) -> String {
+        let on_workers = |script: String| {
+            format!(
+                "for node in $(kubectl get nodes -o name); do windlass sandbox exec ${{node#*/}} -- sh -c '{script}'; done"
+            )
+        };
+        match self {
+            Self::Scale(count) => {
+                lab.patch("nodepool/demo-workers", json!({"replicas": count}));
+                format!("test $(kubectl get nodes -o name | wc -l) = {count}")
+            }
+            Self::Sysctl(value) => {
+                lab.apply(
+                    "NodePolicy",
+                    "live",
+                    json!({"pool": "demo-workers", "sysctls": {"net.core.somaxconn": value.to_string()}}),
+                );
+                on_workers(format!("grep -x {value} /proc/sys/net/core/somaxconn"))
+            }
+            Self::Kubelet(pods) => {
+                lab.apply("NodePolicy", "kubelet", json!({"pool": "demo-workers", "kubelet": {"maxPods": pods}}));
+                format!(
+                    "test $(kubectl get nodes -o jsonpath={{..capacity.pods}} | xargs -n 1 | sort -u | xargs | tr ' ' _) = {pods}"
+                )
+            }
+            Self::Addon(value) => {
+                let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "addon", "namespace": "kube-system"}, "data": {"v": value.to_string()}});
+                lab.apply("Addon", "note", json!({"cluster": "demo", "manifests": map.to_string()}));
+                format!("kubectl -n kube-system get configmap addon -o jsonpath={{.data.v}} | grep -x {value}")
+            }
+            Self::Service(true) => {
+                lab.sh(
+                    "kubectl create service loadbalancer web --tcp 80 --dry-run=client -o json | kubectl apply -f -",
+                );
+                "windlass get claim $(kubectl get service web -o jsonpath={..ingress[0].ip} | grep . || echo none)"
+                    .into()
+            }
+            Self::Service(false) => {
+                lab.sh("kubectl delete service web --ignore-not-found");
+                "test -z \"$(windlass get claims -o json | grep LoadBalancer)\"".into()
+            }
+            Self::Neighbour(true) => {
+                lab.apply("Cluster", "edge", json!({"release": "v1.34.3", "controlPlane": {"hosts": {"sandbox": {}}}}));
+                "windlass why cluster edge".into()
+            }
+            Self::Neighbour(false) => {
+                lab.sh(&format!("{HUB} delete cluster edge --ignore-not-found --wait=false"));
+                format!("test -z \"$({HUB} get clusters,machines,hosts,secrets -o name | grep edge)\"")
+            }
+            Self::Replace(machine) => {
+                lab.sh(&format!("windlass delete machine {machine}"));
+                format!("test -z \"$({HUB} get machine/{machine} host/{machine} --ignore-not-found -o name)\"")
+            }
+        }
+    }
+}
+
+impl Fault {
+    fn choose(random: &mut StdRng, lab: &Lab, machines: &[Value]) -> Self {
+        let host = text(machines.choose(random).unwrap(), "/spec/host");
+        match random.random_range(0..10) {
+            0..5 => {
+                let pid = *lab.pids(MORTALS.choose(random).unwrap()).choose(random).unwrap();
+                Self::Kill(pid, lab.processes().remove(&pid).unwrap_or_default().chars().take(160).collect())
+            }
+            5..7 => Self::PowerOff(host),
+            7..9 => {
+                let uid = lab.sh(&format!("{HUB} get host {host} -o jsonpath={{.metadata.uid}}"));
+                Self::Partition(host, format!("wl{uid:.8}b"))
+            }
+            _ => Self::FullDisk,
+        }
+    }
+
+    /// The scripts that cause it and end it. The edit may have taken its victim away first.
+    fn scripts(&self) -> (String, String) {
+        let power = |host, off| {
+            format!(
+                "{HUB} patch host {host} --type merge -p '{{\"spec\": {{\"poweredOff\": {off}}}}}' || ! {HUB} get host {host}"
+            )
+        };
+        let link = |cable, how| format!("ip link set {cable} {how} || ! ip link show {cable}");
+        match self {
+            Self::Kill(pid, _) => (format!("kill -9 {pid} || ! test -e /proc/{pid}"), "windlass up --hub-only".into()),
+            Self::PowerOff(host) => (power(host, true), power(host, false)),
+            Self::Partition(_, cable) => (link(cable, "down"), link(cable, "up")),
+            Self::FullDisk => ("! cat /dev/zero > state/ballast".into(), "rm -f state/ballast".into()),
+        }
+    }
+
+    /// Whether it may end a process of this Machine.
+    fn reaches(&self, machine: &Value, process: u32) -> bool {
+        match self {
+            Self::Kill(pid, _) => *pid == process,
+            Self::PowerOff(host) => machine["spec"]["host"] == **host,
+            Self::Partition(..) => false,
+            Self::FullDisk => true,
+        }
+    }
+}
+
+/// Whatever is not ready says why, if the store can be asked.
+fn check_waits_are_named(lab: &Lab) {
+    let listed =
+        lab.try_sh(&format!("{HUB} get clusters,nodepools,machines,hosts -o json --request-timeout 3s")).stdout;
+    for object in serde_json::from_slice::<Value>(&listed).unwrap_or_default()["items"].as_array().into_iter().flatten()
+    {
+        let ready = text(object, "/status/conditions/0/status");
+        assert!(ready.is_empty() || ready == "True" || !text(object, "/status/waits/0/fix").is_empty(), "{object}");
+    }
+}
+
+/// Each Node, sandbox, address and member of etcd belongs to exactly one Machine.
+fn check_ownership(lab: &Lab) {
+    let all = |objects: &[Value], pointer: &str| BTreeSet::from_iter(objects.iter().map(|it| text(it, pointer)));
+    let (machines, hosts) = (lab.items("machines"), lab.items("hosts"));
+    let (workers, replicas): (Vec<_>, Vec<_>) =
+        demo_machines(lab).into_iter().partition(|it| it["spec"]["role"] == "Worker");
+    let providers = lab.sh("kubectl get nodes -o jsonpath={..providerID}");
+    let of_nodes = BTreeSet::from_iter(providers.split(' ').map(|id| id.rsplit('/').next().unwrap().to_owned()));
+    assert_eq!(of_nodes, all(&workers, "/metadata/uid"));
+    assert_eq!(all(&hosts, "/spec/bindings/0/machine/uid"), all(&machines, "/metadata/uid"));
+    assert_eq!(all(&hosts, "/spec/address").len(), hosts.len());
+    assert!(all(&lab.items("claims"), "/spec/address").is_superset(&all(&hosts, "/spec/address")));
+    assert_eq!(lab.sh("ls state/sandboxes | wc -l"), hosts.len().to_string());
+    let ask = "cd /var/lib/windlass/machines/*/secrets; \
+        curl -s --cacert etcd-ca.crt --cert etcd.crt --key etcd.key -d {} https://127.0.0.1:12000/v3/cluster/member/list";
+    let members = lab.sh(&format!("windlass sandbox exec {} -- sh -c '{ask}'", text(&replicas[0], "/spec/host")));
+    let members: Value = serde_json::from_str(&members).unwrap();
+    assert_eq!(
+        (all(members["members"].as_array().unwrap(), "/name"), replicas.len()),
+        (all(&replicas, "/metadata/uid"), 3)
+    );
+}
+
+fn round(lab: &Lab, random: &mut StdRng, number: u64) {
+    let (machines, running) = (demo_machines(lab), lab.processes());
+    let (edit, fault) = (Edit::choose(random, &machines), Fault::choose(random, lab, &machines));
+    let [delay, lasts] = [3000, if random.random_ratio(1, 8) { 45_000 } else { 6000 }]
+        .map(|most| Duration::from_millis(random.random_range(0..most)));
+    eprintln!("fault {number}: {edit:?}; after {delay:?}, {fault:?} for {lasts:?}");
+    let (witness, (cause, end)) = (Witness::start(lab, "api $KUBECONFIG"), fault.scripts());
+    let effect = edit.make(lab);
+    std::thread::sleep(delay);
+    lab.sh(&cause);
+    std::thread::sleep(lasts);
+    // While a member is being replaced, one more that is away may rightly cost the quorum.
+    if !matches!((&edit, &fault), (Edit::Replace(_), _) | (_, Fault::FullDisk)) {
+        witness.until_answered();
+    }
+    check_waits_are_named(lab);
+    lab.until(&end);
+
+    lab.until(&format!(
+        "{effect}; windlass why cluster demo; {HUB} wait machines,hosts --all --for condition=Ready --timeout 0"
+    ));
+    witness.saw_no_harm();
+    lab.until("kubectl delete --raw /api/v1/namespaces/default/configmaps");
+    lab.until("kubectl exec deployment/app -- busybox true && windlass why cluster demo");
+    check_ownership(lab);
+    let (now, kept) = (lab.processes(), demo_machines(lab));
+    for machine in kept.iter().filter(|it| !(matches!(edit, Edit::Kubelet(_)) && it["spec"]["role"] == "Worker")) {
+        // A controller that loses its election ends itself.
+        let is_its = |line: &str| line.contains(&text(machine, "/metadata/uid")) && !line.contains("--leader-elect");
+        for (pid, line) in running.iter().filter(|(pid, line)| is_its(line) && !fault.reaches(machine, **pid)) {
+            assert!(now.contains_key(pid), "no one has asked for a restart of {line}");
+        }
+    }
+}
+
+#[test]
+fn random_edits_under_random_faults_converge_lose_no_write_and_leave_nothing() {
+    let setting = |name, usual| std::env::var(name).map_or(usual, |text: String| text.parse::<u64>().unwrap());
+    let (seed, faults) = (setting("WINDLASS_SEED", 1), setting("WINDLASS_FAULTS", 3));
+    let (lab, mut random) = (Lab::new(), StdRng::seed_from_u64(seed));
+    lab.sh("mkdir state && mount -t tmpfs -o size=4g,mode=700 campaign state");
+    let kernel = "cat /proc/sys/vm/{overcommit_memory,panic_on_oom} /proc/sys/kernel/panic{,_on_oops} /proc/sys/net/core/somaxconn";
+    let untouched = (lab.traces(), lab.sh(kernel));
+    lab.write("demo.yaml", DEMO.replace("controlPlane:", "controlPlane:\n    replicas: 3"));
+    lab.sh("windlass up -f demo.yaml");
+    lab.load_busybox();
+    lab.sh(&format!(
+        "kubectl create deployment app --image {BUSYBOX} -- busybox sh -c 'trap exit TERM; busybox sleep 99999 & wait'"
+    ));
+
+    (0..faults).for_each(|number| round(&lab, &mut random, number));
+
+    // The line of a key is in its cluster's Secret and on the replicas, and nowhere else.
+    let key = lab.sh("cat state/sandboxes/*/root/var/lib/windlass/machines/*/secrets/ca.key | sed -n 3p");
+    let holders = lab
+        .sh(&format!("grep -rlF -D skip -- {key} state/sandboxes/*/root/var/lib/windlass state/store/logs state/hub"));
+    assert!(holders.lines().all(|file| file.ends_with("/secrets/ca.key") || file.ends_with("/keys.json")), "{holders}");
+    assert!(holders.lines().count() <= 6, "{holders}");
+    lab.sh(&format!("{HUB} delete clusters --all --timeout 180s"));
+    lab.until(&format!("test -z \"$({HUB} get nodepools,nodepolicies,addons,machines,hosts,addressclaims,secrets -o name; ls state/sandboxes)\""));
+    lab.sh("windlass down --purge --yes");
+    assert_eq!(((lab.traces(), lab.sh(kernel)), lab.processes()), (untouched, Default::default()));
+}

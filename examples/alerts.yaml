@@ -1,0 +1,43 @@
+# Prometheus rules for a hub that is scraped as the job `windlass`. docs/monitoring.md lists the metrics.
+groups:
+  - name: windlass
+    rules:
+      - alert: WindlassHubNotActive
+        expr: absent(windlass_hub_active{job="windlass"} == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No hub is at work. Clusters run on, but nothing heals them. Read `windlass logs --hub`.
+      - alert: WindlassStalled
+        expr: windlass_stalled_seconds > 300
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.code }}. Run `windlass why {{ $labels.kind }} {{ $labels.name }}`."
+      - alert: WindlassQuorumLost
+        expr: windlass_stalled_seconds{code=~"QuorumLost|ControlPlaneLost|KeysLost"} > 60
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.name }} in {{ $labels.namespace }}: {{ $labels.code }}."
+      - alert: WindlassBackupFailing
+        expr: windlass_notice{code=~"BackupFailed|RestoreToolMissing"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Run `windlass why cluster {{ $labels.name }} -n {{ $labels.namespace }}`."
+      - alert: WindlassBackupOld
+        expr: time() - windlass_backup_timestamp_seconds > 2 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The newest backup of {{ $labels.name }} in {{ $labels.namespace }} is over two days old."
+      - alert: WindlassNetworkNearlyFull
+        expr: windlass_network_free_addresses < 3
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "The Network {{ $labels.name }} has {{ $value }} addresses left. Add a range."
+      - alert: WindlassStoreRefusesWrites
+        expr: rate(windlass_store_writes_total{outcome="failed"}[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The hub's writes keep failing. Read `windlass logs --hub`.
