@@ -21,7 +21,7 @@ use serde_json::json;
 use tokio::{task::JoinSet, time::Instant};
 use windlass_agent::client::{has_status, plain};
 use windlass_api::{API_VERSION, FINALIZER, Finding, Kind, Name, Reference, Uid, objects::Object};
-use windlass_plan::{Action, World, Write};
+use windlass_plan::{Action, Scope, World, Write};
 use windlass_system::Backoff;
 
 use crate::{Hub, authority, housekeeping::Housekeeping, jobs, setup::MANAGER, store};
@@ -32,6 +32,23 @@ const WRITERS: usize = 4;
 const ECHO: Duration = Duration::from_secs(20);
 /// How long to wait for them to show the write that one of ours lost to.
 const CATCH_UP: Duration = Duration::from_secs(2);
+
+/// Everything is planned at least this often.
+const LONGEST_REST: Duration = Duration::from_secs(60);
+/// How many writes of one plan may only tell of progress, while it has others to make.
+const MOST_NARRATION: usize = 20;
+
+/// A store takes a few hundred writes a second, and in a large plan most would be out of date before they were read.
+fn put_off_narration(actions: &mut Vec<(Uid, Action)>, world: &World) {
+    if actions.len() > MOST_NARRATION {
+        let (mut narration, others): (Vec<_>, Vec<_>) =
+            actions.drain(..).partition(|(_, action)| action.only_narrates(world));
+        let is_behind = others.iter().any(|(_, action)| action.target().is_some());
+        narration.truncate(MOST_NARRATION * if is_behind { 1 } else { 10 });
+        *actions = others;
+        actions.append(&mut narration);
+    }
+}
 
 /// An object's statuses are retried apart from its other actions, so that a failure can still be reported.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -64,9 +81,25 @@ pub(crate) async fn run(hub: &Arc<Hub>) -> Result<()> {
 
     let mut executor = Executor { hub, resting: HashMap::new(), jobs: JoinSet::new(), busy: HashSet::new() };
     let (mut changes, mut housekeeping) = (hub.state.changes(), Housekeeping::default());
+    let mut deadline = Timestamp::MIN;
     loop {
-        let planned = Instant::now();
-        let plan = windlass_plan::plan(&changes.borrow_and_update().world, Timestamp::now());
+        let (planned, now) = (Instant::now(), Timestamp::now());
+        let plan = {
+            let state = changes.borrow_and_update();
+            let mut scope = state.replace_scope(Scope::nothing());
+            // An action that has yet to succeed must be planned again, whether or not anything has changed.
+            if now >= deadline
+                || !executor.resting.is_empty()
+                || !executor.busy.is_empty()
+                || matches!(scope, Scope::Everything)
+            {
+                (scope, deadline) = (Scope::Everything, now + LONGEST_REST);
+            }
+            let mut plan = windlass_plan::plan_within(&state.world, now, &scope);
+            put_off_narration(&mut plan.actions, &state.world);
+            plan
+        };
+        deadline = plan.wake.map_or(deadline, |wake| wake.min(deadline));
         hub.activity.plans.observe(planned.elapsed().as_secs_f64());
         hub.state.change_if(|state| {
             state.publish(plan.assignments);
@@ -75,11 +108,9 @@ pub(crate) async fn run(hub: &Arc<Hub>) -> Result<()> {
         housekeeping.sweep(hub);
         if !executor.carry_out(plan.actions).await? {
             hub.state.change_if(|state| !std::mem::replace(&mut state.has_settled, true));
-            let deadline = plan
-                .wake
-                .map(|wake| Instant::now() + Timestamp::now().duration_until(wake).try_into().unwrap_or_default());
-            let retry = executor.resting.values().map(|(_, until)| *until).filter(|until| *until > planned).min();
-            let wake = deadline.into_iter().chain(retry).min().unwrap_or(Instant::now() + Duration::from_secs(60));
+            let deadline = Instant::now() + Timestamp::now().duration_until(deadline).try_into().unwrap_or_default();
+            let retries = executor.resting.values().map(|(_, until)| *until).filter(|until| *until > planned);
+            let wake = retries.fold(deadline, Instant::min);
             tokio::select! {
                 _ = changes.changed() => {}
                 Some(ended) = executor.jobs.join_next() => executor.finish_job(ended),
@@ -132,7 +163,7 @@ impl Executor<'_> {
         }
         hub.state.change_if(|state| {
             written.iter().for_each(|action| state.timelines.note(action, began));
-            false
+            !outrun.is_empty()
         });
         let is_current = hub.state.until(ECHO, |state| written.iter().all(|it| it.shows_in(&state.world))).await;
         anyhow::ensure!(is_current, "the store's watches have not shown the hub's own writes for {ECHO:?}");
@@ -143,6 +174,7 @@ impl Executor<'_> {
     fn finish_job(&mut self, ended: Result<(Uid, Result<()>), tokio::task::JoinError>) {
         let (owner, outcome) = ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         self.busy.remove(&owner);
+        self.hub.state.change(|_| ());
         self.note(Lane::Work(owner), outcome);
     }
 

@@ -1,8 +1,9 @@
 //! What the hub holds in memory. All of it is rebuilt after a restart.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     convert::Infallible,
+    sync::{Mutex, PoisonError},
     time::Duration,
 };
 
@@ -15,7 +16,7 @@ use windlass_api::{
     objects::{Host, Provider},
     protocol::{Assignment, Issued, LogRequest, SILENCE, Serial},
 };
-use windlass_plan::{Contact, World};
+use windlass_plan::{Contact, Scope, World};
 
 use crate::timeline::Timelines;
 
@@ -32,6 +33,8 @@ pub(crate) struct State {
     /// While the hub is paused: what each agent says that it runs, by its key.
     pub recalled: Option<BTreeMap<Digest, Assignment>>,
     pub timelines: Timelines,
+    /// What has changed since the last plan. Planning takes it while it only reads the rest.
+    scope: Mutex<Scope>,
     serial: Serial,
 }
 
@@ -53,12 +56,18 @@ pub(crate) struct Mail {
 }
 
 impl State {
+    /// Returns what had changed until now.
+    pub fn replace_scope(&self, scope: Scope) -> Scope {
+        std::mem::replace(&mut self.scope.lock().unwrap_or_else(PoisonError::into_inner), scope)
+    }
+
     /// Hands out the assignments that have changed, and forgets the hosts that are gone.
     pub fn publish(&mut self, assignments: BTreeMap<Uid, Assignment>) {
-        self.lines.retain(|host, _| assignments.contains_key(host));
-        self.world.contacts.retain(|host, _| assignments.contains_key(host));
+        let hosts: HashSet<_> = self.world.objects.hosts.values().map(Meta::id).collect();
+        self.lines.retain(|host, _| hosts.contains(host));
+        self.world.contacts.retain(|host, _| hosts.contains(host));
+        self.world.vms.retain(|host, _| hosts.contains(host));
         self.timelines.tidy(&self.world.objects);
-        self.world.vms.retain(|host, _| assignments.contains_key(host));
         // Deleting a joined Host revokes it, whatever finalizers keep the object.
         let is_revoked = |host: &Host| host.spec.provider == Provider::Joined && host.is_deleting();
         self.hosts_by_key = self
@@ -99,6 +108,7 @@ impl Shared {
             lines,
             hosts_by_key,
             timelines: Timelines::default(),
+            scope: Scope::Everything.into(),
             has_settled: is_paused,
             recalled: is_paused.then(BTreeMap::new),
             serial: Serial { term, change: 0 },
@@ -111,12 +121,31 @@ impl Shared {
 
     /// Changes the state, and has the hub plan again.
     pub fn change(&self, change: impl FnOnce(&mut State)) {
-        self.0.send_modify(change);
+        self.change_if(|state| {
+            change(state);
+            true
+        });
     }
 
     /// Changes the state, and has the hub plan again only if `change` returns true.
     pub fn change_if(&self, change: impl FnOnce(&mut State) -> bool) {
-        self.0.send_if_modified(change);
+        self.change_within(|state, scope| {
+            let has_changed = change(state);
+            if has_changed {
+                *scope = Scope::Everything;
+            }
+            has_changed
+        });
+    }
+
+    /// The same, for a change that adds to the scope all that it reaches.
+    pub fn change_within(&self, change: impl FnOnce(&mut State, &mut Scope) -> bool) {
+        self.0.send_if_modified(|state| {
+            let mut scope = state.replace_scope(Scope::Everything);
+            let has_changed = change(state, &mut scope);
+            state.replace_scope(scope);
+            has_changed
+        });
     }
 
     pub fn changes(&self) -> watch::Receiver<State> {

@@ -5,7 +5,6 @@ use std::collections::{HashMap, VecDeque};
 use jiff::{SignedDuration, Timestamp};
 use windlass_api::{
     Finding, Meta, Uid,
-    objects::Object,
     operator::{Operation, Span},
 };
 use windlass_plan::{Action, Objects, Write};
@@ -18,17 +17,6 @@ const REST: SignedDuration = SignedDuration::from_secs(2);
 /// By the Cluster's UID, the oldest first.
 #[derive(Default)]
 pub(crate) struct Timelines(HashMap<Uid, VecDeque<Operation>>);
-
-fn cluster_of(object: &Object) -> Option<Uid> {
-    match object {
-        Object::Cluster(cluster) => Some(cluster.id()),
-        Object::NodePool(pool) => Some(pool.status.as_ref()?.cluster.as_ref()?.uid),
-        Object::Addon(addon) => Some(addon.bound_cluster()?.uid),
-        Object::Backup(backup) => Some(backup.bound_cluster()?.uid),
-        Object::Machine(machine) => Some(machine.spec.cluster.uid),
-        _ => None,
-    }
-}
 
 /// A wait's code, and the Host or Release that it is for. A wait for another part says nothing that its own do not.
 fn step_of(finding: &Finding) -> Option<(&str, Option<&str>)> {
@@ -44,7 +32,7 @@ impl Timelines {
     /// Notes an action that has been carried out.
     pub fn note(&mut self, action: &Action, now: Timestamp) {
         let Action::Write(how @ (Write::Status | Write::Finalizers), object) = action else { return };
-        let Some(cluster) = cluster_of(object) else { return };
+        let Some(cluster) = object.cluster() else { return };
         // Its finalizers change only before it waits for anything, and as it goes.
         let waits = object.health().filter(|_| *how == Write::Status).into_iter().flat_map(|health| &health.waits);
         let steps = waits.filter_map(|waiting| Some((step_of(&waiting.finding)?, waiting.since))).collect();

@@ -15,7 +15,7 @@ use windlass_api::{
     Key, Kind, Uid,
     objects::{ADDON_SOURCE, SourceKind},
 };
-use windlass_plan::World;
+use windlass_plan::{Scope, World};
 use windlass_system::Task;
 
 use crate::{Hub, authority, store};
@@ -44,7 +44,8 @@ pub(crate) async fn start(hub: &Arc<Hub>) -> Vec<Task> {
 
 /// The part of the world that one watch feeds.
 trait Part<K>: Send + Sync + 'static {
-    fn put(&self, world: &mut World, stored: K);
+    /// It adds to `scope` all that this reaches.
+    fn put(&self, world: &mut World, scope: &mut Scope, stored: K);
     fn remove(&self, world: &mut World, stored: &K);
     fn clear(&self, world: &mut World);
 }
@@ -59,14 +60,17 @@ fn mirror<K: Send + 'static>(
         let (mut events, mut listing, mut listed) = (pin!(events), Vec::new(), Some(listed));
         while let Some(event) = events.next().await {
             match event {
-                Event::Apply(stored) => hub.state.change(|state| part.put(&mut state.world, stored)),
+                Event::Apply(stored) => hub.state.change_within(|state, scope| {
+                    part.put(&mut state.world, scope, stored);
+                    true
+                }),
                 Event::Delete(stored) => hub.state.change(|state| part.remove(&mut state.world, &stored)),
                 Event::Init => listing.clear(),
                 Event::InitApply(stored) => listing.push(stored),
                 Event::InitDone => {
                     hub.state.change(|state| {
                         part.clear(&mut state.world);
-                        listing.drain(..).for_each(|stored| part.put(&mut state.world, stored));
+                        listing.drain(..).for_each(|stored| part.put(&mut state.world, &mut Scope::Everything, stored));
                     });
                     listed.take().map(|listed| listed.send(()));
                 }
@@ -79,15 +83,23 @@ fn mirror<K: Send + 'static>(
 struct Objects(Kind);
 
 impl Part<DynamicObject> for Objects {
-    fn put(&self, world: &mut World, stored: DynamicObject) {
-        self.remove(world, &stored);
+    fn put(&self, world: &mut World, scope: &mut Scope, stored: DynamicObject) {
         let subject = store::subject_of(self.0, &stored);
+        let old = world.objects.get(&subject);
+        if world.unreadable.contains_key(&subject) {
+            *scope = Scope::Everything;
+        }
+        self.remove(world, &stored);
         let uid = stored.metadata.uid.as_ref().and_then(|uid| uid.parse().ok()).unwrap_or_default();
         match store::read(self.0, stored) {
-            Ok(object) => world.objects.insert(object),
+            Ok(object) => {
+                scope.note(old.as_ref(), &object);
+                world.objects.insert(object);
+            }
             Err(flaw) => {
                 tracing::warn!("cannot read {subject}: {}: {}", flaw.field, flaw.problem);
                 world.unreadable.insert(subject, uid);
+                *scope = Scope::Everything;
             }
         }
     }
@@ -115,13 +127,14 @@ pub(crate) fn key_of(metadata: &ObjectMeta) -> Option<Key> {
 }
 
 impl Part<PartialObjectMeta<Secret>> for Keys {
-    fn put(&self, world: &mut World, stored: PartialObjectMeta<Secret>) {
+    fn put(&self, world: &mut World, scope: &mut Scope, stored: PartialObjectMeta<Secret>) {
         // Keys count only in their cluster's own namespace, where no one else can plant a Secret.
         let is_planted = |(uid, key): &(Uid, Key)| {
             let mut clusters = world.objects.clusters.iter();
             clusters.any(|(place, cluster)| windlass_api::Meta::id(cluster) == *uid && place.namespace != key.namespace)
         };
         let entry = keys_entry(&stored).filter(|entry| !is_planted(entry));
+        entry.iter().for_each(|(cluster, _)| scope.touch(*cluster));
         world.keys.extend(entry);
     }
 
@@ -139,7 +152,8 @@ impl Part<PartialObjectMeta<Secret>> for Keys {
 struct Sources(SourceKind);
 
 impl<K> Part<PartialObjectMeta<K>> for Sources {
-    fn put(&self, world: &mut World, PartialObjectMeta { metadata, .. }: PartialObjectMeta<K>) {
+    fn put(&self, world: &mut World, scope: &mut Scope, PartialObjectMeta { metadata, .. }: PartialObjectMeta<K>) {
+        *scope = Scope::Everything;
         world.sources.extend(key_of(&metadata).map(|key| (self.0, key)).zip(metadata.resource_version));
     }
 

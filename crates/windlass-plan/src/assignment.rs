@@ -12,9 +12,9 @@ use windlass_api::{
 
 use crate::{addon, claim, pass::Pass, removal::order_for, rollout::orders, services, upgrade, view::View};
 
-pub(crate) fn of_every_host(pass: &Pass) -> BTreeMap<Uid, Assignment> {
+pub(crate) fn of_hosts(pass: &Pass, hosts: &[&Host]) -> BTreeMap<Uid, Assignment> {
     let objects = &pass.view.world.objects;
-    let mut assignments: BTreeMap<_, _> = objects.hosts.values().map(|host| (host.id(), of_host(pass, host))).collect();
+    let mut assignments: BTreeMap<_, _> = hosts.iter().map(|host| (host.id(), of_host(pass, host))).collect();
     for claim in objects.claims.values() {
         if let Some(host) = claim::prober(pass.view, claim)
             && let (Some(from), Some(assignment)) = (host.spec.address, assignments.get_mut(&host.id()))
@@ -107,6 +107,7 @@ fn replica_duty(pass: &Pass, cluster: &Cluster, replica: &Machine, binding: &Bin
     let replication = || Replication { members: status.members.clone(), spoke_term: seat.map(|(_, term)| term) };
     Some(ControlPlaneDuty {
         limits: plane.limits,
+        shares_host: replica.spec.hosts.selector.is_some(),
         ports: binding.ports?,
         user: binding.user?,
         found: !status.founded,

@@ -117,9 +117,10 @@ fn on_trial(view: &View, claim: &AddressClaim, request: &Request, is_answered: b
 
 /// The host that is to ask for an address: one that would hold it, and so is on its segment.
 pub(crate) fn prober<'w>(view: &View<'w>, claim: &AddressClaim) -> Option<&'w Host> {
-    let cluster = view.cluster(&claim.spec.owner)?;
+    let cluster =
+        matches!(claim.usage(), Usage::Probing | Usage::Skipped).then(|| view.cluster(&claim.spec.owner))??;
     let is_ours = cluster.status.as_ref().is_some_and(|status| status.api_address() == Some(claim.spec.address));
-    if is_ours || !matches!(claim.usage(), Usage::Probing | Usage::Skipped) {
+    if is_ours {
         return None;
     }
     let is_holder = |machine: &&&Machine| machine.spec.pool.is_some() == claim.spec.service.is_some();

@@ -116,6 +116,9 @@ fn keep_sandbox(pass: &mut Pass, host: &Host) -> Step {
 /// For a Host whose finalizer was removed by hand. Its sandbox stays until its Machine has no use for it either.
 pub(crate) fn destroy_orphaned_sandboxes(pass: &mut Pass) {
     let (view, world) = (pass.view, pass.view.world);
+    if world.sandboxes.is_empty() {
+        return;
+    }
     let hosts = world.objects.hosts.values().map(Meta::id);
     let machines = world.objects.machines.values().filter(|machine| !view.has_vacated(machine)).map(Meta::id);
     let needed: HashSet<_> = hosts.chain(machines).chain(world.unreadable.values().copied()).collect();

@@ -18,6 +18,7 @@ mod machine;
 mod maintenance;
 mod membership;
 pub mod model;
+mod narration;
 mod network;
 mod pass;
 mod placement;
@@ -31,6 +32,7 @@ mod renewal;
 mod replicas;
 mod restore;
 mod rollout;
+mod scope;
 mod services;
 pub mod upgrade;
 mod view;
@@ -42,6 +44,7 @@ use std::collections::BTreeMap;
 
 pub use health::root_causes;
 use jiff::Timestamp;
+pub use scope::Scope;
 pub use wait::{Code, Wait};
 use windlass_api::{Finding, Key, Meta, Reference, Subject, Uid, objects::Object, protocol::Assignment};
 pub use world::{Contact, Fetch, Objects, Sandbox, Sighting, VmOrder, VmState, World};
@@ -123,31 +126,46 @@ impl Action {
     }
 }
 
-/// Decides what to do next. Owners go before what they own, so that their orders come first.
+/// Decides what to do next.
 pub fn plan(world: &World, now: Timestamp) -> Plan {
+    plan_within(world, now, &Scope::Everything)
+}
+
+/// The same, without the assignments and deadlines that `scope` shows to be as they were. Owners go before what they
+/// own, so that their orders come first.
+pub fn plan_within(world: &World, now: Timestamp, scope: &Scope) -> Plan {
     let view = view::View::new(world, now);
     let mut pass = pass::Pass::new(&view);
     let objects = &world.objects;
     pass.draining = maintenance::next_to_drain(&view);
     pass.upgrading = agents::next(&view);
+    let settled = scope::Settled::new(&pass, scope);
+    let is_due = |cluster: Option<&Reference>| cluster.is_none_or(|cluster| !settled.has(cluster.uid));
+    let thawed = |owner: Option<&Reference>| owner.is_none_or(|owner| !view.is_frozen(owner));
+
     release::plan_all(&mut pass);
     objects.networks.values().for_each(|network| network::plan(&mut pass, network));
-    objects.clusters.values().for_each(|cluster| cluster::plan(&mut pass, cluster));
-    let thawed = |owner: Option<&Reference>| owner.is_none_or(|owner| !view.is_frozen(owner));
-    for pool in objects.pools.values() {
+    objects.clusters.values().filter(|it| !settled.has(it.id())).for_each(|cluster| cluster::plan(&mut pass, cluster));
+    for pool in objects.pools.values().filter(|pool| is_due(pool.status.as_ref().and_then(|it| it.cluster.as_ref()))) {
         if thawed(Some(&pool.reference())) { pool::plan(&mut pass, pool) } else { pass.leave_frozen(pool) }
     }
     objects.policies.values().for_each(|policy| policy::plan(&mut pass, policy));
-    objects.addons.values().filter(|it| thawed(it.bound_cluster())).for_each(|addon| addon::plan(&mut pass, addon));
-    objects.backups.values().for_each(|backup| backup::plan(&mut pass, backup));
-    for machine in objects.machines.values() {
+    for addon in objects.addons.values().filter(|it| is_due(it.bound_cluster()) && thawed(it.bound_cluster())) {
+        addon::plan(&mut pass, addon);
+    }
+    objects.backups.values().filter(|it| is_due(it.bound_cluster())).for_each(|backup| backup::plan(&mut pass, backup));
+    for machine in objects.machines.values().filter(|machine| is_due(Some(&machine.spec.cluster))) {
         if thawed(Some(&machine.spec.cluster)) { machine::plan(&mut pass, machine) } else { pass.leave_frozen(machine) }
     }
-    for host in objects.hosts.values() {
+    let hosts: Vec<_> = objects.hosts.values().filter(|host| !settled.has(host.id())).collect();
+    for &host in &hosts {
         if view.is_frozen_host(host) { pass.leave_frozen(host) } else { host::plan(&mut pass, host) }
     }
-    objects.claims.values().filter(|it| thawed(Some(&it.spec.owner))).for_each(|claim| claim::plan(&mut pass, claim));
+    for claim in objects.claims.values().filter(|it| is_due(Some(&it.spec.owner)) && thawed(Some(&it.spec.owner))) {
+        claim::plan(&mut pass, claim);
+    }
     cluster::remove_orphaned_keys(&mut pass);
     host::destroy_orphaned_sandboxes(&mut pass);
-    Plan { assignments: assignment::of_every_host(&pass), ..pass.finish() }
+
+    Plan { assignments: assignment::of_hosts(&pass, &hosts), ..pass.finish() }
 }

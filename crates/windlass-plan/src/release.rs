@@ -25,17 +25,21 @@ pub(crate) fn plan_all(pass: &mut Pass) {
 /// The clusters and pools of which some part runs each Release, or may be sent back to it.
 fn users(view: &View) -> BTreeMap<Uid, BTreeSet<Subject>> {
     let (objects, mut users) = (&view.world.objects, BTreeMap::<_, BTreeSet<_>>::new());
-    let mut note = |release: &Reference, user| _ = users.entry(release.uid).or_default().insert(user);
+    // Only a Release that is being deleted names them.
+    let going: Vec<_> = objects.releases.values().filter(|release| release.is_deleting()).map(Meta::id).collect();
+    let mut note = |release: &Reference, user: &dyn Fn() -> Subject| {
+        users.entry(release.uid).or_default().extend(going.contains(&release.uid).then(user));
+    };
     for cluster in objects.clusters.values() {
         let steps =
             cluster.upgrade().into_iter().flat_map(|it| [&it.from, &it.to].into_iter().chain(it.replicas.values()));
-        steps.chain(cluster.release()).for_each(|release| note(release, cluster.subject()));
+        steps.chain(cluster.release()).for_each(|release| note(release, &|| cluster.subject()));
     }
     for pool in objects.pools.values() {
         let revisions = pool.rollout().into_iter().flat_map(|rollout| &rollout.revisions);
-        revisions.filter_map(|it| it.release.as_ref()).for_each(|release| note(release, pool.subject()));
+        revisions.filter_map(|it| it.release.as_ref()).for_each(|release| note(release, &|| pool.subject()));
     }
-    objects.machines.values().for_each(|machine| note(&machine.spec.release, machine.spec.owner().subject()));
+    objects.machines.values().for_each(|machine| note(&machine.spec.release, &|| machine.spec.owner().subject()));
     users
 }
 

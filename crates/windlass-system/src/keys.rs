@@ -1,4 +1,4 @@
-//! Keys, certificate authorities and certificates. Every key is ECDSA P-256.
+//! Keys, certificate authorities and certificates. New keys are ECDSA P-256; stored ones may be P-384.
 
 use std::{net::Ipv4Addr, ops::Range, time::Duration};
 
@@ -90,9 +90,14 @@ impl Bearer {
     }
 }
 
+/// An API server checks a certificate for every request, and takes ten times as long with rcgen's default, P-384.
+fn generate() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
+}
+
 /// A new private key.
 pub fn new_key() -> Result<Secret> {
-    Ok(Secret(KeyPair::generate()?.serialize_pem()))
+    Ok(Secret(generate()?.serialize_pem()))
 }
 
 /// The public half of a key, in PEM form.
@@ -105,7 +110,7 @@ pub fn new_authority(name: &str) -> Result<Identity> {
     let mut parameters = Bearer::user(name).lasting(20 * Duration::from_secs(YEAR.into())).parameters()?;
     parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     parameters.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
-    let key = KeyPair::generate()?;
+    let key = generate()?;
     Ok(Identity { certificate: parameters.self_signed(&key)?.pem(), key: Secret(key.serialize_pem()) })
 }
 
@@ -302,4 +307,23 @@ pub fn kubeconfig(name: &str, server: impl std::fmt::Display, authority: &str, u
             "client-key-data": data(&user.key.0),
         }}],
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stored_authority_on_the_larger_curve_signs_new_keys() {
+        let mut parameters = Bearer::user("old").parameters().unwrap();
+        parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap();
+        let old =
+            Identity { certificate: parameters.self_signed(&key).unwrap().pem(), key: Secret(key.serialize_pem()) };
+        let issued = issue(&old, &Bearer::user("new")).unwrap();
+        assert_eq!(KeyPair::from_pem(&issued.key.0).unwrap().algorithm(), &rcgen::PKCS_ECDSA_P256_SHA256);
+        let certificate = rustls::pki_types::pem::PemObject::from_pem_slice(issued.certificate.as_bytes()).unwrap();
+        let verifier = crate::tls::signed_by(&old.certificate).unwrap();
+        assert!(verifier.verify_client_cert(&certificate, &[], rustls::pki_types::UnixTime::now()).is_ok());
+    }
 }

@@ -16,7 +16,10 @@ const ETCD_SOCKET: &str = "unix://etcd.sock:0";
 
 impl ControlPlane {
     fn command(&self, component: Component) -> Result<Command> {
+        // On a shared host, memory runs out long before the cores do. So Go collects its garbage sooner.
+        let is_frugal = self.workloads.as_ref().is_some_and(|workloads| workloads.shares_host);
         Ok(Command {
+            environment: is_frugal.then(|| ("GOGC".into(), "40".into())).into_iter().collect(),
             user: self.user,
             cgroups: self.cgroups.clone(),
             folder: Some(self.scratch()),
@@ -205,6 +208,7 @@ mod tests {
             certificate_life: sample().cluster.certificate_life(),
             company,
             workloads: Some(Workloads {
+                shares_host: false,
                 names: vec![sample().cluster.endpoint.host],
                 tunnel_socket: "/run/t.sock".into(),
                 settings: Default::default(),

@@ -81,6 +81,8 @@ pub struct Workloads {
     pub names: Vec<Name>,
     /// Where the API server asks for connections to nodes and pods.
     pub tunnel_socket: PathBuf,
+    /// Whether other control planes may be on its host.
+    pub shares_host: bool,
     /// The user's settings for the API server.
     pub settings: windlass_api::objects::ApiServer,
 }

@@ -189,6 +189,7 @@ async fn describe(machine: &Machine, assignment: &MachineAssignment, duty: &Cont
         company,
         workloads: Some(Workloads {
             names,
+            shares_host: duty.shares_host,
             tunnel_socket: tunnel_socket(machine.uid),
             settings: (*duty.api_server).clone(),
         }),

@@ -124,6 +124,18 @@ impl Object {
         self.reference().subject()
     }
 
+    /// The UID of the Cluster that it is, or is bound to.
+    pub fn cluster(&self) -> Option<crate::Uid> {
+        match self {
+            Self::Cluster(cluster) => Some(cluster.id()),
+            Self::NodePool(pool) => Some(pool.status.as_ref()?.cluster.as_ref()?.uid),
+            Self::Addon(addon) => Some(addon.bound_cluster()?.uid),
+            Self::Backup(backup) => Some(backup.bound_cluster()?.uid),
+            Self::Machine(machine) => Some(machine.spec.cluster.uid),
+            _ => None,
+        }
+    }
+
     /// What is wrong with it that its types cannot express.
     pub fn flaws(&self) -> Vec<Flaw> {
         match self {

@@ -166,6 +166,9 @@ pub struct ControlPlaneDuty {
     /// The most that it may take of the host.
     #[serde(default)]
     pub limits: Limits,
+    /// Whether other clusters' replicas may be on its host.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shares_host: bool,
     /// The Unix user ID to run as.
     pub user: u32,
     /// Whether etcd may start from an empty folder.

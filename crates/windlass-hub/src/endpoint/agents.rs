@@ -77,7 +77,7 @@ async fn sync(
     if serde_json::to_vec(&report.inventory)?.len() > 32 << 10 {
         return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, "the inventory is larger than 32 KiB".into()));
     }
-    hub.state.change_if(|state| {
+    hub.state.change_within(|state, scope| {
         let Some(line) = state.lines.get_mut(&host) else { return false };
         if line.last_call.is_some_and(|(last_run, last_call)| last_run == run && last_call > call) {
             return false;
@@ -88,7 +88,12 @@ async fn sync(
             state.world.vms.remove(&host);
         }
         let contact = Contact::Reporting(report.into());
-        state.world.contacts.insert(host, contact.clone()) != Some(contact)
+        let is_news = state.world.contacts.get(&host) != Some(&contact);
+        if is_news {
+            state.world.contacts.insert(host, contact);
+            scope.touch(host);
+        }
+        is_news
     });
 
     let is_new = |mail: &Mail| Some(mail.issued.serial) != has;

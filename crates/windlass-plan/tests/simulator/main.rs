@@ -12,6 +12,7 @@ mod policies;
 mod recovery;
 mod replicas;
 mod scenarios;
+mod scopes;
 mod simulation;
 mod upgrades;
 mod users;

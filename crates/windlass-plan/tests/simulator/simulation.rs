@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
-use windlass_api::{Architecture, Meta, Uid, protocol::Assignment};
+use windlass_api::{Architecture, Meta, Uid, objects::Judged, protocol::Assignment};
 use windlass_plan::{
     Action, Contact, World,
     model::{Hosts, Store, key_of},
     plan,
 };
 
-use crate::{invariants, users};
+use crate::{invariants, scopes, users};
 
 pub struct Simulation {
     pub random: StdRng,
@@ -35,6 +35,7 @@ pub struct Simulation {
     unseen: Vec<Action>,
     /// What a killed hub had sent and the store has yet to handle.
     in_flight: Vec<Action>,
+    last: Option<scopes::Last>,
 }
 
 impl Simulation {
@@ -57,6 +58,7 @@ impl Simulation {
             assignments: BTreeMap::new(),
             unseen: Vec::new(),
             in_flight: Vec::new(),
+            last: None,
         };
         users::install_built_ins(&mut simulation);
         simulation
@@ -124,7 +126,15 @@ impl Simulation {
     fn pass(&mut self, crashes: bool) -> usize {
         let plan = plan(&self.world, self.now);
         assert!(plan.wake.is_none_or(|wake| wake > self.now), "the planner asks to be woken in the past");
+        self.last.take().iter().for_each(|last| scopes::check(last, &self.world, self.now, &plan));
         let mut actions: Vec<_> = plan.actions.into_iter().map(|(_, action)| action).collect();
+        // With no cluster that is ready, a scope leaves nothing out.
+        self.last = (!crashes && self.world.objects.clusters.values().any(Judged::is_ready)).then(|| scopes::Last {
+            world: self.world.clone(),
+            assignments: plan.assignments.clone(),
+            actions: actions.clone(),
+            wake: plan.wake,
+        });
         let count = actions.len();
         (self.assignments, self.wake) = (plan.assignments, plan.wake);
         self.unseen.clear();
