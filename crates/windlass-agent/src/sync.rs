@@ -137,10 +137,10 @@ impl Machines {
         }
         for (&uid, assignment) in &issued.assignment.machines {
             let (sender, _) = self.running.entry(uid).or_insert_with(|| {
-                let (sender, receiver) = watch::channel(assignment.clone());
+                let (sender, receiver) = watch::channel(MachineAssignment::clone(assignment));
                 (sender, Task::spawn(machine::run(self.host.clone(), uid, receiver, self.report.clone())))
             });
-            sender.send_if_modified(|held| std::mem::replace(held, assignment.clone()) != *assignment);
+            sender.send_if_modified(|held| std::mem::replace(held, *assignment.clone()) != **assignment);
         }
     }
 }
@@ -152,7 +152,7 @@ mod tests {
     use super::*;
 
     fn issued(term: u64, change: u64, machines: &[Uid]) -> Issued {
-        let machines = machines.iter().map(|&uid| (uid, machine::sample())).collect();
+        let machines = machines.iter().map(|&uid| (uid, machine::sample().into())).collect();
         Issued { serial: Serial { term, change }, assignment: Assignment { machines, ..Assignment::default() } }
     }
 

@@ -48,7 +48,7 @@ pub(crate) async fn run(folder: Folder, machine: Uid, running: Option<Task>, rep
         let error = format!("{error:#}");
         tracing::warn!(%machine, "cannot wipe: {error}");
         report.send_modify(|report| {
-            report.machines.insert(machine, MachineReport { error: Some(error), ..MachineReport::default() });
+            report.machines.insert(machine, MachineReport { error: Some(error), ..MachineReport::default() }.into());
         });
         tokio::time::sleep(backoff.pause()).await;
     }

@@ -37,7 +37,7 @@ fn of_host(pass: &Pass, host: &Host) -> Assignment {
         if view.is_released(host, binding) && !host.spec.provider.is_for_one_machine() {
             assignment.wipes.insert(binding.machine.uid);
         } else if may_run(&binding.machine) {
-            assignment.machines.extend(of_machine(pass, host, binding).map(|it| (binding.machine.uid, it)));
+            assignment.machines.extend(of_machine(pass, host, binding).map(|it| (binding.machine.uid, it.into())));
         }
     }
     assignment

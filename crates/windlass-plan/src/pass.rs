@@ -2,7 +2,7 @@
 
 use std::{
     cell::OnceCell,
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     net::Ipv4Addr,
     rc::Rc,
 };
@@ -10,11 +10,17 @@ use std::{
 use ipnet::Ipv4Net;
 use jiff::{SignedDuration, Timestamp};
 use windlass_api::{
-    FINALIZER, Finding, Meta, Name, Subject, Uid,
+    FINALIZER, Finding, Meta, Subject, Uid,
     objects::{Health, Judged, Object},
 };
 
-use crate::{Action, Code, Plan, Wait, Write, address::Occupied, health, placement::Market, view::View};
+use crate::{
+    Action, Code, Plan, Wait, Write,
+    address::Occupied,
+    health,
+    placement::{Demand, Market},
+    view::View,
+};
 
 /// A step's result, or what it waits for.
 pub(crate) type Step<T = ()> = Result<T, Wait>;
@@ -32,8 +38,7 @@ pub(crate) struct Pass<'v> {
     pub draining: HashSet<Uid>,
     /// The Hosts whose agents are now to be told to become the hub's binary.
     pub upgrading: HashSet<Uid>,
-    /// By the namespace and the labels that are asked for.
-    pub markets: HashMap<(Option<Name>, BTreeMap<String, String>), Rc<Market<'v>>>,
+    pub markets: HashMap<Demand, Rc<Market<'v>>>,
     /// Made for the first request of an address.
     pub occupied: OnceCell<Occupied>,
     written: HashSet<Subject>,

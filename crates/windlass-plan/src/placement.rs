@@ -1,9 +1,14 @@
 //! Giving a Machine a host, with its ports and user, in one write to that Host.
 
-use std::{cell::Cell, collections::HashSet, net::Ipv4Addr, rc::Rc};
+use std::{
+    cell::Cell,
+    collections::{BTreeMap, HashSet},
+    net::Ipv4Addr,
+    rc::Rc,
+};
 
 use windlass_api::{
-    Key, Meta,
+    Key, Meta, Name,
     objects::{
         Binding, Cluster, Health, Host, HostSpec, Inventory, Judged, Machine, Ports, Provider, REPLICA_PORTS, Role,
         Selector, Usage, is_open_to,
@@ -74,6 +79,9 @@ fn make_host(pass: &mut Pass, machine: &Machine, cluster: &Cluster) -> Step {
     pass.create(machine.id(), Host::new(machine.name().as_str(), HostSpec { bindings, ..spec }));
     Ok(())
 }
+
+/// A namespace, and the labels that it asks for.
+pub(crate) type Demand = (Option<Name>, BTreeMap<String, String>);
 
 /// The hosts that one selector matches, worked out once in a pass for all the Machines that have it.
 pub(crate) struct Market<'v> {

@@ -316,7 +316,7 @@ impl<'w> View<'w> {
     }
 
     pub fn report_of(&self, machine: &Machine) -> Option<&'w MachineReport> {
-        self.host_report(self.host_of(machine)?)?.machines.get(&machine.id())
+        self.host_report(self.host_of(machine)?)?.machines.get(&machine.id()).map(Box::as_ref)
     }
 
     /// The replica that is to run a cluster's spoke, and its term. The founder does until the hub names another.

@@ -134,6 +134,10 @@ impl Spoke<'_> {
             has_news.mark_unchanged();
             let assignment = assignments.borrow_and_update().clone();
             let Some(duty) = assignment.replica_duty() else { return };
+            // No kubelet starts until the hub has heard this, and a new cluster has no Node to tell of.
+            if duty.found {
+                self.report(|report| report.term = self.term);
+            }
             // Add-ons come first: they hold the right to call kubelets.
             let (built_ins, addons) = built_in.keep(&assignment).await;
             let marked = marks::keep(client, &cache.state(), duty).await;

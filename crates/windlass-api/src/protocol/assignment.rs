@@ -20,7 +20,7 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Assignment {
     /// By the Machine's UID.
-    pub machines: BTreeMap<Uid, MachineAssignment>,
+    pub machines: BTreeMap<Uid, Box<MachineAssignment>>,
     /// The Machines to stop and remove every trace of. Nothing else destroys anything on a host.
     #[serde(default)]
     pub wipes: BTreeSet<Uid>,
@@ -150,6 +150,7 @@ pub struct Peer {
 /// A Machine's role, with what that role needs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::large_enum_variant, reason = "the assignment around it is boxed")]
 pub enum Duty {
     /// Run a control-plane replica.
     ControlPlane(ControlPlaneDuty),

@@ -18,8 +18,8 @@ use crate::{
 pub struct Report {
     /// What the host has.
     pub inventory: Inventory,
-    /// By the Machine's UID.
-    pub machines: BTreeMap<Uid, MachineReport>,
+    /// By the Machine's UID. A map sets room aside for eleven values, so they are boxed.
+    pub machines: BTreeMap<Uid, Box<MachineReport>>,
     /// The orders to wipe that have been carried out.
     #[serde(default)]
     pub wiped: BTreeSet<Uid>,

@@ -58,7 +58,11 @@ fn assignment_of(hub: &Hub, caller: &Caller) -> Answer<Assignment> {
 }
 
 pub(super) fn machine_of(hub: &Hub, caller: &Caller, machine: Uid) -> Answer<MachineAssignment> {
-    assignment_of(hub, caller)?.machines.remove(&machine).ok_or_else(|| forbidden("that Machine is not on this host"))
+    assignment_of(hub, caller)?
+        .machines
+        .remove(&machine)
+        .map(|it| *it)
+        .ok_or_else(|| forbidden("that Machine is not on this host"))
 }
 
 async fn sync(

@@ -56,7 +56,10 @@ async fn enrol(
     }
     let _turn = TURN.lock().await;
     let (uuid, address) = (application.inventory.system_uuid.map(|uuid| uuid.to_string()), Some(application.address));
-    let name = application.name.clone().unwrap_or_else(|| name_for(&application.inventory.host_name, key));
+    // Among thousands of machines of one host name, six digits of a key can be the same twice.
+    let [short, long] = [6, 16].map(|digits| name_for(&application.inventory.host_name, key, digits));
+    let is_taken = hub.state.read(|state| state.world.objects.hosts.contains_key(&Key::global(&short)));
+    let name = application.name.clone().unwrap_or(if is_taken { long } else { short });
     let is_alike = |host: &&Host| {
         host.spec.key == Some(key)
             || host.metadata.name.as_deref() == Some(name.as_str())
@@ -133,11 +136,11 @@ fn new_host(name: &Name, key: Digest, application: &Application, terms: Invitati
 }
 
 /// The host name is only a hint for people. The key makes the name differ, whatever the machine calls itself.
-fn name_for(host_name: &str, key: Digest) -> Name {
+fn name_for(host_name: &str, key: Digest, digits: usize) -> Name {
     let label: String = host_name.split('.').next().unwrap_or_default().to_lowercase().chars().take(40).collect();
     let words: Vec<_> = label.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let hint = if words.is_empty() { "host".into() } else { words.join("-") };
-    format!("{hint}-{:.6}", key.to_string()).parse().unwrap_or_default()
+    format!("{hint}-{:.digits$}", key.to_string()).parse().unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -147,11 +150,11 @@ mod tests {
     #[test]
     fn any_host_name_gives_a_valid_name_of_its_own() {
         let names = ["localhost", "52:54:00:AB:CD:EF", "RACK_2.example.org", "", "ü"]
-            .map(|hint| name_for(hint, Digest([1; 32])).to_string());
+            .map(|hint| name_for(hint, Digest([1; 32]), 6).to_string());
         assert_eq!(
             names,
             ["localhost-010101", "52-54-00-ab-cd-ef-010101", "rack-2-010101", "host-010101", "host-010101"]
         );
-        assert_ne!(name_for("localhost", Digest([1; 32])), name_for("localhost", Digest([2; 32])));
+        assert_ne!(name_for("localhost", Digest([1; 32]), 6), name_for("localhost", Digest([2; 32]), 6));
     }
 }

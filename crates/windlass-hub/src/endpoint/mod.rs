@@ -126,7 +126,10 @@ async fn converse(
     store_port: Option<u16>,
 ) -> Result<()> {
     stream.set_nodelay(true)?;
-    let (first, is_for_store) = tokio::time::timeout(Duration::from_secs(10), hello(&mut stream)).await??;
+    // Every host keeps a connection, so what only its start needs is boxed, and does not stay in this task.
+    let (mut first, is_for_store) =
+        Box::pin(tokio::time::timeout(Duration::from_secs(10), hello(&mut stream))).await??;
+    first.shrink_to_fit();
     let (rest, answers) = stream.into_split();
     let mut stream = tokio::io::join(std::io::Cursor::new(first).chain(rest), answers);
     // The store listens on loopback alone. It is the store that ends TLS, and judges the caller.
@@ -135,7 +138,7 @@ async fn converse(
         store.set_nodelay(true)?;
         return Ok(tokio::io::copy_bidirectional(&mut stream, &mut store).await.map(drop)?);
     }
-    let stream = tokio::time::timeout(Duration::from_secs(10), acceptor.accept(stream)).await??;
+    let stream = Box::new(Box::pin(tokio::time::timeout(Duration::from_secs(10), acceptor.accept(stream))).await??);
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).context("no certificate")?;
     let is_operator = operators.is_some_and(|it| it.verify_client_cert(certificate, &[], UnixTime::now()).is_ok());
     let caller = Caller { claims: Claims::of(certificate)?, is_operator, token: None };

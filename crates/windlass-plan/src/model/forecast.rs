@@ -147,7 +147,7 @@ fn hosts_like(world: &World, now: Timestamp) -> Hosts {
             let ailing = report
                 .and_then(|report| report.machines.get(uid))
                 .filter(|it| is_ailing && (!it.serving || machine.is_some_and(|it| it.spec.pool.is_some())));
-            hosts.ailing.extend(ailing.map(|report| (*uid, report.clone())));
+            hosts.ailing.extend(ailing.map(|report| (*uid, *report.clone())));
         }
         hosts.all.insert(real.id(), host);
     }

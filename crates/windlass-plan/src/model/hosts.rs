@@ -24,7 +24,7 @@ pub struct Host {
     pub address: Ipv4Addr,
     pub is_on: bool,
     pub inventory: Inventory,
-    pub machines: BTreeMap<Uid, MachineAssignment>,
+    pub machines: BTreeMap<Uid, Box<MachineAssignment>>,
     pub wiped: BTreeSet<Uid>,
     pub probes: BTreeMap<Uid, Probe>,
     pub low_disk: Option<Disk>,
@@ -102,7 +102,7 @@ pub fn peer_of(assignment: &MachineAssignment) -> Option<SocketAddrV4> {
 
 impl Hosts {
     pub fn machines(&self) -> impl Iterator<Item = (&Uid, &MachineAssignment)> {
-        self.all.values().flat_map(|host| &host.machines)
+        self.all.values().flat_map(|host| &host.machines).map(|(uid, machine)| (uid, &**machine))
     }
 
     pub fn is_on(&self, machine: Uid) -> bool {
@@ -184,7 +184,8 @@ impl Hosts {
     /// Lets a host that is on do what it was last told, and returns what it then sees.
     pub fn work(&mut self, uid: Uid) -> Report {
         let assignments = self.all[&uid].machines.clone();
-        let machines = assignments.iter().map(|(machine, assignment)| (*machine, self.run(uid, *machine, assignment)));
+        let machines =
+            assignments.iter().map(|(machine, assignment)| (*machine, self.run(uid, *machine, assignment).into()));
         let (machines, host) = (machines.collect(), &self.all[&uid]);
         let answer =
             |it: &Probe| if self.squatted.contains(&it.address) { Probed::Answered(Mac([2; 6])) } else { Probed::Free };

@@ -123,7 +123,7 @@ async fn join(client: &Client, count: usize, agent: impl Fn(HubClient, Ipv4Addr)
     let (hub, authority) = (sign[ADDRESS_KEY].parse().unwrap(), &sign[AUTHORITY_KEY]);
     let batch = async |first: usize| {
         let token = Token { secret: Uid::random(), authority: Claims::of_pem(authority).unwrap().key };
-        let role = if first / HOSTS_A_TOKEN % HOSTS_EACH == 0 { "plane" } else { "worker" };
+        let role = if (first / HOSTS_A_TOKEN).is_multiple_of(HOSTS_EACH) { "plane" } else { "worker" };
         let (secret, expires, labels) =
             (invitations::digest(&token), jiff::Timestamp::MAX, [("role".into(), role.into())].into());
         let (namespaces, spent_by, enrolled) = Default::default();

@@ -42,7 +42,9 @@ fn draw(cluster: &Subject, Operation { spans, dropped }: &Operation, now: Timest
             " ".repeat(first as usize) + &"█".repeat(length as usize) + if span.ended.is_none() { "…" } else { "" };
         vec![span.waiter.clone(), span.on.as_ref().unwrap_or(&span.code).clone(), format!("{:>7.1}s", to - from), bar]
     };
-    let mut ordered = Vec::from_iter(spans);
+    let is_visible =
+        |span: &&Span| span.ended.is_none() || seconds(span.ended) - seconds(Some(span.began)) >= whole / WIDTH / 2.0;
+    let mut ordered = Vec::from_iter(spans.iter().filter(is_visible));
     ordered.sort_by_key(|span| spans.iter().position(|first| first.waiter == span.waiter));
     let state = if spans.iter().any(|span| span.ended.is_none()) { " so far" } else { "" };
     let rest = if *dropped > 0 { format!("and {dropped} earlier waits\n") } else { String::new() };
@@ -57,7 +59,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_wait_is_a_bar_beside_those_of_the_same_object() {
+    fn each_wait_that_would_show_is_a_bar_beside_those_of_the_same_object() {
         let at = |second| Timestamp::from_second(second).unwrap();
         let span = |waiter: &str, code: &str, began, ended: Option<i64>| Span {
             waiter: waiter.into(),
@@ -66,7 +68,12 @@ mod tests {
             began: at(began),
             ended: ended.map(at),
         };
-        let spans = vec![span("a", "First", 0, Some(2)), span("b", "Brief", 1, Some(1)), span("a", "Last", 36, None)];
+        let spans = vec![
+            span("a", "First", 0, Some(2)),
+            span("b", "Next", 1, Some(2)),
+            span("b", "Brief", 2, Some(2)),
+            span("a", "Last", 36, None),
+        ];
         let drawn =
             draw(&Subject::new(Kind::Cluster, None, &Name::fixed("c")), &Operation { spans, dropped: 0 }, at(40));
         let last = format!("a   Last        4.0s   {:36}████…", "");
@@ -74,7 +81,7 @@ mod tests {
             "cluster/c: 40.0s so far, from 1970-01-01T00:00:00Z",
             "a   First       2.0s   ██",
             &last,
-            "b   Brief       0.0s    █",
+            "b   Next        1.0s    █",
         ];
         assert_eq!(Vec::from_iter(drawn.lines()), expected);
     }

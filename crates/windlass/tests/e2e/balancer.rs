@@ -88,6 +88,7 @@ fn services_get_what_they_ask_for(lab: &Lab) {
 }
 
 #[test]
+#[ignore = "takes two clusters with workers; .ci/slow runs it"]
 fn services_of_two_clusters_get_distinct_addresses_and_give_them_back() {
     let lab = Lab::new();
     lab.write("all.yaml", MANIFEST);

@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::lab::{DEMO, HUB, Lab};
 
 #[test]
+#[ignore = "takes four clusters; .ci/slow runs it"]
 fn hub_restored_from_an_old_backup_wipes_nothing_and_gives_no_live_address_away() {
     let lab = Lab::with_hub();
     let cluster = |hosts| json!({"release": "v1.34.3", "deletionProtection": false, "controlPlane": {"hosts": hosts}});

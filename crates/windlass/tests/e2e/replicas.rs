@@ -32,6 +32,7 @@ fn assert_members(lab: &Lab, count: usize) {
 }
 
 #[test]
+#[ignore = "changes etcd five times; .ci/slow runs it"]
 fn control_plane_grows_replaces_a_dead_member_and_shrinks_although_the_hub_is_killed() {
     let lab = Lab::with_hub();
     lab.write("demo.yaml", DEMO.replace("replicas: 2", "replicas: 1"));

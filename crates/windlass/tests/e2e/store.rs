@@ -3,6 +3,7 @@
 use crate::lab::{DEMO, Lab};
 
 #[test]
+#[ignore = "takes two hubs; .ci/slow runs it"]
 fn demo_runs_under_a_second_hub_whose_store_is_a_cluster_of_the_first() {
     let lab = Lab::with_hub();
     lab.write("store.yaml", DEMO.replace("replicas: 2", "replicas: 0"));

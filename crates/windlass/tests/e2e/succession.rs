@@ -9,6 +9,7 @@ fn build(lab: &Lab, name: &str, changes: &str) {
 }
 
 #[test]
+#[ignore = "upgrades every agent twice; .ci/slow runs it"]
 fn new_build_restarts_nothing_of_a_cluster_and_an_agent_that_crashes_goes_back() {
     let lab = Lab::with_demo();
     lab.run_pod("web", &lab.machines("Worker")[0], "sleep 3600");

@@ -82,6 +82,7 @@ impl Vcenter {
 }
 
 #[test]
+#[ignore = "kills the hub at every call to vCenter; .ci/slow runs it"]
 fn pool_scales_and_is_deleted_with_exactly_the_right_vms_wherever_the_hub_is_killed() {
     let vcenter = Vcenter::start();
     let lab = &vcenter.lab;
