@@ -105,7 +105,7 @@ pub fn check_state(simulation: &Simulation) {
     assert_eq!(simulation.hosts.clusters.values().find_map(|inside| inside.harm.first()), None);
     for host in hosts() {
         assert_eq!(owner_of(host.address), host.made_for, "a host answers at an address that is not its own");
-        let planes: Vec<_> = host.machines.values().filter_map(MachineAssignment::replica_duty).collect();
+        let planes: Vec<_> = host.machines.values().filter_map(|it| it.replica_duty()).collect();
         assert!(planes.len() == host.machines.len() || host.machines.len() == 1, "a worker shares its host");
         let ports = planes.iter().flat_map(|it| [it.ports.api, it.ports.etcd, it.ports.etcd_peer, it.ports.tunnel]);
         assert!(
