@@ -137,6 +137,8 @@ impl ControlPlane {
                 oidc.ca.iter().fold(command, |it, ca| it.file("oidc-ca-file", self.folder.join("oidc-ca.crt"), ca));
         }
         if let Some(policy) = &settings.audit_policy {
+            // Kubernetes takes a file that starts with `{` for JSON, and YAML may start so too.
+            let policy = format!("# From the Cluster.\n{policy}");
             command = command
                 .file("audit-policy-file", self.folder.join("audit-policy.yaml"), policy)
                 .path("audit-log-path", super::audit_log(&self.folder))
