@@ -12,7 +12,13 @@ groups:
         expr: windlass_stalled_seconds > 300
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.code }}. Run `windlass why {{ $labels.kind }} {{ $labels.name }}`."
+          summary: "{{ $labels.code }}. Run `windlass why {{ $labels.kind }} {{ $labels.name }}{{ with $labels.namespace }} -n {{ . }}{{ end }}`."
+      - alert: WindlassClusterDown
+        expr: windlass_cluster_serving == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No API server is known to serve. Run `windlass why cluster {{ $labels.name }} -n {{ $labels.namespace }}`."
       - alert: WindlassQuorumLost
         expr: windlass_stalled_seconds{code=~"QuorumLost|ControlPlaneLost|KeysLost"} > 60
         labels: {severity: critical}
@@ -25,10 +31,13 @@ groups:
         annotations:
           summary: "Run `windlass why cluster {{ $labels.name }} -n {{ $labels.namespace }}`."
       - alert: WindlassBackupOld
-        expr: time() - windlass_backup_timestamp_seconds > 2 * 86400
+        expr: >-
+          windlass_backup_every_seconds
+          unless (time() - windlass_backup_timestamp_seconds < 2 * windlass_backup_every_seconds)
+        for: 1h
         labels: {severity: warning}
         annotations:
-          summary: "The newest backup of {{ $labels.name }} in {{ $labels.namespace }} is over two days old."
+          summary: "{{ $labels.name }} in {{ $labels.namespace }} has no backup from the last two turns of its schedule."
       - alert: WindlassNetworkNearlyFull
         expr: windlass_network_free_addresses < 3
         for: 15m

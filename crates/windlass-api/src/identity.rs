@@ -1,6 +1,6 @@
 //! How objects are named and told apart.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, sync::Arc};
 
 use kube::Resource;
 use schemars::JsonSchema;
@@ -43,7 +43,7 @@ written_as_text!(Uid, {"type": "string", "format": "uuid", "maxLength": 36});
 
 /// A Kubernetes object name. It is safe in a path, a URL and a command line.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Name(String);
+pub struct Name(Arc<str>);
 
 impl Name {
     /// A name that the code itself spells.
@@ -54,7 +54,7 @@ impl Name {
 
     /// The name of an address.
     pub fn of_address(address: std::net::Ipv4Addr) -> Self {
-        Self(address.to_string())
+        Self(address.to_string().into())
     }
 
     /// The name as text.
@@ -273,12 +273,12 @@ pub trait Meta: Resource<DynamicType = ()> {
 
     /// The object's name.
     fn name(&self) -> Name {
-        Name(self.meta().name.clone().unwrap_or_default())
+        Name(self.meta().name.as_deref().unwrap_or_default().into())
     }
 
     /// The object's place in the store.
     fn key(&self) -> Key {
-        Key { namespace: self.meta().namespace.clone().map(Name), name: self.name() }
+        Key { namespace: self.meta().namespace.as_deref().map(|name| Name(name.into())), name: self.name() }
     }
 
     /// The object as people name it.

@@ -35,20 +35,6 @@ const CATCH_UP: Duration = Duration::from_secs(2);
 
 /// Everything is planned at least this often.
 const LONGEST_REST: Duration = Duration::from_secs(60);
-/// How many writes of one plan may only tell of progress, while it has others to make.
-const MOST_NARRATION: usize = 20;
-
-/// A store takes a few hundred writes a second, and in a large plan most would be out of date before they were read.
-fn put_off_narration(actions: &mut Vec<(Uid, Action)>, world: &World) {
-    if actions.len() > MOST_NARRATION {
-        let (mut narration, others): (Vec<_>, Vec<_>) =
-            actions.drain(..).partition(|(_, action)| action.only_narrates(world));
-        let is_behind = others.iter().any(|(_, action)| action.target().is_some());
-        narration.truncate(MOST_NARRATION * if is_behind { 1 } else { 10 });
-        *actions = others;
-        actions.append(&mut narration);
-    }
-}
 
 /// An object's statuses are retried apart from its other actions, so that a failure can still be reported.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -96,7 +82,7 @@ pub(crate) async fn run(hub: &Arc<Hub>) -> Result<()> {
                 (scope, deadline) = (Scope::Everything, now + LONGEST_REST);
             }
             let mut plan = windlass_plan::plan_within(&state.world, now, &scope);
-            put_off_narration(&mut plan.actions, &state.world);
+            plan.put_off_narration(&state.world, |owner, action| executor.resting.contains_key(&lane(owner, action)));
             plan
         };
         deadline = plan.wake.map_or(deadline, |wake| wake.min(deadline));

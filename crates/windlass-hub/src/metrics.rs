@@ -1,6 +1,7 @@
 //! `/metrics`, `/healthz` and `/readyz`, in plain HTTP on a port of their own.
 
 use std::{
+    collections::HashSet,
     net::SocketAddr,
     sync::{Arc, OnceLock},
 };
@@ -24,8 +25,8 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use windlass_api::{Meta, Name, Severity, objects::Judged};
-use windlass_plan::World;
+use windlass_api::{Finding, Meta, Name, Severity, objects::Judged};
+use windlass_plan::{Contact, World};
 use windlass_system::Task;
 
 use crate::Hub;
@@ -75,7 +76,7 @@ async fn ready(State(seat): State<Seat>) -> (StatusCode, &'static str) {
         Some((false, true)) => (StatusCode::OK, "ok\n"),
         Some((true, _)) => (StatusCode::SERVICE_UNAVAILABLE, "paused until `windlass hub resume`\n"),
         Some(_) => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
-        None => (StatusCode::SERVICE_UNAVAILABLE, "waiting for the store, or for the Lease\n"),
+        None => (StatusCode::SERVICE_UNAVAILABLE, "waiting for the Lease\n"),
     }
 }
 
@@ -121,15 +122,11 @@ impl Findings {
             let of = |code: &String| {
                 labels(object.key().namespace.as_ref(), &[("kind", &T::KIND), ("name", &object.name()), ("code", code)])
             };
-            // A wait for another object would repeat that one's alert.
-            for it in health
-                .waits
-                .iter()
-                .filter(|it| it.finding.severity > Severity::Info && !it.finding.code.starts_with("Dependency"))
-            {
-                self.stalled
-                    .get_or_create(&of(&it.finding.code))
-                    .set(Timestamp::now().duration_since(it.since).as_secs());
+            // A wait for another object would repeat that one's alert, but a claim has none.
+            let is_own = |it: &Finding| !it.code.starts_with("Dependency") || it.subject.starts_with("addressclaim/");
+            for it in health.waits.iter().filter(|it| it.finding.severity > Severity::Info && is_own(&it.finding)) {
+                let longest = self.stalled.get_or_create_owned(&of(&it.finding.code));
+                longest.set(longest.get().max(Timestamp::now().duration_since(it.since).as_secs()));
             }
             health.notices.iter().for_each(|notice| _ = self.notices.get_or_create(&of(&notice.code)).set(1));
         }
@@ -139,7 +136,14 @@ impl Findings {
     }
 }
 
-fn describe(registry: &mut Registry, World { objects, .. }: &World) {
+/// The UIDs of the Machines whose agents say that they serve.
+fn serving(world: &World) -> HashSet<windlass_api::Uid> {
+    let reports =
+        world.contacts.values().filter_map(|it| if let Contact::Reporting(it) = it { Some(it) } else { None });
+    reports.flat_map(|report| &report.machines).filter(|(_, it)| it.serving).map(|(uid, _)| *uid).collect()
+}
+
+fn describe(registry: &mut Registry, world @ World { objects, .. }: &World) {
     let findings = Findings {
         objects: gauges(registry, "objects", "How many objects there are"),
         stalled: gauges(registry, "stalled_seconds", "How long a wait that is past its deadline has lasted"),
@@ -156,8 +160,20 @@ fn describe(registry: &mut Registry, World { objects, .. }: &World) {
     findings.add(objects.hosts.values());
 
     let ready = gauges(registry, "cluster_ready", "Whether a cluster is what its spec asks for");
+    let serves =
+        gauges(registry, "cluster_serving", "Whether the hub hears of any API server of a cluster that serves");
+    let every = gauges(registry, "backup_every_seconds", "How often a cluster's schedule makes a backup");
+    let serving = serving(world);
     for (key, cluster) in &objects.clusters {
-        ready.get_or_create(&labels(key.namespace.as_ref(), &[("name", &key.name)])).set(cluster.is_ready().into());
+        let labels = labels(key.namespace.as_ref(), &[("name", &key.name)]);
+        ready.get_or_create(&labels).set(cluster.is_ready().into());
+        if cluster.is_founded() && !cluster.is_deleting() {
+            let is_serving = cluster.members().iter().any(|member| serving.contains(&member.machine.uid));
+            serves.get_or_create(&labels).set(is_serving.into());
+        }
+        if let Some(seconds) = cluster.spec.backup.as_ref().and_then(|plan| plan.every_seconds) {
+            every.get_or_create(&labels).set(seconds.into());
+        }
     }
     let backed_up = gauges(registry, "backup_timestamp_seconds", "When a cluster's newest stored backup was taken");
     for (backup, file) in objects.backups.values().filter_map(|backup| Some((backup, backup.file()?))) {
@@ -168,8 +184,11 @@ fn describe(registry: &mut Registry, World { objects, .. }: &World) {
         }
     }
     let free = gauges(registry, "network_free_addresses", "How many addresses a Network has left to give");
-    for (key, status) in objects.networks.iter().filter_map(|(key, network)| Some((key, network.status.as_ref()?))) {
-        let left = status.total.saturating_sub(status.used + status.skipped);
+    let unclaimed = windlass_plan::taken_without_claim(world);
+    for (key, network) in &objects.networks {
+        let Some(status) = &network.status else { continue };
+        let taken = unclaimed.iter().filter(|address| network.offers(**address)).count() as u64;
+        let left = status.total.saturating_sub(status.used + status.skipped + taken);
         free.get_or_create(&labels(None, &[("name", &key.name)])).set(left.cast_signed());
     }
 }

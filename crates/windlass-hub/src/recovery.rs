@@ -82,7 +82,7 @@ pub(crate) async fn resume(hub: &Arc<Hub>) -> Result<Differences> {
     setup::publish_sign(&hub.client, &hub.settings, &hub.authority, false).await?;
     files::remove(&hub.settings.folder.join(PAUSED))?;
     hub.state.change(|state| {
-        state.recalled = None;
+        (state.recalled, state.has_settled) = (None, false);
         state.publish(windlass_plan::plan(&state.world, Timestamp::now()).assignments);
     });
     Ok(differences)

@@ -1,10 +1,8 @@
 //! The one allocator of addresses, for every cluster and every purpose.
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    net::Ipv4Addr,
-};
+use std::{collections::BTreeSet, net::Ipv4Addr};
 
+use foldhash::HashSet;
 use windlass_api::{
     Key, Kind, Meta, Name, Reference, Subject, Uid,
     objects::{
@@ -165,6 +163,12 @@ impl Occupied {
         let users = self.answering.range((address, None)..).take_while(|(other, _)| *other == address);
         users.into_iter().any(|(_, cluster)| *cluster != Some(asker))
     }
+}
+
+/// The addresses that no one can be given, although they have no claim.
+pub fn taken_without_claim(world: &crate::World) -> BTreeSet<Ipv4Addr> {
+    let Occupied { claimed, answering } = Occupied::new(&View::new(world, Default::default()));
+    answering.into_iter().map(|(address, _)| address).filter(|address| !claimed.contains(address)).collect()
 }
 
 fn choose(pass: &Pass, request: &Request, network: &Network) -> Step<Ipv4Addr> {

@@ -1,7 +1,6 @@
 //! An upgrade of Windlass reaches one agent first, and the others once that has come back. A failure stops it.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use windlass_api::{
     Finding, Meta, Uid,
     objects::{AgentUpgrade, Host, HostStatus},
@@ -31,7 +30,7 @@ pub fn part<'h>(host: &'h Host, order: &AgentOrder) -> Option<&'h AgentUpgrade> 
 
 /// The hosts that are now to be given the order. The canary is one that runs no control plane, if there is any.
 pub(crate) fn next(view: &View) -> HashSet<Uid> {
-    let Some(order) = &view.world.agent_order else { return HashSet::new() };
+    let Some(order) = &view.world.agent_order else { return HashSet::default() };
     let hosts = || view.world.objects.hosts.values().filter(|host| is_due(host, order));
     let parts = || hosts().filter_map(|host| Some((host, part(host, order)?)));
     let is_proven = parts().any(|(_, part)| part.tried);

@@ -200,7 +200,7 @@ fn remove(pass: &mut Pass, cluster: &Cluster) -> Vec<Wait> {
 /// For a cluster whose finalizer was removed by hand.
 pub(crate) fn remove_orphaned_keys(pass: &mut Pass) {
     let world = pass.view.world;
-    let clusters: std::collections::HashSet<_> = world.objects.clusters.values().map(Meta::id).collect();
+    let clusters: foldhash::HashSet<_> = world.objects.clusters.values().map(Meta::id).collect();
     for (&uid, place) in &world.keys {
         if !clusters.contains(&uid) && !world.unreadable.values().any(|unreadable| *unreadable == uid) {
             pass.act(uid, Action::DeleteKeys(uid, place.clone()));

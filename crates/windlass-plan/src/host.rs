@@ -1,7 +1,6 @@
 //! Hosts: a Machine's own sandbox or VM lasts as long as that Machine needs it; any other host is wiped and used again.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use windlass_api::{
     Meta,
     joining::HELD,

@@ -42,6 +42,7 @@ mod world;
 
 use std::collections::BTreeMap;
 
+pub use address::taken_without_claim;
 pub use health::root_causes;
 use jiff::Timestamp;
 pub use scope::Scope;

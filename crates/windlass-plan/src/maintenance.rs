@@ -1,7 +1,6 @@
 //! Draining and retiring a host. Each cluster on it must be able to spare it, or nothing on it is touched.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use windlass_api::{
     Meta, Uid,
     objects::{Cluster, Host, HostStatus, Machine, Phase, Role, Stage},

@@ -1,12 +1,8 @@
 //! One pass over the world: collects actions, and remembers what they are about to take.
 
-use std::{
-    cell::OnceCell,
-    collections::{HashMap, HashSet},
-    net::Ipv4Addr,
-    rc::Rc,
-};
+use std::{cell::OnceCell, net::Ipv4Addr, rc::Rc};
 
+use foldhash::{HashMap, HashSet};
 use ipnet::Ipv4Net;
 use jiff::{SignedDuration, Timestamp};
 use windlass_api::{

@@ -1,12 +1,8 @@
 //! Giving a Machine a host, with its ports and user, in one write to that Host.
 
-use std::{
-    cell::Cell,
-    collections::{BTreeMap, HashSet},
-    net::Ipv4Addr,
-    rc::Rc,
-};
+use std::{cell::Cell, collections::BTreeMap, net::Ipv4Addr, rc::Rc};
 
+use foldhash::HashSet;
 use windlass_api::{
     Key, Meta, Name,
     objects::{

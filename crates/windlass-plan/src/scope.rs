@@ -1,7 +1,6 @@
 //! Planning only what a change can have reached, so that a change costs little more in a fleet than in one cluster.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use windlass_api::{
     Kind, Meta, Uid,
     objects::{Host, Judged, Object},
@@ -21,7 +20,7 @@ pub enum Scope {
 impl Scope {
     /// Nothing has changed.
     pub fn nothing() -> Self {
-        Self::Only(HashSet::new())
+        Self::Only(HashSet::default())
     }
 
     /// Adds a Host or a Cluster.
@@ -63,7 +62,7 @@ impl Settled {
     pub fn new(pass: &Pass, scope: &Scope) -> Self {
         let (Scope::Only(touched), view) = (scope, pass.view) else { return Self::default() };
         let objects = &view.world.objects;
-        let mut settled = HashSet::new();
+        let mut settled = HashSet::default();
         settled.extend(
             objects.clusters.values().filter(|it| is_content(*it)).map(Meta::id).filter(|uid| !touched.contains(uid)),
         );

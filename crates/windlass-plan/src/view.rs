@@ -1,10 +1,8 @@
 //! The world, indexed by who owns what.
 
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    net::Ipv4Addr,
-};
+use std::{collections::BTreeMap, net::Ipv4Addr};
 
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 use windlass_api::{
     Key, Kind, Meta, Reference, Uid,

@@ -242,7 +242,13 @@ pub async fn send(request: reqwest::RequestBuilder) -> Result<reqwest::Response>
         .await
         .map_err(|error| anyhow::Error::new(error.without_url()).context("cannot reach the hub"))?;
     if !response.status().is_success() {
-        anyhow::bail!("{}", response.text().await?);
+        let (status, reason) = (response.status(), response.text().await?);
+        let is_unknown = status == reqwest::StatusCode::NOT_FOUND && reason.is_empty();
+        anyhow::ensure!(
+            !is_unknown,
+            "the hub is an older Windlass, which cannot do this; run `windlass hub upgrade` from this one"
+        );
+        anyhow::bail!("{reason}");
     }
     Ok(response)
 }

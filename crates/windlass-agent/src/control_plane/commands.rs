@@ -16,8 +16,8 @@ const ETCD_SOCKET: &str = "unix://etcd.sock:0";
 
 impl ControlPlane {
     fn command(&self, component: Component) -> Result<Command> {
-        // On a shared host, memory runs out long before the cores do. So Go collects its garbage sooner.
-        let is_frugal = self.workloads.as_ref().is_some_and(|workloads| workloads.shares_host);
+        // On a shared host, and in a large store, memory runs out before the cores do. So Go collects its garbage sooner.
+        let is_frugal = self.workloads.as_ref().is_none_or(|it| it.shares_host);
         Ok(Command {
             environment: is_frugal.then(|| ("GOGC".into(), "40".into())).into_iter().collect(),
             user: self.user,
@@ -63,6 +63,10 @@ impl ControlPlane {
             // Without a pre-vote, a member that was cut off forces an election when it returns.
             _ => command.flag("initial-cluster-state", state).flag("pre-vote", true),
         };
+        if self.workloads.is_none() {
+            // etcd keeps this many writes in memory. Before 3.6 it is 100,000, unless it is told.
+            command = command.flag("snapshot-count", 10_000);
+        }
         for side in ["", "peer-"] {
             command = command
                 .path(&format!("{side}cert-file"), secret("etcd.crt"))
@@ -71,6 +75,12 @@ impl ControlPlane {
                 .flag(&format!("{side}client-cert-auth"), true);
         }
         Ok(command)
+    }
+
+    /// Whether a command of etcd's is for a lone member if this is one, and else for one of several.
+    pub(super) fn suits_company(&self, etcd: &Command) -> bool {
+        let is_of_several = etcd.arguments.iter().any(|argument| argument.starts_with("--initial-cluster-state="));
+        is_of_several == (self.company != Company::Alone)
     }
 
     pub(super) fn api_server(&self) -> Result<Command> {
@@ -94,7 +104,7 @@ impl ControlPlane {
         let Some(workloads) = &self.workloads else {
             // No pod calls the store, but the API server refuses to advertise a loopback address.
             let command = command.flag("bind-address", self.address).flag("advertise-address", "192.0.2.1");
-            return Ok(command.flag("endpoint-reconciler-type", "none"));
+            return Ok(command.flag("endpoint-reconciler-type", "none").flag("etcd-compaction-interval", "1m"));
         };
         let egress = json!({
             "apiVersion": "apiserver.k8s.io/v1beta1",

@@ -115,6 +115,9 @@ impl ControlPlane {
     }
 
     async fn keep_etcd(&self, supervisor: &mut Supervisor, revision: u32) -> Result<()> {
+        // Only getting company is a reason to restart etcd. Any other revision is the API server's.
+        let held = supervisor.recorded(Component::Etcd)?.filter(|(command, _)| self.suits_company(command));
+        let revision = held.map_or(revision, |(_, revision)| revision);
         supervisor.ensure(Component::Etcd, revision, || self.etcd()).await
     }
 

@@ -82,6 +82,12 @@ impl Supervisor {
         Ok(files::load::<Record>(&record_path(&self.folder, component))?.and_then(|record| record.running()))
     }
 
+    /// The command that `component` is kept running with, and its revision.
+    pub fn recorded(&self, component: Component) -> Result<Option<(Command, u32)>> {
+        Ok(files::load::<Record>(&record_path(&self.folder, component))?
+            .map(|record| (record.command, record.revision)))
+    }
+
     /// Whether [`Self::ensure`] would stop `component`, to start it with another command.
     pub fn would_restart(
         &self,

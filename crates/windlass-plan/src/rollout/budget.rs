@@ -1,7 +1,6 @@
 //! How many more of a pool's nodes may be taken out of service.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use windlass_api::{
     Meta, Uid,
     objects::{Machine, NodePool},
@@ -23,7 +22,7 @@ impl<'v> Budget<'v> {
         // Those that this very pass deletes still look available.
         let kept = view.machines_of(pool.id()).iter().filter(|machine| !machine.is_deleting()).count();
         let needed = kept.max(pool.spec.replicas as usize).saturating_sub(pool.spec.max_unavailable as usize);
-        let mut budget = Self { view, machines: view.machines_of(pool.id()), available: HashSet::new(), needed };
+        let mut budget = Self { view, machines: view.machines_of(pool.id()), available: HashSet::default(), needed };
         let is_available = |machine: &&&Machine| {
             !machine.is_deleting()
                 && view.progress_of(machine).is_none_or(|progress| progress.turn.is_none())

@@ -48,10 +48,10 @@ pub async fn run(home: &Home, yes: bool, timeout: Duration) -> Result<ExitCode> 
     if site.runner == Runner::Service {
         hub::replace_service(home, None).await?;
     } else {
-        let _turn = keeper::take_turn(home)?;
+        let (_turn, settings) = (keeper::take_turn(home)?, keeper::hub_settings(home)?);
         keeper::end(home).await?;
         keeper::stop_hub(home).await?;
-        start::start_keeper(home).await?;
+        start::start_keeper(home, settings).await?;
     }
     let session =
         up::hub(home).await.context("clusters run on; to go back, run `hub upgrade` from the earlier binary")?;

@@ -23,7 +23,6 @@ pub async fn run(place: Place, cluster: &Name) -> Result<()> {
 }
 
 pub async fn of(session: &Session, cluster: &Subject) -> Result<String> {
-    session.needs(Kind::Backup, "keep timelines").await?;
     let request = session.hub()?.get(&path(cluster, "timeline")).timeout(std::time::Duration::from_secs(30));
     let operations: Vec<Operation> = send(request).await?.json().await?;
     let drawn = Vec::from_iter(operations.iter().map(|operation| draw(cluster, operation, Timestamp::now())));

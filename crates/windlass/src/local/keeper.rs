@@ -71,6 +71,20 @@ pub async fn end(home: &Home) -> Result<()> {
     windlass_system::process::ProcessId::of(pid.try_into()?)?.stop(Duration::from_secs(5)).await
 }
 
+fn hub_variables() -> impl Iterator<Item = &'static str> {
+    let own = [HOME_VARIABLE, CACHE_VARIABLE, CERTIFICATE_VARIABLE, METRICS_VARIABLE, "WINDLASS_LOG"];
+    own.into_iter().chain(Upstream::SETTINGS)
+}
+
+/// The variables that the running hub was started with, but for those that this process has too.
+pub fn hub_settings(home: &Home) -> Result<Vec<(&'static str, String)>> {
+    let Some(hub) = Supervisor::new(home.store(), |_, _| ()).running(Component::Hub)? else { return Ok(Vec::new()) };
+    let all = std::fs::read_to_string(format!("/proc/{}/environ", hub.pid)).unwrap_or_default();
+    let value = |name| all.split('\0').find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='));
+    let unset = hub_variables().filter(|name| std::env::var_os(name).is_none());
+    Ok(unset.filter_map(|name| Some((name, value(name)?.into()))).collect())
+}
+
 /// Stops the hub alone. No keeper may be running.
 pub async fn stop_hub(home: &Home) -> Result<()> {
     Supervisor::new(home.store(), |_, _| ()).stop(Component::Hub).await
@@ -165,11 +179,7 @@ async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<Infallible> {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
     store.mark_founded()?;
-    let inherits = [HOME_VARIABLE, CACHE_VARIABLE, CERTIFICATE_VARIABLE, METRICS_VARIABLE, "WINDLASS_LOG"]
-        .into_iter()
-        .chain(Upstream::SETTINGS)
-        .map(String::from)
-        .collect();
+    let inherits = hub_variables().map(String::from).collect();
     let hub = Command { arguments: vec!["hub".into()], inherits, ..Command::new(THIS_PROGRAM) };
     supervisor.ensure(Component::Hub, REVISION, || Ok(hub)).await?;
     loop {

@@ -31,7 +31,7 @@ pub async fn run(home: &Home, subnet: Option<Ipv4Net>, bundle: Option<&Path>) ->
     let site = sandbox_site(home, Runner::Keeper, subnet).await?;
     let site = prepare_store(home, site, bundle.map(bundle::open).transpose()?.as_ref()).await?;
     open_site(home, &site).await?;
-    start_keeper(home).await
+    start_keeper(home, Vec::new()).await
 }
 
 /// Checks that this machine can run sandboxes, and returns the site that it has or is to have.
@@ -110,7 +110,7 @@ pub fn new_site(runner: Runner, advertise: Option<HubAddress>) -> Result<Site> {
     })
 }
 
-pub async fn start_keeper(home: &Home) -> Result<()> {
+pub async fn start_keeper(home: &Home, settings: Vec<(&str, String)>) -> Result<()> {
     // Under cgroup v2 the keeper needs a cgroup to itself. A scope is how systemd gives one, and it outlasts a logout.
     let mut command = process::windlass();
     if cgroup::is_unified() && systemd::is_running() {
@@ -126,7 +126,7 @@ pub async fn start_keeper(home: &Home) -> Result<()> {
     }
     files::create_dir(&home.store(), 0o700)?;
     let log = files::append(&keeper::log(home), files::PRIVATE)?;
-    command.args(["internal", "keeper"]).envs(home.variables()).current_dir("/");
+    command.args(["internal", "keeper"]).envs(settings).envs(home.variables()).current_dir("/");
     let mut child = kernel::detach(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log)).spawn()?;
     keeper::until_running(home, || matches!(child.try_wait(), Ok(None))).await
 }

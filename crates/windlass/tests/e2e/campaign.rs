@@ -159,6 +159,10 @@ impl Fault {
         }
     }
 
+    fn host(&self) -> Option<&str> {
+        if let Self::PowerOff(host) | Self::Partition(host, _) = self { Some(host) } else { None }
+    }
+
     /// Whether it may end a process of this Machine.
     fn reaches(&self, machine: &Value, process: u32) -> bool {
         match self {
@@ -170,12 +174,10 @@ impl Fault {
     }
 }
 
-/// Whatever is not ready says why, if the store can be asked.
+/// Whatever is not ready says why.
 fn check_waits_are_named(lab: &Lab) {
-    let listed =
-        lab.try_sh(&format!("{HUB} get clusters,nodepools,machines,hosts -o json --request-timeout 3s")).stdout;
-    for object in serde_json::from_slice::<Value>(&listed).unwrap_or_default()["items"].as_array().into_iter().flatten()
-    {
+    let listed = lab.until(&format!("{HUB} get clusters,nodepools,machines,hosts -o json --request-timeout 3s"));
+    for object in serde_json::from_str::<Value>(&listed).unwrap()["items"].as_array().unwrap() {
         let ready = text(object, "/status/conditions/0/status");
         assert!(ready.is_empty() || ready == "True" || !text(object, "/status/waits/0/fix").is_empty(), "{object}");
     }
@@ -209,17 +211,30 @@ fn round(lab: &Lab, random: &mut StdRng, number: u64) {
     let (edit, fault) = (Edit::choose(random, &machines), Fault::choose(random, lab, &machines));
     let [delay, lasts] = [3000, if random.random_ratio(1, 8) { 45_000 } else { 6000 }]
         .map(|most| Duration::from_millis(random.random_range(0..most)));
-    eprintln!("fault {number}: {edit:?}; after {delay:?}, {fault:?} for {lasts:?}");
+    let is_hub_away = random.random_ratio(1, 4) && fault.host().is_some();
+    eprintln!("fault {number}: {edit:?}; after {delay:?}, {fault:?} for {lasts:?}; hub away: {is_hub_away}");
     let (witness, (cause, end)) = (Witness::start(lab, "api $KUBECONFIG"), fault.scripts());
     let effect = edit.make(lab);
     std::thread::sleep(delay);
     lab.sh(&cause);
+    if is_hub_away {
+        std::thread::sleep(delay);
+        lab.stop_hub();
+    }
     std::thread::sleep(lasts);
     // While a member is being replaced, one more that is away may rightly cost the quorum.
-    if !matches!((&edit, &fault), (Edit::Replace(_), _) | (_, Fault::FullDisk)) {
+    let is_replica =
+        |name: &str| machines.iter().any(|it| it["metadata"]["name"] == name && it["spec"]["role"] != "Worker");
+    let is_second =
+        |going: &str| is_replica(going) && fault.host().is_some_and(|host| host != going && is_replica(host));
+    if !matches!(fault, Fault::FullDisk) && !matches!(&edit, Edit::Replace(going) if is_second(going)) {
         witness.until_answered();
     }
-    check_waits_are_named(lab);
+    if is_hub_away {
+        lab.sh("windlass up --hub-only");
+    } else if !matches!(fault, Fault::FullDisk) {
+        check_waits_are_named(lab);
+    }
     lab.until(&end);
 
     lab.until(&format!(
@@ -230,9 +245,18 @@ fn round(lab: &Lab, random: &mut StdRng, number: u64) {
     lab.until("kubectl exec deployment/app -- busybox true && windlass why cluster demo");
     check_ownership(lab);
     let (now, kept) = (lab.processes(), demo_machines(lab));
-    for machine in kept.iter().filter(|it| !(matches!(edit, Edit::Kubelet(_)) && it["spec"]["role"] == "Worker")) {
+    for machine in &machines {
+        let (name, is_worker) = (text(machine, "/metadata/name"), machine["spec"]["role"] == "Worker");
+        let is_kept = kept.iter().any(|it| it["metadata"]["uid"] == machine["metadata"]["uid"]);
+        match &edit {
+            Edit::Replace(going) if *going == name => continue,
+            Edit::Scale(count) if is_worker && !is_kept && machines.len() > 3 + *count as usize => continue,
+            Edit::Kubelet(_) if is_worker && is_kept => continue,
+            _ => assert!(is_kept, "no one has asked for {name} to go"),
+        }
         // A controller that loses its election ends itself.
         let is_its = |line: &str| line.contains(&text(machine, "/metadata/uid")) && !line.contains("--leader-elect");
+        assert!(running.values().any(|line| is_its(line)), "{name} had no process");
         for (pid, line) in running.iter().filter(|(pid, line)| is_its(line) && !fault.reaches(machine, **pid)) {
             assert!(now.contains_key(pid), "no one has asked for a restart of {line}");
         }
@@ -256,14 +280,19 @@ fn random_edits_under_random_faults_converge_lose_no_write_and_leave_nothing() {
 
     (0..faults).for_each(|number| round(&lab, &mut random, number));
 
-    // The line of a key is in its cluster's Secret and on the replicas, and nowhere else.
-    let key = lab.sh("cat state/sandboxes/*/root/var/lib/windlass/machines/*/secrets/ca.key | sed -n 3p");
+    // A line of a cluster's key is on its replicas, and in no other file or log.
+    let replicas = demo_machines(&lab).into_iter().filter(|it| it["spec"]["role"] != "Worker");
+    let folders =
+        Vec::from_iter(replicas.map(|it| format!("/var/lib/windlass/machines/{}/", text(&it, "/metadata/uid"))));
+    let key = lab.sh(&format!("sed -n 3p state/sandboxes/*/root{}secrets/ca.key", folders[0]));
     let holders = lab
         .sh(&format!("grep -rlF -D skip -- {key} state/sandboxes/*/root/var/lib/windlass state/store/logs state/hub"));
-    assert!(holders.lines().all(|file| file.ends_with("/secrets/ca.key") || file.ends_with("/keys.json")), "{holders}");
-    assert!(holders.lines().count() <= 6, "{holders}");
+    for file in holders.lines() {
+        let within = folders.iter().find_map(|folder| Some(file.split_once(folder)?.1));
+        assert!(matches!(within, Some("secrets/ca.key" | "keys.json")), "{file}");
+    }
     lab.sh(&format!("{HUB} delete clusters --all --timeout 180s"));
-    lab.until(&format!("test -z \"$({HUB} get nodepools,nodepolicies,addons,machines,hosts,addressclaims,secrets -o name; ls state/sandboxes)\""));
+    lab.until(&format!("left=$({HUB} get nodepools,nodepolicies,addons,machines,hosts,addressclaims,secrets -o name); test -z \"$left$(ls state/sandboxes)\""));
     lab.sh("windlass down --purge --yes");
     assert_eq!(((lab.traces(), lab.sh(kernel)), lab.processes()), (untouched, Default::default()));
 }

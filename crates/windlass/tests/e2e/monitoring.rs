@@ -17,10 +17,18 @@ fn metrics_timeline_and_support_bundle_tell_of_a_stall_and_give_no_secret_away()
     lab.apply("Cluster", "stuck", json!({"release": "v1.99.0", "controlPlane": {"hosts": {"sandbox": {}}}}));
     lab.sh("mkdir shelf && touch shelf/.windlass-backups && windlass backup demo --to $PWD/shelf --recipient $(windlass keygen key) --wait");
 
-    lab.until("curl -f localhost:9440/metrics | grep 'cluster_ready{namespace=\"default\",name=\"stuck\"} 0'");
+    let destination =
+        json!({"to": lab.path("shelf"), "recipient": lab.sh("grep -o 'age1.*' key"), "everySeconds": 86400});
+    lab.patch("cluster/demo", json!({"backup": destination}));
+    lab.until(
+        "curl -f localhost:9440/metrics | grep 'backup_every_seconds{namespace=\"default\",name=\"demo\"} 86400'",
+    );
+    lab.until_ready("demo");
     let metrics = lab.sh("curl -f localhost:9440/metrics");
     for series in [
         r#"windlass_stalled_seconds{namespace="default",kind="cluster",name="stuck",code="ReleaseMissing"}"#,
+        r#"windlass_cluster_ready{namespace="default",name="stuck"} 0"#,
+        r#"windlass_cluster_serving{namespace="default",name="demo"} 1"#,
         r#"windlass_objects{kind="machine",ready="true"} 1"#,
         r#"windlass_backup_timestamp_seconds{namespace="default",name="demo"} 1"#,
     ] {

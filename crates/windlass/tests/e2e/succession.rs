@@ -11,7 +11,9 @@ fn build(lab: &Lab, name: &str, changes: &str) {
 #[test]
 #[ignore = "upgrades every agent twice; .ci/slow runs it"]
 fn new_build_restarts_nothing_of_a_cluster_and_an_agent_that_crashes_goes_back() {
-    let lab = Lab::with_demo();
+    let lab = Lab::new();
+    lab.sh("WINDLASS_METRICS=127.0.0.1:9440 windlass up --yes");
+    lab.load_busybox();
     lab.run_pod("web", &lab.machines("Worker")[0], "sleep 3600");
     let others = || {
         let mut all = lab.processes();
@@ -31,6 +33,7 @@ fn new_build_restarts_nothing_of_a_cluster_and_an_agent_that_crashes_goes_back()
     );
     assert!(lab.sh("next/windlass hub upgrade").contains("The hub and 3 of 3 agents run this binary."));
     assert_eq!(running_as("next/windlass"), "4");
+    lab.sh("curl -f localhost:9440/healthz");
     assert_eq!(lab.sh("ls state/store/snapshots | wc -l"), "1");
     lab.kill(&lab.pids("windlass agent"));
     lab.until("test $(pgrep -cfx 'windlass agent') = 3");

@@ -4,7 +4,7 @@ mod redaction;
 
 use std::{io::Write, path::PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use flate2::{Compression, write::GzEncoder};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
@@ -102,8 +102,16 @@ async fn events(session: &Session, cluster: &Cluster) -> Result<String> {
     Ok(events.list(&Default::default()).await.map_err(plain)?.iter().map(|it| format!("{}\n", row(it))).collect())
 }
 
+/// A store that has stopped answering must not hold up the rest.
+async fn in_time<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(std::time::Duration::from_secs(60), call).await.context("the store does not answer")?
+}
+
 async fn gather(bundle: &mut Bundle<impl Write>, session: &Session, asked: Option<&Subject>) -> Result<()> {
-    let snapshot = session.snapshot().await?;
+    let snapshot = match in_time(session.snapshot()).await {
+        Ok(snapshot) => snapshot,
+        Err(error) => return bundle.add("every object", Err(error)),
+    };
     let objects = &snapshot.objects;
     let only = asked.and_then(|subject| objects.clusters.get(&subject.key));
     let all = Kind::ALL.into_iter().flat_map(|kind| objects.subjects(kind)).filter_map(|subject| objects.get(&subject));
@@ -115,7 +123,7 @@ async fn gather(bundle: &mut Bundle<impl Write>, session: &Session, asked: Optio
             bundle.add(&format!("{file}/status.txt"), Ok(table(&status::rows(objects, cluster))))?;
             bundle.add(&format!("{file}/why.txt"), Ok(why::text(&snapshot, &subject)))?;
             bundle.add(&format!("{file}/timeline.txt"), timeline::of(session, &subject).await)?;
-            bundle.add(&format!("{file}/events.jsonl"), events(session, cluster).await)?;
+            bundle.add(&format!("{file}/events.jsonl"), in_time(events(session, cluster)).await)?;
         } else if let Object::Machine(machine) = &object {
             wanted.extend(components(machine).map(|component| (subject.clone(), component)));
         }

@@ -8,19 +8,21 @@ use serde_json::Value;
 const REMOVED: &str = "(removed)";
 
 /// What each matches is removed, but for its first group.
-const SECRETS: [&str; 7] = [
+const SECRETS: [&str; 8] = [
     r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\z)",
     r"()eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
     r"()AGE-SECRET-KEY-1\w+",
     // A join token.
     r"()\b[0-9a-f]{32}\.[0-9a-f]{64}\b",
-    r"(://)[^/\s:@]*:[^/\s@]+@",
+    r"(://)[^/\s]+@",
+    // A signed URL.
+    r#"(://[^\s?"]+\?)[^\s"]*(?i:sig|credential|token|key)[\w-]*=[^\s"]+"#,
     r"(?i)(\b(?:bearer|basic) )[\w.~+/=-]{12,}",
-    r#"(?i)((?:password|passwd|token|secret|[a-z][_-]?key|key-data|signature)\\?"?(?:=|: ?))(?:\\?"[^"\n]*"|[^\s"&,{]+)"#,
+    r#"(?i)((?:password|passwd|token|secret|[a-z][_-]?key|key-data|signature)\\?"?(?: ?= ?|: ?))(?:\\?"[^"\n]*"|'[^'\n]*'|[^\s"{]+)"#,
 ];
 
 pub fn of_text(text: &str) -> String {
-    static PATTERNS: LazyLock<[Regex; 7]> =
+    static PATTERNS: LazyLock<[Regex; 8]> =
         LazyLock::new(|| SECRETS.map(|it| Regex::new(it).expect("a test compiles each")));
     PATTERNS.iter().fold(text.into(), |text, secret| secret.replace_all(&text, format!("${{1}}{REMOVED}")).into())
 }
@@ -29,9 +31,14 @@ pub fn of_text(text: &str) -> String {
 pub fn of_object(mut object: Value) -> Value {
     fn clean(value: &mut Value) {
         match value {
+            // Before YAML folds it, which could part a secret from the word that marks it.
+            Value::String(text) => *text = of_text(text),
             Value::Array(items) => items.iter_mut().for_each(clean),
             Value::Object(fields) => fields.iter_mut().for_each(|(name, value)| match (name.as_str(), value) {
                 ("manifests", value) => *value = REMOVED.into(),
+                ("url", Value::String(url)) if let Some((path, _)) = url.split_once('?') => {
+                    *url = format!("{}?{REMOVED}", of_text(path));
+                }
                 ("annotations" | "extraArgs", Value::Object(all)) => {
                     let foreign = all.iter_mut().filter(|(name, _)| !name.starts_with("windlass.dev/"));
                     foreign.for_each(|(_, value)| *value = REMOVED.into());
@@ -59,8 +66,13 @@ mod tests {
             (&token, "--token (removed) next"),
             (
                 "GET https://me:hunter2@mirror.invalid/x?X-Amz-Signature=abc&y=1",
-                "GET https://(removed)mirror.invalid/x?X-Amz-Signature=(removed)&y=1",
+                "GET https://(removed)mirror.invalid/x?(removed)",
             ),
+            (
+                "https://t0ken@mirror.invalid/x?sv=1&sig=abc failed",
+                "https://(removed)mirror.invalid/x?(removed) failed",
+            ),
+            ("password = 'two words', passwd=a&b,c d", "password = (removed), passwd=(removed) d"),
             ("Authorization: Bearer 0123456789abcdef", "Authorization: Bearer (removed)"),
             (r#"{"password":"two words","user":"me"}"#, r#"{"password":(removed),"user":"me"}"#),
             ("AWS_SECRET_ACCESS_KEY=abc/def x", "AWS_SECRET_ACCESS_KEY=(removed) x"),
@@ -69,5 +81,12 @@ mod tests {
         }
         let plain = "secrets \"s3\" not found at https://10.77.0.1:6443/api; key: 0a1b";
         assert_eq!(of_text(plain), plain);
+    }
+
+    #[test]
+    fn object_loses_the_query_of_any_url_and_secrets_in_any_text() {
+        let object = serde_json::json!([{"url": "https://mirror.invalid/x?a=b", "cause": "Bearer 0123456789abcdef"}]);
+        let expected = serde_json::json!([{"url": "https://mirror.invalid/x?(removed)", "cause": "Bearer (removed)"}]);
+        assert_eq!(of_object(object), expected);
     }
 }
