@@ -59,5 +59,6 @@ pub(crate) async fn delete(client: &Client, place: &Key) -> Result<()> {
 /// Read from the store each time, so that the hub keeps no cluster's keys in memory.
 pub(crate) async fn of_cluster(hub: &Hub, cluster: Uid) -> Result<ClusterKeys> {
     let place = hub.state.read(|state| state.world.keys.get(&cluster).cloned()).context("the cluster has no keys")?;
+    let _turn = hub.key_readers.acquire().await?;
     open(&secrets(&hub.client, place.namespace.as_ref()), place.name.as_str()).await
 }

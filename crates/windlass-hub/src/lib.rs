@@ -91,6 +91,8 @@ pub(crate) struct Hub {
     state: Shared,
     activity: metrics::Activity,
     uploads: Blobs,
+    /// Turns to read a cluster's keys. Each read at once takes a connection to the store, which is then kept.
+    key_readers: tokio::sync::Semaphore,
     vcenters: windlass_provider::vsphere::Vcenters,
     /// Held for reading while an upload is not yet referred to, and for writing while uploads are swept.
     uploading: Arc<tokio::sync::RwLock<()>>,
@@ -129,6 +131,7 @@ pub async fn run(settings: Settings) -> Result<()> {
             authority,
             state,
             uploads,
+            key_readers: tokio::sync::Semaphore::new(8),
             activity: metrics::Activity::new(),
             uploading: Default::default(),
         });

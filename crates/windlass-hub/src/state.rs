@@ -28,6 +28,8 @@ pub(crate) struct State {
     /// By the Host's UID.
     pub lines: HashMap<Uid, Line>,
     pub hosts_by_key: HashMap<Digest, Uid>,
+    /// Whether any Host may have changed since that index was made.
+    pub may_have_other_hosts: bool,
     /// Whether this hub has had nothing left to write at least once, so that no status is its predecessor's.
     pub has_settled: bool,
     /// While the hub is paused: what each agent says that it runs, by its key.
@@ -61,13 +63,12 @@ impl State {
         std::mem::replace(&mut self.scope.lock().unwrap_or_else(PoisonError::into_inner), scope)
     }
 
-    /// Hands out the assignments that have changed, and forgets the hosts that are gone.
-    pub fn publish(&mut self, assignments: BTreeMap<Uid, Assignment>) {
+    /// Forgets the hosts that are gone, and knows the others by their keys.
+    fn index_hosts(&mut self) {
         let hosts: HashSet<_> = self.world.objects.hosts.values().map(Meta::id).collect();
         self.lines.retain(|host, _| hosts.contains(host));
         self.world.contacts.retain(|host, _| hosts.contains(host));
         self.world.vms.retain(|host, _| hosts.contains(host));
-        self.timelines.tidy(&self.world.objects);
         // Deleting a joined Host revokes it, whatever finalizers keep the object.
         let is_revoked = |host: &Host| host.spec.provider == Provider::Joined && host.is_deleting();
         self.hosts_by_key = self
@@ -78,6 +79,14 @@ impl State {
             .filter(|host| !is_revoked(host))
             .filter_map(|host| Some((host.spec.key?, host.id())))
             .collect();
+    }
+
+    /// Hands out the assignments that have changed.
+    pub fn publish(&mut self, assignments: BTreeMap<Uid, Assignment>) {
+        if std::mem::take(&mut self.may_have_other_hosts) {
+            self.index_hosts();
+        }
+        self.timelines.tidy(&self.world.objects);
         for (host, assignment) in assignments {
             let line = self.lines.get(&host);
             if line.is_some_and(|line| line.mail.borrow().issued.assignment == assignment) {
@@ -107,6 +116,7 @@ impl Shared {
             world,
             lines,
             hosts_by_key,
+            may_have_other_hosts: true,
             timelines: Timelines::default(),
             scope: Scope::Everything.into(),
             has_settled: is_paused,
@@ -122,6 +132,7 @@ impl Shared {
     /// Changes the state, and has the hub plan again.
     pub fn change(&self, change: impl FnOnce(&mut State)) {
         self.change_if(|state| {
+            state.may_have_other_hosts = true;
             change(state);
             true
         });

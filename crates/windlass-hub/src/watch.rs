@@ -48,6 +48,9 @@ trait Part<K>: Send + Sync + 'static {
     fn put(&self, world: &mut World, scope: &mut Scope, stored: K);
     fn remove(&self, world: &mut World, stored: &K);
     fn clear(&self, world: &mut World);
+    fn has_hosts(&self) -> bool {
+        false
+    }
 }
 
 fn mirror<K: Send + 'static>(
@@ -62,6 +65,7 @@ fn mirror<K: Send + 'static>(
             match event {
                 Event::Apply(stored) => hub.state.change_within(|state, scope| {
                     part.put(&mut state.world, scope, stored);
+                    state.may_have_other_hosts |= part.has_hosts();
                     true
                 }),
                 Event::Delete(stored) => hub.state.change(|state| part.remove(&mut state.world, &stored)),
@@ -113,6 +117,10 @@ impl Part<DynamicObject> for Objects {
     fn clear(&self, world: &mut World) {
         world.objects.subjects(self.0).iter().for_each(|subject| world.objects.remove(subject));
         world.unreadable.retain(|subject, _| subject.kind != self.0);
+    }
+
+    fn has_hosts(&self) -> bool {
+        self.0 == Kind::Host
     }
 }
 

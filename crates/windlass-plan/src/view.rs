@@ -73,6 +73,8 @@ impl<'w> View<'w> {
             paths,
             asked,
         };
+        view.machines.reserve(world.objects.clusters.len() + world.objects.pools.len());
+        view.hosts.reserve(world.objects.machines.len());
         for machine in world.objects.machines.values() {
             for owner in machine.spec.pool.iter().chain([&machine.spec.cluster]) {
                 view.machines.entry(owner.uid).or_default().push(machine);

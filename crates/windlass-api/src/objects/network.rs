@@ -116,12 +116,15 @@ impl Network {
 
     /// Where it no longer covers one of `claims` that came from a Network of its name and is in use.
     pub fn shrinkage<'c>(&self, claims: impl IntoIterator<Item = &'c AddressClaim>) -> Option<Flaw> {
-        let is_ours = |claim: &&AddressClaim| claim.spec.network.name == self.name() && claim.usage() == Usage::InUse;
+        let name = self.name();
+        let is_ours = |claim: &&AddressClaim| claim.spec.network.name == name && claim.usage() == Usage::InUse;
         claims.into_iter().filter(is_ours).find_map(|claim| {
-            let (address, purpose, user) = (claim.spec.address, claim.spec.purpose, claim.user());
+            let (address, purpose, user) = (claim.spec.address, claim.spec.purpose, || claim.user());
             let (field, problem) = match (self.offers(address), self.spec.purposes.contains(&purpose)) {
-                (false, _) => ("spec.ranges", format!("no longer hold {address}, which {user} uses")),
-                (_, false) => ("spec.purposes", format!("no longer hold {purpose:?}, for which {user} uses {address}")),
+                (false, _) => ("spec.ranges", format!("no longer hold {address}, which {} uses", user())),
+                (_, false) => {
+                    ("spec.purposes", format!("no longer hold {purpose:?}, for which {} uses {address}", user()))
+                }
                 _ => return None,
             };
             Some(Flaw::new(field, problem, "put it back, or first delete what uses it"))

@@ -9,7 +9,7 @@ use axum::{
     http::{HeaderMap, StatusCode, header::RANGE},
     routing::{get, post},
 };
-use tokio::{io::AsyncSeekExt, time::Instant};
+use tokio::{io::AsyncSeekExt, sync::watch, time::Instant};
 use tokio_util::io::ReaderStream;
 use windlass_api::{
     Digest, Meta, Uid,
@@ -45,7 +45,7 @@ pub(super) fn forbidden(reason: &str) -> Refusal {
 }
 
 /// The caller's Host, and where its mail is.
-fn line_of(hub: &Hub, caller: &Caller) -> Answer<(Uid, tokio::sync::watch::Sender<Mail>)> {
+fn line_of(hub: &Hub, caller: &Caller) -> Answer<(Uid, watch::Sender<Mail>)> {
     let line = hub.state.read(|state| {
         let host = *state.hosts_by_key.get(&caller.claims.key)?;
         Some((host, state.lines.get(&host)?.mail.clone()))
@@ -68,15 +68,39 @@ pub(super) fn machine_of(hub: &Hub, caller: &Caller, machine: Uid) -> Answer<Mac
 async fn sync(
     State(hub): State<Arc<Hub>>,
     caller: Caller,
-    Json(request): Json<SyncRequest>,
+    Json(request): Json<Box<SyncRequest>>,
 ) -> Answer<Json<SyncResponse>> {
+    // Every host has a call waiting here, so what only its start needs is boxed.
     if hub.state.read(|state| state.recalled.is_some()) {
-        return Ok(Json(crate::recovery::listen(&hub, caller.claims.key, request).await));
+        return Ok(Json(Box::pin(crate::recovery::listen(&hub, caller.claims.key, *request)).await));
     }
-    let SyncRequest { run, call, has, report, .. } = request;
+    let has = request.has;
+    let mail = Box::pin(take_report(&hub, &caller, request)).await?;
+
+    let is_new = |mail: &Mail| Some(mail.issued.serial) != has;
+    let mut arrivals = mail.subscribe();
+    let _ = tokio::time::timeout(SYNC_HOLD, async {
+        arrivals.wait_for(|mail| is_new(mail) || !mail.logs.is_empty()).await.is_ok()
+    })
+    .await;
+    let mut response = SyncResponse::default();
+    mail.send_if_modified(|mail| {
+        response = SyncResponse {
+            assignment: is_new(mail).then(|| mail.issued.clone()),
+            logs: std::mem::take(&mut mail.logs),
+            recall: false,
+        };
+        false
+    });
+    Ok(Json(response))
+}
+
+/// Returns where the caller's mail is.
+async fn take_report(hub: &Hub, caller: &Caller, request: Box<SyncRequest>) -> Answer<watch::Sender<Mail>> {
+    let SyncRequest { run, call, report, .. } = *request;
     // A new sandbox's agent can be a moment ahead of the write that records its key.
     hub.state.until(Duration::from_millis(500), |state| state.hosts_by_key.contains_key(&caller.claims.key)).await;
-    let (host, mail) = line_of(&hub, &caller)?;
+    let (host, mail) = line_of(hub, caller)?;
     // The inventory is the one part of a report that is stored as it comes.
     if serde_json::to_vec(&report.inventory)?.len() > 32 << 10 {
         return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, "the inventory is larger than 32 KiB".into()));
@@ -99,23 +123,7 @@ async fn sync(
         }
         is_news
     });
-
-    let is_new = |mail: &Mail| Some(mail.issued.serial) != has;
-    let mut arrivals = mail.subscribe();
-    let _ = tokio::time::timeout(SYNC_HOLD, async {
-        arrivals.wait_for(|mail| is_new(mail) || !mail.logs.is_empty()).await.is_ok()
-    })
-    .await;
-    let mut response = SyncResponse::default();
-    mail.send_if_modified(|mail| {
-        response = SyncResponse {
-            assignment: is_new(mail).then(|| mail.issued.clone()),
-            logs: std::mem::take(&mut mail.logs),
-            recall: false,
-        };
-        false
-    });
-    Ok(Json(response))
+    Ok(mail)
 }
 
 async fn log(State(hub): State<Arc<Hub>>, caller: Caller, Path(id): Path<Uid>, Json(log): Json<Log>) -> Answer<()> {

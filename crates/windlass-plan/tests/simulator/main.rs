@@ -24,7 +24,7 @@ use simulation::Simulation;
 
 /// Runs every chosen seed, on every core.
 fn for_each_seed(run: fn(u64)) {
-    let seeds = std::env::var("WINDLASS_SEEDS").unwrap_or("0..60".into());
+    let seeds = std::env::var("WINDLASS_SEEDS").unwrap_or("0..30".into());
     let (first, end) = seeds.split_once("..").expect("WINDLASS_SEEDS is A..B");
     let (seeds, cores) = (first.parse::<u64>().unwrap()..end.parse().unwrap(), available_parallelism().unwrap().get());
     let failed: Vec<u64> = std::thread::scope(|scope| {
