@@ -226,10 +226,22 @@ pub fn check_converged(simulation: &Simulation) {
                 ]
                 .contains(&code.as_str())
         }) && causes.iter().any(is_own);
+        // Once a minor version has served there is no way back, so only a user can name a release of it that works.
+        let part = match objects.get(&subject) {
+            Some(Object::Host(host)) => host.spec.bindings.first().and_then(|it| objects.get(&it.machine.subject())),
+            other => other,
+        };
+        let cluster = part.and_then(|it| in_service(objects, it.cluster()?));
+        let upgrade = cluster.and_then(Cluster::upgrade);
+        let is_stranded = upgrade.is_some_and(|it| it.has_served && simulation.hosts.stops_api.contains(&it.to.uid));
         assert!(
-            is_ready || is_explained,
-            "{subject} is stuck on {causes:?}: {:?}",
-            root_causes(objects, &subject).pop()
+            is_ready || is_explained || is_stranded,
+            "{subject} is stuck on {causes:?}: {:#?}",
+            Vec::from_iter(root_causes(objects, &subject).into_iter().map(|(_, it)| (
+                it.finding.subject,
+                it.finding.cause,
+                it.finding.evidence
+            )))
         );
     }
     for pool in objects.pools.values().filter(|pool| Object::from((*pool).clone()).is_ready()) {

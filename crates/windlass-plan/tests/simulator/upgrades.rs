@@ -139,6 +139,20 @@ fn first_replica_that_does_not_come_up_goes_back_and_is_tried_again_only_when_as
 }
 
 #[test]
+fn replica_that_does_not_come_up_goes_back_as_soon_although_it_is_being_deleted() {
+    let simulation = &mut demo();
+    edit(simulation, "release", "broken".into());
+    while cluster(simulation).upgrade().is_none_or(|it| it.replicas.is_empty()) {
+        simulation.step(false);
+    }
+    let replica = cluster(simulation).members()[0].machine.subject();
+    users::delete(simulation, &replica);
+    simulation.settle();
+    assert!(codes(simulation, Kind::Cluster, "demo").contains(&"UpgradeReverted".into()));
+    assert_eq!(running(simulation, Role::ControlPlane), ["stable"]);
+}
+
+#[test]
 fn upgrade_that_is_called_off_at_any_step_goes_back_whole_or_on_whole() {
     let mut outcomes = BTreeSet::new();
     for steps in 0..30 {

@@ -38,7 +38,9 @@ fn new_build_restarts_nothing_of_a_cluster_and_an_agent_that_crashes_goes_back()
     lab.kill(&lab.pids("windlass agent"));
     // Each starts as the old binary. A tunnel answers only once the agents at its ends have done their work.
     lab.until("kubectl exec web -- busybox true");
-    lab.until("for node in $(kubectl get nodes -o name); do kubectl get --raw /api/v1/nodes/${node#*/}/proxy/healthz; done");
+    lab.until(
+        "for node in $(kubectl get nodes -o name); do kubectl get --raw /api/v1/nodes/${node#*/}/proxy/healthz; done",
+    );
     assert_eq!((running_as("next/windlass"), others()), ("4".into(), before.clone()));
 
     // Its hub works, but its agent cannot find its settings.
