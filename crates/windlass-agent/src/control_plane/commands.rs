@@ -16,8 +16,8 @@ const ETCD_SOCKET: &str = "unix://etcd.sock:0";
 
 impl ControlPlane {
     fn command(&self, component: Component) -> Result<Command> {
-        // On a shared host, and in a large store, memory runs out before the cores do. So Go collects its garbage sooner.
-        let is_frugal = self.workloads.as_ref().is_none_or(|it| it.shares_host);
+        // On a shared host, memory runs out long before the cores do. So Go collects its garbage sooner.
+        let is_frugal = self.workloads.as_ref().is_some_and(|workloads| workloads.shares_host);
         Ok(Command {
             environment: is_frugal.then(|| ("GOGC".into(), "40".into())).into_iter().collect(),
             user: self.user,
