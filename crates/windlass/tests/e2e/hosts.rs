@@ -31,6 +31,7 @@ fn unprotect(lab: &Lab, cluster: &str) {
 }
 
 #[test]
+#[ignore = "takes over a minute; .ci/slow runs it"]
 fn clusters_share_a_host_reach_their_own_pods_and_leave_it_as_they_found_it() {
     let lab = Lab::with_hub();
     for (host, role) in [("control", "control"), ("one", "worker"), ("two", "worker")] {

@@ -19,6 +19,7 @@ fn hundred_releases_are_judged_while_another_client_edits_them_and_a_cluster_wai
 }
 
 #[test]
+#[ignore = "takes over a minute; .ci/slow runs it"]
 fn bundle_alone_yields_a_cluster_and_a_damaged_one_changes_nothing() {
     let lab = Lab::new();
     lab.sh("windlass release export v1.34.3 whole > sum && sha256sum --check sum && umount cache");

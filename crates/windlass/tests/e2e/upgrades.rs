@@ -94,6 +94,7 @@ fn doctor_agrees(lab: &Lab) {
 }
 
 #[test]
+#[ignore = "takes over a minute; .ci/slow runs it"]
 fn unhealthy_addon_holds_an_upgrade_until_its_image_is_loaded_and_lost_images_come_back() {
     let lab = Lab::new();
     up(&lab, "v1.34.0", 1);
