@@ -276,6 +276,11 @@ pub trait Meta: Resource<DynamicType = ()> {
         Name(self.meta().name.as_deref().unwrap_or_default().into())
     }
 
+    /// Whether it has that name.
+    fn is_named(&self, name: &Name) -> bool {
+        self.meta().name.as_deref() == Some(name.as_str())
+    }
+
     /// The object's place in the store.
     fn key(&self) -> Key {
         Key { namespace: self.meta().namespace.as_deref().map(|name| Name(name.into())), name: self.name() }

@@ -164,7 +164,7 @@ fn describe(registry: &mut Registry, world @ World { objects, .. }: &World) {
         gauges(registry, "cluster_serving", "Whether the hub hears of any API server of a cluster that serves");
     let every = gauges(registry, "backup_every_seconds", "How often a cluster's schedule makes a backup");
     let serving = serving(world);
-    for (key, cluster) in &objects.clusters {
+    for (key, cluster) in objects.clusters.iter() {
         let labels = labels(key.namespace.as_ref(), &[("name", &key.name)]);
         ready.get_or_create(&labels).set(cluster.is_ready().into());
         if cluster.is_founded() && !cluster.is_deleting() {
@@ -184,10 +184,9 @@ fn describe(registry: &mut Registry, world @ World { objects, .. }: &World) {
         }
     }
     let free = gauges(registry, "network_free_addresses", "How many addresses a Network has left to give");
-    let unclaimed = windlass_plan::taken_without_claim(world);
-    for (key, network) in &objects.networks {
+    for (key, network) in objects.networks.iter() {
         let Some(status) = &network.status else { continue };
-        let taken = unclaimed.iter().filter(|address| network.offers(**address)).count() as u64;
+        let taken = windlass_plan::taken_without_claim(world, network).len() as u64;
         let left = status.total.saturating_sub(status.used + status.skipped + taken);
         free.get_or_create(&labels(None, &[("name", &key.name)])).set(left.cast_signed());
     }

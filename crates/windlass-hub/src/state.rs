@@ -1,7 +1,7 @@
 //! What the hub holds in memory. All of it is rebuilt after a restart.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     convert::Infallible,
     sync::{Mutex, PoisonError},
     time::Duration,
@@ -65,10 +65,10 @@ impl State {
 
     /// Forgets the hosts that are gone, and knows the others by their keys.
     fn index_hosts(&mut self) {
-        let hosts: HashSet<_> = self.world.objects.hosts.values().map(Meta::id).collect();
-        self.lines.retain(|host, _| hosts.contains(host));
-        self.world.contacts.retain(|host, _| hosts.contains(host));
-        self.world.vms.retain(|host, _| hosts.contains(host));
+        let hosts = &self.world.objects.hosts;
+        self.lines.retain(|host, _| hosts.with_uid(*host).is_some());
+        self.world.contacts.retain(|host, _| hosts.with_uid(*host).is_some());
+        self.world.vms.retain(|host, _| hosts.with_uid(*host).is_some());
         // Deleting a joined Host revokes it, whatever finalizers keep the object.
         let is_revoked = |host: &Host| host.spec.provider == Provider::Joined && host.is_deleting();
         self.hosts_by_key = self

@@ -12,7 +12,7 @@ use kube::{
 };
 use tokio::sync::oneshot;
 use windlass_api::{
-    Key, Kind, Uid,
+    Key, Kind, Meta, Uid,
     objects::{ADDON_SOURCE, SourceKind},
 };
 use windlass_plan::{Scope, World};
@@ -87,7 +87,7 @@ fn mirror<K: Send + 'static>(
 struct Objects(Kind);
 
 impl Part<DynamicObject> for Objects {
-    fn put(&self, world: &mut World, scope: &mut Scope, stored: DynamicObject) {
+    fn put(&self, world: &mut World, scope: &mut Scope, mut stored: DynamicObject) {
         let subject = store::subject_of(self.0, &stored);
         let old = world.objects.get(&subject);
         if world.unreadable.contains_key(&subject) {
@@ -95,8 +95,10 @@ impl Part<DynamicObject> for Objects {
         }
         self.remove(world, &stored);
         let uid = stored.metadata.uid.as_ref().and_then(|uid| uid.parse().ok()).unwrap_or_default();
+        let applier = stored.metadata.managed_fields.take().filter(|_| self.0 == Kind::Host);
         match store::read(self.0, stored) {
-            Ok(object) => {
+            Ok(mut object) => {
+                object.metadata_mut().managed_fields = applier;
                 scope.note(old.as_ref(), &object);
                 world.objects.insert(object);
             }
@@ -138,8 +140,7 @@ impl Part<PartialObjectMeta<Secret>> for Keys {
     fn put(&self, world: &mut World, scope: &mut Scope, stored: PartialObjectMeta<Secret>) {
         // Keys count only in their cluster's own namespace, where no one else can plant a Secret.
         let is_planted = |(uid, key): &(Uid, Key)| {
-            let mut clusters = world.objects.clusters.iter();
-            clusters.any(|(place, cluster)| windlass_api::Meta::id(cluster) == *uid && place.namespace != key.namespace)
+            world.objects.clusters.with_uid(*uid).is_some_and(|cluster| cluster.key().namespace != key.namespace)
         };
         let entry = keys_entry(&stored).filter(|entry| !is_planted(entry));
         entry.iter().for_each(|(cluster, _)| scope.touch(*cluster));

@@ -2,18 +2,19 @@
 
 use std::{collections::BTreeSet, net::Ipv4Addr};
 
-use foldhash::HashSet;
 use windlass_api::{
-    Key, Kind, Meta, Name, Reference, Subject, Uid,
+    Kind, Meta, Name, Reference, Subject, Uid,
     objects::{
-        AddressClaim, AddressClaimSpec, Binding, Cluster, Network, Purpose, SANDBOX_HOSTS, ServiceReference, Usage,
+        AddressClaim, AddressClaimSpec, Binding, Cluster, Host, Network, Purpose, SANDBOX_HOSTS, ServiceReference,
+        Usage,
     },
     protocol::{Probed, ServiceReport},
 };
 
 use crate::{
-    Code, Wait, claim, network,
+    Code, Wait, World, claim, network,
     pass::{Pass, Step, ready},
+    ties::Tie,
     view::View,
 };
 
@@ -76,7 +77,7 @@ impl Request {
     /// The claims that have been made for it and fit.
     pub fn claims<'w>(&self, view: &View<'w>) -> impl Iterator<Item = &'w AddressClaim> {
         let service = self.service.as_ref().map(|service| service.uid);
-        view.claims_for(self.owner.uid, service).iter().copied().filter(|claim| self.fits(claim))
+        view.claims_for(self.owner.uid, service).iter().filter(|claim| self.fits(claim))
     }
 
     /// The claim that answers it. A late write can make a second, which is then released.
@@ -137,59 +138,52 @@ pub(crate) fn claim(pass: &mut Pass, request: &Request) -> Step<Ipv4Addr> {
     Err(Wait::new(Code::Allocating))
 }
 
-/// The addresses that are in use, with or without a claim.
-pub(crate) struct Occupied {
-    claimed: HashSet<Ipv4Addr>,
-    /// Each with the UID of the cluster that may have it even so, if there is one.
-    answering: BTreeSet<(Ipv4Addr, Option<Uid>)>,
+/// Whether something may answer at an address, claimed or not, that is no part of the cluster `asker`.
+fn is_taken(world: &World, address: Ipv4Addr, asker: Uid) -> bool {
+    let (objects, tie) = (&world.objects, Tie::At(address));
+    let is_askers = |it: &Binding| {
+        objects.machines.with_uid(it.machine.uid).is_some_and(|machine| machine.spec.cluster.uid == asker)
+    };
+    // A joined host has its own address, and one that is not wiped yet may still answer at a deleted cluster's.
+    let answers = |host: &Host| {
+        host.spec.address == Some(address)
+            || host.spec.bindings.iter().any(|it| it.holds == Some(address) && !is_askers(it))
+    };
+    gateway(world) == Some(address)
+        || !objects.clusters.tied(&tie).is_empty()
+        || objects.hosts.tied(&tie).iter().any(answers)
 }
 
-impl Occupied {
-    fn new(view: &View) -> Self {
-        let objects = &view.world.objects;
-        let gateway = view.world.subnet.and_then(|subnet| subnet.hosts().next());
-        let endpoints = objects.clusters.values().filter_map(|it| it.spec.control_plane.endpoint.as_ref()?.address());
-        // A joined host has its own address, and one that is not wiped yet may still answer at a deleted cluster's.
-        let fixed = objects.hosts.values().filter_map(|host| host.spec.address).chain(endpoints).chain(gateway);
-        let held = |it: &Binding| Some((it.holds?, view.machine(&it.machine).map(|machine| machine.spec.cluster.uid)));
-        let held = objects.hosts.values().flat_map(|host| &host.spec.bindings).filter_map(held);
-        Self {
-            claimed: objects.claims.keys().filter_map(|key| key.name.as_str().parse().ok()).collect(),
-            answering: fixed.map(|address| (address, None)).chain(held).collect(),
-        }
-    }
-
-    fn is_taken(&self, address: Ipv4Addr, asker: Uid) -> bool {
-        let users = self.answering.range((address, None)..).take_while(|(other, _)| *other == address);
-        users.into_iter().any(|(_, cluster)| *cluster != Some(asker))
-    }
+fn gateway(world: &World) -> Option<Ipv4Addr> {
+    world.subnet?.hosts().next()
 }
 
-/// The addresses that no one can be given, although they have no claim.
-pub fn taken_without_claim(world: &crate::World) -> BTreeSet<Ipv4Addr> {
-    let Occupied { claimed, answering } = Occupied::new(&View::new(world, Default::default()));
-    answering.into_iter().map(|(address, _)| address).filter(|address| !claimed.contains(address)).collect()
+/// The addresses of a Network that no one can be given, although they have no claim.
+pub fn taken_without_claim(world: &World, network: &Network) -> BTreeSet<Ipv4Addr> {
+    let objects = &world.objects;
+    let ties = objects.hosts.ties().map(|(tie, _)| tie).chain(objects.clusters.ties().map(|(tie, _)| tie));
+    let taken = ties.filter_map(|tie| if let Tie::At(address) = tie { Some(*address) } else { None });
+    let offered = taken.chain(gateway(world)).filter(|address| network.offers(*address));
+    offered.filter(|address| objects.claims.tied(&Tie::At(*address)).is_empty()).collect()
 }
 
 fn choose(pass: &Pass, request: &Request, network: &Network) -> Step<Ipv4Addr> {
-    let (view, occupied) = (pass.view, pass.occupied.get_or_init(|| Occupied::new(pass.view)));
-    let claim_on = |address: Ipv4Addr| view.world.objects.claims.get(&Key::global(&Name::of_address(address)));
-    let is_taken = |address: &Ipv4Addr| occupied.is_taken(*address, request.owner.uid);
-    let is_free = |it: &Ipv4Addr| !occupied.claimed.contains(it) && !pass.claimed.contains(it) && !is_taken(it);
+    let view = pass.view;
+    let is_taken = |address: &Ipv4Addr| is_taken(view.world, *address, request.owner.uid);
+    let is_free = |it: &Ipv4Addr| !pass.claimed.contains(it) && view.claim_on(*it).is_none() && !is_taken(it);
     let Some(pinned) = request.pinned else {
         let Some(free) = network.spec.ranges.iter().flat_map(|range| range.addresses()).find(is_free) else {
             let unusable = view.claims_of(network.id()).iter().filter_map(|claim| match claim.usage() {
                 Usage::Skipped => Some(network::conflict(claim)),
                 _ => claim::held_up_release(view, claim),
             });
-            let taken = BTreeSet::from_iter(occupied.answering.iter().map(|(address, _)| *address).filter(is_taken));
-            let unclaimed = taken.iter().filter(|it| network.offers(**it) && claim_on(**it).is_none());
+            let unclaimed = taken_without_claim(view.world, network).into_iter().filter(is_taken);
             let unusable = unusable.chain(unclaimed.map(|it| format!("{it} is a host's own, or a cluster's endpoint")));
             return request.refuse(Code::NetworkFull, "has no free address").map_err(|wait| wait.evidence(unusable));
         };
         return Ok(free);
     };
-    match claim_on(pinned) {
+    match view.claim_on(pinned) {
         _ if !network.offers(pinned) => {
             request.refuse(Code::NetworkUnsuitable, format!("has no range that holds {pinned}"))
         }

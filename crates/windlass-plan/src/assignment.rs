@@ -49,7 +49,9 @@ fn of_machine(pass: &Pass, host: &Host, binding: &Binding) -> Option<MachineAssi
     if view.world.unreadable.keys().any(|subject| subject.kind == Kind::AddressClaim) {
         return None;
     }
-    let machine = view.machine(&binding.machine).filter(|machine| machine.spec.host == Some(host.name()))?;
+    let machine = view
+        .machine(&binding.machine)
+        .filter(|machine| machine.spec.host.as_ref().is_some_and(|it| host.is_named(it)))?;
     let cluster = view.cluster(&machine.spec.cluster)?;
     let status = cluster.status.as_ref()?;
     let machines = view.machines_of(cluster.id());

@@ -123,7 +123,7 @@ pub(crate) fn prober<'w>(view: &View<'w>, claim: &AddressClaim) -> Option<&'w Ho
     if is_ours {
         return None;
     }
-    let is_holder = |machine: &&&Machine| machine.spec.pool.is_some() == claim.spec.service.is_some();
+    let is_holder = |machine: &&Machine| machine.spec.pool.is_some() == claim.spec.service.is_some();
     let hosts = view.machines_of(cluster.id()).iter().filter(is_holder).filter_map(|machine| view.host_of(machine));
     let reachable = hosts.filter(|host| !view.is_silent(host) && !host.is_deleting());
     // An agent that cannot probe cannot hold a Service's address either.

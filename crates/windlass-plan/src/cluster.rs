@@ -50,7 +50,7 @@ fn notices(view: &View, cluster: &Cluster) -> Vec<Finding> {
     let ignores_policies = cluster.spec.cni == Cni::Builtin && spoke.is_some_and(|it| it.has_network_policies);
     let is_unserved = cluster.spec.load_balancer.is_none() && spoke.is_some_and(|it| it.has_unserved_services);
     let strays = spoke.iter().flat_map(|spoke| &spoke.strays).map(|node| format!("node {node}"));
-    let skipped = view.claims_of(cluster.id()).iter().copied().filter(|claim| claim.usage() == Usage::Skipped);
+    let skipped = view.claims_of(cluster.id()).iter().filter(|claim| claim.usage() == Usage::Skipped);
     let release = cluster.release().and_then(|bound| view.release(bound));
     let cannot_restore = view.backups_of(cluster).next().is_some() && release.is_some_and(|it| !it.spec.can_restore());
     let notices = [
@@ -185,10 +185,10 @@ fn remove(pass: &mut Pass, cluster: &Cluster) -> Vec<Wait> {
     let mut waits: Vec<_> = view.pools_of(cluster).into_iter().map(Wait::on).collect();
     let has_pools = !waits.is_empty();
     let machines = view.machines_of(cluster.id()).iter().filter(|machine| machine.spec.pool.is_none() || !has_pools);
-    waits.extend(machines.map(|machine| Wait::on(*machine)));
+    waits.extend(machines.map(Wait::on));
     waits.extend(view.addons_of(cluster).into_iter().map(Wait::on));
     if waits.is_empty() {
-        waits.extend(view.claims_of(cluster.id()).iter().map(|claim| Wait::on(*claim)));
+        waits.extend(view.claims_of(cluster.id()).iter().map(Wait::on));
         if let Some(place) = view.world.keys.get(&cluster.id()) {
             pass.act(cluster.id(), Action::DeleteKeys(cluster.id(), place.clone()));
             waits.push(Wait::new(Code::DependencyDeleting).cause("its keys are being deleted"));
@@ -200,9 +200,10 @@ fn remove(pass: &mut Pass, cluster: &Cluster) -> Vec<Wait> {
 /// For a cluster whose finalizer was removed by hand.
 pub(crate) fn remove_orphaned_keys(pass: &mut Pass) {
     let world = pass.view.world;
-    let clusters: foldhash::HashSet<_> = world.objects.clusters.values().map(Meta::id).collect();
     for (&uid, place) in &world.keys {
-        if !clusters.contains(&uid) && !world.unreadable.values().any(|unreadable| *unreadable == uid) {
+        if world.objects.clusters.with_uid(uid).is_none()
+            && !world.unreadable.values().any(|unreadable| *unreadable == uid)
+        {
             pass.act(uid, Action::DeleteKeys(uid, place.clone()));
         }
     }

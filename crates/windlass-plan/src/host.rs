@@ -1,6 +1,5 @@
 //! Hosts: a Machine's own sandbox or VM lasts as long as that Machine needs it; any other host is wiped and used again.
 
-use foldhash::HashSet;
 use windlass_api::{
     Meta,
     joining::HELD,
@@ -115,16 +114,15 @@ fn keep_sandbox(pass: &mut Pass, host: &Host) -> Step {
 /// For a Host whose finalizer was removed by hand. Its sandbox stays until its Machine has no use for it either.
 pub(crate) fn destroy_orphaned_sandboxes(pass: &mut Pass) {
     let (view, world) = (pass.view, pass.view.world);
-    if world.sandboxes.is_empty() {
-        return;
-    }
-    let hosts = world.objects.hosts.values().map(Meta::id);
-    let machines = world.objects.machines.values().filter(|machine| !view.has_vacated(machine)).map(Meta::id);
-    let needed: HashSet<_> = hosts.chain(machines).chain(world.unreadable.values().copied()).collect();
+    let is_needed = |uid| {
+        world.objects.hosts.with_uid(uid).is_some()
+            || world.objects.machines.with_uid(uid).is_some_and(|machine| !view.has_vacated(machine))
+            || world.unreadable.values().any(|unreadable| *unreadable == uid)
+    };
     for (&host, sandbox) in &world.sandboxes {
-        if !needed.contains(&host)
+        if !is_needed(host)
             && !view.is_reserved(sandbox.address)
-            && sandbox.machine.is_none_or(|machine| !needed.contains(&machine) && view.member(machine).is_none())
+            && sandbox.machine.is_none_or(|machine| !is_needed(machine) && view.member(machine).is_none())
         {
             pass.act(host, Action::DestroySandbox(host));
         }

@@ -34,6 +34,8 @@ mod restore;
 mod rollout;
 mod scope;
 mod services;
+mod table;
+mod ties;
 pub mod upgrade;
 mod view;
 mod vm;
@@ -46,6 +48,7 @@ pub use address::taken_without_claim;
 pub use health::root_causes;
 use jiff::Timestamp;
 pub use scope::Scope;
+pub use table::Table;
 pub use wait::{Code, Wait};
 use windlass_api::{Finding, Key, Meta, Reference, Subject, Uid, objects::Object, protocol::Assignment};
 pub use world::{Contact, Fetch, Objects, Sandbox, Sighting, VmOrder, VmState, World};
@@ -140,33 +143,27 @@ pub fn plan_within(world: &World, now: Timestamp, scope: &Scope) -> Plan {
     let objects = &world.objects;
     pass.draining = maintenance::next_to_drain(&view);
     pass.upgrading = agents::next(&view);
-    let settled = scope::Settled::new(&pass, scope);
-    let is_due = |cluster: Option<&Reference>| cluster.is_none_or(|cluster| !settled.has(cluster.uid));
+    let due = scope::Due::new(&pass, scope);
     let thawed = |owner: Option<&Reference>| owner.is_none_or(|owner| !view.is_frozen(owner));
 
     release::plan_all(&mut pass);
     objects.networks.values().for_each(|network| network::plan(&mut pass, network));
-    objects.clusters.values().filter(|it| !settled.has(it.id())).for_each(|cluster| cluster::plan(&mut pass, cluster));
-    for pool in objects.pools.values().filter(|pool| is_due(pool.status.as_ref().and_then(|it| it.cluster.as_ref()))) {
+    due.clusters.into_iter().for_each(|cluster| cluster::plan(&mut pass, cluster));
+    for pool in due.pools {
         if thawed(Some(&pool.reference())) { pool::plan(&mut pass, pool) } else { pass.leave_frozen(pool) }
     }
     objects.policies.values().for_each(|policy| policy::plan(&mut pass, policy));
-    for addon in objects.addons.values().filter(|it| is_due(it.bound_cluster()) && thawed(it.bound_cluster())) {
-        addon::plan(&mut pass, addon);
-    }
-    objects.backups.values().filter(|it| is_due(it.bound_cluster())).for_each(|backup| backup::plan(&mut pass, backup));
-    for machine in objects.machines.values().filter(|machine| is_due(Some(&machine.spec.cluster))) {
+    due.addons.into_iter().filter(|it| thawed(it.bound_cluster())).for_each(|addon| addon::plan(&mut pass, addon));
+    due.backups.into_iter().for_each(|backup| backup::plan(&mut pass, backup));
+    for machine in due.machines {
         if thawed(Some(&machine.spec.cluster)) { machine::plan(&mut pass, machine) } else { pass.leave_frozen(machine) }
     }
-    let hosts: Vec<_> = objects.hosts.values().filter(|host| !settled.has(host.id())).collect();
-    for &host in &hosts {
+    for &host in &due.hosts {
         if view.is_frozen_host(host) { pass.leave_frozen(host) } else { host::plan(&mut pass, host) }
     }
-    for claim in objects.claims.values().filter(|it| is_due(Some(&it.spec.owner)) && thawed(Some(&it.spec.owner))) {
-        claim::plan(&mut pass, claim);
-    }
+    due.claims.into_iter().filter(|it| thawed(Some(&it.spec.owner))).for_each(|claim| claim::plan(&mut pass, claim));
     cluster::remove_orphaned_keys(&mut pass);
     host::destroy_orphaned_sandboxes(&mut pass);
 
-    Plan { assignments: assignment::of_hosts(&pass, &hosts), ..pass.finish() }
+    Plan { assignments: assignment::of_hosts(&pass, &due.hosts), ..pass.finish() }
 }

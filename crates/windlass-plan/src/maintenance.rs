@@ -13,6 +13,7 @@ use crate::{
     membership::Roster,
     pass::{Pass, Step},
     rollout::Budget,
+    ties::Tie,
     view::View,
 };
 
@@ -106,7 +107,7 @@ fn can_be_spared(view: &View, machine: &Machine) -> Step {
 
 /// The Machines of one host that may all begin. With two hosts at once, each could get the turn that the other needs.
 pub(crate) fn next_to_drain(view: &View) -> HashSet<Uid> {
-    let hosts = view.world.objects.hosts.values().filter(|host| host.spec.drain || host.spec.retire);
+    let hosts = view.world.objects.hosts.tied(&Tie::Restless).iter().filter(|host| host.spec.drain || host.spec.retire);
     let candidates = hosts.filter_map(|host| {
         let asked = machines_on(view, host).filter(|machine| wants_drain(view, machine));
         let (begun, waiting): (Vec<_>, Vec<_>) = asked.partition(|machine| has_turn(view, machine));

@@ -20,10 +20,10 @@ pub(crate) fn plan(pass: &mut Pass, network: &Network) {
         let age = |network: &Network| (network.metadata.creation_timestamp.clone(), network.name());
         let older = view.world.objects.networks.values().filter(|other| age(other) < age(network));
         let clashes = older.filter_map(|other| network.clash_with(other));
-        let shrinkage = network.shrinkage(claims.iter().copied());
+        let shrinkage = network.shrinkage(claims.iter());
         network.flaws().into_iter().chain(clashes).chain(shrinkage).map(Wait::invalid).collect()
     };
-    let skipped: Vec<_> = claims.iter().copied().filter(|claim| claim.usage() == Usage::Skipped).collect();
+    let skipped: Vec<_> = claims.iter().filter(|claim| claim.usage() == Usage::Skipped).collect();
     let mut judged = network.clone();
     let status = judged.status.get_or_insert_default();
     (status.used, status.skipped) = ((claims.len() - skipped.len()) as u64, skipped.len() as u64);

@@ -1,6 +1,6 @@
 //! One pass over the world: collects actions, and remembers what they are about to take.
 
-use std::{cell::OnceCell, net::Ipv4Addr, rc::Rc};
+use std::{net::Ipv4Addr, rc::Rc};
 
 use foldhash::{HashMap, HashSet};
 use ipnet::Ipv4Net;
@@ -11,9 +11,7 @@ use windlass_api::{
 };
 
 use crate::{
-    Action, Code, Plan, Wait, Write,
-    address::Occupied,
-    health,
+    Action, Code, Plan, Wait, Write, health,
     placement::{Demand, Market},
     view::View,
 };
@@ -35,8 +33,6 @@ pub(crate) struct Pass<'v> {
     /// The Hosts whose agents are now to be told to become the hub's binary.
     pub upgrading: HashSet<Uid>,
     pub markets: HashMap<Demand, Rc<Market<'v>>>,
-    /// Made for the first request of an address.
-    pub occupied: OnceCell<Occupied>,
     written: HashSet<Subject>,
     plan: Plan,
 }
@@ -49,11 +45,9 @@ impl<'v> Pass<'v> {
     pub fn new(view: &'v View<'v>) -> Self {
         let (claimed, pod_ranges, api_ports, placing, refusals, draining, upgrading, written, plan) =
             Default::default();
-        let (markets, occupied) = Default::default();
         Self {
             view,
-            markets,
-            occupied,
+            markets: HashMap::default(),
             claimed,
             pod_ranges,
             api_ports,

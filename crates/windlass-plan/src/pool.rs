@@ -21,7 +21,7 @@ pub(crate) fn plan(pass: &mut Pass, pool: &NodePool) {
     let status = judged.status.get_or_insert_default();
     let machines = view.machines_of(pool.id());
     status.replicas = machines.len() as u32;
-    status.ready_replicas = machines.iter().filter(|machine| ready(**machine).is_ok()).count() as u32;
+    status.ready_replicas = machines.iter().filter(|machine| ready(*machine).is_ok()).count() as u32;
     status.machines_named =
         machines.iter().map(|machine| machine.spec.ordinal + 1).fold(status.machines_named, u32::max);
 
@@ -38,8 +38,8 @@ pub(crate) fn plan(pass: &mut Pass, pool: &NodePool) {
         }
     }
     waits.dedup();
-    let unsettled = machines.iter().filter(|machine| pool.is_deleting() || ready(**machine).is_err());
-    waits.extend(unsettled.map(|machine| Wait::on(*machine)));
+    let unsettled = machines.iter().filter(|machine| pool.is_deleting() || ready(*machine).is_err());
+    waits.extend(unsettled.map(Wait::on));
     pass.judge(pool, &mut status.health, waits);
     pass.record(pool, judged);
 }
@@ -58,7 +58,7 @@ fn follow_cluster(pass: &mut Pass, pool: &NodePool) {
 fn replace_dead(pass: &mut Pass, pool: &NodePool, status: &mut NodePoolStatus) -> Step {
     let view = pass.view;
     let machines = view.machines_of(pool.id());
-    let dead: Vec<_> = machines.iter().copied().filter(|it| machine::is_dead(view, it)).collect();
+    let dead: Vec<_> = machines.iter().filter(|it| machine::is_dead(view, it)).collect();
     let is_outage = dead.len() > 1 && dead.len() * 2 >= pool.spec.replicas as usize;
     if std::mem::replace(&mut status.in_outage, is_outage) && !is_outage {
         status.outage_ended = Some(view.now);
@@ -95,7 +95,7 @@ fn scale(pass: &mut Pass, pool: &NodePool, status: &mut NodePoolStatus) -> Step 
         return Err(Wait::new(Code::Allocating));
     };
     let cluster = cluster::live(pass, bound)?;
-    let kept: Vec<&Machine> = pass.view.machines_of(pool.id()).iter().copied().filter(|it| !it.is_deleting()).collect();
+    let kept: Vec<&Machine> = pass.view.machines_of(pool.id()).iter().filter(|it| !it.is_deleting()).collect();
     let mut counted: Vec<_> = kept.iter().copied().filter(|it| renewal::predecessor(it, &kept).is_none()).collect();
     let wanted = pool.spec.replicas as usize;
     let replaced = if counted.len() == wanted { renewal::of_pool(pass, pool, cluster, &kept)? } else { None };

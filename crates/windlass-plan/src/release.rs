@@ -11,6 +11,7 @@ use windlass_api::{
 use crate::{
     Action, Code, Fetch, Objects, Wait,
     pass::{Pass, Step, ready},
+    ties::Tie,
     view::View,
 };
 
@@ -39,7 +40,12 @@ fn users(view: &View) -> BTreeMap<Uid, BTreeSet<Subject>> {
         let revisions = pool.rollout().into_iter().flat_map(|rollout| &rollout.revisions);
         revisions.filter_map(|it| it.release.as_ref()).for_each(|release| note(release, &|| pool.subject()));
     }
-    objects.machines.values().for_each(|machine| note(&machine.spec.release, &|| machine.spec.owner().subject()));
+    for release in objects.releases.values() {
+        let machines = objects.machines.tied(&Tie::To(release.id()));
+        for machine in machines.iter().take(if release.is_deleting() { machines.len() } else { 1 }) {
+            note(&machine.spec.release, &|| machine.spec.owner().subject());
+        }
+    }
     users
 }
 

@@ -48,7 +48,7 @@ pub(crate) fn remove(pass: &mut Pass, machine: &Machine, status: &mut MachineSta
     {
         return Err(Wait::new(Code::NodeRemoving));
     }
-    view.claims_of(machine.id()).first().map_or(Ok(()), |claim| Err(Wait::on(*claim)))
+    view.claims_of(machine.id()).iter().next().map_or(Ok(()), |claim| Err(Wait::on(claim)))
 }
 
 /// A replica's host may go once etcd has no member on it.

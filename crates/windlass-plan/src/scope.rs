@@ -3,10 +3,10 @@
 use foldhash::HashSet;
 use windlass_api::{
     Kind, Meta, Uid,
-    objects::{Host, Judged, Object},
+    objects::{Addon, AddressClaim, Backup, Cluster, Host, Judged, Machine, NodePool, Object},
 };
 
-use crate::pass::Pass;
+use crate::{Objects, Table, pass::Pass, table::by_place, ties::Tie};
 
 /// What has changed since a plan whose actions have all been carried out.
 #[derive(Clone, Debug)]
@@ -53,44 +53,66 @@ impl Scope {
     }
 }
 
-/// The Clusters and Hosts for which a plan would come out as the last one did. Whatever waits is never among them,
-/// since it may wait for something that clusters share.
-#[derive(Default)]
-pub(crate) struct Settled(HashSet<Uid>);
+/// What is to be planned, in the order of the store. For the rest, a plan would come out as the last one did.
+pub(crate) struct Due<'w> {
+    pub clusters: Vec<&'w Cluster>,
+    pub pools: Vec<&'w NodePool>,
+    pub addons: Vec<&'w Addon>,
+    pub backups: Vec<&'w Backup>,
+    pub machines: Vec<&'w Machine>,
+    pub hosts: Vec<&'w Host>,
+    pub claims: Vec<&'w AddressClaim>,
+}
 
-impl Settled {
-    pub fn new(pass: &Pass, scope: &Scope) -> Self {
-        let (Scope::Only(touched), view) = (scope, pass.view) else { return Self::default() };
-        let objects = &view.world.objects;
-        let mut settled = HashSet::default();
-        settled.extend(
-            objects.clusters.values().filter(|it| is_content(*it)).map(Meta::id).filter(|uid| !touched.contains(uid)),
-        );
-        let is_calm = |host: &&Host| {
-            let uid = host.id();
-            is_content(*host)
-                && !host.spec.drain
-                && !host.spec.retire
-                && !touched.contains(&uid)
-                && !pass.upgrading.contains(&uid)
+impl<'w> Due<'w> {
+    pub fn new(pass: &Pass<'w>, scope: &Scope) -> Self {
+        let Objects { clusters, pools, addons, backups, machines, hosts, claims, .. } = &pass.view.world.objects;
+        let Scope::Only(touched) = scope else {
+            return Self {
+                clusters: clusters.values().collect(),
+                pools: pools.values().collect(),
+                addons: addons.values().collect(),
+                backups: backups.values().collect(),
+                machines: machines.values().collect(),
+                hosts: hosts.values().collect(),
+                claims: claims.values().collect(),
+            };
         };
-        let (calm, stirred): (Vec<_>, Vec<_>) = objects.hosts.values().partition(is_calm);
-        for machine in stirred.iter().flat_map(|host| &host.spec.bindings).filter_map(|it| view.machine(&it.machine)) {
-            settled.remove(&machine.spec.cluster.uid);
-        }
-        let machines = objects.machines.values().filter(|machine| settled.contains(&machine.spec.cluster.uid));
-        let machines: HashSet<_> = machines.map(Meta::id).collect();
-        let idle =
-            calm.into_iter().filter(|host| host.spec.bindings.iter().all(|it| machines.contains(&it.machine.uid)));
-        settled.extend(idle.map(Meta::id));
-        Self(settled)
-    }
+        let stirred = touched.iter().chain(&pass.upgrading).filter_map(|uid| hosts.with_uid(*uid));
+        let stirred = stirred.chain(hosts.tied(&Tie::Restless).iter());
+        let guests =
+            stirred.clone().flat_map(|host| &host.spec.bindings).filter_map(|it| machines.with_uid(it.machine.uid));
+        let mut unsettled: HashSet<_> = guests.map(|machine| machine.spec.cluster.uid).collect();
+        unsettled.extend(clusters.tied(&Tie::Restless).iter().map(Meta::id).chain(touched.iter().copied()));
 
-    pub fn has(&self, uid: Uid) -> bool {
-        self.0.contains(&uid)
+        let is_due = |tie: &Tie| match tie {
+            Tie::Follows(cluster) => {
+                cluster.is_none_or(|uid| unsettled.contains(&uid) || clusters.with_uid(uid).is_none())
+            }
+            _ => false,
+        };
+        let due_machines = in_order(with_tie(machines, is_due));
+        let theirs = due_machines.iter().flat_map(|machine| hosts.tied(&Tie::To(machine.id())).iter());
+        let forsaken = with_tie(hosts, |tie| matches!(tie, Tie::To(machine) if machines.with_uid(*machine).is_none()));
+        Self {
+            clusters: in_order(unsettled.iter().filter_map(|uid| clusters.with_uid(*uid))),
+            pools: in_order(with_tie(pools, is_due)),
+            addons: in_order(with_tie(addons, is_due)),
+            backups: in_order(with_tie(backups, is_due)),
+            hosts: in_order(stirred.chain(theirs).chain(forsaken)),
+            machines: due_machines,
+            claims: in_order(with_tie(claims, is_due)),
+        }
     }
 }
 
-fn is_content(object: &impl Judged) -> bool {
-    object.is_ready() && object.health().is_some_and(|health| health.notices.is_empty())
+fn with_tie<T>(table: &Table<T>, is_wanted: impl Fn(&Tie) -> bool) -> impl Iterator<Item = &T> {
+    table.ties().filter(move |(tie, _)| is_wanted(tie)).flat_map(|(_, group)| group.iter())
+}
+
+fn in_order<'w, T: Meta>(objects: impl Iterator<Item = &'w T>) -> Vec<&'w T> {
+    let mut objects = Vec::from_iter(objects);
+    objects.sort_unstable_by(|one, other| by_place(*one, *other));
+    objects.dedup_by(|one, other| std::ptr::eq(*one, *other));
+    objects
 }

@@ -69,7 +69,7 @@ fn unable_workers(view: &View, cluster: &Cluster, network: &Name) -> Vec<String>
 }
 
 fn claims<'w>(view: &View<'w>, cluster: &Cluster, usage: Usage) -> impl Iterator<Item = &'w AddressClaim> {
-    view.claims_of(cluster.id()).iter().copied().filter(move |it| it.spec.service.is_some() && it.usage() == usage)
+    view.claims_of(cluster.id()).iter().filter(move |it| it.spec.service.is_some() && it.usage() == usage)
 }
 
 fn in_use<'w>(view: &View<'w>, cluster: &Cluster) -> impl Iterator<Item = &'w AddressClaim> {

@@ -1,11 +1,11 @@
-//! The world, indexed by who owns what.
+//! The questions that rules ask of the world.
 
-use std::{collections::BTreeMap, net::Ipv4Addr};
+use std::net::Ipv4Addr;
 
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 use windlass_api::{
-    Key, Kind, Meta, Reference, Uid,
+    Kind, Meta, Reference, Uid,
     objects::{
         Addon, AddressClaim, Backup, Binding, Cluster, Host, HostSource, Machine, Member, Network, NodePolicy,
         NodePool, NodeProgress, Ports, Release, Role,
@@ -13,7 +13,7 @@ use windlass_api::{
     protocol::{MachineReport, MemberReport, Report, SpokeReport},
 };
 
-use crate::{Contact, Fetch, World, upgrade};
+use crate::{Contact, Fetch, World, table::Group, ties::Tie, upgrade};
 
 /// What has become of the object that a reference names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,99 +34,33 @@ impl Fate {
 pub(crate) struct View<'w> {
     pub world: &'w World,
     pub now: Timestamp,
-    machines: HashMap<Uid, Vec<&'w Machine>>,
-    pools: HashMap<Key, Vec<&'w NodePool>>,
-    claims: HashMap<Uid, Vec<&'w AddressClaim>>,
-    hosts: HashMap<Uid, Vec<&'w Host>>,
-    policies: HashMap<Key, Vec<&'w NodePolicy>>,
-    members: HashMap<Uid, &'w Member>,
-    addons: HashMap<Key, Vec<&'w Addon>>,
-    backups: HashMap<Key, Vec<&'w Backup>>,
     /// The frozen Clusters, and their pools and Machines.
     frozen: HashSet<Uid>,
     paths: HashMap<Uid, Vec<&'w Release>>,
-    /// By the UIDs of the owner and of the Service, if they are for one.
-    asked: HashMap<(Uid, Option<Uid>), Vec<&'w AddressClaim>>,
-}
-
-/// The object that `reference` is bound to; never a namesake.
-fn bound<'w, T: Meta>(objects: &'w BTreeMap<Key, T>, reference: &Reference) -> Option<&'w T> {
-    objects.get(&reference.subject().key).filter(|object| object.id() == reference.uid)
 }
 
 impl<'w> View<'w> {
     pub fn new(world: &'w World, now: Timestamp) -> Self {
-        let (machines, pools, claims, hosts, policies, members, addons, paths, asked) = Default::default();
-        let (backups, frozen) = Default::default();
-        let mut view = Self {
-            world,
-            now,
-            backups,
-            frozen,
-            machines,
-            pools,
-            claims,
-            hosts,
-            policies,
-            members,
-            addons,
-            paths,
-            asked,
-        };
-        view.machines.reserve(world.objects.clusters.len() + world.objects.pools.len());
-        view.hosts.reserve(world.objects.machines.len());
-        for machine in world.objects.machines.values() {
-            for owner in machine.spec.pool.iter().chain([&machine.spec.cluster]) {
-                view.machines.entry(owner.uid).or_default().push(machine);
+        let mut view = Self { world, now, frozen: HashSet::default(), paths: HashMap::default() };
+        for cluster in world.objects.clusters.values() {
+            let path = upgrade::path(&world.objects, cluster, &cluster.spec.release).unwrap_or_default();
+            if !path.is_empty() && !cluster.is_deleting() {
+                view.paths.insert(cluster.id(), path);
             }
-        }
-        for pool in world.objects.pools.values() {
-            view.pools.entry(pool.cluster_subject().key).or_default().push(pool);
-        }
-        for policy in world.objects.policies.values() {
-            view.policies.entry(policy.pool_subject().key).or_default().push(policy);
-        }
-        for addon in world.objects.addons.values() {
-            view.addons.entry(addon.cluster_subject().key).or_default().push(addon);
-        }
-        for claim in world.objects.claims.values() {
-            for user in [&claim.spec.owner, &claim.spec.network] {
-                view.claims.entry(user.uid).or_default().push(claim);
-            }
-            let service = claim.spec.service.as_ref().map(|service| service.uid);
-            view.asked.entry((claim.spec.owner.uid, service)).or_default().push(claim);
-        }
-        for cluster in world.objects.clusters.values().filter(|it| it.is_founded() && !it.is_deleting()) {
-            view.members.extend(cluster.members().iter().map(|member| (member.machine.uid, member)));
-            view.paths.insert(
-                cluster.id(),
-                upgrade::path(&world.objects, cluster, &cluster.spec.release).unwrap_or_default(),
-            );
-        }
-        for backup in world.objects.backups.values() {
-            view.backups.entry(backup.cluster_subject().key).or_default().push(backup);
-        }
-        for cluster in world.objects.clusters.values().filter(|cluster| cluster.is_frozen()) {
-            let (pools, machines) = (view.pools_of(cluster), view.machines_of(cluster.id()).to_vec());
-            view.frozen.extend(
-                pools.into_iter().map(Meta::id).chain(machines.into_iter().map(Meta::id)).chain([cluster.id()]),
-            );
-        }
-        for host in world.objects.hosts.values() {
-            for binding in &host.spec.bindings {
-                view.hosts.entry(binding.machine.uid).or_default().push(host);
+            if cluster.is_frozen() {
+                let (pools, machines) = (view.pools_of(cluster), view.machines_of(cluster.id()));
+                view.frozen
+                    .extend(pools.into_iter().map(Meta::id).chain(machines.iter().map(Meta::id)).chain([cluster.id()]));
             }
         }
         view
     }
 
     pub fn fate(&self, reference: &Reference) -> Fate {
-        let subject = reference.subject();
-        let metadata = self.world.objects.metadata(&subject);
-        match metadata.filter(|metadata| metadata.uid == Some(reference.uid.to_string())) {
+        match self.world.objects.metadata_of(reference) {
             Some(metadata) if metadata.deletion_timestamp.is_some() => Fate::Deleting,
             Some(_) => Fate::Live,
-            None if self.world.unreadable.get(&subject) == Some(&reference.uid) => Fate::Unreadable,
+            None if self.world.unreadable.get(&reference.subject()) == Some(&reference.uid) => Fate::Unreadable,
             None => Fate::Gone,
         }
     }
@@ -137,28 +71,28 @@ impl<'w> View<'w> {
     }
 
     pub fn cluster(&self, reference: &Reference) -> Option<&'w Cluster> {
-        bound(&self.world.objects.clusters, reference)
+        self.world.objects.clusters.with_uid(reference.uid)
     }
 
     pub fn network(&self, reference: &Reference) -> Option<&'w Network> {
-        bound(&self.world.objects.networks, reference)
+        self.world.objects.networks.with_uid(reference.uid)
     }
 
     pub fn release(&self, reference: &Reference) -> Option<&'w Release> {
-        bound(&self.world.objects.releases, reference)
+        self.world.objects.releases.with_uid(reference.uid)
     }
 
     pub fn machine(&self, reference: &Reference) -> Option<&'w Machine> {
-        bound(&self.world.objects.machines, reference)
+        self.world.objects.machines.with_uid(reference.uid)
     }
 
     /// The Machines of a pool, or all those of a cluster.
-    pub fn machines_of(&self, owner: Uid) -> &[&'w Machine] {
-        self.machines.get(&owner).map_or(&[], Vec::as_slice)
+    pub fn machines_of(&self, owner: Uid) -> Group<'w, Machine> {
+        self.world.objects.machines.tied(&Tie::To(owner))
     }
 
     pub fn control_plane_of(&self, cluster: Uid) -> impl Iterator<Item = &'w Machine> {
-        self.machines_of(cluster).iter().copied().filter(|machine| machine.spec.role == Role::ControlPlane)
+        self.machines_of(cluster).iter().filter(|machine| machine.spec.role == Role::ControlPlane)
     }
 
     /// The pools that are bound to a cluster, or are about to be.
@@ -167,26 +101,26 @@ impl<'w> View<'w> {
             Some(bound) => bound.uid == cluster.id(),
             None => !cluster.is_deleting(),
         };
-        self.pools.get(&cluster.key()).into_iter().flatten().copied().filter(belongs).collect()
+        self.world.objects.pools.tied(&Tie::Names(cluster.key())).iter().filter(belongs).collect()
     }
 
     /// The policies that are in force for a pool, or are about to be. Those of an earlier pool of its name are not.
     pub fn policies_of(&self, pool: &NodePool) -> Vec<&'w NodePolicy> {
         let applies =
             |it: &&NodePolicy| !it.is_deleting() && it.bound_pool().is_none_or(|bound| bound.uid == pool.id());
-        self.policies.get(&pool.key()).into_iter().flatten().copied().filter(applies).collect()
+        self.world.objects.policies.tied(&Tie::Names(pool.key())).iter().filter(applies).collect()
     }
 
     /// The add-ons that are bound to a cluster, or are about to be.
     pub fn addons_of(&self, cluster: &Cluster) -> Vec<&'w Addon> {
         let belongs =
             |it: &&Addon| it.bound_cluster().map_or(!cluster.is_deleting(), |bound| bound.uid == cluster.id());
-        self.addons.get(&cluster.key()).into_iter().flatten().copied().filter(belongs).collect()
+        self.world.objects.addons.tied(&Tie::Names(cluster.key())).iter().filter(belongs).collect()
     }
 
     /// The backups that are of a cluster, or are about to be.
     pub fn backups_of(&self, cluster: &Cluster) -> impl Iterator<Item = &'w Backup> {
-        let named = self.backups.get(&cluster.key()).into_iter().flatten().copied();
+        let named = self.world.objects.backups.tied(&Tie::Names(cluster.key())).iter();
         named.filter(|backup| backup.bound_cluster().is_none_or(|bound| bound.uid == cluster.id()))
     }
 
@@ -200,10 +134,13 @@ impl<'w> View<'w> {
         host.spec.provider.is_for_one_machine() && host.spec.bindings.iter().any(|it| self.is_frozen(&it.machine))
     }
 
+    pub fn claim_on(&self, address: Ipv4Addr) -> Option<&'w AddressClaim> {
+        self.world.objects.claims.tied(&Tie::At(address)).iter().next()
+    }
+
     /// Whether something that the hub does not know uses an address.
     pub fn is_reserved(&self, address: Ipv4Addr) -> bool {
-        let claim = self.world.objects.claims.get(&Key::global(&windlass_api::Name::of_address(address)));
-        claim.is_some_and(|claim| claim.spec.reserved)
+        self.claim_on(address).is_some_and(|claim| claim.spec.reserved)
     }
 
     /// The Releases that a cluster has yet to go to, if it can.
@@ -227,36 +164,38 @@ impl<'w> View<'w> {
     }
 
     /// The claims of an owner, or those on a Network.
-    pub fn claims_of(&self, uid: Uid) -> &[&'w AddressClaim] {
-        self.claims.get(&uid).map_or(&[], Vec::as_slice)
+    pub fn claims_of(&self, uid: Uid) -> Group<'w, AddressClaim> {
+        self.world.objects.claims.tied(&Tie::To(uid))
     }
 
     /// The claims made for an owner itself, or for one Service of a cluster.
-    pub fn claims_for(&self, owner: Uid, service: Option<Uid>) -> &[&'w AddressClaim] {
-        self.asked.get(&(owner, service)).map_or(&[], Vec::as_slice)
+    pub fn claims_for(&self, owner: Uid, service: Option<Uid>) -> Group<'w, AddressClaim> {
+        self.world.objects.claims.tied(&Tie::Answers(owner, service))
     }
 
     /// A Machine's place in the etcd of a cluster that is to go on. While it has one, its host is not wiped.
     pub fn member(&self, machine: Uid) -> Option<&'w Member> {
-        self.members.get(&machine).copied()
+        let clusters = self.world.objects.clusters.tied(&Tie::To(machine)).iter();
+        let members = clusters.filter(|it| it.is_founded() && !it.is_deleting()).flat_map(Cluster::members);
+        members.into_iter().find(|member| member.machine.uid == machine)
     }
 
     pub fn workers_of(&self, cluster: Uid) -> impl Iterator<Item = &'w Machine> {
-        self.machines_of(cluster).iter().copied().filter(|machine| machine.spec.role == Role::Worker)
+        self.machines_of(cluster).iter().filter(|machine| machine.spec.role == Role::Worker)
     }
 
     pub fn pool(&self, reference: &Reference) -> Option<&'w NodePool> {
-        bound(&self.world.objects.pools, reference)
+        self.world.objects.pools.with_uid(reference.uid)
     }
 
     pub fn host(&self, reference: &Reference) -> Option<&'w Host> {
-        bound(&self.world.objects.hosts, reference)
+        self.world.objects.hosts.with_uid(reference.uid)
     }
 
     /// A late write can bind a Machine to a second host. The one that the Machine names is its own.
     pub fn host_of(&self, machine: &Machine) -> Option<&'w Host> {
-        let is_named = |host: &&Host| machine.spec.host.as_ref().is_none_or(|named| *named == host.name());
-        self.hosts.get(&machine.id())?.iter().copied().find(is_named)
+        let is_named = |host: &&Host| machine.spec.host.as_ref().is_none_or(|named| host.is_named(named));
+        self.world.objects.hosts.tied(&Tie::To(machine.id())).iter().find(is_named)
     }
 
     /// Where a Machine's owner now says that hosts are to come from.
@@ -286,7 +225,7 @@ impl<'w> View<'w> {
         match self.machine(&binding.machine) {
             _ if self.is_frozen(&binding.machine) => false,
             Some(machine) => {
-                self.has_vacated(machine) || machine.spec.host.as_ref().is_some_and(|it| *it != host.name())
+                self.has_vacated(machine) || machine.spec.host.as_ref().is_some_and(|it| !host.is_named(it))
             }
             None => self.fate(&binding.machine) == Fate::Gone && self.member(binding.machine.uid).is_none(),
         }

@@ -7,13 +7,15 @@ use std::{
 
 use ipnet::Ipv4Net;
 use windlass_api::{
-    Architecture, Digest, Key, Kind, Subject, Uid,
+    Architecture, Digest, Key, Kind, Reference, Subject, Uid,
     objects::{
         Addon, AddressClaim, Backup, Cluster, Host, Machine, Network, NodePolicy, NodePool, Object, Release,
         SourceKind, VmId,
     },
     protocol::Report,
 };
+
+use crate::Table;
 
 /// A snapshot of the store, and of what the hub has seen for itself.
 #[derive(Clone, Debug)]
@@ -154,20 +156,19 @@ macro_rules! objects {
         pub struct Objects {
             $(
                 #[doc = concat!("Every ", stringify!($kind), ".")]
-                pub $field: BTreeMap<Key, $kind>
+                pub $field: Table<$kind>
             ),*
         }
 
         impl Objects {
             /// Adds an object, or replaces the one in its place.
             pub fn insert(&mut self, object: Object) {
-                let key = object.subject().key;
-                match object { $(Object::$kind(object) => drop(self.$field.insert(key, *object))),* }
+                match object { $(Object::$kind(object) => self.$field.insert(*object)),* }
             }
 
             /// Removes whatever is in that place.
             pub fn remove(&mut self, subject: &Subject) {
-                match subject.kind { $(Kind::$kind => drop(self.$field.remove(&subject.key))),* }
+                match subject.kind { $(Kind::$kind => self.$field.remove(&subject.key)),* }
             }
 
             /// A copy of the object in that place.
@@ -178,6 +179,11 @@ macro_rules! objects {
             /// The metadata of the object in that place.
             pub fn metadata(&self, subject: &Subject) -> Option<&kube::core::ObjectMeta> {
                 match subject.kind { $(Kind::$kind => self.$field.get(&subject.key).map(|object| &object.metadata)),* }
+            }
+
+            /// The metadata of that very object.
+            pub fn metadata_of(&self, reference: &Reference) -> Option<&kube::core::ObjectMeta> {
+                match reference.kind { $(Kind::$kind => self.$field.with_uid(reference.uid).map(|it| &it.metadata)),* }
             }
 
             /// The places of all objects of one kind.
@@ -201,3 +207,11 @@ objects!(
     hosts: Host,
     claims: AddressClaim
 );
+
+impl FromIterator<Object> for Objects {
+    fn from_iter<I: IntoIterator<Item = Object>>(all: I) -> Self {
+        let mut objects = Self::default();
+        all.into_iter().for_each(|object| objects.insert(object));
+        objects
+    }
+}

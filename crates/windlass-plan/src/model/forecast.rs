@@ -217,10 +217,9 @@ impl<'w> Run<'w> {
     }
 
     fn note_closed_windows(&mut self) {
-        let objects = self.world.objects.clone();
-        for object in
-            objects.clusters.into_values().map(Object::from).chain(objects.pools.into_values().map(Object::from))
-        {
+        let Objects { clusters, pools, .. } = &self.world.objects;
+        let owners = clusters.values().cloned().map(Object::from).chain(pools.values().cloned().map(Object::from));
+        for object in Vec::from_iter(owners) {
             let closed = object.health().and_then(|health| health.waiting(Code::OutsideWindow.as_str()));
             let closed = closed.map(|waiting| waiting.finding.cause.clone());
             if let Some(cause) = closed.filter(|cause| self.steps.iter().all(|(_, step)| step.detail != *cause)) {
@@ -233,8 +232,13 @@ impl<'w> Run<'w> {
         self.hosts.enrol(&mut self.store, self.now);
         self.store.deliver(&mut self.world, |waiting| waiting);
         // Backups disturb nothing, and a schedule of them would never come to rest.
-        self.world.objects.backups.clear();
-        self.world.objects.clusters.values_mut().for_each(|cluster| cluster.spec.backup = None);
+        self.world.objects.backups = Default::default();
+        for mut cluster in
+            Vec::from_iter(self.world.objects.clusters.values().filter(|it| it.spec.backup.is_some()).cloned())
+        {
+            cluster.spec.backup = None;
+            self.world.objects.insert(cluster.into());
+        }
         let mut plan = plan(&self.world, self.now);
         let on: Vec<Uid> = self.hosts.all.iter().filter(|(_, host)| host.is_on).map(|(uid, _)| *uid).collect();
         for host in on {
@@ -242,7 +246,7 @@ impl<'w> Run<'w> {
             self.world.contacts.insert(host, Contact::Reporting(self.hosts.work(host).into()));
         }
         for Event { machine, action, detail } in std::mem::take(&mut self.hosts.events) {
-            if let Some(machine) = self.world.objects.machines.values().find(|it| it.id() == machine).cloned() {
+            if let Some(machine) = self.world.objects.machines.with_uid(machine).cloned() {
                 self.note(action, &machine.into(), detail);
             }
         }

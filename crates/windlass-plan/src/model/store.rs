@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use serde_json::json;
+use serde::{Serialize, de::DeserializeOwned};
 use windlass_api::{Key, Kind, Subject, Uid, objects::Object};
 
 use crate::{Action, Objects, World, Write};
@@ -43,6 +43,8 @@ impl Store {
     /// Says whether the write was accepted.
     pub fn write(&mut self, how: Write, mut sent: Object, now: Timestamp) -> bool {
         let subject = sent.subject();
+        // The real one keeps whole seconds.
+        let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
         let Some(mut stored) = self.objects.get(&subject) else {
             if how == Write::Create {
                 let uid = u128::from(self.version + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835);
@@ -57,15 +59,9 @@ impl Store {
         if how == Write::Create || sent.metadata().resource_version != stored.metadata().resource_version {
             return false;
         }
-        let take = |field: &str| {
-            let mut merged = json!(stored);
-            merged[field] = json!(sent)[field].take();
-            Object::from_json(subject.kind, &merged).unwrap_or_else(|_| stored.clone())
-        };
         let before = stored.clone();
         match how {
-            Write::Status => stored = take("status"),
-            Write::Update => stored = take("spec"),
+            Write::Status | Write::Update => take(how, &mut stored, &sent),
             Write::Finalizers => stored.metadata_mut().finalizers = sent.metadata().finalizers.clone(),
             _ => drop(stored.metadata_mut().deletion_timestamp.get_or_insert(Time(now))),
         }
@@ -111,6 +107,24 @@ impl Store {
             }
         }
     }
+}
+
+/// Copies the status or the spec, through JSON as the real one goes.
+fn take(how: Write, stored: &mut Object, sent: &Object) {
+    fn copy<T: Serialize + DeserializeOwned>(stored: &mut T, sent: &T) {
+        let text = serde_json::to_string(sent).expect("an object can be written");
+        *stored = serde_json::from_str(&text).expect("what has been written can be read");
+    }
+    macro_rules! of {
+        ($($kind:ident),*) => {
+            match (stored, sent) {
+                $((Object::$kind(stored), Object::$kind(sent)) if how == Write::Status => copy(&mut stored.status, &sent.status),)*
+                $((Object::$kind(stored), Object::$kind(sent)) => copy(&mut stored.spec, &sent.spec),)*
+                _ => unreachable!("both are in one place"),
+            }
+        };
+    }
+    of!(Release, Network, Cluster, NodePolicy, NodePool, Addon, Backup, Machine, Host, AddressClaim);
 }
 
 fn put(objects: &mut Objects, subject: &Subject, object: Option<Object>) {

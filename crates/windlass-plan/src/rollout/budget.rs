@@ -7,12 +7,12 @@ use windlass_api::{
     protocol::NodeState,
 };
 
-use crate::{Code, Wait, pass::Step, view::View};
+use crate::{Code, Wait, pass::Step, table::Group, view::View};
 
 /// It goes by what hosts and spoke say now, since stored statuses lag, and all say "unknown" when a hub starts.
 pub(crate) struct Budget<'v> {
     view: &'v View<'v>,
-    machines: &'v [&'v Machine],
+    machines: Group<'v, Machine>,
     available: HashSet<Uid>,
     needed: usize,
 }
@@ -23,7 +23,7 @@ impl<'v> Budget<'v> {
         let kept = view.machines_of(pool.id()).iter().filter(|machine| !machine.is_deleting()).count();
         let needed = kept.max(pool.spec.replicas as usize).saturating_sub(pool.spec.max_unavailable as usize);
         let mut budget = Self { view, machines: view.machines_of(pool.id()), available: HashSet::default(), needed };
-        let is_available = |machine: &&&Machine| {
+        let is_available = |machine: &&Machine| {
             !machine.is_deleting()
                 && view.progress_of(machine).is_none_or(|progress| progress.turn.is_none())
                 && view.report_of(machine).is_some_and(|report| report.serving)

@@ -74,7 +74,7 @@ pub(crate) fn plan<'v>(
         rollout.failure = None;
     }
     let mut round = Round { pass, cluster, rollout, halt: wanted.err() };
-    let mut machines: Vec<_> = machines.iter().copied().filter(|machine| !machine.is_deleting()).collect();
+    let mut machines: Vec<_> = machines.iter().filter(|machine| !machine.is_deleting()).collect();
     machines.sort_by_key(|machine| machine.spec.ordinal);
     machines.iter().for_each(|machine| round.advance(machine));
     let hold = round.grant(pool, &machines);

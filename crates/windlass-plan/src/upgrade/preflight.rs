@@ -33,7 +33,7 @@ fn unless_empty(code: Code, evidence: impl IntoIterator<Item = String>) -> Optio
 pub(super) fn run<'v>(view: &'v View<'v>, cluster: &Cluster, path: &[&'v Release]) -> Vec<Wait> {
     let Some(target) = path.last() else { return Vec::new() };
     let is_there = |machine: &&Machine| !machine.is_deleting() && view.host_of(machine).is_some();
-    let machines = view.machines_of(cluster.id()).iter().copied().filter(is_there).collect();
+    let machines = view.machines_of(cluster.id()).iter().filter(is_there).collect();
     let checks = Preflight { view, cluster, target, path, machines };
     let found = |part: fn(&Survey) -> &Vec<String>| BTreeSet::from_iter(checks.surveys().flat_map(part).cloned());
     let etcd = replica_troubles(view, cluster, None).into_iter().chain(found(|survey| &survey.alarms));

@@ -1,6 +1,6 @@
 //! What must hold, checked against the true state and written apart from the planner.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use windlass_api::{
     Kind, Meta, Name, Reference, Uid,
@@ -18,12 +18,13 @@ use crate::simulation::Simulation;
 
 /// The cluster with this UID, if it may hold users' data and no one has asked for its deletion.
 fn in_service(objects: &Objects, uid: Uid) -> Option<&Cluster> {
-    objects.clusters.values().find(|cluster| cluster.id() == uid && !cluster.is_deleting() && cluster.is_founded())
+    objects.clusters.with_uid(uid).filter(|cluster| !cluster.is_deleting() && cluster.is_founded())
 }
 
-fn all_differ<T: Ord>(mut items: impl Iterator<Item = T>) -> bool {
-    let mut seen = BTreeSet::new();
-    items.all(|item| seen.insert(item))
+fn all_differ<T: Ord>(items: impl Iterator<Item = T>) -> bool {
+    let mut items = Vec::from_iter(items);
+    items.sort_unstable();
+    items.windows(2).all(|pair| pair[0] != pair[1])
 }
 
 /// Before each action: nothing is destroyed that holds data or work.
@@ -132,7 +133,7 @@ pub fn check_state(simulation: &Simulation) {
         }
     }
     for claim in objects.claims.values() {
-        let cluster = objects.clusters.values().find(|cluster| cluster.id() == claim.spec.owner.uid);
+        let cluster = objects.clusters.with_uid(claim.spec.owner.uid);
         let named = cluster.and_then(|cluster| match claim.spec.purpose {
             Purpose::LoadBalancer => cluster.spec.load_balancer.as_ref()?.network.as_ref(),
             _ => cluster.spec.control_plane.network.as_ref(),
@@ -148,18 +149,16 @@ pub fn check_state(simulation: &Simulation) {
 /// Kubernetes' own policy, among the Machines that are on and have been started.
 fn check_skew(simulation: &Simulation) {
     let (hosts, objects) = (&simulation.hosts, &simulation.store.objects);
-    for cluster in objects.clusters.values().filter(|cluster| in_service(objects, cluster.id()).is_some()) {
-        let minors = |role: Role| {
-            let own =
-                objects.machines.values().filter(|it| it.spec.cluster.uid == cluster.id() && it.spec.role == role);
-            let running =
-                own.filter(|it| !it.is_deleting() && hosts.all.values().any(|host| host.started.contains(&it.id())));
-            let release = |it: &Machine| {
-                objects.releases.values().find(|release| hosts.releases.get(&it.id()) == Some(&release.id()))
-            };
-            BTreeSet::from_iter(running.filter_map(release).map(|release| release.spec.kubernetes.1))
-        };
-        let (replicas, workers) = (minors(Role::ControlPlane), minors(Role::Worker));
+    let mut minors = BTreeMap::<Uid, [BTreeSet<_>; 2]>::new();
+    for uid in hosts.all.values().flat_map(|host| &host.started) {
+        let machine = objects.machines.with_uid(*uid).filter(|it| !it.is_deleting());
+        let release = hosts.releases.get(uid).and_then(|release| objects.releases.with_uid(*release));
+        if let Some((Machine { spec, .. }, release)) = machine.zip(release) {
+            minors.entry(spec.cluster.uid).or_default()[usize::from(spec.role == Role::Worker)]
+                .insert(release.spec.kubernetes.1);
+        }
+    }
+    for (_, [replicas, workers]) in minors.into_iter().filter(|(cluster, _)| in_service(objects, *cluster).is_some()) {
         let Some((oldest, newest)) = replicas.first().zip(replicas.last()) else { continue };
         assert!(newest - oldest <= 1, "API servers are more than a minor version apart");
         assert!(

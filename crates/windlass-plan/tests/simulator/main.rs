@@ -22,6 +22,10 @@ use std::thread::available_parallelism;
 
 use simulation::Simulation;
 
+/// Much of a seed's time goes to small allocations.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs every chosen seed, on every core.
 fn for_each_seed(run: fn(u64)) {
     let seeds = std::env::var("WINDLASS_SEEDS").unwrap_or("0..30".into());

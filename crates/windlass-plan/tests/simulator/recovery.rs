@@ -90,11 +90,10 @@ fn cluster_that_has_changed_since_the_hubs_backup_is_frozen_and_left_alone() {
             "{comparison:#?}"
         );
         assert_eq!(Vec::from_iter(comparison.frozen), [subject(Kind::Cluster, "demo")]);
-        world
-            .objects
-            .clusters
-            .values_mut()
-            .for_each(|it| it.metadata.annotations = Some([(FROZEN.into(), String::new())].into()));
+        for mut cluster in world.objects.clusters.clone().values().cloned() {
+            cluster.metadata.annotations = Some([(FROZEN.into(), String::new())].into());
+            world.objects.insert(cluster.into());
+        }
         comparison.claims.into_iter().for_each(|claim| world.objects.insert(Object::from(claim)));
         let plan = plan(&world, simulation.now);
         assert!(plan.assignments.values().all(|it| it.machines.is_empty() && it.wipes.is_empty()));

@@ -172,7 +172,7 @@ fn cluster_stored_without_members_is_adopted_and_grows_once_its_agent_is_new() {
     old["status"].as_object_mut().unwrap().retain(|field, _| !["members", "spoke"].contains(&field.as_str()));
     assert!(simulation.store.write(Write::Status, Object::from_json(Kind::Cluster, &old).unwrap(), simulation.now));
     for mut claim in
-        simulation.store.objects.claims.clone().into_values().filter(|it| it.spec.address.octets()[3] != 150)
+        simulation.store.objects.claims.clone().values().filter(|it| it.spec.address.octets()[3] != 150).cloned()
     {
         claim.status = None;
         simulation.store.commit(claim.into());

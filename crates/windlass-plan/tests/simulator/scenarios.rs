@@ -62,7 +62,8 @@ fn recreated_cluster_inherits_nothing() {
 #[test]
 fn owner_that_cannot_be_read_is_not_taken_for_deleted() {
     let mut world = demo().world;
-    let (_, cluster) = world.objects.clusters.pop_first().unwrap();
+    let cluster = world.objects.clusters.values().next().unwrap().clone();
+    world.objects.remove(&cluster.subject());
     world.unreadable.insert(cluster.subject(), cluster.id());
     let actions = plan(&world, jiff::Timestamp::UNIX_EPOCH).actions;
     assert!(

@@ -1,6 +1,6 @@
 //! A plan for only what has changed must be the plan for everything.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use windlass_api::{Kind, Uid, protocol::Assignment};
@@ -35,14 +35,12 @@ fn scope(old: &World, new: &World) -> Scope {
     {
         scope.touch(*host);
     }
-    let subjects =
-        [old, new].into_iter().flat_map(|world| Kind::ALL.into_iter().flat_map(|kind| world.objects.subjects(kind)));
-    for subject in BTreeSet::from_iter(subjects) {
-        match (old.objects.get(&subject), new.objects.get(&subject)) {
-            (_, None) => return Scope::Everything,
-            (old, Some(new)) if old.as_ref() != Some(&new) => scope.note(old.as_ref(), &new),
-            _ => {}
-        }
+    let subjects = |world: &World| Kind::ALL.map(|kind| world.objects.subjects(kind)).into_iter().flatten();
+    if subjects(old).any(|subject| new.objects.metadata(&subject).is_none()) {
+        return Scope::Everything;
+    }
+    for subject in subjects(new).filter(|it| old.objects.metadata(it) != new.objects.metadata(it)) {
+        scope.note(old.objects.get(&subject).as_ref(), &new.objects.get(&subject).unwrap());
     }
     scope
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
-use windlass_api::{Architecture, Meta, Uid, objects::Judged, protocol::Assignment};
+use windlass_api::{Architecture, Uid, objects::Judged, protocol::Assignment};
 use windlass_plan::{
     Action, Contact, World,
     model::{Hosts, Store, key_of},
@@ -80,10 +80,11 @@ impl Simulation {
                 1 => drop(self.world.contacts.insert(host, Contact::Silent)),
                 // It works on with the orders that it has, out of the hub's hearing.
                 60..70 if self.hosts.all[&host].is_on => drop(self.hosts.work(host)),
-                2..60 => self.sync(host),
+                2..60 => _ = self.sync(host),
                 _ => {}
             }
         }
+        invariants::check_state(self);
         if self.random.random_ratio(1, 3) {
             self.land_late_writes();
         }
@@ -99,8 +100,14 @@ impl Simulation {
         let mut quiet = 0;
         for _ in 0..2000 {
             self.store.deliver(&mut self.world, |waiting| waiting);
-            assert!(self.unseen.iter().all(|action| action.shows_in(&self.world)), "a write changed nothing");
-            quiet = if self.step(false) == 0 { quiet + 1 } else { 0 };
+            assert_eq!(
+                self.unseen.iter().find(|action| !action.shows_in(&self.world)),
+                None,
+                "a write changed nothing"
+            );
+            // The planner is pure, so after a plan with no action only news can lead to another plan.
+            let is_quiet = (!self.hear_everything() && quiet > 0) || self.pass(false) == 0;
+            quiet = if is_quiet { quiet + 1 } else { 0 };
             // Only the short pauses of a rollout or an upgrade are sat out.
             let is_upgrading = self.world.objects.clusters.values().any(|cluster| cluster.upgrade().is_some());
             let is_rolling = is_upgrading || self.world.objects.pools.values().any(|pool| pool.rollout().is_some());
@@ -116,10 +123,19 @@ impl Simulation {
 
     /// Takes one step without faults, but for a crash of the hub if that is asked for.
     pub fn step(&mut self, crashes: bool) -> usize {
+        self.hear_everything();
+        self.pass(crashes)
+    }
+
+    /// Lets every host work and call. Says whether the hub has learnt anything.
+    fn hear_everything(&mut self) -> bool {
+        let version = self.store.version;
         self.hosts.enrol(&mut self.store, self.now);
         self.store.deliver(&mut self.world, |waiting| waiting);
-        self.hosts.all.keys().copied().collect::<Vec<_>>().into_iter().for_each(|host| self.sync(host));
-        self.pass(crashes)
+        let hosts = Vec::from_iter(self.hosts.all.keys().copied());
+        let news = hosts.into_iter().filter(|host| self.sync(*host)).count();
+        invariants::check_state(self);
+        news > 0 || self.store.version != version
     }
 
     /// Plans once and carries the plan out in any order. A crash comes after any number of its actions.
@@ -179,19 +195,23 @@ impl Simulation {
         self.hosts.power_off(host, &mut self.world);
     }
 
-    /// A host works whether or not the hub knows it, and talks to the hub only if it does.
-    fn sync(&mut self, uid: Uid) {
+    /// A host works whether or not the hub knows it, and talks to the hub only if it does. Says whether the hub
+    /// has learnt anything.
+    fn sync(&mut self, uid: Uid) -> bool {
         let host = self.hosts.all.get_mut(&uid).unwrap();
         // A real hub finds this out in time, even if it has just started.
-        if !host.is_on && self.hosts.vms.contains(&uid) {
-            self.world.contacts.insert(uid, Contact::Silent);
-        }
+        let has_fallen_silent = !host.is_on
+            && self.hosts.vms.contains(&uid)
+            && self.world.contacts.insert(uid, Contact::Silent) != Some(Contact::Silent);
         host.is_on |= host.made_for.is_none() && !self.broken.contains(&uid);
         if !host.is_on {
-            return;
+            return has_fallen_silent;
         }
-        let is_known = self.world.objects.hosts.values().any(|it| it.id() == uid && it.spec.key == Some(key_of(uid)));
-        if let Some(assignment) = self.assignments.get(&uid).filter(|_| is_known).cloned() {
+        let is_known = self.world.objects.hosts.with_uid(uid).is_some_and(|it| it.spec.key == Some(key_of(uid)));
+        let is_news = |offered: &&Assignment| {
+            (&offered.machines, &offered.wipes, &offered.probes) != (&host.machines, &host.wiped, &host.probes)
+        };
+        if let Some(assignment) = self.assignments.get(&uid).filter(|_| is_known).filter(is_news).cloned() {
             assignment.wipes.iter().for_each(|machine| invariants::check_destruction(self, uid, *machine));
             for (machine, offered) in &assignment.machines {
                 invariants::check_assignment(&self.hosts, uid, *machine, offered);
@@ -199,7 +219,9 @@ impl Simulation {
             self.hosts.obey(uid, assignment);
             invariants::check_state(self);
         }
-        let report = self.hosts.work(uid);
-        self.world.contacts.extend(is_known.then_some((uid, Contact::Reporting(report.into()))));
+        let contact = Contact::Reporting(self.hosts.work(uid).into());
+        let is_news = is_known && self.world.contacts.get(&uid) != Some(&contact);
+        self.world.contacts.extend(is_news.then_some((uid, contact)));
+        is_news || has_fallen_silent
     }
 }

@@ -23,10 +23,7 @@ use crate::{
 pub async fn known(home: &Home) -> Result<(Objects, Option<Session>)> {
     let Ok(session) = Session::open(home).await else {
         let all = home.cache().remembered()?.into_iter().chain(catalogue::built_in().iter().cloned());
-        return Ok((
-            Objects { releases: all.map(|release| (release.key(), release)).collect(), ..Objects::default() },
-            None,
-        ));
+        return Ok((all.map(Into::into).collect::<Objects>(), None));
     };
     Ok((session.snapshot().await?.objects, Some(session)))
 }
