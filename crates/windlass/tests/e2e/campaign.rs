@@ -4,6 +4,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use jiff::Timestamp;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 
@@ -174,12 +175,25 @@ impl Fault {
     }
 }
 
-/// Whatever is not ready says why.
+/// The seconds for which the manual lets a wait go unremarked.
+fn deadline_of(code: &str) -> i64 {
+    let row = include_str!("../../../../docs/codes.md").lines().find(|row| row.starts_with(&format!("| `{code}` |")));
+    row.unwrap().split(" | ").nth(2).unwrap().trim_end_matches(" s").parse().unwrap()
+}
+
+/// Whatever is not ready says why, and says so loudly once that has lasted too long.
 fn check_waits_are_named(lab: &Lab) {
+    /// Seconds in which a hub or a store that has been killed is back.
+    const RESTART: i64 = 20;
+    let now = Timestamp::now();
     let listed = lab.until(&format!("{HUB} get clusters,nodepools,machines,hosts -o json --request-timeout 3s"));
     for object in serde_json::from_str::<Value>(&listed).unwrap()["items"].as_array().unwrap() {
         let ready = text(object, "/status/conditions/0/status");
         assert!(ready.is_empty() || ready == "True" || !text(object, "/status/waits/0/fix").is_empty(), "{object}");
+        for wait in object["status"]["waits"].as_array().into_iter().flatten().filter(|it| it["severity"] == "info") {
+            let lasted = now.duration_since(text(wait, "/since").parse().unwrap()).as_secs();
+            assert!(lasted <= deadline_of(&text(wait, "/code")) + RESTART, "a wait is past its deadline: {object}");
+        }
     }
 }
 
@@ -255,7 +269,8 @@ fn round(lab: &Lab, random: &mut StdRng, number: u64) {
             _ => assert!(is_kept, "no one has asked for {name} to go"),
         }
         // A controller that loses its election ends itself.
-        let is_its = |line: &str| line.contains(&text(machine, "/metadata/uid")) && !line.contains("--leader-elect");
+        let folder = format!("/machines/{}/", text(machine, "/metadata/uid"));
+        let is_its = |line: &str| line.contains(&folder) && !line.contains("--leader-elect");
         assert!(running.values().any(|line| is_its(line)), "{name} had no process");
         for (pid, line) in running.iter().filter(|(pid, line)| is_its(line) && !fault.reaches(machine, **pid)) {
             assert!(now.contains_key(pid), "no one has asked for a restart of {line}");
