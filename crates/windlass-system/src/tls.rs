@@ -235,6 +235,11 @@ impl HubClient {
     }
 }
 
+/// What to say of a hub that cannot do `what` yet.
+pub fn too_old(what: &str) -> String {
+    format!("the hub is an older Windlass, which cannot {what}; run `windlass hub upgrade` from this one")
+}
+
 /// Sends a call to the hub. A refusal becomes an error in the hub's own words.
 pub async fn send(request: reqwest::RequestBuilder) -> Result<reqwest::Response> {
     let response = request
@@ -244,10 +249,7 @@ pub async fn send(request: reqwest::RequestBuilder) -> Result<reqwest::Response>
     if !response.status().is_success() {
         let (status, reason) = (response.status(), response.text().await?);
         let is_unknown = status == reqwest::StatusCode::NOT_FOUND && reason.is_empty();
-        anyhow::ensure!(
-            !is_unknown,
-            "the hub is an older Windlass, which cannot do this; run `windlass hub upgrade` from this one"
-        );
+        anyhow::ensure!(!is_unknown, too_old("do this"));
         anyhow::bail!("{reason}");
     }
     Ok(response)

@@ -179,10 +179,7 @@ impl Session {
         let listed =
             store::api(&self.client, kind, Some(&self.namespace)).list_metadata(&ListParams::default().limit(1)).await;
         let is_missing = listed.is_err_and(|error| has_status(&error, 404));
-        anyhow::ensure!(
-            !is_missing,
-            "the hub is an older Windlass, which cannot {what}; run `windlass hub upgrade` from this one"
-        );
+        anyhow::ensure!(!is_missing, windlass_system::tls::too_old(what));
         Ok(())
     }
 

@@ -67,6 +67,10 @@ impl Supervisor {
         Self { folder, listener: Arc::new(listener), kept: BTreeMap::new() }
     }
 
+    fn record(&self, component: Component) -> Result<Option<Record>> {
+        files::load(&record_path(&self.folder, component))
+    }
+
     /// Whether `component` has ever been started here.
     pub fn knows(&self, component: Component) -> bool {
         record_path(&self.folder, component).exists()
@@ -74,18 +78,17 @@ impl Supervisor {
 
     /// The command that `component` has been started with, if it has.
     pub fn command(&self, component: Component) -> Result<Option<Command>> {
-        Ok(files::load::<Record>(&record_path(&self.folder, component))?.map(|record| record.command))
+        Ok(self.record(component)?.map(|record| record.command))
     }
 
     /// The process of `component`, if it is running.
     pub fn running(&self, component: Component) -> Result<Option<ProcessId>> {
-        Ok(files::load::<Record>(&record_path(&self.folder, component))?.and_then(|record| record.running()))
+        Ok(self.record(component)?.and_then(|record| record.running()))
     }
 
     /// The command that `component` is kept running with, and its revision.
     pub fn recorded(&self, component: Component) -> Result<Option<(Command, u32)>> {
-        Ok(files::load::<Record>(&record_path(&self.folder, component))?
-            .map(|record| (record.command, record.revision)))
+        Ok(self.record(component)?.map(|record| (record.command, record.revision)))
     }
 
     /// Whether [`Self::ensure`] would stop `component`, to start it with another command.
@@ -95,7 +98,7 @@ impl Supervisor {
         revision: u32,
         render: impl FnOnce() -> Result<Command>,
     ) -> Result<bool> {
-        let record = files::load::<Record>(&record_path(&self.folder, component))?;
+        let record = self.record(component)?;
         record.filter(|record| record.revision != revision).map_or(Ok(false), |record| Ok(record.command != render()?))
     }
 
@@ -111,7 +114,7 @@ impl Supervisor {
             return Ok(());
         }
         let path = record_path(&self.folder, component);
-        let record = match files::load::<Record>(&path)? {
+        let record = match self.record(component)? {
             Some(record) if record.revision == revision => record,
             held => {
                 let command = render()?;

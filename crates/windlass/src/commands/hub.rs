@@ -5,13 +5,12 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use windlass_agent::client::read_kubeconfig;
 use windlass_api::HubAddress;
-use windlass_release::Upstream;
 use windlass_system::{Task, cgroup, files, systemd};
 
 use super::{bundle, up};
 use crate::{
     arguments::Hub,
-    home::{CERTIFICATE_VARIABLE, Home, METRICS_VARIABLE, Runner, Site, certificate_life, metrics_address},
+    home::{Home, Runner, Site, certificate_life, metrics_address},
     local::{keeper, root, start},
     output::{self, BadInput, print},
 };
@@ -90,8 +89,7 @@ pub async fn install(advertise: HubAddress, bundle: Option<&Path>, yes: bool) ->
 
 /// Installs this binary as the hub's service, in place of any that runs. The store runs on.
 pub async fn start_service(home: &Home) -> Result<()> {
-    let names = Upstream::SETTINGS.into_iter().chain([CERTIFICATE_VARIABLE, METRICS_VARIABLE]);
-    let settings = names.filter_map(|name| Some((name, std::env::var(name).ok()?)));
+    let settings = keeper::optional_variables().filter_map(|name| Some((name, std::env::var(name).ok()?)));
     let variables: Vec<_> =
         settings.chain(home.variables().map(|(name, path)| (name, path.display().to_string()))).collect();
     replace_service(home, Some(&variables)).await

@@ -71,9 +71,13 @@ pub async fn end(home: &Home) -> Result<()> {
     windlass_system::process::ProcessId::of(pid.try_into()?)?.stop(Duration::from_secs(5)).await
 }
 
+/// The variables that a user may set for the hub.
+pub fn optional_variables() -> impl Iterator<Item = &'static str> {
+    [CERTIFICATE_VARIABLE, METRICS_VARIABLE, "WINDLASS_LOG"].into_iter().chain(Upstream::SETTINGS)
+}
+
 fn hub_variables() -> impl Iterator<Item = &'static str> {
-    let own = [HOME_VARIABLE, CACHE_VARIABLE, CERTIFICATE_VARIABLE, METRICS_VARIABLE, "WINDLASS_LOG"];
-    own.into_iter().chain(Upstream::SETTINGS)
+    [HOME_VARIABLE, CACHE_VARIABLE].into_iter().chain(optional_variables())
 }
 
 /// The variables that the running hub was started with, but for those that this process has too.
