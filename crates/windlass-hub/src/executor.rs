@@ -210,10 +210,9 @@ async fn write(hub: &Hub, how: Write, object: &Object) -> Result<()> {
     let (api, name) = (store::api_of(&hub.client, &subject), subject.key.name.as_str());
     let (post, mut whole): (_, kube::api::DynamicObject) =
         (PostParams { field_manager: Some(MANAGER.into()), dry_run: false }, serde_json::from_value(json!(object))?);
-    // The record of who has set which field doubles what an object costs the store, and only an apply needs it. One
-    // empty entry ends it, and none leaves it as it is.
-    let is_applied = whole.metadata.managed_fields.take().is_some();
-    if how == Write::Update && matches!(subject.kind, Kind::Machine | Kind::Host) && !is_applied {
+    // No one else writes a Machine. Without a record of who has set which field, the store handles it in half the time.
+    // A Host keeps its record: without one, a first apply may take over its key and its bindings, and prune them.
+    if how == Write::Update && subject.kind == Kind::Machine {
         whole.metadata.managed_fields = Some(vec![Default::default()]);
     }
     let by_hub = PatchParams { field_manager: post.field_manager.clone(), ..PatchParams::default() };

@@ -1,10 +1,9 @@
 //! Reaching objects of any kind in the store.
 
 use futures::{Stream, StreamExt};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::{
     Api, Client,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta},
+    api::{ApiResource, DynamicObject, GroupVersionKind},
     runtime::{WatchStreamExt, watcher},
 };
 use windlass_api::{
@@ -40,19 +39,12 @@ pub fn read(kind: Kind, mut stored: DynamicObject) -> Result<Object, Flaw> {
         .map_err(|error| Flaw::new(error.path().to_string(), error.inner().to_string(), "correct that field"))
 }
 
-/// Of the record of who has set which field, all that is of use is whether anyone applies the object.
-fn keep_only_appliers(metadata: &mut ObjectMeta) {
-    let appliers =
-        metadata.managed_fields.take().into_iter().flatten().filter(|it| it.operation.as_deref() == Some("Apply"));
-    metadata.managed_fields = appliers.map(|it| vec![ManagedFieldsEntry { fields_v1: None, ..it }]).next();
-}
-
 /// A watch that never ends. It comes back within a second of the store, where kube's own backoff takes up to thirty.
 pub fn events<K>(api: Api<K>, config: watcher::Config) -> impl Stream<Item = watcher::Event<K>> + Send
 where
     K: kube::Resource + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
 {
-    watcher(api, config).modify(|object| keep_only_appliers(object.meta_mut())).filter_map(async |event| {
+    watcher(api, config).modify(|object| object.meta_mut().managed_fields = None).filter_map(async |event| {
         if let Err(error) = &event {
             tracing::warn!("a watch of the store broke: {error}");
             tokio::time::sleep(std::time::Duration::from_secs(1)).await;

@@ -87,7 +87,7 @@ fn mirror<K: Send + 'static>(
 struct Objects(Kind);
 
 impl Part<DynamicObject> for Objects {
-    fn put(&self, world: &mut World, scope: &mut Scope, mut stored: DynamicObject) {
+    fn put(&self, world: &mut World, scope: &mut Scope, stored: DynamicObject) {
         let subject = store::subject_of(self.0, &stored);
         let old = world.objects.get(&subject);
         if world.unreadable.contains_key(&subject) {
@@ -95,10 +95,8 @@ impl Part<DynamicObject> for Objects {
         }
         self.remove(world, &stored);
         let uid = stored.metadata.uid.as_ref().and_then(|uid| uid.parse().ok()).unwrap_or_default();
-        let applier = stored.metadata.managed_fields.take().filter(|_| self.0 == Kind::Host);
         match store::read(self.0, stored) {
-            Ok(mut object) => {
-                object.metadata_mut().managed_fields = applier;
+            Ok(object) => {
                 scope.note(old.as_ref(), &object);
                 world.objects.insert(object);
             }

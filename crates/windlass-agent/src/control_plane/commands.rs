@@ -16,10 +16,14 @@ const ETCD_SOCKET: &str = "unix://etcd.sock:0";
 
 impl ControlPlane {
     fn command(&self, component: Component) -> Result<Command> {
-        // On a shared host, memory runs out long before the cores do. So Go collects its garbage sooner.
-        let is_frugal = self.workloads.as_ref().is_some_and(|workloads| workloads.shares_host);
+        // On a shared host, and in the store of a fleet, memory runs out before the cores do. So Go collects its
+        // garbage sooner.
+        let growth = match &self.workloads {
+            Some(workloads) => workloads.shares_host.then_some("40"),
+            None => (component == Component::ApiServer).then_some("60"),
+        };
         Ok(Command {
-            environment: is_frugal.then(|| ("GOGC".into(), "40".into())).into_iter().collect(),
+            environment: growth.map(|percent| ("GOGC".into(), percent.into())).into_iter().collect(),
             user: self.user,
             cgroups: self.cgroups.clone(),
             folder: Some(self.scratch()),

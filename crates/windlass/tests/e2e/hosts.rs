@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use windlass_system::keys::{self, Bearer};
 
-use crate::lab::{DEMO, HUB, Lab};
+use crate::lab::{DEMO, Lab};
 
 /// A cluster whose control plane goes on a host labelled `role=control`, with one worker on `role=worker`.
 fn manifest(name: &str, extra: Value) -> String {
@@ -103,15 +103,7 @@ fn wipe_leaves_a_running_host_as_it_was() {
     lab.sh("windlass sandbox create control -l role=control && windlass sandbox create one -l role=worker");
     let before = ["control", "one"].map(|host| traces(&lab, host));
     lab.write("demo", manifest("demo", json!({"deletionProtection": false})));
-    let apply_labels = |labels: Value| {
-        let host = json!({"apiVersion": "windlass.dev/v1alpha1", "kind": "Host", "metadata": {"name": "one", "labels": labels}});
-        lab.sh(&format!("echo '{host}' | {HUB} apply --server-side -f - -o jsonpath={{.metadata.labels.rack}}"))
-    };
-    assert_eq!(apply_labels(json!({"rack": "a"})), "a");
     lab.sh("windlass apply -f demo --wait --timeout 120s");
-    // The hub spares the store its record of who has set which field, but not where someone's apply depends on that.
-    assert_eq!(lab.sh(&format!("{HUB} get host control -o jsonpath={{.metadata.managedFields}}")), "");
-    assert_eq!(apply_labels(json!({})), "");
     let policy = r#"{"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "p"}, "spec": {"podSelector": {}}}"#;
     lab.sh(&format!("echo '{policy}' | windlass kubectl demo -- create -f -"));
     lab.until("windlass why cluster demo | grep NetworkPolicyIgnored");
