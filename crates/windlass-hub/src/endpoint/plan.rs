@@ -21,6 +21,10 @@ static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 fn read(written: &Value) -> Result<Object, String> {
     let kind = written["kind"].as_str().unwrap_or_default().parse::<Kind>().map_err(|error| error.to_string())?;
     let object = Object::from_json(kind, written).map_err(|error| error.to_string())?;
+    let (name, namespace) = (object.metadata().name.as_deref(), object.metadata().namespace.as_deref());
+    for name in namespace.into_iter().chain([name.unwrap_or_default()]) {
+        name.parse::<Name>().map_err(|error| error.to_string())?;
+    }
     let is_placed = object.metadata().namespace.is_some() == kind.is_namespaced();
     if is_placed { Ok(object) } else { Err(format!("{} has the wrong scope", object.subject())) }
 }
@@ -66,4 +70,21 @@ pub(super) async fn forecast(
     }
     forecast.complete &= forecast == whole;
     Ok(Json(forecast))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn names_that_the_store_would_refuse_do_not_reach_the_model() {
+        let read = |namespace: &str, name: &str| {
+            let (metadata, spec) =
+                (json!({"namespace": namespace, "name": name}), json!({"cluster": "a", "hosts": {}}));
+            read(&json!({"kind": "NodePool", "metadata": metadata, "spec": spec})).is_ok()
+        };
+        assert_eq!([read("team", "pool"), read("team", "My_Pool"), read("Team", "pool")], [true, false, false]);
+    }
 }

@@ -61,7 +61,11 @@ impl Store {
         }
         let before = stored.clone();
         match how {
-            Write::Status | Write::Update => take(how, &mut stored, &sent),
+            Write::Status | Write::Update => {
+                if take(how, &mut stored, &sent).is_err() {
+                    return false;
+                }
+            }
             Write::Finalizers => stored.metadata_mut().finalizers = sent.metadata().finalizers.clone(),
             _ => drop(stored.metadata_mut().deletion_timestamp.get_or_insert(Time(now))),
         }
@@ -110,10 +114,9 @@ impl Store {
 }
 
 /// Copies the status or the spec, through JSON as the real one goes.
-fn take(how: Write, stored: &mut Object, sent: &Object) {
-    fn copy<T: Serialize + DeserializeOwned>(stored: &mut T, sent: &T) {
-        let text = serde_json::to_string(sent).expect("an object can be written");
-        *stored = serde_json::from_str(&text).expect("what has been written can be read");
+fn take(how: Write, stored: &mut Object, sent: &Object) -> serde_json::Result<()> {
+    fn copy<T: Serialize + DeserializeOwned>(stored: &mut T, sent: &T) -> serde_json::Result<()> {
+        serde_json::from_str(&serde_json::to_string(sent)?).map(|read| *stored = read)
     }
     macro_rules! of {
         ($($kind:ident),*) => {
@@ -124,7 +127,7 @@ fn take(how: Write, stored: &mut Object, sent: &Object) {
             }
         };
     }
-    of!(Release, Network, Cluster, NodePolicy, NodePool, Addon, Backup, Machine, Host, AddressClaim);
+    of!(Release, Network, Cluster, NodePolicy, NodePool, Addon, Backup, Machine, Host, AddressClaim)
 }
 
 fn put(objects: &mut Objects, subject: &Subject, object: Option<Object>) {
