@@ -146,3 +146,33 @@ impl<'w, T> Group<'w, T> {
         self.0.is_empty()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use windlass_api::objects::Host;
+
+    use super::*;
+
+    #[test]
+    fn successor_in_a_place_is_found_by_nothing_of_its_predecessors() {
+        let host = |name: &str, uid: Uid, address: &str| -> Host {
+            let spec = json!({"provider": "Joined", "address": address});
+            serde_json::from_value(json!({"metadata": {"name": name, "uid": uid}, "spec": spec})).unwrap()
+        };
+        let at = |table: &Table<Host>, address: &str| {
+            Vec::from_iter(table.tied(&Tie::At(address.parse().unwrap())).iter().map(Meta::id))
+        };
+        let (mut table, [old, new, other]) = (Table::default(), [(); 3].map(|()| Uid::random()));
+        table.insert(host("b", other, "10.0.0.1"));
+        table.insert(host("a", old, "10.0.0.1"));
+        assert_eq!(at(&table, "10.0.0.1"), [old, other]);
+
+        table.insert(host("a", new, "10.0.0.2"));
+        assert_eq!([at(&table, "10.0.0.1"), at(&table, "10.0.0.2")], [[other], [new]]);
+        assert_eq!([old, new].map(|uid| table.with_uid(uid).is_some()), [false, true]);
+
+        Vec::from_iter(table.keys().cloned()).iter().for_each(|key| table.remove(key));
+        assert!(table.by_uid.is_empty() && table.by_tie.is_empty());
+    }
+}

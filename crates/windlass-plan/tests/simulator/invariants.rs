@@ -9,9 +9,9 @@ use windlass_api::{
     tuning::{Disruption, Tuning},
 };
 use windlass_plan::{
-    Action, Objects,
+    Action, Objects, World,
     model::{Hosts, peer_of},
-    root_causes,
+    plan, root_causes,
 };
 
 use crate::simulation::Simulation;
@@ -317,4 +317,14 @@ pub fn check_nothing_is_left(simulation: &Simulation) {
     assert!(objects.hosts.values().all(|host| host.spec.provider == Provider::Joined && host.spec.bindings.is_empty()));
     assert!(simulation.hosts.all.values().all(|host| host.made_for.is_none() && host.machines.is_empty()));
     assert!(simulation.store.keys.is_empty() && simulation.hosts.vms.is_empty());
+}
+
+/// Indexes that have been kept up through every change answer as those do that are made afresh.
+pub fn check_indexes(Simulation { world, now, .. }: &Simulation) {
+    let subjects = Kind::ALL.into_iter().flat_map(|kind| world.objects.subjects(kind));
+    let all = Vec::from_iter(subjects.filter_map(|subject| world.objects.get(&subject)));
+    assert!(all.iter().all(|it| world.objects.metadata_of(&it.reference()) == Some(it.metadata())), "a UID is lost");
+    let fresh = World { objects: all.into_iter().rev().collect(), ..world.clone() };
+    let [kept, fresh] = [world, &fresh].map(|world| plan(world, *now));
+    assert_eq!((kept.actions, kept.assignments, kept.wake), (fresh.actions, fresh.assignments, fresh.wake));
 }

@@ -115,7 +115,7 @@ impl Simulation {
             match self.wake.filter(|wake| is_rolling && *wake <= self.now + pause) {
                 _ if quiet < 6 => {}
                 Some(wake) => (self.now, quiet) = (wake, 0),
-                None => return,
+                None => return invariants::check_indexes(self),
             }
         }
         panic!("the planner never rests: {:#?}", plan(&self.world, self.now).actions);
@@ -222,6 +222,9 @@ impl Simulation {
         let contact = Contact::Reporting(self.hosts.work(uid).into());
         let is_news = is_known && self.world.contacts.get(&uid) != Some(&contact);
         self.world.contacts.extend(is_news.then_some((uid, contact)));
+        if is_news {
+            invariants::check_state(self);
+        }
         is_news || has_fallen_silent
     }
 }
