@@ -198,7 +198,7 @@ impl Code {
         for code in Self::ALL {
             let (seconds, meaning, fix) = code.entry();
             let deadline = if seconds == 0 { "none".into() } else { format!("{seconds} s") };
-            let _ = writeln!(page, "| `{code:?}` | {meaning} | {deadline} | {fix} |");
+            let _ = writeln!(page, "| `{code:?}` | {meaning} | {deadline} | {} |", fix.replace('|', "\\|"));
         }
         page
     }

@@ -240,7 +240,7 @@ pub struct Get {
 #[derive(Args)]
 #[command(override_usage = "windlass delete [OPTIONS] <KIND> <NAME>...\n       windlass delete [OPTIONS] -f <FILE>")]
 pub struct Delete {
-    /// cluster, nodepool, nodepolicy, addon, backup, machine, host, release or network; or KIND/NAME
+    /// cluster, nodepool, nodepolicy, addon, backup, machine, host, release, network or addressclaim; or KIND/NAME
     #[arg(value_parser = kind_and_name, required_unless_present = "file")]
     pub kind: Option<(Kind, Option<Name>)>,
     #[arg(value_name = "NAME")]
