@@ -20,7 +20,7 @@ impl ControlPlane {
         // garbage sooner.
         let growth = match &self.workloads {
             Some(workloads) => workloads.shares_host.then_some("40"),
-            None => (component == Component::ApiServer).then_some("60"),
+            None => (component == Component::ApiServer).then_some("80"),
         };
         Ok(Command {
             environment: growth.map(|percent| ("GOGC".into(), percent.into())).into_iter().collect(),
