@@ -34,7 +34,7 @@ pub(crate) async fn erase(hub: Arc<Hub>, backup: Reference) -> Result<()> {
     }
     hub.state.change(|state| {
         let world = &mut state.world;
-        world.erased.retain(|erased| world.objects.backups.values().any(|it| it.id() == *erased));
+        world.erased.retain(|erased| world.objects.backups.with_uid(*erased).is_some());
         world.erased.insert(backup.uid);
     });
     Ok(())

@@ -58,7 +58,7 @@ pub fn compare(world: &World, now: Timestamp, held: &BTreeMap<Digest, Assignment
         assignment.machines.iter().for_each(|(uid, machine)| recall.look_at(hosts.get(key).copied(), *uid, machine));
     }
     for (uid, sandbox) in &world.sandboxes {
-        if world.objects.hosts.values().all(|host| host.id() != *uid) {
+        if world.objects.hosts.with_uid(*uid).is_none() {
             recall.reserve(sandbox.address, Kind::Host, &Name::fixed("unknown-sandbox"));
         }
     }
@@ -137,7 +137,7 @@ impl Recall<'_> {
         let (objects, facts) = (&self.view.world.objects, &machine.cluster);
         if host.is_none_or(|host| host.spec.bindings.iter().all(|binding| binding.machine.uid != uid)) {
             let line = format!("machine/{} runs at {}", machine.name, machine.address);
-            match objects.clusters.values().find(|cluster| cluster.id() == facts.uid) {
+            match objects.clusters.with_uid(facts.uid) {
                 Some(known) => self.note(Code::Frozen, known.subject(), format!("{line}, and is not known")),
                 None => self.note(Code::ClusterUnknown, Subject::new(Kind::Cluster, None, &facts.name), line.clone()),
             }

@@ -176,8 +176,8 @@ impl<'w> View<'w> {
     /// A Machine's place in the etcd of a cluster that is to go on. While it has one, its host is not wiped.
     pub fn member(&self, machine: Uid) -> Option<&'w Member> {
         let clusters = self.world.objects.clusters.tied(&Tie::To(machine)).iter();
-        let members = clusters.filter(|it| it.is_founded() && !it.is_deleting()).flat_map(Cluster::members);
-        members.into_iter().find(|member| member.machine.uid == machine)
+        let mut members = clusters.filter(|it| it.is_founded() && !it.is_deleting()).flat_map(Cluster::members);
+        members.find(|member| member.machine.uid == machine)
     }
 
     pub fn workers_of(&self, cluster: Uid) -> impl Iterator<Item = &'w Machine> {

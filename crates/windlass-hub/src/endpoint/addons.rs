@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret as StoredSecret};
 use kube::Api;
 use windlass_agent::client::plain;
 use windlass_api::{
-    Key, Meta, Uid,
+    Key, Uid,
     objects::{ADDON_SOURCE, SourceKind},
     protocol::{AddonContent, AddonVersion, Secret},
 };
@@ -29,7 +29,7 @@ pub(super) async fn content(
 ) -> Answer<Json<AddonContent>> {
     let is_ordered =
         machine_of(&hub, &caller, machine)?.replica_duty().is_some_and(|duty| duty.addons.contains_key(&uid));
-    let addon = hub.state.read(|state| state.world.objects.addons.values().find(|addon| addon.id() == uid).cloned());
+    let addon = hub.state.read(|state| state.world.objects.addons.with_uid(uid).cloned());
     let addon = addon.filter(|_| is_ordered).ok_or_else(|| forbidden("this host's assignment names no such add-on"))?;
     let secret = matches!(addon.source(), Some((SourceKind::Secret, _)));
     let (source, manifests) = match addon.source() {

@@ -55,8 +55,7 @@ pub(super) async fn receive(
     body: Body,
 ) -> Answer<()> {
     let replica = machine_of(&hub, &caller, machine)?;
-    let backup =
-        hub.state.read(|state| state.world.objects.backups.values().find(|backup| backup.id() == uid).cloned());
+    let backup = hub.state.read(|state| state.world.objects.backups.with_uid(uid).cloned());
     let backup = backup.filter(|_| replica.replica_duty().is_some_and(|duty| duty.backups.contains(&uid)));
     let backup = backup.ok_or_else(|| forbidden("this host's assignment names no such backup"))?;
     let turns = TURNS.lock().await.entry(backup.key().namespace).or_insert_with(|| Semaphore::new(2).into()).clone();

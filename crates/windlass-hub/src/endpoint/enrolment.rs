@@ -62,7 +62,7 @@ async fn enrol(
     let name = application.name.clone().unwrap_or(if is_taken { long } else { short });
     let is_alike = |host: &&Host| {
         host.spec.key == Some(key)
-            || host.metadata.name.as_deref() == Some(name.as_str())
+            || host.is_named(&name)
             || host.spec.address == address
             || (uuid.is_some() && host.annotation(SYSTEM_UUID) == uuid.as_ref())
     };
@@ -71,7 +71,7 @@ async fn enrol(
     let host = match hosts.iter().find(|host| host.spec.key == Some(key)) {
         Some(host)
             if host.spec.address != Some(application.address)
-                || application.name.as_ref().is_some_and(|name| *name != host.name()) =>
+                || application.name.as_ref().is_some_and(|name| !host.is_named(name)) =>
         {
             let known =
                 format!("this machine is already {}, with another name or address; delete that first", host.subject());
@@ -79,7 +79,7 @@ async fn enrol(
         }
         Some(host) => host.clone(),
         None => {
-            if hosts.iter().any(|host| host.name() == name) {
+            if hosts.iter().any(|host| host.is_named(&name)) {
                 return Err(Refusal(
                     StatusCode::CONFLICT,
                     format!("host/{name} is another machine; choose another --name"),

@@ -61,7 +61,7 @@ fn overtaken(view: &View, cluster: &Cluster) -> Option<Upgrade> {
     let bound = view.release(cluster.release()?)?;
     let (replica, ahead) = cluster.members().iter().find_map(|member| {
         let served = view.report_of(view.machine(&member.machine)?)?.served.filter(|served| *served != bound.id())?;
-        let release = view.world.objects.releases.values().find(|release| release.id() == served)?;
+        let release = view.world.objects.releases.with_uid(served)?;
         (!release.spec.milestone().can_go_to(bound.spec.milestone())).then_some((&member.machine, release))
     })?;
     let replicas = [(replica.uid, ahead.reference())].into();

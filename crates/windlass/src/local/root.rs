@@ -9,11 +9,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use windlass_release::Upstream;
 use windlass_system::process;
 
+use super::keeper;
 use crate::{
-    home::{CERTIFICATE_VARIABLE, Home, METRICS_VARIABLE},
+    home::Home,
     output::{BadInput, confirm},
 };
 
@@ -46,9 +46,8 @@ pub fn run(home: &Home, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Res
     let mut child = command.spawn().context("cannot run sudo; install it, or run this as root")?;
 
     // sudo drops the environment, and a proxy's password must not be on a command line.
-    let settings = Upstream::SETTINGS
-        .into_iter()
-        .chain(["WINDLASS_LOG", "WINDLASS_TOKEN", CERTIFICATE_VARIABLE, METRICS_VARIABLE])
+    let settings = keeper::optional_variables()
+        .chain(["WINDLASS_TOKEN"])
         .chain(windlass_backup::Access::VARIABLES)
         .filter_map(|name| Some((name, std::env::var_os(name)?)));
     let variables: BTreeMap<_, OsString> =
