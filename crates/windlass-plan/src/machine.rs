@@ -9,7 +9,13 @@ use windlass_api::{
 };
 
 use crate::{
-    Code, Wait, maintenance, pass::Pass, placement::place, readiness::serving, removal::remove, upgrade, view::View,
+    Code, Wait, maintenance,
+    pass::Pass,
+    placement::place,
+    readiness::{failure_of, serving},
+    removal::remove,
+    upgrade,
+    view::View,
 };
 
 pub(crate) fn control_plane(cluster: &Cluster, release: Reference, ordinal: u32, replicated: bool) -> Machine {
@@ -82,7 +88,10 @@ pub(crate) fn plan(pass: &mut Pass, machine: &Machine) {
     } else {
         place(pass, machine).and_then(|host| serving(pass, machine, host))
     };
-    pass.judge(machine, &mut status.health, step.err());
+    // A voter that is being deleted is still needed, so its failure may be what holds its deletion up.
+    let is_voter = pass.view.member(machine.id()).is_some_and(|member| member.stage == Stage::Voting);
+    let failure = (machine.is_deleting() && is_voter).then(|| failure_of(pass.view, machine)).flatten();
+    pass.judge(machine, &mut status.health, step.err().into_iter().chain(failure));
     let mended = pass.view.report_of(machine).into_iter().flat_map(|report| report.mended.clone());
     status.health.notices.extend(Wait::notice(Code::DriftMended, &machine.subject(), mended));
     pass.record(machine, judged);

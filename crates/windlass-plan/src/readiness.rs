@@ -80,6 +80,11 @@ fn running<'v>(view: &View<'v>, machine: &Machine) -> Step<&'v MachineReport> {
     Ok(report)
 }
 
+/// How the agent or a process is failing, if its report says so.
+pub(crate) fn failure_of(view: &View, machine: &Machine) -> Option<Wait> {
+    view.report_of(machine).and_then(|_| running(view, machine).err())
+}
+
 /// A full disk comes first, since it makes everything else fail in words of its own.
 fn has_room(view: &View, machine: &Machine) -> Step {
     let Some(host) = view.host_of(machine) else { return Ok(()) };

@@ -175,9 +175,7 @@ impl<'v> Round<'_, 'v> {
         };
         self.upgrade.turn = Some(ReplicaTurn { healthy_since: None, ..turn.clone() });
         let mut has_lasted = |code, seconds| {
-            // The status of one that is being deleted tells of that instead.
-            let since = waiting_since(replica, code).or(replica.is_deleting().then_some(turn.since));
-            let since = since.filter(|_| trouble.code == code);
+            let since = waiting_since(replica, code).filter(|_| trouble.code == code);
             since.is_some_and(|since| self.pass.has_lasted(since.max(turn.since), seconds))
         };
         // The time that its host was off or unheard does not count.

@@ -226,13 +226,16 @@ pub fn check_converged(simulation: &Simulation) {
                 .contains(&code.as_str())
         }) && causes.iter().any(is_own);
         // Once a minor version has served there is no way back, so only a user can name a release of it that works.
+        // The cluster must then say what fails.
         let part = match objects.get(&subject) {
             Some(Object::Host(host)) => host.spec.bindings.first().and_then(|it| objects.get(&it.machine.subject())),
             other => other,
         };
         let cluster = part.and_then(|it| in_service(objects, it.cluster()?));
-        let upgrade = cluster.and_then(Cluster::upgrade);
-        let is_stranded = upgrade.is_some_and(|it| it.has_served && simulation.hosts.stops_api.contains(&it.to.uid));
+        let is_stranded = cluster.is_some_and(|cluster| {
+            cluster.upgrade().is_some_and(|it| it.has_served && simulation.hosts.stops_api.contains(&it.to.uid))
+                && root_causes(objects, &cluster.subject()).iter().any(|(_, it)| it.finding.code == "ComponentFailing")
+        });
         assert!(
             is_ready || is_explained || is_stranded,
             "{subject} is stuck on {causes:?}: {:#?}",

@@ -147,6 +147,8 @@ fn replica_that_does_not_come_up_goes_back_as_soon_although_it_is_being_deleted(
     }
     let replica = cluster(simulation).members()[0].machine.subject();
     users::delete(simulation, &replica);
+    (0..5).for_each(|_| _ = simulation.step(false));
+    assert!(codes(simulation, Kind::Machine, replica.key.name.as_str()).contains(&"ComponentFailing".into()));
     simulation.settle();
     assert!(codes(simulation, Kind::Cluster, "demo").contains(&"UpgradeReverted".into()));
     assert_eq!(running(simulation, Role::ControlPlane), ["stable"]);
