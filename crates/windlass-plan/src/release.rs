@@ -66,6 +66,7 @@ fn plan(pass: &mut Pass, release: &Release, users: Option<&BTreeSet<Subject>>, i
     }
     let world = pass.view.world;
     let mut waits: Vec<_> = release.flaws().into_iter().map(Wait::invalid).collect();
+    let against = waits.first().cloned().or_else(|| foreignness(release)).or(fits(release, world.architecture).err());
     let is_usable = waits.is_empty() && release.spec.artifacts_for(world.architecture).is_some();
     let fetch = world.fetches.get(&release.id());
     if is_wanted && is_usable && fetch != Some(&Fetch::Done) {
@@ -82,14 +83,17 @@ fn plan(pass: &mut Pass, release: &Release, users: Option<&BTreeSet<Subject>>, i
     let mut judged = release.clone();
     let health = &mut judged.status.get_or_insert_default().health;
     pass.judge(release, health, waits);
-    health.conditions.push(compatibility(release, world.architecture));
+    health.conditions.push(compatibility(release, against));
     pass.record(release, judged);
 }
 
 /// Why no hub could upgrade a cluster to it.
 pub(crate) fn incompatibility(release: &Release) -> Option<Wait> {
-    let foreign = refusal_of(release.spec.kubernetes).map(|why| Wait::new(Code::ReleaseIncompatible).cause(why));
-    release.flaws().into_iter().next().map(Wait::invalid).or(foreign)
+    release.flaws().into_iter().next().map(Wait::invalid).or_else(|| foreignness(release))
+}
+
+fn foreignness(release: &Release) -> Option<Wait> {
+    refusal_of(release.spec.kubernetes).map(|why| Wait::new(Code::ReleaseIncompatible).cause(why))
 }
 
 pub(crate) fn fits(release: &Release, architecture: Architecture) -> Step {
@@ -102,8 +106,7 @@ pub(crate) fn fits(release: &Release, architecture: Architecture) -> Step {
 }
 
 /// A spec cannot change, so neither can this.
-fn compatibility(release: &Release, architecture: Architecture) -> Condition {
-    let against = incompatibility(release).or(fits(release, architecture).err());
+fn compatibility(release: &Release, against: Option<Wait>) -> Condition {
     let against = against.map(|wait| wait.finding(&release.subject(), true));
     Condition {
         type_: COMPATIBLE.into(),
