@@ -3,7 +3,7 @@
 use ipnet::Ipv4Net;
 use jiff::Timestamp;
 use windlass_api::{
-    Meta, Name, Reference, Uid,
+    Meta, Name, Reference, Severity, Uid,
     objects::{Cluster, Machine, MachineSpec, NodePool, Provider, Role, Stage},
     protocol::NodeState,
 };
@@ -184,6 +184,12 @@ pub(crate) fn is_dead(view: &View, machine: &Machine) -> bool {
 /// which starts the wait of a dead Machine afresh.
 pub(crate) fn waiting_since(machine: &Machine, code: Code) -> Option<Timestamp> {
     Some(machine.status.as_ref()?.health.waiting(code.as_str())?.since)
+}
+
+/// Whether its stored status has this wait, past its deadline.
+pub(crate) fn is_overdue(machine: &Machine, code: Code) -> bool {
+    let waiting = machine.status.as_ref().and_then(|status| status.health.waiting(code.as_str()));
+    waiting.is_some_and(|waiting| waiting.finding.severity != Severity::Info)
 }
 
 #[cfg(test)]

@@ -23,7 +23,9 @@ use windlass_api::{
 };
 
 use crate::{
-    Code, Wait, maintenance,
+    Code, Wait,
+    machine::is_overdue,
+    maintenance,
     pass::{Pass, Step},
     policy,
     readiness::{self, host_is_up},
@@ -178,6 +180,10 @@ impl Round<'_, '_> {
             _ if !self.rollout.nodes.contains_key(&machine.id()) => Before::New,
             Ok(()) | Err(Code::TuningDrift) => Before::Ready,
             Err(Code::NodeNotReady | Code::PodNetworkMissing) => Before::NotReady,
+            // To count one that is only starting as broken would excuse a change that breaks it.
+            Err(code @ (Code::ComponentStarting | Code::NodeNotRegistered)) if !is_overdue(machine, code) => {
+                Before::NotReady
+            }
             Err(_) => Before::Broken,
         };
         let phase = if cordons { Phase::Draining } else { Phase::Applying };

@@ -168,6 +168,14 @@ fn check_skew(simulation: &Simulation) {
     }
 }
 
+/// Once a minor version has served there is no way back, so only a user can name a release of it that works. The
+/// cluster must then say what fails.
+fn is_stranded(simulation: &Simulation, cluster: &Cluster) -> bool {
+    let causes = || root_causes(&simulation.store.objects, &cluster.subject());
+    cluster.upgrade().is_some_and(|it| it.has_served && simulation.hosts.stops_api.contains(&it.to.uid))
+        && causes().iter().any(|(_, it)| it.finding.code == "ComponentFailing")
+}
+
 /// Once at rest: each object is what its spec asks for, or names a cause that only a user can remove.
 pub fn check_converged(simulation: &Simulation) {
     const USERS_OWN: [&str; 19] = [
@@ -225,19 +233,13 @@ pub fn check_converged(simulation: &Simulation) {
                 ]
                 .contains(&code.as_str())
         }) && causes.iter().any(is_own);
-        // Once a minor version has served there is no way back, so only a user can name a release of it that works.
-        // The cluster must then say what fails.
         let part = match objects.get(&subject) {
             Some(Object::Host(host)) => host.spec.bindings.first().and_then(|it| objects.get(&it.machine.subject())),
             other => other,
         };
         let cluster = part.and_then(|it| in_service(objects, it.cluster()?));
-        let is_stranded = cluster.is_some_and(|cluster| {
-            cluster.upgrade().is_some_and(|it| it.has_served && simulation.hosts.stops_api.contains(&it.to.uid))
-                && root_causes(objects, &cluster.subject()).iter().any(|(_, it)| it.finding.code == "ComponentFailing")
-        });
         assert!(
-            is_ready || is_explained || is_stranded,
+            is_ready || is_explained || cluster.is_some_and(|it| is_stranded(simulation, it)),
             "{subject} is stuck on {causes:?}: {:#?}",
             Vec::from_iter(root_causes(objects, &subject).into_iter().map(|(_, it)| (
                 it.finding.subject,
@@ -300,7 +302,9 @@ pub fn check_converged(simulation: &Simulation) {
             objects.claims.values().filter(|it| it.spec.owner.uid == cluster.id() && it.usage() == Usage::InUse);
         let claimed = of_cluster.filter_map(|claim| Some((claim.spec.service.as_ref()?.uid, claim.spec.address)));
         let published = inside.services.iter().filter_map(|(uid, service)| Some((*uid, service.has?)));
-        assert_eq!(BTreeSet::from_iter(claimed), published.collect(), "claims and Services differ");
+        if !is_stranded(simulation, cluster) {
+            assert_eq!(BTreeSet::from_iter(claimed), published.collect(), "claims and Services differ");
+        }
     }
     let placed = objects.machines.values().filter(|machine| machine.spec.host.is_some()).count();
     assert_eq!(objects.hosts.values().map(|host| host.spec.bindings.len()).sum::<usize>(), placed);

@@ -14,6 +14,7 @@ mod replicas;
 mod scenarios;
 mod scopes;
 mod simulation;
+mod trace;
 mod upgrades;
 mod users;
 mod vms;

@@ -79,6 +79,21 @@ fn node_that_was_broken_already_neither_stops_a_rollout_nor_vouches_for_it() {
 }
 
 #[test]
+fn node_that_was_only_starting_is_reverted_from_a_change_that_breaks_it() {
+    let simulation = &mut demo();
+    let starting = simulation.store.objects.machines.values().find(|it| it.spec.pool.is_some()).unwrap().id();
+    simulation.hosts.ailing.insert(starting, MachineReport::default());
+    tune(simulation, "bad", json!({"kubelet": {"maxPods": FATAL_MAX_PODS}}));
+    while simulation.hosts.tunings[&starting] == Tuning::default() {
+        simulation.step(false);
+        simulation.now += SignedDuration::from_secs(1);
+    }
+    simulation.hosts.ailing.clear();
+    assert_eq!(root_cause(simulation, Kind::NodePolicy, "bad").unwrap(), "RolloutStopped");
+    assert!(simulation.hosts.tunings.values().eq([&Tuning::default(); 2]));
+}
+
+#[test]
 fn stopped_rollout_is_tried_again_on_request() {
     let simulation = &mut demo();
     tune(simulation, "bad", json!({"kubelet": {"maxPods": FATAL_MAX_PODS}}));

@@ -11,7 +11,7 @@ use windlass_plan::{
     plan,
 };
 
-use crate::{invariants, scopes, users};
+use crate::{invariants, scopes, trace::Trace, users};
 
 pub struct Simulation {
     pub random: StdRng,
@@ -36,6 +36,7 @@ pub struct Simulation {
     /// What a killed hub had sent and the store has yet to handle.
     in_flight: Vec<Action>,
     last: Option<scopes::Last>,
+    trace: Option<Trace>,
 }
 
 impl Simulation {
@@ -59,6 +60,7 @@ impl Simulation {
             unseen: Vec::new(),
             in_flight: Vec::new(),
             last: None,
+            trace: Trace::if_asked_for(),
         };
         users::install_built_ins(&mut simulation);
         simulation
@@ -140,6 +142,7 @@ impl Simulation {
 
     /// Plans once and carries the plan out in any order. A crash comes after any number of its actions.
     fn pass(&mut self, crashes: bool) -> usize {
+        self.trace.iter_mut().for_each(|trace| trace.print_changes(&self.store.objects, self.now));
         let plan = plan(&self.world, self.now);
         assert!(plan.wake.is_none_or(|wake| wake > self.now), "the planner asks to be woken in the past");
         self.last.take().iter().for_each(|last| scopes::check(last, &self.world, self.now, &plan));
