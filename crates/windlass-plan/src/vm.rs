@@ -70,7 +70,10 @@ pub(crate) fn keep(pass: &mut Pass, host: &Host, status: &mut HostStatus) -> Ste
         status.vm = order(pass, host, VmOrder::Check)?.map(|_| VmStatus::default());
         return Err(Wait::new(Code::VmPreparing));
     };
-    if made.id.is_none() {
+    if made.id.is_none() && host.is_deleting() {
+        // It may have been found to have no VM, and its finalizer may be on its way out.
+        return Ok(());
+    } else if made.id.is_none() {
         made.id = order(pass, host, VmOrder::Make)?.and_then(VmState::id).cloned();
         return Err(Wait::new(Code::VmCloning));
     } else if view.host_report(host).is_some() || !(host.has_yet_to_join() || view.is_silent(host)) {

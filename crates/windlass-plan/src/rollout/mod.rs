@@ -104,9 +104,12 @@ fn release(view: &View, pool: &NodePool, cluster: &Cluster) -> Step<Option<Refer
     }
     let wanted = upgrade::pools::wanted(view, pool, cluster)?;
     let is_named = pool.rollout().is_some_and(|rollout| rollout.release(rollout.target).is_some());
-    let mut placed = view.machines_of(pool.id()).iter().filter(|it| !it.is_deleting() && view.host_of(it).is_some());
-    let is_behind = placed.any(|machine| machine.spec.release != wanted);
-    if is_behind && pool.spec.release.is_none() && upgrade::goes_before_pools(view, cluster) {
+    let placed = view.machines_of(pool.id()).iter().filter(|it| !it.is_deleting() && view.host_of(it).is_some());
+    let mut behind = placed.filter(|machine| machine.spec.release != wanted).peekable();
+    let is_behind = behind.peek().is_some();
+    // A node that has yet to come up has no drain to save, and the cluster's upgrade waits for it.
+    let has_run = |it: &Machine| pool.rollout().is_none() || view.progress_of(it).is_some_and(|node| !node.is_new());
+    if behind.any(has_run) && pool.spec.release.is_none() && upgrade::goes_before_pools(view, cluster) {
         return Err(Wait::new(Code::RollingOut)
             .below(cluster.subject())
             .cause(format!("it follows once its cluster runs {}", cluster.spec.release)));

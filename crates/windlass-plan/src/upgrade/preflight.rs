@@ -67,6 +67,8 @@ pub(super) fn waives(cluster: &Cluster, check: Check) -> bool {
 /// Why the control plane cannot spare a replica now. `but` is one that is not asked about.
 pub(crate) fn replica_troubles(view: &View, cluster: &Cluster, but: Option<Uid>) -> Vec<String> {
     let (roster, members) = (Roster::new(view, cluster), cluster.members());
+    // Restarting one that does not serve costs no API server, and those that fail alike would wait for each other.
+    let is_needed = !members.iter().any(|member| Some(member.machine.uid) == but && !roster.is_serving(member));
     let troubles = members.iter().filter(|member| Some(member.machine.uid) != but).filter_map(|member| {
         let replica = view.machine(&member.machine);
         let trouble = match () {
@@ -76,7 +78,7 @@ pub(crate) fn replica_troubles(view: &View, cluster: &Cluster, but: Option<Uid>)
             () if member.resting || replica.and_then(|it| view.host_of(it)).is_some_and(|it| it.spec.drain) => {
                 "is drained"
             }
-            () if !roster.is_serving(member) => "does not serve",
+            () if is_needed && !roster.is_serving(member) => "does not serve",
             () if members.len() > 1 && roster.is_healthy(member.machine.uid) != Some(true) => {
                 "has no healthy etcd member"
             }
@@ -171,13 +173,13 @@ impl<'v> Preflight<'_, 'v> {
         self.view.pools_of(self.cluster).into_iter().filter(|pool| pool.spec.release.is_none()).filter_map(|pool| {
             let is_for_tuning =
                 |it: &&Rollout| it.nodes.values().any(|node| it.tuning(node.revision) != it.tuning(it.target));
-            let failure = pool
-                .rollout()
-                .filter(|it| it.failure.is_some())
-                .filter(is_for_tuning)
-                .and_then(|it| it.failure.clone());
-            let finding =
-                policy::wanted(self.view, pool).err().map(|wait| wait.finding(&pool.subject(), true)).or(failure)?;
+            let finding = match policy::wanted(self.view, pool) {
+                Err(wait) => wait.finding(&pool.subject(), true),
+                // A pool that waits for its cluster takes no new target, so its failure may be of policies that have gone.
+                Ok(wanted) => {
+                    pool.rollout().filter(|it| it.tuning(it.target) == wanted).filter(is_for_tuning)?.failure.clone()?
+                }
+            };
             Some(format!("{} cannot roll out its policies: {}", pool.subject(), finding.cause))
         })
     }

@@ -235,6 +235,7 @@ pub fn check_converged(simulation: &Simulation) {
         }) && causes.iter().any(is_own);
         let part = match objects.get(&subject) {
             Some(Object::Host(host)) => host.spec.bindings.first().and_then(|it| objects.get(&it.machine.subject())),
+            Some(Object::NodePolicy(policy)) => policy.bound_pool().and_then(|pool| objects.get(&pool.subject())),
             other => other,
         };
         let cluster = part.and_then(|it| in_service(objects, it.cluster()?));
@@ -323,7 +324,7 @@ pub fn check_nothing_is_left(simulation: &Simulation) {
     assert_eq!(Objects { hosts: Default::default(), ..objects.clone() }, Objects::default());
     assert!(objects.hosts.values().all(|host| host.spec.provider == Provider::Joined && host.spec.bindings.is_empty()));
     assert!(simulation.hosts.all.values().all(|host| host.made_for.is_none() && host.machines.is_empty()));
-    assert!(simulation.store.keys.is_empty() && simulation.hosts.vms.is_empty());
+    assert_eq!((&simulation.store.keys, &simulation.hosts.vms), (&BTreeMap::new(), &BTreeSet::new()));
 }
 
 /// Indexes that have been kept up through every change answer as those do that are made afresh.

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use jiff::SignedDuration;
 use serde_json::{Value, json};
 use windlass_api::{
-    Kind, Meta, RETRY, Uid, Version,
+    Kind, Meta, RETRY, Subject, Uid, Version,
     forecast::Verb,
     objects::{COMPATIBLE, Cluster, Role, UpgradeStage},
     protocol::{AddonReport, Disk, TUNING},
@@ -13,6 +14,7 @@ use windlass_plan::{model::Inside, upgrade};
 
 use crate::{
     for_each_seed,
+    policies::tune,
     scenarios::{codes, demo, root_cause},
     simulation::Simulation,
     users::{self, apply, set, subject, uid_of},
@@ -186,6 +188,20 @@ fn release_that_fails_after_one_replica_has_served_is_replaced_by_another_of_its
 }
 
 #[test]
+fn replicas_that_fail_alike_do_not_wait_for_each_other_to_be_mended() {
+    let simulation = &mut three_replicas(0);
+    apply(simulation, Kind::Release, "mended", users::release_of("v1.35.1"));
+    edit(simulation, "release", "next".into());
+    while cluster(simulation).upgrade().is_none_or(|it| it.replicas.len() < 2) {
+        simulation.step(false);
+        simulation.now += SignedDuration::from_secs(1);
+    }
+    simulation.hosts.stops_api.insert(uid_of(simulation, Kind::Release, "next"));
+    assert_eq!(go_to(simulation, "mended"), None);
+    assert_eq!(running(simulation, Role::ControlPlane), ["mended"]);
+}
+
+#[test]
 fn node_that_does_not_come_up_on_a_release_goes_back_and_no_other_is_tried() {
     let simulation = &mut three_replicas(0);
     simulation.hosts.stops_workers.insert(uid_of(simulation, Kind::Release, "next"));
@@ -334,13 +350,44 @@ fn pool_whose_policies_disagree_holds_the_upgrade() {
     assert_eq!(go_to(simulation, "next").unwrap(), "NodesNotReady");
 }
 
+/// A cluster on `next`, whose pool has stayed on `stable`. `patch` comes after `next`.
+fn with_pool_behind() -> (Simulation, Subject) {
+    let (mut simulation, pool) = (demo(), subject(Kind::NodePool, "workers"));
+    apply(&mut simulation, Kind::Release, "patch", users::release_of("v1.35.1"));
+    set(&mut simulation, &pool, "release", "stable".into());
+    assert_eq!(go_to(&mut simulation, "next"), None);
+    (simulation, pool)
+}
+
+#[test]
+fn nodes_that_have_yet_to_start_do_not_wait_for_the_upgrade_that_waits_for_them() {
+    let (simulation, pool) = &mut with_pool_behind();
+    tune(simulation, "any", json!({"kubelet": {"maxPods": 64}}));
+    set(simulation, pool, "replicas", 0.into());
+    simulation.settle();
+    set(simulation, pool, "replicas", 2.into());
+    while !simulation.store.objects.machines.values().any(|it| it.spec.pool.is_some() && it.spec.host.is_some()) {
+        simulation.step(false);
+    }
+    set(simulation, pool, "release", Value::Null);
+    assert_eq!(go_to(simulation, "patch"), None);
+}
+
+#[test]
+fn corrected_policy_frees_an_upgrade_although_its_pool_waits_for_that_upgrade() {
+    let (simulation, pool) = &mut with_pool_behind();
+    tune(simulation, "pods", json!({"kubelet": {"maxPods": users::FATAL_MAX_PODS}}));
+    simulation.settle();
+    set(simulation, pool, "release", Value::Null);
+    assert_eq!(go_to(simulation, "patch").unwrap(), "NodesNotReady");
+    tune(simulation, "pods", json!({"kubelet": {"maxPods": 64}}));
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+}
+
 #[test]
 fn pool_that_is_behind_is_drained_once_for_two_releases_of_one_minor() {
-    let (simulation, pool) = (&mut demo(), subject(Kind::NodePool, "workers"));
-    apply(simulation, Kind::Release, "patch", users::release_of("v1.35.1"));
-    set(simulation, &pool, "release", "stable".into());
-    assert_eq!(go_to(simulation, "next"), None);
-    set(simulation, &pool, "release", Value::Null);
+    let (simulation, pool) = &mut with_pool_behind();
+    set(simulation, pool, "release", Value::Null);
     assert_eq!(go_to(simulation, "patch"), None);
     assert_eq!(simulation.hosts.events.iter().filter(|event| event.action == Verb::Drain).count(), 2);
 }

@@ -121,3 +121,22 @@ fn dead_node_stays_until_its_vm_is_off_whatever_its_budgets_say() {
     simulation.power_off(host);
     assert_eq!((going_after(simulation, 1), has_node(simulation)), (0, false));
 }
+
+#[test]
+fn no_vm_is_made_for_a_host_that_is_being_deleted() {
+    let simulation = &mut on_vms(1);
+    apply(simulation, Kind::NodePool, "workers", on_vsphere(users::pool("demo", 4), 2));
+    let host = loop {
+        simulation.step(false);
+        let mut checked = simulation.store.objects.hosts.values().filter(|it| it.vm_id().is_none());
+        if let Some(host) = checked.find(|it| it.status.as_ref().is_some_and(|status| status.vm.is_some())) {
+            break host.reference();
+        }
+    };
+    users::delete(simulation, &host.subject());
+    while simulation.store.objects.hosts.with_uid(host.uid).is_some() {
+        simulation.step(false);
+        assert!(!simulation.hosts.vms.contains(&host.uid));
+    }
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+}
