@@ -24,6 +24,8 @@ pub struct Inside {
     pub holder: Option<Uid>,
     /// By Machine, and whether each has been drained.
     pub nodes: BTreeMap<Uid, bool>,
+    /// The Machines that were drained before they had a Node. One that registers after that is given no pods.
+    pub drained_unborn: BTreeSet<Uid>,
     pub services: BTreeMap<Uid, ServiceReport>,
     /// By Machine, the pods that a disruption budget does not let go.
     pub guarded: BTreeMap<Uid, Vec<String>>,
@@ -131,9 +133,8 @@ impl Inside {
                 NodeState::Draining(vec!["pod default/web is stopping".into()])
             }
             (Some(_), Some(true)) => NodeState::Drained,
-            // A Node that registers after this has been given no pods.
             (Some(_), None) => {
-                self.nodes.insert(worker, true);
+                self.drained_unborn.insert(worker);
                 NodeState::Drained
             }
             (None, None) => NodeState::Absent,

@@ -48,7 +48,8 @@ impl Hosts {
             None => {
                 self.start(host, machine);
                 if self.has_quorum(cluster) {
-                    self.clusters.entry(cluster).or_default().nodes.entry(machine).or_insert(false);
+                    let inside = self.clusters.entry(cluster).or_default();
+                    inside.nodes.entry(machine).or_insert(inside.drained_unborn.remove(&machine));
                 }
                 serving(&Component::WORKER)
             }
