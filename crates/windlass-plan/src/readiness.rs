@@ -109,9 +109,11 @@ fn healthy(report: &MachineReport, vital: Component, expected: usize) -> Step {
 
 pub(crate) fn replica_serving(view: &View, cluster: &Cluster, replica: &Machine) -> Step {
     let stage = view.member(replica.id()).map(|member| member.stage);
-    if cluster.status.as_ref().is_none_or(|status| status.endpoint.is_none()) {
+    if cluster.status.as_ref().is_none_or(|status| status.endpoint.is_none())
+        || (stage.is_none() && !cluster.is_founded())
+    {
         return Err(Wait::on(cluster));
-    } else if stage.is_none() && cluster.is_founded() && !cluster.members().is_empty() {
+    } else if stage.is_none() && !cluster.members().is_empty() {
         return Err(membership::wait_of(view, cluster, replica));
     }
     let report = running(view, replica)?;

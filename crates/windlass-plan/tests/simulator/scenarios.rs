@@ -36,6 +36,26 @@ fn cluster_names_what_is_missing_and_goes_on_when_it_appears() {
 }
 
 #[test]
+fn founder_that_is_not_started_names_what_its_cluster_lacks() {
+    let simulation = &mut Simulation::new(0);
+    let mut network = users::network("10.77.20.10", "ControlPlane");
+    network["probe"] = false.into();
+    apply(simulation, Kind::Network, "quiet", network);
+    apply(simulation, Kind::Cluster, "demo", users::cluster("stable", "quiet"));
+    while simulation.store.objects.clusters.values().all(|it| it.status.as_ref().is_none_or(|it| it.endpoint.is_none()))
+    {
+        simulation.step(false);
+    }
+    while simulation.store.objects.machines.is_empty() {
+        simulation.step(false);
+    }
+    apply(simulation, Kind::Cluster, "demo", users::cluster("late", "quiet"));
+    simulation.settle();
+    let founder = simulation.store.objects.machines.values().next().unwrap().name();
+    assert_eq!(codes(simulation, Kind::Machine, founder.as_str()), ["DependencyNotReady", "ReleaseMissing"]);
+}
+
+#[test]
 fn full_network_is_a_named_wait_that_ends_by_itself() {
     let simulation = &mut Simulation::new(0);
     apply(simulation, Kind::Network, "one", users::network("10.77.20.10", "ControlPlane"));
