@@ -102,7 +102,8 @@ fn of_service(view: &View, cluster: &Cluster, claim: &AddressClaim) -> Next {
 /// An address that something else answers for stays claimed, so that it is not tried again while that lasts.
 fn on_trial(view: &View, claim: &AddressClaim, request: &Request, is_answered: bool) -> Next {
     let network = view.network(&claim.spec.network);
-    let is_offered = network.is_none_or(|network| !network.is_deleting() && network.offers(claim.spec.address));
+    let is_offered =
+        !view.fate(&claim.spec.network).is_ending() && network.is_none_or(|it| it.offers(claim.spec.address));
     if claim.is_deleting() || !request.fits(claim) || !is_offered {
         return None;
     }

@@ -66,6 +66,7 @@ fn notices(view: &View, cluster: &Cluster) -> Vec<Finding> {
 /// Everything up to the first time that the API serves. Until then there is no data, and a newer spec starts over.
 fn found(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step {
     let view = pass.view;
+    status.members.retain(|member| !view.fate(&member.machine).is_ending());
     if let Some(flaw) = cluster.flaws().into_iter().next().or_else(|| cluster.clash_with(view.world.subnet?)) {
         return Err(Wait::invalid(flaw));
     }
@@ -108,7 +109,7 @@ fn found(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step
         return Err(Wait::new(Code::Allocating));
     };
     status.machines_named = status.machines_named.max(founder.spec.ordinal + 1);
-    status.members = Vec::from_iter(membership::entry(view, founder, Stage::Voting));
+    status.members = Vec::from_iter(membership::entry(view, founder, Stage::Voting).filter(|_| !founder.is_deleting()));
     status.spoke = restore.map(|restore| windlass_api::objects::Seat { machine: founder.id(), term: restore.term });
     status.api_server = control_plane.api_server.clone();
     if founder.spec.api_server != status.api_server {

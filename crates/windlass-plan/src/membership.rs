@@ -18,6 +18,7 @@ use windlass_api::{
 use crate::{
     Code, Wait, machine, maintenance,
     pass::{Pass, Step, ready},
+    readiness::failure_of,
     view::View,
 };
 
@@ -68,6 +69,12 @@ impl<'v> Roster<'v> {
     pub fn is_serving(&self, member: &Member) -> bool {
         let report = self.view.machine(&member.machine).and_then(|replica| self.view.report_of(replica));
         member.stage == Stage::Voting && !member.resting && report.is_some_and(|report| report.serving)
+    }
+
+    /// Whether a replica is known not to serve, because its agent or a process fails.
+    pub fn has_failed(&self, member: &Member) -> bool {
+        let replica = self.view.machine(&member.machine).filter(|_| !self.is_serving(member) && !member.resting);
+        replica.is_some_and(|replica| failure_of(self.view, replica).is_some())
     }
 
     fn is_at_rest(&self) -> bool {
@@ -240,7 +247,10 @@ pub(crate) fn wait_of(view: &View, cluster: &Cluster, replica: &Machine) -> Wait
     let held = view.member_report(cluster.id(), replica.id()).and_then(|report| report.held.clone());
     let is_down = |it: &&Member| {
         it.stage == Stage::Voting
-            && (it.resting || view.is_out_of_reach(&it.machine) || roster.is_healthy(it.machine.uid) == Some(false))
+            && (it.resting
+                || view.is_out_of_reach(&it.machine)
+                || (it.machine.uid != replica.id() && roster.has_failed(it))
+                || roster.is_healthy(it.machine.uid) == Some(false))
     };
     let queued = |cause: &str| Wait::new(Code::MemberQueued).cause(cause);
     match view.member(replica.id()).map(|member| member.stage) {

@@ -54,6 +54,9 @@ pub(crate) fn remove(pass: &mut Pass, machine: &Machine, status: &mut MachineSta
 /// A replica's host may go once etcd has no member on it.
 fn withdraw(pass: &Pass, replica: &Machine, status: &mut MachineStatus) -> Step {
     let cluster = cluster::live(pass, &replica.spec.cluster)?;
+    if !cluster.is_founded() {
+        return Err(Wait::new(Code::MemberLeaving));
+    }
     status.drained =
         (!cluster.members().is_empty() || cluster.restore().is_some()) && pass.view.member(replica.id()).is_none();
     Err(if status.drained { Wait::new(Code::MemberLeaving) } else { membership::wait_of(pass.view, cluster, replica) })

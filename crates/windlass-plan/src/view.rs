@@ -286,6 +286,9 @@ impl<'w> View<'w> {
     /// Whether a Machine is being deleted and nothing on its host is needed any more.
     pub fn has_vacated(&self, machine: &Machine) -> bool {
         let drained = machine.status.as_ref().is_some_and(|status| status.drained);
-        machine.is_deleting() && (drained || !self.is_in_service(machine))
+        // A killed hub's write that founds the cluster could still land, until the founder has been struck off.
+        let lists = |it: &Cluster| !it.is_deleting() && it.members().iter().any(|it| it.machine.uid == machine.id());
+        let is_listed = || self.cluster(&machine.spec.cluster).is_some_and(lists);
+        machine.is_deleting() && (drained || !(self.is_in_service(machine) || is_listed()))
     }
 }

@@ -67,8 +67,11 @@ pub(super) fn waives(cluster: &Cluster, check: Check) -> bool {
 /// Why the control plane cannot spare a replica now. `but` is one that is not asked about.
 pub(crate) fn replica_troubles(view: &View, cluster: &Cluster, but: Option<Uid>) -> Vec<String> {
     let (roster, members) = (Roster::new(view, cluster), cluster.members());
-    // Restarting one that does not serve costs no API server, and those that fail alike would wait for each other.
-    let is_needed = !members.iter().any(|member| Some(member.machine.uid) == but && !roster.is_serving(member));
+    // Restarting one that has failed costs no API server, and those that fail alike would wait for each other.
+    let is_needed = !members.iter().any(|member| Some(member.machine.uid) == but && roster.has_failed(member));
+    if !is_needed && members.iter().all(|member| roster.has_failed(member)) {
+        return Vec::new();
+    }
     let troubles = members.iter().filter(|member| Some(member.machine.uid) != but).filter_map(|member| {
         let replica = view.machine(&member.machine);
         let trouble = match () {

@@ -97,15 +97,21 @@ impl<'v> Round<'_, 'v> {
         self.upgrade.turn = None;
         let is_behind = |it: &&Member| self.upgrade.replicas.get(&it.machine.uid) != Some(&self.upgrade.to);
         let holds = |it: &Member| roster.holder().is_some_and(|holder| holder.id() == it.machine.uid);
-        let Some(next) =
-            self.status.members.iter().filter(is_behind).min_by_key(|it| (roster.is_serving(it), holds(it)))
+        let Some(next) = self
+            .status
+            .members
+            .iter()
+            .filter(is_behind)
+            .min_by_key(|it| (!roster.has_failed(it), roster.is_serving(it), holds(it)))
         else {
             self.status.release = Some(self.upgrade.to.clone());
             self.upgrade.replicas.clear();
             (self.upgrade.stage, self.upgrade.has_served) = (UpgradeStage::Addons, true);
             return Ok(());
         };
-        let replica = view.machine(&next.machine).filter(|it| view.report_of(it).is_some() && !it.is_deleting());
+        // One that is being deleted is spared the restart, unless it has failed: its successor may need it to serve.
+        let is_spared = |replica: &Machine| replica.is_deleting() && !roster.has_failed(next);
+        let replica = view.machine(&next.machine).filter(|it| view.report_of(it).is_some() && !is_spared(it));
         let replica = replica.filter(|it| {
             self.status.members == self.cluster.members()
                 && next.stage == Stage::Voting
@@ -129,7 +135,7 @@ impl<'v> Round<'_, 'v> {
         Err(held.holding(format_args!("the upgrade to {}", self.upgrade.to.name)))
     }
 
-    /// A lone replica has no one to hand over to.
+    /// A lone replica has no one to hand over to, and one that has failed has nothing to hand over.
     fn hand_over(&mut self, replica: &'v Machine) -> Step {
         let (view, id) = (self.pass.view, replica.id());
         let can_be_spared = replica_troubles(view, self.cluster, Some(id)).is_empty();
@@ -145,7 +151,8 @@ impl<'v> Round<'_, 'v> {
         let has_yielded = view.member(id).is_some_and(|member| member.resting)
             && view.report_of(replica).is_some_and(|report| report.has_yielded || report.error.is_some())
             && view.member_report(self.cluster.id(), id).is_some_and(|member| !member.leads);
-        let rests = self.status.members.len() > 1 && !has_yielded;
+        let has_failed = view.member(id).is_some_and(|member| roster.has_failed(member));
+        let rests = self.status.members.len() > 1 && !has_yielded && !has_failed;
         self.status
             .members
             .iter_mut()

@@ -141,3 +141,17 @@ fn network_that_is_shrunk_under_a_cluster_says_so_and_takes_nothing_away() {
     assert_eq!(root_cause(simulation, Kind::Network, "sandbox-api").unwrap(), "InvalidSpec");
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
 }
+
+#[test]
+fn claim_whose_network_goes_before_it_is_probed_is_given_up() {
+    let simulation = &mut Simulation::new(0);
+    apply(simulation, Kind::Network, "late", users::network("10.77.20.10", "ControlPlane"));
+    apply(simulation, Kind::Cluster, "demo", users::cluster("stable", "late"));
+    while simulation.store.objects.claims.is_empty() {
+        simulation.step(false);
+    }
+    users::force_delete(simulation, &subject(Kind::Network, "late"));
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo").unwrap(), "NetworkMissing");
+    apply(simulation, Kind::Network, "late", users::network("10.77.20.10", "ControlPlane"));
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+}

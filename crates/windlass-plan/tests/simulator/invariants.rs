@@ -220,6 +220,9 @@ pub fn check_converged(simulation: &Simulation) {
         let is_stopped =
             objects.pools.values().any(|pool| pool.rollout().is_some_and(|it| it.nodes.values().any(|it| it.is_new())));
         let is_own = |code: &String| is_own(code) || (code == "ComponentFailing" && is_stopped);
+        // A pool that waits for its cluster's upgrade leaves it to the cluster to say that its rollout has stopped.
+        let has_failed = objects.pools.values().any(|pool| pool.rollout().is_some_and(|it| it.failure.is_some()));
+        let is_own = |code: &String| is_own(code) || (code == "NodesNotReady" && has_failed);
         let is_explained = causes.iter().all(|code| {
             is_own(code)
                 || code.starts_with("Dependency")

@@ -56,6 +56,22 @@ fn founder_that_is_not_started_names_what_its_cluster_lacks() {
 }
 
 #[test]
+fn founder_is_wiped_only_once_no_late_write_could_found_its_cluster() {
+    let simulation = &mut Simulation::new(0);
+    users::join(simulation);
+    apply(simulation, Kind::Cluster, "demo", users::joined(users::cluster("stable", "sandbox-api")));
+    while simulation.store.objects.clusters.values().all(|cluster| cluster.members().is_empty()) {
+        simulation.step(false);
+    }
+    let founder = simulation.store.objects.machines.values().next().unwrap().subject();
+    users::delete(simulation, &founder);
+    simulation.restart_hub();
+    let orders = windlass_plan::plan(&simulation.world, simulation.now).assignments;
+    assert!(orders.values().all(|host| host.wipes.is_empty()));
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+}
+
+#[test]
 fn full_network_is_a_named_wait_that_ends_by_itself() {
     let simulation = &mut Simulation::new(0);
     apply(simulation, Kind::Network, "one", users::network("10.77.20.10", "ControlPlane"));

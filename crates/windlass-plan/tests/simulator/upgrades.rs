@@ -202,6 +202,24 @@ fn replicas_that_fail_alike_do_not_wait_for_each_other_to_be_mended() {
 }
 
 #[test]
+fn control_plane_that_has_failed_as_a_whole_is_mended_although_a_replica_is_being_deleted() {
+    for mut simulation in [demo(), three_replicas(0)] {
+        let simulation = &mut simulation;
+        apply(simulation, Kind::Release, "mended", users::release_of("v1.35.1"));
+        until_first_turn(simulation, true);
+        inside(simulation).addons = [("coredns".parse().unwrap(), vec!["it crashes".into()])].into();
+        simulation.settle();
+        simulation.hosts.stops_api.insert(uid_of(simulation, Kind::Release, "next"));
+        inside(simulation).addons.clear();
+        let replica = cluster(simulation).members()[0].machine.subject();
+        users::delete(simulation, &replica);
+        simulation.settle();
+        assert_eq!(go_to(simulation, "mended"), None);
+        assert_eq!(running(simulation, Role::ControlPlane), ["mended"]);
+    }
+}
+
+#[test]
 fn node_that_does_not_come_up_on_a_release_goes_back_and_no_other_is_tried() {
     let simulation = &mut three_replicas(0);
     simulation.hosts.stops_workers.insert(uid_of(simulation, Kind::Release, "next"));
