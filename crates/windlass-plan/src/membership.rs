@@ -71,9 +71,10 @@ impl<'v> Roster<'v> {
         member.stage == Stage::Voting && !member.resting && report.is_some_and(|report| report.serving)
     }
 
-    /// Whether a replica is known not to serve, because its agent or a process fails.
+    /// Whether a voter is known not to serve, because its agent or a process fails.
     pub fn has_failed(&self, member: &Member) -> bool {
-        let replica = self.view.machine(&member.machine).filter(|_| !self.is_serving(member) && !member.resting);
+        let is_to_serve = member.stage == Stage::Voting && !member.resting;
+        let replica = self.view.machine(&member.machine).filter(|_| is_to_serve && !self.is_serving(member));
         replica.is_some_and(|replica| failure_of(self.view, replica).is_some())
     }
 

@@ -55,6 +55,8 @@ pub(crate) fn remove(pass: &mut Pass, machine: &Machine, status: &mut MachineSta
 fn withdraw(pass: &Pass, replica: &Machine, status: &mut MachineStatus) -> Step {
     let cluster = cluster::live(pass, &replica.spec.cluster)?;
     if !cluster.is_founded() {
+        // A killed hub's write that founds the cluster could still land, until the founder has been struck off.
+        status.drained = cluster.members().iter().all(|member| member.machine.uid != replica.id());
         return Err(Wait::new(Code::MemberLeaving));
     }
     status.drained =
@@ -64,7 +66,8 @@ fn withdraw(pass: &Pass, replica: &Machine, status: &mut MachineStatus) -> Step 
 
 fn drain(pass: &mut Pass, machine: &Machine, status: &mut MachineStatus) -> Step {
     let view = pass.view;
-    if is_a_dead_vm(view, machine)
+    if !view.is_in_service(machine)
+        || is_a_dead_vm(view, machine)
         || (is_abandoned(view, machine) && view.host_of(machine).is_none_or(|host| view.is_silent(host)))
     {
         status.drained = true;

@@ -283,12 +283,9 @@ impl<'w> View<'w> {
             && self.cluster(&machine.spec.cluster).is_none_or(Cluster::is_founded)
     }
 
-    /// Whether a Machine is being deleted and nothing on its host is needed any more.
+    /// Whether a Machine is being deleted and nothing on its host is needed any more. It never stops being so.
     pub fn has_vacated(&self, machine: &Machine) -> bool {
         let drained = machine.status.as_ref().is_some_and(|status| status.drained);
-        // A killed hub's write that founds the cluster could still land, until the founder has been struck off.
-        let lists = |it: &Cluster| !it.is_deleting() && it.members().iter().any(|it| it.machine.uid == machine.id());
-        let is_listed = || self.cluster(&machine.spec.cluster).is_some_and(lists);
-        machine.is_deleting() && (drained || !(self.is_in_service(machine) || is_listed()))
+        machine.is_deleting() && (drained || self.fate(&machine.spec.cluster).is_ending())
     }
 }

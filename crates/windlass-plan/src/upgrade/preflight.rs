@@ -69,7 +69,7 @@ pub(crate) fn replica_troubles(view: &View, cluster: &Cluster, but: Option<Uid>)
     let (roster, members) = (Roster::new(view, cluster), cluster.members());
     // Restarting one that has failed costs no API server, and those that fail alike would wait for each other.
     let is_needed = !members.iter().any(|member| Some(member.machine.uid) == but && roster.has_failed(member));
-    if !is_needed && members.iter().all(|member| roster.has_failed(member)) {
+    if !is_needed && members.iter().all(|member| member.stage != Stage::Voting || roster.has_failed(member)) {
         return Vec::new();
     }
     let troubles = members.iter().filter(|member| Some(member.machine.uid) != but).filter_map(|member| {
@@ -212,7 +212,8 @@ impl<'v> Preflight<'_, 'v> {
             return Some(Wait::new(Code::ArtifactsNotStaged).below(release.subject()).cause(cause));
         }
         let lacking = self.replicas().chain(self.workers()).filter_map(|machine| {
-            let is_had = |it: &Release| view.is_staged(machine, it.id()) || it.id() == machine.spec.release.uid;
+            let own = [&machine.spec.release, super::orders::release(view, self.cluster, machine)].map(|it| it.uid);
+            let is_had = |it: &Release| view.is_staged(machine, it.id()) || own.contains(&it.id());
             let release = self.path.iter().find(|release| !is_had(release))?;
             let host = view.host_of(machine)?.subject();
             Some(match view.report_of(machine).and_then(|report| report.staged.get(&release.id())) {

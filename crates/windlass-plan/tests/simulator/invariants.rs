@@ -272,6 +272,10 @@ pub fn check_converged(simulation: &Simulation) {
         assert!(!simulation.forced.contains(&machine.spec.cluster.uid), "a machine outlives its cluster");
     }
     for cluster in objects.clusters.values().filter(|cluster| in_service(objects, cluster.id()).is_some()) {
+        // With no API there is no spoke, and so nothing inside it follows the hub.
+        if is_stranded(simulation, cluster) {
+            continue;
+        }
         let inside = &simulation.hosts.clusters[&cluster.id()];
         let is_worker = |it: &&Machine| it.spec.cluster.uid == cluster.id() && it.spec.role == Role::Worker;
         let workers = objects
@@ -306,9 +310,7 @@ pub fn check_converged(simulation: &Simulation) {
             objects.claims.values().filter(|it| it.spec.owner.uid == cluster.id() && it.usage() == Usage::InUse);
         let claimed = of_cluster.filter_map(|claim| Some((claim.spec.service.as_ref()?.uid, claim.spec.address)));
         let published = inside.services.iter().filter_map(|(uid, service)| Some((*uid, service.has?)));
-        if !is_stranded(simulation, cluster) {
-            assert_eq!(BTreeSet::from_iter(claimed), published.collect(), "claims and Services differ");
-        }
+        assert_eq!(BTreeSet::from_iter(claimed), published.collect(), "claims and Services differ");
     }
     let placed = objects.machines.values().filter(|machine| machine.spec.host.is_some()).count();
     assert_eq!(objects.hosts.values().map(|host| host.spec.bindings.len()).sum::<usize>(), placed);

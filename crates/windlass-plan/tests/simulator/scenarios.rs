@@ -72,6 +72,26 @@ fn founder_is_wiped_only_once_no_late_write_could_found_its_cluster() {
 }
 
 #[test]
+fn order_to_wipe_a_worker_stands_when_its_cluster_is_founded() {
+    let simulation = &mut Simulation::new(0);
+    let host = users::join(simulation);
+    apply(simulation, Kind::Cluster, "demo", users::cluster("stable", "sandbox-api"));
+    apply(simulation, Kind::NodePool, "workers", users::joined(users::pool("demo", 1)));
+    while simulation.hosts.all[&host].machines.is_empty() {
+        simulation.step(false);
+    }
+    let worker = simulation.store.objects.machines.values().find(|it| it.spec.pool.is_some()).unwrap().reference();
+    users::delete(simulation, &worker.subject());
+    let mut is_wiped = false;
+    for _ in 0..30 {
+        simulation.step(false);
+        is_wiped |= simulation.hosts.all[&host].wiped.contains(&worker.uid);
+        assert!(!(is_wiped && simulation.hosts.is_on(worker.uid)), "a wiped Machine runs again");
+    }
+    assert!(is_wiped);
+}
+
+#[test]
 fn full_network_is_a_named_wait_that_ends_by_itself() {
     let simulation = &mut Simulation::new(0);
     apply(simulation, Kind::Network, "one", users::network("10.77.20.10", "ControlPlane"));
