@@ -57,13 +57,16 @@ fn of_machine(pass: &Pass, host: &Host, binding: &Binding) -> Option<MachineAssi
     let machines = view.machines_of(cluster.id());
     let duty = match machine.spec.role {
         Role::ControlPlane => Duty::ControlPlane(replica_duty(pass, cluster, machine, binding)?),
-        // A kubelet waits for its tunnel, so no Node registers before the hub knows that there can be any.
+        // A kubelet waits for its tunnel, so no Node registers before the hub knows that there can be any, nor
+        // after it has found that there is none to drain.
         Role::Worker => Duty::Worker(WorkerDuty {
             pod_cidr: machine.spec.pod_cidr?,
             labels: machine.spec.labels(),
             tunnels: view
                 .control_plane_of(cluster.id())
-                .filter(|_| !orders::is_held_back(view, machine))
+                .filter(|_| {
+                    !orders::is_held_back(view, machine) && !machine.status.as_ref().is_some_and(|it| it.drained)
+                })
                 .filter_map(|replica| tunnel(view, replica))
                 .collect(),
             tuning: view.pool(machine.spec.pool.as_ref()?).map(|_| orders::tuning(view, machine).into())?,

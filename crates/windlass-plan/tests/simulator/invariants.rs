@@ -49,10 +49,10 @@ pub fn check_destruction(simulation: &mut Simulation, host: Uid, machine: Uid) {
     let Some(running) = simulation.hosts.all[&host].machines.get(&machine) else { return };
     let (objects, cluster) = (&simulation.store.objects, running.cluster.uid);
     if let (Some(_), Some(inside)) = (in_service(objects, cluster), simulation.hosts.clusters.get(&cluster)) {
-        assert!(
-            peer_of(running).is_none_or(|peer| !inside.members.contains_key(&peer)),
-            "a member of etcd is destroyed"
-        );
+        // A killed hub's late write can admit one that is already going. It is never started, and never votes.
+        let has_started = simulation.hosts.all[&host].started.contains(&machine);
+        let member = peer_of(running).and_then(|peer| inside.members.get(&peer));
+        assert!(member.is_none_or(|(_, votes)| !votes && !has_started), "a member of etcd is destroyed");
         assert!(
             objects.machines.values().all(|it| it.id() != machine || it.is_deleting()),
             "a wanted machine is destroyed"

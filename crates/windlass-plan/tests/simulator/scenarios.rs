@@ -92,6 +92,19 @@ fn order_to_wipe_a_worker_stands_when_its_cluster_is_founded() {
 }
 
 #[test]
+fn worker_that_has_been_drained_is_given_nothing_to_start_a_kubelet_with() {
+    let simulation = &mut demo();
+    let worker = simulation.store.objects.machines.values().find(|it| it.spec.pool.is_some()).unwrap().reference();
+    users::delete(simulation, &worker.subject());
+    while !simulation.world.objects.machines[&worker.subject().key].status.as_ref().unwrap().drained {
+        simulation.step(false);
+    }
+    let orders = windlass_plan::plan(&simulation.world, simulation.now).assignments;
+    let duty = &orders.values().find_map(|host| host.machines.get(&worker.uid)).unwrap().duty;
+    assert!(matches!(duty, windlass_api::protocol::Duty::Worker(duty) if duty.tunnels.is_empty()));
+}
+
+#[test]
 fn full_network_is_a_named_wait_that_ends_by_itself() {
     let simulation = &mut Simulation::new(0);
     apply(simulation, Kind::Network, "one", users::network("10.77.20.10", "ControlPlane"));
