@@ -12,13 +12,12 @@ use std::net::SocketAddrV4;
 use windlass_api::{
     Meta, Uid,
     objects::{Cluster, ClusterStatus, Machine, Member, Seat, Stage},
-    protocol::{FLOATING, Standing},
+    protocol::{Component, FLOATING, ProcessState, Standing},
 };
 
 use crate::{
     Code, Wait, machine, maintenance,
     pass::{Pass, Step, ready},
-    readiness::failure_of,
     view::View,
 };
 
@@ -62,7 +61,7 @@ impl<'v> Roster<'v> {
         Some(report.standing == Standing::Voter && report.unhealthy.is_none())
     }
 
-    fn is_going(&self, member: &Member) -> bool {
+    pub fn is_going(&self, member: &Member) -> bool {
         self.view.fate(&member.machine).is_ending()
     }
 
@@ -71,11 +70,18 @@ impl<'v> Roster<'v> {
         member.stage == Stage::Voting && !member.resting && report.is_some_and(|report| report.serving)
     }
 
-    /// Whether a voter is known not to serve, because its agent or a process fails.
+    /// Whether this process of a replica keeps ending.
+    pub fn is_failing(&self, member: &Member, component: Component) -> bool {
+        let report = self.view.machine(&member.machine).and_then(|replica| self.view.report_of(replica));
+        matches!(report.and_then(|report| report.components.get(&component)), Some(ProcessState::Failing { .. }))
+    }
+
+    /// Whether a voter does not serve, because its API server or its etcd keeps ending.
     pub fn has_failed(&self, member: &Member) -> bool {
-        let is_to_serve = member.stage == Stage::Voting && !member.resting;
-        let replica = self.view.machine(&member.machine).filter(|_| is_to_serve && !self.is_serving(member));
-        replica.is_some_and(|replica| failure_of(self.view, replica).is_some())
+        member.stage == Stage::Voting
+            && !member.resting
+            && !self.is_serving(member)
+            && (self.is_failing(member, Component::ApiServer) || self.is_failing(member, Component::Etcd))
     }
 
     fn is_at_rest(&self) -> bool {

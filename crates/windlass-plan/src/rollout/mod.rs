@@ -36,6 +36,15 @@ use crate::{
 /// How long the target must have stood before a node is disrupted for it, so that the policies of one file go together.
 const CALM_SECONDS: u32 = 2;
 
+/// What a sound node can be found waiting for while it starts.
+const ON_THE_WAY_UP: [Code; 5] = [
+    Code::ComponentStarting,
+    Code::ComponentFailing,
+    Code::ComponentUnhealthy,
+    Code::NodeNotRegistered,
+    Code::KubeletUnreachable,
+];
+
 /// One pass over one pool's rollout.
 struct Round<'p, 'v> {
     pass: &'p mut Pass<'v>,
@@ -184,9 +193,7 @@ impl Round<'_, '_> {
             Ok(()) | Err(Code::TuningDrift) => Before::Ready,
             Err(Code::NodeNotReady | Code::PodNetworkMissing) => Before::NotReady,
             // To count one that is only starting as broken would excuse a change that breaks it.
-            Err(code @ (Code::ComponentStarting | Code::NodeNotRegistered)) if !is_overdue(machine, code) => {
-                Before::NotReady
-            }
+            Err(code) if ON_THE_WAY_UP.contains(&code) && !is_overdue(machine, code) => Before::NotReady,
             Err(_) => Before::Broken,
         };
         let phase = if cordons { Phase::Draining } else { Phase::Applying };

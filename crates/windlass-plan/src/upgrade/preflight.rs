@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use windlass_api::{
     Finding, Meta, Severity, Uid,
-    objects::{Check, Cluster, Machine, Release, Rollout, Stage},
-    protocol::{Disk, Survey, UPGRADING},
+    objects::{Check, Cluster, Machine, Member, Release, Rollout, Stage},
+    protocol::{Component, Disk, Survey, UPGRADING},
 };
 
 use super::path;
@@ -69,7 +69,10 @@ pub(crate) fn replica_troubles(view: &View, cluster: &Cluster, but: Option<Uid>)
     let (roster, members) = (Roster::new(view, cluster), cluster.members());
     // Restarting one that has failed costs no API server, and those that fail alike would wait for each other.
     let is_needed = !members.iter().any(|member| Some(member.machine.uid) == but && roster.has_failed(member));
-    if !is_needed && members.iter().all(|member| member.stage != Stage::Voting || roster.has_failed(member)) {
+    // With no API there is no spoke to ask etcd, so the agents' word that it runs has to do.
+    let has_only_etcd = |member: &Member| roster.has_failed(member) && !roster.is_failing(member, Component::Etcd);
+    let mut others = members.iter().filter(|member| member.stage == Stage::Voting && Some(member.machine.uid) != but);
+    if !is_needed && others.all(has_only_etcd) {
         return Vec::new();
     }
     let troubles = members.iter().filter(|member| Some(member.machine.uid) != but).filter_map(|member| {

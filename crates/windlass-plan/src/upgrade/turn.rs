@@ -97,13 +97,11 @@ impl<'v> Round<'_, 'v> {
         self.upgrade.turn = None;
         let is_behind = |it: &&Member| self.upgrade.replicas.get(&it.machine.uid) != Some(&self.upgrade.to);
         let holds = |it: &Member| roster.holder().is_some_and(|holder| holder.id() == it.machine.uid);
-        let Some(next) = self
-            .status
-            .members
-            .iter()
-            .filter(is_behind)
-            .min_by_key(|it| (!roster.has_failed(it), roster.is_serving(it), holds(it)))
-        else {
+        let Some(next) = self.status.members.iter().filter(is_behind).min_by_key(|it| {
+            let has_failed = roster.has_failed(it);
+            // Once it served, one that is being deleted would hold the others up, and need them in order to leave.
+            (!has_failed, has_failed && roster.is_going(it), roster.is_serving(it), holds(it))
+        }) else {
             self.status.release = Some(self.upgrade.to.clone());
             self.upgrade.replicas.clear();
             (self.upgrade.stage, self.upgrade.has_served) = (UpgradeStage::Addons, true);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use windlass_api::{
     Kind, Meta, Name, Reference, Uid,
-    objects::{Cluster, Machine, Object, Provider, Purpose, Role, Usage},
+    objects::{Cluster, Machine, NodePool, Object, Provider, Purpose, Role, Stage, Usage},
     protocol::{Duty, MachineAssignment, ServiceReport},
     tuning::{Disruption, Tuning},
 };
@@ -168,6 +168,13 @@ fn check_skew(simulation: &Simulation) {
     }
 }
 
+/// What a pool's policies add up to, unless they disagree.
+fn sum_of(objects: &Objects, pool: &NodePool) -> Option<Tuning> {
+    let mut own =
+        objects.policies.values().filter(|it| !it.is_deleting() && it.bound_pool() == Some(&pool.reference()));
+    own.try_fold(Tuning::default(), |sum, policy| sum.with(&policy.tuning()).ok())
+}
+
 /// Once a minor version has served there is no way back, so only a user can name a release of it that works. The
 /// cluster must then say what fails.
 fn is_stranded(simulation: &Simulation, cluster: &Cluster) -> bool {
@@ -221,7 +228,9 @@ pub fn check_converged(simulation: &Simulation) {
             objects.pools.values().any(|pool| pool.rollout().is_some_and(|it| it.nodes.values().any(|it| it.is_new())));
         let is_own = |code: &String| is_own(code) || (code == "ComponentFailing" && is_stopped);
         // A pool that waits for its cluster's upgrade leaves it to the cluster to say that its rollout has stopped.
-        let has_failed = objects.pools.values().any(|pool| pool.rollout().is_some_and(|it| it.failure.is_some()));
+        let has_failed = objects.pools.values().any(|pool| {
+            pool.rollout().is_some_and(|it| it.failure.is_some() && Some(it.tuning(it.target)) == sum_of(objects, pool))
+        });
         let is_own = |code: &String| is_own(code) || (code == "NodesNotReady" && has_failed);
         let is_explained = causes.iter().all(|code| {
             is_own(code)
@@ -255,9 +264,7 @@ pub fn check_converged(simulation: &Simulation) {
     for pool in objects.pools.values().filter(|pool| Object::from((*pool).clone()).is_ready()) {
         let machines = objects.machines.values().filter(|machine| machine.spec.owner().uid == pool.id());
         assert_eq!(machines.clone().count(), pool.spec.replicas as usize);
-        let own =
-            objects.policies.values().filter(|it| !it.is_deleting() && it.bound_pool() == Some(&pool.reference()));
-        let sum = own.fold(Tuning::default(), |sum, policy| sum.with(&policy.tuning()).unwrap());
+        let sum = sum_of(objects, pool).unwrap();
         for machine in machines {
             assert_eq!(simulation.hosts.tunings[&machine.id()], sum, "a node has other tuning than its own pool's");
             assert!(
@@ -273,7 +280,10 @@ pub fn check_converged(simulation: &Simulation) {
     }
     for cluster in objects.clusters.values().filter(|cluster| in_service(objects, cluster.id()).is_some()) {
         // With no API there is no spoke, and so nothing inside it follows the hub.
-        if is_stranded(simulation, cluster) {
+        let mut voters = cluster.members().iter().filter(|member| member.stage == Stage::Voting);
+        let is_broken =
+            |uid| simulation.hosts.releases.get(uid).is_some_and(|it| simulation.hosts.stops_api.contains(it));
+        if is_stranded(simulation, cluster) && voters.all(|voter| is_broken(&voter.machine.uid)) {
             continue;
         }
         let inside = &simulation.hosts.clusters[&cluster.id()];

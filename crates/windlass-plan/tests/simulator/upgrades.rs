@@ -203,7 +203,13 @@ fn replicas_that_fail_alike_do_not_wait_for_each_other_to_be_mended() {
 
 #[test]
 fn control_plane_that_has_failed_as_a_whole_is_mended_although_a_replica_is_being_deleted() {
-    for mut simulation in [demo(), three_replicas(0)] {
+    let mut without_a_spare_host = Simulation::new(0);
+    (0..3).for_each(|_| _ = users::join(&mut without_a_spare_host));
+    let spec = users::joined(users::replicated(users::cluster("stable", "sandbox-api"), 3));
+    apply(&mut without_a_spare_host, Kind::Cluster, "demo", spec);
+    apply(&mut without_a_spare_host, Kind::NodePool, "workers", users::pool("demo", 1));
+    without_a_spare_host.settle();
+    for mut simulation in [demo(), three_replicas(0), without_a_spare_host] {
         let simulation = &mut simulation;
         apply(simulation, Kind::Release, "mended", users::release_of("v1.35.1"));
         until_first_turn(simulation, true);
