@@ -78,7 +78,7 @@ pub(crate) fn replica_troubles(view: &View, cluster: &Cluster, but: Option<Uid>)
     let troubles = members.iter().filter(|member| Some(member.machine.uid) != but).filter_map(|member| {
         let replica = view.machine(&member.machine);
         let trouble = match () {
-            () if member.stage != Stage::Voting || replica.is_none_or(Meta::is_deleting) => {
+            () if member.stage != Stage::Voting || replica.is_none_or(|it| is_needed && it.is_deleting()) => {
                 "is joining or leaving etcd"
             }
             () if member.resting || replica.and_then(|it| view.host_of(it)).is_some_and(|it| it.spec.drain) => {
@@ -92,7 +92,8 @@ pub(crate) fn replica_troubles(view: &View, cluster: &Cluster, but: Option<Uid>)
         };
         Some(format!("{} {trouble}", member.machine.subject()))
     });
-    troubles.chain((members.len() == 2).then(|| "of two members, etcd can spare neither".into())).collect()
+    // Of two, the one that serves may be unable to leave until the other does.
+    troubles.chain((is_needed && members.len() == 2).then(|| "of two members, etcd can spare neither".into())).collect()
 }
 
 impl<'v> Preflight<'_, 'v> {

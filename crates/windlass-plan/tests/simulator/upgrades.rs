@@ -226,6 +226,23 @@ fn control_plane_that_has_failed_as_a_whole_is_mended_although_a_replica_is_bein
 }
 
 #[test]
+fn failed_replica_is_mended_although_the_only_one_that_serves_is_being_deleted() {
+    let simulation = &mut three_replicas(0);
+    apply(simulation, Kind::Release, "mended", users::release_of("v1.35.1"));
+    let first = until_first_turn(simulation, true);
+    while !cluster(simulation).upgrade().is_some_and(|it| it.has_served) {
+        simulation.step(false);
+    }
+    simulation.hosts.stops_api.insert(uid_of(simulation, Kind::Release, "next"));
+    apply(simulation, Kind::Cluster, "demo", users::cluster("next", "sandbox-api"));
+    let others = cluster(simulation).members().iter().filter(|it| it.machine.uid != first);
+    Vec::from_iter(others.map(|it| it.machine.subject())).iter().for_each(|it| users::delete(simulation, it));
+    simulation.settle();
+    assert_eq!(go_to(simulation, "mended"), None);
+    assert_eq!(cluster(simulation).members().len(), 1);
+}
+
+#[test]
 fn node_that_does_not_come_up_on_a_release_goes_back_and_no_other_is_tried() {
     let simulation = &mut three_replicas(0);
     simulation.hosts.stops_workers.insert(uid_of(simulation, Kind::Release, "next"));
