@@ -52,6 +52,7 @@ for name in "kubeadm kubectl kubelet kube-proxy kube-apiserver kube-controller-m
     publish(f"dl.k8s.io/release/{version}/bin/linux/amd64/{name}", content)
     publish(f"dl.k8s.io/release/{version}/bin/linux/amd64/{name}.sha256", digest(content).encode())
 packed = lambda folder, names: gzip.compress(archive({f"{folder}/{name}": name for name in names.split()}), 1)
+(programs / "etcdutl").symlink_to("etcdctl")  # The built-in etcd is older than that tool.
 for etcd in ["v3.4.16", "v3.6.5"]:
     name = f"etcd-{etcd}-linux-amd64"
     release(f"etcd-io/etcd/releases/download/{etcd}", f"{name}.tar.gz", "SHA256SUMS", packed(name, "etcd etcdctl" + " etcdutl" * (etcd > "v3.5")))
