@@ -109,11 +109,10 @@ fn healthy(report: &MachineReport, vital: Component, expected: usize) -> Step {
 
 pub(crate) fn replica_serving(view: &View, cluster: &Cluster, replica: &Machine) -> Step {
     let stage = view.member(replica.id()).map(|member| member.stage);
-    if cluster.status.as_ref().is_none_or(|status| status.endpoint.is_none())
-        || (stage.is_none() && !cluster.is_founded())
-    {
+    let is_listed = cluster.members().iter().any(|member| member.machine.uid == replica.id());
+    if cluster.status.as_ref().is_none_or(|status| status.endpoint.is_none()) || !(is_listed || cluster.is_founded()) {
         return Err(Wait::on(cluster));
-    } else if stage.is_none() && !cluster.members().is_empty() {
+    } else if !is_listed && !cluster.members().is_empty() {
         return Err(membership::wait_of(view, cluster, replica));
     }
     let report = running(view, replica)?;

@@ -105,6 +105,13 @@ fn worker_that_has_been_drained_is_given_nothing_to_start_a_kubelet_with() {
 }
 
 #[test]
+fn founder_that_fails_says_so_and_does_not_point_back_at_its_cluster() {
+    let simulation = &mut Simulation::new(0);
+    apply(simulation, Kind::Cluster, "demo", users::cluster("broken", "sandbox-api"));
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo").unwrap(), "ComponentFailing");
+}
+
+#[test]
 fn full_network_is_a_named_wait_that_ends_by_itself() {
     let simulation = &mut Simulation::new(0);
     apply(simulation, Kind::Network, "one", users::network("10.77.20.10", "ControlPlane"));
