@@ -273,7 +273,12 @@ pub fn check_converged(simulation: &Simulation) {
             );
         }
     }
-    for machine in objects.machines.values() {
+    // No worker is drained while its cluster has no API.
+    let is_held = |machine: &Machine| {
+        machine.is_deleting()
+            && in_service(objects, machine.spec.cluster.uid).is_some_and(|it| is_stranded(simulation, it))
+    };
+    for machine in objects.machines.values().filter(|it| !is_held(it)) {
         let owner = objects.get(&machine.spec.owner().subject()).map(|owner| owner.reference().uid);
         assert_eq!(owner, Some(machine.spec.owner().uid), "a machine outlives its owner");
         assert!(!simulation.forced.contains(&machine.spec.cluster.uid), "a machine outlives its cluster");
@@ -322,8 +327,9 @@ pub fn check_converged(simulation: &Simulation) {
         let published = inside.services.iter().filter_map(|(uid, service)| Some((*uid, service.has?)));
         assert_eq!(BTreeSet::from_iter(claimed), published.collect(), "claims and Services differ");
     }
-    let placed = objects.machines.values().filter(|machine| machine.spec.host.is_some()).count();
-    assert_eq!(objects.hosts.values().map(|host| host.spec.bindings.len()).sum::<usize>(), placed);
+    let placed = objects.machines.values().filter(|it| it.spec.host.is_some() && !is_held(it)).count();
+    let bound = objects.hosts.values().flat_map(|host| &host.spec.bindings);
+    assert_eq!(bound.filter(|it| !objects.machines.with_uid(it.machine.uid).is_some_and(is_held)).count(), placed);
     assert!(simulation.hosts.machines().all(|(uid, _)| objects.machines.values().any(|it| it.id() == *uid)));
     let exists = |owner: &Reference| objects.get(&owner.subject()).is_some_and(|found| found.reference() == *owner);
     assert!(objects.claims.values().all(|claim| exists(&claim.spec.owner) && claim.usage() != Usage::Releasing));
