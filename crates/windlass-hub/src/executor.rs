@@ -93,7 +93,12 @@ pub(crate) async fn run(hub: &Arc<Hub>) -> Result<()> {
         });
         housekeeping.sweep(hub);
         if !executor.carry_out(plan.actions).await? {
-            hub.state.change_if(|state| !std::mem::replace(&mut state.has_settled, true));
+            hub.state.change_if(|state| {
+                if !state.has_settled {
+                    state.timelines.catch_up(&state.world.objects, Timestamp::now());
+                }
+                !std::mem::replace(&mut state.has_settled, true)
+            });
             let deadline = Instant::now() + Timestamp::now().duration_until(deadline).try_into().unwrap_or_default();
             let retries = executor.resting.values().map(|(_, until)| *until).filter(|until| *until > planned);
             let wake = retries.fold(deadline, Instant::min);

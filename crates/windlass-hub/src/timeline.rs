@@ -4,7 +4,8 @@ use std::collections::{HashMap, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
 use windlass_api::{
-    Finding, Meta, Uid,
+    Finding, Kind, Meta, Uid,
+    objects::Object,
     operator::{Operation, Span},
 };
 use windlass_plan::{Action, Objects, Write};
@@ -32,9 +33,19 @@ impl Timelines {
     /// Notes an action that has been carried out.
     pub fn note(&mut self, action: &Action, now: Timestamp) {
         let Action::Write(how @ (Write::Status | Write::Finalizers), object) = action else { return };
-        let Some(cluster) = object.cluster() else { return };
         // Its finalizers change only before it waits for anything, and as it goes.
-        let waits = object.health().filter(|_| *how == Write::Status).into_iter().flat_map(|health| &health.waits);
+        self.note_object(object, *how == Write::Status, now);
+    }
+
+    /// Notes the waits that an earlier hub has stored, and that this one has had no cause to write.
+    pub fn catch_up(&mut self, objects: &Objects, now: Timestamp) {
+        let all = Kind::ALL.into_iter().flat_map(|kind| objects.subjects(kind)).filter_map(|it| objects.get(&it));
+        all.for_each(|object| self.note_object(&object, true, now));
+    }
+
+    fn note_object(&mut self, object: &Object, may_wait: bool, now: Timestamp) {
+        let Some(cluster) = object.cluster() else { return };
+        let waits = object.health().filter(|_| may_wait).into_iter().flat_map(|health| &health.waits);
         let steps = waits.filter_map(|waiting| Some((step_of(&waiting.finding)?, waiting.since))).collect();
         self.set(cluster, object.subject().to_string(), steps, now);
     }
