@@ -94,12 +94,19 @@ async fn log(session: &Session, machine: &Subject, component: Component) -> Resu
     Ok(send(request.timeout(std::time::Duration::from_secs(15))).await?.json::<Vec<String>>().await?.join("\n"))
 }
 
-async fn events(session: &Session, cluster: &Cluster) -> Result<String> {
+/// Those of objects that are gone stay, since nothing says whose they were.
+async fn events(session: &Session, objects: &Objects, cluster: &Cluster) -> Result<String> {
     let events = Api::<Event>::namespaced(session.client.clone(), cluster.key().namespace_or_default());
-    let row = |it: &Event| {
-        json!([it.last_timestamp, it.involved_object.kind, it.involved_object.name, it.reason, it.message])
+    let object_of = |Event { involved_object: it, .. }: &Event| {
+        let (kind, name) = (it.kind.as_ref()?.parse().ok()?, it.name.as_ref()?.parse().ok()?);
+        objects.get(&Subject::new(kind, cluster.key().namespace.as_ref(), &name))
     };
-    Ok(events.list(&Default::default()).await.map_err(plain)?.iter().map(|it| format!("{}\n", row(it))).collect())
+    let row = |it: &Event| {
+        let row = json!([it.last_timestamp, it.involved_object.kind, it.involved_object.name, it.reason, it.message]);
+        format!("{}\n", redaction::of_object(row))
+    };
+    let all = events.list(&Default::default()).await.map_err(plain)?;
+    Ok(all.iter().filter(|it| object_of(it).is_none_or(|it| bears_on(objects, cluster, &it))).map(row).collect())
 }
 
 /// A store that has stopped answering must not hold up the rest.
@@ -107,14 +114,25 @@ async fn in_time<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::time::timeout(std::time::Duration::from_secs(60), call).await.context("the store does not answer")?
 }
 
-async fn gather(bundle: &mut Bundle<impl Write>, session: &Session, asked: Option<&Subject>) -> Result<()> {
+async fn gather(
+    bundle: &mut Bundle<impl Write>,
+    session: &Session,
+    asked: Option<&Subject>,
+    namespace: Option<&Name>,
+) -> Result<()> {
     let snapshot = match in_time(session.snapshot()).await {
         Ok(snapshot) => snapshot,
         Err(error) => return bundle.add("every object", Err(error)),
     };
     let objects = &snapshot.objects;
     let only = asked.and_then(|subject| objects.clusters.get(&subject.key));
-    let all = Kind::ALL.into_iter().flat_map(|kind| objects.subjects(kind)).filter_map(|subject| objects.get(&subject));
+    let is_near =
+        |subject: &Subject| subject.key.namespace.as_ref().zip(namespace).is_none_or(|(its, ours)| its == ours);
+    let all = Kind::ALL
+        .into_iter()
+        .flat_map(|kind| objects.subjects(kind))
+        .filter(is_near)
+        .filter_map(|subject| objects.get(&subject));
     let mut wanted = Vec::new();
     for object in all.filter(|object| only.is_none_or(|cluster| bears_on(objects, cluster, object))) {
         let (subject, file) = (object.subject(), file_of(&object.subject()));
@@ -123,13 +141,17 @@ async fn gather(bundle: &mut Bundle<impl Write>, session: &Session, asked: Optio
             bundle.add(&format!("{file}/status.txt"), Ok(table(&status::rows(objects, cluster))))?;
             bundle.add(&format!("{file}/why.txt"), Ok(why::text(&snapshot, &subject)))?;
             bundle.add(&format!("{file}/timeline.txt"), timeline::of(session, &subject).await)?;
-            bundle.add(&format!("{file}/events.jsonl"), in_time(events(session, cluster)).await)?;
+            bundle.add(&format!("{file}/events.jsonl"), in_time(events(session, objects, cluster)).await)?;
         } else if let Object::Machine(machine) = &object {
             wanted.extend(components(machine).map(|component| (subject.clone(), component)));
         }
     }
     bundle.missing.extend(
-        snapshot.unreadable.iter().map(|(it, flaw)| format!("{}: {}: {}", file_of(it), flaw.field, flaw.problem)),
+        snapshot
+            .unreadable
+            .iter()
+            .filter(|(it, _)| is_near(it))
+            .map(|(it, flaw)| format!("{}: {}: {}", file_of(it), flaw.field, flaw.problem)),
     );
     let fetch = async |(machine, component)| {
         (format!("{}/{component}.log", file_of(&machine)), log(session, &machine, component).await)
@@ -142,6 +164,9 @@ async fn gather(bundle: &mut Bundle<impl Write>, session: &Session, asked: Optio
 }
 
 pub async fn run(place: Place, cluster: Option<Name>, file: Option<PathBuf>) -> Result<()> {
+    if file.as_ref().is_some_and(|file| file.as_os_str() == "-") {
+        bail!(BadInput("a support bundle is to be looked through before it is sent; name a file with -f".into()));
+    }
     let now = Timestamp::now();
     let file = std::path::absolute(
         file.unwrap_or(format!("windlass-support-{}.tar.gz", now.strftime("%Y%m%d-%H%M%S")).into()),
@@ -169,7 +194,7 @@ pub async fn run(place: Place, cluster: Option<Name>, file: Option<PathBuf>) -> 
     }
     // With the store down, the hub's own logs are what matters.
     match session {
-        Ok(session) => gather(&mut bundle, &session, asked.as_ref()).await?,
+        Ok(session) => gather(&mut bundle, &session, asked.as_ref(), place.namespace.as_ref()).await?,
         Err(error) => bundle.missing.push(format!("every object: {error:#}")),
     }
     let missing = std::mem::take(&mut bundle.missing);

@@ -8,12 +8,16 @@ use serde_json::Value;
 const REMOVED: &str = "(removed)";
 
 /// What each matches is removed, but for its first group.
-const SECRETS: [&str; 8] = [
+const SECRETS: [&str; 11] = [
     r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\z)",
     r"()eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
     r"()AGE-SECRET-KEY-1\w+",
     // A join token.
     r"()\b[0-9a-f]{32}\.[0-9a-f]{64}\b",
+    // The API server quotes a field of the wrong type, and twice the value of a flag that it refuses.
+    r"(valueUnstructured\{Value:)[^(\n].*",
+    r#"(invalid argument )"(?:\\.|[^"\\\n])*""#,
+    r#"( for "--[\w-]+" flag: )[^(\n].*"#,
     r"(://)[^/\s]+@",
     // A signed URL.
     r#"(://[^\s?"]+\?)[^\s"]*(?i:sig|credential|token|key)[\w-]*=[^\s"]+"#,
@@ -22,7 +26,7 @@ const SECRETS: [&str; 8] = [
 ];
 
 pub fn of_text(text: &str) -> String {
-    static PATTERNS: LazyLock<[Regex; 8]> =
+    static PATTERNS: LazyLock<[Regex; 11]> =
         LazyLock::new(|| SECRETS.map(|it| Regex::new(it).expect("a test compiles each")));
     PATTERNS.iter().fold(text.into(), |text, secret| secret.replace_all(&text, format!("${{1}}{REMOVED}")).into())
 }
@@ -75,6 +79,14 @@ mod tests {
             ("password = 'two words', passwd=a&b,c d", "password = (removed), passwd=(removed) d"),
             ("Authorization: Bearer 0123456789abcdef", "Authorization: Bearer (removed)"),
             (r#"{"password":"two words","user":"me"}"#, r#"{"password":(removed),"user":"me"}"#),
+            (
+                "a.pin: got &value.valueUnstructured{Value:4433}\nnext",
+                "a.pin: got &value.valueUnstructured{Value:(removed)\nnext",
+            ),
+            (
+                r#"invalid argument "a\"b" for "--event-ttl" flag: invalid duration "a\"b""#,
+                r#"invalid argument (removed) for "--event-ttl" flag: (removed)"#,
+            ),
             ("AWS_SECRET_ACCESS_KEY=abc/def x", "AWS_SECRET_ACCESS_KEY=(removed) x"),
         ] {
             assert_eq!(of_text(text), expected);
