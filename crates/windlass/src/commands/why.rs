@@ -87,12 +87,19 @@ fn is_leaf(tree: &[(usize, Waiting)], index: usize) -> bool {
     tree.get(index + 1).is_none_or(|(next, _)| *next <= tree[index].0)
 }
 
+/// Whether a finding only points to another object.
+fn is_pointer(finding: &Finding) -> bool {
+    [Code::DependencyNotReady, Code::DependencyDeleting, Code::ControlPlaneNotServing]
+        .iter()
+        .any(|it| it.as_str() == finding.code)
+}
+
 /// Root causes first, the gravest ahead; then what follows from them, from the bottom up.
 fn by_priority(tree: &[(usize, Waiting)]) -> Vec<&Finding> {
     let mut order: Vec<_> = (0..tree.len()).collect();
     order.sort_by_key(|&index| {
         let (depth, Waiting { finding, .. }) = &tree[index];
-        let is_root_cause = is_leaf(tree, index) && finding.code != "ControlPlaneNotServing";
+        let is_root_cause = is_leaf(tree, index) && !is_pointer(finding);
         (
             !is_root_cause,
             Reverse(is_root_cause.then_some(finding.severity)),
@@ -128,5 +135,9 @@ fn draw(snapshot: &Snapshot, subject: &Subject, tree: &[(usize, Waiting)]) -> St
         open.push(has_sibling);
         text.extend(finding.evidence.iter().map(|line| format!("{}{line}\n", margin(&open))));
     }
-    text + &format!("\nFix: {}\n", root_cause.fix)
+    // Statuses are written one by one, so for a moment one may point to an object that no longer waits.
+    match is_pointer(root_cause) {
+        true => text + &format!("\nFix: Ask again in a moment, or run `windlass why {}`.\n", root_cause.subject),
+        false => text + &format!("\nFix: {}\n", root_cause.fix),
+    }
 }
