@@ -105,7 +105,7 @@ pub fn certificate_life() -> Result<Duration> {
 
 pub fn metrics_address() -> Result<Option<std::net::SocketAddr>> {
     let refusal = |_| {
-        crate::output::BadInput(format!("{METRICS_VARIABLE} must be an address and a port, such as 127.0.0.1:9440"))
+        crate::output::BadInput(format!("{METRICS_VARIABLE} must be an IP address and a port, such as 127.0.0.1:9440"))
     };
     Ok(env::var(METRICS_VARIABLE)
         .ok()

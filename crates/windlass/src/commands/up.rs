@@ -13,9 +13,9 @@ use windlass_release::catalogue;
 use super::{access, apply, bundle, release};
 use crate::{
     arguments::Up,
-    home::{Home, Runner, Site, certificate_life, metrics_address},
+    home::{Home, METRICS_VARIABLE, Runner, Site, certificate_life, metrics_address},
     local::{keeper, packages, root},
-    output::{BadInput, print},
+    output::{BadInput, note, print},
     progress::{self, Board, Goal},
     session::{Place, Session},
 };
@@ -27,7 +27,7 @@ pub async fn run(place: Place, Up { file, hub_only, subnet, bundle: carried, yes
     let site = home.site()?;
     let bundle = carried.as_deref().map(bundle::open).transpose()?;
     certificate_life()?;
-    metrics_address()?;
+    let metrics = metrics_address()?;
     let manifest = match &file {
         Some(file) => Some(apply::read(file, &place)?),
         None if hub_only || site.as_ref().is_some_and(|site| site.has_been_up) => None,
@@ -59,6 +59,10 @@ pub async fn run(place: Place, Up { file, hub_only, subnet, bundle: carried, yes
             arguments.extend(["--bundle".into(), path?.into()]);
         }
         root::run(home, arguments)?;
+    } else if metrics.is_some() {
+        note(format_args!(
+            "warning: the hub is already started, and keeps its {METRICS_VARIABLE}; to change that, run `windlass down` first"
+        ));
     }
     let session = hub(home).await?;
     match bundle.as_ref().zip(carried.as_deref()) {

@@ -53,5 +53,14 @@ fn metrics_timeline_and_support_bundle_tell_of_a_stall_and_give_no_secret_away()
     lab.sh("cd windlass-support; test -e default/addon/secret.yaml -a ! -e default/cluster/stuck.yaml");
     lab.fails(1, "grep -r -e hunter2 -e 'PRIVATE KEY' windlass-support");
     lab.fails(2, "windlass support-bundle -f one.tgz");
+    lab.fails(2, "windlass support-bundle -f -");
+    lab.sh("windlass support-bundle -n other -f other.tgz && tar tf other.tgz > other && grep _shared other && ! grep /default/ other");
+    lab.fails(1, "grep '\"stuck\"' windlass-support/default/cluster/demo/events.jsonl");
+
+    assert!(
+        lab.sh("WINDLASS_METRICS=127.0.0.1:9441 windlass up --hub-only 2>&1").contains("run `windlass down` first")
+    );
+    lab.sh("windlass down && windlass up --hub-only");
+    assert!(lab.sh("windlass status stuck --timeline").ends_with("█…"), "a new hub forgets a wait that goes on");
     lab.sh("windlass down && windlass support-bundle -f down.tgz && tar xOf down.tgz windlass-support/missing.txt | grep 'not running'");
 }
