@@ -59,10 +59,10 @@ pub async fn run(place: Place, Up { file, hub_only, subnet, bundle: carried, yes
             arguments.extend(["--bundle".into(), path?.into()]);
         }
         root::run(home, arguments)?;
-    } else if metrics.is_some() {
-        note(format_args!(
-            "warning: the hub is already started, and keeps its {METRICS_VARIABLE}; to change that, run `windlass down` first"
-        ));
+    }
+    if metrics.is_some() && (was_running || runner != Runner::Keeper) {
+        let first = if runner == Runner::Keeper { "`windlass down` first" } else { "`windlass hub install` again" };
+        note(format_args!("This hub keeps the {METRICS_VARIABLE} that it has. To change that, run {first}."));
     }
     let session = hub(home).await?;
     match bundle.as_ref().zip(carried.as_deref()) {

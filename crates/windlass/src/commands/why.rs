@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use serde_json::json;
 use windlass_api::{Finding, Subject, objects::Waiting};
-use windlass_plan::{Code, Wait, root_causes};
+use windlass_plan::{Code, Objects, Wait, root_causes};
 
 use crate::{
     arguments::{Format, Why},
@@ -135,9 +135,35 @@ fn draw(snapshot: &Snapshot, subject: &Subject, tree: &[(usize, Waiting)]) -> St
         open.push(has_sibling);
         text.extend(finding.evidence.iter().map(|line| format!("{}{line}\n", margin(&open))));
     }
-    // Statuses are written one by one, so for a moment one may point to an object that no longer waits.
-    match is_pointer(root_cause) {
-        true => text + &format!("\nFix: Ask again in a moment, or run `windlass why {}`.\n", root_cause.subject),
-        false => text + &format!("\nFix: {}\n", root_cause.fix),
+    text + &format!("\nFix: {}\n", fix_of(root_cause, &snapshot.objects))
+}
+
+/// A tree ends in a pointer where a team may not see the rest, and for a moment while statuses are being written.
+fn fix_of(root_cause: &Finding, objects: &Objects) -> String {
+    let subject = &root_cause.subject;
+    let is_hidden = (subject.starts_with("host/") && objects.hosts.is_empty())
+        || (subject.starts_with("addressclaim/") && objects.claims.is_empty());
+    match (is_pointer(root_cause), is_hidden) {
+        (true, true) => format!("If it lasts, ask the hub's administrator to run `windlass why {subject}`."),
+        (true, false) => "Ask again in a moment.".into(),
+        (false, _) => root_cause.fix.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use windlass_api::{Kind, Name};
+
+    use super::*;
+
+    #[test]
+    fn tree_that_ends_in_a_pointer_does_not_send_the_reader_below_it() {
+        let fix = |code, kind| {
+            let finding = Wait::new(code).finding(&Subject::new(kind, None, &Name::fixed("a")), false);
+            fix_of(&finding, &Objects::default())
+        };
+        assert!(fix(Code::DependencyNotReady, Kind::Host).ends_with("administrator to run `windlass why host/a`."));
+        assert_eq!(fix(Code::DependencyNotReady, Kind::Cluster), "Ask again in a moment.");
+        assert!(fix(Code::ReleaseMissing, Kind::Cluster).starts_with("Create the Release"));
     }
 }

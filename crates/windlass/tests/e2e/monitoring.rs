@@ -54,7 +54,7 @@ fn metrics_timeline_and_support_bundle_tell_of_a_stall_and_give_no_secret_away()
     lab.fails(1, "grep -r -e hunter2 -e 'PRIVATE KEY' windlass-support");
     lab.fails(2, "windlass support-bundle -f one.tgz");
     lab.fails(2, "windlass support-bundle -f -");
-    lab.sh("windlass support-bundle -n other -f other.tgz && tar tf other.tgz > other && grep _shared other && ! grep /default/ other");
+    lab.sh("windlass support-bundle -n other -f other.tgz && tar tf other.tgz > other && grep _hub other && ! grep demo other");
     lab.fails(1, "grep '\"stuck\"' windlass-support/default/cluster/demo/events.jsonl");
 
     assert!(

@@ -133,8 +133,14 @@ async fn gather(
         .flat_map(|kind| objects.subjects(kind))
         .filter(is_near)
         .filter_map(|subject| objects.get(&subject));
+    let near = Vec::from_iter(objects.clusters.values().filter(|cluster| is_near(&cluster.subject())));
+    let is_wanted = |object: &Object| match only {
+        Some(cluster) => bears_on(objects, cluster, object),
+        None if namespace.is_none() || object.subject().key.namespace.is_some() => true,
+        None => near.iter().any(|cluster| bears_on(objects, cluster, object)),
+    };
     let mut wanted = Vec::new();
-    for object in all.filter(|object| only.is_none_or(|cluster| bears_on(objects, cluster, object))) {
+    for object in all.filter(is_wanted) {
         let (subject, file) = (object.subject(), file_of(&object.subject()));
         bundle.add(&format!("{file}.yaml"), render(&redaction::of_object(json!(object)), Format::Yaml))?;
         if let Object::Cluster(cluster) = &object {

@@ -15,14 +15,14 @@ const SECRETS: [&str; 11] = [
     // A join token.
     r"()\b[0-9a-f]{32}\.[0-9a-f]{64}\b",
     // The API server quotes a field of the wrong type, and twice the value of a flag that it refuses.
-    r"(valueUnstructured\{Value:)[^(\n].*",
-    r#"(invalid argument )"(?:\\.|[^"\\\n])*""#,
+    r"(valueUnstructured\{Value:|, got &\{)[^(\n].*",
+    r#"(invalid argument )"(?:\\.|[^"\\\n])+"?"#,
     r#"( for "--[\w-]+" flag: )[^(\n].*"#,
     r"(://)[^/\s]+@",
     // A signed URL.
     r#"(://[^\s?"]+\?)[^\s"]*(?i:sig|credential|token|key)[\w-]*=[^\s"]+"#,
     r"(?i)(\b(?:bearer|basic) )[\w.~+/=-]{12,}",
-    r#"(?i)((?:password|passwd|token|secret|[a-z][_-]?key|key-data|signature)\\?"?(?: ?= ?|: ?))(?:\\?"[^"\n]*"|'[^'\n]*'|[^\s"{]+)"#,
+    r#"(?i)((?:password|passwd|token|secret|[a-z][_-]?key|key-data|signature)\\?"?(?: ?= ?|: ?))(?:\(removed\)|\\?"[^"\n]*"|'[^'\n]*'|[^\s"{]+)"#,
 ];
 
 pub fn of_text(text: &str) -> String {
@@ -87,6 +87,9 @@ mod tests {
                 r#"invalid argument "a\"b" for "--event-ttl" flag: invalid duration "a\"b""#,
                 r#"invalid argument (removed) for "--event-ttl" flag: (removed)"#,
             ),
+            (".stringData: expected map, got &{[map[pin:4433]]}", ".stringData: expected map, got &{(removed)"),
+            ("invalid argument \"cut sho", "invalid argument (removed)"),
+            (r#"["err=\"bad token=(removed)\""]"#, r#"["err=\"bad token=(removed)\""]"#),
             ("AWS_SECRET_ACCESS_KEY=abc/def x", "AWS_SECRET_ACCESS_KEY=(removed) x"),
         ] {
             assert_eq!(of_text(text), expected);
