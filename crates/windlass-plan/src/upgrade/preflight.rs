@@ -12,7 +12,8 @@ use windlass_api::{
 
 use super::path;
 use crate::{
-    Code, Wait, World, addon, membership::Roster, pass::Pass, policy, readiness, release, root_causes, view::View,
+    Code, Wait, World, addon, membership::Roster, pass::Pass, policy, readiness, release,
+    rollout::orders::is_held_back, root_causes, view::View,
 };
 
 struct Preflight<'p, 'v> {
@@ -160,6 +161,8 @@ impl<'v> Preflight<'_, 'v> {
         let unready = self.workers().filter(|_| self.view.spoke_of(self.cluster.id()).is_some()).filter_map(|worker| {
             let cause = match self.view.report_of(worker) {
                 None => "its host is not reporting".into(),
+                // It has never run, and its pool may be waiting for this very upgrade.
+                Some(_) if is_held_back(self.view, worker) => return None,
                 Some(_) if self.view.progress_of(worker).is_some_and(|node| node.turn.is_some()) => {
                     "it is being drained or changed".into()
                 }

@@ -415,6 +415,29 @@ fn nodes_that_have_yet_to_start_do_not_wait_for_the_upgrade_that_waits_for_them(
 }
 
 #[test]
+fn new_node_that_cannot_take_its_pools_old_tuning_does_not_hold_the_upgrade_that_the_pool_waits_for() {
+    let (simulation, pool) = &mut with_pool_behind();
+    set(simulation, pool, "replicas", 0.into());
+    simulation.settle();
+    users::join(simulation);
+    set(simulation, pool, "hosts", json!({"selector": {}}));
+    set(simulation, pool, "replicas", 1.into());
+    tune(simulation, "any", json!({"kernelArgs": ["isolcpus=1"]}));
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+
+    inside(simulation).addons = [("coredns".parse().unwrap(), vec!["it crashes".into()])].into();
+    set(simulation, pool, "release", Value::Null);
+    assert!(go_to(simulation, "patch").is_some());
+    tune(simulation, "any", json!({"kubelet": {"maxPods": 64}}));
+    set(simulation, pool, "hosts", json!({"sandbox": {}}));
+    set(simulation, pool, "replicas", 2.into());
+    simulation.settle();
+    inside(simulation).addons.clear();
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+    assert_eq!(running(simulation, Role::Worker), ["patch"]);
+}
+
+#[test]
 fn corrected_policy_frees_an_upgrade_although_its_pool_waits_for_that_upgrade() {
     let (simulation, pool) = &mut with_pool_behind();
     tune(simulation, "pods", json!({"kubelet": {"maxPods": users::FATAL_MAX_PODS}}));
