@@ -126,6 +126,13 @@ fn is_unwanted(pass: &Pass, machine: &Machine) -> bool {
             && !host.spec.drain
             && (!has_data || host.has_yet_to_join() || !view.is_in_service(machine))
     });
+    // A Release can go before the write that makes its first worker has landed. That worker could never start.
+    let lost_its_release = spec.role == Role::Worker
+        && view.release(&spec.release).is_none()
+        && !view.world.unreadable.contains_key(&spec.release.subject())
+        && view.report_of(machine).is_none()
+        && (view.spoke_of(spec.cluster.uid))
+            .is_some_and(|spoke| matches!(spoke.nodes.get(&machine.id()), None | Some(NodeState::Absent)));
     // A write by a hub that was killed can land after its successor has given the same range away.
     let shares_its_pod_range = host.is_none()
         && spec.pod_cidr.is_some()
@@ -152,7 +159,11 @@ fn is_unwanted(pass: &Pass, machine: &Machine) -> bool {
         || view.fate(&spec.cluster).is_ending()
         || view.fate(spec.owner()).is_ending()
         || (is_replaceable
-            && (lost_its_host || is_of_an_earlier_attempt(view, machine) || is_outdated || shares_its_pod_range))
+            && (lost_its_host
+                || is_of_an_earlier_attempt(view, machine)
+                || is_outdated
+                || shares_its_pod_range
+                || lost_its_release))
 }
 
 /// Until a cluster is founded, another release starts it over.

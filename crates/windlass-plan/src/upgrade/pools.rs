@@ -17,7 +17,10 @@ pub(crate) fn wanted(view: &View, pool: &NodePool, cluster: &Cluster) -> Step<Re
     let targeted = pool.rollout().and_then(|rollout| rollout.release(rollout.target));
     let mut in_use =
         targeted.into_iter().chain(view.machines_of(pool.id()).iter().map(|machine| &machine.spec.release));
-    let own = in_use.find(|it| it.name == *name).cloned().map_or_else(|| release::usable(view, name), Ok)?;
+    let own = in_use
+        .find(|it| it.name == *name && view.release(it).is_some())
+        .cloned()
+        .map_or_else(|| release::usable(view, name), Ok)?;
     let version =
         |it: &Reference| view.release(it).map(|it| it.spec.kubernetes).ok_or_else(|| Wait::unreadable(&it.subject()));
     let newest = cluster.upgrade().map_or(settled, |upgrade| &upgrade.to);

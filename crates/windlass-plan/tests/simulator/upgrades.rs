@@ -438,6 +438,31 @@ fn new_node_that_cannot_take_its_pools_old_tuning_does_not_hold_the_upgrade_that
 }
 
 #[test]
+fn worker_whose_release_went_as_it_was_made_is_made_again_and_one_that_runs_is_kept() {
+    let (simulation, release) = (&mut demo(), subject(Kind::Release, "own"));
+    apply(simulation, Kind::Release, "own", users::release());
+    let mut pool = users::pool("demo", 1);
+    pool["release"] = "own".into();
+    apply(simulation, Kind::NodePool, "pinned", pool);
+    let pinned = |simulation: &Simulation| {
+        simulation.store.objects.machines.values().find(|it| it.spec.release.name.as_str() == "own").map(Meta::id)
+    };
+    while pinned(simulation).is_none() {
+        simulation.step(false);
+    }
+    users::force_delete(simulation, &release);
+    assert_eq!(root_cause(simulation, Kind::NodePool, "pinned").unwrap(), "ReleaseMissing");
+    assert_eq!(pinned(simulation), None);
+
+    apply(simulation, Kind::Release, "own", users::release());
+    assert_eq!(root_cause(simulation, Kind::NodePool, "pinned"), None);
+    let runs = pinned(simulation);
+    users::force_delete(simulation, &release);
+    simulation.settle();
+    assert_eq!(pinned(simulation), runs);
+}
+
+#[test]
 fn corrected_policy_frees_an_upgrade_although_its_pool_waits_for_that_upgrade() {
     let (simulation, pool) = &mut with_pool_behind();
     tune(simulation, "pods", json!({"kubelet": {"maxPods": users::FATAL_MAX_PODS}}));
