@@ -13,6 +13,7 @@ fn kill_and_await(lab: &Lab, start: &str) {
 }
 
 #[test]
+#[ignore = "takes a minute and a half; .ci/slow runs it"]
 fn killing_hub_and_agents_delays_creation_and_restarts_nothing_else() {
     let lab = Lab::with_hub();
     lab.write("demo.yaml", DEMO);

@@ -114,6 +114,7 @@ fn wipe_leaves_a_running_host_as_it_was() {
 }
 
 #[test]
+#[ignore = "takes a cluster of its own; .ci/slow runs it"]
 fn cluster_without_a_pod_network_waits_for_the_users_own() {
     let lab = Lab::with_hub();
     lab.write(

@@ -91,6 +91,7 @@ fn down_keeps_the_data_and_purge_leaves_nothing() {
 }
 
 #[test]
+#[ignore = "takes a cluster of its own; .ci/slow runs it"]
 fn cluster_names_its_missing_release_and_goes_on_when_it_is_created() {
     let lab = Lab::with_hub();
     lab.write("demo.yaml", DEMO.replace("v1.34.3", "later").replace("replicas: 2", "replicas: 1"));

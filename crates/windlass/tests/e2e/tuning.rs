@@ -130,6 +130,7 @@ fn policies_roll_out_as_planned_keep_a_service_available_and_revert_a_canary() {
 }
 
 #[test]
+#[ignore = "takes a minute and a half; .ci/slow runs it"]
 fn recreated_cluster_inherits_no_policy() {
     let lab = Lab::with_hub();
     lab.sh("for host in one two; do windlass sandbox create $host -l role=worker; done");
