@@ -27,8 +27,17 @@ pub struct Settings {
 }
 
 /// All that an agent keeps in its folder.
-const ENTRIES: [&str; 8] =
-    ["machines", "cache", "agents", "assignment.json", "agent.log", "agent.log.1", "settings.json", "identity.json"];
+const ENTRIES: [&str; 9] = [
+    "halt.sock",
+    "machines",
+    "cache",
+    "agents",
+    "assignment.json",
+    "agent.log",
+    "agent.log.1",
+    "settings.json",
+    "identity.json",
+];
 
 /// An agent's state folder.
 #[derive(Clone, Debug)]

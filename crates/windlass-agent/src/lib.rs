@@ -15,6 +15,7 @@ pub mod control_plane;
 mod credentials;
 mod disk;
 mod floating;
+mod halt;
 mod host;
 pub mod inventory;
 mod machine;
@@ -29,6 +30,7 @@ mod tunnel;
 mod wipe;
 mod worker;
 
+pub use halt::halt;
 pub use host::{Folder, Settings};
 pub use spoke::Etcd;
 pub use succession::start;

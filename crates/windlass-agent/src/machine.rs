@@ -10,6 +10,7 @@ use windlass_api::{
 };
 use windlass_system::{Backoff, Task, keys};
 
+use crate::control_plane::{backups, record};
 use crate::{control_plane::Replica, host::Host, staging, supervisor::Supervisor, wipe, worker::Worker};
 
 /// What the parts of one Machine share.
@@ -41,6 +42,11 @@ impl Machine {
 
     pub fn is_serving(&self) -> bool {
         self.report.borrow().machines.get(&self.uid).is_some_and(|report| report.serving)
+    }
+
+    /// The size of a replica's etcd, if that is known.
+    pub fn etcd_size(&self) -> Option<windlass_api::Memory> {
+        Some(self.report.borrow().machines.get(&self.uid)?.etcd?.size)
     }
 
     /// Whether `component` has ended, and has not stayed up since.
@@ -117,6 +123,9 @@ pub(crate) async fn run(
     let folder = host.folder.machine(uid);
     let machine = Machine { host, uid, folder, assignment: assignments.clone(), report, wake: Arc::default() };
     let (mut supervisor, _staging) = (machine.supervisor(), Task::spawn(staging::run(machine.clone())));
+    let is_replica = machine.assignment.borrow().replica_duty().is_some();
+    let _keepers =
+        is_replica.then(|| [Task::spawn(backups::keep(machine.clone())), Task::spawn(record::keep(machine.clone()))]);
     let (mut replica, mut worker) = (Replica::default(), Worker::default());
     let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(10));
     loop {

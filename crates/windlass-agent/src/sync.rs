@@ -37,15 +37,19 @@ pub(crate) async fn run(folder: Folder) -> Result<()> {
         machines.obey(held);
     }
 
+    let mut halt = std::pin::pin!(crate::halt::until_ordered(&host.folder));
     let run = Uid::random();
-    let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
+    let mut backoff = Backoff::new(Duration::from_millis(50), windlass_api::protocol::LONGEST_RETRY);
     // What is on disk may have been stored by an older agent, without the fields that it did not know.
     let (mut has, mut complaint, mut recalls) = (None, None, false);
     for call in 0.. {
+        // Once the hub knows what a host runs, it takes that host to have no more to tell.
+        recalls = recalls && crate::control_plane::record::hand_in(&host).await.is_ok();
         let holds = recalls.then(|| held.as_ref().map(|held| held.assignment.clone()).unwrap_or_default());
         let request = SyncRequest { run, call, has, holds, report: reports.borrow_and_update().clone() };
         let answer = tokio::select! {
             answer = sync(&host, &request) => answer,
+            caller = &mut halt => return machines.halt(caller).await,
             () = &mut succession => anyhow::bail!("ending, so as to be started again and try the hub's binary"),
             // News ends the waiting call. The pause lets that call arrive, and gathers a burst into one report.
             _ = async { tokio::join!(reports.changed(), tokio::time::sleep(Duration::from_millis(20))) } => continue,
@@ -56,10 +60,15 @@ pub(crate) async fn run(folder: Folder) -> Result<()> {
                 tokio::spawn(send_log(host.clone(), request));
             }
             let Some(offered) = response.assignment else { return Ok(()) };
-            let next = succeed(held.as_ref(), offered)?;
+            let (next, undrained) = succeed(held.as_ref(), offered)?;
             files::save(&host.folder.assignment(), &next)?;
             has = Some(next.serial);
             machines.obey(held.insert(next));
+            machines.report.send_modify(|report| {
+                for (machine, needs_drain) in undrained {
+                    report.machines.entry(machine).or_default().needs_drain = needs_drain;
+                }
+            });
             Ok(())
         });
         match taken.map_err(|error| format!("{error:#}")) {
@@ -73,7 +82,10 @@ pub(crate) async fn run(folder: Folder) -> Result<()> {
                     tracing::warn!("keeping the last assignment: {error}");
                 }
                 complaint = Some(error);
-                tokio::time::sleep(backoff.pause()).await;
+                tokio::select! {
+                    caller = &mut halt => return machines.halt(caller).await,
+                    () = tokio::time::sleep(backoff.pause()) => {}
+                }
             }
         }
     }
@@ -85,7 +97,9 @@ async fn sync(host: &Host, request: &SyncRequest) -> Result<SyncResponse> {
 }
 
 /// An older assignment is refused, and a Machine that a newer one leaves out stays as it was, unless it is to be wiped.
-fn succeed(held: Option<&Issued>, mut offered: Issued) -> Result<Issued> {
+/// It also says, of each Machine that both have, whether a change is put off until it has been drained.
+fn succeed(held: Option<&Issued>, mut offered: Issued) -> Result<(Issued, BTreeMap<Uid, bool>)> {
+    let mut undrained = BTreeMap::new();
     if let Some(held) = held {
         anyhow::ensure!(
             offered.serial >= held.serial,
@@ -96,10 +110,13 @@ fn succeed(held: Option<&Issued>, mut offered: Issued) -> Result<Issued> {
         for (machine, assignment) in
             held.assignment.machines.iter().filter(|(uid, _)| !offered.assignment.wipes.contains(uid))
         {
-            offered.assignment.machines.entry(*machine).or_insert_with(|| assignment.clone());
+            match offered.assignment.machines.get_mut(machine) {
+                Some(newer) => _ = undrained.insert(*machine, newer.put_off_undrained_change(assignment)),
+                None => _ = offered.assignment.machines.insert(*machine, assignment.clone()),
+            }
         }
     }
-    Ok(offered)
+    Ok((offered, undrained))
 }
 
 async fn send_log(host: Arc<Host>, LogRequest { id, machine, component, lines }: LogRequest) {
@@ -124,6 +141,17 @@ struct Machines {
 }
 
 impl Machines {
+    /// Stops everything, tells `caller` so, and waits for the power to go.
+    async fn halt(self, caller: tokio::net::UnixStream) -> Result<()> {
+        for (_, task) in self.running.into_values() {
+            task.end().await;
+        }
+        if let Err(error) = crate::halt::stop_everything(&self.host.folder).await {
+            tracing::warn!("cannot stop everything: {error:#}");
+        }
+        drop(caller);
+        std::future::pending().await
+    }
     fn obey(&mut self, issued: &Issued) {
         self.probes.send_replace(issued.assignment.probes.clone());
         let wipes = &issued.assignment.wipes;
@@ -165,6 +193,6 @@ mod tests {
     #[test]
     fn absence_from_an_assignment_stops_nothing() {
         let machine = Uid::random();
-        assert_eq!(succeed(Some(&issued(1, 1, &[machine])), issued(1, 2, &[])).unwrap(), issued(1, 2, &[machine]));
+        assert_eq!(succeed(Some(&issued(1, 1, &[machine])), issued(1, 2, &[])).unwrap().0, issued(1, 2, &[machine]));
     }
 }

@@ -307,8 +307,26 @@ pub trait Meta: Resource<DynamicType = ()> {
         self.meta().annotations.as_ref()?.get(name)
     }
 
+    /// Whether an annotation that stands for yes or no says yes.
+    fn has_flag(&self, name: &str) -> bool {
+        has_flag(self.meta(), name)
+    }
+
     /// Whether it carries the hub's finalizer.
     fn is_held(&self) -> bool {
         self.meta().finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER)
     }
+}
+
+/// The values with which an annotation or a label says no, in any letter case. Any other says yes.
+pub const NO: [&str; 4] = ["false", "no", "off", "0"];
+
+/// Whether the value of an annotation or a label says yes.
+pub fn says_yes(value: &str) -> bool {
+    !NO.iter().any(|no| value.eq_ignore_ascii_case(no))
+}
+
+/// Whether an annotation that stands for yes or no says yes.
+pub fn has_flag(metadata: &kube::core::ObjectMeta, name: &str) -> bool {
+    metadata.annotations.as_ref().and_then(|all| all.get(name)).is_some_and(|value| says_yes(value))
 }

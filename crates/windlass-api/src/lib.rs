@@ -26,7 +26,7 @@ pub mod tuning;
 mod values;
 
 pub use finding::{Finding, Severity};
-pub use identity::{Key, Kind, Meta, Name, Reference, Subject, Uid, is_label};
+pub use identity::{Key, Kind, Meta, NO, Name, Reference, Subject, Uid, has_flag, is_label, says_yes};
 pub use storage::{Location, Recipient};
 pub use text::{ParseError, closest};
 pub use values::{

@@ -10,6 +10,9 @@
 //! | `POST /v1/namespaces/{ns}/clusters/{name}/restore` | `create` on `clusters/restore` |
 //! | `GET /v1/namespaces/{ns}/clusters/{name}/timeline` | `get` on `clusters` |
 //! | `GET /v1/namespaces/{ns}/backups/{name}/file` | `get` on `backups/file` |
+//! | `GET /v1/namespaces/{ns}/backups/{name}/contents` | that, and `get` on `clusters/kubeconfig` |
+//! | `GET /v1/namespaces/{ns}/clusters/{name}/credentials`, `DELETE` of one below it | `get` on `clusters/kubeconfig` |
+//! | `DELETE /v1/namespaces/{ns}/clusters/{name}/images` | `create` on `clusters/images` |
 //! | `GET /v1/differences`, `POST /v1/resume` | `update` on `hosts` |
 //! | `POST /v1/bundles` | `create` on `releases` |
 //! | `POST /v1/plan` | `patch` on each object; it tells of the namespaces where the caller may `list` Machines |
@@ -74,7 +77,11 @@ impl CredentialsQuery {
     /// Why no certificate is to be issued for it. Kubernetes' own groups have rights that no one could take back.
     pub fn refusal(&self) -> Option<String> {
         let is_unfit = |name: &&String| {
-            name.is_empty() || name.len() > 256 || name.starts_with("system:") || name.contains(char::is_control)
+            name.is_empty()
+                || name.len() > 256
+                || name.starts_with("system:")
+                || name.starts_with("windlass:credential:")
+                || name.contains(char::is_control)
         };
         match self.user.iter().chain(&self.groups).find(is_unfit) {
             Some(name) => Some(format!(
@@ -86,6 +93,38 @@ impl CredentialsQuery {
             }
         }
     }
+}
+
+/// The query of a call for an administrator's kubeconfig.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct KubeconfigQuery {
+    /// The ID of one that the caller has. If that will still do, the answer is `null`.
+    pub has: Option<crate::Uid>,
+}
+
+/// A kubeconfig that has been issued, and has yet to expire.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Credential {
+    /// What tells it from others.
+    pub id: crate::Uid,
+    /// The user that it stands for.
+    pub user: String,
+    /// That user's groups.
+    pub groups: Vec<String>,
+    /// When it was issued.
+    pub issued: jiff::Timestamp,
+    /// When it expires.
+    pub expires: jiff::Timestamp,
+    /// Whether it has been revoked.
+    pub revoked: bool,
+}
+
+/// The query of a call to unload an image.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UnloadQuery {
+    /// Its name, as a pod would give it.
+    pub name: String,
 }
 
 /// The query of a call to restore. Its body is the backup, decrypted.

@@ -111,6 +111,13 @@ fn unpack(plain: impl Read, folder: &Path) -> io::Result<()> {
     io::copy(&mut tar.into_inner(), &mut io::sink()).map(drop)
 }
 
+/// Writes an encrypted backup as the plain one that it holds.
+pub fn decrypt(mut file: &File, key: &Key, mut plain: impl Write) -> Result<()> {
+    file.rewind()?;
+    let mut opened = age::Decryptor::new_buffered(BufReader::new(file))?.decrypt([&key.0 as _].into_iter())?;
+    Ok(io::copy(&mut opened, &mut plain).map(drop)?)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -21,10 +21,13 @@ impl Key {
         std::fs::File::open(path)
             .and_then(|file| std::io::Read::read_to_string(&mut std::io::Read::take(file, 1 << 16), &mut text))
             .with_context(|| format!("cannot read the key {}", path.display()))?;
-        let found = text.trim_start_matches('\u{feff}').lines().find_map(|line| line.trim().parse().ok());
-        found
-            .map(Self)
+        Self::find_in(&text)
             .ok_or_else(|| anyhow!("{} holds no key; give the file that `windlass keygen` wrote", path.display()))
+    }
+
+    /// The first in a file's text.
+    pub fn find_in(text: &str) -> Option<Self> {
+        text.trim_start_matches('\u{feff}').lines().find_map(|line| line.trim().parse().ok()).map(Self)
     }
 
     /// Its public half, with which backups are made.

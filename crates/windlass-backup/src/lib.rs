@@ -10,7 +10,7 @@ mod archive;
 mod key;
 mod shelf;
 
-pub use archive::{Opened, SNAPSHOT, open, seal};
+pub use archive::{Opened, SNAPSHOT, decrypt, open, seal};
 use jiff::Timestamp;
 pub use key::Key;
 use serde::{Deserialize, Serialize};

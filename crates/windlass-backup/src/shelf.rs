@@ -25,26 +25,45 @@ pub struct Access(AmazonS3Builder);
 
 impl Access {
     /// All that it is made from.
-    pub const VARIABLES: [&str; 5] =
-        ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_ENDPOINT_URL"];
+    pub const VARIABLES: [&str; 7] = [
+        "AWS_ACCESS_KEY_ID",
+        "AWS_SECRET_ACCESS_KEY",
+        "AWS_SESSION_TOKEN",
+        "AWS_REGION",
+        "AWS_DEFAULT_REGION",
+        "AWS_ENDPOINT_URL",
+        Self::AUTHORITY_VARIABLE,
+    ];
+    /// Names a file with the authority of the server's certificate.
+    pub const AUTHORITY_VARIABLE: &str = "AWS_CA_BUNDLE";
 
-    /// From AWS's usual variables, which `variable` looks up.
-    pub fn from(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+    /// From AWS's usual variables, which `variable` looks up. `authority` is trusted beside the machine's own.
+    pub fn from(variable: impl Fn(&str) -> Option<String>, authority: Option<&[u8]>) -> Result<Self> {
+        let mut client = ClientOptions::new().with_allow_http(true).with_timeout(Duration::from_secs(1800));
+        if let Some(pem) = authority {
+            let certificates = object_store::Certificate::from_pem_bundle(pem).ok().filter(|all| !all.is_empty());
+            let certificates = certificates.context("its certificate authority is not in PEM form")?;
+            client = certificates.into_iter().fold(client, ClientOptions::with_root_certificate);
+        }
+        let region = variable("AWS_REGION").or_else(|| variable("AWS_DEFAULT_REGION")).unwrap_or("us-east-1".into());
         let needed = |name| variable(name).with_context(|| format!("{name} is not set"));
         let retry = RetryConfig { max_retries: 3, retry_timeout: Duration::from_secs(30), ..Default::default() };
         let mut builder = AmazonS3Builder::new()
-            .with_client_options(ClientOptions::new().with_allow_http(true).with_timeout(Duration::from_secs(1800)))
+            .with_client_options(client)
+            // A bucket with Object Lock takes no upload without a checksum, and not every store can delete in bulk.
+            .with_checksum_algorithm(object_store::aws::Checksum::SHA256)
+            .with_disable_bulk_delete(true)
             .with_retry(retry)
             .with_access_key_id(needed("AWS_ACCESS_KEY_ID")?)
             .with_secret_access_key(needed("AWS_SECRET_ACCESS_KEY")?)
-            .with_region(variable("AWS_REGION").unwrap_or("us-east-1".into()));
+            .with_region(&region);
         // The client panics on what it cannot put in a URL or a header.
         let is_plain = |text: String| text.chars().all(|c| c.is_ascii_graphic());
         for name in ["AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN"] {
             ensure!(variable(name).is_none_or(is_plain), "{name} holds a space, or a character that is not ASCII");
         }
         let is_word = |text: String| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-        ensure!(variable("AWS_REGION").is_none_or(is_word), "AWS_REGION is not the name of a region");
+        ensure!(is_word(region), "AWS_REGION is not the name of a region");
         if let Some(endpoint) = variable("AWS_ENDPOINT_URL") {
             let server = endpoint.strip_prefix("https://").or(endpoint.strip_prefix("http://"));
             let is_one =
@@ -105,9 +124,17 @@ impl Shelf {
             Place::Object(bucket, key) => {
                 let (mut upload, mut buffer) =
                     (WriteMultipart::new(bucket.put_multipart(&key).await?), vec![0; 1 << 20]);
-                while let count @ 1.. = file.read(&mut buffer)? {
-                    upload.wait_for_capacity(4).await?;
-                    upload.write(&buffer[..count]);
+                let sent = async {
+                    while let count @ 1.. = file.read(&mut buffer)? {
+                        upload.wait_for_capacity(4).await?;
+                        upload.write(&buffer[..count]);
+                    }
+                    anyhow::Ok(upload.wait_for_capacity(0).await?)
+                };
+                if let Err(error) = sent.await {
+                    // Its parts would be stored, and paid for, for ever.
+                    let _ = upload.abort().await;
+                    return Err(error);
                 }
                 Ok(upload.finish().await.map(drop)?)
             }

@@ -83,6 +83,12 @@ pub fn must_be_evicted(pod: &Pod) -> bool {
     !is_of_daemon_set && !is_static && !has_finished(pod)
 }
 
+/// Whether a drain would delete this pod, and nothing would make another.
+pub fn is_bare(pod: &Pod) -> bool {
+    let has_controller = pod.metadata.owner_references.iter().flatten().any(|owner| owner.controller == Some(true));
+    must_be_evicted(pod) && !has_controller && pod.metadata.deletion_timestamp.is_none()
+}
+
 /// Whether a pod has run to its end.
 pub fn has_finished(pod: &Pod) -> bool {
     matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))

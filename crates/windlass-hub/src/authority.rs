@@ -40,10 +40,20 @@ fn secrets(client: &Client, namespace: Option<&Name>) -> Api<Secret> {
 
 /// The authority that agents pin. It is made on first use.
 pub(crate) async fn of_hub(client: &Client) -> Result<Identity> {
-    const NAME: &str = "hub-authority";
+    once(client, "hub-authority", &keys::new_authority("windlass hub")?).await
+}
+
+/// The key of the backups for which no user has given one. It is made on first use.
+pub async fn backup_key(client: &Client) -> Result<windlass_backup::Key> {
+    let text: String = once(client, "backup-key", &windlass_backup::Key::generate().text()).await?;
+    windlass_backup::Key::find_in(&text).context("the Secret backup-key holds no key")
+}
+
+/// Stores `fresh` unless there is a Secret of that name, and returns what that then holds.
+async fn once<T: Serialize + DeserializeOwned>(client: &Client, name: &str, fresh: &T) -> Result<T> {
     let secrets = secrets(client, None);
-    unless_present(secrets.create(&Default::default(), &secret(NAME, &keys::new_authority("windlass hub")?)?).await)?;
-    open(&secrets, NAME).await
+    unless_present(secrets.create(&Default::default(), &secret(name, fresh)?).await)?;
+    open(&secrets, name).await
 }
 
 pub(crate) async fn store(client: &Client, cluster: &Reference, keys: &ClusterKeys) -> Result<()> {
@@ -53,7 +63,12 @@ pub(crate) async fn store(client: &Client, cluster: &Reference, keys: &ClusterKe
 }
 
 pub(crate) async fn delete(client: &Client, place: &Key) -> Result<()> {
-    Ok(secrets(client, place.namespace.as_ref()).delete(place.name.as_str(), &Default::default()).await.map(drop)?)
+    // The store refuses to delete keys that lack this mark.
+    let mark =
+        kube::api::Patch::Merge(serde_json::json!({"metadata": {"annotations": {windlass_api::ABANDON: "true"}}}));
+    let (secrets, name) = (secrets(client, place.namespace.as_ref()), place.name.as_str());
+    secrets.patch_metadata(name, &Default::default(), &mark).await?;
+    Ok(secrets.delete(name, &Default::default()).await.map(drop)?)
 }
 
 /// Read from the store each time, so that the hub keeps no cluster's keys in memory.

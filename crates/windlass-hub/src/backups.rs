@@ -3,25 +3,62 @@
 use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
+use windlass_api::objects::BackupFile;
 use windlass_api::{Location, Meta, Reference, objects::Backup};
 use windlass_backup::{Access, MARKER, Shelf};
 
 use crate::{Hub, credentials::UsersSecret};
 
+/// Where a Backup's file goes.
+pub(crate) fn place_of(hub: &Hub, backup: &Backup) -> Location {
+    let own = Location::Folder(hub.settings.backups.clone());
+    let to = backup.destination().and_then(|destination| destination.to.as_ref()).unwrap_or(&own);
+    let (namespace, cluster) = (backup.key(), &backup.spec.cluster);
+    to.join(&format!(
+        "{}/{cluster}/{}-{}{}",
+        namespace.namespace_or_default(),
+        backup.name(),
+        backup.id().short(),
+        windlass_backup::EXTENSION
+    ))
+}
+
+/// Where its file is. The hub's own folder may have moved since, with the hub.
+pub(crate) fn file_of(hub: &Hub, backup: &Backup, file: &BackupFile) -> Location {
+    if backup.is_on_the_hub() { place_of(hub, backup) } else { file.url.clone() }
+}
+
+/// Fails if a backup of this size would crowd the store, which may be on the same disk.
+pub(crate) fn check_room(hub: &Hub, bytes: u64) -> Result<()> {
+    let folder = &hub.settings.backups;
+    windlass_system::files::create_dir(folder, 0o700)?;
+    let (free, size) = windlass_system::files::space(folder)?;
+    let reserve = windlass_api::protocol::Disk::LOW.min(size / 10);
+    let (folder, wanted) = (folder.display(), (bytes + reserve) / 1_000_000);
+    ensure!(
+        free >= bytes + reserve,
+        "the disk of {folder} has less than {wanted} MB free; free some, or delete older backups"
+    );
+    Ok(())
+}
+
 /// Users name the folder, and root writes there. The marker also shows that a disk is mounted.
 pub(crate) async fn shelf_of(hub: &Hub, backup: &Backup) -> Result<Shelf> {
     let destination = backup.destination().context("it has no destination yet")?;
-    let (Location::S3 { .. }, Some(name)) = (&destination.to, &destination.credentials) else {
-        let marker = destination.to.join(MARKER).to_string();
+    let Some(to) = &destination.to else { return Ok(Shelf(None)) };
+    let (Location::S3 { .. }, Some(name)) = (to, &destination.credentials) else {
+        let marker = to.join(MARKER).to_string();
         ensure!(
             Path::new(&marker).exists(),
-            "{} is not open to backups; on the hub's machine, create the file {marker}",
-            destination.to
+            "{to} is not open to backups; on the hub's machine, create the file {marker}"
         );
         return Ok(Shelf(None));
     };
     let secret = UsersSecret::read(hub, backup.key().namespace_or_default(), name).await;
-    let access = secret.and_then(|secret| Access::from(|key| secret.line(key).ok().map(Into::into)));
+    let access = secret.and_then(|secret| {
+        let authority = secret.0.data.as_ref().and_then(|data| data.get("ca.crt")).map(|pem| &pem.0[..]);
+        Access::from(|key| secret.line(key).ok().map(Into::into), authority)
+    });
     Ok(Shelf(Some(access.with_context(|| format!("the Secret {name} cannot be used"))?)))
 }
 
@@ -30,7 +67,11 @@ pub(crate) async fn erase(hub: Arc<Hub>, backup: Reference) -> Result<()> {
     if let Some((stored, file)) =
         stored.as_ref().filter(|it| it.id() == backup.uid).and_then(|it| Some((it, it.file()?)))
     {
-        shelf_of(&hub, stored).await?.delete(&file.url).await?;
+        shelf_of(&hub, stored).await?.delete(&file_of(&hub, stored, file)).await?;
+        if let Location::Folder(path) = place_of(&hub, stored) {
+            // Those of its cluster and its namespace, if that has emptied them.
+            path.ancestors().skip(1).take(2).for_each(|folder| _ = std::fs::remove_dir(folder));
+        }
     }
     hub.state.change(|state| {
         let world = &mut state.world;

@@ -43,6 +43,13 @@ enum Lane {
     Work(Uid),
 }
 
+impl Lane {
+    fn owner(&self) -> Uid {
+        let (Self::Status(owner) | Self::Work(owner)) = self;
+        *owner
+    }
+}
+
 fn lane(owner: Uid, action: &Action) -> Lane {
     match action {
         Action::Write(Write::Status, _) | Action::Announce(..) => Lane::Status(owner),
@@ -59,11 +66,11 @@ struct Executor<'h> {
 
 /// Returns only if the world can no longer be trusted.
 pub(crate) async fn run(hub: &Arc<Hub>) -> Result<()> {
-    // Agents that lost the last hub call again within a second. Waiting for them spares every status two writes.
+    // Agents that lost the last hub call again within a few seconds. Waiting for them spares every status two writes.
     let all_heard = |world: &World| {
         world.sandboxes.iter().all(|(host, it)| it.running.is_none() || world.contacts.contains_key(host))
     };
-    hub.state.until(Duration::from_secs(2), |state| all_heard(&state.world)).await;
+    hub.state.until(windlass_api::protocol::LONGEST_RETRY, |state| all_heard(&state.world)).await;
 
     let mut executor = Executor { hub, resting: HashMap::new(), jobs: JoinSet::new(), busy: HashSet::new() };
     let (mut changes, mut housekeeping) = (hub.state.changes(), Housekeeping::default());
@@ -74,11 +81,10 @@ pub(crate) async fn run(hub: &Arc<Hub>) -> Result<()> {
             let state = changes.borrow_and_update();
             let mut scope = state.replace_scope(Scope::nothing());
             // An action that has yet to succeed must be planned again, whether or not anything has changed.
-            if now >= deadline
-                || !executor.resting.is_empty()
-                || !executor.busy.is_empty()
-                || matches!(scope, Scope::Everything)
-            {
+            for owner in executor.resting.keys().map(Lane::owner).chain(executor.busy.iter().copied()) {
+                scope.touch_owner_of(&state.world.objects, owner);
+            }
+            if now >= deadline || matches!(scope, Scope::Everything) {
                 (scope, deadline) = (Scope::Everything, now + LONGEST_REST);
             }
             let mut plan = windlass_plan::plan_within(&state.world, now, &scope);
@@ -145,7 +151,7 @@ impl Executor<'_> {
             let is_conflict = |error: &kube::Error| has_status(error, 409) || has_status(error, 404);
             if outcome.as_ref().is_err_and(|error| error.downcast_ref().is_some_and(is_conflict)) {
                 hub.activity.wrote("conflict");
-                outrun.push(action);
+                outrun.push((owner, action, outcome));
             } else {
                 hub.activity.wrote(if outcome.is_ok() { "done" } else { "failed" });
                 written.extend(outcome.is_ok().then_some(action));
@@ -158,7 +164,13 @@ impl Executor<'_> {
         });
         let is_current = hub.state.until(ECHO, |state| written.iter().all(|it| it.shows_in(&state.world))).await;
         anyhow::ensure!(is_current, "the store's watches have not shown the hub's own writes for {ECHO:?}");
-        hub.state.until(CATCH_UP, |state| outrun.iter().all(|it| it.shows_in(&state.world))).await;
+        hub.state.until(CATCH_UP, |state| outrun.iter().all(|(_, it, _)| it.shows_in(&state.world))).await;
+        // A conflict that no watch explains will come again, and must not hold up every later plan.
+        for (owner, action, outcome) in outrun {
+            if !hub.state.read(|state| action.shows_in(&state.world)) {
+                self.note(lane(owner, action), outcome);
+            }
+        }
         Ok(!writes.is_empty())
     }
 
@@ -196,6 +208,7 @@ async fn perform(hub: &Hub, action: &Action) -> Result<()> {
             }
             Action::DeleteKeys(cluster, place) => {
                 crate::gitops::delete(hub, place.namespace_or_default(), *cluster).await?;
+                crate::issued::forget(&hub.client, *cluster).await?;
                 authority::delete(&hub.client, place).await
             }
             Action::Announce(object, finding) => announce(hub, object, finding).await,
@@ -239,8 +252,15 @@ async fn write(hub: &Hub, how: Write, object: &Object) -> Result<()> {
             api.patch(name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(held)).await?;
         }
         Write::Create => drop(api.create(&post, &whole).await?),
-        Write::Update => drop(api.replace(name, &post, &whole).await?),
-        Write::Status => drop(api.replace_status(name, &post, &whole).await?),
+        Write::Update | Write::Status => {
+            let stored = match how {
+                Write::Status => api.replace_status(name, &post, &whole).await?,
+                _ => api.replace(name, &post, &whole).await?,
+            };
+            // No watch would ever show it.
+            let is_dropped = stored.metadata.resource_version == resource_version;
+            anyhow::ensure!(!is_dropped, "the store takes a change to {subject}, and keeps nothing of it");
+        }
         // A patch, so that the user's spec stays exactly as it was written.
         Write::Finalizers => {
             let patch =

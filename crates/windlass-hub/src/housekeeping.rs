@@ -26,16 +26,21 @@ impl Housekeeping {
         let needed = hub.state.read(|state| {
             let clusters = || state.world.objects.clusters.values().filter(|cluster| !cluster.is_deleting());
             let images = clusters().filter_map(|cluster| cluster.status.as_ref()).flat_map(|status| &status.images);
-            state.world.unreadable.is_empty().then(|| Needed {
+            let unreadable = &state.world.unreadable;
+            let unknown_clusters = unreadable.keys().filter(|it| it.kind == windlass_api::Kind::Cluster);
+            Needed {
                 uploads: images
                     .map(|it| it.sha256)
                     .chain(clusters().filter_map(|it| Some(it.restore()?.sha256)))
+                    .chain(unreadable.values().flat_map(|it| it.digests.iter().copied()))
                     .collect(),
-                kubeconfigs: clusters().map(|cluster| kubeconfig_name(&cluster.key())).collect(),
+                kubeconfigs: (clusters().map(|cluster| kubeconfig_name(&cluster.key())))
+                    .chain(unknown_clusters.map(|cluster| kubeconfig_name(&cluster.key)))
+                    .collect(),
                 releases: state.world.objects.releases.values().map(Meta::id).collect(),
-            })
+            }
         });
-        if let Some(needed) = needed.filter(|needed| self.0.as_ref() != Some(needed)) {
+        if self.0.as_ref() != Some(&needed) {
             match remove_all_but(hub, &needed) {
                 Ok(()) => self.0 = Some(needed),
                 Err(error) => tracing::warn!("{error:#}"),

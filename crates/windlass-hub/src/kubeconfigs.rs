@@ -21,7 +21,8 @@ pub fn kubeconfig_name(cluster: &Key) -> String {
 pub(crate) async fn issue(hub: &Hub, cluster: &Cluster, user: &Bearer) -> Result<Value> {
     let endpoint = cluster.status.as_ref().and_then(|status| status.endpoint.as_ref()).context("it has no API yet")?;
     let authority = authority::of_cluster(hub, cluster.id()).await?.cluster;
-    let user = keys::issue(&authority, user)?;
+    let user =
+        crate::issued::issue(&hub.client, crate::issued::Audience::Cluster(cluster.id()), &authority, user).await?;
     Ok(keys::kubeconfig(cluster.name().as_str(), endpoint, &authority.certificate, &user))
 }
 
@@ -44,7 +45,8 @@ async fn renew(hub: &Hub, cluster: &Key, path: &Path) -> Result<()> {
     let claims = Claims::of_pem(&held.certificate)?;
     let cluster =
         hub.state.read(|state| state.world.objects.clusters.get(cluster).filter(|_| !claims.is_young()).cloned());
-    match cluster.filter(|cluster| !cluster.is_deleting()) {
+    let is_revoked = |cluster: &Cluster| claims.credential().is_some_and(|id| cluster.has_revoked(id));
+    match cluster.filter(|cluster| !cluster.is_deleting() && !is_revoked(cluster)) {
         Some(cluster) => files::write(
             path,
             format!("{:#}\n", issue(hub, &cluster, &Bearer::member(claims.name, ADMINS)).await?),

@@ -11,14 +11,17 @@ mod backups;
 mod credentials;
 mod endpoint;
 mod executor;
+mod fixtures;
 mod gitops;
 mod housekeeping;
 pub mod invitations;
+pub mod issued;
 mod jobs;
 mod kubeconfigs;
 mod lease;
 mod metrics;
 mod protection;
+mod records;
 mod recovery;
 mod setup;
 mod state;
@@ -44,13 +47,40 @@ use windlass_provider::sandbox::bridge::Bridge;
 use windlass_release::Blobs;
 use windlass_system::files;
 
+pub use authority::backup_key;
 pub use kubeconfigs::kubeconfig_name;
-pub use recovery::pause;
+pub use recovery::{is_paused, pause};
 
 /// A service account with the least rights that a hub needs in a store that is not its own, and the roles for teams.
 pub const RBAC: &str = concat!(include_str!("rbac.yaml"), "---\n", include_str!("teams.yaml"));
 /// In a hub's folder: the order for agents that `hub upgrade` has left.
 pub const AGENT_ORDER: &str = "agents.json";
+
+/// In a hub's folder: a copy of its key for backups, which is needed when the store is gone.
+pub const BACKUP_KEY: &str = "backup.key";
+/// In a hub's folder: when its schedule has last backed it up.
+pub const BACKED_UP: &str = "backed-up.json";
+/// In a hub's folder: a folder for each snapshot that is being tried.
+const REHEARSALS: &str = "rehearsals";
+
+/// Clears away the tries of snapshots that the hub of this folder has left. It must not be running any.
+pub async fn end_rehearsals(folder: &std::path::Path) -> Result<()> {
+    for rehearsal in files::entries(&folder.join(REHEARSALS)) {
+        windlass_agent::control_plane::end_rehearsal(&rehearsal).await?;
+    }
+    Ok(())
+}
+
+/// A store that runs on the hub's machine, for the hub alone.
+#[derive(Clone, Debug)]
+pub struct OwnStore {
+    /// Its API server's port.
+    pub api_port: u16,
+    /// Its etcd's client port.
+    pub etcd_port: u16,
+    /// The file of its keys.
+    pub keys: PathBuf,
+}
 
 /// What a hub is started with.
 #[derive(Clone, Debug)]
@@ -77,8 +107,10 @@ pub struct Settings {
     pub bridge: Option<Bridge>,
     /// The release that its store runs from, which stays in the cache whatever Releases there are.
     pub store_release: ReleaseSpec,
-    /// The port of its store on this machine, if that is its own.
-    pub store_port: Option<u16>,
+    /// Its store, if that is its own.
+    pub store: Option<OwnStore>,
+    /// The folder of the backups for which no user has named a place.
+    pub backups: PathBuf,
     /// How long its own certificate lasts.
     pub certificate_life: Duration,
 }
@@ -88,7 +120,10 @@ pub(crate) struct Hub {
     settings: Settings,
     client: Client,
     authority: Identity,
+    backup_key: windlass_backup::Key,
     state: Shared,
+    /// While it is paused: the newest record of each cluster that a replica has handed in.
+    records: records::Records,
     activity: metrics::Activity,
     uploads: Blobs,
     /// Turns to read a cluster's keys. Each read at once takes a connection to the store, which is then kept.
@@ -109,19 +144,25 @@ pub async fn run(settings: Settings) -> Result<()> {
     setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
     let seat = metrics::Seat::default();
     let _metrics =
-        OptionFuture::from(settings.metrics.map(|address| metrics::serve(address, seat.clone()))).await.transpose()?;
+        OptionFuture::from(settings.metrics.map(|address| metrics::serve(address, &settings.folder, seat.clone())))
+            .await
+            .transpose()?;
     let client = windlass_agent::client::follow(settings.kubeconfig.clone()).await?;
     setup::create_namespace(&client).await?;
     // The lock shows that no other hub of this folder runs, so its Lease can be taken over without waiting.
     let lease = lease::Lease::take(&client, settings.id).await?;
     let term = lease.term();
     let work = async {
-        let authority = setup::install(&client, &settings).await?;
+        end_rehearsals(&settings.folder).await?;
+        let fixtures = fixtures::Fixtures::install(&client, &settings).await?;
+        let (authority, backup_key) = (authority::of_hub(&client).await?, backup_key(&client).await?);
+        files::write(&settings.folder.join(BACKUP_KEY), backup_key.text(), files::PRIVATE)?;
         let mut world = World::new(settings.bridge.map(|bridge| bridge.subnet), Architecture::NATIVE);
         // The hub can hand out no binary but its own.
         world.agent_order = files::load::<AgentOrder>(&settings.folder.join(AGENT_ORDER))?
             .filter(|order| windlass_system::process::own_digest().is_ok_and(|own| own == (order.sha256, order.size)));
         let is_paused = recovery::is_paused(&settings.folder);
+        setup::publish_sign(&client, &settings, &authority, is_paused).await?;
         let state = Shared::new(world, term, is_paused);
         let uploads = Blobs::new(settings.folder.join("blobs"));
         let hub = Arc::new(Hub {
@@ -129,7 +170,9 @@ pub async fn run(settings: Settings) -> Result<()> {
             settings,
             client: client.clone(),
             authority,
+            backup_key,
             state,
+            records: Default::default(),
             uploads,
             key_readers: tokio::sync::Semaphore::new(8),
             activity: metrics::Activity::new(),
@@ -147,7 +190,7 @@ pub async fn run(settings: Settings) -> Result<()> {
         let operators = setup::client_authority(&client).await?;
         tokio::select! {
             ended = endpoint::serve(hub.clone(), operators.as_deref()) => ended,
-            ended = act(&hub) => ended,
+            ended = act(&hub, fixtures) => ended,
             never = hub.state.notice_silence() => match never {},
             never = kubeconfigs::keep_young(&hub) => match never {},
         }
@@ -159,11 +202,13 @@ pub async fn run(settings: Settings) -> Result<()> {
 }
 
 /// All that writes, once the hub is not paused.
-async fn act(hub: &Arc<Hub>) -> Result<()> {
+async fn act(hub: &Arc<Hub>, fixtures: fixtures::Fixtures) -> Result<()> {
     hub.state.changes().wait_for(|state| state.recalled.is_none()).await?;
     tokio::select! {
         ended = executor::run(hub) => ended,
         never = gitops::keep(hub) => match never {},
+        never = fixtures.keep(hub) => match never {},
+        never = issued::keep_tidy(&hub.client) => match never {},
         never = credentials::keep_marked(hub) => match never {},
     }
 }

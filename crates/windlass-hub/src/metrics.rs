@@ -1,4 +1,5 @@
-//! `/metrics`, `/healthz` and `/readyz`, in plain HTTP on a port of their own.
+//! `/metrics`, `/healthz` and `/readyz`, in plain HTTP on a port of their own. Metrics name every team's
+//! clusters, so another machine gets them only with a token.
 
 use std::{
     collections::HashSet,
@@ -14,6 +15,10 @@ use axum::{
     response::IntoResponse,
     routing::get,
 };
+use axum::{
+    extract::ConnectInfo,
+    http::{HeaderMap, header::AUTHORIZATION},
+};
 use jiff::Timestamp;
 use prometheus_client::{
     encoding::text::encode,
@@ -28,6 +33,7 @@ use prometheus_client::{
 use windlass_api::{Finding, Meta, Name, Severity, objects::Judged};
 use windlass_plan::{Contact, World};
 use windlass_system::Task;
+use windlass_system::{files, keys};
 
 use crate::Hub;
 
@@ -58,12 +64,27 @@ impl Activity {
 }
 
 /// It answers while the hub still waits for its Lease.
-pub(crate) async fn serve(address: SocketAddr, seat: Seat) -> Result<Task> {
+pub(crate) async fn serve(address: SocketAddr, folder: &std::path::Path, seat: Seat) -> Result<Task> {
+    let path = folder.join("metrics.token");
+    if !path.exists() {
+        files::write(&path, windlass_api::Digest(keys::random()?).to_string(), files::PRIVATE)?;
+    }
+    let header = keys::sha256(format!("Bearer {}", files::read(&path)?.trim()).as_bytes());
+    let guarded = async move |ConnectInfo(caller): ConnectInfo<SocketAddr>, headers: HeaderMap, seat: State<Seat>| {
+        let has_token = headers.get(AUTHORIZATION).is_some_and(|shown| keys::sha256(shown.as_bytes()) == header);
+        if has_token || caller.ip().to_canonical().is_loopback() {
+            return metrics(seat).await.into_response();
+        }
+        (StatusCode::UNAUTHORIZED, "send the bearer token in hub/metrics.token of the hub's state folder\n")
+            .into_response()
+    };
     let listener =
         tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot serve metrics at {address}"))?;
     let router =
-        Router::new().route("/metrics", get(metrics)).route("/healthz", get(alive)).route("/readyz", get(ready));
-    Ok(Task::spawn(async { drop(axum::serve(listener, router.with_state(seat)).await) }))
+        Router::new().route("/metrics", get(guarded)).route("/healthz", get(alive)).route("/readyz", get(ready));
+    Ok(Task::spawn(async {
+        drop(axum::serve(listener, router.with_state(seat).into_make_service_with_connect_info::<SocketAddr>()).await)
+    }))
 }
 
 /// Reading the state shows that nothing has got stuck while it holds that.
@@ -90,6 +111,11 @@ async fn metrics(State(seat): State<Seat>) -> impl IntoResponse {
         registry.register("plan_seconds", "How long each plan takes", hub.activity.plans.clone());
         registry.register("store_writes", "The writes that plans have called for", hub.activity.writes.clone());
         hub.state.read(|state| describe(&mut registry, &state.world));
+        if let Ok(Some(taken)) = files::load::<Timestamp>(&hub.settings.folder.join(crate::BACKED_UP)) {
+            let gauge =
+                gauges(&mut registry, "hub_backup_timestamp_seconds", "When the hub's schedule has last backed it up");
+            gauge.get_or_create(&vec![]).set(taken.as_second());
+        }
     }
     let status = encode(&mut text, &registry).map_or(StatusCode::INTERNAL_SERVER_ERROR, |()| StatusCode::OK);
     (status, [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
@@ -163,6 +189,9 @@ fn describe(registry: &mut Registry, world @ World { objects, .. }: &World) {
     let serves =
         gauges(registry, "cluster_serving", "Whether the hub hears of any API server of a cluster that serves");
     let every = gauges(registry, "backup_every_seconds", "How often a cluster's schedule makes a backup");
+    let etcd_size =
+        gauges(registry, "etcd_size_bytes", "The size of a cluster's largest etcd database, rounded up to 8 MiB");
+    let etcd_limit = gauges(registry, "etcd_limit_bytes", "The size at which a cluster's etcd takes no more writes");
     let serving = serving(world);
     for (key, cluster) in objects.clusters.iter() {
         let labels = labels(key.namespace.as_ref(), &[("name", &key.name)]);
@@ -171,7 +200,11 @@ fn describe(registry: &mut Registry, world @ World { objects, .. }: &World) {
             let is_serving = cluster.members().iter().any(|member| serving.contains(&member.machine.uid));
             serves.get_or_create(&labels).set(is_serving.into());
         }
-        if let Some(seconds) = cluster.spec.backup.as_ref().and_then(|plan| plan.every_seconds) {
+        if let Some(etcd) = cluster.status.as_ref().and_then(|status| status.etcd) {
+            etcd_size.get_or_create(&labels).set(etcd.size.0.cast_signed());
+            etcd_limit.get_or_create(&labels).set(etcd.limit.0.cast_signed());
+        }
+        if let Some(seconds) = cluster.backup_plan().period() {
             every.get_or_create(&labels).set(seconds.into());
         }
     }

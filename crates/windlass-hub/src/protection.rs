@@ -1,67 +1,22 @@
-//! Deletion protection. A delete cannot be taken back, so the store itself refuses it, whoever asks.
+//! What the store refuses, whoever asks. A delete cannot be taken back, so it is not left to the hub to judge.
 
-use anyhow::{Context, Result};
-use k8s_openapi::api::admissionregistration::v1::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding};
-use kube::{
-    Api, Client,
-    api::{Patch, PatchParams},
-};
-use serde_json::{Value, json};
-use windlass_api::GROUP;
+use anyhow::Result;
+use kube::api::DynamicObject;
+use windlass_api::{ABANDON, NO};
 
-use crate::{authority::LABEL, credentials::IN_USE, setup::MANAGER};
-
-pub(crate) async fn install(client: &Client) -> Result<()> {
-    enforce(client, "deletion-protection.windlass.dev", protected_objects()).await?;
-    enforce(client, "owned-objects.windlass.dev", owned_objects()).await
-}
-
-fn protected_objects() -> Value {
-    let deletes = json!({"apiGroups": [GROUP], "apiVersions": ["*"], "operations": ["DELETE"], "resources": ["clusters", "nodepools"]});
-    json!({
-        "matchConstraints": {"resourceRules": [deletes]},
-        "variables": [
-            {"name": "spec", "expression": "dyn(oldObject.spec)"},
-            {"name": "hosts", "expression": "has(variables.spec.hosts) ? variables.spec.hosts : variables.spec.controlPlane.hosts"},
-        ],
-        "validations": [{
-            "expression": "has(oldObject.metadata.deletionTimestamp) || \
-                !(has(variables.spec.deletionProtection) ? variables.spec.deletionProtection : !has(variables.hosts.sandbox))",
-            "message": "it is protected from deletion; first set spec.deletionProtection to false",
-            "reason": "Forbidden",
-        }],
-    })
-}
-
-/// Deleting a namespace would take a protected cluster's Machines and keys, the way to its VMs, and its backups.
-fn owned_objects() -> Value {
-    let deletes = |group: &str, resource: &str| json!({"apiGroups": [group], "apiVersions": ["*"], "operations": ["DELETE"], "resources": [resource]});
-    let sweeper = "request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'";
-    json!({
-        "matchConstraints": {"resourceRules": [deletes(GROUP, "machines"), deletes(GROUP, "backups"), deletes("", "secrets")]},
-        "matchConditions": [{"name": "namespace-controller", "expression": sweeper}],
-        "validations": [{
-            "expression": format!("request.resource.resource == 'secrets' && !(has(oldObject.metadata.labels) && ('{LABEL}' in oldObject.metadata.labels || '{IN_USE}' in oldObject.metadata.labels))"),
-            "message": "Windlass needs this until the namespace's clusters and backups have been deleted",
-            "reason": "Forbidden",
-        }],
-    })
-}
-
-async fn enforce(client: &Client, name: &str, policy: Value) -> Result<()> {
-    let object = |kind: &str, spec| {
-        Patch::Apply(
-            json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}),
-        )
-    };
-    let parameters = PatchParams::apply(MANAGER).force();
-    let policies = Api::<ValidatingAdmissionPolicy>::all(client.clone());
-    policies
-        .patch(name, &parameters, &object("ValidatingAdmissionPolicy", policy))
-        .await
-        .context("cannot set up deletion protection")?;
-    let binding =
-        object("ValidatingAdmissionPolicyBinding", json!({"policyName": name, "validationActions": ["Deny"]}));
-    let bindings = Api::<ValidatingAdmissionPolicyBinding>::all(client.clone());
-    bindings.patch(name, &parameters, &binding).await.map(drop).context("cannot set up deletion protection")
+/// Each policy, with the binding that turns it on.
+pub(crate) fn policies() -> Result<Vec<DynamicObject>> {
+    let abandoned = format!("!(oldObject.metadata.?annotations[?'{ABANDON}'].orValue('no').lowerAscii() in {NO:?})");
+    let text = include_str!("protection.yaml").replace("IS_ABANDONED", &abandoned);
+    let mut objects = Vec::new();
+    for policy in serde_saphyr::from_multiple::<serde_json::Value>(&text)? {
+        let binding = serde_json::json!({
+            "apiVersion": policy["apiVersion"],
+            "kind": "ValidatingAdmissionPolicyBinding",
+            "metadata": policy["metadata"],
+            "spec": {"policyName": policy["metadata"]["name"], "validationActions": ["Deny"]},
+        });
+        objects.extend([serde_json::from_value(policy)?, serde_json::from_value(binding)?]);
+    }
+    Ok(objects)
 }

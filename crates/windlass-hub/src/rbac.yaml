@@ -47,8 +47,13 @@ rules:
     verbs: [get, list, watch, create, patch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [deletion-protection.windlass.dev, owned-objects.windlass.dev]
-    verbs: [create, patch]
+    resourceNames:
+      - deletion-protection.windlass.dev
+      - owned-objects.windlass.dev
+      - keys.windlass.dev
+      - vital-objects.windlass.dev
+      - sandboxes.windlass.dev
+    verbs: [get, create, patch]
   # A cluster's keys are a Secret in that cluster's namespace, and RBAC cannot narrow this by label.
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, patch, delete]}
   # Add-ons' manifests.
@@ -71,7 +76,8 @@ kind: Role
 metadata: {name: hub, namespace: windlass-system}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [hub], verbs: [get, create, patch]}
+  # The hub's address, and a record of each kubeconfig that it has issued.
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, create, patch, delete, deletecollection]}
   - {apiGroups: [""], resources: [secrets], verbs: [update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

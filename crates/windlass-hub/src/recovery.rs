@@ -12,6 +12,7 @@ use windlass_api::{
     operator::Differences,
     protocol::{SyncRequest, SyncResponse},
 };
+use windlass_plan::recall::compare_with;
 use windlass_plan::{
     Contact, World,
     recall::{Comparison, compare},
@@ -24,13 +25,19 @@ const PAUSED: &str = "paused.json";
 /// Until it is resumed the hub listens to any key, since hosts may have joined after the backup.
 const MOST_STRANGERS: usize = 10_000;
 
-/// Has the hub of this folder start paused.
-pub fn pause(folder: &Path) -> Result<()> {
+/// Has the hub of this folder start paused, as one that is from a backup that was `taken` then.
+pub fn pause(folder: &Path, taken: Timestamp) -> Result<()> {
     files::create_dir(folder, 0o700)?;
-    files::save(&folder.join(PAUSED), &Timestamp::now())
+    files::save(&folder.join(PAUSED), &taken)
 }
 
-pub(crate) fn is_paused(folder: &Path) -> bool {
+/// When the backup was taken that a paused hub is from.
+pub(crate) fn backed_up(folder: &Path) -> Result<Option<Timestamp>> {
+    files::load(&folder.join(PAUSED))
+}
+
+/// Whether the hub of this folder has been restored, and not yet resumed.
+pub fn is_paused(folder: &Path) -> bool {
     folder.join(PAUSED).exists()
 }
 
@@ -45,7 +52,7 @@ pub(crate) async fn listen(hub: &Hub, key: Digest, SyncRequest { report, holds, 
         recalled.extend(holds.filter(|_| has_room).map(|holds| (key, holds)));
         recall = !recalled.contains_key(&key);
     });
-    // An agent that is too old to say would call again at once.
+
     hub.state.until(Duration::from_secs(if recall { 1 } else { 5 }), |state| state.recalled.is_none()).await;
     SyncResponse { recall, ..SyncResponse::default() }
 }
@@ -56,12 +63,17 @@ fn comparison(hub: &Hub) -> Result<Comparison> {
 }
 
 pub(crate) fn differences(hub: &Hub) -> Result<Differences> {
-    Ok(comparison(hub)?.differences)
+    let records = hub.records.oldest_first();
+    let compared =
+        hub.state.read(|state| Some(compare_with(&state.world, Timestamp::now(), state.recalled.as_ref()?, &records)));
+    compared.ok_or_else(|| anyhow::anyhow!("the hub is not paused"))
 }
 
 /// Stores what the differences call for, and only then lets the hub act. It can be repeated after a crash.
 pub(crate) async fn resume(hub: &Arc<Hub>) -> Result<Differences> {
-    let Comparison { differences, frozen, claims } = comparison(hub)?;
+    let differences = differences(hub)?;
+    crate::records::take_back(hub).await?;
+    let Comparison { frozen, claims, .. } = comparison(hub)?;
     for subject in &frozen {
         let note = Patch::Merge(json!({"metadata": {"annotations": {FROZEN: "true"}}}));
         store::api_of(&hub.client, subject).patch(subject.key.name.as_str(), &Default::default(), &note).await?;
@@ -71,7 +83,7 @@ pub(crate) async fn resume(hub: &Arc<Hub>) -> Result<Differences> {
         stored.insert(claim.key(), replace(Api::all(hub.client.clone()), claim).await?);
     }
     let shows_all = |World { objects, .. }: &World| {
-        let is_frozen = |it: &kube::core::ObjectMeta| it.annotations.iter().flatten().any(|(name, _)| name == FROZEN);
+        let is_frozen = |it: &kube::core::ObjectMeta| windlass_api::has_flag(it, FROZEN);
         frozen.iter().all(|subject| objects.metadata(subject).is_none_or(is_frozen))
             && stored.iter().all(|(key, it)| {
                 objects.claims.get(key).is_some_and(|seen| seen.id() == it.id() && seen.status == it.status)

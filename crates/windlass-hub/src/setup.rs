@@ -1,30 +1,21 @@
-//! What the hub puts in the store before it starts: CRDs, built-in objects, and its own address.
+//! What the hub puts in the store before it starts: its namespace and its own address.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result};
-use futures::future::try_join_all;
-use k8s_openapi::{
-    api::core::v1::{ConfigMap, Namespace},
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
-};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::{
-    Api, Client, ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, Patch, PatchParams},
-    runtime::wait::{await_condition, conditions::is_crd_established},
+    Api, Client,
+    api::{ObjectMeta, Patch, PatchParams},
 };
-use serde_json::json;
 use windlass_agent::client::{has_status, plain};
 use windlass_api::{
-    Kind, SYSTEM_NAMESPACE,
-    objects::{Object, definition},
+    SYSTEM_NAMESPACE,
     operator::{ADDRESS_KEY, AUTHORITY_KEY, HUB, PAUSED_KEY},
     protocol::Identity,
 };
-use windlass_provider::sandbox::bridge::Bridge;
-use windlass_release::catalogue;
 
-use crate::{Settings, authority, protection, store};
+use crate::Settings;
 
 /// The field manager of all that the hub writes.
 pub(crate) const MANAGER: &str = "windlass-hub";
@@ -60,28 +51,6 @@ pub(crate) async fn client_authority(client: &Client) -> Result<Option<String>> 
     Ok(None)
 }
 
-/// Returns the hub's certificate authority.
-pub(crate) async fn install(client: &Client, settings: &Settings) -> Result<Identity> {
-    try_join_all(Kind::ALL.map(|kind| define(client, kind))).await?;
-    protection::install(client).await?;
-    let releases = catalogue::built_in().iter().cloned().map(Object::from);
-    try_join_all(
-        releases
-            .chain(settings.bridge.iter().flat_map(Bridge::networks).map(Object::from))
-            .map(|object| seed(client, object)),
-    )
-    .await?;
-
-    let authority = authority::of_hub(client).await?;
-    publish_sign(client, settings, &authority, crate::recovery::is_paused(&settings.folder)).await?;
-    // In a store that is not its own, the hub may not make roles.
-    if settings.store_port.is_some() {
-        try_join_all(serde_saphyr::from_multiple(include_str!("teams.yaml"))?.into_iter().map(|it| grant(client, it)))
-            .await?;
-    }
-    Ok(authority)
-}
-
 /// Tells commands where the hub is.
 pub(crate) async fn publish_sign(
     client: &Client,
@@ -95,35 +64,4 @@ pub(crate) async fn publish_sign(
     let sign = ConfigMap { metadata: named(HUB), data, ..ConfigMap::default() };
     let signs = Api::<ConfigMap>::namespaced(client.clone(), SYSTEM_NAMESPACE);
     Ok(signs.patch(HUB, &PatchParams::apply(MANAGER).force(), &Patch::Apply(sign)).await.map(drop)?)
-}
-
-async fn grant(client: &Client, object: DynamicObject) -> Result<()> {
-    let resource =
-        ApiResource::from_gvk(&GroupVersionKind::try_from(object.types.as_ref().context("it has no kind")?)?);
-    let api = match object.namespace() {
-        Some(namespace) => Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, &resource),
-        None => Api::all_with(client.clone(), &resource),
-    };
-    Ok(api.patch(&object.name_any(), &PatchParams::apply(MANAGER).force(), &Patch::Apply(&object)).await.map(drop)?)
-}
-
-async fn define(client: &Client, kind: Kind) -> Result<()> {
-    let (crds, crd) = (Api::<CustomResourceDefinition>::all(client.clone()), definition(kind));
-    let name = crd.name_any();
-    let applied = crds.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(crd)).await;
-    applied.with_context(|| format!("the store refuses the CRD {name}"))?;
-    let established = tokio::time::timeout(Duration::from_secs(60), await_condition(crds, &name, is_crd_established()));
-    established.await.with_context(|| format!("the store has not established {name} in a minute"))??;
-    Ok(())
-}
-
-/// Creates a built-in object. One that is there may have been edited, and is left alone.
-async fn seed(client: &Client, object: Object) -> Result<()> {
-    let subject = object.subject();
-    let api = store::api_of(client, &subject);
-    if api.get_opt(subject.key.name.as_str()).await?.is_none() {
-        let created = api.create(&Default::default(), &serde_json::from_value(json!(object))?).await;
-        unless_present(created).with_context(|| format!("cannot create {subject}"))?;
-    }
-    Ok(())
 }

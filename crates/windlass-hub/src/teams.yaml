@@ -6,7 +6,7 @@ rules:
   - apiGroups: [windlass.dev]
     resources: [clusters, nodepools, nodepolicies, addons, backups, machines]
     verbs: [get, list, watch]
-  - {apiGroups: [""], resources: [events], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [events, resourcequotas], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -20,7 +20,7 @@ rules:
   - {apiGroups: [windlass.dev], resources: [clusters/kubeconfig, clusters/preflight, machines/log, backups/file], verbs: [get]}
   - {apiGroups: [windlass.dev], resources: [clusters/images, clusters/restore], verbs: [create]}
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch, create, update, patch, delete]}
-  - {apiGroups: [""], resources: [events], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [events, resourcequotas], verbs: [get, list, watch]}
 ---
 # Every user may see which releases there are, and where the hub is.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -22,7 +22,7 @@ const MOST_DOUBLINGS: u32 = 6;
 
 /// What lets a VM enrol as this Host. It needs no storing, and is spent once the Host has a key.
 pub(crate) fn secret_of(hub: &Hub, host: Uid) -> Uid {
-    Uid(uuid::Uuid::from_bytes(keys::derive(&hub.authority.key, &format!("token of the host {host}"))))
+    Uid(uuid::Uuid::from_bytes(keys::derive(&hub.authority.key, format!("token of the host {host}"))))
 }
 
 /// An earlier hub may have asked for any VM that is stored as ordered, and has not been seen.
@@ -107,6 +107,6 @@ async fn credentials(hub: &Hub, namespace: &str, source: &VsphereSource) -> Resu
     ensure!(is_for_it, "its `server` does not name {}", source.server);
     let (username, password) = (secret.line("username")?, secret.line("password")?);
     let content = serde_json::json!([username, password, secret.0.annotations().get(RETRY)]);
-    let version = uuid::Uuid::from_bytes(keys::derive(&hub.authority.key, &content.to_string())).to_string();
+    let version = uuid::Uuid::from_bytes(keys::derive(&hub.authority.key, content.to_string())).to_string();
     Ok(Credentials { username: username.into(), password: Secret(password.into()), version })
 }

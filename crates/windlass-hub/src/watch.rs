@@ -89,33 +89,24 @@ struct Objects(Kind);
 impl Part<DynamicObject> for Objects {
     fn put(&self, world: &mut World, scope: &mut Scope, stored: DynamicObject) {
         let subject = store::subject_of(self.0, &stored);
-        let old = world.objects.get(&subject);
-        if world.unreadable.contains_key(&subject) {
-            *scope = Scope::Everything;
-        }
-        self.remove(world, &stored);
-        let uid = stored.metadata.uid.as_ref().and_then(|uid| uid.parse().ok()).unwrap_or_default();
-        match store::read(self.0, stored) {
-            Ok(object) => {
-                scope.note(old.as_ref(), &object);
-                world.objects.insert(object);
-            }
-            Err(flaw) => {
-                tracing::warn!("cannot read {subject}: {}: {}", flaw.field, flaw.problem);
-                world.unreadable.insert(subject, uid);
+        let (old, was_unreadable) = (world.objects.get(&subject), world.unreadable.contains_key(&subject));
+        world.put_json(subject.clone(), serde_json::json!(stored));
+        match world.objects.get(&subject) {
+            Some(new) if !was_unreadable => scope.note(old.as_ref(), &new),
+            Some(_) => *scope = Scope::Everything,
+            None => {
+                tracing::warn!("cannot read {subject}; `windlass why` on it names the field");
                 *scope = Scope::Everything;
             }
         }
     }
 
     fn remove(&self, world: &mut World, stored: &DynamicObject) {
-        let subject = store::subject_of(self.0, stored);
-        world.objects.remove(&subject);
-        world.unreadable.remove(&subject);
+        world.remove(&store::subject_of(self.0, stored));
     }
 
     fn clear(&self, world: &mut World) {
-        world.objects.subjects(self.0).iter().for_each(|subject| world.objects.remove(subject));
+        world.objects.subjects(self.0).iter().for_each(|subject| world.remove(subject));
         world.unreadable.retain(|subject, _| subject.kind != self.0);
     }
 
@@ -156,12 +147,22 @@ impl Part<PartialObjectMeta<Secret>> for Keys {
     }
 }
 
+/// Whether the owner of a ConfigMap or a Secret lets add-ons read it.
+pub(crate) fn is_addon_source(metadata: &ObjectMeta) -> bool {
+    let label = metadata.labels.as_ref().and_then(|labels| labels.get(ADDON_SOURCE));
+    label.is_some_and(|value| windlass_api::says_yes(value))
+}
+
 struct Sources(SourceKind);
 
 impl<K> Part<PartialObjectMeta<K>> for Sources {
     fn put(&self, world: &mut World, scope: &mut Scope, PartialObjectMeta { metadata, .. }: PartialObjectMeta<K>) {
         *scope = Scope::Everything;
-        world.sources.extend(key_of(&metadata).map(|key| (self.0, key)).zip(metadata.resource_version));
+        let Some(key) = key_of(&metadata) else { return };
+        match metadata.resource_version.clone().filter(|_| is_addon_source(&metadata)) {
+            Some(version) => world.sources.insert((self.0, key), version),
+            None => world.sources.remove(&(self.0, key)),
+        };
     }
 
     fn remove(&self, world: &mut World, stored: &PartialObjectMeta<K>) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use windlass_api::{
     ABANDON, Meta, Uid,
     objects::{Addon, AddonStatus, Cluster},
-    protocol::{AddonOrder, AddonReport, AddonVersion, BuiltIns, UPGRADING},
+    protocol::{AddonOrder, AddonReport, AddonVersion, BuiltIns},
 };
 
 use crate::{
@@ -49,11 +49,6 @@ fn version(view: &View, addon: &Addon) -> Step<AddonVersion> {
 }
 
 fn report<'v>(view: &View<'v>, cluster: &Cluster, addon: &Addon) -> Step<Option<&'v AddonReport>> {
-    if let Some(host) = view.too_old(view.control_plane_of(cluster.id()), UPGRADING) {
-        return Err(
-            Wait::new(Code::AgentTooOld).cause(format!("the agent of {} is too old for add-ons", host.subject()))
-        );
-    }
     let spoke = view.spoke_of(cluster.id()).filter(|_| cluster.is_founded());
     Ok(spoke.ok_or(Wait::new(Code::ControlPlaneNotServing).below(cluster.subject()))?.user_addons.get(&addon.id()))
 }
@@ -75,11 +70,9 @@ pub(crate) fn health(view: &View, cluster: &Cluster, addon: &Addon) -> Step {
     }
 }
 
-/// Nothing is applied to a cluster before it is founded, nor by an agent that is too old.
+/// Nothing is applied to a cluster before it is founded.
 fn remove(view: &View, cluster: &Cluster, addon: &Addon) -> Step {
-    let is_untouched =
-        !cluster.is_founded() || view.control_plane_of(cluster.id()).all(|it| view.too_old([it], UPGRADING).is_some());
-    if is_untouched || addon.annotation(ABANDON).is_some() {
+    if !cluster.is_founded() || addon.has_flag(ABANDON) {
         return Ok(());
     }
     match report(view, cluster, addon)? {

@@ -13,7 +13,7 @@ use windlass_api::{
 
 use crate::{
     Code, Wait, World, claim, network,
-    pass::{Pass, Step, ready},
+    pass::{Pass, Step},
     ties::Tie,
     view::View,
 };
@@ -102,7 +102,7 @@ impl Request {
         if !windlass_api::objects::is_open_to(&network.spec.namespaces, &self.owner.subject().key) {
             return self.refuse(Code::NetworkUnsuitable, "is not open to this namespace");
         }
-        ready(network)?;
+        network::can_give(view, network)?;
         let (cidr, purpose) = (network.spec.cidr, self.purpose);
         let cluster =
             view.machine(&self.owner).filter(|_| !self.is_for_sandbox).map_or(&self.owner, |it| &it.spec.cluster);
@@ -170,7 +170,11 @@ pub fn taken_without_claim(world: &World, network: &Network) -> BTreeSet<Ipv4Add
 fn choose(pass: &Pass, request: &Request, network: &Network) -> Step<Ipv4Addr> {
     let view = pass.view;
     let is_taken = |address: &Ipv4Addr| is_taken(view.world, *address, request.owner.uid);
-    let is_free = |it: &Ipv4Addr| !pass.claimed.contains(it) && view.claim_on(*it).is_none() && !is_taken(it);
+    let has_claim = |address: Ipv4Addr| {
+        let place = || Subject::new(Kind::AddressClaim, None, &Name::of_address(address));
+        view.claim_on(address).is_some() || view.world.unreadable.contains_key(&place())
+    };
+    let is_free = |it: &Ipv4Addr| !pass.claimed.contains(it) && !has_claim(*it) && !is_taken(it);
     let Some(pinned) = request.pinned else {
         let Some(free) = network.spec.ranges.iter().flat_map(|range| range.addresses()).find(is_free) else {
             let unusable = view.claims_of(network.id()).iter().filter_map(|claim| match claim.usage() {

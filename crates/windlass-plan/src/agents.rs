@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use windlass_api::{
     Finding, Meta, Uid,
     objects::{AgentUpgrade, Host, HostStatus},
-    protocol::{AgentOrder, LASTING},
+    protocol::AgentOrder,
 };
 
 use crate::{Code, Wait, pass::Pass, view::View};
@@ -20,7 +20,7 @@ pub fn is_due(host: &Host, order: &AgentOrder) -> bool {
 
 /// Whether its agent can replace itself with the hub's binary.
 pub fn is_able(host: &Host) -> bool {
-    host.inventory().is_some_and(|it| it.protocol >= LASTING && it.architecture == windlass_api::Architecture::NATIVE)
+    host.inventory().is_some_and(|it| it.architecture == windlass_api::Architecture::NATIVE)
 }
 
 /// A host's part in this upgrade, once it has been given the order.

@@ -3,7 +3,7 @@
 use windlass_api::{
     Meta,
     objects::{ApiServer, ApiServerFailure, Cluster, ClusterStatus, Machine},
-    protocol::{Component, LASTING, ProcessState},
+    protocol::{Component, ProcessState},
     tuning::Disruption,
 };
 
@@ -24,6 +24,14 @@ pub(crate) fn give(pass: &mut Pass, replica: &Machine, settings: &ApiServer) {
     pass.update(changed);
 }
 
+/// An API server that an older Windlass started is restarted once there is something for it to refuse.
+fn must_learn_revocations(view: &crate::view::View, cluster: &Cluster, replica: &Machine) -> bool {
+    let is_lax =
+        view.report_of(replica).is_some_and(|it| it.ignores_revocations && it.revision == Some(replica.spec.revision));
+    let has_strays = view.spoke_of(cluster.id()).is_some_and(|spoke| !spoke.strays.is_empty());
+    is_lax && (has_strays || cluster.status.as_ref().is_some_and(|status| !status.revoked.is_empty()))
+}
+
 pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step {
     let (view, asked) = (pass.view, &cluster.spec.control_plane.api_server);
     status.api_server_failure.take_if(|failure| failure.settings != *asked);
@@ -36,9 +44,10 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatu
         }
         return Err(Wait::new(Code::SettingsReverted).cause(&finding.cause).evidence(finding.evidence.clone()));
     }
-    let (given, behind): (Vec<&Machine>, Vec<_>) =
-        replicas.iter().partition(|replica| replica.spec.api_server == *asked);
-    if (behind.is_empty() && status.api_server == *asked) || !cluster.flaws().is_empty() {
+    let (given, behind): (Vec<&Machine>, Vec<_>) = replicas
+        .iter()
+        .partition(|replica| replica.spec.api_server == *asked && !must_learn_revocations(view, cluster, replica));
+    if behind.is_empty() && status.api_server == *asked {
         return Ok(());
     }
     let changing = |replica: &Machine| {
@@ -78,9 +87,7 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatu
         status.api_server = asked.clone();
         return Ok(());
     };
-    if let Some(old) = view.too_old(replicas.iter().copied(), LASTING) {
-        return Err(Wait::new(Code::AgentTooOld).cause(format!("the agent of {} takes no `apiServer`", old.subject())));
-    }
+
     maintenance::is_allowed(pass, cluster, Disruption::Restart, "its new `apiServer` takes restarts")?;
     let is_whole = upgrade::preflight::replica_troubles(view, cluster, None).is_empty()
         && replicas.iter().all(|replica| readiness::replica_serving(view, cluster, replica).is_ok());

@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, net::SocketAddrV4};
 
+use windlass_api::objects::Admitted;
 use windlass_api::{
-    Kind, Meta, Uid,
+    Meta, Uid,
     objects::{Binding, Cluster, Host, Machine, Role, Stage},
     protocol::{
         Assignment, ClusterFacts, ControlPlaneDuty, Duty, MachineAssignment, Peer, Probe, Replication, WorkerDuty,
@@ -28,9 +29,12 @@ pub(crate) fn of_hosts(pass: &Pass, hosts: &[&Host]) -> BTreeMap<Uid, Assignment
 fn of_host(pass: &Pass, host: &Host) -> Assignment {
     let view = pass.view;
     let mut assignment = Assignment { agent: crate::agents::order(view, host), ..Assignment::default() };
+    if view.is_too_old(host) {
+        return assignment;
+    }
     let may_run = |machine: &windlass_api::Reference| {
         let runs = || view.host_report(host).is_some_and(|report| report.machines.contains_key(&machine.uid));
-        !view.is_frozen(machine) && (host.annotation(windlass_api::FROZEN).is_none() || runs())
+        !view.is_frozen(machine) && (!host.has_flag(windlass_api::FROZEN) || runs())
     };
     for binding in host.spec.bindings.iter().filter(|_| host.spec.approved) {
         // A Machine's own sandbox or VM is destroyed whole, so it needs no wipe.
@@ -46,17 +50,19 @@ fn of_host(pass: &Pass, host: &Host) -> Assignment {
 /// Nothing, if any part is unknown. The agent then leaves the Machine as it is.
 fn of_machine(pass: &Pass, host: &Host, binding: &Binding) -> Option<MachineAssignment> {
     let view = pass.view;
-    if view.world.unreadable.keys().any(|subject| subject.kind == Kind::AddressClaim) {
-        return None;
-    }
+
     let machine = view
         .machine(&binding.machine)
         .filter(|machine| machine.spec.host.as_ref().is_some_and(|it| host.is_named(it)))?;
     let cluster = view.cluster(&machine.spec.cluster)?;
     let status = cluster.status.as_ref()?;
+    let is_sound = cluster.has_accepted_spec() || cluster.flaws().is_empty();
+    if !is_sound || view.unreadable_part_of(cluster.id()).is_some() {
+        return None;
+    }
     let machines = view.machines_of(cluster.id());
     let duty = match machine.spec.role {
-        Role::ControlPlane => Duty::ControlPlane(replica_duty(pass, cluster, machine, binding)?),
+        Role::ControlPlane => Duty::ControlPlane(replica_duty(pass, cluster, machine, host, binding)?),
         // A kubelet waits for its tunnel, so no Node registers before the hub knows that there can be any, nor
         // after it has found that there is none to drain.
         Role::Worker => Duty::Worker(WorkerDuty {
@@ -102,7 +108,13 @@ fn of_machine(pass: &Pass, host: &Host, binding: &Binding) -> Option<MachineAssi
 }
 
 /// A replica runs only as a member, and only once its host's binding reserves the address that it may hold.
-fn replica_duty(pass: &Pass, cluster: &Cluster, replica: &Machine, binding: &Binding) -> Option<ControlPlaneDuty> {
+fn replica_duty(
+    pass: &Pass,
+    cluster: &Cluster,
+    replica: &Machine,
+    host: &Host,
+    binding: &Binding,
+) -> Option<ControlPlaneDuty> {
     let (view, status, plane) = (pass.view, cluster.status.as_ref()?, &cluster.spec.control_plane);
     status.members.iter().find(|member| member.machine.uid == replica.id())?;
     if status.api_address().is_some_and(|address| binding.holds != Some(address) || view.is_reserved(address)) {
@@ -111,7 +123,7 @@ fn replica_duty(pass: &Pass, cluster: &Cluster, replica: &Machine, binding: &Bin
     let seat = view.seat_of(cluster.id()).filter(|(seated, _)| seated.id() == replica.id());
     let replication = || Replication { members: status.members.clone(), spoke_term: seat.map(|(_, term)| term) };
     Some(ControlPlaneDuty {
-        limits: plane.limits,
+        limits: crate::limits::allowance(cluster, replica, host),
         shares_host: replica.spec.hosts.selector.is_some(),
         ports: binding.ports?,
         user: binding.user?,
@@ -129,10 +141,10 @@ fn replica_duty(pass: &Pass, cluster: &Cluster, replica: &Machine, binding: &Bin
             .map(Meta::id)
             .collect(),
         api_server: replica.spec.api_server.clone().into(),
-        backups: crate::backup::orders(view, cluster),
+        backups: crate::backup::orders(view, cluster, replica),
         restore: status.restore.filter(|restore| replica.spec.ordinal >= restore.first_ordinal),
         survey: upgrade::orders::survey(view, cluster),
-        snapshot: upgrade::orders::snapshot(view, cluster),
+        revoked: status.revoked.iter().map(|revoked| revoked.id).collect(),
     })
 }
 
@@ -141,9 +153,8 @@ fn peer(view: &View, worker: &Machine) -> Option<Peer> {
 }
 
 fn tunnel(view: &View, replica: &Machine) -> Option<SocketAddrV4> {
-    // A cluster that was stored before members were has only its founder.
     let cluster = view.cluster(&replica.spec.cluster).filter(|cluster| cluster.is_founded())?;
     let has_joined = view.member(replica.id()).is_some_and(|member| member.stage > Stage::Adding);
-    (has_joined || cluster.is_deleting() || cluster.members().is_empty()).then_some(())?;
+    (has_joined || cluster.is_deleting()).then_some(())?;
     view.ports_of(replica).map(|(address, ports)| SocketAddrV4::new(address, ports.tunnel))
 }

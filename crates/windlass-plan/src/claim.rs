@@ -3,7 +3,7 @@
 use windlass_api::{
     Kind, Meta,
     objects::{AddressClaim, AddressClaimSpec, AddressClaimStatus, Cluster, Host, Machine, Provider, Usage},
-    protocol::{FLOATING, Probed},
+    protocol::Probed,
 };
 
 use crate::{
@@ -19,8 +19,9 @@ pub(crate) fn plan(pass: &mut Pass, claim: &AddressClaim) {
             pass.let_go(claim)
         };
     }
+    let cluster = view.machine(owner).map_or(owner.uid, |machine| machine.spec.cluster.uid);
     let next = match view.fate(owner) {
-        _ if view.unreadable_child().is_some() => return,
+        _ if view.unreadable_part_of(cluster).is_some() => return,
         Fate::Unreadable => return,
         Fate::Deleting | Fate::Gone => None,
         Fate::Live => match view.cluster(owner) {
@@ -127,18 +128,15 @@ pub(crate) fn prober<'w>(view: &View<'w>, claim: &AddressClaim) -> Option<&'w Ho
     let is_holder = |machine: &&Machine| machine.spec.pool.is_some() == claim.spec.service.is_some();
     let hosts = view.machines_of(cluster.id()).iter().filter(is_holder).filter_map(|machine| view.host_of(machine));
     let reachable = hosts.filter(|host| !view.is_silent(host) && !host.is_deleting());
-    // An agent that cannot probe cannot hold a Service's address either.
-    let able = reachable.filter(|host| claim.spec.service.is_none() || !view.predates(host, FLOATING));
-    able.take(8).min_by_key(|host| ready(*host).is_err())
+    reachable.take(8).min_by_key(|host| ready(*host).is_err())
 }
 
-/// What asking for a claim's address has shown. Where no one is to ask, or can, it counts as free.
+/// What asking for a claim's address has shown. Where no one is to ask, it counts as free.
 pub(crate) fn probed(view: &View, claim: &AddressClaim) -> Option<Probed> {
     if !view.network(&claim.spec.network)?.spec.probe {
         return Some(Probed::Free);
     }
     match prober(view, claim) {
-        Some(host) if view.predates(host, FLOATING) => Some(Probed::Free),
         Some(host) => view.host_report(host)?.probed.get(&claim.id()).cloned(),
         None => Some(Probed::Failed("no host that could hold it is running".into())),
     }
@@ -147,7 +145,7 @@ pub(crate) fn probed(view: &View, claim: &AddressClaim) -> Option<Probed> {
 /// The workers that have yet to say that they have let go of an address.
 fn laggards<'w>(view: &View<'w>, claim: &AddressClaim) -> impl Iterator<Item = &'w Machine> {
     view.workers_of(claim.spec.owner.uid).filter(|worker| {
-        view.host_of(worker).is_some_and(|host| !view.predates(host, FLOATING))
+        view.host_of(worker).is_some()
             && view.report_of(worker).is_none_or(|report| !report.released.contains(&claim.id()))
     })
 }

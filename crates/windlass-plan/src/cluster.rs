@@ -1,5 +1,6 @@
 //! Clusters: bound to a release and an address, given keys and a control plane, and ready when all their parts are.
 
+use windlass_api::objects::Admitted;
 use windlass_api::{
     Endpoint, Finding, Kind, Meta, Reference, Subject,
     objects::{Cluster, ClusterStatus, Cni, Flaw, Stage, Usage},
@@ -18,6 +19,7 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster) {
     if !pass.hold(cluster) {
         return;
     }
+    let Some(objections) = crate::admit::gate(pass, cluster) else { return };
     let mut judged = cluster.clone();
     let status = judged.status.get_or_insert_default();
     let pools = pass.view.pools_of(cluster);
@@ -25,10 +27,12 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster) {
     status.ready_workers = pools.iter().filter_map(|pool| pool.status.as_ref()).map(|it| it.ready_replicas).sum();
 
     let mut noted = notices(pass.view, cluster);
-    let waits = if let Some(unreadable) = pass.view.unreadable_child() {
+    let waits = if let Some(unreadable) = pass.view.unreadable_part_of(cluster.id()) {
         vec![Wait::unreadable(unreadable)]
     } else if cluster.is_deleting() {
         remove(pass, cluster)
+    } else if !cluster.has_accepted_spec() {
+        Vec::new()
     } else if cluster.is_frozen() {
         vec![Wait::new(Code::Frozen)]
     } else if let Some(restore) = cluster.restore().filter(|_| cluster.is_founded()) {
@@ -40,7 +44,7 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster) {
         noted.extend(services.notices.into_iter().chain(crate::backup::schedule(pass, cluster)));
         [shortfalls(pass, cluster, status), services.waits].concat()
     };
-    pass.judge(cluster, &mut status.health, waits);
+    pass.judge(cluster, &mut status.health, [objections, waits].concat());
     status.health.notices = noted;
     pass.record(cluster, judged);
 }
@@ -52,12 +56,15 @@ fn notices(view: &View, cluster: &Cluster) -> Vec<Finding> {
     let strays = spoke.iter().flat_map(|spoke| &spoke.strays).map(|node| format!("node {node}"));
     let skipped = view.claims_of(cluster.id()).iter().filter(|claim| claim.usage() == Usage::Skipped);
     let release = cluster.release().and_then(|bound| view.release(bound));
-    let cannot_restore = view.backups_of(cluster).next().is_some() && release.is_some_and(|it| !it.spec.can_restore());
+    let cannot_restore = cluster.backup_plan().enabled && release.is_some_and(|it| !it.spec.can_restore());
+    let lax =
+        view.control_plane_of(cluster.id()).filter(|it| view.report_of(it).is_some_and(|it| it.ignores_revocations));
     let notices = [
         cannot_restore.then(|| Wait::new(Code::RestoreToolMissing).finding(&subject, true)),
         ignores_policies.then(|| Wait::new(Code::NetworkPolicyIgnored).finding(&subject, true)),
         is_unserved.then(|| Wait::new(Code::NoLoadBalancer).finding(&subject, true)),
         Wait::notice(Code::StrayNode, &subject, strays),
+        Wait::notice(Code::RevocationInactive, &subject, lax.map(|replica| replica.subject().to_string())),
         Wait::notice(Code::AddressConflict, &subject, skipped.map(network::conflict)),
     ];
     notices.into_iter().flatten().collect()
@@ -67,11 +74,9 @@ fn notices(view: &View, cluster: &Cluster) -> Vec<Finding> {
 fn found(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step {
     let view = pass.view;
     status.members.retain(|member| !view.fate(&member.machine).is_ending());
-    if let Some(flaw) = cluster.flaws().into_iter().next().or_else(|| cluster.clash_with(view.world.subnet?)) {
-        return Err(Wait::invalid(flaw));
-    }
+
     let (control_plane, restore) = (&cluster.spec.control_plane, cluster.restore());
-    if cluster.annotation(windlass_api::AWAITS_RESTORE).is_some() && restore.is_none() {
+    if cluster.has_flag(windlass_api::AWAITS_RESTORE) && restore.is_none() {
         return Err(Wait::new(Code::AwaitingRestore));
     }
     if view.world.subnet.is_none() && control_plane.hosts.sandbox.is_some() {
@@ -114,6 +119,8 @@ fn found(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step
     status.api_server = control_plane.api_server.clone();
     if founder.spec.api_server != status.api_server {
         crate::api_server::give(pass, founder, &status.api_server);
+    } else if founder.spec.limits != Some(control_plane.limits) {
+        crate::limits::give(pass, founder, control_plane.limits);
     }
     status.founded = founder.spec.release == release
         && !founder.is_deleting()
@@ -157,6 +164,7 @@ fn shortfalls(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) ->
     let replicas = replicas::plan(pass, cluster, status);
     waits.extend(upgrade::plan(pass, cluster, status));
     waits.extend(crate::api_server::plan(pass, cluster, status).err());
+    waits.extend(crate::limits::plan(pass, cluster, status).err());
     waits.extend(replicas);
     waits.extend(view.pools_of(cluster).into_iter().filter_map(|pool| ready(pool).err()));
     if waits.is_empty() && status.workers > 0 && view.spoke_of(cluster.id()).is_none() {
@@ -202,9 +210,7 @@ fn remove(pass: &mut Pass, cluster: &Cluster) -> Vec<Wait> {
 pub(crate) fn remove_orphaned_keys(pass: &mut Pass) {
     let world = pass.view.world;
     for (&uid, place) in &world.keys {
-        if world.objects.clusters.with_uid(uid).is_none()
-            && !world.unreadable.values().any(|unreadable| *unreadable == uid)
-        {
+        if world.objects.clusters.with_uid(uid).is_none() && !world.cannot_read(uid) {
             pass.act(uid, Action::DeleteKeys(uid, place.clone()));
         }
     }

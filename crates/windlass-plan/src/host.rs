@@ -24,10 +24,14 @@ pub(crate) fn plan(pass: &mut Pass, host: &Host) {
     let users: Vec<_> = in_use.map(|binding| binding.machine.subject().to_string()).collect();
     let mut judged = host.clone();
     let status = judged.status.get_or_insert_default();
+    let mut machines = host.spec.bindings.iter().filter_map(|binding| view.machine(&binding.machine));
+    let has_only_copy = machines.any(|it| it.status.as_ref().is_some_and(|status| status.only_copy));
+    let was_only_copy = std::mem::replace(&mut status.only_copy, has_only_copy && !users.is_empty());
     let mut waits = Vec::new();
     match (host.spec.provider, host.is_deleting(), users.is_empty()) {
         // The hub has stopped answering it, so there is nothing more that it can do with it.
         (Provider::Joined, true, _) => {}
+        (Provider::Sandbox | Provider::Vsphere, false, true) if was_only_copy => {}
         (Provider::Sandbox | Provider::Vsphere, false, true) => return pass.delete(host),
         (Provider::Vsphere, true, true) => waits.extend(vm::destroy(pass, host, status).err()),
         (_, true, true) => {
@@ -45,7 +49,7 @@ pub(crate) fn plan(pass: &mut Pass, host: &Host) {
     pass.judge(host, &mut status.health, waits);
     status.health.notices.extend(status.drained.then(|| maintenance::drained(host).finding(&host.subject(), false)));
     let frozen =
-        host.annotation(windlass_api::FROZEN).map(|_| Wait::new(Code::HostFrozen).finding(&host.subject(), true));
+        host.has_flag(windlass_api::FROZEN).then(|| Wait::new(Code::HostFrozen).finding(&host.subject(), true));
     let upgrade = crate::agents::plan(pass, host, status);
     status.health.notices.extend(frozen.into_iter().chain(upgrade));
     pass.record(host, judged);
@@ -74,6 +78,7 @@ fn run(pass: &mut Pass, host: &Host, status: &mut HostStatus) -> Step {
     let held = host.metadata.annotations.as_ref().and_then(|annotations| annotations.get(HELD));
     match contact {
         _ if !host.spec.approved => Err(Wait::new(Code::HostNotApproved).evidence(held.cloned())),
+        Some(Contact::Reporting(_)) if pass.view.is_too_old(host) => Err(Wait::new(Code::AgentTooOld)),
         Some(Contact::Reporting(_)) => Ok(()),
         Some(Contact::Silent) => Err(Wait::new(Code::HostSilent)),
         None => Err(Wait::new(Code::HostUnknown)),
@@ -117,7 +122,7 @@ pub(crate) fn destroy_orphaned_sandboxes(pass: &mut Pass) {
     let is_needed = |uid| {
         world.objects.hosts.with_uid(uid).is_some()
             || world.objects.machines.with_uid(uid).is_some_and(|machine| !view.has_vacated(machine))
-            || world.unreadable.values().any(|unreadable| *unreadable == uid)
+            || world.cannot_read(uid)
     };
     for (&host, sandbox) in &world.sandboxes {
         if !is_needed(host)

@@ -6,6 +6,7 @@
 
 mod addon;
 mod address;
+mod admit;
 pub mod agents;
 mod api_server;
 mod assignment;
@@ -14,6 +15,7 @@ mod claim;
 mod cluster;
 mod health;
 mod host;
+mod limits;
 mod machine;
 mod maintenance;
 mod membership;
@@ -36,6 +38,7 @@ mod scope;
 mod services;
 mod table;
 mod ties;
+mod unreadable;
 pub mod upgrade;
 mod view;
 mod vm;
@@ -45,10 +48,12 @@ mod world;
 use std::collections::BTreeMap;
 
 pub use address::taken_without_claim;
+pub use admit::{Refusal, admit};
 pub use health::root_causes;
 use jiff::Timestamp;
 pub use scope::Scope;
 pub use table::Table;
+pub use unreadable::Unreadable;
 pub use wait::{Code, Wait};
 use windlass_api::{Finding, Key, Meta, Reference, Subject, Uid, objects::Object, protocol::Assignment};
 pub use world::{Contact, Fetch, Objects, Sandbox, Sighting, VmOrder, VmState, World};

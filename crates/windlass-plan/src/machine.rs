@@ -21,6 +21,9 @@ use crate::{
 pub(crate) fn control_plane(cluster: &Cluster, release: Reference, ordinal: u32, replicated: bool) -> Machine {
     let proven = cluster.status.as_ref().filter(|status| status.founded).map(|status| &status.api_server);
     let spec = MachineSpec {
+        limits: Some(
+            cluster.status.as_ref().and_then(|status| status.limits).unwrap_or(cluster.spec.control_plane.limits),
+        ),
         api_server: proven.unwrap_or(&cluster.spec.control_plane.api_server).clone(),
         cluster: cluster.reference(),
         pool: None,
@@ -42,6 +45,7 @@ pub(crate) fn worker(pool: &NodePool, cluster: &Cluster, release: Reference, ord
         pool: Some(pool.reference()),
         role: Role::Worker,
         api_server: Default::default(),
+        limits: None,
         hosts: pool.spec.hosts.clone(),
         pod_cidr: Some(pods),
         ..control_plane(cluster, release, ordinal, false).spec
@@ -73,12 +77,13 @@ pub(crate) fn plan(pass: &mut Pass, machine: &Machine) {
     let mut judged = machine.clone();
     let status = judged.status.get_or_insert_default();
     status.address = pass.view.host_of(machine).and_then(|host| host.spec.address);
-    let step = if let Some(unreadable) = pass.view.unreadable_child() {
+    let was_only_copy = std::mem::take(&mut status.only_copy);
+    let step = if let Some(unreadable) = pass.view.unreadable_part_of(machine.spec.cluster.uid) {
         Err(Wait::unreadable(unreadable))
     } else if machine.is_deleting() {
         remove(pass, machine, status)
     } else if is_unwanted(pass, machine) {
-        return pass.delete(machine);
+        return if was_only_copy { pass.record(machine, judged) } else { pass.delete(machine) };
     } else if let release = upgrade::orders::settled_release(pass.view, machine)
         && *release != machine.spec.release
     {
@@ -88,6 +93,7 @@ pub(crate) fn plan(pass: &mut Pass, machine: &Machine) {
     } else {
         place(pass, machine).and_then(|host| serving(pass, machine, host))
     };
+    status.only_copy = step.is_err() && !machine.is_deleting() && is_sole_member(pass.view, machine);
     // A voter that is being deleted is still needed, so its failure may be what holds its deletion up.
     let is_voter = pass.view.member(machine.id()).is_some_and(|member| member.stage == Stage::Voting);
     let failure = (machine.is_deleting() && is_voter).then(|| failure_of(pass.view, machine)).flatten();
@@ -95,6 +101,12 @@ pub(crate) fn plan(pass: &mut Pass, machine: &Machine) {
     let mended = pass.view.report_of(machine).into_iter().flat_map(|report| report.mended.clone());
     status.health.notices.extend(Wait::notice(Code::DriftMended, &machine.subject(), mended));
     pass.record(machine, judged);
+}
+
+/// Whether it holds all the data of a cluster that is to keep that.
+fn is_sole_member(view: &View, machine: &Machine) -> bool {
+    let Some(cluster) = view.cluster(&machine.spec.cluster) else { return false };
+    view.member(machine.id()).is_some() && cluster.members().len() == 1 && cluster.restore().is_none()
 }
 
 fn is_unwanted(pass: &Pass, machine: &Machine) -> bool {

@@ -4,7 +4,6 @@ use foldhash::HashSet;
 use windlass_api::{
     Meta, Uid,
     objects::{Cluster, Host, HostStatus, Machine, Phase, Role, Stage},
-    protocol::TUNING,
     tuning::Disruption,
 };
 
@@ -80,12 +79,14 @@ fn can_be_spared(view: &View, machine: &Machine) -> Step {
         view.cluster(&machine.spec.cluster).ok_or_else(|| Wait::unreadable(&machine.spec.cluster.subject()))?;
     if cluster.is_paused() {
         return Err(Wait::new(Code::RolloutPaused).cause(format!("the maintenance of {} is paused", cluster.subject())));
-    } else if let Some(old) = view.too_old(view.control_plane_of(cluster.id()), TUNING) {
-        return Err(Wait::new(Code::AgentTooOld).cause(format!("the agent of {} cannot undo a drain", old.subject())));
     } else if let Some(pool) = machine.spec.pool.as_ref().and_then(|pool| view.pool(pool)) {
         let is_busy = view.progress_of(machine).is_some_and(|node| node.turn.is_some());
         let busy = Wait::new(Code::HostDraining).cause(format!("{} is finishing a change", machine.subject()));
-        return if is_busy { Err(busy) } else { Budget::of(view, pool).spend(machine) };
+        return if is_busy {
+            Err(busy)
+        } else {
+            Budget::of(view, pool, crate::rollout::size(pool, pool.rollout())).spend(machine)
+        };
     }
     let (roster, members) = (Roster::new(view, cluster), cluster.members());
     let others = members.iter().filter(|member| member.machine.uid != machine.id());

@@ -12,12 +12,12 @@ use std::net::SocketAddrV4;
 use windlass_api::{
     Meta, Uid,
     objects::{Cluster, ClusterStatus, Machine, Member, Seat, Stage},
-    protocol::{Component, FLOATING, ProcessState, Standing},
+    protocol::{Component, ProcessState, Standing},
 };
 
 use crate::{
     Code, Wait, machine, maintenance,
-    pass::{Pass, Step, ready},
+    pass::{Pass, ready},
     view::View,
 };
 
@@ -209,7 +209,7 @@ impl<'v> Roster<'v> {
 }
 
 /// Takes at most one step, since each rule assumes that the others have not just fired.
-pub(crate) fn advance(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step {
+pub(crate) fn advance(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) {
     let view = pass.view;
     let roster = Roster::new(view, cluster);
     let rests = |member: &Member| {
@@ -218,34 +218,28 @@ pub(crate) fn advance(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterSt
     };
     let moved = |it: &Member| Some(Member { stage: roster.next_stage(it)?, resting: rests(it), ..it.clone() });
     status.members = roster.members().iter().filter_map(moved).collect();
-    let mut step = Ok(());
+
     if status.members == roster.members() {
         if let Some((going, stage)) = roster.next_to_go() {
             status.members.iter_mut().filter(|it| it.machine.uid == going).for_each(|it| it.stage = stage);
         } else if let Some(newcomer) = roster.next_to_come() {
-            step = admit(pass, &roster, newcomer, status);
+            admit(pass, &roster, newcomer, status);
         }
     }
     status.spoke = roster.next_seat(&status.members);
-    step
 }
 
-fn admit(pass: &mut Pass, roster: &Roster, newcomer: &Machine, status: &mut ClusterStatus) -> Step {
+fn admit(pass: &mut Pass, roster: &Roster, newcomer: &Machine, status: &mut ClusterStatus) {
     let view = roster.view;
     if let Some(lone) =
         roster.members().iter().filter_map(|it| view.machine(&it.machine)).find(|it| !it.spec.replicated)
     {
-        if let Some(host) = view.host_of(lone).filter(|host| view.predates(host, FLOATING)) {
-            let cause = format!("the agent of {} is too old to run one replica of several", host.subject());
-            return Err(Wait::new(Code::AgentTooOld).cause(cause));
-        }
         let mut sociable = lone.clone();
         (sociable.spec.replicated, sociable.spec.revision) = (true, lone.spec.revision + 1);
         pass.update(sociable);
     } else if roster.is_at_rest() && roster.is_ready_for_company() {
         status.members.extend(entry(view, newcomer, Stage::Adding));
     }
-    Ok(())
 }
 
 /// What a replica that is not a voter, or is to stop being one, waits for.

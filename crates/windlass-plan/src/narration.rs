@@ -32,6 +32,7 @@ fn substance(mut object: Object) -> Object {
         Object::Cluster(cluster) => {
             let status = cluster.status.get_or_insert_default();
             (status.health, status.workers, status.ready_workers, status.ready_replicas) = Default::default();
+            status.etcd = None;
         }
         Object::NodePool(pool) => {
             let status = pool.status.get_or_insert_default();

@@ -1,27 +1,29 @@
 //! Networks: judged against each other and against the claims on them, and kept while there are any.
 
+use windlass_api::objects::{Admitted, Flaw};
 use windlass_api::{
     Meta,
     objects::{AddressClaim, Network, Usage},
 };
 
 use crate::{Code, Wait, claim, pass::Pass};
+use crate::{pass::Step, view::View};
 
 pub(crate) fn plan(pass: &mut Pass, network: &Network) {
     if !pass.hold(network) {
         return;
     }
+    let Some(objections) = crate::admit::gate(pass, network) else { return };
     let view = pass.view;
     let claims = view.claims_of(network.id());
     let waits: Vec<_> = if network.is_deleting() {
         let users = claims.iter().map(|claim| format!("{} has {}", claim.user(), claim.spec.address));
         Vec::from_iter((!claims.is_empty()).then(|| Wait::new(Code::StillInUse).evidence(users)))
+    } else if objections.is_empty() {
+        let flaws = clash_with_older(view, network).into_iter().chain(network.shrinkage(claims.iter()));
+        flaws.map(Wait::invalid).collect()
     } else {
-        let age = |network: &Network| (network.metadata.creation_timestamp.clone(), network.name());
-        let older = view.world.objects.networks.values().filter(|other| age(other) < age(network));
-        let clashes = older.filter_map(|other| network.clash_with(other));
-        let shrinkage = network.shrinkage(claims.iter());
-        network.flaws().into_iter().chain(clashes).chain(shrinkage).map(Wait::invalid).collect()
+        objections
     };
     let skipped: Vec<_> = claims.iter().filter(|claim| claim.usage() == Usage::Skipped).collect();
     let mut judged = network.clone();
@@ -37,6 +39,19 @@ pub(crate) fn plan(pass: &mut Pass, network: &Network) {
         status.health.notices.extend(Wait::notice(code, &network.subject(), evidence));
     }
     pass.record(network, judged);
+}
+
+/// Two that overlap can each be accepted before the hub has seen the other.
+fn clash_with_older(view: &View, network: &Network) -> Option<Flaw> {
+    let age = |network: &Network| (network.metadata.creation_timestamp.clone(), network.name());
+    let mut older = view.world.objects.networks.values().filter(|it| it.has_accepted_spec() && age(it) < age(network));
+    older.find_map(|other| network.clash_with(other))
+}
+
+/// Whether addresses may be taken from it. An edit that has been refused does not keep it from giving any.
+pub(crate) fn can_give(view: &View, network: &Network) -> Step {
+    let is_fit = network.has_accepted_spec() && !network.is_deleting() && clash_with_older(view, network).is_none();
+    if is_fit { Ok(()) } else { Err(Wait::on(network)) }
 }
 
 /// Why a claim is skipped.

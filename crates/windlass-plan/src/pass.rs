@@ -98,9 +98,11 @@ impl<'v> Pass<'v> {
         self.act(changed.id(), Action::Write(Write::Update, changed.into()));
     }
 
+    /// The store would refuse to delete an only copy, so that waits until its own rule has taken the mark off.
     pub fn delete(&mut self, object: &impl Stored) {
-        if !object.is_deleting() {
-            self.act(object.id(), Action::Write(Write::Delete, object.clone().into()));
+        let whole: Object = object.clone().into();
+        if !object.is_deleting() && !whole.is_only_copy() {
+            self.act(object.id(), Action::Write(Write::Delete, whole));
         }
     }
 

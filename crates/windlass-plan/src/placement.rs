@@ -7,9 +7,8 @@ use windlass_api::{
     Key, Meta, Name,
     objects::{
         Binding, Cluster, Health, Host, HostSpec, Inventory, Judged, Machine, Ports, Provider, REPLICA_PORTS, Role,
-        Selector, Usage, is_open_to,
+        Selector, Usage,
     },
-    protocol::{FLOATING, LASTING, UPGRADING, VIRTUAL},
 };
 
 use crate::{
@@ -66,7 +65,7 @@ fn make_host(pass: &mut Pass, machine: &Machine, cluster: &Cluster) -> Step {
             HostSpec { address, ..HostSpec::new(Provider::Sandbox) }
         }
         Some(source) => {
-            let vm = vm::design(pass, machine, cluster, source)?;
+            let vm = vm::design(pass, machine, source)?;
             let address = vm.address_of(0).map(|first| first.address.addr());
             HostSpec { address, vm: Some(vm.into()), ..HostSpec::new(Provider::Vsphere) }
         }
@@ -91,7 +90,7 @@ pub(crate) struct Market<'v> {
 impl<'v> Market<'v> {
     fn new(view: &View<'v>, selector: &Selector, user: &Key) -> Self {
         // A host that is kept for others is not even named.
-        let hosts = view.world.objects.hosts.values().filter(|host| is_open_to(&host.spec.namespaces, user));
+        let hosts = view.world.objects.hosts.values().filter(|host| host.is_open_to(user));
         let matching: Vec<_> =
             hosts.filter(|host| !host.spec.provider.is_for_one_machine() && selector.matches(*host)).collect();
         let mut open: Vec<_> = matching.iter().copied().filter(|host| at_work(host).is_ok()).collect();
@@ -149,7 +148,7 @@ fn at_work(host: &Host) -> Result<(&Inventory, Ipv4Addr), String> {
     let is_ready = !host.is_deleting() && host.health().is_some_and(Health::is_ready);
     match host.inventory().zip(host.spec.address) {
         _ if host.spec.drain || host.spec.retire => Err("is drained".into()),
-        _ if host.annotation(windlass_api::FROZEN).is_some() => Err("is frozen".into()),
+        _ if host.has_flag(windlass_api::FROZEN) => Err("is frozen".into()),
         _ if !host.spec.approved => Err("is not approved".into()),
         Some(known) if is_ready => Ok(known),
         _ => {
@@ -163,27 +162,13 @@ fn at_work(host: &Host) -> Result<(&Inventory, Ipv4Addr), String> {
 fn check(view: &View, host: &Host, machine: &Machine, cluster: &Cluster) -> Result<(), String> {
     let (inventory, address) = at_work(host)?;
     let rollout = machine.spec.pool.as_ref().and_then(|pool| view.pool(pool)?.rollout());
-    if let Some(refusal) = rollout.and_then(|it| policy::refusal(view, host, &it.tuning(it.target))) {
+    if let Some(refusal) = rollout.and_then(|it| policy::refusal(host, &it.tuning(it.target))) {
         return Err(refusal);
     }
     let release = view.release(&machine.spec.release);
-    let is_demanding = machine.spec.replicated || cluster.spec.control_plane.endpoint.is_some();
-    let is_changing = release.is_some_and(|release| !release.spec.is_plain())
-        || cluster.upgrade().is_some()
-        || cluster.release().is_some_and(|bound| *bound != machine.spec.release);
-    let minds_vms =
-        machine.spec.pool.is_none() && view.workers_of(cluster.id()).any(|it| it.spec.hosts.vsphere.is_some());
-    let is_lasting =
-        machine.spec.pool.is_none() && (cluster.restore().is_some() || !machine.spec.api_server.is_plain());
     let is_on_the_bridge = |address| view.world.subnet.is_some_and(|subnet| subnet.contains(&address));
     if release.is_none_or(|release| release.spec.artifacts_for(inventory.architecture).is_none()) {
         Err(format!("is {}, for which the release has no artifacts", inventory.architecture))
-    } else if (is_demanding && inventory.protocol < FLOATING)
-        || (is_changing && inventory.protocol < UPGRADING)
-        || (minds_vms && inventory.protocol < VIRTUAL)
-        || (is_lasting && inventory.protocol < LASTING)
-    {
-        Err("has an agent that is too old for this cluster".into())
     } else if let Some(flaw) = cluster.clash_with(address.into()) {
         Err(format!("is at {address}, which {} would hide", flaw.field))
     } else if api_address(view, cluster).is_some_and(is_on_the_bridge) && !is_on_the_bridge(address) {

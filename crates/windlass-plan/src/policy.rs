@@ -1,9 +1,9 @@
 //! Policies: bound once to a pool, added up, and ready when every node of that pool has the sum.
 
+use windlass_api::objects::Admitted;
 use windlass_api::{
     Kind, Meta,
     objects::{Host, NodePolicy, NodePolicyStatus, NodePool},
-    protocol::TUNING,
     tuning::Tuning,
 };
 
@@ -20,10 +20,12 @@ pub(crate) fn plan(pass: &mut Pass, policy: &NodePolicy) {
         // The nodes go too, and wiping a host undoes its tuning.
         return if policy.is_deleting() { pass.let_go(policy) } else { pass.delete(policy) };
     }
+    let Some(objections) = crate::admit::gate(pass, policy) else { return };
     let mut judged = policy.clone();
     let status = judged.status.get_or_insert_default();
     let step = in_force(pass.view, policy, status);
-    pass.judge(policy, &mut status.health, step.err());
+    let waits = if objections.is_empty() { Vec::from_iter(step.err()) } else { objections };
+    pass.judge(policy, &mut status.health, waits);
     pass.record(policy, judged);
 }
 
@@ -89,17 +91,22 @@ fn is_doomed(view: &View, pool: &NodePool) -> bool {
 
 /// The sum of a pool's policies. While that cannot be told or cannot be had, its nodes stay as they are.
 pub(crate) fn wanted(view: &View, pool: &NodePool) -> Step<Tuning> {
-    let is_near = |it: &&windlass_api::Subject| it.kind == Kind::NodePolicy && it.key.namespace == pool.key().namespace;
-    if let Some(unreadable) = view.world.unreadable.keys().find(is_near) {
+    let is_its_policy = |(subject, it): &(&windlass_api::Subject, &crate::Unreadable)| {
+        subject.kind == Kind::NodePolicy && it.pool.as_ref().is_some_and(|name| subject.key.sibling(name) == pool.key())
+    };
+    if let Some((unreadable, _)) = view.world.unreadable.iter().find(is_its_policy) {
         return Err(Wait::unreadable(unreadable));
     }
     let policies = view.policies_of(pool);
     let mut sum = Tuning::default();
     for (index, policy) in policies.iter().enumerate() {
         let tuning = policy.tuning();
-        if let Some(flaw) = policy.flaws().into_iter().next() {
-            let field = format!("{} {}", policy.subject(), flaw.field);
-            return Err(Wait::invalid(windlass_api::objects::Flaw { field, ..flaw }));
+        // Nodes are not to start without a policy that was meant for them, so one that was never accepted holds all.
+        if !policy.has_accepted_spec()
+            && let Some(objection) = crate::admit::objections(view.world, *policy).into_iter().next()
+        {
+            let cause = objection.finding(&policy.subject(), true).cause;
+            return Err(objection.cause(format!("{} {cause}", policy.subject())));
         } else if policy.bound_pool().is_none() {
             return Err(Wait::new(Code::Allocating).cause(format!("{} is being bound", policy.subject())));
         }
@@ -113,13 +120,8 @@ pub(crate) fn wanted(view: &View, pool: &NodePool) -> Step<Tuning> {
             })?;
         }
         let hosts = view.machines_of(pool.id()).iter().filter(|it| !it.is_deleting()).filter_map(|it| view.host_of(it));
-        if let Some(old) = hosts.clone().find(|host| view.predates(host, TUNING)) {
-            return Err(
-                Wait::new(Code::AgentTooOld).cause(format!("the agent of {} is too old for policies", old.subject()))
-            );
-        }
-        let refusal =
-            hosts.filter_map(|host| Some(format!("{} {}", host.subject(), refusal(view, host, &tuning)?))).next();
+
+        let refusal = hosts.filter_map(|host| Some(format!("{} {}", host.subject(), refusal(host, &tuning)?))).next();
         let beyond = tuning.beyond_a_sandbox().filter(|_| pool.spec.hosts.sandbox.is_some());
         if let Some(why) = beyond.map(|flaw| format!("{}: {}", flaw.field, flaw.problem)).or(refusal) {
             return Err(
@@ -132,12 +134,10 @@ pub(crate) fn wanted(view: &View, pool: &NodePool) -> Step<Tuning> {
 }
 
 /// Why a host could never have a tuning.
-pub(crate) fn refusal(view: &View, host: &Host, tuning: &Tuning) -> Option<String> {
+pub(crate) fn refusal(host: &Host, tuning: &Tuning) -> Option<String> {
     let pages: u64 = tuning.hugepages.by_kilobytes().map(|(size, count)| (size << 10) * u64::from(count)).sum();
     if let Some(flaw) = tuning.beyond_a_sandbox().filter(|_| host.spec.provider.is_sandbox()) {
         Some(format!("is a sandbox, which shares its machine's kernel and cannot have {}", flaw.field))
-    } else if *tuning != Tuning::default() && view.predates(host, TUNING) {
-        Some("has an agent that is too old for policies".into())
     } else if !tuning.boot_arguments().is_empty() && !host.inventory()?.takes_kernel_args {
         Some("does not boot by a GRUB that `update-grub` configures, so it cannot try kernel arguments".into())
     } else {

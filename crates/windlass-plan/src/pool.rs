@@ -1,6 +1,7 @@
 //! Pools: bound once to a cluster, and kept at their number of Machines.
 
 use ipnet::Ipv4Net;
+use windlass_api::objects::{Admitted, Object};
 use windlass_api::{
     Meta,
     objects::{Cluster, Machine, NODE_PREFIX, NodePool, NodePoolStatus},
@@ -17,6 +18,9 @@ pub(crate) fn plan(pass: &mut Pass, pool: &NodePool) {
         return;
     }
     let view = pass.view;
+    let bound = pool.status.as_ref().and_then(|status| status.cluster.as_ref());
+    let is_doomed = bound.is_some_and(|cluster| view.fate(cluster).is_ending());
+    let Some(objections) = (if is_doomed { Some(Vec::new()) } else { crate::admit::gate(pass, pool) }) else { return };
     let mut judged = pool.clone();
     let status = judged.status.get_or_insert_default();
     let machines = view.machines_of(pool.id());
@@ -25,12 +29,12 @@ pub(crate) fn plan(pass: &mut Pass, pool: &NodePool) {
     status.machines_named =
         machines.iter().map(|machine| machine.spec.ordinal + 1).fold(status.machines_named, u32::max);
 
-    let mut waits = Vec::new();
-    if let Some(unreadable) = view.unreadable_child() {
+    let mut waits = objections;
+    if let Some(unreadable) = bound.and_then(|cluster| view.unreadable_part_of(cluster.uid)) {
         waits.push(Wait::unreadable(unreadable));
-    } else if status.cluster.as_ref().is_some_and(|cluster| view.fate(cluster).is_ending()) {
+    } else if is_doomed {
         follow_cluster(pass, pool);
-    } else if !pool.is_deleting() {
+    } else if !pool.is_deleting() && pool.has_accepted_spec() {
         waits.extend(scale(pass, pool, status).err());
         waits.extend(replace_dead(pass, pool, status).err());
         if let Some(cluster) = status.cluster.as_ref().and_then(|cluster| view.cluster(cluster)) {
@@ -46,7 +50,13 @@ pub(crate) fn plan(pass: &mut Pass, pool: &NodePool) {
 
 /// A pool goes with its cluster, whose own protection has been lifted.
 fn follow_cluster(pass: &mut Pass, pool: &NodePool) {
-    if pool.is_protected() && !pool.is_deleting() {
+    // The store goes by the spec that it holds, whether or not that has been accepted.
+    let is_protected = match pass.view.world.edits.get(&pool.subject()) {
+        Some(Ok(Object::NodePool(edited))) => edited.is_protected(),
+        Some(_) => true,
+        None => pool.is_protected(),
+    };
+    if is_protected && !pool.is_deleting() {
         let mut unprotected = pool.clone();
         unprotected.spec.deletion_protection = Some(false);
         pass.update(unprotected);
@@ -87,9 +97,6 @@ fn replace_dead(pass: &mut Pass, pool: &NodePool, status: &mut NodePoolStatus) -
 }
 
 fn scale(pass: &mut Pass, pool: &NodePool, status: &mut NodePoolStatus) -> Step {
-    if let Some(flaw) = pool.flaws().into_iter().next() {
-        return Err(Wait::invalid(flaw));
-    }
     let Some(bound) = &status.cluster else {
         status.cluster = Some(cluster::bind(pass.view, &pool.cluster_subject())?);
         return Err(Wait::new(Code::Allocating));
@@ -97,8 +104,8 @@ fn scale(pass: &mut Pass, pool: &NodePool, status: &mut NodePoolStatus) -> Step 
     let cluster = cluster::live(pass, bound)?;
     let kept: Vec<&Machine> = pass.view.machines_of(pool.id()).iter().filter(|it| !it.is_deleting()).collect();
     let mut counted: Vec<_> = kept.iter().copied().filter(|it| renewal::predecessor(it, &kept).is_none()).collect();
-    let wanted = pool.spec.replicas as usize;
-    let replaced = if counted.len() == wanted { renewal::of_pool(pass, pool, cluster, &kept)? } else { None };
+    let wanted = rollout::size(pool, pool.rollout());
+    let replaced = if counted.len() == wanted { renewal::of_pool(pass, pool, cluster, &kept, wanted)? } else { None };
     if counted.len() == wanted && replaced.is_none() {
         return Ok(());
     }

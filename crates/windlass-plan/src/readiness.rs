@@ -19,7 +19,8 @@ use crate::{
 
 /// A host that only waits for its maintenance goes on running what it has.
 pub(crate) fn host_is_up(host: &Host) -> Step {
-    const DOWN: [Code; 10] = [
+    const DOWN: [Code; 11] = [
+        Code::AgentTooOld,
         Code::HostUnknown,
         Code::HostSilent,
         Code::HostStarting,
@@ -64,6 +65,12 @@ pub(crate) fn serving(pass: &mut Pass, machine: &Machine, host: &Host) -> Step {
 fn running<'v>(view: &View<'v>, machine: &Machine) -> Step<&'v MachineReport> {
     let report = view.report_of(machine).ok_or(Wait::new(Code::ComponentStarting).of(Component::Agent))?;
     has_room(view, machine)?;
+    if let Some(etcd) = report.etcd.filter(|etcd| etcd.is_full) {
+        let limit = report.limits.unwrap_or_default().etcd_size;
+        return Err(
+            Wait::new(Code::EtcdFull).evidence([format!("its database takes {}, and may take {limit}", etcd.size)])
+        );
+    }
     if let Some(error) = &report.error {
         return Err(Wait::new(Code::AgentError).cause(error));
     }

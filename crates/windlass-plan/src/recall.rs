@@ -1,6 +1,7 @@
 //! What a hub that has been restored remembers, against what its hosts run.
 //!
-//! Whatever has changed since the backup is left as it is: a cluster is frozen, a host starts nothing, and each address
+//! A cluster whose replicas hold a newer [`Record`] is taken back from that. Whatever else has changed since the
+//! backup is left as it is: a cluster is frozen, a host starts nothing, and each address
 //! that is in use gets a claim.
 
 use std::{
@@ -9,6 +10,7 @@ use std::{
 };
 
 use jiff::Timestamp;
+use windlass_api::objects::Object;
 use windlass_api::{
     Digest, Key, Kind, Meta, Name, Reference, Subject, Uid,
     objects::{AddressClaim, AddressClaimSpec, AddressClaimStatus, Cluster, Host, Purpose, Usage},
@@ -16,6 +18,7 @@ use windlass_api::{
     protocol::{Assignment, Duty, MachineAssignment},
 };
 
+use crate::ties::Tie;
 use crate::{Code, Wait, World, view::View};
 
 /// The differences, and what must be stored before the hub acts again.
@@ -37,6 +40,94 @@ struct Recall<'v> {
     /// The addresses that known hosts use as the hub remembers. An unknown key's word does not take those away.
     confirmed: BTreeSet<Ipv4Addr>,
     unheard: usize,
+}
+
+/// All that the store holds of one cluster. Its replicas keep a copy, for a hub that has lost its store.
+#[derive(Clone, Debug)]
+pub struct Record {
+    /// The Cluster's UID.
+    pub cluster: Uid,
+    /// The Cluster, and all that it owns or uses.
+    pub objects: Vec<Object>,
+}
+
+/// The Cluster with this UID and all that it owns, as they are stored.
+fn parts(world: &World, cluster: Uid) -> Vec<Subject> {
+    let objects = &world.objects;
+    let (follows, mut parts) = (Tie::Follows(Some(cluster)), Vec::new());
+    parts.extend(objects.clusters.with_uid(cluster).map(Meta::subject));
+    parts.extend(objects.addons.tied(&follows).iter().map(Meta::subject));
+    parts.extend(objects.backups.tied(&follows).iter().map(Meta::subject));
+    parts.extend(objects.claims.tied(&follows).iter().map(Meta::subject));
+    for pool in objects.pools.tied(&follows).iter() {
+        parts.push(pool.subject());
+        parts.extend(objects.policies.tied(&Tie::Names(pool.key())).iter().map(Meta::subject));
+    }
+    for machine in objects.machines.tied(&follows).iter() {
+        let own_hosts =
+            objects.hosts.tied(&Tie::To(machine.id())).iter().filter(|it| it.spec.provider.is_for_one_machine());
+        parts.push(machine.subject());
+        parts.extend(objects.claims.tied(&Tie::To(machine.id())).iter().map(Meta::subject));
+        parts.extend(own_hosts.map(Meta::subject));
+    }
+    parts
+}
+
+impl Record {
+    /// The places of all that a record of this cluster holds: its parts, and the Hosts, Networks and Releases that it uses.
+    pub fn places(world: &World, cluster: Uid) -> BTreeSet<Subject> {
+        let objects = &world.objects;
+        let mut places = BTreeSet::from_iter(parts(world, cluster));
+        for machine in objects.machines.tied(&Tie::Follows(Some(cluster))).iter() {
+            places.insert(machine.spec.release.subject());
+            for host in objects.hosts.tied(&Tie::To(machine.id())).iter() {
+                places.insert(host.subject());
+                places.extend(objects.claims.tied(&Tie::To(host.id())).iter().map(Meta::subject));
+            }
+        }
+        let claims = places
+            .iter()
+            .filter_map(|place| objects.claims.get(&place.key).filter(|_| place.kind == Kind::AddressClaim));
+        places.extend(Vec::from_iter(claims.map(|claim| claim.spec.network.subject())));
+        if let Some(cluster) = objects.clusters.with_uid(cluster) {
+            places.extend(cluster.service_network().map(|name| Subject::new(Kind::Network, None, &name)));
+            places.insert(Subject::new(Kind::Release, None, &cluster.spec.release));
+            places.extend(cluster.upgrade().map(|upgrade| upgrade.to.subject()));
+        }
+        places
+    }
+}
+
+/// What the store must hold for these records, oldest first, to be true: an object for each place, or none.
+pub fn take_back(world: &World, records: &[Record]) -> BTreeMap<Subject, Option<Object>> {
+    let mut changes = BTreeMap::new();
+    // An address that one cluster has let go may be another's now, so all are cleared before any is filled.
+    changes.extend(records.iter().flat_map(|record| parts(world, record.cluster)).map(|place| (place, None)));
+    changes.extend(records.iter().flat_map(|record| &record.objects).map(|it| (it.subject(), Some(it.clone()))));
+    changes.retain(|place, new| world.as_edited(place) != *new);
+    changes
+}
+
+/// The same as [`compare`], for the store as it is once these records have been taken back.
+pub fn compare_with(
+    world: &World,
+    now: Timestamp,
+    held: &BTreeMap<Digest, Assignment>,
+    records: &[Record],
+) -> Differences {
+    let (mut mended, before) = (world.clone(), compare(world, now, held).differences.findings);
+    for (place, object) in take_back(world, records) {
+        mended.remove(&place);
+        object.into_iter().for_each(|object| mended.put(object));
+    }
+    let mut differences = compare(&mended, now, held).differences;
+    for cluster in records.iter().filter_map(|record| mended.objects.clusters.with_uid(record.cluster)) {
+        let was_amiss = |finding: &windlass_api::Finding| finding.subject == cluster.subject().to_string();
+        if before.iter().any(was_amiss) && !differences.findings.iter().any(was_amiss) {
+            differences.findings.push(Wait::new(Code::ClusterTakenBack).finding(&cluster.subject(), false));
+        }
+    }
+    differences
 }
 
 /// `held` is what each agent says that it runs, by its key.
@@ -102,16 +193,7 @@ impl Recall<'_> {
     /// Whether a known host still runs each Machine as the hub remembers it.
     fn look_for(&mut self, host: &Host, remembered: &Assignment, held: Option<&Assignment>) {
         self.unheard += usize::from(held.is_none() && !host.spec.powered_off);
-        // An agent that is too old to say more still reports which Machines it has.
-        let reported =
-            self.view.host_report(host).filter(|_| held.is_none()).into_iter().flat_map(|it| it.machines.keys());
-        for uid in reported.filter(|uid| host.spec.bindings.iter().all(|binding| binding.machine.uid != **uid)) {
-            self.note(
-                Code::HostFrozen,
-                host.subject(),
-                format!("its agent is too old to say what the Machine {uid} is, or which addresses it uses"),
-            );
-        }
+
         let running =
             held.into_iter().flat_map(|it| &it.machines).filter(|(uid, _)| remembered.machines.contains_key(uid));
         self.confirmed.extend(running.flat_map(|(_, it)| {

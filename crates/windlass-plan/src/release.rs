@@ -76,7 +76,8 @@ fn plan(pass: &mut Pass, release: &Release, users: Option<&BTreeSet<Subject>>, i
         }
     }
     if release.is_deleting() {
-        let unreadable = world.unreadable.keys().filter(|it| matches!(it.kind, Kind::Cluster | Kind::NodePool));
+        let unreadable = world.unreadable.iter().filter(|(_, it)| it.references.contains(&release.id()));
+        let unreadable = unreadable.map(|(subject, _)| subject);
         let users: Vec<_> = users.into_iter().flatten().chain(unreadable).map(Subject::to_string).collect();
         waits = Vec::from_iter((!users.is_empty()).then(|| Wait::new(Code::StillInUse).evidence(users)));
     }

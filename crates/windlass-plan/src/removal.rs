@@ -100,9 +100,7 @@ pub(crate) fn is_abandoned(view: &View, machine: &Machine) -> bool {
     let mut all = owners.filter_map(|owner| view.world.objects.metadata(&owner.subject())).chain([&machine.metadata]);
     let restore =
         view.cluster(&machine.spec.cluster).and_then(|it| it.restore()).filter(|_| machine.spec.pool.is_none());
-    restore.is_some_and(|restore| restore.abandon)
-        || all
-            .any(|metadata| metadata.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(ABANDON)))
+    restore.is_some_and(|restore| restore.abandon) || all.any(|metadata| windlass_api::has_flag(metadata, ABANDON))
 }
 
 /// The host that still has something of this Machine's and must be waited for. An abandoned host keeps its binding,

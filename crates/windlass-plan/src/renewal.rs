@@ -48,10 +48,11 @@ pub(crate) fn of_pool<'m>(
     pool: &NodePool,
     cluster: &Cluster,
     kept: &[&'m Machine],
+    wanted: usize,
 ) -> Step<Option<&'m Machine>> {
     let view = pass.view;
     let (mut outdated, fresh): (Vec<_>, Vec<_>) = kept.iter().copied().partition(|machine| is_outdated(view, machine));
-    if outdated.is_empty() && kept.len() <= pool.spec.replicas as usize {
+    if outdated.is_empty() && kept.len() <= wanted {
         return Ok(None);
     }
     is_allowed(pass, cluster)?;

@@ -19,11 +19,7 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatu
     let replicas: Vec<_> = view.control_plane_of(cluster.id()).collect();
     status.machines_named = replicas.iter().map(|it| it.spec.ordinal + 1).fold(status.machines_named, u32::max);
     status.ready_replicas = replicas.iter().filter(|replica| ready(**replica).is_ok()).count() as u32;
-    if status.members.is_empty() {
-        // A cluster that was stored before members were has its founder and no other.
-        status.members.extend(replicas.first().and_then(|founder| membership::entry(view, founder, Stage::Voting)));
-        return vec![Wait::new(if status.members.is_empty() { Code::ControlPlaneLost } else { Code::Allocating })];
-    }
+
     if status.members.iter().all(|it| view.machine(&it.machine).is_none_or(|it| view.host_of(it).is_none())) {
         return vec![Wait::new(Code::ControlPlaneLost)];
     }
@@ -32,7 +28,7 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatu
     replace_dead(pass, cluster, &replicas);
     waits.extend(scale(pass, cluster, status, &replicas));
     waits.extend(crate::renewal::of_control_plane(pass, cluster, &replicas).err());
-    waits.extend(membership::advance(pass, cluster, status).err());
+    membership::advance(pass, cluster, status);
     waits.extend(replicas.iter().filter_map(|replica| ready(*replica).err()));
     status.address_holder = roster.holder().map(Meta::name);
     if waits.is_empty() && status.members.len() != replicas.len() {
@@ -74,9 +70,6 @@ pub(crate) fn is_dead(view: &View, replica: &Machine) -> bool {
 }
 
 fn scale(pass: &mut Pass, cluster: &Cluster, status: &ClusterStatus, replicas: &[&Machine]) -> Option<Wait> {
-    if let Some(flaw) = cluster.flaws().into_iter().next() {
-        return Some(Wait::invalid(flaw));
-    }
     let kept: Vec<_> = replicas.iter().copied().filter(|replica| !replica.is_deleting()).collect();
     let wanted = cluster.spec.control_plane.replicas as usize;
     for ordinal in (status.machines_named..).take(wanted.saturating_sub(kept.len())) {

@@ -1,5 +1,6 @@
-//! Restoring a cluster: every earlier replica goes, one new one starts from the snapshot, and the rest then join it.
+//! Restoring a cluster: its present data is backed up, every earlier replica goes, one new one starts from the snapshot, and the rest then join it.
 
+use windlass_api::objects::Occasion;
 use windlass_api::{
     Meta,
     objects::{Cluster, ClusterStatus, Restore, Seat, Stage},
@@ -11,9 +12,37 @@ use crate::{
     readiness,
 };
 
+/// How long a host that is neither heard nor known to be silent is waited for.
+const UNHEARD_SECONDS: u32 = 60;
+
+fn restoring(doing: &str) -> Wait {
+    Wait::new(Code::Restoring).cause(format!("it is being restored: {doing}"))
+}
+
+/// Ends once the data is in a Backup, or no replica that answers has any, or the user has given it up.
+fn save_present_data(pass: &mut Pass, cluster: &Cluster, restore: &Restore) -> Step {
+    let view = pass.view;
+    let saving = restoring("its present data is being backed up first");
+    if crate::backup::best_copy(view, cluster).is_none() {
+        let mut replicas = cluster.members().iter().filter(|member| !view.is_out_of_reach(&member.machine));
+        let is_unheard = replicas.any(|it| view.machine(&it.machine).is_some_and(|it| view.report_of(it).is_none()));
+        return if is_unheard && !pass.has_lasted(restore.since, UNHEARD_SECONDS) { Err(saving) } else { Ok(()) };
+    }
+    match crate::backup::before(pass, cluster, Occasion::Restore) {
+        Ok(_) => Ok(()),
+        Err(_) if restore.abandon && pass.has_lasted(restore.since, UNHEARD_SECONDS) => Ok(()),
+        Err(wait) => Err(wait.subject().into_iter().fold(saving, |saving, backup| saving.below(backup.clone()))),
+    }
+}
+
 /// It takes the place of every other rule for the control plane, since they all assume a quorum.
 pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster, restore: &Restore, status: &mut ClusterStatus) -> Step {
     let view = pass.view;
+    if restore.saving {
+        save_present_data(pass, cluster, restore)?;
+        status.restore = Some(Restore { saving: false, ..*restore });
+        return Err(restoring("its replicas are about to be replaced"));
+    }
     let is_new = |it: &&windlass_api::objects::Machine| it.spec.ordinal >= restore.first_ordinal && !it.is_deleting();
     let founder = view.control_plane_of(cluster.id()).filter(is_new).min_by_key(|replica| replica.spec.ordinal);
     let others =
@@ -25,7 +54,7 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster, restore: &Restore, status
 
     // An earlier replica that ran on would hold the same address, with other data.
     others.iter().for_each(|replica| pass.delete(*replica));
-    let restoring = |doing: &str| Wait::new(Code::Restoring).cause(format!("it is being restored: {doing}"));
+
     if let Some(earlier) = others.first() {
         return Err(restoring(&format!("{} goes first", earlier.subject())).below(earlier.subject()));
     }

@@ -30,6 +30,16 @@ impl Scope {
         }
     }
 
+    /// Adds what it takes to plan the object with this UID again. One of any other kind is always planned.
+    pub fn touch_owner_of(&mut self, objects: &Objects, uid: Uid) {
+        let cluster = (objects.machines.with_uid(uid).map(|machine| machine.spec.cluster.uid))
+            .or_else(|| Some(objects.pools.with_uid(uid)?.status.as_ref()?.cluster.as_ref()?.uid))
+            .or_else(|| Some(objects.addons.with_uid(uid)?.bound_cluster()?.uid))
+            .or_else(|| Some(objects.backups.with_uid(uid)?.bound_cluster()?.uid))
+            .or_else(|| Some(objects.claims.with_uid(uid)?.spec.owner.uid));
+        self.touch(cluster.unwrap_or(uid));
+    }
+
     /// Adds what it means that `new` has been stored, in the place of `old`.
     pub fn note(&mut self, old: Option<&Object>, new: &Object) {
         let owner = match (old, new) {

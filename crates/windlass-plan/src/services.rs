@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use windlass_api::{
-    Finding, Meta, Name, Uid,
+    Finding, Meta, Uid,
     objects::{AddressClaim, Cluster, Machine, Usage},
-    protocol::{Balancing, FLOATING, Grant},
+    protocol::{Balancing, Grant},
 };
 
 use crate::{
@@ -53,19 +53,11 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster) -> Outcome {
     let notices = [
         Wait::notice(Code::ServiceRefused, &subject, mistakes),
         Wait::notice(Code::FormerNetwork, &subject, former.map(|it| format!("{} has {}", it.user(), it.spec.address))),
-        Wait::notice(Code::AgentTooOld, &subject, unable_workers(view, cluster, &network)),
     ];
     Outcome {
         waits: Vec::from_iter(blocker.map(|wait| wait.more_evidence(blocked))),
         notices: notices.into_iter().flatten().collect(),
     }
-}
-
-fn unable_workers(view: &View, cluster: &Cluster, network: &Name) -> Vec<String> {
-    let is_asked_for = cluster.spec.load_balancer.is_some() || in_use(view, cluster).next().is_some();
-    let hosts = view.machines_of(cluster.id()).iter().filter(|_| is_asked_for).filter_map(|it| view.host_of(it));
-    let old = hosts.filter(|host| view.predates(host, FLOATING));
-    old.map(|host| format!("{} takes no part in serving addresses from network/{network}", host.subject())).collect()
 }
 
 fn claims<'w>(view: &View<'w>, cluster: &Cluster, usage: Usage) -> impl Iterator<Item = &'w AddressClaim> {
@@ -91,10 +83,15 @@ pub(crate) fn grants(pass: &Pass, cluster: &Cluster) -> Option<BTreeMap<Uid, Gra
 
 /// A worker's part in holding them.
 pub(crate) fn balancing(view: &View, cluster: &Cluster, worker: &Machine) -> Balancing {
+    // Only an upgrade of Windlass leaves agents that cannot sign, and it reaches them all within minutes.
+    let hosts = || view.workers_of(cluster.id()).filter_map(|worker| view.host_of(worker));
+    let is_mixed =
+        view.world.agent_order.is_some() && hosts().any(|host| view.is_too_old(host) && !view.is_silent(host));
     let health_port = |claim: &AddressClaim| claim.status.as_ref().and_then(|status| status.health_port);
     Balancing {
         addresses: in_use(view, cluster).map(|claim| (claim.spec.address, health_port(claim))).collect(),
         releases: claims(view, cluster, Usage::Releasing).map(Meta::id).collect(),
+        demands_signatures: !is_mixed,
         step_aside: worker.is_deleting() || view.progress_of(worker).is_some_and(orders::is_cordoned),
     }
 }

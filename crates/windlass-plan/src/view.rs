@@ -37,11 +37,21 @@ pub(crate) struct View<'w> {
     /// The frozen Clusters, and their pools and Machines.
     frozen: HashSet<Uid>,
     paths: HashMap<Uid, Vec<&'w Release>>,
+    /// The Machines, Hosts and claims that cannot be read, by the UIDs of all that they may be a part of.
+    unreadable_parts: HashMap<Uid, &'w windlass_api::Subject>,
 }
 
 impl<'w> View<'w> {
     pub fn new(world: &'w World, now: Timestamp) -> Self {
-        let mut view = Self { world, now, frozen: HashSet::default(), paths: HashMap::default() };
+        let (frozen, paths, unreadable_parts) = Default::default();
+        let mut view = Self { world, now, frozen, paths, unreadable_parts };
+        for (subject, unreadable) in &world.unreadable {
+            if matches!(subject.kind, Kind::Machine | Kind::Host | Kind::AddressClaim) {
+                let machines = unreadable.references.iter().filter_map(|uid| world.objects.machines.with_uid(*uid));
+                let owners = machines.map(|machine| &machine.spec.cluster.uid).chain(&unreadable.references);
+                view.unreadable_parts.extend(owners.map(|owner| (*owner, subject)));
+            }
+        }
         for cluster in world.objects.clusters.values() {
             let path = upgrade::path(&world.objects, cluster, &cluster.spec.release).unwrap_or_default();
             if !path.is_empty() && !cluster.is_deleting() {
@@ -60,14 +70,14 @@ impl<'w> View<'w> {
         match self.world.objects.metadata_of(reference) {
             Some(metadata) if metadata.deletion_timestamp.is_some() => Fate::Deleting,
             Some(_) => Fate::Live,
-            None if self.world.unreadable.get(&reference.subject()) == Some(&reference.uid) => Fate::Unreadable,
+            None if self.world.cannot_read(reference.uid) => Fate::Unreadable,
             None => Fate::Gone,
         }
     }
 
-    /// An object of the hub's own that cannot be read. It might be anyone's child, so no count can be trusted.
-    pub fn unreadable_child(&self) -> Option<&'w windlass_api::Subject> {
-        self.world.unreadable.keys().find(|it| matches!(it.kind, Kind::Machine | Kind::Host | Kind::AddressClaim))
+    /// A Machine, Host or claim of this cluster that cannot be read. No count of the cluster's parts can be trusted.
+    pub fn unreadable_part_of(&self, cluster: Uid) -> Option<&'w windlass_api::Subject> {
+        self.unreadable_parts.get(&cluster).copied()
     }
 
     pub fn cluster(&self, reference: &Reference) -> Option<&'w Cluster> {
@@ -243,19 +253,19 @@ impl<'w> View<'w> {
         }
     }
 
-    /// Whether a host's agent is known to be from before that level of the protocol.
-    pub fn predates(&self, host: &Host, level: u32) -> bool {
+    /// Whether a host's agent is known to be from an older Windlass. It gets only the order to upgrade.
+    pub fn is_too_old(&self, host: &Host) -> bool {
         let reported = self.host_report(host).map(|report| &report.inventory);
-        reported.or(host.inventory()).is_some_and(|it| it.protocol < level)
+        reported.or(host.inventory()).is_some_and(|it| it.protocol < windlass_api::protocol::LEVEL)
     }
 
-    /// The first host of these Machines whose agent is from before that level.
-    pub fn too_old(&self, machines: impl IntoIterator<Item = &'w Machine>, level: u32) -> Option<&'w Host> {
-        machines.into_iter().filter_map(|machine| self.host_of(machine)).find(|host| self.predates(host, level))
-    }
-
+    /// What an agent that is too old says is not an answer to the present orders, so it counts as unknown.
     pub fn report_of(&self, machine: &Machine) -> Option<&'w MachineReport> {
-        self.host_report(self.host_of(machine)?)?.machines.get(&machine.id()).map(Box::as_ref)
+        let report = self.host_report(self.host_of(machine)?)?;
+        if report.inventory.protocol < windlass_api::protocol::LEVEL {
+            return None;
+        }
+        report.machines.get(&machine.id()).map(Box::as_ref)
     }
 
     /// The replica that is to run a cluster's spoke, and its term. The founder does until the hub names another.

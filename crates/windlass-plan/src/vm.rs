@@ -9,8 +9,7 @@
 use ipnet::Ipv4Net;
 use windlass_api::{
     ABANDON, Meta,
-    objects::{Cluster, Host, HostStatus, Machine, Vm, VmAddress, VmStatus, VsphereSource},
-    protocol::VIRTUAL,
+    objects::{Host, HostStatus, Machine, Vm, VmAddress, VmStatus, VsphereSource},
 };
 
 use crate::{
@@ -25,11 +24,9 @@ use crate::{
 const LAST_TRY_SECONDS: u32 = 120;
 
 /// What a Machine's VM is to be made from, once each card that does not use DHCP has its address.
-pub(crate) fn design(pass: &mut Pass, machine: &Machine, cluster: &Cluster, source: &VsphereSource) -> Step<Vm> {
+pub(crate) fn design(pass: &mut Pass, machine: &Machine, source: &VsphereSource) -> Step<Vm> {
     let view = pass.view;
-    if let Some(old) = view.too_old(view.control_plane_of(cluster.id()), VIRTUAL) {
-        return Err(Wait::new(Code::AgentTooOld).cause(format!("the agent of {} knows no VMs", old.subject())));
-    }
+
     let mut addresses = Vec::new();
     for (name, card) in source.networks.iter().zip(0..).filter_map(|(it, card)| Some((it.address_from.clone()?, card)))
     {
@@ -107,7 +104,7 @@ pub(crate) fn is_gone(view: &View, host: &Host) -> bool {
 pub(crate) fn destroy(pass: &mut Pass, host: &Host, status: &HostStatus) -> Step {
     let view = pass.view;
     let mut machines = host.spec.bindings.iter().filter_map(|binding| view.machine(&binding.machine));
-    let is_abandoned = host.annotation(ABANDON).is_some() || machines.any(|it| removal::is_abandoned(view, it));
+    let is_abandoned = host.has_flag(ABANDON) || machines.any(|it| removal::is_abandoned(view, it));
     let began = host.metadata.deletion_timestamp.as_ref();
     match status.vm.as_ref().map(|_| order(pass, host, VmOrder::Destroy)) {
         None | Some(Ok(Some(VmState::Gone))) => Ok(()),

@@ -58,7 +58,7 @@ codes! {
     RemovedApiInUse, 30, "clients use an API that the new version removes", "Move them to a newer API. An API server remembers a use until it restarts, so then waive this check.";
     DiskLow, 30, "a host has less than 2 GB of disk free", "Free space on it. The upgrade then starts by itself.";
     ArtifactsNotStaged, 1800, "the new release is not on every host yet", "Wait. If it lasts, remove the cause in the evidence.";
-    Snapshotting, 300, "a snapshot of etcd is being taken", "Wait. If it lasts, remove the cause in the evidence.";
+    Snapshotting, 300, "it is being backed up first", "Wait. If it lasts, see the cause below it. `backup: {enabled: false}` goes on without.";
     Upgrading, 3600, "it is being upgraded", "Wait. `windlass status` shows whose turn it is.";
     UpgradeReverted, 0, "the first replica did not come up on the new release, and goes back", "Name another release. To try the same again, run `windlass upgrade` again, or give the cluster's annotation `windlass.dev/retry` a new value.";
     NetworkMissing, 0, "the Network does not exist", "Create the Network. The address is then claimed by itself.";
@@ -87,7 +87,7 @@ codes! {
     NodeDead, 0, "its host is silent and its Node is not Ready", "Bring the host back. Otherwise the pool replaces it after `replaceAfterSeconds`.";
     ReplacementHeld, 0, "dead workers are not being replaced", "Bring the hosts back, or replace a worker yourself with `windlass delete machine NAME --abandon`.";
     PodNetworkMissing, 0, "the cluster has `cni: none`, and no pod network is installed", "Install one, such as Cilium or Calico, using `windlass kubeconfig`.";
-    StrayNode, 0, "a host that was revoked or abandoned has registered its old Node again", "Run `sudo windlass leave` on that machine, and then delete the Node.";
+    StrayNode, 0, "a Node is left of a worker that the hub does not know", "Run `sudo windlass leave` on that machine, and then delete the Node.";
     NetworkPolicyIgnored, 0, "the cluster has NetworkPolicies, which the built-in pod network does not enforce", "Make a cluster with `cni: none`, and install Cilium or Calico in it.";
     HostStarting, 60, "its sandbox is starting", "Wait. If it lasts, read `windlass logs --hub`.";
     HostStopping, 60, "its sandbox is stopping", "Wait. If it lasts, read `windlass logs --hub`.";
@@ -127,7 +127,12 @@ codes! {
     MemberLeaving, 120, "it is handing over its work and leaving etcd", "Wait. If it lasts, mend the other replicas; a member leaves only while that is safe.";
     MemberUnhealthy, 30, "its etcd member does not answer its peers", "Check that the replicas reach each other's etcd ports, and read `windlass logs MACHINE etcd`. To replace it, run `windlass delete machine MACHINE`.";
     ReplicaDead, 0, "its host is silent and its etcd member does not answer", "Bring the host back. Otherwise it is replaced after `controlPlane.replaceAfterSeconds`.";
-    AgentTooOld, 0, "a host's agent is from a Windlass that cannot do this", "Run `windlass hub upgrade`. If that says that it cannot, put the present `windlass` on the host and restart its agent; for a sandbox, run `windlass sandbox stop` and `start`.";
+    EtcdFull, 0, "etcd has reached its size limit, and takes no writes",
+        "Raise `controlPlane.limits.etcdSize` in the Cluster. Windlass frees what room it can, and etcd takes writes again once there is some.";
+    LimitsHeld, 0, "a replica uses more than its new limits allow, and keeps those that it has", "Raise `controlPlane.limits`, or wait until it uses less.";
+    RevocationInactive, 0, "API servers that an older Windlass started do not refuse removed workers or revoked kubeconfigs",
+        "They do from their next restart: with an upgrade, a change of `controlPlane.apiServer`, or the first `windlass kubeconfig --revoke`.";
+    AgentTooOld, 0, "its agent is from an older Windlass, so it keeps what it runs and gets no orders", "Run `windlass hub upgrade`. If that says that it cannot, put the present `windlass` on the host and restart its agent; for a sandbox, run `windlass sandbox stop` and `start`.";
     HostDiskFull, 0, "its host's disk is full", "Free space on HOST. Images and pods then come back by themselves.";
     DiskPressure, 420, "its kubelet takes no pods, because the disk is or was short of space", "Wait: a kubelet takes five minutes to trust that there is space again. If it lasts, free more.";
     AgentError, 0, "its agent cannot do what it was asked", "Remove the cause. The agent keeps trying.";
@@ -147,9 +152,10 @@ codes! {
     RolloutStopped, 0, "a node did not come back healthy, and was reverted", "Correct the policy or the release, which starts the rollout again. To try the same again, give the pool's annotation `windlass.dev/retry` a new value.";
     RolloutPaused, 691200, "the cluster's maintenance is paused", "Set `maintenance.paused` to false in the Cluster.";
     OutsideWindow, 691200, "the cluster's maintenance window is closed", "Wait, or change `maintenance.window` in the Cluster.";
-    BudgetSpent, 1800, "as many of the pool's nodes are unavailable as `maxUnavailable` allows", "Mend or resume those nodes, or raise the pool's `maxUnavailable`.";
+    BudgetSpent, 1800, "as many of the pool's nodes are unavailable as `maxUnavailable` allows", "Mend, resume or uncordon those nodes, or raise the pool's `maxUnavailable`.";
     AwaitingTuning, 1800, "it takes no pods until its pool's policies are known to work", "See what its pool waits for.";
     Tuning, 120, "its tuning is being applied and watched", "Wait. If it does not come back healthy, it is reverted.";
+    PodTrial, 120, "a pod is being tried on it", "Wait. If the pod does not work, the node is reverted.";
     Rebooting, 1200, "its host is rebooting for its tuning", "Wait. If it does not come back, reset it: arguments on trial last for one boot.";
     Uncordoning, 60, "its Node is being opened to pods again", "Wait. If it lasts, read `windlass logs MACHINE agent` for the control plane.";
     TuningDrift, 0, "its host differs from its policies, and the agent cannot put that right", "Remove the cause. For kernel arguments, run `windlass host drain`, reboot the host, and run `windlass host resume`.";
@@ -166,17 +172,18 @@ codes! {
     BackupErasing, 120, "its file is being deleted", "Wait. If it lasts, read `windlass logs --hub`.";
     AwaitingRestore, 120, "it was made by `restore`, which has not given it its data", "Run `windlass restore` again, or delete the cluster.";
     Restoring, 900, "it is being restored from a backup",
-        "Wait. If it lasts on a host that is gone for good, run `windlass restore` again with `--abandon`.";
+        "Wait. If it lasts on a host that is gone for good, or on data that you can do without, run `windlass restore` again with `--abandon`.";
     SettingsReverted, 0, "an API server did not come up with its new settings, and goes back", "Correct `controlPlane.apiServer`.";
     AgentUpgradeFailed, 0, "its agent could not become the hub's binary, and has gone back",
         "Read `windlass logs MACHINE agent`. Then run `windlass hub upgrade` again, from this binary or a mended one.";
     AgentUpgradeUnheard, 0, "its agent was told to become the hub's binary, and has not been heard from", "Bring the host back. If it is the first, the others wait for it; `windlass hub upgrade` then starts over with another.";
     Frozen, 0, "it differs from what a restored hub remembers, so the hub leaves it alone",
-        "Apply its present manifests. Then remove the Cluster's annotation `windlass.dev/frozen`, and the hub makes it match them, which may restart nodes. If its control plane's data is gone, run `windlass restore` after that.";
+        "Apply its present manifests. Then remove the Cluster's annotation `windlass.dev/frozen`, and the hub makes it match them, draining any node that must restart. If its control plane's data is gone, run `windlass restore` after that.";
     HostFrozen, 0, "it runs a Machine that a restored hub does not know, so the hub starts nothing on it",
         "Once that is not needed, run `windlass leave` on the machine and join it again. Or remove the Host's annotation `windlass.dev/frozen`.";
-    ClusterUnknown, 0, "it is newer than the hub's backup, so it runs on with no hub",
-        "Restore a newer backup of the hub; or bring the cluster's own backup back as a new cluster, with `windlass restore --from`.";
+    ClusterTakenBack, 30, "it has changed since the hub's backup, and its replicas hold the hub's last record of it", "None. `windlass hub resume` takes it back as it is.";
+    ClusterUnknown, 0, "it is newer than the hub's backup, and no replica has given a record of it, so it runs on with no hub",
+        "Before you resume, bring one of its replicas back. Or restore a newer backup of the hub; or bring the cluster's own backup back as a new cluster, with `windlass restore --from`.";
     AddressReserved, 0, "it uses addresses that a restored hub did not know of, which are given to no one else",
         "Once one is not in use, free it with `windlass delete claim ADDRESS`. That also destroys a sandbox that has it.";
     AddonSourceMissing, 0, "its ConfigMap or Secret does not exist, or lacks the label `windlass.dev/addon-source`", "Give it that label, with any value, or create it. What has been applied stays as it is.";
@@ -240,8 +247,12 @@ impl Wait {
 
     /// A wait for a spec to be corrected.
     pub fn invalid(flaw: Flaw) -> Self {
+        Self::refused(Code::InvalidSpec, flaw)
+    }
+
+    pub(crate) fn refused(code: Code, flaw: Flaw) -> Self {
         let fix = Some(format!("In the spec, {}.", flaw.fix));
-        Self { fix, ..Self::new(Code::InvalidSpec).cause(format!("{}: {}", flaw.field, flaw.problem)) }
+        Self { fix, ..Self::new(code).cause(format!("{}: {}", flaw.field, flaw.problem)) }
     }
 
     pub(crate) fn failure_of(subject: &Subject, error: &str) -> Self {

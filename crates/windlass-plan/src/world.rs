@@ -6,6 +6,7 @@ use std::{
 };
 
 use ipnet::Ipv4Net;
+use windlass_api::objects::Flaw;
 use windlass_api::{
     Architecture, Digest, Key, Kind, Reference, Subject, Uid,
     objects::{
@@ -16,14 +17,17 @@ use windlass_api::{
 };
 
 use crate::Table;
+use crate::Unreadable;
 
 /// A snapshot of the store, and of what the hub has seen for itself.
 #[derive(Clone, Debug)]
 pub struct World {
-    /// The store's objects.
+    /// The store's objects, each with the last spec that was accepted, if any was.
     pub objects: Objects,
+    /// Those of them that have been edited since: as they are stored, or why that cannot be read.
+    pub edits: BTreeMap<Subject, Result<Object, Flaw>>,
     /// Objects that are in the store but could not be read. They are unknown, not absent.
-    pub unreadable: BTreeMap<Subject, Uid>,
+    pub unreadable: BTreeMap<Subject, Unreadable>,
     /// Where each cluster's keys are, by the Cluster's UID.
     pub keys: BTreeMap<Uid, Key>,
     /// The resource version of each ConfigMap and Secret that add-ons may read.
@@ -55,6 +59,7 @@ impl World {
     pub fn new(subnet: Option<Ipv4Net>, architecture: Architecture) -> Self {
         Self {
             objects: Objects::default(),
+            edits: BTreeMap::new(),
             unreadable: BTreeMap::new(),
             keys: BTreeMap::new(),
             sources: BTreeMap::new(),
@@ -69,6 +74,57 @@ impl World {
             subnet,
             architecture,
         }
+    }
+
+    /// Takes in an object as it is stored. An edit that has not been accepted is set aside, so that no rule sees it.
+    pub fn put(&mut self, stored: Object) {
+        let subject = stored.subject();
+        self.remove(&subject);
+        match stored.before_its_edit() {
+            Some(accepted) => {
+                self.objects.insert(accepted);
+                self.edits.insert(subject, Ok(stored));
+            }
+            None => self.objects.insert(stored),
+        }
+    }
+
+    /// The same, for an object that may not be readable. If only an edit is not, the accepted spec stays in force.
+    pub fn put_json(&mut self, subject: Subject, mut stored: serde_json::Value) {
+        let flaw = match Object::from_json(subject.kind, &stored) {
+            Ok(object) => return self.put(object),
+            Err(error) => Flaw::new(error.path().to_string(), error.inner().to_string(), "correct that field"),
+        };
+        let unreadable = Unreadable::of(&stored);
+        stored["spec"] = stored["status"]["accepted"].clone();
+        self.remove(&subject);
+        match Object::from_json(subject.kind, &stored) {
+            Ok(accepted) => {
+                self.objects.insert(accepted);
+                self.edits.insert(subject, Err(flaw));
+            }
+            Err(_) => _ = self.unreadable.insert(subject, unreadable),
+        }
+    }
+
+    /// Forgets whatever is in that place.
+    pub fn remove(&mut self, subject: &Subject) {
+        self.objects.remove(subject);
+        self.edits.remove(subject);
+        self.unreadable.remove(subject);
+    }
+
+    /// The object in that place with its newest spec that can be read, whether or not that has been accepted.
+    pub fn as_edited(&self, subject: &Subject) -> Option<Object> {
+        match self.edits.get(subject) {
+            Some(Ok(edited)) => Some(edited.clone()),
+            _ => self.objects.get(subject),
+        }
+    }
+
+    /// Whether the object with this UID is there, but cannot be read.
+    pub(crate) fn cannot_read(&self, uid: Uid) -> bool {
+        self.unreadable.values().any(|unreadable| unreadable.uid == uid)
     }
 }
 

@@ -62,6 +62,7 @@ fn tar_of(files: &[(&str, &[u8])]) -> Result<Vec<u8>> {
 pub fn full_name(name: &str) -> String {
     let is_registry = |first: &str| first.contains(['.', ':']) || first == "localhost";
     let (registry, path) = name.split_once('/').filter(|(first, _)| is_registry(first)).unwrap_or(("docker.io", name));
+    let registry = if registry == "index.docker.io" { "docker.io" } else { registry };
     let library = if registry == "docker.io" && !path.contains('/') { "library/" } else { "" };
     format!("{registry}/{library}{path}{}", if path.contains([':', '@']) { "" } else { ":latest" })
 }
@@ -87,9 +88,67 @@ pub fn names(archive: &Path) -> Result<Vec<String>> {
     }
     ensure!(has_index, NOT_AN_ARCHIVE);
     ensure!(!names.is_empty(), "its images have no names; save them by name and tag, not by ID");
-    names.sort();
-    names.dedup();
+    if let Some(bad) = names.iter().find(|name| !is_reference(name)) {
+        anyhow::bail!("no pod could name its image {bad:?}; give it a name such as example.org/app:1.0, in lower case");
+    }
+    names.sort_by_key(|name| (full_name(name), name.len()));
+    names.dedup_by_key(|name| full_name(name));
     Ok(names)
+}
+
+/// Whether Kubernetes would take it as the name of an image.
+fn is_reference(name: &str) -> bool {
+    let full = full_name(name);
+    let (registry, rest) = full.split_once('/').unwrap_or_default();
+    let (path, version) = rest.split_once([':', '@']).unwrap_or_default();
+    let is_made_of = |text: &str, marks: &str| {
+        text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+    };
+    let is_part = |part: &str| is_made_of(part, "._-") && part == part.to_lowercase();
+    is_made_of(registry, ".:-") && path.split('/').all(is_part) && is_made_of(version, "._-:@")
+}
+
+/// Writes `archive` again with each image of its OCI index under its full name. containerd would list a short name as
+/// it is, where no pod finds it, and would lose every other name of the same content. Says whether any was short.
+pub fn with_full_names(archive: &Path, copy: impl Write) -> Result<bool> {
+    let entries = || anyhow::Ok(tar::Archive::new(BufReader::new(File::open(archive)?)));
+    let is_index = |path: &Path| path.strip_prefix(".").unwrap_or(path) == Path::new("index.json");
+    let mut index = Value::Null;
+    for entry in entries()?.entries_with_seek()? {
+        let entry = entry?;
+        if is_index(&entry.path()?) {
+            index = serde_json::from_reader(entry.take(1 << 20))?;
+        }
+    }
+    let before = index.clone();
+    for image in index.get_mut("manifests").and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(name) = oci_name(image).and_then(Value::as_str).map(full_name) {
+            image["annotations"][CONTAINERD_NAME] = name.into();
+        }
+    }
+    if index == before {
+        return Ok(false);
+    }
+    let (mut tar, index) = (tar::Builder::new(copy), index.to_string());
+    for entry in entries()?.entries()? {
+        let entry = entry?;
+        let (path, mut header) = (entry.path()?.into_owned(), entry.header().clone());
+        if is_index(&path) {
+            append(&mut tar, "index.json", index.len() as u64, index.as_bytes())?;
+        } else if !header.entry_type().is_dir() {
+            tar.append_data(&mut header, path, entry)?;
+        }
+    }
+    tar.finish()?;
+    Ok(true)
+}
+
+const CONTAINERD_NAME: &str = "io.containerd.image.name";
+
+fn oci_name(image: &Value) -> Option<&Value> {
+    let annotations = &image["annotations"];
+    annotations.get(CONTAINERD_NAME).or(annotations.get("org.opencontainers.image.ref.name"))
 }
 
 fn names_in(index: &Value) -> impl Iterator<Item = &str> {
@@ -97,10 +156,7 @@ fn names_in(index: &Value) -> impl Iterator<Item = &str> {
         list.as_array().into_iter().flatten()
     }
     let docker = items(index).flat_map(|image| items(&image["RepoTags"]));
-    let oci = items(&index["manifests"]).filter_map(|image| {
-        let annotations = &image["annotations"];
-        annotations.get("io.containerd.image.name").or(annotations.get("org.opencontainers.image.ref.name"))
-    });
+    let oci = items(&index["manifests"]).filter_map(oci_name);
     docker.chain(oci).filter_map(Value::as_str)
 }
 

@@ -8,6 +8,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose, SanType, SubjectPublicKeyInfo,
 };
+use ring::aead::{Aad, Nonce};
 use ring::rand::{SecureRandom, SystemRandom};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::{Value, json};
@@ -21,6 +22,19 @@ use x509_parser::{certificate::X509Certificate, extensions::GeneralName, prelude
 
 /// The group that a cluster's spoke binds to `cluster-admin`. Unlike `system:masters`, it can be unbound.
 pub const ADMINS: &str = "windlass:admins";
+
+/// The start of the group that tells one kubeconfig from another, so that it can be revoked.
+const CREDENTIAL_GROUP: &str = "windlass:credential:";
+
+/// The group of the kubeconfig with this ID.
+pub fn credential_group(id: windlass_api::Uid) -> String {
+    format!("{CREDENTIAL_GROUP}{id}")
+}
+
+/// The user name of a Node's kubelet. Its kube-proxy has that as a group, and so is refused when the kubelet is.
+pub fn node_user(name: &Name) -> String {
+    format!("system:node:{name}")
+}
 
 /// How long before it is issued a certificate begins, at most, for clocks that differ.
 const GRACE: Duration = Duration::from_hours(1);
@@ -69,7 +83,7 @@ impl Bearer {
 
     /// A Node's kubelet.
     pub fn node(name: &Name) -> Self {
-        Self::member(format!("system:node:{name}"), "system:nodes")
+        Self::member(node_user(name), "system:nodes")
     }
 
     fn parameters(&self) -> Result<CertificateParams> {
@@ -114,10 +128,16 @@ pub fn new_authority(name: &str) -> Result<Identity> {
     Ok(Identity { certificate: parameters.self_signed(&key)?.pem(), key: Secret(key.serialize_pem()) })
 }
 
+/// Bytes that no one can guess.
+pub fn random<const COUNT: usize>() -> Result<[u8; COUNT]> {
+    let mut bytes = [0; COUNT];
+    SystemRandom::new().fill(&mut bytes).map_err(|_| anyhow!("the kernel gives no random numbers"))?;
+    Ok(bytes)
+}
+
 /// All the keys of a new cluster.
 pub fn new_cluster_keys() -> Result<ClusterKeys> {
-    let mut encryption = [0; 32];
-    SystemRandom::new().fill(&mut encryption).map_err(|_| anyhow!("the kernel gives no random numbers"))?;
+    let encryption = random::<32>()?;
     Ok(ClusterKeys {
         cluster: new_authority("kubernetes")?,
         front_proxy: new_authority("front-proxy")?,
@@ -199,6 +219,11 @@ pub struct Claims {
 }
 
 impl Claims {
+    /// The ID of the kubeconfig that it is in, if it has one.
+    pub fn credential(&self) -> Option<windlass_api::Uid> {
+        self.groups.iter().find_map(|group| group.strip_prefix(CREDENTIAL_GROUP)?.parse().ok())
+    }
+
     /// How much of its life has passed, in hundredths.
     pub fn age(&self) -> i64 {
         (OffsetDateTime::now_utc().unix_timestamp() - self.life.start) * 100 / (self.life.end - self.life.start).max(1)
@@ -251,9 +276,30 @@ pub fn sha256(bytes: &[u8]) -> Digest {
 }
 
 /// A secret for one `purpose` that follows from `key`, and tells nothing of it.
-pub fn derive(key: &Secret, purpose: &str) -> [u8; 16] {
-    let tag = ring::hmac::sign(&ring::hmac::Key::new(ring::hmac::HMAC_SHA256, key.0.as_bytes()), purpose.as_bytes());
+pub fn derive(key: &Secret, purpose: impl AsRef<[u8]>) -> [u8; 16] {
+    let tag = ring::hmac::sign(&ring::hmac::Key::new(ring::hmac::HMAC_SHA256, key.0.as_bytes()), purpose.as_ref());
     std::array::from_fn(|index| tag.as_ref()[index])
+}
+
+fn cipher(key: &Secret) -> Result<ring::aead::LessSafeKey> {
+    let key = ring::aead::UnboundKey::new(&ring::aead::AES_128_GCM, &derive(key, "sealing"));
+    Ok(ring::aead::LessSafeKey::new(key.map_err(|_| anyhow!("the key has the wrong length"))?))
+}
+
+/// Text that only the holder of `key` can read, or could have made.
+pub fn seal(key: &Secret, mut content: Vec<u8>) -> Result<String> {
+    let nonce = random()?;
+    let sealed = cipher(key)?.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut content);
+    sealed.map_err(|_| anyhow!("it is too large to encrypt"))?;
+    Ok(BASE64_STANDARD.encode([&nonce[..], &content].concat()))
+}
+
+/// What [`seal`] was given.
+pub fn unseal(key: &Secret, sealed: &str) -> Result<Vec<u8>> {
+    let mut bytes = BASE64_STANDARD.decode(sealed)?;
+    let (nonce, content) = bytes.split_first_chunk_mut().context("it is cut short")?;
+    let opened = cipher(key)?.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), content);
+    Ok(opened.map_err(|_| anyhow!("it was sealed with another key, or has been altered"))?.to_vec())
 }
 
 /// Takes a SHA-256 digest piece by piece.

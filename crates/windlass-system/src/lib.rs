@@ -14,7 +14,8 @@ pub mod tls;
 
 use std::time::Duration;
 
-/// Pauses that double, for trying again after a failure.
+/// Pauses that double, for trying again after a failure. Each is cut by up to half at random, so that hosts that have
+/// failed together do not come back together.
 #[derive(Clone, Debug)]
 pub struct Backoff {
     first: Duration,
@@ -32,7 +33,8 @@ impl Backoff {
     pub fn pause(&mut self) -> Duration {
         let pause = self.next;
         self.next = (pause * 2).min(self.longest);
-        pause
+        let [chance] = keys::random().unwrap_or_default();
+        pause - pause * u32::from(chance) / 512
     }
 
     /// Forgets the failures so far.
@@ -61,5 +63,22 @@ impl Task {
 impl Drop for Task {
     fn drop(&mut self) {
         self.0.abort();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hosts_that_fail_together_try_again_at_different_times_within_the_bound() {
+        let (first, longest) = (Duration::from_secs(4), Duration::from_secs(6));
+        let second_pause = |_| {
+            let mut backoff = Backoff::new(first, longest);
+            backoff.pause();
+            backoff.pause()
+        };
+        let pauses = std::collections::BTreeSet::from_iter((0..200).map(second_pause));
+        assert!(pauses.len() > 20 && pauses.iter().all(|pause| (longest / 2..=longest).contains(pause)), "{pauses:?}");
     }
 }

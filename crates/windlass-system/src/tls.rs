@@ -230,14 +230,14 @@ impl HubClient {
         self.http.post(self.url(path))
     }
 
+    /// Starts a `DELETE` of `/v1/{path}`.
+    pub fn delete(&self, path: &str) -> reqwest::RequestBuilder {
+        self.http.delete(self.url(path))
+    }
+
     fn url(&self, path: &str) -> String {
         format!("https://{HUB_NAME}:{}/v1/{path}", self.port)
     }
-}
-
-/// What to say of a hub that cannot do `what` yet.
-pub fn too_old(what: &str) -> String {
-    format!("the hub is an older Windlass, which cannot {what}; run `windlass hub upgrade` from this one")
 }
 
 /// Sends a call to the hub. A refusal becomes an error in the hub's own words.
@@ -248,8 +248,10 @@ pub async fn send(request: reqwest::RequestBuilder) -> Result<reqwest::Response>
         .map_err(|error| anyhow::Error::new(error.without_url()).context("cannot reach the hub"))?;
     if !response.status().is_success() {
         let (status, reason) = (response.status(), response.text().await?);
-        let is_unknown = status == reqwest::StatusCode::NOT_FOUND && reason.is_empty();
-        anyhow::ensure!(!is_unknown, too_old("do this"));
+        anyhow::ensure!(
+            !reason.is_empty(),
+            "the hub answers {status}; if it is older than this binary, run `windlass hub upgrade`"
+        );
         anyhow::bail!("{reason}");
     }
     Ok(response)

@@ -33,12 +33,14 @@ const SITE: &str = "site.json";
 const STORE: &str = "store";
 const HUB: &str = "hub";
 const SANDBOXES: &str = "sandboxes";
+const BACKUPS: &str = "backups";
 const KUBECONFIGS: &str = "kubeconfigs";
 const HUB_KUBECONFIG: &str = "hub.kubeconfig";
 const KUBECTL_CACHE: &str = "kubectl-cache";
 pub const KEEPER_SOCKET: &str = "keeper.sock";
 /// All that Windlass puts in the state folder. The site goes last, so that an interrupted purge can be repeated.
-const ENTRIES: [&str; 8] = [SANDBOXES, STORE, HUB, KUBECONFIGS, HUB_KUBECONFIG, KUBECTL_CACHE, KEEPER_SOCKET, SITE];
+const ENTRIES: [&str; 9] =
+    [SANDBOXES, BACKUPS, STORE, HUB, KUBECONFIGS, HUB_KUBECONFIG, KUBECTL_CACHE, KEEPER_SOCKET, SITE];
 
 /// What the first `up` chose, and every later one keeps.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -236,16 +238,16 @@ impl Home {
         Ok(Some(site).filter(|site| site.runner != Runner::User).ok_or_else(refusal)?)
     }
 
-    /// Fails if there is a hub here, or a part of one. Sandboxes that have outlived theirs may be.
+    /// Fails if there is a hub here, or a part of one. Sandboxes and backups that have outlived theirs may be.
     pub fn check_is_vacant(&self) -> Result<()> {
         match ENTRIES
             .iter()
-            .filter(|entry| **entry != SANDBOXES)
+            .filter(|entry| ![SANDBOXES, BACKUPS].contains(entry))
             .map(|entry| self.state.join(entry))
             .rfind(|path| path.exists())
         {
             Some(taken) => bail!(crate::output::BadInput(format!(
-                "{} exists; name another folder in {HOME_VARIABLE}, or stop this hub and move all but `sandboxes` out of its own",
+                "{} exists; name another folder in {HOME_VARIABLE}, or stop this hub and move all but `sandboxes` and `backups` out of its own",
                 taken.display()
             ))),
             None => Ok(()),
@@ -254,6 +256,11 @@ impl Home {
 
     pub fn hub_folder(&self) -> PathBuf {
         self.state.join(HUB)
+    }
+
+    /// The backups for which no one has named a place.
+    pub fn backups(&self) -> PathBuf {
+        self.state.join(BACKUPS)
     }
 
     pub fn sandboxes(&self) -> PathBuf {
@@ -289,7 +296,12 @@ impl Home {
             kubeconfig: self.hub_kubeconfig(),
             id: site.id,
             store_release: site.store_release()?.clone(),
-            store_port: (site.runner != Runner::User).then_some(site.api_port),
+            store: (site.runner != Runner::User).then(|| windlass_hub::OwnStore {
+                api_port: site.api_port,
+                etcd_port: site.etcd_port,
+                keys: self.store_keys(),
+            }),
+            backups: self.backups(),
             certificate_life: certificate_life()?,
             metrics: metrics_address()?,
             listen: SocketAddrV4::new(interface, port),

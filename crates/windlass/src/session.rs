@@ -32,17 +32,17 @@ pub struct Place {
     pub namespace: Option<Name>,
 }
 
+fn namespace_of_team() -> Option<Name> {
+    let kubeconfig = Kubeconfig::read_from(std::env::var_os(KUBECONFIG_VARIABLE)?).ok()?;
+    let context = kubeconfig.contexts.into_iter().find(|it| Some(&it.name) == kubeconfig.current_context.as_ref());
+    let context = context?.context.filter(|context| context.cluster == "windlass-hub")?;
+    context.namespace.filter(|namespace| namespace != "default")?.parse().ok()
+}
+
 impl Place {
     /// Without a namespace, it takes that of a team's kubeconfig.
     pub fn find(namespace: Option<Name>) -> Result<Self> {
-        let of_team = || {
-            let kubeconfig = Kubeconfig::read_from(std::env::var_os(KUBECONFIG_VARIABLE)?).ok()?;
-            let context =
-                kubeconfig.contexts.into_iter().find(|it| Some(&it.name) == kubeconfig.current_context.as_ref());
-            let context = context?.context.filter(|context| context.cluster == "windlass-hub")?;
-            context.namespace.filter(|namespace| namespace != "default")?.parse().ok()
-        };
-        Ok(Self { home: Home::find()?, namespace: namespace.or_else(of_team) })
+        Ok(Self { home: Home::find()?, namespace: namespace.or_else(namespace_of_team) })
     }
 
     pub fn namespace(&self) -> Name {
@@ -111,7 +111,7 @@ impl Session {
             let identity = identity.map_or_else(|| keys::new_authority("windlass"), Ok)?;
             anyhow::Ok(Self {
                 client,
-                namespace: Name::fixed("default"),
+                namespace: namespace_of_team().unwrap_or(Name::fixed("default")),
                 sign: sign.data.unwrap_or_default(),
                 identity,
                 token,
@@ -149,7 +149,7 @@ impl Session {
         self.sign.contains_key(windlass_api::operator::PAUSED_KEY)
     }
 
-    /// The objects of a kind that this user may see, and the way to them. An older hub's store may lack the kind.
+    /// The objects of a kind that this user may see, and the way to them.
     pub async fn list(
         &self,
         kind: Kind,
@@ -159,7 +159,7 @@ impl Session {
             let api = store::api(&self.client, kind, namespace);
             match api.list(which).await {
                 Ok(list) => return Ok(Some((api, list.items))),
-                Err(error) if has_status(&error, 404) => break,
+
                 Err(error) if has_status(&error, 403) && (namespace.is_none() || kind != Kind::Cluster) => {}
                 Err(error) => return Err(plain(error)),
             }
@@ -167,25 +167,11 @@ impl Session {
         Ok(None)
     }
 
-    /// Each kind that there is and that this user may see, with the way to it.
+    /// Each kind that this user may see, with the way to it.
     pub async fn kinds(&self) -> Result<Vec<(Kind, Api<DynamicObject>)>> {
         let one = &ListParams::default().limit(1);
         let probes = Kind::ALL.map(async |kind| anyhow::Ok(self.list(kind, one).await?.map(|(api, _)| (kind, api))));
         Ok(futures::future::try_join_all(probes).await?.into_iter().flatten().collect())
-    }
-
-    /// Fails if the hub that runs is from before this kind, and so cannot do `what`.
-    pub async fn needs(&self, kind: Kind, what: &str) -> Result<()> {
-        let listed =
-            store::api(&self.client, kind, Some(&self.namespace)).list_metadata(&ListParams::default().limit(1)).await;
-        let is_missing = listed.is_err_and(|error| has_status(&error, 404));
-        anyhow::ensure!(!is_missing, windlass_system::tls::too_old(what));
-        Ok(())
-    }
-
-    /// An older hub would drop the limit without a word.
-    pub async fn can_limit_hosts_to(&self, namespaces: &[Name]) -> Result<()> {
-        if namespaces.is_empty() { Ok(()) } else { self.needs(Kind::Backup, "limit hosts to namespaces").await }
     }
 
     pub async fn snapshot(&self) -> Result<Snapshot> {

@@ -14,6 +14,19 @@ const ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
 /// over a hundred connections as it starts, and with TLS their handshakes would double the time that takes.
 const ETCD_SOCKET: &str = "unix://etcd.sock:0";
 
+/// The size limit that a command gives etcd.
+pub(super) fn etcd_size(etcd: &Command) -> windlass_api::Memory {
+    let given =
+        etcd.arguments.iter().find_map(|argument| argument.strip_prefix("--quota-backend-bytes=")?.parse().ok());
+    // That is etcd's own default.
+    windlass_api::Memory(given.unwrap_or(2 << 30))
+}
+
+/// Whether a command has the API server refuse what has been revoked.
+pub(super) fn heeds_revocations(api_server: &Command) -> bool {
+    api_server.arguments.iter().any(|argument| argument.starts_with("--authorization-config="))
+}
+
 impl ControlPlane {
     fn command(&self, component: Component) -> Result<Command> {
         // On a shared host, and in the store of a fleet, memory runs out before the cores do. So Go collects its
@@ -60,17 +73,17 @@ impl ControlPlane {
             .flag("listen-peer-urls", &peer)
             .flag("initial-advertise-peer-urls", &peer)
             .flag("initial-cluster", members.join(","))
-            .flag("initial-cluster-token", self.member);
+            .flag("initial-cluster-token", self.member)
+            .flag("quota-backend-bytes", self.etcd_size.0)
+            // etcd keeps this many writes in memory. Before 3.6 it is 100,000, unless it is told.
+            .flag("snapshot-count", 10_000);
         let mut command = match self.company {
             // A lone member has no network to wait for, and starts sooner with a short election.
             Company::Alone => command.flag("heartbeat-interval", 20).flag("election-timeout", 200),
             // Without a pre-vote, a member that was cut off forces an election when it returns.
             _ => command.flag("initial-cluster-state", state).flag("pre-vote", true),
         };
-        if self.workloads.is_none() {
-            // etcd keeps this many writes in memory. Before 3.6 it is 100,000, unless it is told.
-            command = command.flag("snapshot-count", 10_000);
-        }
+
         for side in ["", "peer-"] {
             command = command
                 .path(&format!("{side}cert-file"), secret("etcd.crt"))
@@ -95,7 +108,7 @@ impl ControlPlane {
             .path("tls-private-key-file", secret("apiserver.key"))
             .path("client-ca-file", secret("ca.crt"))
             .flag("anonymous-auth", false)
-            .flag("authorization-mode", "Node,RBAC")
+            .path("authorization-config", self.authorization())
             .flag("enable-admission-plugins", "NodeRestriction")
             .flag("profiling", false)
             .path("encryption-provider-config", secret("encryption.json"))
@@ -178,7 +191,7 @@ impl ControlPlane {
             .flag("kube-api-qps", 200)
             .flag("kube-api-burst", 400);
         if self.workloads.is_none() {
-            return Ok(command.flag("controllers", "garbagecollector,namespace,clusterrole-aggregation"));
+            return Ok(command.flag("controllers", "garbagecollector,namespace,clusterrole-aggregation,resourcequota"));
         }
         Ok(command
             .path("root-ca-file", secret("ca.crt"))
@@ -218,6 +231,7 @@ mod tests {
             api_port: 7443,
             etcd_port: 7379,
             etcd_peer_port: 7380,
+            etcd_size: windlass_api::Memory(2 << 30),
             user: Some(61000),
             cgroups: Vec::new(),
             service_cidr: sample().cluster.service_cidr,

@@ -11,12 +11,12 @@ use windlass_system::{
 };
 
 use super::{ControlPlane, KUBELET_CLIENT};
-use crate::{credentials::hand_over, supervisor::Supervisor};
+use crate::credentials::hand_over;
 
 impl ControlPlane {
     /// Makes the folders and writes every key, certificate and kubeconfig that the processes read. Doing
-    /// so again renews what is due. The controllers must be kept afterwards, since that may have paused them.
-    pub async fn prepare(&self, keys: &ClusterKeys, supervisor: &mut Supervisor) -> Result<()> {
+    /// so again renews what is due.
+    pub fn prepare(&self, keys: &ClusterKeys) -> Result<()> {
         for folder in [self.secrets(), self.data(), self.scratch()] {
             files::create_dir(&folder, 0o700)?;
             std::os::unix::fs::chown(folder, self.user, self.user)?;
@@ -55,8 +55,7 @@ impl ControlPlane {
         for controller in [Component::ControllerManager, Component::Scheduler] {
             let user =
                 self.certify(controller.as_str(), &keys.cluster, &Bearer::user(format!("system:{controller}")))?;
-            hand_over(supervisor, controller, &self.secrets(), (self.local_api(), &keys.cluster.certificate), &user)
-                .await?;
+            hand_over(controller, &self.secrets(), (self.local_api(), &keys.cluster.certificate), &user)?;
         }
         Ok(())
     }

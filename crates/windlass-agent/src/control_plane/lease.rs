@@ -2,6 +2,9 @@
 //!
 //! A write that succeeds shows that this replica serves and has a quorum. Each is a compare-and-swap, and each host
 //! times it on its own clock: the holder from before it sends a renewal, and a rival from after it has seen one.
+//!
+//! While etcd is full no one can write the Lease, so whoever it names keeps the address. A rival counts from when it
+//! has seen that end.
 
 use std::{convert::Infallible, net::Ipv4Addr, pin::pin, time::Duration};
 
@@ -17,6 +20,7 @@ use tokio::time::{Instant, timeout};
 use windlass_api::protocol::Duty;
 use windlass_system::network::Netlink;
 
+use crate::spoke::Etcd;
 use crate::{
     client,
     floating::{Mooring, RENEWAL, TAKEOVER, TENURE},
@@ -68,9 +72,9 @@ impl Candidate {
         Self { machine, leases: Api::namespaced(client, "kube-system"), address }
     }
 
-    pub async fn run(self) {
+    pub async fn run(self, etcd: Etcd) {
         loop {
-            let Err(error) = self.compete().await;
+            let Err(error) = self.compete(&etcd).await;
             tracing::warn!("cannot hold the API address: {error:#}");
             self.machine.report(|it| (it.holds_api_address, it.address_trouble) = (false, Some(format!("{error:#}"))));
             tokio::time::sleep(PATIENCE).await;
@@ -92,7 +96,19 @@ impl Candidate {
         }
     }
 
-    async fn compete(&self) -> Result<Infallible> {
+    /// Whether a quorum says that etcd takes no writes.
+    async fn is_full(&self, etcd: &Etcd) -> bool {
+        let life = self.machine.assignment.borrow().cluster.certificate_life();
+        matches!(timeout(PATIENCE / 2, async { etcd.session(life)?.is_full().await }).await, Ok(Ok(true)))
+    }
+
+    /// Whether the Lease names this replica, and no rival can change that.
+    async fn stays_holder(&self, etcd: &Etcd) -> bool {
+        let read = async || timeout(PATIENCE / 2, self.leases.get(NAME)).await;
+        self.is_full(etcd).await && matches!(read().await, Ok(Ok(lease)) if holder(&lease) == Some(&self.name()))
+    }
+
+    async fn compete(&self, etcd: &Etcd) -> Result<Infallible> {
         let own = self.machine.assignment.borrow().address;
         let mut mooring = Mooring::open(own).await?;
         let only_it = watcher::Config::default().fields(&format!("metadata.name={NAME}"));
@@ -100,6 +116,7 @@ impl Candidate {
         let (mut seen, mut next_try, mut tenure_ends) = (Seen::nothing(), Instant::now(), None);
         // Since when its writes have been failing, and why the last one did.
         let mut failing: Option<(Instant, String)> = None;
+        let mut was_full = false;
         self.read(&mut seen).await;
         loop {
             let is_mine = holder(&seen.lease) == Some(&self.name());
@@ -124,8 +141,18 @@ impl Candidate {
                 () = tokio::time::sleep_until(due) => {}
             }
             let began = Instant::now();
+            if !is_mine && began >= self.turn(&seen) && holder(&seen.lease).is_some() {
+                let is_full = self.is_full(etcd).await;
+                if std::mem::replace(&mut was_full, is_full) || is_full {
+                    seen.since = Instant::now();
+                }
+            }
             if began >= self.turn(&seen) && (is_mine || self.machine.is_serving()) {
-                match self.write(&seen, Some(self.name())).await {
+                let renewed = match self.write(&seen, Some(self.name())).await {
+                    Err(_) if is_mine && self.stays_holder(etcd).await => Ok(seen.lease.clone()),
+                    written => written,
+                };
+                match renewed {
                     Ok(written) => {
                         seen.note(written);
                         if tenure_ends.replace(began + TENURE).is_none() {

@@ -1,5 +1,6 @@
 //! Keeps one control plane from starving the others on its host.
 
+use crate::{machine::Machine, spoke::has_room};
 use std::{
     fs,
     io::ErrorKind,
@@ -7,8 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use windlass_api::{Uid, objects::Limits};
+use windlass_api::Uid;
+use windlass_api::{Memory, protocol::Allowance};
 use windlass_system::cgroup::{MOUNT, is_unified};
+use windlass_system::files;
 
 /// The kernel's usual scheduling period, in microseconds.
 const PERIOD: u64 = 100_000;
@@ -19,7 +22,52 @@ pub(super) fn cgroups(machine: Uid) -> Vec<PathBuf> {
     trees.iter().map(|tree| Path::new(MOUNT).join(tree).join(format!("windlass-cp-{}", machine.short()))).collect()
 }
 
-pub(super) fn set(machine: Uid, Limits { memory, cpus }: Limits) -> Result<()> {
+/// What a replica uses. Either is unknown while it does not serve.
+#[derive(Clone, Copy, Default)]
+struct Use {
+    memory: Option<u64>,
+    etcd: Option<u64>,
+}
+
+/// The memory that the kernel could not take back from a replica without killing it.
+fn memory_in_use(machine: Uid) -> Option<u64> {
+    let stats = cgroups(machine).iter().find_map(|group| fs::read_to_string(group.join("memory.stat")).ok())?;
+    stats.lines().find_map(|line| line.strip_prefix("anon ").or(line.strip_prefix("total_rss "))?.parse().ok())
+}
+
+/// `asked`, but with what is `held` wherever lowering that is not known to leave room. It says why, if it is known not to.
+fn safe(asked: Allowance, held: Allowance, used: Use) -> (Allowance, Option<String>) {
+    let (mut safe, mut why) = (asked, None);
+    if asked.memory < held.memory && used.memory.is_none_or(|used| used + used / 4 > asked.memory.0) {
+        safe.memory = held.memory;
+        why = used.memory.map(|used| format!("uses {} of memory, and needs a quarter more", rounded(used, 128)));
+    }
+    if asked.etcd_size < held.etcd_size && used.etcd.is_none_or(|size| !has_room(size, asked.etcd_size)) {
+        safe.etcd_size = held.etcd_size;
+        why = used.etcd.map(|size| format!("has {} in etcd, and needs a tenth more", rounded(size, 8))).or(why);
+    }
+    (safe, why)
+}
+
+/// Up to a multiple of so many mebibytes, so that a report seldom changes.
+pub(super) fn rounded(bytes: u64, mebibytes: u64) -> Memory {
+    Memory(bytes.next_multiple_of(mebibytes << 20))
+}
+
+/// Gives a replica's cgroups as much of `asked` as is safe. It returns that, and why it is not all.
+pub(super) fn keep(machine: &Machine, asked: Allowance) -> Result<(Allowance, Option<String>)> {
+    let record = machine.folder.join("limits.json");
+    let used = match machine.is_serving() {
+        true => Use { memory: memory_in_use(machine.uid), etcd: machine.etcd_size().map(|size| size.0) },
+        false => Use::default(),
+    };
+    let (limits, why) = safe(asked, files::load(&record)?.unwrap_or(asked), used);
+    files::save(&record, &limits)?;
+    set(machine.uid, limits)?;
+    Ok((limits, why))
+}
+
+fn set(machine: Uid, Allowance { memory, cpus, .. }: Allowance) -> Result<()> {
     if is_unified() {
         let controls = Path::new(MOUNT).join("cgroup.subtree_control");
         fs::write(controls, "+cpu +memory").context("cannot turn on the cpu and memory controllers")?;
@@ -44,4 +92,23 @@ pub(super) fn set(machine: Uid, Limits { memory, cpus }: Limits) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn limit_is_raised_at_once_and_lowered_only_once_it_is_known_to_leave_room() {
+        let limits =
+            |memory: u64, etcd: u64| Allowance { memory: Memory(memory << 20), cpus: 4, etcd_size: Memory(etcd << 20) };
+        let using = |memory: u64, etcd: u64| Use { memory: Some(memory << 20), etcd: Some(etcd << 20) };
+        let (held, less, more) = (limits(4096, 2048), limits(1024, 64), limits(8192, 4096));
+        assert_eq!(safe(more, held, Use::default()), (more, None));
+        assert_eq!(safe(less, held, Use::default()), (held, None));
+        assert_eq!(safe(less, held, using(800, 56)), (less, None));
+        assert_eq!(safe(less, held, using(900, 56)).0, limits(4096, 64));
+        let (kept, why) = safe(less, held, using(800, 60));
+        assert_eq!((kept, why.unwrap().as_str()), (limits(1024, 2048), "has 64Mi in etcd, and needs a tenth more"));
+    }
 }

@@ -1,13 +1,17 @@
 //! A control plane as plain processes. The hub's own store is one too.
 
 mod address;
+pub(crate) mod backups;
 mod commands;
 mod credentials;
 mod lease;
 mod limits;
+pub(crate) mod record;
+mod rehearsal;
 mod release;
 mod replica;
 mod restore;
+mod revocation;
 
 use std::{
     net::{Ipv4Addr, SocketAddrV4},
@@ -17,7 +21,9 @@ use std::{
 
 use anyhow::Result;
 use ipnet::Ipv4Net;
+pub use rehearsal::{end_rehearsal, rehearse};
 pub(crate) use replica::{Replica, clear};
+pub use revocation::{Refuser, Revocations};
 use windlass_api::{Name, Uid, protocol::Component};
 use windlass_release::Installed;
 use windlass_system::files;
@@ -49,6 +55,8 @@ pub struct ControlPlane {
     pub etcd_port: u16,
     /// etcd's peer port.
     pub etcd_peer_port: u16,
+    /// The size at which etcd takes no more writes.
+    pub etcd_size: windlass_api::Memory,
     /// The Unix user to run as.
     pub user: Option<u32>,
     /// The cgroups that limit it.
@@ -115,9 +123,16 @@ impl ControlPlane {
     }
 
     async fn keep_etcd(&self, supervisor: &mut Supervisor, revision: u32) -> Result<()> {
-        // Only getting company is a reason to restart etcd. Any other revision is the API server's.
-        let held = supervisor.recorded(Component::Etcd)?.filter(|(command, _)| self.suits_company(command));
-        let revision = held.map_or(revision, |(_, revision)| revision);
+        // Only company, or another size limit, is a reason to restart etcd. Any other revision is the API server's.
+        let revision = match supervisor.recorded(Component::Etcd)? {
+            Some((command, held))
+                if self.suits_company(&command) && commands::etcd_size(&command) == self.etcd_size =>
+            {
+                held
+            }
+            Some((_, held)) => held.wrapping_add(1),
+            None => revision,
+        };
         supervisor.ensure(Component::Etcd, revision, || self.etcd()).await
     }
 

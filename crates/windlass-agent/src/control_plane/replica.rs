@@ -1,8 +1,10 @@
 //! A cluster's control-plane replica on this host.
 
+use std::time::Instant;
 use std::{net::SocketAddrV4, path::PathBuf, time::Duration};
 
 use anyhow::Result;
+use windlass_api::protocol::{Allowance, EtcdReport};
 use windlass_api::{
     Uid,
     objects::Stage,
@@ -17,12 +19,14 @@ use super::{
     limits,
     release::{self, Started},
 };
+use super::{Refuser, Revocations, commands};
 use crate::{client, machine::Machine, spoke, supervisor::Supervisor, tunnel};
 
 #[derive(Default)]
 pub(crate) struct Replica {
-    /// The tunnel, the health check, the spoke and the survey.
-    helpers: Option<[Task; 4]>,
+    /// The tunnel, the health check, the spoke, the survey and the watch on etcd's size.
+    helpers: Option<[Task; 5]>,
+    refuser: Option<Refuser>,
     /// What its API server runs, once that has been kept.
     started: Option<Started>,
     /// Competes for the API address.
@@ -40,16 +44,19 @@ impl Replica {
         let wanted = Started::from(assignment);
         self.started.map_or(Ok(()), |started| started.note(machine))?;
         wanted.check(machine)?;
-        let plane = describe(machine, assignment, duty).await?;
+        let (limits, limits_held) = limits::keep(machine, duty.limits)?;
+        let plane = describe(machine, assignment, duty, limits).await?;
         let keys = cluster_keys(machine).await?;
         if let Some(restore) = duty.restore.filter(|_| !plane.has_had_data()) {
             let (blobs, request) = (Blobs::new(machine.folder.clone()), machine.host.blob(restore.sha256));
             plane.restore(&blobs.fetch(restore.sha256, restore.size, request, drop).await?).await?;
             blobs.retain(|_| false)?;
         }
-        plane.prepare(&keys, supervisor).await?;
+        plane.prepare(&keys)?;
         plane.write_master_kubeconfig(&keys, "local", "windlass:spoke", &kubeconfig(machine))?;
-        limits::set(machine.uid, duty.limits)?;
+        self.revoke(&plane, &keys, assignment, duty).await?;
+        self.resize_etcd(machine, supervisor, assignment, &plane, &keys).await?;
+        machine.report(|report| (report.limits, report.limits_held) = (Some(limits), limits_held));
         let mut outdated = release::outdated(supervisor, &plane.release)?;
         outdated.retain(|component| *component != Component::Etcd);
         if supervisor.would_restart(Component::ApiServer, assignment.revision, || plane.api_server())? {
@@ -72,6 +79,45 @@ impl Replica {
                 self.withdraw(machine, supervisor, assignment, &plane).await
             }
         }
+    }
+
+    async fn revoke(
+        &mut self,
+        plane: &ControlPlane,
+        keys: &ClusterKeys,
+        assignment: &MachineAssignment,
+        duty: &ControlPlaneDuty,
+    ) -> Result<()> {
+        let refuser = match self.refuser.take() {
+            Some(refuser) => refuser,
+            None => Refuser::start(&keys.cluster, plane.certificate_life).await?,
+        };
+        let nodes = assignment.workers.values().map(|worker| worker.name.clone()).collect();
+        let revocations = Revocations { credentials: duty.revoked.clone(), nodes };
+        plane.revoke(self.refuser.insert(refuser), assignment.release.kubernetes, &revocations)
+    }
+
+    /// Restarts an etcd that has another size limit. The next replica's turn comes once this returns, so it waits for
+    /// the member to be back, unless it has no quorum to come back to.
+    async fn resize_etcd(
+        &self,
+        machine: &Machine,
+        supervisor: &mut Supervisor,
+        assignment: &MachineAssignment,
+        plane: &ControlPlane,
+        keys: &ClusterKeys,
+    ) -> Result<()> {
+        if supervisor.command(Component::Etcd)?.is_none_or(|etcd| commands::etcd_size(&etcd) == plane.etcd_size) {
+            return Ok(());
+        }
+        let was_serving = machine.is_serving();
+        plane.keep_etcd(supervisor, assignment.revision).await?;
+        let etcd = spoke::Etcd::new(plane.etcd_port, &keys.etcd);
+        let (session, deadline) = (etcd.session(plane.certificate_life)?, Instant::now() + Duration::from_secs(60));
+        while was_serving && Instant::now() < deadline && session.look_for("/").await.is_err() {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        Ok(())
     }
 
     async fn serve(
@@ -98,6 +144,9 @@ impl Replica {
         }
         let is_whole = release::outdated(supervisor, &plane.release)?.is_empty();
         machine.report(|report| report.release = assignment.release_uid.filter(|_| is_whole));
+        let is_lax = supervisor.command(Component::ApiServer)?.is_some_and(|it| !commands::heeds_revocations(&it));
+        machine.report(|report| report.ignores_revocations = is_lax);
+        let etcd = spoke::Etcd::new(duty.ports.etcd, &keys.etcd);
         if let Some(endpoint) = cluster.api_address() {
             address::forward(cluster.uid, endpoint, SocketAddrV4::new(*own, duty.ports.api)).await?;
             if duty.replication.is_none() {
@@ -105,21 +154,21 @@ impl Replica {
             } else if self.candidate.is_none() {
                 let candidate =
                     Candidate::new(machine.clone(), client::follow(kubeconfig(machine)).await?, *endpoint.ip());
-                self.candidate = Some(Task::spawn(candidate.run()));
+                self.candidate = Some(Task::spawn(candidate.run(etcd.clone())));
             }
         }
         if self.helpers.is_none() {
             let (port, socket) = (SocketAddrV4::new(*own, duty.ports.tunnel), tunnel_socket(machine.uid));
             let tunnel = tunnel::serve(port, &socket, duty.user, &keys.cluster, machine.assignment.clone()).await?;
             let api = client::follow(kubeconfig(machine)).await?;
-            let etcd = spoke::Etcd::new(duty.ports.etcd, &keys.etcd);
+            let size = Task::spawn(watch_size(machine.clone(), etcd.clone()));
             let survey = Task::spawn(spoke::survey(machine.clone(), api.clone(), etcd.clone()));
             let spoke = Task::spawn(spoke::run(machine.clone(), api.clone(), etcd));
             let health = machine.clone().watch_health(move || {
                 let api = api.clone();
                 async move { client::probe(&api, "/readyz").await }
             });
-            self.helpers = Some([tunnel, Task::spawn(health), spoke, survey]);
+            self.helpers = Some([tunnel, Task::spawn(health), spoke, survey, size]);
         }
         Ok(())
     }
@@ -157,14 +206,37 @@ impl Replica {
             helper.end().await;
         }
         machine.report(|report| {
-            (report.has_yielded, report.serving) = (true, false);
+            (report.has_yielded, report.serving, report.etcd) = (true, false, None);
             (report.spoke, report.unhealthy, report.address_trouble, report.survey) = (None, None, None, None);
         });
         Ok(())
     }
 }
 
-async fn describe(machine: &Machine, assignment: &MachineAssignment, duty: &ControlPlaneDuty) -> Result<ControlPlane> {
+async fn watch_size(machine: Machine, etcd: spoke::Etcd) {
+    let mut session = None;
+    loop {
+        let life = machine.assignment.borrow().cluster.certificate_life();
+        let usage = async { etcd.young(&mut session, life)?.usage().await }.await;
+        if let Ok(usage) = &usage {
+            let was_unknown = machine.etcd_size().is_none();
+            let found = EtcdReport { size: limits::rounded(usage.size, 8), is_full: usage.is_full };
+            machine.report(|report| report.etcd = Some(found));
+            // A lower limit may be waiting for this.
+            if was_unknown {
+                machine.wake();
+            }
+        }
+        tokio::time::sleep(Duration::from_secs(if usage.is_ok() { 3 } else { 1 })).await;
+    }
+}
+
+async fn describe(
+    machine: &Machine,
+    assignment: &MachineAssignment,
+    duty: &ControlPlaneDuty,
+    limits: Allowance,
+) -> Result<ControlPlane> {
     let cluster = &assignment.cluster;
     let names = [&cluster.endpoint.host].into_iter().chain(&duty.certificate_names).cloned().collect();
     let company = match &duty.replication {
@@ -182,6 +254,7 @@ async fn describe(machine: &Machine, assignment: &MachineAssignment, duty: &Cont
         api_port: duty.ports.api,
         etcd_port: duty.ports.etcd,
         etcd_peer_port: duty.ports.etcd_peer,
+        etcd_size: limits.etcd_size,
         user: Some(duty.user),
         cgroups: limits::cgroups(machine.uid),
         service_cidr: cluster.service_cidr,
@@ -202,7 +275,7 @@ fn kubeconfig(machine: &Machine) -> PathBuf {
 }
 
 /// Asked of the hub once, and kept.
-async fn cluster_keys(machine: &Machine) -> Result<ClusterKeys> {
+pub(super) async fn cluster_keys(machine: &Machine) -> Result<ClusterKeys> {
     let path = machine.folder.join("keys.json");
     if let Some(keys) = files::load(&path)? {
         return Ok(keys);

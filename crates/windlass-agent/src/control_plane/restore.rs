@@ -19,16 +19,13 @@ impl ControlPlane {
         let tool = tool.context("restoring takes a Release that has etcdutl or etcdctl")?.display().to_string();
         let draft = self.folder.join("etcd.new");
         let peer = format!("https://{}:{}", self.address, self.etcd_peer_port);
-        let mut flags = vec![
+        let flags = [
             format!("--name={}", self.member),
             format!("--initial-cluster={}={peer}", self.member),
             format!("--initial-cluster-token={}", self.member),
             format!("--initial-advertise-peer-urls={peer}"),
         ];
-        // Revisions that go back would leave every watcher waiting for ever. These have each of them list again.
-        if programs::run(&tool, ["snapshot", "restore", "--help"], "").await?.contains("--bump-revision") {
-            flags.extend(["--bump-revision=1000000000".into(), "--mark-compacted".into()]);
-        }
+
         files::create_dir(&self.folder, 0o755)?;
         files::remove(&draft)?;
         let paths =

@@ -17,7 +17,9 @@ pub(super) async fn guarded(
     budgets: &[Arc<PodDisruptionBudget>],
     workers: &BTreeMap<Uid, Peer>,
 ) -> BTreeMap<Uid, Vec<String>> {
-    let mut spent: Vec<_> = budgets.iter().filter(|budget| blocks_drains(budget)).collect();
+    // CoreDNS's own holds a drain only while one of its pods is starting, and the add-on says so itself.
+    let mut spent: Vec<_> =
+        budgets.iter().filter(|it| blocks_drains(it) && it.name_any() != super::addons::DNS_BUDGET).collect();
     spent.sort_by_key(|budget| (budget.namespace(), budget.name_any()));
     let mut guarded = BTreeMap::<Uid, Vec<String>>::new();
     for budget in spent.into_iter().take(MOST_BUDGETS) {

@@ -11,6 +11,7 @@ use kube::{
     api::{DeleteParams, EvictParams, ListParams, Patch, Preconditions},
 };
 use serde_json::json;
+use std::collections::{HashMap, HashSet};
 use windlass_api::{
     Uid,
     protocol::{NodeOrder, NodeState},
@@ -28,14 +29,63 @@ pub(super) const DRAIN_BEGAN: &str = "windlass.dev/drain-began";
 /// On a Node that someone else had cordoned by then, so that it stays so afterwards.
 pub(super) const WAS_CORDONED: &str = "windlass.dev/was-cordoned";
 
+/// How often a controller must have put a pod back on a cordoned node before that pod counts as the node's own.
+const COMEBACKS: usize = 2;
+
+/// Whether a Node is cordoned, and would be without Windlass.
+pub(super) fn is_cordoned_by_hand(node: &Node) -> bool {
+    let notes = node.annotations();
+    is_cordoned(node) && (!notes.contains_key(DRAIN_BEGAN) || notes.contains_key(WAS_CORDONED))
+}
+
+fn is_cordoned(node: &Node) -> bool {
+    node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true))
+}
+
+/// What has come to one node since it was cordoned. All of that is evicted too. But a controller whose pods ignore
+/// the cordon answers each eviction with another pod, and is in the end treated as a DaemonSet is.
+#[derive(Default)]
+pub(super) struct Arrivals {
+    /// The UIDs of the pods that were there at first.
+    first: Option<HashSet<String>>,
+    /// Those of the later ones, in order, by the UID of their controller.
+    later: HashMap<String, Vec<String>>,
+}
+
+impl Arrivals {
+    /// Those of `pods` that their controllers keep putting back.
+    fn insistent(&mut self, pods: &[Pod]) -> HashSet<String> {
+        let first = self.first.get_or_insert_with(|| pods.iter().filter_map(Pod::uid).collect());
+        let mut insistent = HashSet::new();
+        for pod in pods {
+            let controller = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
+            let Some((uid, controller)) = pod.uid().filter(|uid| !first.contains(uid)).zip(controller) else {
+                continue;
+            };
+            let arrived = self.later.entry(controller.uid.clone()).or_default();
+            if !arrived.contains(&uid) {
+                arrived.push(uid.clone());
+            }
+            let gone = arrived.iter().filter(|it| pods.iter().all(|pod| pod.metadata.uid.as_ref() != Some(*it)));
+            insistent.extend((gone.count() >= COMEBACKS).then_some(uid));
+        }
+        insistent
+    }
+}
+
 /// Asks the API server, not the cache: what is said here lets a host be destroyed.
-pub(super) async fn obey(client: &Client, machine: Uid, order: NodeOrder) -> Result<NodeState> {
+pub(super) async fn obey(
+    client: &Client,
+    machine: Uid,
+    order: NodeOrder,
+    arrivals: &mut Arrivals,
+) -> Result<NodeState> {
     let nodes = Api::<Node>::all(client.clone());
     let all = nodes.list(&ListParams::default()).await.map_err(plain)?;
     let node = all.into_iter().find(|node| machine_of(node) == Some(machine));
     match (order, node) {
         (NodeOrder::Drain | NodeOrder::Force, None) => Ok(NodeState::Drained),
-        (NodeOrder::Drain | NodeOrder::Force, Some(node)) => drain(client, &node, order).await,
+        (NodeOrder::Drain | NodeOrder::Force, Some(node)) => drain(client, &node, order, arrivals).await,
         (NodeOrder::Remove, None) => Ok(NodeState::Removed),
         (NodeOrder::Remove, Some(node)) => {
             let this_one =
@@ -46,12 +96,12 @@ pub(super) async fn obey(client: &Client, machine: Uid, order: NodeOrder) -> Res
     }
 }
 
-async fn drain(client: &Client, node: &Node, order: NodeOrder) -> Result<NodeState> {
-    let name = node.name_any();
-    let stored = node.annotations().get(DRAIN_BEGAN).and_then(|began| began.parse().ok());
+async fn drain(client: &Client, node: &Node, order: NodeOrder, arrivals: &mut Arrivals) -> Result<NodeState> {
+    let (name, is_cordoned) = (node.name_any(), is_cordoned(node));
+    let stored = node.annotations().get(DRAIN_BEGAN).and_then(|began| began.parse().ok()).filter(|_| is_cordoned);
     let began = stored.unwrap_or_else(Timestamp::now);
-    let is_cordoned = node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true));
-    if stored.is_none() || !is_cordoned {
+    if stored.is_none() {
+        *arrivals = Arrivals::default();
         let notes = json!({DRAIN_BEGAN: began, WAS_CORDONED: is_cordoned.then_some("true")});
         let cordon = json!({"metadata": {"annotations": notes}, "spec": {"unschedulable": true}});
         Api::<Node>::all(client.clone())
@@ -64,13 +114,19 @@ async fn drain(client: &Client, node: &Node, order: NodeOrder) -> Result<NodeSta
     }
     let on_node = ListParams::default().fields(&format!("spec.nodeName={name}"));
     let pods = Api::<Pod>::all(client.clone()).list(&on_node).await.map_err(plain)?;
-    // A pod that ignores the cordon comes straight back, and evicting its successors would never end.
-    let was_there = |pod: &Pod| pod.creation_timestamp().is_none_or(|created| created.0 <= began);
+    let insistent = arrivals.insistent(&pods.items);
+    let is_insistent = |pod: &Pod| pod.uid().is_some_and(|uid| insistent.contains(&uid));
     let mut remaining = Vec::new();
-    for pod in pods.iter().filter(|pod| must_be_evicted(pod) && was_there(pod)) {
+    for pod in pods.iter().filter(|pod| must_be_evicted(pod)) {
         let state = if pod.metadata.deletion_timestamp.is_some() {
             // A kubelet that is gone never confirms the end of its pods.
             node_trouble(node).is_none().then(|| "is stopping".into())
+        } else if is_insistent(pod) {
+            // It will stop with its host, so its budget must allow that.
+            let dry_run = EvictParams { delete_options: Some(DeleteParams::default().dry_run()), ..Default::default() };
+            let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
+            let refusal = pods.evict(&pod.name_any(), &dry_run).await.err().filter(|_| order == NodeOrder::Drain);
+            refusal.map(|error| format!("ignores the cordon, and cannot be stopped: {}", plain(error)))
         } else if order == NodeOrder::Drain && is_spared(client, pod, began).await {
             Some("is the last of its set that is ready, and waits a minute at most for another".into())
         } else {
@@ -80,7 +136,7 @@ async fn drain(client: &Client, node: &Node, order: NodeOrder) -> Result<NodeSta
     }
     // A disk that is still attached would go with its host, or be locked to it.
     if remaining.is_empty() {
-        let staying = pods.iter().filter(|pod| !(must_be_evicted(pod) && was_there(pod)));
+        let staying = pods.iter().filter(|pod| !must_be_evicted(pod) || is_insistent(pod));
         remaining = attached_volumes(client, &name, staying.collect()).await?;
     }
     Ok(if remaining.is_empty() { NodeState::Drained } else { NodeState::Draining(remaining) })
@@ -112,9 +168,10 @@ async fn attached_volumes(client: &Client, node: &str, staying: Vec<&Pod>) -> Re
 /// What keeps the pod on its node, if anything does.
 async fn evict(client: &Client, pod: &Pod, order: NodeOrder) -> Option<String> {
     let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
-    let evicted = match order {
-        NodeOrder::Force => pods.delete(&pod.name_any(), &DeleteParams::default()).await.map(drop),
-        _ => pods.evict(&pod.name_any(), &EvictParams::default()).await.map(drop),
+    let evicted = if order == NodeOrder::Force || super::spare::is_last_possible_dns(client, pod).await {
+        pods.delete(&pod.name_any(), &DeleteParams::default()).await.map(drop)
+    } else {
+        pods.evict(&pod.name_any(), &EvictParams::default()).await.map(drop)
     };
     match evicted {
         Ok(()) => Some("is stopping".into()),

@@ -14,6 +14,9 @@ use windlass_system::{
 };
 
 const PATIENCE: Duration = Duration::from_secs(3);
+/// For the calls that go through a whole database.
+const LONG_PATIENCE: Duration = Duration::from_secs(1800);
+const NO_SPACE: &str = "NOSPACE";
 
 /// A client of this replica's etcd member, and through it of the others.
 #[derive(Clone)]
@@ -23,7 +26,7 @@ pub struct Etcd {
 }
 
 /// The same, with a certificate.
-pub(super) struct Session<'a> {
+pub(crate) struct Session<'a> {
     http: reqwest::Client,
     local: &'a str,
     pub certificate: Claims,
@@ -43,6 +46,25 @@ struct Entry {
     is_learner: bool,
 }
 
+/// How much room one member takes.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Usage {
+    /// Where its clients reach it.
+    pub url: String,
+    /// The size of its database in bytes.
+    pub size: u64,
+    /// How much of that holds data.
+    pub in_use: u64,
+    pub is_leader: bool,
+    /// Whether it knows of an alarm for want of room, with which no member takes writes.
+    pub is_full: bool,
+}
+
+/// The gateway writes a number of 64 bits as text, and leaves out a zero.
+fn number(value: &Value) -> u64 {
+    value.as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
+}
+
 impl Etcd {
     /// For the member whose client port on this host is `port`.
     pub fn new(port: u16, authority: &Identity) -> Self {
@@ -54,7 +76,35 @@ impl Etcd {
         self.session(life)?.snapshot(file).await
     }
 
-    pub(super) fn session(&self, life: Duration) -> Result<Session<'_>> {
+    /// Sets keys, and deletes those that have no value.
+    pub async fn write(
+        &self,
+        life: Duration,
+        changes: impl IntoIterator<Item = (String, Option<Vec<u8>>)>,
+    ) -> Result<()> {
+        let session = self.session(life)?;
+        for (key, value) in changes {
+            let key = BASE64_STANDARD.encode(key);
+            let (path, body) = match value {
+                Some(value) => ("kv/put", json!({"key": key, "value": BASE64_STANDARD.encode(value)})),
+                None => ("kv/deleterange", json!({"key": key})),
+            };
+            session.call(session.local, path, body).await?;
+        }
+        Ok(())
+    }
+
+    /// `held`, unless there is none or its certificate is due.
+    pub(crate) fn young<'e, 's>(
+        &'e self,
+        held: &'s mut Option<Session<'e>>,
+        life: Duration,
+    ) -> Result<&'s Session<'e>> {
+        let young = held.take().filter(|session| session.certificate.is_young());
+        Ok(held.insert(young.map_or_else(|| self.session(life), Ok)?))
+    }
+
+    pub(crate) fn session(&self, life: Duration) -> Result<Session<'_>> {
         let identity = keys::issue(&self.authority, &Bearer::user("windlass:spoke").lasting(life))?;
         let tls = tls::client(&self.authority.certificate, &identity)?;
         let http = reqwest::Client::builder().tls_backend_preconfigured(tls).no_proxy().timeout(PATIENCE).build()?;
@@ -64,8 +114,12 @@ impl Etcd {
 
 impl Session<'_> {
     async fn call(&self, member: &str, path: &str, body: Value) -> Result<Value> {
-        let response = match self.http.post(format!("{member}/v3/{path}")).json(&body).send().await {
-            Err(error) if error.is_timeout() => bail!("etcd at {member} gives no answer in {PATIENCE:?}"),
+        self.call_within(PATIENCE, member, path, body).await
+    }
+
+    async fn call_within(&self, patience: Duration, member: &str, path: &str, body: Value) -> Result<Value> {
+        let response = match self.http.post(format!("{member}/v3/{path}")).json(&body).timeout(patience).send().await {
+            Err(error) if error.is_timeout() => bail!("etcd at {member} gives no answer in {patience:?}"),
             Err(error) => bail!("cannot reach etcd at {member}: {}", anyhow::Error::from(error).root_cause()),
             Ok(response) => response,
         };
@@ -102,16 +156,84 @@ impl Session<'_> {
         futures::future::try_join_all(listed).await
     }
 
-    pub async fn alarms(&self) -> Result<Vec<String>> {
+    /// Asking takes a quorum.
+    async fn raised(&self) -> Result<Vec<Value>> {
         let answer = self.call(self.local, "maintenance/alarm", json!({"action": "GET"})).await?;
-        let alarms = answer["alarms"].as_array().into_iter().flatten().filter_map(|alarm| alarm["alarm"].as_str());
-        Ok(alarms.map(|alarm| format!("etcd has raised the alarm {alarm}")).collect())
+        Ok(answer["alarms"].as_array().cloned().unwrap_or_default())
+    }
+
+    pub async fn alarms(&self) -> Result<Vec<String>> {
+        let raised = self.raised().await?;
+        let names = raised.iter().filter_map(|alarm| alarm["alarm"].as_str());
+        Ok(names.map(|alarm| format!("etcd has raised the alarm {alarm}")).collect())
+    }
+
+    /// Whether a quorum agrees that no member takes writes, for want of room.
+    pub async fn is_full(&self) -> Result<bool> {
+        Ok(self.raised().await?.iter().any(|alarm| alarm["alarm"] == NO_SPACE))
+    }
+
+    /// Lets every member take writes again.
+    pub async fn disarm(&self) -> Result<()> {
+        for alarm in self.raised().await?.iter().filter(|alarm| alarm["alarm"] == NO_SPACE) {
+            let order = json!({"action": "DEACTIVATE", "alarm": NO_SPACE, "memberID": alarm["memberID"]});
+            self.call(self.local, "maintenance/alarm", order).await?;
+        }
+        Ok(())
+    }
+
+    async fn usage_of(&self, url: &str) -> Result<Usage> {
+        let status = self.call(url, "maintenance/status", json!({})).await?;
+        let mut errors = status["errors"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        Ok(Usage {
+            url: url.into(),
+            size: number(&status["dbSize"]),
+            in_use: number(&status["dbSizeInUse"]),
+            is_leader: status["leader"] == status["header"]["member_id"],
+            is_full: errors.any(|error| error.contains(NO_SPACE)),
+        })
+    }
+
+    /// That of this member.
+    pub async fn usage(&self) -> Result<Usage> {
+        self.usage_of(self.local).await
+    }
+
+    /// That of each member. One that does not answer, or has yet to start, has none.
+    pub async fn usages(&self) -> Result<Vec<Option<Usage>>> {
+        let ask = async |entry: Entry| self.usage_of(entry.clients.first().filter(|_| !entry.is_learner)?).await.ok();
+        Ok(futures::future::join_all(self.entries().await?.into_iter().map(ask)).await)
+    }
+
+    /// The present revision, and whether there is such a key. Asking takes a quorum.
+    pub async fn look_for(&self, key: &str) -> Result<(u64, bool)> {
+        let query = json!({"key": BASE64_STANDARD.encode(key), "count_only": true});
+        let answer = self.call(self.local, "kv/range", query).await?;
+        Ok((number(&answer["header"]["revision"]), number(&answer["count"]) > 0))
+    }
+
+    /// Drops all history, and returns the revision that is left.
+    pub async fn compact(&self) -> Result<u64> {
+        let (revision, _) = self.look_for("/").await?;
+        let order = json!({"revision": revision.to_string(), "physical": true});
+        let compacted = self.call_within(LONG_PATIENCE, self.local, "kv/compaction", order).await;
+        // It is refused if that has been done already, and the revision before can then no longer be read.
+        let earlier = json!({"key": "AA==", "revision": revision.saturating_sub(1).to_string()});
+        if compacted.is_err() && self.call(self.local, "kv/range", earlier).await.is_ok() {
+            compacted?;
+        }
+        Ok(revision)
+    }
+
+    /// Has a member write its database afresh, without the unused room. It answers nothing meanwhile.
+    pub async fn defragment(&self, member: &Usage) -> Result<()> {
+        self.call_within(LONG_PATIENCE, &member.url, "maintenance/defragment", json!({})).await.map(drop)
     }
 
     /// Copies this member's database, as `etcdctl snapshot save` does: its last piece is the digest of the others.
     async fn snapshot(&self, mut file: impl Write) -> Result<()> {
         let request = self.http.post(format!("{}/v3/maintenance/snapshot", self.local)).json(&json!({}));
-        let mut response = request.timeout(Duration::from_secs(1800)).send().await?.error_for_status()?;
+        let mut response = request.timeout(LONG_PATIENCE).send().await?.error_for_status()?;
         let (mut text, mut last, mut hasher) = (Vec::new(), Vec::new(), Hasher::default());
         while let Some(chunk) = response.chunk().await? {
             text.extend(chunk);

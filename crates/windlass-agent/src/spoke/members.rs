@@ -25,11 +25,7 @@ pub(super) async fn keep(spoke: &Spoke<'_>, etcd: &Etcd) {
             pause = if orders.iter().all(|member| member.stage == Stage::Voting) { AT_REST } else { IN_CHANGE };
             let outcome = async {
                 let life = spoke.machine.assignment.borrow().cluster.certificate_life();
-                let young = session.take().filter(|session: &Session| session.certificate.is_young());
-                let current = young.map_or_else(|| etcd.session(life), Ok)?;
-                let has_changed = step(spoke, &current, &orders).await?;
-                session = Some(current);
-                anyhow::Ok(has_changed)
+                step(spoke, etcd.young(&mut session, life)?, &orders).await
             };
             match outcome.await {
                 Ok(true) => continue,

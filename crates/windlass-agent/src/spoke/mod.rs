@@ -1,7 +1,7 @@
 //! The part of a control-plane host's agent that works inside the cluster. It carries out orders and reports.
 
 mod addons;
-mod backups;
+
 mod budgets;
 mod drain;
 mod etcd;
@@ -9,11 +9,13 @@ mod marks;
 mod members;
 mod nodes;
 mod restored;
+mod roles;
+mod room;
 mod services;
-mod snapshot;
 mod spare;
 mod survey;
 mod term;
+mod trials;
 
 use std::{fmt::Debug, hash::Hash, time::Duration};
 
@@ -29,6 +31,7 @@ use kube::{
     core::PartialObjectMeta,
     runtime::{WatchStreamExt, reflector, reflector::Store, watcher},
 };
+pub(crate) use room::has_room;
 use serde::de::DeserializeOwned;
 pub(crate) use survey::survey;
 use tokio::sync::watch;
@@ -95,12 +98,20 @@ impl Spoke<'_> {
                 services::keep(self),
                 self.watch_budgets(),
                 addons::keep(self),
-                snapshot::keep(self, etcd),
-                backups::keep(self, etcd),
+                etcd.keep_room(|| self.etcd_terms()),
+                roles::keep(self),
                 restored::clear(self)
             );
         };
         tokio::join!(self.keep_nodes(&begun), others);
+    }
+
+    /// The life of certificates and etcd's size limit, once it is known that no other spoke is at work.
+    async fn etcd_terms(&self) -> (Duration, windlass_api::Memory) {
+        self.until_in_term().await;
+        let assignment = self.machine.assignment.borrow();
+        let limits = assignment.replica_duty().map(|duty| duty.limits).unwrap_or_default();
+        (assignment.cluster.certificate_life(), limits.etcd_size)
     }
 
     fn report(&self, change: impl FnOnce(&mut SpokeReport)) {
@@ -129,6 +140,7 @@ impl Spoke<'_> {
 
         let mut assignments = self.machine.assignment.clone();
         let (mut built_in, mut nodes) = (addons::BuiltIn::new(client), nodes::Nodes::default());
+        let mut trials = trials::Trials::default();
         loop {
             self.until_in_term().await;
             has_news.mark_unchanged();
@@ -139,7 +151,8 @@ impl Spoke<'_> {
                 self.report(|report| report.term = self.term);
             }
             // Add-ons come first: they hold the right to call kubelets.
-            let (built_ins, addons) = built_in.keep(&assignment).await;
+            let (built_ins, addons) = built_in.keep(&assignment, &cache.state()).await;
+            let pod_trials = trials.keep(client, &assignment, &cache.state()).await;
             let marked = marks::keep(client, &cache.state(), duty).await;
             let on_trial: Vec<_> =
                 duty.marks.iter().filter(|(_, marks)| marks.is_on_trial).map(|(uid, _)| *uid).collect();
@@ -158,6 +171,8 @@ impl Spoke<'_> {
                     (built_ins, nodes::machines_where(&cache.state(), windlass_checks::has_disk_pressure));
                 report.down =
                     nodes::machines_where(&cache.state(), |node| windlass_checks::node_trouble(node).is_some());
+                (report.pod_trials, report.cordoned) =
+                    (pod_trials, nodes::machines_where(&cache.state(), drain::is_cordoned_by_hand));
                 report.strays = nodes::strays(&cache.state(), &nodes);
                 (report.nodes, report.addons, report.local_volumes, report.marked) =
                     (nodes, addons, local_volumes, marked);

@@ -25,6 +25,8 @@ const PROBE_EVERY: Duration = Duration::from_secs(15);
 #[derive(Default)]
 pub(super) struct Nodes {
     reached: HashMap<Uid, Instant>,
+    /// For each Node that is being drained.
+    arrivals: HashMap<Uid, super::drain::Arrivals>,
 }
 
 /// The Machine that a Node belongs to, if Windlass made it.
@@ -49,9 +51,11 @@ impl Nodes {
         let nodes: HashMap<_, _> = cached.iter().filter_map(|node| Some((machine_of(node)?, &**node))).collect();
         let machines: BTreeSet<Uid> = workers.keys().chain(orders.keys()).copied().collect();
         let (nodes, reached) = (&nodes, &self.reached);
-        let states = machines.into_iter().map(|machine| async move {
+        let mut before = std::mem::take(&mut self.arrivals);
+        let machines = Vec::from_iter(machines.into_iter().map(|it| (it, before.remove(&it).unwrap_or_default())));
+        let states = machines.into_iter().map(|(machine, mut arrivals)| async move {
             let state = match (orders.get(&machine), nodes.get(&machine)) {
-                (Some(order), _) => obey(client, machine, *order)
+                (Some(order), _) => obey(client, machine, *order, &mut arrivals)
                     .await
                     .unwrap_or_else(|error| NodeState::Draining(vec![format!("{error:#}")])),
                 (None, Some(node)) => {
@@ -60,9 +64,11 @@ impl Nodes {
                 }
                 (None, None) => NodeState::Absent,
             };
-            (machine, state)
+            ((machine, state), (machine, arrivals))
         });
-        let states = BTreeMap::from_iter(futures::future::join_all(states).await);
+        let (states, arrivals): (BTreeMap<_, _>, _) = futures::future::join_all(states).await.into_iter().unzip();
+        self.arrivals = arrivals;
+        self.arrivals.retain(|machine, _| orders.contains_key(machine));
         for (machine, _) in states.iter().filter(|(_, state)| **state == NodeState::Ready) {
             self.reached.entry(*machine).or_insert_with(Instant::now);
         }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Api, ResourceExt, api::ListParams};
 
 use super::{Spoke, addons, nodes};
@@ -13,26 +13,36 @@ use crate::client::plain;
 pub(super) async fn clear(spoke: &Spoke<'_>) {
     let restore = spoke.machine.assignment.borrow().replica_duty().and_then(|duty| duty.restore);
     let Some(restore) = restore else { return };
-    while let Err(error) = attempt(spoke, restore.since).await {
+    while let Err(error) = attempt(spoke, restore.copy).await {
         spoke.report(|report| report.cleared = Some(Err(format!("{error:#}"))));
         tokio::time::sleep(Duration::from_secs(2)).await;
     }
     spoke.report(|report| report.cleared = Some(Ok(restore.since)));
 }
 
-/// Deletes the Nodes of Machines that are gone, and CoreDNS's pods, which would wait for ever on their old watches.
-async fn attempt(spoke: &Spoke<'_>, since: Timestamp) -> Result<()> {
+/// Deletes the Nodes of Machines that are gone.
+async fn attempt(spoke: &Spoke<'_>, is_copy: bool) -> Result<()> {
     let all = Api::<Node>::all(spoke.client.clone());
     let listed = all.list(&Default::default()).await.map_err(plain)?;
     let workers = spoke.machine.assignment.borrow().workers.clone();
     for node in listed.iter().filter(|node| nodes::is_stray(node, &workers)) {
         all.delete(&node.name_any(), &Default::default()).await.map_err(plain)?;
     }
-    let pods = Api::<Pod>::namespaced(spoke.client.clone(), addons::NAMESPACE);
-    for pod in pods.list(&ListParams::default().labels(addons::DNS_PODS)).await.map_err(plain)? {
-        if pod.creation_timestamp().is_some_and(|made| made.0 < since) {
-            pods.delete(&pod.name_any(), &Default::default()).await.map_err(plain)?;
+    if is_copy { forget_the_original(spoke.client).await.map_err(plain) } else { Ok(()) }
+}
+
+/// A copy has keys of its own. But its data holds tokens that the original takes, and the original's authority.
+async fn forget_the_original(client: &kube::Client) -> kube::Result<()> {
+    let tokens = ListParams::default().fields("type=kubernetes.io/service-account-token");
+    let blank = kube::api::Patch::Merge(serde_json::json!({"data": null}));
+    for token in Api::<Secret>::all(client.clone()).list_metadata(&tokens).await? {
+        // The controller-manager fills it in again.
+        let secrets = Api::<Secret>::namespaced(client.clone(), &token.namespace().unwrap_or_default());
+        if secrets.patch(&token.name_any(), &Default::default(), &blank).await.is_err() {
+            secrets.delete(&token.name_any(), &Default::default()).await?;
         }
     }
-    Ok(())
+    // An API server adds its authority to those that are there, and writes this again once it is gone.
+    let maps = Api::<ConfigMap>::namespaced(client.clone(), addons::NAMESPACE);
+    maps.delete("extension-apiserver-authentication", &Default::default()).await.map(drop)
 }

@@ -1,6 +1,7 @@
 //! What a drain waits a little for, although Kubernetes would let it go on.
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::{
     apps::v1::{ReplicaSet, StatefulSet},
     coordination::v1::Lease,
@@ -32,14 +33,28 @@ pub(super) async fn is_spared(client: &Client, pod: &Pod, began: Timestamp) -> b
         return false;
     }
     let Some(others) = fellows(client, pod).await else { return false };
-    let has_no_place = |other: &Pod| {
-        let mut conditions = other.status.iter().flat_map(|status| status.conditions.iter().flatten());
-        conditions.any(|condition| condition.reason.as_deref() == Some("Unschedulable"))
-    };
+
     !others
         .iter()
         .filter(|it| it.metadata.deletion_timestamp.is_none())
         .any(|it| pod_trouble(it).is_none() || has_no_place(it))
+}
+
+fn has_no_place(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.reason.as_deref() == Some("Unschedulable"))
+}
+
+/// Whether it is a pod of CoreDNS, and no other node could run one. Its budget would then hold the drain for ever.
+pub(super) async fn is_last_possible_dns(client: &Client, pod: &Pod) -> bool {
+    let is_dns = pod.namespace().as_deref() == Some(super::addons::NAMESPACE)
+        && pod.labels().get("k8s-app").is_some_and(|app| app == "kube-dns");
+    if !is_dns {
+        return false;
+    }
+    let budgets = Api::<PodDisruptionBudget>::namespaced(client.clone(), super::addons::NAMESPACE);
+    let is_ours = matches!(budgets.get_metadata_opt(super::addons::DNS_BUDGET).await, Ok(Some(_)));
+    is_ours && fellows(client, pod).await.is_some_and(|others| others.iter().any(has_no_place))
 }
 
 /// The other pods of its set, if that is to have any.

@@ -1,8 +1,10 @@
 //! Looking for what would make an upgrade fail. Every replica does so, since only it knows what it has been asked for.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::{
     api::{core::v1::Service, discovery::v1::EndpointSlice},
     kube_aggregator::pkg::apis::apiregistration::v1::APIService,
@@ -46,9 +48,12 @@ pub(crate) async fn survey(machine: Machine, client: Client, etcd: Etcd) {
 }
 
 async fn look(client: &Client, etcd: &Etcd, life: Duration, recent: Option<&Survey>) -> Result<Survey> {
-    let expiring_apis = match recent {
-        Some(recent) => recent.expiring_apis.clone(),
-        None => apis::expiring_apis(&client.request_text(http::Request::get("/metrics").body(Vec::new())?).await?),
+    let (expiring_apis, bare_pods) = match recent {
+        Some(recent) => (recent.expiring_apis.clone(), recent.bare_pods.clone()),
+        None => {
+            let metrics = client.request_text(http::Request::get("/metrics").body(Vec::new())?).await?;
+            (apis::expiring_apis(&metrics), bare_pods(client).await.map_err(plain)?)
+        }
     };
     let api_services = Api::<APIService>::all(client.clone()).list(&Default::default()).await.map_err(plain)?;
     Ok(Survey {
@@ -56,7 +61,26 @@ async fn look(client: &Client, etcd: &Etcd, life: Duration, recent: Option<&Surv
         unavailable_apis: api_services.iter().filter_map(|it| apis::api_service_trouble(&json!(it))).collect(),
         unserved_webhooks: unserved_webhooks(client).await.map_err(plain)?,
         expiring_apis,
+        bare_pods,
     })
+}
+
+/// By Node, the pods that have no controller. They are read a page at a time, up to what fits in a report.
+async fn bare_pods(client: &Client) -> kube::Result<BTreeMap<windlass_api::Name, Vec<String>>> {
+    const MOST_NAMED: usize = 10_000;
+    let (mut bare, mut named, mut page) = (BTreeMap::<_, Vec<_>>::new(), 0, ListParams::default().limit(500));
+    loop {
+        let pods = Api::<Pod>::all(client.clone()).list(&page).await?;
+        for pod in pods.iter().filter(|pod| windlass_checks::is_bare(pod)) {
+            let Some(node) = pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref()?.parse().ok()) else { continue };
+            bare.entry(node).or_default().push(windlass_checks::pod_name(pod));
+            named += 1;
+        }
+        page.continue_token = pods.metadata.continue_.filter(|token| !token.is_empty());
+        if page.continue_token.is_none() || named >= MOST_NAMED {
+            return Ok(bare);
+        }
+    }
 }
 
 async fn unserved_webhooks(client: &Client) -> kube::Result<Vec<String>> {

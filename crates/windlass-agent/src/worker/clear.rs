@@ -46,6 +46,21 @@ pub(crate) async fn clear() -> Result<()> {
     network::clear().await
 }
 
+/// Asks each container to end, and gives those that listen the time that Kubernetes does by default.
+pub(crate) async fn stop_containers() -> Result<()> {
+    const SIGTERM: u64 = 1 << 14;
+    let shims = shims();
+    let listens = |pid: &u32| {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+        let field = |name| status.lines().find_map(|line| Some(line.strip_prefix(name)?.trim()));
+        let is_container = field("PPid:").and_then(|parent| parent.parse().ok()).is_some_and(|it| shims.contains(&it));
+        is_container
+            && field("SigCgt:").and_then(|mask| u64::from_str_radix(mask, 16).ok()).is_some_and(|it| it & SIGTERM != 0)
+    };
+    let containers = all_pids().filter(listens).filter_map(|pid| ProcessId::of(pid).ok());
+    futures::future::try_join_all(containers.map(|it| it.stop(Duration::from_secs(30)))).await.map(drop)
+}
+
 fn pod_cgroups() -> Vec<PathBuf> {
     let trees = fs::read_dir(cgroup::MOUNT).into_iter().flatten().flatten().map(|tree| tree.path());
     let trees: Vec<_> = if cgroup::is_unified() { vec![cgroup::MOUNT.into()] } else { trees.collect() };

@@ -17,7 +17,7 @@ use crate::{credentials::hand_over, machine::Machine, supervisor::Supervisor};
 pub(super) const OWN_KUBECONFIG: &str = "agent.kubeconfig";
 
 /// Writes what the kubelet and kube-proxy read, renewed if that is due. Returns the cluster's CA and the kubelet's
-/// identity. Either process may be left paused.
+/// identity. The kubelet may be left paused.
 pub(super) async fn prepare(
     machine: &Machine,
     supervisor: &mut Supervisor,
@@ -55,7 +55,7 @@ pub(super) async fn prepare(
     files::write(&node.secret("kubelet.crt"), &kubelet.certificate, PRIVATE)?;
     let endpoint = &node.assignment.cluster.endpoint;
     for (component, user) in [(Component::Kubelet, &kubelet), (Component::KubeProxy, &proxy)] {
-        hand_over(supervisor, component, &node.secret(""), (endpoint, &authority), user).await?;
+        hand_over(component, &node.secret(""), (endpoint, &authority), user)?;
     }
     let own = keys::kubeconfig("node", endpoint, &authority, &kubelet);
     files::write(&node.secret(OWN_KUBECONFIG), own.to_string(), PRIVATE)?;

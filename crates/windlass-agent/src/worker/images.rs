@@ -55,12 +55,22 @@ impl Ctr {
         Ok(())
     }
 
-    /// An image stays on disk while it is listed by its ID, so that goes too unless it has another name.
+    /// Lets pods name each of these images by its digest too.
+    async fn alias(&self, names: &BTreeSet<String>, listed: &BTreeMap<String, String>) -> Result<()> {
+        for (name, digest) in listed.iter().filter(|(name, _)| names.contains(*name) && !name.contains('@')) {
+            let by_digest =
+                format!("{}@{digest}", name.rsplit_once(':').map_or(name.as_str(), |(repository, _)| repository));
+            self.images(&["tag", "--force", "--", name, &by_digest].map(OsStr::new)).await?;
+        }
+        Ok(())
+    }
+
+    /// An image stays on disk while it is listed by its ID or its digest, so those go too unless it has another name.
     async fn remove(&self, name: &str) -> Result<()> {
         let present = self.list().await?;
         let aliases = present.iter().filter(|(other, digest)| *other != name && present.get(name) == Some(digest));
         let mut ids: Vec<_> = aliases.map(|(alias, _)| alias.as_str()).collect();
-        if !ids.iter().all(|alias| alias.starts_with("sha256:")) {
+        if !ids.iter().all(|alias| alias.contains("sha256:")) {
             ids.clear();
         }
         self.images(&Vec::from_iter(["remove", "--", name].into_iter().chain(ids).map(OsStr::new))).await.map(drop)
@@ -81,6 +91,7 @@ impl Images {
         let present = ctr.list().await?.into_keys().collect();
         let mut expected = keep_system(machine, node, &ctr, &present).await?;
         expected.extend(self.keep_loaded(machine, &node.duty.images, &ctr, &present).await?);
+        drop_unloaded(machine, &ctr, &expected).await?;
         self.watch = Some(Task::spawn(watch(machine.clone(), ctr, expected)));
         Ok(())
     }
@@ -109,6 +120,8 @@ impl Images {
                 let blobs = machine.host.cache().blobs();
                 let archive = blobs.fetch(image.sha256, image.size, machine.host.blob(image.sha256), drop).await;
                 let archive = archive.with_context(|| format!("cannot get {} from the hub", image.names.join(", ")))?;
+                // It may hold more than is still wanted.
+                note_loaded(machine, windlass_release::image::names(&archive).unwrap_or_default())?;
                 let imported = ctr.import(&archive, &image.names).await;
                 files::remove(&archive)?;
                 match imported {
@@ -122,8 +135,10 @@ impl Images {
                     Ok(()) => before = &[],
                 }
                 let listed = ctr.list().await?;
+                ctr.alias(&names, &listed).await?;
                 self.unlisted.extend(names.iter().filter(|name| !listed.contains_key(*name)).cloned());
             }
+            note_loaded(machine, image.names.clone())?;
             expected.extend(&names - &self.unlisted);
             done.push(image.sha256);
         }
@@ -131,6 +146,26 @@ impl Images {
         machine.report(|report| (report.images, report.refused_images) = (done.into_iter().collect(), refused));
         Ok(expected)
     }
+}
+
+/// Holds the names of all that has been imported for a user, and may still be there.
+fn loaded_record(machine: &Machine) -> PathBuf {
+    machine.folder.join("loaded-images.json")
+}
+
+fn note_loaded(machine: &Machine, names: Vec<String>) -> Result<()> {
+    let mut all = files::load::<BTreeSet<String>>(&loaded_record(machine))?.unwrap_or_default();
+    all.extend(names.iter().map(|name| full_name(name)));
+    files::save(&loaded_record(machine), &all)
+}
+
+/// Containers that run keep their files, and pulled images are the kubelet's to collect.
+async fn drop_unloaded(machine: &Machine, ctr: &Ctr, wanted: &BTreeSet<String>) -> Result<()> {
+    let Some(loaded) = files::load::<BTreeSet<String>>(&loaded_record(machine))? else { return Ok(()) };
+    for name in loaded.difference(wanted) {
+        ctr.remove(name).await.with_context(|| format!("cannot remove {name}"))?;
+    }
+    files::save(&loaded_record(machine), &(&loaded & wanted))
 }
 
 /// Those of staged releases too, since add-ons are upgraded before nodes are. Returns the names that are now there.

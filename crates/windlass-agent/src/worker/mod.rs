@@ -6,12 +6,13 @@ mod commands;
 mod credentials;
 mod images;
 mod network;
+mod registration;
 mod release;
 
 use std::{collections::BTreeMap, net::SocketAddrV4, time::Duration};
 
 use anyhow::Result;
-pub(crate) use clear::clear;
+pub(crate) use clear::{clear, stop_containers};
 use commands::Node;
 use windlass_api::{
     objects::Prerequisite,
@@ -44,6 +45,7 @@ pub(crate) struct Worker {
     tunnels: BTreeMap<SocketAddrV4, Task>,
     health: Option<Task>,
     balancer: Option<Task>,
+    registration: Option<registration::Registration>,
     tuner: Tuner,
 }
 
@@ -73,13 +75,17 @@ impl Worker {
         network::link_plugins(&node)?;
         release::link_runtime(&node)?;
         release::stop_outdated(machine, supervisor, &node).await?;
-        // A restored API's revisions have gone back, and a watch from before would wait for ever.
+        // A restored API may not know this Node, and neither process would look for what it has missed.
         let record = folder.join("restored.json");
         if duty.restored.is_some() && files::load(&record)? != duty.restored {
             supervisor.pause(Component::Kubelet).await?;
             supervisor.pause(Component::KubeProxy).await?;
             self.balancer = None;
             files::save(&record, &duty.restored)?;
+        }
+        // With no tunnel it has been drained, and its Node is to go.
+        if self.registration.as_ref().is_some_and(|it| it.take_loss()) && !duty.tunnels.is_empty() {
+            supervisor.pause(Component::Kubelet).await?;
         }
         let tuned = self.tuner.apply(machine, supervisor, duty).await;
         let outcome = duty.attempt.map(|it| (it, tuned.as_ref().map(drop).map_err(|error| format!("{error:#}"))));
@@ -106,6 +112,7 @@ impl Worker {
 
         if self.balancer.is_none() && !duty.tunnels.is_empty() {
             let client = client::follow(node.secret(credentials::OWN_KUBECONFIG)).await?;
+            self.registration = Some(registration::Registration::watch(machine.clone(), client.clone()));
             self.balancer = Some(balancer::start(machine.clone(), client)?);
         }
 

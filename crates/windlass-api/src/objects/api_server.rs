@@ -40,6 +40,11 @@ const RESERVED: [&str; 27] = [
     "version",
 ];
 
+/// The same, as the alternatives of a regular expression.
+pub(super) fn reserved_flags() -> String {
+    RESERVED.map(|flag| if flag.ends_with('-') { format!("{flag}.*") } else { flag.into() }).join("|")
+}
+
 /// Settings of the API servers. A change restarts them one at a time, and goes back if the first does not come up.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

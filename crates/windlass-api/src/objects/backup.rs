@@ -22,17 +22,30 @@ pub struct BackupSpec {
     /// Whether the Cluster's schedule has made it, and deletes it in its turn.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub scheduled: bool,
+    /// What it was made before, if the hub has made it for that. The hub keeps three of each.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<Occasion>,
+}
+
+/// What the hub backs a cluster up before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Occasion {
+    Upgrade,
+    Restore,
 }
 
 /// Where backups go, and who can open them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Destination {
-    /// `s3://BUCKET/PREFIX`, or a folder on the hub's machine that holds the file `.windlass-backups`.
-    pub to: Location,
-    /// The public half of the key, from `windlass keygen`.
-    pub recipient: Recipient,
+    /// `s3://BUCKET/PREFIX`, or a folder on the hub's machine that holds the file `.windlass-backups`. By default,
+    /// the hub's own folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to: Option<Location>,
+    /// The public half of your key, from `windlass keygen`. By default, that of the hub's own key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recipient: Option<Recipient>,
     /// For S3, a Secret in the same namespace with `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY`, and if need be
-    /// `AWS_REGION` and `AWS_ENDPOINT_URL`.
+    /// `AWS_REGION`, `AWS_ENDPOINT_URL` and `ca.crt`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub credentials: Option<Name>,
 }
@@ -41,9 +54,12 @@ pub struct Destination {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BackupPlan {
+    /// Set it to false, and the cluster is backed up only on demand.
+    #[serde(default = "super::yes")]
+    pub enabled: bool,
     #[serde(flatten)]
     pub destination: Destination,
-    /// How often; 86400 is at each midnight UTC. Without it, only on demand.
+    /// How often to back up to `to`; 86400 is at each midnight UTC. Without it, every six hours to the hub's own folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 5, max = 31_536_000))]
     pub every_seconds: Option<u32>,
@@ -51,6 +67,37 @@ pub struct BackupPlan {
     #[serde(default = "seven")]
     #[schemars(range(min = 1, max = 1000))]
     pub keep: u32,
+    /// How long the backups that the hub has made in its own folder outlive the cluster; by default, a week.
+    #[serde(default = "a_week")]
+    pub keep_after_deletion_seconds: u32,
+}
+
+impl Default for BackupPlan {
+    fn default() -> Self {
+        let destination = Destination::default();
+        Self { enabled: true, destination, every_seconds: None, keep: seven(), keep_after_deletion_seconds: a_week() }
+    }
+}
+
+impl BackupPlan {
+    /// How often the schedule makes a backup, if it makes any.
+    pub fn period(&self) -> Option<u32> {
+        self.enabled.then(|| self.every_seconds.unwrap_or(6 * 3600))
+    }
+
+    /// The hub's own folder, under the user's key if there is one.
+    pub fn on_the_hub(&self) -> Destination {
+        Destination { recipient: self.destination.recipient.clone(), ..Destination::default() }
+    }
+
+    /// Where the schedule's backups go.
+    pub fn scheduled_destination(&self) -> Destination {
+        if self.every_seconds.is_some() { self.destination.clone() } else { self.on_the_hub() }
+    }
+}
+
+fn a_week() -> u32 {
+    7 * 86400
 }
 
 fn seven() -> u32 {
@@ -59,7 +106,7 @@ fn seven() -> u32 {
 
 /// What has become of a backup.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct BackupStatus {
     #[serde(flatten)]
     pub health: Health,
@@ -72,6 +119,13 @@ pub struct BackupStatus {
     /// Present once it has been stored, and read back whole.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<BackupFile>,
+    /// How long it outlives its cluster, unless that is for ever.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grace_seconds: Option<u32>,
+    /// When it is deleted, now that its cluster has been.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub expires: Option<Timestamp>,
 }
 
 /// A backup as it is stored.
@@ -90,7 +144,8 @@ pub struct BackupFile {
     pub kubernetes: Version,
 }
 
-/// A restore that is under way. Every earlier replica is destroyed, and a new one starts from the snapshot.
+/// A restore that is under way. The present data is backed up, every replica is destroyed, and a new one starts from the
+/// snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Restore {
@@ -107,13 +162,22 @@ pub struct Restore {
     pub term: u32,
     /// Whether to go on without the hosts of earlier replicas that do not answer.
     pub abandon: bool,
+    /// Whether the present data has yet to be backed up. Until then nothing is destroyed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub saving: bool,
+    /// Whether the cluster has other keys than the one that was backed up, whose credentials it must not keep.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub copy: bool,
+    /// The digest of the snapshot as it was in the backup, before its revision was moved forward.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Digest>,
 }
 
 impl Destination {
     pub fn flaw(&self, field: &str) -> Option<Flaw> {
         let (problem, fix) = match (&self.to, &self.credentials) {
-            (Location::S3 { .. }, None) => ("is missing", "name the Secret that holds the bucket's keys"),
-            (Location::Folder(_), Some(_)) => ("is only for S3", "remove it"),
+            (Some(Location::S3 { .. }), None) => ("is missing", "name the Secret that holds the bucket's keys"),
+            (None | Some(Location::Folder(_)), Some(_)) => ("is only for S3", "remove it"),
             _ => return None,
         };
         Some(Flaw::new(format!("{field}.credentials"), problem, fix))
@@ -132,6 +196,16 @@ impl Backup {
 
     pub fn destination(&self) -> Option<&Destination> {
         self.status.as_ref()?.destination.as_ref()
+    }
+
+    /// Whether the hub has made it unasked, and so deletes it too.
+    pub fn is_automatic(&self) -> bool {
+        self.spec.scheduled || self.spec.before.is_some()
+    }
+
+    /// Whether its file is in the hub's own folder.
+    pub fn is_on_the_hub(&self) -> bool {
+        self.destination().is_some_and(|destination| destination.to.is_none())
     }
 
     pub fn file(&self) -> Option<&BackupFile> {

@@ -43,7 +43,7 @@ pub struct ClusterSpec {
     /// Where Services of type LoadBalancer get their addresses.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub load_balancer: Option<LoadBalancer>,
-    /// Where and how often it is backed up.
+    /// Where and how often it is backed up. By default, to the hub's machine, every six hours.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backup: Option<super::BackupPlan>,
     /// When its nodes may be changed.
@@ -114,6 +114,10 @@ pub struct LoadBalancer {
 pub struct ClusterStatus {
     #[serde(flatten)]
     pub health: Health,
+    /// The last spec that the hub has accepted. It stays in force while a newer one is refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "super::accepted::any_object")]
+    pub accepted: Option<Box<ClusterSpec>>,
     /// The Release that the cluster is bound to. In an upgrade it changes once every replica runs the new one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<Reference>,
@@ -123,7 +127,7 @@ pub struct ClusterStatus {
     /// Why the last upgrade went back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub upgrade_failure: Option<UpgradeFailure>,
-    /// Where the snapshot of etcd from before the last upgrade is.
+    /// The Backup from before the last upgrade.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<String>,
     /// The restore that is under way.
@@ -139,6 +143,15 @@ pub struct ClusterStatus {
     /// Why the spec's are not used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub api_server_failure: Option<super::ApiServerFailure>,
+    /// The limits that every replica has last taken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limits: Option<super::Limits>,
+    /// How much room its data takes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub etcd: Option<super::EtcdStatus>,
+    /// The kubeconfigs that have been revoked, and have yet to expire.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub revoked: Vec<Revoked>,
     /// The address and port of its API.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub endpoint: Option<Endpoint>,
@@ -170,6 +183,16 @@ pub struct ClusterStatus {
     /// The archives from `windlass image load`, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<LoadedImage>,
+}
+
+/// A kubeconfig that its cluster's API servers refuse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Revoked {
+    /// Its ID, from `windlass kubeconfig --list`.
+    pub id: crate::Uid,
+    /// When its certificate expires.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub expires: jiff::Timestamp,
 }
 
 /// An image archive that the hub holds for a cluster's nodes.
@@ -206,6 +229,11 @@ impl Cluster {
         self.status.as_ref().is_some_and(|status| status.founded)
     }
 
+    /// Where its API is, once that has been settled.
+    pub fn endpoint(&self) -> Option<&Endpoint> {
+        self.status.as_ref()?.endpoint.as_ref()
+    }
+
     /// The Release that its whole control plane runs.
     pub fn release(&self) -> Option<&Reference> {
         self.status.as_ref()?.release.as_ref()
@@ -227,7 +255,17 @@ impl Cluster {
 
     /// Whether the hub is to leave it and all that it owns alone. Deleting it ends that.
     pub fn is_frozen(&self) -> bool {
-        self.annotation(crate::FROZEN).is_some() && !self.is_deleting()
+        self.has_flag(crate::FROZEN) && !self.is_deleting()
+    }
+
+    /// Whether the kubeconfig with this ID has been revoked.
+    pub fn has_revoked(&self, id: crate::Uid) -> bool {
+        self.status.iter().flat_map(|status| &status.revoked).any(|revoked| revoked.id == id)
+    }
+
+    /// Its spec's `backup`, with the defaults.
+    pub fn backup_plan(&self) -> super::BackupPlan {
+        self.spec.backup.clone().unwrap_or_default()
     }
 
     pub fn is_paused(&self) -> bool {

@@ -55,8 +55,8 @@ pub struct ControlPlane {
     /// and its etcd member does not answer.
     #[serde(default = "five_minutes")]
     pub replace_after_seconds: u32,
-    /// The most that each replica may take of its host. A change restarts nothing.
-    #[serde(default)]
+    /// The most that each replica may take. A change reaches them one at a time.
+    #[serde(default, skip_serializing_if = "Limits::is_unset")]
     pub limits: Limits,
     /// OIDC, an audit policy and more flags. A change restarts the API servers, one at a time.
     #[serde(default, skip_serializing_if = "super::ApiServer::is_plain")]
@@ -67,21 +67,35 @@ fn usual_zone_label() -> String {
     "topology.kubernetes.io/zone".into()
 }
 
-/// The most that one control-plane replica may take of its host.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+/// The most that one control-plane replica may take. None is ever set below what the replica uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Limits {
-    /// Memory, such as 4Gi; at least 512Mi.
-    pub memory: Memory,
-    /// Processors' worth of time.
+    /// Memory, such as 4Gi; at least 512Mi. By default, its share of its host, or 4Gi in a sandbox.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Memory>,
+    /// Processors' worth of time. By default, its share of its host, and at least 4.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 1024))]
-    pub cpus: u32,
+    pub cpus: Option<u32>,
+    /// The size at which etcd takes no more writes, from 32Mi to 16Gi; by default, 2Gi. A change restarts etcd.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub etcd_size: Option<Memory>,
 }
 
-impl Default for Limits {
-    fn default() -> Self {
-        Self { memory: Memory(4 << 30), cpus: 4 }
+impl Limits {
+    fn is_unset(&self) -> bool {
+        *self == Self::default()
     }
+}
+
+/// How much room a cluster's data takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct EtcdStatus {
+    /// The size of the largest member's database, rounded up to 8Mi.
+    pub size: Memory,
+    /// The size at which it takes no more writes.
+    pub limit: Memory,
 }
 
 /// A replica's place in its cluster's etcd.
@@ -138,7 +152,10 @@ impl ControlPlane {
             let problem = format!("{} replicas survive no more failures than one fewer", self.replicas);
             refuse("replicas", problem, "write 1, 3 or 5");
         }
-        if self.limits.memory < Memory(512 << 20) {
+        if self.limits.etcd_size.is_some_and(|size| !(Memory(32 << 20)..=Memory(16 << 30)).contains(&size)) {
+            refuse("limits.etcdSize", "is not a size that etcd can have".into(), "write one from 32Mi to 16Gi");
+        }
+        if self.limits.memory.is_some_and(|memory| memory < Memory(512 << 20)) {
             refuse("limits.memory", "is too little to start".into(), "write at least 512Mi");
         }
         if self.hosts.vsphere.is_some() && self.network.is_none() && self.endpoint.is_none() {

@@ -1,7 +1,7 @@
 //! The CRDs, generated from the types.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceColumnDefinition, CustomResourceDefinition, JSON, ValidationRule,
+    CustomResourceColumnDefinition, CustomResourceDefinition, JSON,
 };
 use kube::CustomResourceExt;
 
@@ -23,6 +23,7 @@ pub fn definition(kind: Kind) -> CustomResourceDefinition {
             &[
                 ("Cluster", ".spec.cluster"),
                 ("Scheduled", ".spec.scheduled"),
+                ("Before", ".spec.before"),
                 ("Taken", ".status.file.taken"),
                 ("Bytes", ".status.file.size"),
             ],
@@ -102,12 +103,8 @@ pub fn definition(kind: Kind) -> CustomResourceDefinition {
         if let Some(status) = status.filter(|_| kind != Kind::AddressClaim) {
             status.default = Some(JSON(serde_json::json!({"observedGeneration": -1})));
         }
-        if let (Some(root), Kind::Cluster | Kind::NodePool) = (root, kind) {
-            root.x_kubernetes_validations = Some(vec![ValidationRule {
-                rule: format!("size(self.metadata.name) <= {LONGEST_OWNER_NAME} && !self.metadata.name.contains('.')"),
-                message: Some(format!("the name must have at most {LONGEST_OWNER_NAME} characters and no dots")),
-                ..Default::default()
-            }]);
+        if let Some(root) = root {
+            super::rules::add(kind, root);
         }
     }
     crd

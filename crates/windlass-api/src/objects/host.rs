@@ -24,7 +24,8 @@ pub struct HostSpec {
     /// Whether it may be given work.
     #[serde(default)]
     pub approved: bool,
-    /// The namespaces whose clusters may use it. With none, any may. A change takes nothing back that is in use.
+    /// The namespaces whose clusters may use it. With none, any may; but a bare sandbox is then only for `default`.
+    /// A change takes nothing back that is in use.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub namespaces: Vec<crate::Name>,
@@ -93,6 +94,15 @@ impl Host {
         self.spec.address.into_iter().chain(cards.map(|card| card.address.addr()))
     }
 
+    /// Whether an object in that place may use it. A sandbox gives root on the hub's machine, so it is open to all
+    /// only if it says so for each.
+    pub fn is_open_to(&self, user: &crate::Key) -> bool {
+        if self.spec.provider == Provider::BareSandbox && self.spec.namespaces.is_empty() {
+            return user.namespace_or_default() == "default";
+        }
+        super::is_open_to(&self.spec.namespaces, user)
+    }
+
     /// Whether it is a VM whose agent has never enrolled, so that it has run nothing.
     pub fn has_yet_to_join(&self) -> bool {
         self.spec.vm.is_some() && self.spec.key.is_none()
@@ -148,6 +158,9 @@ pub struct HostStatus {
     /// Whether it has been drained, so that it may be switched off.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub drained: bool,
+    /// Whether it runs a cluster's only replica, which is not ready. The store then refuses to delete it.
+    #[serde(default, rename = "onlyCopy", skip_serializing_if = "std::ops::Not::not")]
+    pub only_copy: bool,
     /// What vCenter has of a VM.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vm: Option<super::VmStatus>,

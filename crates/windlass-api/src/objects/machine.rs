@@ -35,6 +35,9 @@ pub struct MachineSpec {
     /// A replica's settings for its API server. They change together with `revision`.
     #[serde(default, skip_serializing_if = "super::ApiServer::is_plain")]
     pub api_server: super::ApiServer,
+    /// A replica's limits. Without them, it has its cluster's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limits: Option<super::Limits>,
     /// The outdated worker that it was made to replace. Until that goes, it is one more than its pool asks for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaces: Option<Uid>,
@@ -67,6 +70,9 @@ pub struct MachineStatus {
     pub address: Option<Ipv4Addr>,
     /// Whether a Machine that is being deleted has no more work on it, so that its host may go.
     pub drained: bool,
+    /// Whether it is its cluster's only replica and is not ready. The store then refuses to delete it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub only_copy: bool,
 }
 
 impl MachineSpec {

@@ -2,6 +2,7 @@
 
 #![expect(missing_docs, reason = "kube derives the fields of each root type without comments")]
 
+mod accepted;
 mod addon;
 mod api_server;
 mod backup;
@@ -18,9 +19,11 @@ mod policy;
 mod pool;
 mod release;
 mod rollout;
+mod rules;
 mod upgrade;
 mod vsphere;
 
+pub use accepted::Admitted;
 pub use addon::*;
 pub use api_server::*;
 pub use backup::*;
@@ -133,6 +136,15 @@ impl Object {
             Self::Backup(backup) => Some(backup.bound_cluster()?.uid),
             Self::Machine(machine) => Some(machine.spec.cluster.uid),
             _ => None,
+        }
+    }
+
+    /// Whether the store refuses to delete it, because it holds a cluster's only data and cannot hand that on.
+    pub fn is_only_copy(&self) -> bool {
+        match self {
+            Self::Machine(machine) => machine.status.as_ref().is_some_and(|status| status.only_copy),
+            Self::Host(host) => host.status.as_ref().is_some_and(|status| status.only_copy),
+            _ => false,
         }
     }
 

@@ -63,6 +63,10 @@ pub enum Purpose {
 pub struct NetworkStatus {
     #[serde(flatten)]
     pub health: Health,
+    /// The last spec that the hub has accepted. It stays in force while a newer one is refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "super::accepted::any_object")]
+    pub accepted: Option<Box<NetworkSpec>>,
     /// How many addresses are claimed.
     pub used: u64,
     /// How many are passed over, because something else answers for them.

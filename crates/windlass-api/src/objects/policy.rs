@@ -58,6 +58,10 @@ pub struct NodePolicySpec {
 pub struct NodePolicyStatus {
     #[serde(flatten)]
     pub health: Health,
+    /// The last spec that the hub has accepted. It stays in force while a newer one is refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "super::accepted::any_object")]
+    pub accepted: Option<Box<NodePolicySpec>>,
     /// The NodePool that the policy is bound to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pool: Option<Reference>,

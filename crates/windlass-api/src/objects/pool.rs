@@ -35,6 +35,10 @@ pub struct NodePoolSpec {
     #[serde(default = "one")]
     #[schemars(range(min = 1, max = 5000))]
     pub max_unavailable: u32,
+    /// How many workers to add for as long as a change takes drains. Only for sandboxes and VMs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 100))]
+    pub max_surge: Option<u32>,
     /// How long a worker may be dead before it is replaced; 0 for ever. A worker is dead when its agent is silent and
     /// its Node is not Ready.
     #[serde(default = "five_minutes")]
@@ -99,6 +103,10 @@ pub struct SandboxSource {}
 pub struct NodePoolStatus {
     #[serde(flatten)]
     pub health: Health,
+    /// The last spec that the hub has accepted. It stays in force while a newer one is refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "super::accepted::any_object")]
+    pub accepted: Option<Box<NodePoolSpec>>,
     /// The Cluster that the pool is bound to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Reference>,
@@ -166,6 +174,11 @@ impl NodePool {
     }
 
     pub fn flaws(&self) -> Vec<Flaw> {
-        owner_name_flaw(&self.name()).into_iter().chain(self.spec.hosts.flaws("spec.hosts")).collect()
+        let mut flaws = Vec::from_iter(owner_name_flaw(&self.name()));
+        flaws.extend(self.spec.hosts.flaws("spec.hosts"));
+        if self.spec.hosts.selector.is_some() && self.spec.max_surge.is_some_and(|surge| surge > 0) {
+            flaws.push(Flaw::new("spec.maxSurge", "needs hosts that Windlass makes, not a selector", "remove it"));
+        }
+        flaws
     }
 }

@@ -238,7 +238,7 @@ impl ReleaseSpec {
         has("etcdutl") || (has("etcdctl") && self.etcd().is_none_or(|etcd| etcd < Version(3, 6, 0)))
     }
 
-    /// Whether it consists of conda packages alone, which is all that an agent before `UPGRADING` knows.
+    /// Whether it consists of conda packages alone.
     pub fn is_plain(&self) -> bool {
         let is_conda = |it: &&Download| it.label().ends_with(".conda") || it.label().ends_with(".tar.bz2");
         self.artifacts.iter().all(|artifacts| {

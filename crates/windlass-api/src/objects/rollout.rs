@@ -24,6 +24,9 @@ pub struct Rollout {
     /// By the Machine's UID. A node that is not listed has yet to start its kubelet.
     #[schemars(with = "BTreeMap<String, NodeProgress>")]
     pub nodes: BTreeMap<Uid, NodeProgress>,
+    /// Whether the pool has its `maxSurge` of workers beyond `replicas`, because nodes are to be drained.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub surging: bool,
     /// Why the target is given to no more nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Finding>,
@@ -38,15 +41,11 @@ pub struct Revision {
     /// Its number.
     pub number: u32,
     /// Its settings.
-    #[schemars(schema_with = "any_object")]
+    #[schemars(schema_with = "super::accepted::any_object")]
     pub tuning: Tuning,
     /// Its Release. Until a pool is first upgraded there is none, and each node runs its Machine's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<Reference>,
-}
-
-fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
 /// One node's part in a rollout.
@@ -83,10 +82,13 @@ pub struct Turn {
     pub cordons: bool,
     /// How the node was when its turn came, which is how well it must come back.
     pub was: Before,
+    /// Whether the cluster's add-ons were healthy then, and so must be again before the turn ends.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub addons_were_healthy: bool,
 }
 
 /// A node is `Draining` if its turn takes that, and then `Parked` for maintenance or `Applying` a revision. If that
-/// fails it is `Reverting`. It is `Returning` until it takes pods again.
+/// fails it is `Reverting`. It is `Returning` until it takes pods again, and the add-ons have recovered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
     Draining,

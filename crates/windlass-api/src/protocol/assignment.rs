@@ -10,9 +10,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{AddonOrder, BuiltIns};
+use crate::Memory;
 use crate::{
-    Endpoint, Name, Uid, Version,
-    objects::{Cni, Limits, LoadedImage, Member, Ports, ReleaseSpec, Stage, YEAR},
+    Endpoint, Name, Uid,
+    objects::{Cni, LoadedImage, Member, Ports, ReleaseSpec, Stage, YEAR},
     tuning::{Taint, Tuning},
 };
 
@@ -107,6 +108,21 @@ pub struct ClusterFacts {
 }
 
 impl MachineAssignment {
+    /// Takes over the release and the tuning of `held`, if changing those would need a drain that there has not been.
+    /// Says whether it has. A hub that was restored does not know what a worker runs.
+    pub fn put_off_undrained_change(&mut self, held: &Self) -> bool {
+        let (Duty::Worker(duty), Duty::Worker(had)) = (&mut self.duty, &held.duty) else { return false };
+        let needs_drain = self.release != held.release
+            || duty.tuning.disruption_from(&had.tuning) >= crate::tuning::Disruption::Drain;
+        if !needs_drain || duty.attempt.is_some_and(|attempt| attempt.is_drained) {
+            return false;
+        }
+        (duty.tuning, duty.attempt) = (had.tuning.clone(), None);
+        let wanted = std::mem::replace(&mut self.release, held.release.clone());
+        let wanted_uid = std::mem::replace(&mut self.release_uid, held.release_uid);
+        self.staged.extend(wanted_uid.map(|uid| (uid, wanted)));
+        true
+    }
     /// Its duty, if it is a control-plane replica.
     pub fn replica_duty(&self) -> Option<&ControlPlaneDuty> {
         if let Duty::ControlPlane(duty) = &self.duty { Some(duty) } else { None }
@@ -166,7 +182,7 @@ pub struct ControlPlaneDuty {
     pub ports: Ports,
     /// The most that it may take of the host.
     #[serde(default)]
-    pub limits: Limits,
+    pub limits: Allowance,
     /// Whether other clusters' replicas may be on its host.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub shares_host: bool,
@@ -188,7 +204,7 @@ pub struct ControlPlaneDuty {
     /// What the spoke is to put on Nodes, by their Machines' UIDs. A Node that is missing is left as it is.
     #[serde(default)]
     pub marks: BTreeMap<Uid, Marks>,
-    /// What the built-in add-ons are to run. Without it, they follow this replica's release.
+    /// What the built-in add-ons are to run.
     #[serde(default)]
     pub built_ins: Option<BuiltIns>,
     /// The user's add-ons, by their UIDs. One that is missing is left as it is.
@@ -197,16 +213,16 @@ pub struct ControlPlaneDuty {
     /// Whether to look for what would make an upgrade fail.
     #[serde(default)]
     pub survey: bool,
-    /// The snapshot that the spoke is to take.
+    /// The IDs of the kubeconfigs that its API server is to refuse.
     #[serde(default)]
-    pub snapshot: Option<SnapshotOrder>,
+    pub revoked: BTreeSet<Uid>,
     /// The workers that are to be replaced, whose local volumes the spoke is to look for.
     #[serde(default)]
     pub outdated: BTreeSet<Uid>,
     /// The user's settings for its API server.
     #[serde(default)]
     pub api_server: Box<crate::objects::ApiServer>,
-    /// The Backups for which the spoke is to send a snapshot to `POST /v1/machines/{uid}/backups/{backup}`.
+    /// The Backups for which this replica is to send a snapshot to `POST /v1/machines/{uid}/backups/{backup}`.
     #[serde(default)]
     pub backups: BTreeSet<Uid>,
     /// The snapshot that a new etcd is to start from. The spoke then clears away what is out of date in it.
@@ -214,13 +230,22 @@ pub struct ControlPlaneDuty {
     pub restore: Option<crate::objects::Restore>,
 }
 
-/// An order to take one snapshot of etcd.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SnapshotOrder {
-    /// When the hub gave it, which tells it from an earlier one.
-    pub began: Timestamp,
-    /// The version that the cluster is about to go to.
-    pub before: Version,
+/// A replica's limits, with the defaults worked out for its host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Allowance {
+    /// Memory.
+    pub memory: Memory,
+    /// Processors' worth of time.
+    pub cpus: u32,
+    /// The size at which etcd takes no more writes.
+    pub etcd_size: Memory,
+}
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self { memory: Memory(4 << 30), cpus: 4, etcd_size: Memory(2 << 30) }
+    }
 }
 
 /// What policies and drains put on a Node. Whatever they put there before and is not here is taken off.
@@ -239,6 +264,8 @@ pub struct Marks {
     pub is_on_trial: bool,
     /// Whether its kubelet has registered it with these taints.
     pub is_new: bool,
+    /// Present while a pod is to be tried on it: when that was ordered, which tells it from an earlier try.
+    pub pod_trial: Option<Timestamp>,
 }
 
 /// What a replica must know of the others.
@@ -334,6 +361,9 @@ pub struct Attempt {
     pub may_reboot: bool,
     /// Whether the node has never run, and so must not start without it.
     pub is_first: bool,
+    /// Whether the node has no pods to disturb: it has been drained, or is new.
+    #[serde(default)]
+    pub is_drained: bool,
 }
 
 /// A worker's part in holding the addresses of Services.
@@ -347,4 +377,6 @@ pub struct Balancing {
     pub releases: BTreeSet<Uid>,
     /// Whether it is about to be stopped, so that any other worker should take its addresses.
     pub step_aside: bool,
+    /// Whether every worker's agent signs what it says of addresses, so that nothing else is to be heard.
+    pub demands_signatures: bool,
 }

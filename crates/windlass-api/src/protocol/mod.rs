@@ -1,7 +1,7 @@
 //! What hub and agents say to each other, as JSON over mutual TLS.
 //!
 //! Released agents and hubs must keep understanding each other: add optional fields, and never change a meaning.
-//! A hub is upgraded before its agents, so a new variant may go only to an agent whose reported level knows it.
+//! A hub is upgraded before its agents. One that is below the hub's [`LEVEL`] gets only the order to upgrade.
 
 mod addons;
 mod assignment;
@@ -21,17 +21,7 @@ use serde::{Deserialize, Serialize};
 use crate::Uid;
 
 /// How much of this protocol an agent of this build knows.
-pub const LEVEL: u32 = LASTING;
-/// The level from which an agent runs one replica of several, takes any endpoint, and probes and holds addresses.
-pub const FLOATING: u32 = 1;
-/// The level from which an agent tunes its host, undoes a drain, and lets a replica rest.
-pub const TUNING: u32 = 2;
-/// The level from which an agent changes a Machine's release, takes upstream's artifacts, and keeps users' add-ons.
-pub const UPGRADING: u32 = 3;
-/// The level from which a spoke knows the Nodes of VMs.
-pub const VIRTUAL: u32 = 4;
-/// The level from which an agent backs up and restores, takes settings for an API server, and replaces itself.
-pub const LASTING: u32 = 5;
+pub const LEVEL: u32 = 6;
 
 /// The name in the hub's certificate. It is fixed so that the hub can move.
 pub const HUB_NAME: &str = "hub.windlass.invalid";
@@ -39,6 +29,8 @@ pub const HUB_NAME: &str = "hub.windlass.invalid";
 pub const TUNNEL_NAME: &str = "tunnel.windlass.invalid";
 /// How long the hub holds a sync call when it has no news.
 pub const SYNC_HOLD: Duration = Duration::from_secs(10);
+/// The longest that an agent pauses between calls to a hub that does not answer.
+pub const LONGEST_RETRY: Duration = Duration::from_secs(6);
 /// How long a host may go without a sync call before it counts as silent.
 pub const SILENCE: Duration = Duration::from_secs(25);
 

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{AddonReport, Attempt, BuiltIns, Component, SnapshotOrder};
+use super::{AddonReport, Attempt, BuiltIns, Component};
 use crate::{
     Digest, Mac, Name, Uid, Version,
     objects::{Inventory, ServiceReference},
@@ -70,6 +70,8 @@ pub struct Survey {
     pub unserved_webhooks: Vec<String>,
     /// The APIs that this replica has been asked for and a later version removes, with that version.
     pub expiring_apis: BTreeMap<String, Version>,
+    /// By Node, the pods that a drain would delete and nothing would make again.
+    pub bare_pods: BTreeMap<Name, Vec<String>>,
 }
 
 /// How one Machine is doing.
@@ -116,6 +118,42 @@ pub struct MachineReport {
     pub staged: BTreeMap<Uid, Result<(), String>>,
     /// What a replica finds while a survey is ordered, or why it cannot look.
     pub survey: Option<Result<Survey, String>>,
+    /// The limits that a replica has in force.
+    pub limits: Option<super::Allowance>,
+    /// Why those are not the ones that were ordered.
+    pub limits_held: Option<String>,
+    /// How much room a replica's etcd takes.
+    pub etcd: Option<EtcdReport>,
+    /// Why each Backup that is ordered has last failed, by its UID.
+    pub failed_backups: BTreeMap<Uid, String>,
+    /// Whether a replica that was to be backed up has no data.
+    pub lacks_data: bool,
+    /// Whether its API server was started by an older Windlass, and so does not refuse what has been revoked.
+    pub ignores_revocations: bool,
+    /// Whether a worker keeps another release or tuning than was ordered, because it has not been drained.
+    pub needs_drain: bool,
+}
+
+/// How much room one member of etcd takes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EtcdReport {
+    /// The size of its database, rounded up so that it seldom changes.
+    pub size: crate::Memory,
+    /// Whether etcd refuses writes for want of room.
+    pub is_full: bool,
+}
+
+/// What has come of trying a pod on a node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum PodTrial {
+    /// Nothing yet, for this reason.
+    Running(String),
+    /// It has started, and has reached the API through its Service.
+    Passed,
+    /// It has not, for this reason.
+    Failed(String),
 }
 
 /// How a supervised process is doing.
@@ -145,10 +183,10 @@ pub struct SpokeReport {
     pub built_ins: Option<BuiltIns>,
     /// How each of the user's add-ons is doing, by its UID.
     pub user_addons: BTreeMap<Uid, AddonReport>,
-    /// The path of the snapshot that was ordered, or why there is none.
-    pub snapshot: Option<(SnapshotOrder, Result<String, String>)>,
-    /// Why each Backup that is ordered has last failed, by its UID.
-    pub failed_backups: BTreeMap<Uid, String>,
+    /// Each trial of a pod that is ordered, by the UID of its Node's Machine.
+    pub pod_trials: BTreeMap<Uid, (jiff::Timestamp, PodTrial)>,
+    /// The Nodes that someone else than Windlass has cordoned.
+    pub cordoned: BTreeSet<Uid>,
     /// The restore after which it has cleared up, by when that was ordered; or why it cannot.
     pub cleared: Option<Result<jiff::Timestamp, String>>,
     /// The Nodes whose kubelets evict pods for want of disk space.

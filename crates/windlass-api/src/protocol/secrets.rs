@@ -59,3 +59,20 @@ pub struct WorkerCertificates {
     /// kube-proxy's.
     pub proxy: String,
 }
+
+/// The hub's record of one cluster, which only that hub can open. Each replica keeps a copy, from
+/// `GET /v1/machines/{uid}/record`, and gives it to a restored hub at `POST /v1/records`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SealedRecord {
+    /// Changes whenever any object in it does.
+    pub version: crate::Digest,
+    /// The record, encrypted and in base64.
+    pub sealed: String,
+}
+
+/// The query of a call for a [`SealedRecord`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RecordQuery {
+    /// The version that the replica has. While that is the newest, the answer is `null`.
+    pub has: Option<crate::Digest>,
+}

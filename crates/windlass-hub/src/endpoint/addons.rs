@@ -55,10 +55,7 @@ async fn read(hub: &Hub, kind: SourceKind, key: &Key) -> Result<(Option<String>,
             (secret.metadata, None, secret.data)
         }
     };
-    ensure!(
-        metadata.labels.is_some_and(|labels| labels.contains_key(ADDON_SOURCE)),
-        "it lacks the label {ADDON_SOURCE}"
-    );
+    ensure!(crate::watch::is_addon_source(&metadata), "it lacks the label {ADDON_SOURCE}");
     let mut all: BTreeMap<_, _> = texts.unwrap_or_default();
     for (key, bytes) in bytes.into_iter().flatten() {
         let text = String::from_utf8(bytes.0).ok().with_context(|| format!("its key {key} is not text"))?;

@@ -11,6 +11,7 @@ use axum::{
 };
 use tokio::{io::AsyncSeekExt, sync::watch, time::Instant};
 use tokio_util::io::ReaderStream;
+use windlass_api::protocol::{RecordQuery, SealedRecord};
 use windlass_api::{
     Digest, Meta, Uid,
     objects::ReleaseSpec,
@@ -37,6 +38,9 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
         .route("/machines/{uid}/addons/{addon}", get(super::addons::content))
         .route("/machines/{uid}/backups/{backup}", post(super::backups::receive))
         .route("/machines/{uid}/keys", get(cluster_keys))
+        .route("/machines/{uid}/election-key", get(election_key))
+        .route("/machines/{uid}/record", get(record))
+        .route("/records", post(take_record).layer(DefaultBodyLimit::max(64 << 20)))
         .route("/machines/{uid}/certificates", post(certificates))
 }
 
@@ -180,6 +184,30 @@ async fn cluster_keys(State(hub): State<Arc<Hub>>, caller: Caller, Path(uid): Pa
     }
 }
 
+/// What the workers of one cluster sign their frames with.
+async fn election_key(State(hub): State<Arc<Hub>>, caller: Caller, Path(uid): Path<Uid>) -> Answer<Json<String>> {
+    let keys = authority::of_cluster(&hub, machine_of(&hub, &caller, uid)?.cluster.uid).await?;
+    Ok(Json(keys::sha256(&keys::derive(&keys.cluster.key, "elections")).to_string()))
+}
+
+async fn record(
+    State(hub): State<Arc<Hub>>,
+    caller: Caller,
+    Path(uid): Path<Uid>,
+    axum::extract::Query(RecordQuery { has }): axum::extract::Query<RecordQuery>,
+) -> Answer<Json<Option<SealedRecord>>> {
+    let machine = machine_of(&hub, &caller, uid)?;
+    machine.replica_duty().ok_or_else(|| forbidden("a worker keeps no record of its cluster"))?;
+    Ok(Json(crate::records::seal(&hub, machine.cluster.uid, has).await?))
+}
+
+/// Any key may bring one, since its host may have joined after the backup. The seal shows that it is the hub's own.
+async fn take_record(State(hub): State<Arc<Hub>>, Json(record): Json<SealedRecord>) {
+    if let Err(error) = crate::records::receive(&hub, &record) {
+        tracing::warn!("cannot use a replica's record of its cluster: {error:#}");
+    }
+}
+
 async fn certificates(
     State(hub): State<Arc<Hub>>,
     caller: Caller,
@@ -192,7 +220,11 @@ async fn certificates(
     let node = Bearer { hosts: vec![name.to_string()], addresses: vec![address], ..Bearer::node(&name).lasting(life) };
     Ok(Json(WorkerCertificates {
         kubelet: keys::sign(&authority, &node, &public.kubelet)?,
-        proxy: keys::sign(&authority, &Bearer::user("system:kube-proxy").lasting(life), &public.proxy)?,
+        proxy: keys::sign(
+            &authority,
+            &Bearer::member("system:kube-proxy", &keys::node_user(&name)).lasting(life),
+            &public.proxy,
+        )?,
         authority: authority.certificate,
     }))
 }

@@ -1,4 +1,4 @@
-//! A spoke's snapshot becomes a Backup's file, and a user fetches that. The hub can encrypt one, but never open one.
+//! A replica's snapshot becomes a Backup's file, and a user fetches that. The hub opens only those under its own key.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -22,7 +22,7 @@ use windlass_api::{
     objects::{Backup, BackupFile},
     protocol::MachineAssignment,
 };
-use windlass_backup::{Contents, EXTENSION, OfCluster, Shelf};
+use windlass_backup::{Contents, OfCluster, Shelf};
 
 use super::{
     Answer, Caller, Refusal,
@@ -30,6 +30,7 @@ use super::{
     images::receive_file,
     operators::{Place, authorise, not_now},
 };
+use crate::backups::{check_room, file_of, place_of};
 use crate::{Hub, authority, backups::shelf_of};
 
 /// A second snapshot for one Backup would overwrite the file that the first has vouched for.
@@ -87,17 +88,14 @@ async fn store(
     let cluster = hub.state.read(|state| state.world.objects.clusters.get(&backup.cluster_subject().key).cloned());
     let cluster = cluster.filter(|cluster| cluster.id() == replica.cluster.uid).context("its cluster is gone")?;
     let (keys, versions) = (authority::of_cluster(hub, cluster.id()).await?, replica.release.milestone());
-    let name = format!(
-        "{}/{}/{}-{}{EXTENSION}",
-        backup.key().namespace_or_default(),
-        cluster.name(),
-        backup.name(),
-        backup.id().short()
-    );
 
-    let (sealed, url) = (tempfile::tempfile_in(&hub.settings.folder)?, destination.to.join(&name));
+    let (sealed, url) = (tempfile::tempfile_in(&hub.settings.folder)?, place_of(hub, backup));
     let contents: Contents = Contents::Cluster(OfCluster { taken, cluster, versions, keys }.into());
-    windlass_backup::seal(&sealed, Some(&destination.recipient), &contents, snapshot, &[])?;
+    let recipient = destination.recipient.clone().map_or_else(|| hub.backup_key.recipient(), Ok)?;
+    windlass_backup::seal(&sealed, Some(&recipient), &contents, snapshot, &[])?;
+    if backup.is_on_the_hub() {
+        check_room(hub, sealed.metadata()?.len())?;
+    }
     let (sha256, size) = shelf.put(&url, &sealed).await?;
     record(hub, backup, BackupFile { url, sha256, size, taken, kubernetes: versions.kubernetes }, &shelf).await
 }
@@ -114,13 +112,39 @@ async fn record(hub: &Hub, backup: &Backup, file: BackupFile, shelf: &Shelf) -> 
     shelf.delete(&file.url).await
 }
 
-pub(super) async fn file(State(hub): State<Arc<Hub>>, caller: Caller, place: Place) -> Answer<Body> {
-    let subject = authorise(&hub, &caller, "get", Kind::Backup, place, "file").await?;
+/// A Backup that the caller may fetch, and a copy of its file.
+async fn fetch(hub: &Hub, caller: &Caller, place: Place) -> Answer<(Backup, std::fs::File)> {
+    let subject = authorise(hub, caller, "get", Kind::Backup, place, "file").await?;
     let backup = hub.state.read(|state| state.world.objects.backups.get(&subject.key).cloned());
     let (backup, file) =
         backup.as_ref().and_then(|it| Some((it, it.file()?))).ok_or_else(|| not_now(&subject, "has no file"))?;
-    let mut copy = tempfile::tempfile_in(&hub.settings.folder)?;
-    shelf_of(&hub, backup).await?.get(&file.url, &mut copy).await?;
+    let (mut copy, mut hasher) =
+        (tempfile::tempfile_in(&hub.settings.folder)?, windlass_system::keys::Hasher::default());
+    shelf_of(hub, backup).await?.get(&file_of(hub, backup, file), &mut copy).await?;
     copy.rewind()?;
-    Ok(Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(copy), 1 << 18)))
+    tokio::task::block_in_place(|| std::io::copy(&mut copy, &mut hasher))?;
+    if hasher.finish() != file.sha256 {
+        let why = format!("{} has been cut short or altered since it was stored", file.url);
+        return Err(Refusal(StatusCode::UNPROCESSABLE_ENTITY, why));
+    }
+    Ok((backup.clone(), copy))
+}
+
+fn body_of(mut file: std::fs::File) -> Answer<Body> {
+    file.rewind()?;
+    Ok(Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file), 1 << 18)))
+}
+
+pub(super) async fn file(State(hub): State<Arc<Hub>>, caller: Caller, place: Place) -> Answer<Body> {
+    body_of(fetch(&hub, &caller, place).await?.1)
+}
+
+/// Decrypted. It holds the cluster's keys, so it is only for who may administer that cluster.
+pub(super) async fn contents(State(hub): State<Arc<Hub>>, caller: Caller, place: Place) -> Answer<Body> {
+    let namespace = place.0.0.clone();
+    let (backup, sealed) = fetch(&hub, &caller, place).await?;
+    authorise(&hub, &caller, "get", Kind::Cluster, Path((namespace, backup.spec.cluster)), "kubeconfig").await?;
+    let plain = tempfile::tempfile_in(&hub.settings.folder)?;
+    tokio::task::block_in_place(|| windlass_backup::decrypt(&sealed, &hub.backup_key, &plain))?;
+    body_of(plain)
 }

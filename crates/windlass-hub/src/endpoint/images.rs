@@ -1,22 +1,23 @@
-//! `image load`: keeps an archive for a cluster, and waits until its nodes have it.
+//! `image load` and `unload`: keeps an archive for a cluster, and waits until its nodes have it.
 
 use std::{io::Write, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use axum::{Json, body::Body, extract::State, http::StatusCode};
 use futures::StreamExt;
-use windlass_agent::client::has_status;
+use windlass_api::operator::UnloadQuery;
 use windlass_api::{
     Digest, Kind, Meta, Name, Subject, Uid,
     objects::{Cluster, LoadedImage, Role},
     operator::ImageReceipt,
 };
 use windlass_plan::{Contact, World};
+use windlass_release::image::full_name;
 use windlass_system::{files, keys::Hasher};
 
 use super::{
     Answer, Caller, Refusal,
-    operators::{Place, authorise, cluster, clusters, host_of},
+    operators::{Place, authorise, cluster, host_of},
 };
 use crate::Hub;
 
@@ -30,10 +31,19 @@ pub(super) async fn load(
     body: Body,
 ) -> Answer<Json<ImageReceipt>> {
     let subject = authorise(&hub, &caller, "create", Kind::Cluster, place, "images").await?;
-    cluster(&hub, &subject).await?;
+    let target = cluster(&hub, &subject).await?;
     let uploading = hub.uploading.read().await;
     let image = receive(&hub, body).await?;
-    let is_superseded = |older: &LoadedImage| older.names.iter().all(|name| image.names.contains(name));
+    let names = Vec::from_iter(image.names.iter().map(|name| full_name(name)));
+    if let Some(taken) =
+        hub.state.read(|state| system_images(&state.world, &target)).iter().find(|it| names.contains(it))
+    {
+        let why = format!(
+            "{taken} is an image of the cluster's release, which every node depends on; give yours another name"
+        );
+        return Err(Refusal(StatusCode::BAD_REQUEST, why));
+    }
+    let is_superseded = |older: &LoadedImage| older.names.iter().all(|name| names.contains(&full_name(name)));
     let cluster = edit_images(&hub, &subject, |images| {
         images.retain(|older| *older != image);
         images.push(image.clone());
@@ -78,15 +88,38 @@ pub(super) async fn load(
     Ok(Json(receipt))
 }
 
-async fn edit_images(hub: &Hub, subject: &Subject, edit: impl Fn(&mut Vec<LoadedImage>)) -> Answer<Cluster> {
-    loop {
-        let mut cluster = cluster(hub, subject).await?;
-        edit(&mut cluster.status.get_or_insert_default().images);
-        match clusters(hub, subject).replace_status(subject.key.name.as_str(), &Default::default(), &cluster).await {
-            Err(error) if has_status(&error, 409) => {}
-            stored => return Ok(stored?),
-        }
+/// The names of the images that the cluster's nodes get from their releases.
+fn system_images(world: &World, cluster: &Cluster) -> Vec<String> {
+    let machines = world.objects.machines.values().filter(|machine| machine.spec.cluster.uid == cluster.id());
+    let releases = machines.filter_map(|machine| world.objects.releases.with_uid(machine.spec.release.uid));
+    let images = releases.flat_map(|release| release.spec.artifacts.iter()).flat_map(|artifacts| &artifacts.images);
+    images.map(|image| full_name(&image.name)).collect()
+}
+
+/// The archive goes once none of its names is left.
+pub(super) async fn unload(
+    State(hub): State<Arc<Hub>>,
+    caller: Caller,
+    place: Place,
+    axum::extract::Query(UnloadQuery { name }): axum::extract::Query<UnloadQuery>,
+) -> Answer<()> {
+    let subject = authorise(&hub, &caller, "create", Kind::Cluster, place, "images").await?;
+    let is_it = |loaded: &String| full_name(loaded) == full_name(&name);
+    let loaded = cluster(&hub, &subject).await?.status.unwrap_or_default().images;
+    if !loaded.iter().flat_map(|image| &image.names).any(is_it) {
+        let why =
+            format!("{name} has not been loaded; `windlass image list {}` lists those that have", subject.key.name);
+        return Err(Refusal(StatusCode::NOT_FOUND, why));
     }
+    let forget = |images: &mut Vec<LoadedImage>| {
+        images.iter_mut().for_each(|image| image.names.retain(|loaded| !is_it(loaded)));
+        images.retain(|image| !image.names.is_empty());
+    };
+    edit_images(&hub, &subject, forget).await.map(drop)
+}
+
+async fn edit_images(hub: &Hub, subject: &Subject, edit: impl Fn(&mut Vec<LoadedImage>)) -> Answer<Cluster> {
+    super::operators::edit_status(hub, subject, |status| edit(&mut status.images)).await
 }
 
 /// An upload as a draft, with its digest and size.
@@ -104,10 +137,17 @@ pub(super) async fn receive_file(hub: &Hub, body: Body) -> Answer<(tempfile::Nam
 }
 
 async fn receive(hub: &Hub, body: Body) -> Answer<LoadedImage> {
-    let (draft, sha256, size) = receive_file(hub, body).await?;
+    let (mut draft, mut sha256, mut size) = receive_file(hub, body).await?;
     let names = windlass_release::image::names(draft.path())
         .map_err(|error| Refusal(StatusCode::BAD_REQUEST, error.to_string()))?;
-    tokio::task::block_in_place(|| files::commit(draft, &hub.uploads.path(sha256), files::PRIVATE))?;
+    tokio::task::block_in_place(|| {
+        let (renamed, mut hasher) = (hub.uploads.draft()?, Hasher::default());
+        if windlass_release::image::with_full_names(draft.path(), renamed.as_file())? {
+            size = std::io::copy(&mut renamed.reopen()?, &mut hasher)?;
+            (draft, sha256) = (renamed, hasher.finish());
+        }
+        files::commit(draft, &hub.uploads.path(sha256), files::PRIVATE)
+    })?;
     Ok(LoadedImage { sha256, size, names })
 }
 

@@ -6,6 +6,7 @@ mod backups;
 mod bundles;
 mod enrolment;
 mod images;
+mod kubeconfigs;
 mod operators;
 mod plan;
 mod preflight;
@@ -81,7 +82,7 @@ pub(crate) async fn serve(hub: Arc<Hub>, operators: Option<&str>) -> Result<()> 
     let bearer = Bearer::server(HUB_NAME).lasting(hub.settings.certificate_life);
     let mut tls = tls::Server::new(&hub.authority, tls::any_key());
     let operators = operators.map(tls::signed_by).transpose()?;
-    let (address, store_port) = (hub.settings.listen, hub.settings.store_port);
+    let (address, store_port) = (hub.settings.listen, hub.settings.store.as_ref().map(|store| store.api_port));
     let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen at {address}"))?;
     let router = Router::new()
         .nest("/v1", agents::routes().merge(enrolment::routes()).merge(operators::routes()))

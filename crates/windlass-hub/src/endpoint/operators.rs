@@ -11,20 +11,16 @@ use axum::{
 use k8s_openapi::api::authentication::v1::TokenReview;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::Api;
-use serde_json::Value;
 use tokio::sync::oneshot;
+use windlass_agent::client::has_status;
+use windlass_api::objects::ClusterStatus;
 use windlass_api::{GROUP, Kind, Meta, Name, Subject, Uid, objects::Cluster, operator::LogQuery, protocol::LogRequest};
 use windlass_plan::World;
 
 use super::{Answer, Caller, Refusal};
+use crate::Hub;
 use crate::recovery;
-use crate::{Hub, kubeconfigs};
-use windlass_api::{
-    objects::YEAR,
-    operator::{CredentialsQuery, Differences},
-    protocol::Component,
-};
-use windlass_system::keys::{ADMINS, Bearer};
+use windlass_api::{operator::Differences, protocol::Component};
 
 pub(super) type Place = Path<(Name, Name)>;
 
@@ -32,12 +28,23 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
     Router::new()
         .route("/ready", get(ready))
         .route("/plan", post(super::plan::forecast).layer(DefaultBodyLimit::max(32 << 20)))
-        .route("/namespaces/{namespace}/clusters/{name}/kubeconfig", get(kubeconfig))
-        .route("/namespaces/{namespace}/clusters/{name}/images", post(super::images::load))
+        .route("/namespaces/{namespace}/clusters/{name}/kubeconfig", get(super::kubeconfigs::own))
+        .route(
+            "/namespaces/{namespace}/clusters/{name}/images",
+            post(super::images::load).delete(super::images::unload),
+        )
         .route("/namespaces/{namespace}/clusters/{name}/preflight", post(super::preflight::check))
-        .route("/namespaces/{namespace}/clusters/{name}/credentials", post(credentials))
+        .route(
+            "/namespaces/{namespace}/clusters/{name}/credentials",
+            post(super::kubeconfigs::issue).get(super::kubeconfigs::list),
+        )
+        .route(
+            "/namespaces/{namespace}/clusters/{name}/credentials/{id}",
+            axum::routing::delete(super::kubeconfigs::revoke),
+        )
         .route("/namespaces/{namespace}/clusters/{name}/restore", post(super::restore::order))
         .route("/namespaces/{namespace}/backups/{name}/file", get(super::backups::file))
+        .route("/namespaces/{namespace}/backups/{name}/contents", get(super::backups::contents))
         .route("/namespaces/{namespace}/clusters/{name}/timeline", get(super::timeline::of_cluster))
         .route("/differences", get(differences))
         .route("/resume", post(resume))
@@ -46,7 +53,7 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
 }
 
 /// The caller's user name and groups, as the store would see them.
-async fn identify(hub: &Hub, caller: &Caller) -> Answer<(String, Vec<String>)> {
+pub(super) async fn identify(hub: &Hub, caller: &Caller) -> Answer<(String, Vec<String>)> {
     if caller.is_operator {
         return Ok((
             caller.claims.name.clone(),
@@ -125,14 +132,30 @@ pub(super) fn not_now(subject: &Subject, state: &str) -> Refusal {
     )
 }
 
-pub(super) fn clusters(hub: &Hub, subject: &Subject) -> Api<Cluster> {
-    Api::namespaced(hub.client.clone(), subject.key.namespace_or_default())
-}
-
 /// From the store, since the caller may have seen a change that the hub has not.
 pub(super) async fn cluster(hub: &Hub, subject: &Subject) -> Answer<Cluster> {
-    let cluster = clusters(hub, subject).get_opt(subject.key.name.as_str()).await?.ok_or_else(|| missing(subject))?;
+    let stored = crate::store::api_of(&hub.client, subject).get_opt(subject.key.name.as_str()).await?;
+    // As the planner sees it, so that a refused edit does not stand in the way of a restore or a kubeconfig.
+    let mut seen = World::new(None, windlass_api::Architecture::NATIVE);
+    seen.put_json(subject.clone(), serde_json::json!(stored.ok_or_else(|| missing(subject))?));
+    let cluster = seen.objects.clusters.get(&subject.key).cloned().ok_or_else(|| not_now(subject, "cannot be read"))?;
     if cluster.is_deleting() { Err(not_now(subject, "is being deleted")) } else { Ok(cluster) }
+}
+
+/// Changes what a user has asked for in a Cluster's status, however often the planner writes the rest meanwhile.
+pub(super) async fn edit_status(hub: &Hub, subject: &Subject, edit: impl Fn(&mut ClusterStatus)) -> Answer<Cluster> {
+    loop {
+        let mut cluster = cluster(hub, subject).await?;
+        edit(cluster.status.get_or_insert_default());
+        let whole = serde_json::from_value(serde_json::json!(cluster))?;
+        match crate::store::api_of(&hub.client, subject)
+            .replace_status(subject.key.name.as_str(), &Default::default(), &whole)
+            .await
+        {
+            Err(error) if has_status(&error, 409) => {}
+            stored => return Ok(stored.map(|_| cluster)?),
+        }
+    }
 }
 
 /// Answers once every status in the store is this hub's own.
@@ -151,30 +174,6 @@ async fn differences(State(hub): State<Arc<Hub>>, caller: Caller) -> Answer<Json
 async fn resume(State(hub): State<Arc<Hub>>, caller: Caller) -> Answer<Json<Differences>> {
     review(&hub, &caller, "update", Kind::Host, None, Default::default()).await?;
     Ok(Json(tokio::spawn(async move { recovery::resume(&hub).await }).await??))
-}
-
-async fn kubeconfig(hub: State<Arc<Hub>>, caller: Caller, place: Place) -> Answer<Json<Value>> {
-    credentials(hub, caller, place, Json(CredentialsQuery { user: None, groups: Vec::new(), seconds: YEAR })).await
-}
-
-async fn credentials(
-    State(hub): State<Arc<Hub>>,
-    caller: Caller,
-    place: Place,
-    Json(query): Json<CredentialsQuery>,
-) -> Answer<Json<Value>> {
-    let subject = authorise(&hub, &caller, "get", Kind::Cluster, place, "kubeconfig").await?;
-    let cluster = cluster(&hub, &subject).await?;
-    if let Some(refusal) = query.refusal() {
-        return Err(Refusal(StatusCode::BAD_REQUEST, refusal));
-    } else if !cluster.is_founded() {
-        return Err(not_now(&subject, "has no API yet"));
-    }
-    let bearer = match query.user {
-        Some(user) => Bearer { groups: query.groups, ..Bearer::user(user) },
-        None => Bearer::member(identify(&hub, &caller).await?.0, ADMINS),
-    };
-    Ok(Json(kubeconfigs::issue(&hub, &cluster, &bearer.valid_for(query.seconds)).await?))
 }
 
 async fn log(

@@ -10,6 +10,8 @@ use axum::{Json, extract::State, http::StatusCode};
 use jiff::Timestamp;
 use serde_json::Value;
 use windlass_api::{Kind, Name, forecast::Forecast, objects::Object};
+use windlass_api::{Meta, Uid, forecast::Verb, objects::Machine, protocol::Survey};
+use windlass_plan::{Contact, World};
 
 use super::{Answer, Caller, Refusal, operators::review};
 use crate::Hub;
@@ -27,6 +29,42 @@ fn read(written: &Value) -> Result<Object, String> {
     }
     let is_placed = object.metadata().namespace.is_some() == kind.is_namespaced();
     if is_placed { Ok(object) } else { Err(format!("{} has the wrong scope", object.subject())) }
+}
+
+/// What any replica of a cluster has found in it, while it is being asked.
+fn survey_of(world: &World, cluster: Uid) -> Option<&Survey> {
+    world.objects.clusters.with_uid(cluster)?.members().iter().find_map(|member| {
+        let host = super::operators::host_of(world, member.machine.uid)?;
+        let Contact::Reporting(report) = world.contacts.get(&host)? else { return None };
+        report.machines.get(&member.machine.uid)?.survey.as_ref()?.as_ref().ok()
+    })
+}
+
+/// Adds to each drain the pods that it would delete for good. Finding them takes a list of all, so it is done only now.
+async fn name_bare_pods(hub: &Hub, forecast: &mut Forecast) {
+    let machine_of = |step: &windlass_api::forecast::Step| -> Option<Machine> {
+        let key = windlass_api::Key {
+            namespace: step.namespace.clone(),
+            name: step.subject.rsplit('/').next()?.parse().ok()?,
+        };
+        hub.state.read(|state| state.world.objects.machines.get(&key).cloned())
+    };
+    let drains = forecast.steps.iter_mut().filter(|step| step.action == Verb::Drain);
+    let drains = Vec::from_iter(drains.filter_map(|step| Some((machine_of(step)?, step))));
+    let clusters = BTreeSet::from_iter(drains.iter().map(|(machine, _)| machine.spec.cluster.uid));
+    let _asking = Vec::from_iter(clusters.iter().map(|cluster| super::preflight::Asking::begin(hub, *cluster)));
+    let have_answered = |world: &World| clusters.iter().all(|cluster| survey_of(world, *cluster).is_some());
+    hub.state.until(PATIENCE / 2, |state| have_answered(&state.world)).await;
+    for (machine, step) in drains {
+        let bare = hub.state.read(|state| {
+            Some(survey_of(&state.world, machine.spec.cluster.uid)?.bare_pods.get(&machine.name()).cloned())
+        });
+        step.detail = match bare {
+            Some(Some(pods)) => format!("deletes pods that nothing makes again: {}", pods.join(", ")),
+            Some(None) => String::new(),
+            None => "which of its pods nothing makes again is not known".into(),
+        };
+    }
 }
 
 pub(super) async fn forecast(
@@ -69,6 +107,7 @@ pub(super) async fn forecast(
         forecast.findings.retain(|finding| !finding.subject.starts_with("host/"));
     }
     forecast.complete &= forecast == whole;
+    name_bare_pods(&hub, &mut forecast).await;
     Ok(Json(forecast))
 }
 

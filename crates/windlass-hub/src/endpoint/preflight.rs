@@ -16,7 +16,15 @@ use crate::Hub;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Has a cluster's replicas survey it for as long as it lives.
-struct Asking<'h>(&'h Hub, (Uid, Uid));
+pub(super) struct Asking<'h>(&'h Hub, (Uid, Uid));
+
+impl<'h> Asking<'h> {
+    pub fn begin(hub: &'h Hub, cluster: Uid) -> Self {
+        let asking = Self(hub, (cluster, Uid::random()));
+        hub.state.change(|state| _ = state.world.preflights.insert(asking.1));
+        asking
+    }
+}
 
 impl Drop for Asking<'_> {
     fn drop(&mut self) {
@@ -38,8 +46,7 @@ pub(super) async fn check(
     cluster.spec.waivers.extend(waive.into_iter().map(|check| Waiver { check, release: to.clone() }));
     cluster.spec.release = to;
 
-    let asking = Asking(&hub, (cluster.id(), Uid::random()));
-    hub.state.change(|state| _ = state.world.preflights.insert(asking.1));
+    let _asking = Asking::begin(&hub, cluster.id());
     let check = |world: &World| upgrade::check(world, Timestamp::now(), &cluster);
     hub.state.until(PATIENCE, |state| check(&state.world).1).await;
     Ok(Json(hub.state.read(|state| check(&state.world).0)))

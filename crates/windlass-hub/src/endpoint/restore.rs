@@ -1,77 +1,104 @@
-//! `restore`: takes a backup that its user has decrypted, checks it against the cluster, and stores the order.
+//! `restore`: takes a backup that has been decrypted, checks it against the cluster, tries it, and stores the order.
 
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use axum::{
     body::Body,
     extract::{Query, State},
     http::StatusCode,
 };
 use jiff::Timestamp;
-use windlass_agent::client::has_status;
+use tokio::sync::Semaphore;
 use windlass_api::{
-    AWAITS_RESTORE, Kind, Meta,
-    objects::{Cluster, Restore},
+    AWAITS_RESTORE, Digest, Kind, Meta, Uid,
+    objects::{Cluster, ClusterStatus, Release, Restore},
     operator::RestoreQuery,
-    protocol::LASTING,
+    protocol::ClusterKeys,
 };
 use windlass_backup::{Contents, OfCluster, Opened, SNAPSHOT};
-use windlass_plan::World;
-use windlass_system::{files, keys::Hasher};
+use windlass_plan::{Fetch, World};
+use windlass_release::Cache;
+use windlass_system::keys;
 
 use super::{
     Answer, Caller, Refusal,
     images::receive_file,
-    operators::{Place, authorise, cluster, clusters, host_of},
+    operators::{Place, authorise, cluster, edit_status},
 };
-use crate::{Hub, authority};
+use crate::{Hub, REHEARSALS, authority};
+
+/// How far a restore's numbers of replicas and spokes are ahead of those that are stored. A hub that was killed may
+/// have used some that it never stored, and the snapshot may be from after the spoke has moved again.
+const HEADROOM: u32 = 100;
+/// Each rehearsal runs an etcd with the whole snapshot.
+static TURNS: Semaphore = Semaphore::const_new(2);
 
 fn refuse(why: impl std::fmt::Display) -> Refusal {
-    Refusal(StatusCode::BAD_REQUEST, format!("{why}\nNothing was changed."))
+    Refusal(StatusCode::BAD_REQUEST, format!("{why:#}\nNothing was changed."))
 }
 
-fn has_only_old_hosts(world: &World, cluster: &Cluster) -> bool {
-    let Some(selector) = &cluster.spec.control_plane.hosts.selector else { return false };
-    let hosts =
-        world.objects.hosts.values().filter(|host| !host.spec.provider.is_for_one_machine() && selector.matches(*host));
-    hosts
-        .filter_map(|host| host.inventory())
-        .map(|inventory| inventory.protocol)
-        .max()
-        .is_some_and(|best| best < LASTING)
-}
-
-/// Why this cluster cannot start from this backup, whatever its keys.
-fn obstacle(world: &World, cluster: &Cluster, backup: &OfCluster) -> Option<String> {
+/// The Release on which this cluster would start from this backup, or why it cannot, whatever its keys.
+fn release_for(world: &World, cluster: &Cluster, backup: &OfCluster) -> Result<Release, String> {
     let name = cluster.release().map_or(&cluster.spec.release, |bound| &bound.name);
-    let Some(release) = world.objects.releases.get(&windlass_api::Key::global(name)) else {
-        return Some(format!("release/{name} does not exist"));
-    };
+    let release = world.objects.releases.get(&windlass_api::Key::global(name));
+    let release = release.ok_or_else(|| format!("release/{name} does not exist"))?;
     let (then, now) = (backup.versions, release.spec.milestone());
-    let machines =
-        world.objects.machines.values().filter(|it| it.spec.cluster.uid == cluster.id() && it.spec.pool.is_some());
-    let hosts: Vec<_> = machines.filter_map(|worker| host_of(world, worker.id())).collect();
-    let mut hosts = world.objects.hosts.values().filter(|host| hosts.contains(&host.id()));
-    if let Some(old) = hosts.find(|host| host.inventory().is_some_and(|inventory| inventory.protocol < LASTING)) {
-        Some(format!(
-            "the agent of {} is too old to rejoin a restored cluster; put this `windlass` on the host and restart its agent, or for a sandbox run `windlass sandbox stop` and `start`",
-            old.subject()
-        ))
-    } else if !release.spec.can_restore() {
-        Some(format!("release/{name} has no etcdutl; restore into a cluster whose Release has it"))
-    } else if has_only_old_hosts(world, cluster) {
-        Some("the agent of every host that could run the new replica is too old; put this `windlass` on one".into())
+    if !release.spec.can_restore() {
+        Err(format!("release/{name} has no etcdutl; restore into a cluster whose Release has it"))
     } else if cluster.is_frozen() {
-        Some(format!("{} is frozen; see `windlass why`", cluster.subject()))
+        Err(format!("{} is frozen; see `windlass why`", cluster.subject()))
+    } else if !then.can_go_to(now) || now.kubernetes.minors_ahead_of(then.kubernetes) > 1 {
+        let (then, now) = (then.kubernetes, now.kubernetes);
+        Err(format!("a backup of {then} does not go into a cluster of {now}; restore it under a new name"))
     } else {
-        (!then.can_go_to(now) || now.kubernetes.minors_ahead_of(then.kubernetes) > 1).then(|| {
-            format!(
-                "a backup of {} does not go into a cluster of {}; restore it under a new name",
-                then.kubernetes, now.kubernetes
-            )
-        })
+        Ok(release.clone())
     }
+}
+
+/// The keys that the cluster has, or is to have. A new cluster takes only the one that opens the backup's Secrets, so
+/// that no credential of either cluster works on the other.
+async fn keys_for(hub: &Hub, target: &Cluster, backup: &OfCluster) -> Answer<ClusterKeys> {
+    let is_new = !target.is_founded() && target.has_flag(AWAITS_RESTORE);
+    let keys = if hub.state.read(|state| state.world.keys.contains_key(&target.id())) {
+        Some(authority::of_cluster(hub, target.id()).await?).filter(|_| target.is_founded() || is_new)
+    } else if is_new {
+        Some(ClusterKeys { encryption: backup.keys.encryption.clone(), ..keys::new_cluster_keys()? })
+    } else {
+        (backup.cluster.id() == target.id()).then(|| backup.keys.clone())
+    };
+    keys.filter(|keys| keys.encryption == backup.keys.encryption).ok_or_else(|| {
+        refuse(format!("the backup is of another cluster than this {}; restore it under a new name", target.subject()))
+    })
+}
+
+fn measure(path: &Path) -> Result<(Digest, u64)> {
+    let mut hasher = keys::Hasher::default();
+    let size = tokio::task::block_in_place(|| std::io::copy(&mut std::fs::File::open(path)?, &mut hasher))?;
+    Ok((hasher.finish(), size))
+}
+
+/// Tries the snapshot, and keeps it for the new replica. It returns the digest and the size of what it keeps.
+async fn stage(hub: &Hub, release: &Release, snapshot: &Path) -> Answer<(Digest, u64)> {
+    let is_fetched = |world: &World| world.fetches.get(&release.id()) == Some(&Fetch::Done);
+    hub.state
+        .until(Duration::from_secs(1800), |state| {
+            is_fetched(&state.world) || state.world.failures.contains_key(&release.id())
+        })
+        .await;
+    let installed = Cache::new(&hub.settings.cache).installed(&release.spec);
+    let installed = installed.ok_or_else(|| refuse(format!("the hub does not have {}", release.subject())))?;
+    let (turn, path) = (TURNS.acquire().await?, snapshot.to_owned());
+    let folder = hub.settings.folder.join(REHEARSALS).join(Uid::random().to_string());
+    // It goes on to its end, and so stops its etcd, even if the caller hangs up.
+    let rehearse = move || {
+        let _turn = turn;
+        tokio::runtime::Handle::current().block_on(windlass_agent::control_plane::rehearse(&folder, installed, &path))
+    };
+    tokio::task::spawn_blocking(rehearse).await?.map_err(refuse)?;
+    let (sha256, size) = measure(snapshot)?;
+    tokio::task::block_in_place(|| hub.uploads.put(sha256, std::fs::File::open(snapshot)?))?;
+    Ok((sha256, size))
 }
 
 pub(super) async fn order(
@@ -89,57 +116,47 @@ pub(super) async fn order(
     let Opened { contents: Contents::Cluster(backup), folder } = opened.map_err(refuse)? else {
         return Err(refuse("it is a backup of a hub"));
     };
+    let snapshot = folder.path().join(SNAPSHOT);
     let target = Some(cluster(&hub, &subject).await?).filter(|cluster| cluster.id() == uid);
     let target = target.ok_or_else(|| refuse(format!("{subject} has been made again meanwhile")))?;
-    hub.state.read(|state| obstacle(&state.world, &target, &backup)).map_or(Ok(()), |why| Err(refuse(why)))?;
+    let release = hub.state.read(|state| release_for(&state.world, &target, &backup)).map_err(refuse)?;
+    let (keys, source) = (keys_for(&hub, &target, &backup).await?, Some(measure(&snapshot)?.0));
 
-    let has_keys = hub.state.read(|state| state.world.keys.contains_key(&uid));
-    let is_new = !target.is_founded() && target.annotation(AWAITS_RESTORE).is_some();
-    let is_its_own = match has_keys {
-        true => (target.is_founded() || is_new) && authority::of_cluster(&hub, uid).await? == backup.keys,
-        false => is_new || backup.cluster.id() == uid,
-    };
-    if !is_its_own {
-        return Err(refuse(format!(
-            "the backup is of another cluster than this {subject}; restore it under a new name"
-        )));
-    } else if !has_keys {
-        authority::store(&hub.client, &target.reference(), &backup.keys).await?;
-    }
-
-    let (snapshot, mut hasher) = (folder.path().join(SNAPSHOT), Hasher::default());
-    let size = tokio::task::block_in_place(|| std::io::copy(&mut std::fs::File::open(&snapshot)?, &mut hasher))?;
-    let (sha256, draft) = (hasher.finish(), hub.uploads.draft()?);
-    std::fs::rename(&snapshot, draft.path())?;
-    std::fs::File::open(draft.path())?.sync_all()?;
-    std::fs::set_permissions(draft.path(), std::os::unix::fs::PermissionsExt::from_mode(files::PRIVATE))?;
-    files::commit(draft, &hub.uploads.path(sha256), files::PRIVATE)?;
-
-    let term = |cluster: &Cluster| cluster.status.as_ref().and_then(|status| status.spoke).map_or(0, |seat| seat.term);
-    let restore = loop {
-        let mut stored =
-            Some(cluster(&hub, &subject).await?).filter(|it| it.id() == uid).context("the cluster is gone")?;
-        // The spoke may have moved while the snapshot was on its way.
-        let term = term(&stored).max(term(&backup.cluster)) + 100;
-        let status = stored.status.get_or_insert_default();
-        // A replica may have been made that the status does not count yet.
-        let first_ordinal = status.machines_named + u32::from(status.founded) * 100;
-        let restore = Restore { sha256, size, since: Timestamp::now(), first_ordinal, term, abandon };
-        // A second call for the same snapshot can only add `abandon`.
-        let under_way = status.restore.filter(|under_way| under_way.sha256 == sha256);
-        if !status.founded && status.restore.is_some() && under_way.is_none() {
+    // A second call for the same snapshot can only add `abandon`.
+    let staged = match target.restore() {
+        Some(under_way) if under_way.source == source => None,
+        Some(_) if !target.is_founded() => {
             return Err(refuse(format!("{subject} is starting from another backup; delete it first")));
         }
-        let restore = *status.restore.insert(under_way.map_or(restore, |under_way| Restore { abandon, ..under_way }));
-        status.health.conditions.clear();
-        match clusters(&hub, &subject).replace_status(subject.key.name.as_str(), &Default::default(), &stored).await {
-            Err(error) if has_status(&error, 409) => {}
-            written => break written.map(|_| restore)?,
-        }
+        _ => Some(stage(&hub, &release, &snapshot).await?),
     };
+    if !hub.state.read(|state| state.world.keys.contains_key(&uid)) {
+        authority::store(&hub.client, &target.reference(), &keys).await?;
+    }
+    let term = |status: &ClusterStatus| status.spoke.map_or(0, |seat| seat.term);
+    let give_order = |status: &mut ClusterStatus| {
+        let fresh = staged.map(|(sha256, size)| Restore {
+            sha256,
+            size,
+            source,
+            since: Timestamp::now(),
+            first_ordinal: status.machines_named + if status.founded { HEADROOM } else { 0 },
+            term: term(status).max(backup.cluster.status.as_ref().map_or(0, term)) + HEADROOM,
+            abandon,
+            // An earlier restore that has begun to destroy has saved what there was.
+            saving: status.founded && status.restore.is_none_or(|earlier| earlier.saving),
+            copy: keys.cluster != backup.keys.cluster,
+        });
+        status.restore = fresh.or(status.restore.map(|under_way| Restore { abandon, ..under_way }));
+        status.health.conditions.clear();
+    };
+    // The rehearsal has taken a while.
+    Some(cluster(&hub, &subject).await?).filter(|it| it.id() == uid).context("the cluster is gone")?;
+    let ordered = edit_status(&hub, &subject, give_order).await?.restore().map(|restore| restore.since);
     // Until the hub sees the order, its housekeeping would take the snapshot for needless.
-    let is_seen =
-        |world: &World| world.objects.clusters.get(&subject.key).is_none_or(|it| it.restore() == Some(&restore));
-    hub.state.until(Duration::from_secs(60), |state| is_seen(&state.world)).await;
+    let is_seen = |cluster: &Cluster| cluster.restore().map(|restore| restore.since) == ordered;
+    hub.state
+        .until(Duration::from_secs(60), |state| state.world.objects.clusters.get(&subject.key).is_none_or(is_seen))
+        .await;
     Ok(())
 }

@@ -84,7 +84,7 @@ fn inside_of(view: &View, cluster: &Cluster) -> Inside {
     let spoke = view.spoke_of(cluster.id()).cloned().unwrap_or_default();
     let mut inside = Inside { term: spoke.term, changes: 1 << 32, guarded: spoke.guarded, ..Inside::default() };
     (inside.services, inside.local_volumes) = (spoke.services.unwrap_or_default(), spoke.local_volumes);
-    inside.user_addons = spoke.user_addons;
+    (inside.user_addons, inside.cordoned) = (spoke.user_addons, spoke.cordoned);
     let surveys =
         view.control_plane_of(cluster.id()).filter_map(|replica| view.report_of(replica)?.survey.clone()?.ok());
     inside.survey = surveys.last().unwrap_or_default();
@@ -133,6 +133,7 @@ fn hosts_like(world: &World, now: Timestamp) -> Hosts {
                     !duty.tunnels.is_empty()
                 }
             };
+            hosts.astray.extend(report.and_then(|it| it.machines.get(uid)).filter(|it| it.needs_drain).map(|_| *uid));
             hosts.releases.extend(assignment.release_uid.map(|release| (*uid, release)));
             host.started.extend(has_started.then_some(*uid));
             // What is starting, or in the middle of its turn, is not broken.
@@ -234,9 +235,9 @@ impl<'w> Run<'w> {
         // Backups disturb nothing, and a schedule of them would never come to rest.
         self.world.objects.backups = Default::default();
         for mut cluster in
-            Vec::from_iter(self.world.objects.clusters.values().filter(|it| it.spec.backup.is_some()).cloned())
+            Vec::from_iter(self.world.objects.clusters.values().filter(|it| it.backup_plan().enabled).cloned())
         {
-            cluster.spec.backup = None;
+            cluster.spec.backup = Some(windlass_api::objects::BackupPlan { enabled: false, ..Default::default() });
             self.world.objects.insert(cluster.into());
         }
         let mut plan = plan(&self.world, self.now);

@@ -55,6 +55,10 @@ pub struct Hosts {
     /// The Releases on which no API server starts, and those on which no kubelet does.
     pub stops_api: BTreeSet<Uid>,
     pub stops_workers: BTreeSet<Uid>,
+    /// The Releases with which a kubelet works, but no pod starts.
+    pub stops_pods: BTreeSet<Uid>,
+    /// The workers that run something else than the hub remembers.
+    pub astray: BTreeSet<Uid>,
     /// The Release that each Machine has been started from, and the last on which each replica has served.
     pub releases: BTreeMap<Uid, Uid>,
     pub served: BTreeMap<Uid, (Uid, Version)>,
@@ -170,9 +174,16 @@ impl Hosts {
         }
         (host.wiped, host.probes) = (wipes, probes);
         for (machine, offered) in machines {
-            if let Some(held) =
-                host.machines.insert(machine, offered.clone()).filter(|held| held.revision != offered.revision)
-            {
+            let held = host.machines.insert(machine, offered.clone());
+            let etcd_size = |it: &MachineAssignment| it.replica_duty().map(|duty| duty.limits.etcd_size);
+            if held.as_ref().is_some_and(|held| etcd_size(held) != etcd_size(&offered)) {
+                self.events.push(Event {
+                    machine,
+                    action: Verb::Restart,
+                    detail: "etcd, for its new size limit".into(),
+                });
+            }
+            if let Some(held) = held.filter(|held| held.revision != offered.revision) {
                 let settings = |it: &MachineAssignment| it.replica_duty().map(|duty| duty.api_server.clone());
                 let first = if settings(&held) == settings(&offered) { "etcd" } else { "kube-apiserver" };
                 let detail = format!("{first}, kube-controller-manager, kube-scheduler");
@@ -220,7 +231,14 @@ impl Hosts {
         };
         let staged = assignment.staged.keys().map(|release| (*release, Ok(()))).collect();
         let served = self.served.get(&machine).map(|(release, _)| *release);
-        MachineReport { revision: Some(assignment.revision), staged, served, ..report }
+        let limits = assignment.replica_duty().map(|duty| duty.limits);
+        MachineReport {
+            revision: Some(assignment.revision),
+            staged,
+            served,
+            limits: report.limits.or(limits),
+            ..report
+        }
     }
 }
 

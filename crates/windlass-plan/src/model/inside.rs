@@ -36,6 +36,8 @@ pub struct Inside {
     /// How the user's add-ons are. One whose content changes is taken to be mended.
     pub user_addons: BTreeMap<Uid, AddonReport>,
     pub survey: Survey,
+    /// The Nodes that a user has cordoned.
+    pub cordoned: BTreeSet<Uid>,
     pub local_volumes: BTreeMap<Uid, Vec<String>>,
     /// What a change of membership has done that none should.
     pub harm: Vec<&'static str>,

@@ -3,6 +3,7 @@
 
 #![expect(missing_docs, reason = "its fields mirror those of the real things, and are open so that a test can do harm")]
 
+mod backups;
 mod forecast;
 mod hosts;
 mod inside;

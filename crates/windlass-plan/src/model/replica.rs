@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, net::SocketAddrV4};
 
+use windlass_api::protocol::PodTrial;
 use windlass_api::{
     Uid,
     forecast::Verb,
@@ -81,7 +82,14 @@ impl Hosts {
                 addons: inside.addons.clone(),
                 built_ins: duty.built_ins.clone(),
                 user_addons: inside.keep_addons(&duty.addons),
-                snapshot: duty.snapshot.map(|order| (order, Ok("a snapshot".into()))),
+                pod_trials: (duty.marks.iter())
+                    .filter_map(|(worker, marks)| {
+                        let is_broken = self.releases.get(worker).is_some_and(|it| self.stops_pods.contains(it));
+                        let trial = if is_broken { PodTrial::Failed("runc fails".into()) } else { PodTrial::Passed };
+                        Some((*worker, (marks.pod_trial?, trial)))
+                    })
+                    .collect(),
+                cordoned: inside.cordoned.clone(),
                 down: inside.nodes.keys().copied().filter(|node| !on.contains(node)).collect(),
                 cleared: duty.restore.map(|restore| Ok(restore.since)),
                 local_volumes: (duty.outdated.iter().chain(assignment.workers.keys().filter(|it| !on.contains(it))))

@@ -11,6 +11,7 @@ use crate::{Action, Objects, World, Write};
 
 enum Event {
     Object(Subject, Option<Object>),
+    Garbled(Subject, serde_json::Value),
     Keys(Uid, Option<Key>),
 }
 
@@ -19,6 +20,8 @@ pub struct Store {
     pub objects: Objects,
     pub keys: BTreeMap<Uid, Key>,
     pub version: u64,
+    /// The objects whose specs the hub cannot read.
+    pub garbled: std::collections::BTreeSet<Uid>,
     /// What each watch has yet to deliver. The one without a kind is that of the keys.
     watches: BTreeMap<Option<Kind>, VecDeque<Event>>,
 }
@@ -26,8 +29,10 @@ pub struct Store {
 impl Store {
     /// One that holds what the hub sees.
     pub(super) fn like(world: &World) -> Self {
+        let mut objects = world.objects.clone();
+        world.edits.values().flatten().for_each(|edited| objects.insert(edited.clone()));
         // No real store's versions come near this.
-        Self { objects: world.objects.clone(), keys: world.keys.clone(), version: 1 << 62, watches: BTreeMap::new() }
+        Self { objects, keys: world.keys.clone(), version: 1 << 62, ..Self::default() }
     }
 
     /// Carries out an action, if it is one on the store, and says whether that wrote anything.
@@ -67,9 +72,11 @@ impl Store {
                 }
             }
             Write::Finalizers => stored.metadata_mut().finalizers = sent.metadata().finalizers.clone(),
+            _ if stored.is_only_copy() => return false,
             _ => drop(stored.metadata_mut().deletion_timestamp.get_or_insert(Time(now))),
         }
-        if stored != before {
+        let is_mended = how == Write::Update && self.garbled.remove(&stored.reference().uid);
+        if stored != before || is_mended {
             *stored.metadata_mut().generation.get_or_insert(0) +=
                 i64::from(matches!(how, Write::Update | Write::Delete));
             self.commit(stored);
@@ -83,8 +90,19 @@ impl Store {
         metadata.resource_version = Some(self.version.to_string());
         let is_gone = metadata.deletion_timestamp.is_some() && metadata.finalizers.as_ref().is_none_or(Vec::is_empty);
         let object = (!is_gone).then_some(object);
-        put(&mut self.objects, &subject, object.clone());
-        self.watches.entry(Some(subject.kind)).or_default().push_back(Event::Object(subject, object));
+        match &object {
+            Some(object) => self.objects.insert(object.clone()),
+            None => self.objects.remove(&subject),
+        }
+        let watch = self.watches.entry(Some(subject.kind)).or_default();
+        watch.push_back(match object {
+            Some(object) if self.garbled.contains(&object.reference().uid) => {
+                let mut garbled = serde_json::json!(object);
+                garbled["spec"] = serde_json::json!([garbled["spec"], "garbled"]);
+                Event::Garbled(subject, garbled)
+            }
+            object => Event::Object(subject, object),
+        });
     }
 
     /// Says whether that changed anything.
@@ -104,7 +122,9 @@ impl Store {
         for watch in self.watches.values_mut() {
             for event in watch.drain(..choose(watch.len())) {
                 match event {
-                    Event::Object(subject, object) => put(&mut world.objects, &subject, object),
+                    Event::Object(_, Some(object)) => world.put(object),
+                    Event::Object(subject, None) => world.remove(&subject),
+                    Event::Garbled(subject, stored) => world.put_json(subject, stored),
                     Event::Keys(cluster, Some(place)) => drop(world.keys.insert(cluster, place)),
                     Event::Keys(cluster, None) => drop(world.keys.remove(&cluster)),
                 }
@@ -128,11 +148,4 @@ fn take(how: Write, stored: &mut Object, sent: &Object) -> serde_json::Result<()
         };
     }
     of!(Release, Network, Cluster, NodePolicy, NodePool, Addon, Backup, Machine, Host, AddressClaim)
-}
-
-fn put(objects: &mut Objects, subject: &Subject, object: Option<Object>) {
-    match object {
-        Some(object) => objects.insert(object),
-        None => objects.remove(subject),
-    }
 }

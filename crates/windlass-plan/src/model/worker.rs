@@ -54,7 +54,11 @@ impl Hosts {
                 serving(&Component::WORKER)
             }
         };
+        if duty.attempt.is_some_and(|attempt| attempt.is_drained) {
+            self.astray.remove(&machine);
+        }
         MachineReport {
+            needs_drain: self.astray.contains(&machine),
             released: duty.balancing.releases.clone(),
             tuned: duty.attempt.map(|it| (it, Ok(()))),
             ..report

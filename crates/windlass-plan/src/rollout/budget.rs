@@ -18,19 +18,26 @@ pub(crate) struct Budget<'v> {
 }
 
 impl<'v> Budget<'v> {
-    pub fn of(view: &'v View<'v>, pool: &NodePool) -> Self {
+    /// `wanted` is how many workers the pool is to have, with any that it adds for a rollout.
+    pub fn of(view: &'v View<'v>, pool: &NodePool, wanted: usize) -> Self {
         // Those that this very pass deletes still look available.
         let kept = view.machines_of(pool.id()).iter().filter(|machine| !machine.is_deleting()).count();
-        let needed = kept.max(pool.spec.replicas as usize).saturating_sub(pool.spec.max_unavailable as usize);
+        let needed = kept.max(wanted).saturating_sub(pool.spec.max_unavailable as usize);
         let mut budget = Self { view, machines: view.machines_of(pool.id()), available: HashSet::default(), needed };
         let is_available = |machine: &&Machine| {
             !machine.is_deleting()
                 && view.progress_of(machine).is_none_or(|progress| progress.turn.is_none())
                 && view.report_of(machine).is_some_and(|report| report.serving)
                 && budget.takes_pods(machine) == Some(true)
+                && !budget.is_cordoned(machine)
         };
         budget.available = budget.machines.iter().filter(is_available).map(|machine| machine.id()).collect();
         budget
+    }
+
+    /// Whether a user has cordoned it. It is then no place for evicted pods, though it still has its own to lose.
+    fn is_cordoned(&self, machine: &Machine) -> bool {
+        self.view.spoke_of(machine.spec.cluster.uid).is_some_and(|spoke| spoke.cordoned.contains(&machine.id()))
     }
 
     /// Whether a node takes pods, if that is known.
@@ -47,7 +54,9 @@ impl<'v> Budget<'v> {
         let takes_pods = self.takes_pods(machine).ok_or_else(|| Wait::new(Code::ControlPlaneNotServing))?;
         if takes_pods && self.available.len() - usize::from(self.available.contains(&machine.id())) < self.needed {
             let out = self.machines.iter().filter(|it| !self.available.contains(&it.id()) && it.id() != machine.id());
-            return Err(Wait::new(Code::BudgetSpent).evidence(out.map(|it| format!("{} is unavailable", it.subject()))));
+            let state =
+                |machine| if self.is_cordoned(machine) { "has been cordoned by hand" } else { "is unavailable" };
+            return Err(Wait::new(Code::BudgetSpent).evidence(out.map(|it| format!("{} {}", it.subject(), state(it)))));
         }
         self.available.remove(&machine.id());
         Ok(())

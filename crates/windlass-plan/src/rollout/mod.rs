@@ -6,7 +6,8 @@
 //!                       └► Reverting┘       and the rollout stops
 //! ```
 //!
-//! A revision that no node has come back healthy with is tried on one node at a time.
+//! A revision that no node has come back healthy with is tried on one node at a time. Healthy means that a pod has
+//! worked on it, and that the cluster's add-ons are as well as they were.
 
 mod budget;
 pub(crate) mod orders;
@@ -18,7 +19,6 @@ pub(crate) use budget::Budget;
 use windlass_api::{
     Meta, RETRY, Reference,
     objects::{Before, Cluster, Machine, NodePool, NodePoolStatus, NodeProgress, Phase, Revision, Rollout, Turn},
-    protocol::{TUNING, UPGRADING},
     tuning::{Disruption, Tuning},
 };
 
@@ -45,6 +45,17 @@ const ON_THE_WAY_UP: [Code; 5] = [
     Code::KubeletUnreachable,
 ];
 
+/// How many workers a pool is to have now.
+pub(crate) fn size(pool: &NodePool, rollout: Option<&Rollout>) -> usize {
+    let is_surging = rollout.is_some_and(|rollout| rollout.surging) && pool.spec.replicas > 0;
+    (pool.spec.replicas + if is_surging { pool.spec.max_surge.unwrap_or(0) } else { 0 }) as usize
+}
+
+/// Whether a worker runs something else than the hub remembers, and must be drained to be put right.
+fn needs_drain(view: &View, worker: &Machine) -> bool {
+    view.report_of(worker).is_some_and(|report| report.needs_drain)
+}
+
 /// One pass over one pool's rollout.
 struct Round<'p, 'v> {
     pass: &'p mut Pass<'v>,
@@ -66,7 +77,7 @@ pub(crate) fn plan<'v>(
     let Some(mut rollout) = status.rollout.clone() else {
         if matches!(wanted, Ok((_, Some(_))))
             || !view.policies_of(pool).is_empty()
-            || machines.iter().any(|it| maintenance::wants_drain(view, it))
+            || machines.iter().any(|it| maintenance::wants_drain(view, it) || needs_drain(view, it))
         {
             // A worker that has a host in a founded cluster has been told to start.
             let started = machines.iter().filter(|it| it.spec.host.is_some() && cluster.is_founded());
@@ -88,11 +99,14 @@ pub(crate) fn plan<'v>(
     let mut machines: Vec<_> = machines.iter().filter(|machine| !machine.is_deleting()).collect();
     machines.sort_by_key(|machine| machine.spec.ordinal);
     machines.iter().for_each(|machine| round.advance(machine));
+    round.surge(pool, &machines);
     let hold = round.grant(pool, &machines);
 
     let mut waits = Vec::from_iter(round.obstacle().or(hold.err()));
     let Round { mut rollout, .. } = round;
-    let behind = |it: &&&Machine| rollout.nodes.get(&it.id()).is_some_and(|node| node.revision != rollout.target);
+    let behind = |it: &&&Machine| {
+        rollout.nodes.get(&it.id()).is_some_and(|node| node.revision != rollout.target || needs_drain(view, it))
+    };
     let (behind, all) = (machines.iter().filter(behind).count(), machines.len());
     // A node whose turn it is says more itself.
     if waits.is_empty() && behind > 0 && rollout.nodes.values().all(|node| node.turn.is_none()) {
@@ -155,22 +169,44 @@ impl Round<'_, '_> {
     }
 
     fn disruption(&self, machine: &Machine, from: u32, to: u32) -> Disruption {
-        let least = if self.new_release(machine, from, to).is_some() { Disruption::Drain } else { Disruption::Live };
+        let is_drastic = self.new_release(machine, from, to).is_some() || needs_drain(self.pass.view, machine);
+        let least = if is_drastic { Disruption::Drain } else { Disruption::Live };
         self.rollout.tuning(to).disruption_from(&self.rollout.tuning(from)).max(least)
     }
 
-    /// Whether some node has come back Ready with it.
+    /// Whether some node has come back healthy with it.
     fn is_proven(&self, revision: u32) -> bool {
-        self.rollout.nodes.values().any(|node| node.revision == revision && node.vouches && !node.is_new())
+        let is_settled = |node: &NodeProgress| !node.is_new() && !orders::awaits_addons(node);
+        self.rollout.nodes.values().any(|node| node.revision == revision && node.vouches && is_settled(node))
+    }
+
+    /// The pool has its extra workers from before the first drain for a change until after the last.
+    fn surge(&mut self, pool: &NodePool, machines: &[&Machine]) {
+        if pool.spec.max_surge.unwrap_or(0) == 0 {
+            self.rollout.surging = false;
+            return;
+        } else if self.halt.as_ref().is_some_and(|halt| halt.code == Code::Allocating) {
+            return;
+        }
+        let nodes = || machines.iter().filter_map(|machine| Some((*machine, self.rollout.nodes.get(&machine.id())?)));
+        let is_under_way = nodes().any(|(_, node)| node.turn.as_ref().is_some_and(|it| it.cordons && it.to.is_some()));
+        let takes_drains = nodes().any(|(machine, node)| {
+            !node.is_new() && self.disruption(machine, node.revision, self.rollout.target) >= Disruption::Drain
+        });
+        self.rollout.surging =
+            is_under_way || (takes_drains && self.obstacle().is_none() && self.is_allowed(Disruption::Drain).is_ok());
     }
 
     /// Whether another node may be given the target now: any number once it is proven, and until then one canary.
     fn has_room_for_trial(&self, phases: &[Phase]) -> bool {
         let view = self.pass.view;
         let is_wanted = |uid| view.machines_of(self.cluster.id()).iter().any(|it| it.id() == uid && !it.is_deleting());
-        let tries = |turn: &Turn| turn.to.is_some_and(|to| !self.is_proven(to)) && phases.contains(&turn.phase);
+        let tries = |node: &NodeProgress| {
+            let turn = node.turn.as_ref().filter(|turn| phases.contains(&turn.phase) || orders::awaits_addons(node));
+            turn.and_then(|turn| turn.to).is_some_and(|to| !self.is_proven(to))
+        };
         self.is_proven(self.rollout.target)
-            || !self.rollout.nodes.iter().any(|(uid, node)| node.turn.as_ref().is_some_and(tries) && is_wanted(*uid))
+            || !self.rollout.nodes.iter().any(|(uid, node)| tries(node) && is_wanted(*uid))
     }
 
     /// Whether the cluster's owner allows that much now.
@@ -197,8 +233,11 @@ impl Round<'_, '_> {
             Err(_) => Before::Broken,
         };
         let phase = if cordons { Phase::Draining } else { Phase::Applying };
+        let view = self.pass.view;
+        let addons_were_healthy =
+            to.is_some() && was == Before::Ready && crate::addon::troubles(view, self.cluster).is_empty();
         self.node(machine).turn =
-            Some(Turn { to, phase, since: self.pass.view.now, healthy_since: None, cordons, was });
+            Some(Turn { to, phase, since: view.now, healthy_since: None, cordons, was, addons_were_healthy });
     }
 
     fn node(&mut self, machine: &Machine) -> &mut NodeProgress {
@@ -208,7 +247,7 @@ impl Round<'_, '_> {
     /// Hands out turns. It returns the first reason that kept a node waiting.
     fn grant(&mut self, pool: &NodePool, machines: &[&Machine]) -> Step {
         let view = self.pass.view;
-        let mut budget = Budget::of(view, pool);
+        let mut budget = Budget::of(view, pool, size(pool, Some(&self.rollout)));
         let mut hold = Ok(());
         // What is down already costs nothing, and may be waiting for this very change. Maintenance is being waited for.
         let mut queue = machines.to_vec();
@@ -221,7 +260,8 @@ impl Round<'_, '_> {
                 Some(_) if self.pass.draining.contains(&machine.id()) => {
                     budget.spend(machine).map(|()| self.begin(machine, None, true))
                 }
-                Some(node) if node.revision == self.rollout.target || maintenance::wants_drain(view, machine) => Ok(()),
+                Some(_) if maintenance::wants_drain(view, machine) => Ok(()),
+                Some(node) if node.revision == self.rollout.target && !needs_drain(view, machine) => Ok(()),
                 Some(node) => self.change(machine, node.revision, &mut budget),
             };
             hold = hold.and(step);
@@ -233,7 +273,6 @@ impl Round<'_, '_> {
         let (view, target) = (self.pass.view, self.rollout.target);
         let disruption = self.disruption(machine, from, target);
         self.is_allowed(disruption)?;
-        self.check_spoke()?;
         self.check_staging(machine, from)?;
         let is_heard = view.report_of(machine).is_some() && view.host_of(machine).is_some_and(|it| !it.is_deleting());
         let is_due =
@@ -253,23 +292,9 @@ impl Round<'_, '_> {
         let release =
             self.new_release(machine, from, self.rollout.target).filter(|it| !view.is_staged(machine, it.uid));
         let Some((release, report)) = release.zip(view.report_of(machine)) else { return Ok(()) };
-        Err(match view.too_old([machine], UPGRADING) {
-            Some(host) => Wait::new(Code::AgentTooOld).cause(format!("the agent of {} cannot upgrade", host.subject())),
-            None => (Wait::new(Code::ArtifactsNotStaged))
-                .cause(format!("{} does not have {} yet", machine.subject(), release.name))
-                .evidence(report.staged.get(&release.uid).and_then(|staged| staged.clone().err())),
-        })
-    }
-
-    fn check_spoke(&self) -> Step {
-        let view = self.pass.view;
-        match view.too_old(view.control_plane_of(self.cluster.id()), TUNING) {
-            Some(host) => {
-                Err(Wait::new(Code::AgentTooOld)
-                    .cause(format!("the agent of {} is too old for policies", host.subject())))
-            }
-            None => Ok(()),
-        }
+        Err(Wait::new(Code::ArtifactsNotStaged)
+            .cause(format!("{} does not have {} yet", machine.subject(), release.name))
+            .evidence(report.staged.get(&release.uid).and_then(|staged| staged.clone().err())))
     }
 
     /// The revision for a node that has never run: the target, or while that cannot be had, what most of the pool has.
@@ -292,10 +317,9 @@ impl Round<'_, '_> {
         let view = self.pass.view;
         let host = view.host_of(machine).filter(|host| machine.spec.host.is_some() && host_is_up(host).is_ok());
         let Some(host) = host.filter(|_| self.cluster.is_founded()) else { return Ok(()) };
-        match self.first_revision().filter(|it| policy::refusal(view, host, &self.rollout.tuning(*it)).is_none()) {
+        match self.first_revision().filter(|it| policy::refusal(host, &self.rollout.tuning(*it)).is_none()) {
             Some(0) => _ = self.node(machine),
             Some(revision) if revision != self.rollout.target || self.has_room_for_trial(&[Phase::Applying]) => {
-                self.check_spoke()?;
                 self.begin(machine, Some(revision), false);
             }
             _ => {}

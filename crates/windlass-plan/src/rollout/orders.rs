@@ -1,5 +1,6 @@
 //! What a stored rollout tells agents and the spoke, and says of each Machine.
 
+use windlass_api::protocol::PodTrial;
 use windlass_api::{
     Meta,
     objects::{Machine, NodeProgress, Phase, Rollout},
@@ -40,6 +41,7 @@ pub(crate) fn attempt(view: &View, worker: &Machine) -> Option<Attempt> {
         is_trial,
         may_reboot: node.is_new() || disruption(rollout, node) == Disruption::Reboot,
         is_first: node.is_new(),
+        is_drained: turn.cordons || node.is_new(),
     })
 }
 
@@ -58,7 +60,25 @@ pub(crate) fn marks(view: &View, worker: &Machine) -> Option<Marks> {
         keeps_cordon: is_cordoned(node),
         is_on_trial: node.phase() == Some(Phase::Applying),
         is_new: node.is_new(),
+        pod_trial: pod_trial_order(node),
     })
+}
+
+/// A pod is tried on a node each time that it has become healthy with what it is being given.
+fn pod_trial_order(node: &NodeProgress) -> Option<jiff::Timestamp> {
+    node.turn.as_ref().filter(|turn| turn.phase == Phase::Applying)?.healthy_since
+}
+
+/// What the spoke says of the pod that is to be tried on a worker now.
+pub(super) fn pod_trial<'w>(view: &View<'w>, worker: &Machine) -> Option<&'w PodTrial> {
+    let (ordered, trial) = view.spoke_of(worker.spec.cluster.uid)?.pod_trials.get(&worker.id())?;
+    (Some(*ordered) == pod_trial_order(view.progress_of(worker)?)).then_some(trial)
+}
+
+/// Whether a node has taken its change, and its turn lasts until the add-ons are healthy again.
+pub(super) fn awaits_addons(node: &NodeProgress) -> bool {
+    let turn = node.turn.as_ref().filter(|turn| turn.phase == Phase::Returning);
+    turn.is_some_and(|turn| turn.addons_were_healthy && turn.to == Some(node.revision))
 }
 
 pub(crate) fn is_cordoned(node: &NodeProgress) -> bool {
@@ -85,7 +105,14 @@ pub(crate) fn wait_of(pass: &mut Pass, worker: &Machine, health: Option<Wait>) -
                 if let Some(Some(NodeState::Draining(remaining))) = state { remaining.clone() } else { Vec::new() };
             health.filter(|it| it.code == Code::NodeDead).unwrap_or(Wait::new(Code::Draining).evidence(remaining))
         }
-        (Phase::Returning, _) => Wait::new(Code::Uncordoning),
+        (Phase::Returning, _) => {
+            let cluster = view.cluster(&worker.spec.cluster).filter(|_| awaits_addons(node));
+            let trouble = cluster.and_then(|cluster| crate::addon::troubles(view, cluster).into_iter().next());
+            trouble.unwrap_or(Wait::new(Code::Uncordoning))
+        }
+        _ if let Some(PodTrial::Running(why)) = pod_trial(view, worker) => {
+            health.unwrap_or(Wait::new(Code::PodTrial).evidence([why.clone()]))
+        }
         (_, None) if disruption == Disruption::Reboot && !pass.has_lasted(turn.since, patience(disruption)) => {
             Wait::new(Code::Rebooting)
         }

@@ -1,5 +1,6 @@
 //! One node's way through its turn.
 
+use windlass_api::protocol::PodTrial;
 use windlass_api::{
     Meta,
     objects::{Before, Machine, NodeProgress, Phase, Turn},
@@ -15,6 +16,9 @@ const SOAK_SECONDS: u32 = 5;
 /// How long a process must keep failing. One that starts before containerd listens fails once, and recovers.
 const FAILING_SECONDS: u32 = 10;
 
+/// How long after its start a trial of a pod that has failed on a new node is repeated.
+const RETRIAL_SECONDS: u32 = 300;
+
 /// How long a node has to come back.
 pub(super) fn patience(disruption: Disruption) -> u32 {
     if disruption == Disruption::Reboot { 1200 } else { 300 }
@@ -25,6 +29,8 @@ enum Verdict {
     Back {
         vouches: bool,
     },
+    /// It is healthy, but not for long enough, or no pod has worked on it yet.
+    Watched,
     Unsettled,
     Unknown,
     Failed(Wait),
@@ -48,23 +54,21 @@ impl Round<'_, '_> {
         let (view, now) = (self.pass.view, self.pass.view.now);
         let then = |phase| Some(Turn { phase, since: now, healthy_since: None, ..turn.clone() });
         let finish = || then(Phase::Returning).filter(|_| turn.cordons);
+        let has_healthy_addons =
+            view.spoke_of(self.cluster.id()).is_some() && crate::addon::troubles(view, self.cluster).is_empty();
         let next = match turn.phase {
             Phase::Draining => self.after_drain(machine, node, turn),
             Phase::Parked if !maintenance::wants_drain(view, machine) => finish(),
+            Phase::Applying if !turn.cordons && !node.is_new() && super::needs_drain(view, machine) => None,
             Phase::Applying => match self.verdict(machine, node, turn) {
                 Verdict::Back { vouches } => {
-                    let (since, to) = (turn.healthy_since.unwrap_or(now), node.ordered_revision());
-                    let is_safe = self.is_proven(to) && self.disruption(machine, node.revision, to) == Disruption::Live;
-                    if is_safe || self.pass.has_lasted(since, SOAK_SECONDS) {
-                        // A new node that was given up on has only been slow.
-                        let target = self.rollout.target;
-                        self.rollout.failure.take_if(|it| to == target && it.subject == machine.subject().to_string());
-                        (self.node(machine).revision, self.node(machine).vouches) = (to, vouches);
-                        finish()
-                    } else {
-                        Some(Turn { healthy_since: Some(since), ..turn.clone() })
-                    }
+                    // A new node that was given up on has only been slow.
+                    let (to, target) = (node.ordered_revision(), self.rollout.target);
+                    self.rollout.failure.take_if(|it| to == target && it.subject == machine.subject().to_string());
+                    (self.node(machine).revision, self.node(machine).vouches) = (to, vouches);
+                    then(Phase::Returning).filter(|_| turn.cordons || (turn.addons_were_healthy && !has_healthy_addons))
                 }
+                Verdict::Watched => Some(Turn { healthy_since: turn.healthy_since.or(Some(now)), ..turn.clone() }),
                 Verdict::Failed(why) if node.is_new() => self.after_false_start(machine, turn, &why),
                 Verdict::Failed(why) => {
                     self.stop(machine, turn, &why, "did not come back healthy, and is reverted");
@@ -84,7 +88,10 @@ impl Round<'_, '_> {
                 let spoke = view.spoke_of(self.cluster.id());
                 let is_open =
                     spoke.is_some_and(|spoke| spoke.marked.get(&machine.id()) == Some(&(node.revision, false)));
-                Some(turn.clone()).filter(|_| !is_open)
+                // A newer target may be what mends the add-ons.
+                let is_awaited =
+                    orders::awaits_addons(node) && node.revision == self.rollout.target && !has_healthy_addons;
+                Some(turn.clone()).filter(|_| !is_open || is_awaited)
             }
             Phase::Parked => Some(turn.clone()),
         };
@@ -98,6 +105,10 @@ impl Round<'_, '_> {
             self.stop(machine, turn, why, "did not come up");
         }
         Some(match self.first_revision().filter(|other| Some(*other) != turn.to) {
+            // A pod that has failed on it is tried again, but not at once.
+            None if why.code == Code::PodTrial && !self.pass.has_lasted(turn.healthy_since?, RETRIAL_SECONDS) => {
+                turn.clone()
+            }
             None => Turn { healthy_since: None, ..turn.clone() },
             to => Turn { to, since: self.pass.view.now, healthy_since: None, ..turn.clone() },
         })
@@ -142,12 +153,32 @@ impl Round<'_, '_> {
                 (None, _) => Wait::new(Code::Tuning).cause("its agent has not come back"),
                 (_, Some(wait)) if !is_excused(wait.code, turn.was) => wait,
                 _ if !is_marked => Wait::new(Code::Tuning).cause("its Node has not been given its labels and taints"),
-                (_, wait) => return Verdict::Back { vouches: wait.is_none_or(|it| is_excused(it.code, Before::New)) },
+                (_, wait) => return self.watch(machine, node, turn, wait.map(|wait| wait.code)),
             };
         let failing = waiting_since(machine, Code::ComponentFailing).filter(|_| trouble.code == Code::ComponentFailing);
         let is_hopeless = failing.is_some_and(|since| self.pass.has_lasted(since.max(turn.since), FAILING_SECONDS))
             || self.pass.has_lasted(turn.since, patience(self.disruption(machine, node.revision, to)));
         if is_hopeless { Verdict::Failed(trouble) } else { Verdict::Unsettled }
+    }
+
+    /// For a node that is no worse than it was. `excused` is what it still waits for.
+    fn watch(&mut self, machine: &Machine, node: &NodeProgress, turn: &Turn, excused: Option<Code>) -> Verdict {
+        let (view, to) = (self.pass.view, node.ordered_revision());
+        let vouches = excused.is_none_or(|code| is_excused(code, Before::New));
+        if !turn.cordons && self.is_proven(to) && self.disruption(machine, node.revision, to) == Disruption::Live {
+            return Verdict::Back { vouches };
+        }
+        let has_soaked = self.pass.has_lasted(turn.healthy_since.unwrap_or(view.now), SOAK_SECONDS);
+        let can_run_pods = excused.is_none_or(|code| code == Code::TuningDrift);
+        match orders::pod_trial(view, machine) {
+            _ if !can_run_pods && has_soaked => Verdict::Back { vouches },
+            Some(PodTrial::Passed) if has_soaked => Verdict::Back { vouches },
+            Some(PodTrial::Failed(_)) if turn.was == Before::Broken => Verdict::Back { vouches: false },
+            Some(PodTrial::Failed(why)) if can_run_pods => {
+                Verdict::Failed(Wait::new(Code::PodTrial).cause("no pod works on it").evidence([why.clone()]))
+            }
+            _ => Verdict::Watched,
+        }
     }
 
     fn stop(&mut self, machine: &Machine, turn: &Turn, why: &Wait, what: &str) {

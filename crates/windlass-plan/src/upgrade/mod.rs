@@ -127,22 +127,21 @@ fn begin(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Vec<
             .map(|wait| wait.holding(format_args!("the upgrade to {}", cluster.spec.release)))
             .collect();
     }
-    let mut wait = Wait::new(Code::Snapshotting);
-    let taken = view.spoke_of(cluster.id()).and_then(|spoke| spoke.snapshot.as_ref());
-    let taken = taken.filter(|(order, _)| Some(*order) == orders::snapshot(view, cluster)).map(|(_, outcome)| outcome);
-    status.upgrade = match (begun.filter(|it| it.to.uid == next.id() && it.asked == cluster.spec.release), taken) {
-        (None, _) => step(view, cluster, next),
-        (Some(begun), Some(Ok(file))) => {
-            let host = view.seat_of(cluster.id()).and_then(|(replica, _)| view.host_of(replica));
-            status.snapshot = host.map(|host| format!("{file} on {}", host.subject()));
-            Some(Upgrade { stage: UpgradeStage::Replicas, ..begun })
-        }
-        (begun, taken) => {
-            wait = wait.evidence(taken.and_then(|outcome| outcome.clone().err()));
-            begun
-        }
+    let Some(begun) = begun.filter(|it| it.to.uid == next.id() && it.asked == cluster.spec.release) else {
+        status.upgrade = step(view, cluster, next);
+        return vec![Wait::new(Code::Snapshotting)];
     };
-    vec![wait]
+    match crate::backup::before(pass, cluster, windlass_api::objects::Occasion::Upgrade) {
+        Ok(backup) => {
+            status.snapshot = backup.map(|backup| backup.subject().to_string());
+            status.upgrade = Some(Upgrade { stage: UpgradeStage::Replicas, ..begun });
+            vec![Wait::new(Code::Upgrading)]
+        }
+        Err(wait) => {
+            status.upgrade = Some(begun);
+            vec![wait]
+        }
+    }
 }
 
 fn follow_addons(view: &View, cluster: &Cluster, upgrade: &Upgrade, status: &mut ClusterStatus) -> Vec<Wait> {

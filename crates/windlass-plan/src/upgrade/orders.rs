@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use windlass_api::{
     Meta, Reference, Uid,
     objects::{Cluster, Machine, ReleaseSpec, Role, UpgradeStage},
-    protocol::SnapshotOrder,
 };
 
 use crate::{rollout::orders::rollout_of, view::View};
@@ -49,11 +48,6 @@ pub(crate) fn survey(view: &View, cluster: &Cluster) -> bool {
     let has_yet_to_begin = cluster.upgrade().is_none_or(|upgrade| upgrade.stage == UpgradeStage::Snapshot);
     view.world.preflights.iter().any(|(asked, _)| *asked == cluster.id())
         || (has_yet_to_begin && view.path_of(cluster).first().is_some_and(|next| is_due(next)))
-}
-
-pub(crate) fn snapshot(view: &View, cluster: &Cluster) -> Option<SnapshotOrder> {
-    let upgrade = cluster.upgrade().filter(|upgrade| upgrade.stage == UpgradeStage::Snapshot)?;
-    Some(SnapshotOrder { began: upgrade.since, before: view.release(&upgrade.to)?.spec.kubernetes })
 }
 
 /// Whether it is a replica's turn.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use windlass_api::{
     Finding, Meta, Severity, Uid,
     objects::{Check, Cluster, Machine, Member, Release, Rollout, Stage},
-    protocol::{Component, Disk, Survey, UPGRADING},
+    protocol::{Component, Disk, Survey},
 };
 
 use super::path;
@@ -39,7 +39,6 @@ pub(super) fn run<'v>(view: &'v View<'v>, cluster: &Cluster, path: &[&'v Release
     let found = |part: fn(&Survey) -> &Vec<String>| BTreeSet::from_iter(checks.surveys().flat_map(part).cloned());
     let etcd = replica_troubles(view, cluster, None).into_iter().chain(found(|survey| &survey.alarms));
     let waits = [
-        checks.agents(),
         checks.architectures(),
         checks.skew(),
         unless_empty(Code::EtcdUnhealthy, etcd),
@@ -112,7 +111,7 @@ impl<'v> Preflight<'_, 'v> {
 
     fn unanswered(&self) -> Option<Wait> {
         let view = self.view;
-        let silent = self.replicas().filter(|it| view.too_old([*it], UPGRADING).is_none()).filter_map(|replica| {
+        let silent = self.replicas().filter_map(|replica| {
             match view.report_of(replica).filter(|report| report.serving)?.survey.as_ref() {
                 Some(Ok(_)) => None,
                 Some(Err(why)) => Some(format!("{} cannot look: {why}", replica.subject())),
@@ -122,11 +121,6 @@ impl<'v> Preflight<'_, 'v> {
         let blind =
             view.spoke_of(self.cluster.id()).is_none().then(|| "nothing is known of its nodes and add-ons".into());
         unless_empty(Code::PreflightRunning, silent.chain(blind))
-    }
-
-    fn agents(&self) -> Option<Wait> {
-        let old = self.machines.iter().filter_map(|machine| self.view.too_old([*machine], UPGRADING));
-        unless_empty(Code::AgentTooOld, old.map(|host| format!("the agent of {} cannot upgrade", host.subject())))
     }
 
     fn architectures(&self) -> Option<Wait> {

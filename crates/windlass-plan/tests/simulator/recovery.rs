@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 use windlass_api::{
     Digest, FROZEN, Kind, Meta,
-    objects::{Judged, Object, Restore},
+    objects::{Judged, Object},
     protocol::{Assignment, MachineReport},
 };
 use windlass_plan::{Action, Contact, Write, model::key_of, plan, recall::compare};
@@ -15,16 +15,6 @@ use crate::{
     simulation::Simulation,
     users::{self, apply, subject},
 };
-
-fn order_restore(simulation: &mut Simulation, abandon: bool) {
-    let mut cluster = simulation.store.objects.clusters.values().next().unwrap().clone();
-    let restore =
-        Restore { sha256: Digest([0; 32]), size: 1, since: simulation.now, first_ordinal: 100, term: 100, abandon };
-    cluster.status.as_mut().unwrap().restore = Some(restore);
-    // The user has given up what this etcd holds.
-    simulation.hosts.clusters.values_mut().for_each(|inside| inside.members.clear());
-    assert!(simulation.store.write(Write::Status, cluster.into(), simulation.now));
-}
 
 #[test]
 fn three_lost_replicas_are_restored_wherever_the_hub_is_killed() {
@@ -46,9 +36,9 @@ fn three_lost_replicas_are_restored_wherever_the_hub_is_killed() {
         break_down(simulation, &lost);
         (0..3).for_each(|_| _ = users::join(simulation));
 
-        order_restore(simulation, false);
+        users::restore(simulation, "demo", false);
         assert_eq!(root_cause(simulation, Kind::Cluster, "demo").unwrap(), "HostCannotBeWiped");
-        order_restore(simulation, true);
+        users::restore(simulation, "demo", true);
         for step in 0..60 {
             simulation.step(step % 5 == seed % 5);
             // Each new hub finds them silent in time.

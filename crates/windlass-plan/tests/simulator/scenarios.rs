@@ -139,8 +139,10 @@ fn recreated_cluster_inherits_nothing() {
 fn owner_that_cannot_be_read_is_not_taken_for_deleted() {
     let mut world = demo().world;
     let cluster = world.objects.clusters.values().next().unwrap().clone();
-    world.objects.remove(&cluster.subject());
-    world.unreadable.insert(cluster.subject(), cluster.id());
+    let mut garbled = serde_json::json!(cluster);
+    garbled["status"]["members"] = "garbled".into();
+    world.put_json(cluster.subject(), garbled);
+    assert!(world.unreadable.contains_key(&cluster.subject()));
     let actions = plan(&world, jiff::Timestamp::UNIX_EPOCH).actions;
     assert!(
         actions.iter().all(|(_, action)| matches!(action, Action::Write(Write::Status, _) | Action::Announce(..))),

@@ -73,6 +73,7 @@ impl Simulation {
     pub fn random_fault_or_progress(&mut self) {
         self.now += SignedDuration::from_millis(self.random.random_range(0..3000));
         self.hosts.enrol(&mut self.store, self.now);
+        self.hosts.send_backups(&mut self.store, self.now);
         // Each watch lags by itself, so the hub sees mixes of old and new that the store never held.
         self.store.deliver(&mut self.world, |waiting| self.random.random_range(0..=waiting * 2).min(waiting));
         for host in self.hosts.all.keys().copied().collect::<Vec<_>>() {
@@ -133,6 +134,7 @@ impl Simulation {
     fn hear_everything(&mut self) -> bool {
         let version = self.store.version;
         self.hosts.enrol(&mut self.store, self.now);
+        self.hosts.send_backups(&mut self.store, self.now);
         self.store.deliver(&mut self.world, |waiting| waiting);
         let hosts = Vec::from_iter(self.hosts.all.keys().copied());
         let news = hosts.into_iter().filter(|host| self.sync(*host)).count();

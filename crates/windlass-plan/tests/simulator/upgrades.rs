@@ -8,7 +8,7 @@ use windlass_api::{
     Kind, Meta, RETRY, Subject, Uid, Version,
     forecast::Verb,
     objects::{COMPATIBLE, Cluster, Role, UpgradeStage},
-    protocol::{AddonReport, Disk, TUNING},
+    protocol::{AddonReport, Disk},
 };
 use windlass_plan::{model::Inside, upgrade};
 
@@ -314,7 +314,7 @@ fn upgrade_that_cannot_be_made_says_why_and_touches_nothing() {
     edit(simulation, "maintenance", json!({"window": {"start": "22:00", "end": "23:00"}}));
     assert_eq!(go_to(simulation, "next").unwrap(), "OutsideWindow");
     edit(simulation, "maintenance", Value::Null);
-    simulation.hosts.all.values_mut().next().unwrap().inventory.protocol = TUNING;
+    simulation.hosts.all.values_mut().next().unwrap().inventory.protocol -= 1;
     assert_eq!(go_to(simulation, "next").unwrap(), "AgentTooOld");
     assert_eq!(simulation.hosts.events, []);
 }

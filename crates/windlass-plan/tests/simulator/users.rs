@@ -9,6 +9,7 @@ use windlass_api::{
     objects::{Object, REQUIRED_PROGRAMS, ServiceReference},
     protocol::ServiceReport,
 };
+use windlass_api::{Digest, objects::Restore};
 use windlass_plan::{
     Write,
     model::{Host, key_of},
@@ -242,4 +243,26 @@ pub fn delete_everything(simulation: &mut Simulation) {
     for kind in [Kind::Release, Kind::Network, Kind::Cluster, Kind::NodePool, Kind::NodePolicy, Kind::Addon] {
         simulation.store.objects.subjects(kind).iter().for_each(|subject| delete(simulation, subject));
     }
+}
+
+/// Orders a restore in place, as the hub does once the snapshot has been seen to start.
+pub fn restore(simulation: &mut Simulation, name: &str, abandon: bool) {
+    let Some(Object::Cluster(mut cluster)) = simulation.store.objects.get(&subject(Kind::Cluster, name)) else {
+        return;
+    };
+    let Some(status) = cluster.status.as_mut().filter(|status| status.founded) else { return };
+    let fresh = Restore {
+        sha256: Digest([0; 32]),
+        size: 1,
+        since: simulation.now,
+        first_ordinal: status.machines_named + 100,
+        term: status.spoke.map_or(0, |seat| seat.term) + 100,
+        abandon,
+        saving: true,
+        copy: false,
+        source: None,
+    };
+    status.restore = Some(Restore { abandon, ..status.restore.unwrap_or(fresh) });
+    status.health.conditions.clear();
+    assert!(simulation.store.write(Write::Status, Object::Cluster(cluster), simulation.now));
 }

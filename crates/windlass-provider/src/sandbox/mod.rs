@@ -158,6 +158,11 @@ impl Sandbox {
         self.clear().await
     }
 
+    /// Has its agent stop all that it runs, in order. Its power stays on.
+    pub async fn halt(&self) -> Result<()> {
+        windlass_agent::halt(&Folder(self.root().join(Folder::USUAL.trim_start_matches('/')))).await
+    }
+
     /// Powers it off and removes its disk.
     pub async fn destroy(&self) -> Result<()> {
         if !self.0.exists() {

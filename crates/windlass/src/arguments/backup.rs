@@ -11,7 +11,7 @@ use super::{Waiting, name};
 pub struct Backup {
     #[arg(value_parser = name)]
     pub cluster: Name,
-    /// s3://BUCKET/PREFIX, or a folder on the hub's machine [default: as the Cluster's `backup` says]
+    /// s3://BUCKET/PREFIX, or a folder on the hub's machine [default: as the Cluster's `backup` says, or else the hub's own]
     #[arg(long, value_name = "URL")]
     pub to: Option<Location>,
     /// The public half of the key, from `windlass keygen` [default: likewise]
@@ -35,10 +35,16 @@ pub struct Restore {
     /// A backup's file or s3:// URL instead, which this command reads itself
     #[arg(long, value_name = "URL", value_parser = location, conflicts_with = "backup")]
     pub from: Option<Location>,
-    /// The file from `windlass keygen`
+    /// The file from `windlass keygen`, for a backup that is not under the hub's own key
     #[arg(long, value_name = "FILE")]
-    pub key: PathBuf,
-    /// Do not wait for the hosts of old replicas that do not answer; each is wiped if it returns
+    pub key: Option<PathBuf>,
+    /// For a new cluster: the Network that its API address comes from [default: the original's]
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    pub network: Option<Name>,
+    /// For a new cluster: a load balancer or DNS name of your own instead
+    #[arg(long, value_name = "HOST[:PORT]", conflicts_with = "network")]
+    pub endpoint: Option<windlass_api::Endpoint>,
+    /// Do not wait for the hosts of old replicas that do not answer, nor for a backup of their data that fails
     #[arg(long)]
     pub abandon: bool,
     /// Do not ask first
@@ -50,11 +56,11 @@ pub struct Restore {
 
 #[derive(Args)]
 pub struct HubBackup {
-    /// A folder, or s3://BUCKET/PREFIX with AWS's usual variables
+    /// A folder, or s3://BUCKET/PREFIX with AWS's usual variables [default: the hub's own folder]
     #[arg(long, value_name = "URL", value_parser = location)]
-    pub to: Location,
-    /// The public half of the key, from `windlass keygen`
-    #[arg(long, value_name = "age1…", required_unless_present = "key")]
+    pub to: Option<Location>,
+    /// The public half of the key, from `windlass keygen` [default: the hub's own]
+    #[arg(long, value_name = "age1…")]
     pub recipient: Option<Recipient>,
     /// The key's file instead, of which only the public half is used
     #[arg(long, value_name = "FILE", conflicts_with = "recipient")]
@@ -62,6 +68,9 @@ pub struct HubBackup {
     /// Afterwards delete all but this many of this hub's backups there
     #[arg(long, value_name = "COUNT")]
     pub keep: Option<NonZeroUsize>,
+    /// Do the same again this often, such as 6h, in place of the hub's present schedule
+    #[arg(long, value_name = "TIME", value_parser = super::duration)]
+    pub every: Option<std::time::Duration>,
 }
 
 #[derive(Args)]
@@ -69,7 +78,7 @@ pub struct HubRestore {
     /// The backup's file or s3:// URL; or the --to of `hub backup`, for the newest there
     #[arg(long, value_name = "URL", value_parser = location)]
     pub from: Location,
-    /// The file from `windlass keygen`; the snapshot of `hub upgrade` needs none
+    /// The file from `windlass keygen`, or your copy of the hub's own `hub/backup.key`
     #[arg(long, value_name = "FILE")]
     pub key: Option<PathBuf>,
     /// The name at which new hosts reach this machine [default: as before]

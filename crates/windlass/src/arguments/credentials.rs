@@ -26,6 +26,12 @@ pub struct Kubeconfig {
     /// How long it lasts [default: 8h for a user, a year for an administrator, ten for a service account]
     #[arg(long, value_parser = duration)]
     pub ttl: Option<Duration>,
+    /// List the kubeconfigs that have been issued, instead
+    #[arg(long, conflicts_with_all = ["bearer", "ttl", "revoke"])]
+    pub list: bool,
+    /// Revoke the kubeconfig with this ID from --list, instead
+    #[arg(long, value_name = "ID", conflicts_with_all = ["bearer", "ttl"])]
+    pub revoke: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

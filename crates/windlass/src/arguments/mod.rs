@@ -343,6 +343,18 @@ pub enum Image {
         /// A tar file, as `docker save` writes
         file: PathBuf,
     },
+    /// List the images that have been loaded into a cluster
+    List {
+        #[arg(value_parser = name)]
+        cluster: Name,
+    },
+    /// Take a loaded image off every node of a cluster
+    Unload {
+        #[arg(value_parser = name)]
+        cluster: Name,
+        /// Its name, as a pod would give it
+        image: String,
+    },
 }
 
 #[derive(Subcommand)]

@@ -10,6 +10,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use serde_json::Value;
+use windlass_api::operator::KubeconfigQuery;
 use windlass_api::{Kind, Name, Subject, objects::Object};
 use windlass_hub::{kubeconfig_name, store};
 use windlass_provider::sandbox::{self, Sandbox};
@@ -24,9 +25,13 @@ use crate::{
     session::{Place, Session, path},
 };
 
-/// An administrator's kubeconfig.
-pub async fn issue(session: &Session, cluster: &Subject) -> Result<Value> {
-    let request = session.hub()?.get(&path(cluster, "kubeconfig")).timeout(Duration::from_secs(30));
+/// An administrator's kubeconfig; or nothing, if the one whose ID the caller `has` will still do.
+pub async fn issue(session: &Session, cluster: &Subject, has: Option<windlass_api::Uid>) -> Result<Option<Value>> {
+    let request = session
+        .hub()?
+        .get(&path(cluster, "kubeconfig"))
+        .query(&KubeconfigQuery { has })
+        .timeout(Duration::from_secs(30));
     Ok(send(request).await?.json().await?)
 }
 
@@ -34,10 +39,15 @@ fn saved_kubeconfig(home: &Home, cluster: &Subject) -> PathBuf {
     home.kubeconfigs().join(kubeconfig_name(&cluster.key))
 }
 
-/// Leaves a fresh kubeconfig in the state folder. The hub removes it with its cluster.
+/// Leaves a kubeconfig that works in the state folder. The hub removes it with its cluster.
 pub async fn save_kubeconfig(session: &Session, home: &Home, cluster: &Subject) -> Result<PathBuf> {
     let path = saved_kubeconfig(home, cluster);
-    files::write(&path, render(&issue(session, cluster).await?, Format::Yaml)?, files::PRIVATE)?;
+    let held =
+        windlass_agent::client::credentials(&files::read(&path).unwrap_or_default()).await.ok().and_then(|it| it.0);
+    let has = held.and_then(|held| windlass_system::keys::Claims::of_pem(&held.certificate).ok()?.credential());
+    if let Some(fresh) = issue(session, cluster, has).await? {
+        files::write(&path, render(&fresh, Format::Yaml)?, files::PRIVATE)?;
+    }
     Ok(path)
 }
 

@@ -11,12 +11,10 @@ use windlass_api::{
     objects::{Flaw, Object},
 };
 use windlass_hub::store;
+use windlass_plan::World;
 use windlass_plan::{Code, Objects};
 
-use super::{
-    clashes::{clash, is_in},
-    plan,
-};
+use super::plan;
 use crate::{
     arguments::Apply,
     home::Home,
@@ -76,11 +74,16 @@ pub fn goal(objects: &Objects, manifest: &Manifest) -> Vec<(Subject, Option<i64>
 
 /// Refuses a manifest with any flaw. Otherwise it returns its objects as the store would hold them.
 pub async fn check(session: &Session, home: &Home, manifest: &Manifest) -> Result<Vec<DynamicObject>> {
-    let (objects, subnet) = (session.snapshot().await?.objects, home.site()?.and_then(|site| site.subnet));
+    let mut world = World::new(home.site()?.and_then(|site| site.subnet), windlass_api::Architecture::NATIVE);
+    let stored = session.snapshot().await?.objects;
+    let subjects = windlass_api::Kind::ALL.into_iter().flat_map(|kind| stored.subjects(kind));
+    subjects.filter_map(|subject| stored.get(&subject)).for_each(|object| world.put(object));
+    world.edits.extend(manifest.entries.iter().map(|entry| (entry.object.subject(), Ok(entry.object.clone()))));
     let (mut rehearsed, mut flaws) = (Vec::new(), Vec::new());
     for entry in &manifest.entries {
-        match clash(&entry.object, &objects, manifest, subnet) {
-            Some(flaw) => flaws.push((entry, flaw)),
+        let old = world.objects.get(&entry.object.subject());
+        match windlass_plan::admit(old.as_ref(), &entry.object, &world).into_iter().next() {
+            Some(refusal) => flaws.push((entry, refusal.flaw)),
             None => match rehearse(session, entry).await? {
                 Ok(object) => rehearsed.push(object),
                 Err(refusals) => flaws.extend(refusals.into_iter().map(|flaw| (entry, flaw))),
@@ -166,7 +169,8 @@ fn warn_of_missing(object: &Object, objects: &Objects, manifest: &Manifest) {
         Object::NodePolicy(policy) => vec![policy.pool_subject()],
         _ => Vec::new(),
     };
-    for named in named.iter().filter(|named| objects.metadata(named).is_none() && !is_in(manifest, named)) {
+    let is_in_manifest = |named: &Subject| manifest.entries.iter().any(|entry| entry.object.subject() == *named);
+    for named in named.iter().filter(|named| objects.metadata(named).is_none() && !is_in_manifest(named)) {
         note(format_args!("warning: {} waits for {named}, which does not exist", object.subject()));
     }
 }

@@ -14,6 +14,7 @@ use windlass_api::{
     operator::{CredentialsQuery, STORE_NAME},
     protocol::ClusterKeys,
 };
+use windlass_hub::issued::{self, Audience};
 use windlass_system::{
     files,
     keys::{self, Bearer, sha256},
@@ -31,9 +32,14 @@ const WORKING_DAY: u32 = 8 * 3600;
 
 pub async fn run(
     place: Place,
-    Kubeconfig { target, user, groups, service_account, role, ttl }: Kubeconfig,
+    Kubeconfig { target, user, groups, service_account, role, ttl, list, revoke }: Kubeconfig,
 ) -> Result<()> {
     let session = place.open().await?;
+    if list || revoke.is_some() {
+        return super::issued::run(&place, &session, target.cluster, revoke).await;
+    }
+    let is_for_own_store =
+        std::env::var_os(crate::home::KUBECONFIG_VARIABLE).is_none() && place.home.site_with_store("").is_ok();
     let is_plain = user.is_none() && service_account.is_none() && ttl.is_none();
     let query = CredentialsQuery { user, groups, seconds: ttl.map_or(WORKING_DAY, |ttl| ttl.as_secs() as u32) };
     query.refusal().map_or(Ok(()), |refusal| Err(BadInput(refusal)))?;
@@ -41,8 +47,9 @@ pub async fn run(
         Some(_) if role.is_some() || service_account.is_some() => {
             bail!(BadInput("--role and --service-account go with --hub".into()))
         }
-        Some(cluster) if is_plain => access::issue(&session, &cluster).await?,
+        Some(cluster) if is_plain => access::issue(&session, &cluster, None).await?.context("the hub gives none")?,
         Some(cluster) => send(session.hub()?.post(&path(&cluster, "credentials")).json(&query)).await?.json().await?,
+        None if is_plain && is_for_own_store => for_administrator(&place, &session).await?,
         None if is_plain => serde_json::from_str(&read_kubeconfig(&place.home.store_kubeconfig()?)?)?,
         None => {
             let seconds = if ttl.is_none() && service_account.is_some() { 10 * YEAR } else { query.seconds };
@@ -51,6 +58,15 @@ pub async fn run(
     };
     print(render(&kubeconfig, Format::Yaml)?);
     Ok(())
+}
+
+/// It leads straight to the store, so it works on this machine even while the hub is down.
+async fn for_administrator(place: &Place, session: &Session) -> Result<Value> {
+    let store: ClusterKeys = files::load(&place.home.store_keys())?.context("the store has no keys")?;
+    let bearer = Bearer::member("admin", keys::ADMINS).valid_for(YEAR);
+    let identity = issued::issue(&session.client, Audience::Hub, &store.cluster, &bearer).await?;
+    let server = std::net::SocketAddrV4::new(std::net::Ipv4Addr::LOCALHOST, place.home.existing_site()?.api_port);
+    Ok(keys::kubeconfig("windlass-hub", server, &store.cluster.certificate, &identity))
 }
 
 /// It leads to the store through the hub's port, so it works from other machines.
@@ -70,8 +86,12 @@ async fn for_store(
         (None, Some(name)) => (json!({"kind": "User", "name": name}), name.clone()),
         (None, None) => bail!(BadInput("with --hub, --ttl needs --user or --service-account".into())),
     };
-    let identity =
-        keys::issue(&store.cluster, &Bearer { groups: query.groups, ..Bearer::user(name) }.valid_for(query.seconds))?;
+    let bearer = Bearer { groups: query.groups, ..Bearer::user(name) }.valid_for(query.seconds);
+    let identity = match account {
+        // Its token takes the place of this.
+        Some(_) => keys::issue(&store.cluster, &bearer)?,
+        None => issued::issue(&session.client, Audience::Hub, &store.cluster, &bearer).await?,
+    };
     let mut kubeconfig = keys::kubeconfig("windlass-hub", session.sign()?.0, &store.cluster.certificate, &identity);
     kubeconfig["clusters"][0]["cluster"]["tls-server-name"] = STORE_NAME.into();
     kubeconfig["contexts"][0]["context"]["namespace"] = json!(place.namespace());

@@ -41,11 +41,14 @@ pub async fn run(place: Place, Delete { kind, names, file, abandon, waiting }: D
     if let Some(reason) = doomed.iter().find_map(|object| reason_to_keep(&objects, object, &doomed, abandon)) {
         bail!(BadInput(reason));
     }
-    for object in &doomed {
+    // The store cannot count a quorum, so it keeps a joined host with any replica unless told that this has been done.
+    let is_joined =
+        |it: &Reference| objects.hosts.with_uid(it.uid).is_some_and(|it| it.spec.provider == Provider::Joined);
+    for object in doomed.iter().filter(|object| !is_joined(object)) {
         delete(&session, object, true).await?;
     }
     for object in &doomed {
-        if abandon {
+        if abandon || is_joined(object) {
             let note = Patch::Merge(json!({"metadata": {"uid": object.uid, "annotations": {ABANDON: "true"}}}));
             let api = store::api_of(&session.client, &object.subject());
             unless_gone(api.patch(object.name.as_str(), &Default::default(), &note).await)?;

@@ -30,7 +30,6 @@ async fn edit(session: &Session, host: &Name, change: Value) -> Result<Host> {
 
 pub async fn approve(place: Place, hosts: Vec<Name>, Labels { labels, namespaces }: Labels) -> Result<()> {
     let (session, labels) = (place.open().await?, BTreeMap::from_iter(labels));
-    session.can_limit_hosts_to(&namespaces).await?;
     for host in &hosts {
         session.get(&place.subject(Kind::Host, host)).await?;
     }
@@ -82,7 +81,6 @@ pub async fn create_sandbox(place: Place, name: Name, Labels { labels, namespace
         bail!(BadInput("a sandbox's name is its host name, and has at most 63 characters".into()));
     }
     let session = place.open().await?;
-    session.can_limit_hosts_to(&namespaces).await?;
     let mut host = Host::new(name.as_str(), HostSpec { namespaces, ..HostSpec::new(Provider::BareSandbox) });
     host.metadata.labels = Some(labels.into_iter().collect());
     Api::all(session.client.clone()).create(&Default::default(), &host).await.map_err(plain)?;

@@ -1,4 +1,4 @@
-//! `image load`: hands an archive to the hub, which gives it to every node.
+//! `image`: hands an archive to the hub, which gives it to every node; and lists and unloads those.
 
 use std::{path::Path, process::ExitCode};
 
@@ -30,4 +30,32 @@ pub async fn load(place: Place, cluster: Name, file: &Path) -> Result<ExitCode> 
         note(format_args!("node {node} does not have it yet, and keeps trying: {reason}"));
     }
     Ok(if receipt.pending.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+pub async fn list(place: Place, cluster: Name) -> Result<()> {
+    let stored =
+        place.open().await?.get(&place.subject(Kind::Cluster, &cluster)).await?.data["status"]["images"].take();
+    let mut rows = std::collections::BTreeMap::new();
+    // Of two archives with one name, the later counts.
+    for image in
+        serde_json::from_value::<Option<Vec<windlass_api::objects::LoadedImage>>>(stored)?.into_iter().flatten()
+    {
+        for name in image.names.iter().map(|name| windlass_release::image::full_name(name)) {
+            let archive =
+                [format!("{:.12}", image.sha256.to_string()), format!("{} MB", image.size.div_ceil(1_000_000))];
+            rows.insert(name.clone(), [name].into_iter().chain(archive).collect());
+        }
+    }
+    let header = ["IMAGE", "ARCHIVE", "SIZE"].map(String::from).into();
+    print(crate::output::table(&Vec::from_iter([header].into_iter().chain(rows.into_values()))));
+    Ok(())
+}
+
+pub async fn unload(place: Place, cluster: Name, name: String) -> Result<()> {
+    let (session, subject) = (place.open().await?, place.subject(Kind::Cluster, &cluster));
+    session.get(&subject).await?;
+    let query = windlass_api::operator::UnloadQuery { name };
+    send(session.hub()?.delete(&path(&subject, "images")).query(&query)).await?;
+    print(format_args!("{} is being taken off the nodes of {subject}; containers that run it go on", query.name));
+    Ok(())
 }

@@ -15,10 +15,12 @@ use windlass_backup::{Contents, EXTENSION, Opened, SNAPSHOT};
 use windlass_release::Blobs;
 use windlass_system::{files, systemd, tls::send};
 
+use super::backup::BucketAccess;
 use super::{
     backup::{read_key, refusal, scratch, shelf_for},
     bundle, hub, up,
 };
+use crate::local::schedule::{self, Schedule};
 use crate::{
     arguments::{Format, HubBackup, HubRestore},
     home::{Home, Runner, Site, certificate_life},
@@ -29,8 +31,8 @@ use crate::{
 };
 
 const PREFIX: &str = "hub-";
-/// Agents call again within a second, but the hub cannot know how many have joined since its backup.
-const LEAST_LISTENING: Duration = Duration::from_secs(4);
+/// The hub cannot know how many hosts have joined since its backup, so it gives each the time to call again.
+const LEAST_LISTENING: Duration = windlass_api::protocol::LONGEST_RETRY.saturating_add(Duration::from_secs(3));
 const MOST_LISTENING: Duration = Duration::from_secs(30);
 
 /// What a hub's backup holds beside its store's snapshot and the images that users have loaded.
@@ -39,6 +41,8 @@ struct OfHub {
     taken: Timestamp,
     site: Site,
     keys: ClusterKeys,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    schedule: Option<Schedule>,
 }
 
 fn uploads(home: &Home) -> Blobs {
@@ -46,8 +50,14 @@ fn uploads(home: &Home) -> Blobs {
 }
 
 /// Stores a backup of the hub below `to`, and keeps the newest `keep` of this hub's there.
-pub async fn write(home: &Home, to: &Location, recipient: Option<&Recipient>, keep: Option<usize>) -> Result<Location> {
-    let (site, shelf, taken) = (home.site_with_store("back it up")?, shelf_for(to)?, Timestamp::now());
+pub async fn write(
+    home: &Home,
+    to: &Location,
+    access: &BucketAccess,
+    recipient: &Recipient,
+    keep: Option<usize>,
+) -> Result<Location> {
+    let (site, shelf, taken) = (home.site_with_store("back it up")?, access.shelf_for(to)?, Timestamp::now());
     let keys: ClusterKeys = files::load(&home.store_keys())?.context("the store has no keys")?;
     let mut snapshot = tempfile::NamedTempFile::new_in(home.store())?;
     let etcd = Etcd::new(site.etcd_port, &keys.etcd);
@@ -57,7 +67,8 @@ pub async fn write(home: &Home, to: &Location, recipient: Option<&Recipient>, ke
 
     let (ending, sealed) = (format!("-{}{EXTENSION}", site.id.short()), tempfile::tempfile_in(home.store())?);
     let images = Vec::from_iter(uploads(home).digests().into_iter().map(|digest| uploads(home).path(digest)));
-    windlass_backup::seal(&sealed, recipient, &Contents::Hub(OfHub { taken, site, keys }), snapshot.path(), &images)?;
+    let contents = Contents::Hub(OfHub { taken, site, keys, schedule: Schedule::load(home)? });
+    windlass_backup::seal(&sealed, Some(recipient), &contents, snapshot.path(), &images)?;
     let url = to.join(&format!("{PREFIX}{}{ending}", taken.strftime("%Y%m%d-%H%M%S%3f")));
     shelf.put(&url, &sealed).await?;
     if let Some(keep) = keep {
@@ -69,11 +80,21 @@ pub async fn write(home: &Home, to: &Location, recipient: Option<&Recipient>, ke
     Ok(url)
 }
 
-pub async fn backup(home: &Home, HubBackup { to, recipient, key, keep }: HubBackup) -> Result<()> {
-    let recipient = recipient.map_or_else(|| read_key(&key.unwrap_or_default())?.recipient(), Ok)?;
+pub async fn backup(home: &Home, HubBackup { to, recipient, key, keep, every }: HubBackup) -> Result<()> {
+    home.site_with_store("back it up")?;
+    let recipient = key.map(|key| read_key(&key)?.recipient()).transpose()?.or(recipient);
+    let access = to.as_ref().map(BucketAccess::find).transpose()?.unwrap_or_default();
+    // A schedule that deleted nothing would fill its disk.
+    let keep = keep.map(Into::into).or(every.and(Schedule::default().keep));
+    let schedule = Schedule { to, recipient, access, every_seconds: every.unwrap_or_default().as_secs().max(5), keep };
     let step = Board::default().step("taking, storing and checking the backup");
-    let url = write(home, &to, Some(&recipient), keep.map(Into::into)).await?;
+    let url = schedule.back_up(home).await?;
     step.finish();
+    if every.is_some() {
+        schedule::note_backup(home)?;
+        schedule.save(home)?;
+        note(format_args!("The hub does the same every {} s from now on.", schedule.every_seconds));
+    }
     print(url);
     Ok(())
 }
@@ -99,7 +120,7 @@ async fn fetch(from: Location, key: Option<&Path>) -> Result<(Location, Opened<O
 pub async fn restore(HubRestore { from, key, advertise, bundle, yes }: HubRestore) -> Result<()> {
     let (bundle, step) =
         (bundle.as_deref().map(bundle::open).transpose()?, Board::default().step("fetching and checking the backup"));
-    let (url, Opened { contents: OfHub { taken, site, keys }, folder }) = fetch(from, key.as_deref()).await?;
+    let (url, Opened { contents: OfHub { taken, site, keys, schedule }, folder }) = fetch(from, key.as_deref()).await?;
     step.finish();
     let (site, is_service) = (hub::advertised(site.clone(), advertise), site.runner == Runner::Service);
     let home = &if is_service { Home::installed()? } else { Home::find()? };
@@ -115,19 +136,23 @@ pub async fn restore(HubRestore { from, key, advertise, bundle, yes }: HubRestor
     }
     root::ask("", &missing, yes)?;
     bundle.iter().try_for_each(|bundle| bundle.unpack(&home.cache()))?;
-    super::release::install(home, site.store_release()?).await?;
+    let (release, snapshot) =
+        (super::release::install(home, site.store_release()?).await?, folder.path().join(SNAPSHOT));
+    let rehearsed = windlass_agent::control_plane::rehearse(&folder.path().join("rehearsal"), release, &snapshot).await;
+    rehearsed.map_err(|error| refusal(&url, error))?;
 
     // The site comes first, so that `down --purge` clears up after a failure. It refuses to start without its store.
     let site = Site { has_been_up: true, ..site };
     home.save_site(&site)?;
-    windlass_hub::pause(&home.hub_folder())?;
+    windlass_hub::pause(&home.hub_folder(), taken)?;
     for file in files::entries(folder.path()) {
         let digest = file.file_name().and_then(|name| name.to_str()?.parse().ok());
         digest.map_or(Ok(()), |digest| uploads(home).put(digest, std::fs::File::open(&file)?))?;
     }
     files::create_dir(&home.store(), 0o700)?;
     files::save(&home.store_keys(), &keys)?;
-    keeper::store_of(home, &site)?.restore(&folder.path().join(SNAPSHOT)).await?;
+    schedule.map_or(Ok(()), |schedule| schedule.save(home))?;
+    keeper::store_of(home, &site)?.restore(&snapshot).await?;
     drop(folder);
     if is_service {
         hub::start_service(home).await?
@@ -173,7 +198,7 @@ pub async fn resume(home: &Home, yes: bool) -> Result<()> {
     let session = Session::open(home).await?;
     let shown = differences(&session).await?;
     print(draw(&shown));
-    agree("Resume the hub, and leave all that as it is?", yes || shown == Differences::default())?;
+    agree("Resume the hub?", yes || shown == Differences::default())?;
     let found: Differences =
         send(session.hub()?.post("resume").timeout(Duration::from_secs(600))).await?.json().await?;
     if found != shown {

@@ -40,9 +40,13 @@ pub async fn run(home: &Home, yes: bool, timeout: Duration) -> Result<ExitCode> 
     // Repeating the command must not push out the snapshot from before the upgrade.
     if files::load::<AgentOrder>(&order_file)?.is_none_or(|earlier| earlier.sha256 != sha256) {
         let (step, folder) = (Board::default().step("taking a snapshot of the store"), home.store().join("snapshots"));
-        let snapshot = recovery::write(home, &Location::Folder(folder), None, Some(SNAPSHOTS_KEPT)).await?;
+        let (store, key_file) = (Session::open(home).await?.client, home.hub_folder().join(windlass_hub::BACKUP_KEY));
+        let key = windlass_hub::backup_key(&store).await?;
+        files::write(&key_file, key.text(), files::PRIVATE)?;
+        let (to, recipient) = (Location::Folder(folder), key.recipient()?);
+        let snapshot = recovery::write(home, &to, &Default::default(), &recipient, Some(SNAPSHOTS_KEPT)).await?;
         step.finish();
-        note(format_args!("The snapshot is {snapshot}"));
+        note(format_args!("The snapshot is {snapshot}, and its key {}", key_file.display()));
     }
     leave_order()?;
     if site.runner == Runner::Service {
@@ -85,7 +89,7 @@ async fn follow(session: &Session, order: &AgentOrder, timeout: Duration) -> Res
                 print(match is_able(host) {
                     true => format!("{} has yet to; see `windlass why host {}`.", host.subject(), host.name()),
                     false => format!(
-                        "{} cannot replace itself, and goes on working. Put this binary on it and restart its agent; for a sandbox, run `windlass sandbox stop` and `start`.",
+                        "{} cannot replace itself, and keeps what it runs. Put this binary on it and restart its agent; for a sandbox, run `windlass sandbox stop` and `start`.",
                         host.subject()
                     ),
                 });

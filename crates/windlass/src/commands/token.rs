@@ -21,7 +21,6 @@ pub async fn run(Place { home, .. }: Place, command: arguments::Token) -> Result
     let all = invitations::list(client).await?;
     match command {
         arguments::Token::Create { ttl, uses, approve, labels: arguments::Labels { labels, namespaces } } => {
-            session.can_limit_hosts_to(&namespaces).await?;
             let (address, authority) = session.sign()?;
             let token = Token { secret: Uid::random(), authority: Claims::of_pem(authority)?.key };
             let (secret, expires, labels) =

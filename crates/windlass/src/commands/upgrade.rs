@@ -31,7 +31,6 @@ pub async fn run(
 ) -> Result<ExitCode> {
     let (session, subject) = (place.open().await?, place.subject(Kind::Cluster, &cluster));
     session.get(&subject).await?;
-    session.needs(Kind::Addon, "upgrade clusters").await?;
     let objects = session.snapshot().await?.objects;
     let cluster = objects.clusters.get(&subject.key).with_context(|| format!("{subject} cannot be read"))?;
     let to = release::find(objects.releases.values(), &to)?.name();

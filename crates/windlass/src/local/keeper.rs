@@ -14,6 +14,7 @@ use tokio::{
     net::UnixListener,
     sync::watch,
 };
+use windlass_agent::control_plane::{Refuser, Revocations};
 use windlass_agent::{
     client,
     control_plane::{Company, ControlPlane},
@@ -30,8 +31,10 @@ use crate::home::{
 
 /// All that the keeper runs, in the order of stopping.
 pub const PARTS: [Component; 4] = [Component::Hub, Component::ControllerManager, Component::ApiServer, Component::Etcd];
-/// `down` forgets every command, so each `up` renders them afresh.
-const REVISION: u32 = 1;
+/// `down` forgets every command, so each `up` renders them afresh. `hub upgrade` does once this number has changed.
+const REVISION: u32 = 2;
+/// The most that etcd's makers advise.
+const STORE_SIZE: windlass_api::Memory = windlass_api::Memory(8 << 30);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -154,6 +157,7 @@ pub fn store_of(home: &Home, site: &crate::home::Site) -> Result<ControlPlane> {
         api_port: site.api_port,
         etcd_port: site.etcd_port,
         etcd_peer_port: site.etcd_peer_port,
+        etcd_size: STORE_SIZE,
         user: None,
         service_cidr: Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 24),
         certificate_life: certificate_life()?,
@@ -162,9 +166,10 @@ pub fn store_of(home: &Home, site: &crate::home::Site) -> Result<ControlPlane> {
     })
 }
 
-/// Starts the store and the hub, and then renews the store's certificates for as long as it runs.
+/// Starts the store and the hub, and then looks after the store for as long as it runs.
 async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<Infallible> {
-    let store = store_of(home, &home.existing_site()?)?;
+    let site = home.existing_site()?;
+    let store = store_of(home, &site)?;
     // What a reboot ended has a record too, which may name files that have since moved.
     for part in PARTS {
         if supervisor.running(part)?.is_none() {
@@ -172,11 +177,19 @@ async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<Infallible> {
         }
     }
     let keys = files::load_or_save(&home.store_keys(), keys::new_cluster_keys)?;
-    let renew = async |supervisor: &mut Supervisor| {
-        store.prepare(&keys, supervisor).await?;
+    let renew = || {
+        store.prepare(&keys)?;
         store.write_master_kubeconfig(&keys, "windlass-hub", "admin", &home.hub_kubeconfig())
     };
-    renew(supervisor).await?;
+    renew()?;
+    // The store must refuse these from its start, which is before it can be asked for them.
+    let (refuser, record) =
+        (Refuser::start(&keys.cluster, store.certificate_life).await?, home.store().join("revoked.json"));
+    let revoke = |credentials| {
+        files::save(&record, &credentials)?;
+        store.revoke(&refuser, site.store_release, &Revocations { credentials, nodes: Default::default() })
+    };
+    revoke(files::load(&record)?.unwrap_or_default())?;
     store.keep_api(supervisor, REVISION).await?;
     let api = client::follow(home.hub_kubeconfig()).await?;
     while client::probe(&api, "/readyz").await.is_err() {
@@ -186,13 +199,27 @@ async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<Infallible> {
     let inherits = hub_variables().map(String::from).collect();
     let hub = Command { arguments: vec!["hub".into()], inherits, ..Command::new(THIS_PROGRAM) };
     supervisor.ensure(Component::Hub, REVISION, || Ok(hub)).await?;
-    loop {
-        store.keep_controllers(supervisor, REVISION).await?;
-        tokio::time::sleep(keys::renewal_check(store.certificate_life)).await;
-        if let Err(error) = renew(supervisor).await {
-            tracing::warn!("cannot renew the store's certificates: {error:#}");
+    store.keep_controllers(supervisor, REVISION).await?;
+
+    let renewing = async {
+        loop {
+            tokio::time::sleep(keys::renewal_check(store.certificate_life)).await;
+            let _ = renew().inspect_err(|error| tracing::warn!("cannot renew the store's certificates: {error:#}"));
         }
-    }
+    };
+    let revoking = async {
+        loop {
+            if let Ok(Ok(revoked)) =
+                tokio::time::timeout(Duration::from_secs(10), windlass_hub::issued::revoked_for_hub(&api)).await
+            {
+                let _ = revoke(revoked).inspect_err(|error| tracing::warn!("cannot revoke kubeconfigs: {error:#}"));
+            }
+            tokio::time::sleep(Duration::from_secs(3)).await;
+        }
+    };
+    let etcd = windlass_agent::Etcd::new(site.etcd_port, &keys.etcd);
+    let keeping_room = etcd.keep_room(async || (store.certificate_life, STORE_SIZE));
+    tokio::join!(renewing, revoking, keeping_room, super::schedule::keep(home)).0
 }
 
 /// Answers callers until one orders the keeper down.

@@ -8,5 +8,6 @@
 pub mod keeper;
 pub mod packages;
 pub mod root;
+pub mod schedule;
 pub mod start;
 pub mod stop;

@@ -78,11 +78,18 @@ pub async fn without_keeper(home: &Home, purge: bool) -> Result<()> {
     everything(home, &mut Supervisor::new(home.store(), |_, _| ()), purge).await
 }
 
-/// The hub goes first, so that it sees nothing fail and changes no object.
+/// The hub goes first, so that it sees nothing fail and changes no object. Then pods end, and then control planes.
 pub async fn everything(home: &Home, supervisor: &mut Supervisor, purge: bool) -> Result<()> {
     let _turn = keeper::take_turn(home)?;
     let site = home.existing_site()?;
     supervisor.stop(Component::Hub).await?;
+    windlass_hub::end_rehearsals(&home.hub_folder()).await?;
+    for is_control_plane in [false, true].into_iter().filter(|_| !purge) {
+        let mut sandboxes = Sandbox::all(&home.sandboxes())?;
+        sandboxes
+            .retain(|(_, it)| it.spec().is_ok_and(|spec| spec.is_some_and(|it| it.has_priority == is_control_plane)));
+        futures::future::try_join_all(sandboxes.iter().map(|(_, sandbox)| sandbox.halt())).await?;
+    }
     // Without the bridge, a launcher that has outlived the hub can start nothing.
     if let Some(bridge) = site.bridge() {
         bridge.remove(site.hub_port).await?;

@@ -1,17 +1,20 @@
 //! The built-in add-ons: the roles that Windlass relies on, CoreDNS, and metrics-server if the release has it.
 
+use std::sync::Arc;
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
+use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 use kube::{Api, Client, ResourceExt, api::ListParams};
 use serde_json::{Value, json};
 use windlass_api::{
-    Architecture, Name,
+    Name,
     protocol::{BuiltIns, MachineAssignment, dns_service_address},
 };
 use windlass_system::keys::ADMINS;
 
+use super::dns;
 use super::{NAMESPACE, Round, WHILE_UNWELL, WHILE_WELL, health, objects::Applier};
 use crate::{
     client::{plain, probe},
@@ -25,6 +28,7 @@ const DNS_READY_PORT: u16 = 8181;
 pub(in crate::spoke) struct BuiltIn {
     client: Client,
     parts: [Part; 3],
+    spread: dns::Spread,
 }
 
 struct Part {
@@ -36,6 +40,7 @@ impl BuiltIn {
     pub fn new(client: &Client) -> Self {
         Self {
             client: client.clone(),
+            spread: dns::Spread::default(),
             parts: NAMES.map(|name| Part { applier: Applier::built_in(client, name), last: None }),
         }
     }
@@ -49,9 +54,12 @@ impl BuiltIn {
     }
 
     /// Applies what is due. Says with which images, and what is wrong with each add-on.
-    pub async fn keep(&mut self, assignment: &MachineAssignment) -> (Option<BuiltIns>, BTreeMap<Name, Vec<String>>) {
-        let ordered = assignment.replica_duty().and_then(|duty| duty.built_ins.clone());
-        let images = ordered.or_else(|| BuiltIns::of(assignment.release.artifacts_for(Architecture::NATIVE)?));
+    pub async fn keep(
+        &mut self,
+        assignment: &MachineAssignment,
+        nodes: &[Arc<Node>],
+    ) -> (Option<BuiltIns>, BTreeMap<Name, Vec<String>>) {
+        let images = assignment.replica_duty().and_then(|duty| duty.built_ins.clone());
         let Some(ordered @ BuiltIns { metrics, .. }) = &images else {
             return (None, [(Name::fixed("coredns"), vec!["the release has no DNS image".into()])].into());
         };
@@ -59,13 +67,18 @@ impl BuiltIn {
         let metrics = metrics.as_ref().filter(|_| !assignment.workers.is_empty());
         let metrics = metrics.map(|image| render(include_str!("metrics-server.yaml"), image)).unwrap_or_default();
         let (client, [for_roles, for_dns, for_metrics]) = (&self.client, &mut self.parts);
+        let budget = match dns::budget(client).await {
+            Ok(budget) => budget,
+            Err(error) => return (images, [(Name::fixed("coredns"), vec![format!("{error:#}")])].into()),
+        };
         let (roles, mut dns, metrics) = tokio::join!(
             for_roles.keep(None, role_objects()),
-            for_dns.keep(None, dns_objects(assignment, ordered)),
+            for_dns.keep(None, dns_objects(assignment, ordered).into_iter().chain(budget).collect()),
             for_metrics.keep(Some(client), metrics),
         );
         if dns.is_empty() {
-            dns = dns_troubles(client).await.unwrap_or_else(|error| vec![format!("{error:#}")]);
+            dns =
+                dns_troubles(client, &mut self.spread, nodes).await.unwrap_or_else(|error| vec![format!("{error:#}")]);
         }
         // An edit may be the cause.
         for_dns.last.take_if(|last| !dns.is_empty() && !last.stands_for(&last.input, false));
@@ -97,7 +110,7 @@ impl Part {
 }
 
 /// A pod's status can be stale after a restart, so each pod is also asked itself, through the tunnel.
-async fn dns_troubles(client: &Client) -> Result<Vec<String>> {
+async fn dns_troubles(client: &Client, spread: &mut dns::Spread, nodes: &[Arc<Node>]) -> Result<Vec<String>> {
     let deployment = Api::<Deployment>::namespaced(client.clone(), NAMESPACE).get("coredns").await.map_err(plain)?;
     let pods = Api::<Pod>::namespaced(client.clone(), NAMESPACE);
     let pods = pods.list(&ListParams::default().labels(DNS_PODS)).await.map_err(plain)?.items;
@@ -116,6 +129,9 @@ async fn dns_troubles(client: &Client) -> Result<Vec<String>> {
         {
             troubles.push(format!("pod {} does not answer: {error:#}", windlass_checks::pod_name(pod)));
         }
+    }
+    if troubles.is_empty() {
+        troubles.extend(spread.keep(client, &Vec::from_iter(pods.iter().filter(serving)), nodes).await?);
     }
     Ok(troubles)
 }
@@ -144,6 +160,13 @@ fn render(manifests: &str, image: &str) -> Vec<Value> {
         deployment["spec"]["template"]["spec"]["containers"][0]["image"] = image.into();
     }
     objects
+}
+
+/// The spec of one of CoreDNS's pods.
+pub(in crate::spoke) fn dns_pod(assignment: &MachineAssignment) -> Option<Value> {
+    let objects = dns_objects(assignment, assignment.replica_duty()?.built_ins.as_ref()?);
+    let mut deployment = objects.into_iter().find(|object| object["kind"] == "Deployment")?;
+    Some(deployment["spec"]["template"]["spec"].take())
 }
 
 fn dns_objects(assignment: &MachineAssignment, images: &BuiltIns) -> Vec<Value> {

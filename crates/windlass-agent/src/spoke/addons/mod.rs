@@ -1,13 +1,15 @@
 //! Add-ons: the user's here, and Windlass's own in [`built_in`]. Both are applied, mended and pruned the same way.
 
 mod built_in;
+mod dns;
 mod health;
 mod objects;
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
-pub(super) use built_in::{BuiltIn, DNS_PODS};
+pub(super) use built_in::{BuiltIn, DNS_PODS, dns_pod};
+pub(super) use dns::BUDGET as DNS_BUDGET;
 use kube::api::DynamicObject;
 use objects::Applier;
 use tokio::time::{Instant, timeout};

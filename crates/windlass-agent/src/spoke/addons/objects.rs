@@ -268,6 +268,22 @@ impl Applier {
         }))
     }
 
+    /// An object outlives the version of its API that it was applied in, when Kubernetes or its CRD is upgraded.
+    async fn api_in_any_version(&mut self, applied_in: &str, place: &mut Place) -> Result<Option<Api<DynamicObject>>> {
+        let groups = self.client.list_api_groups().await.map_err(plain)?.groups;
+        let served = groups.into_iter().filter(|group| group.name == place.group).flat_map(|group| group.versions);
+        let mut versions = Vec::from_iter(served.map(|version| version.group_version));
+        versions.extend(place.group.is_empty().then(|| applied_in.to_owned()));
+        versions.sort_by_key(|version| version != applied_in);
+        for version in versions {
+            self.kinds.remove(&version);
+            if let Some(api) = self.api(&version, place).await? {
+                return Ok(Some(api));
+            }
+        }
+        Ok(None)
+    }
+
     async fn prune(&mut self, wanted: &[DynamicObject]) -> Result<()> {
         let (mut inventory, wanted) =
             (self.inventory().await?, std::collections::BTreeSet::from_iter(wanted.iter().map(Place::of)));
@@ -279,7 +295,7 @@ impl Applier {
                 break;
             }
             self.applied.remove(&place);
-            let Some(api) = self.api(&entry.api_version, &mut place).await? else { continue };
+            let Some(api) = self.api_in_any_version(&entry.api_version, &mut place).await? else { continue };
             let found = api.get_opt(&place.name).await.map_err(plain)?;
             let Some(found) = found.filter(|found| found.annotations().get(OWNER) == Some(&self.owner)) else {
                 continue;

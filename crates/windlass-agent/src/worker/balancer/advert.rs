@@ -13,7 +13,7 @@ use windlass_api::Uid;
 /// The first of the two types that IEEE 802 sets aside for local use.
 pub(super) const ETHER_TYPE: u16 = 0x88b5;
 const START: &[u8] = b"WL\x01";
-/// Keeps a frame under 1,280 bytes.
+/// Keeps a frame under 1,280 bytes, with its signature.
 const MOST_SAYS: usize = 200;
 
 /// How well placed a worker is to hold an address.
@@ -49,6 +49,11 @@ pub(super) struct Advert {
 }
 
 impl Advert {
+    /// How many bytes it has taken of the frame that it was read from.
+    pub fn length(&self) -> usize {
+        START.len() + 16 + 16 + 1 + 6 * self.says.len()
+    }
+
     pub fn frames(&self) -> Vec<Vec<u8>> {
         let frame = |says: &[Say]| {
             let mut frame = [START, self.cluster.0.as_bytes(), self.sender.0.as_bytes(), &[says.len() as u8]].concat();

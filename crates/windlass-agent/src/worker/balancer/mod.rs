@@ -5,6 +5,7 @@
 mod advert;
 mod election;
 mod fitness;
+mod signature;
 
 use std::{collections::BTreeSet, convert::Infallible, net::Ipv4Addr, time::Duration};
 
@@ -13,6 +14,7 @@ use anyhow::{Context, Result};
 use election::Election;
 use fitness::Condition;
 use tokio::{sync::watch, time::Instant};
+use windlass_api::protocol::Secret;
 use windlass_api::protocol::{Balancing, Duty, MachineAssignment};
 use windlass_system::{Task, kernel::FrameSocket, programs};
 
@@ -32,14 +34,18 @@ pub(super) fn start(machine: Machine, client: kube::Client) -> Result<Task> {
     let http = super::local_http(Duration::from_secs(2))?;
     Ok(Task::spawn(async move {
         let (condition, mut known) = watch::channel(Condition::default());
+        let (key, mut has_key) = watch::channel(None);
         let holding = async {
+            if balancing_of(&machine.assignment.borrow()).demands_signatures {
+                let _ = has_key.wait_for(Option::is_some).await.is_ok();
+            }
             // An agent that restarts keeps its addresses, which it would lose if it spoke before it knew itself fit.
             let _ = tokio::time::timeout(Duration::from_secs(1), async {
                 known.wait_for(Condition::is_known).await.is_ok()
             })
             .await;
             loop {
-                let Err(error) = hold(&machine, known.clone()).await;
+                let Err(error) = hold(&machine, known.clone(), &has_key).await;
                 tracing::warn!("cannot hold the addresses of Services: {error:#}");
                 let releases = balancing_of(&machine.assignment.borrow()).releases;
                 machine.report(|report| {
@@ -49,6 +55,7 @@ pub(super) fn start(machine: Machine, client: kube::Client) -> Result<Task> {
             }
         };
         tokio::join!(
+            signature::fetch_key(&machine, &key),
             fitness::watch_node(&machine, &client, &condition),
             fitness::watch_pods(&machine, &http, &condition),
             holding
@@ -56,7 +63,11 @@ pub(super) fn start(machine: Machine, client: kube::Client) -> Result<Task> {
     }))
 }
 
-async fn hold(machine: &Machine, mut condition: watch::Receiver<Condition>) -> Result<Infallible> {
+async fn hold(
+    machine: &Machine,
+    mut condition: watch::Receiver<Condition>,
+    key: &watch::Receiver<Option<Secret>>,
+) -> Result<Infallible> {
     let mut assignments = machine.assignment.clone();
     let MachineAssignment { address: own, cluster, .. } = assignments.borrow().clone();
     let mut mooring = Mooring::open(own).await?;
@@ -66,6 +77,7 @@ async fn hold(machine: &Machine, mut condition: watch::Receiver<Condition>) -> R
         mooring.present().await?.into_iter().filter(|it| orders.addresses.contains_key(it)).collect();
     let mut election = Election::new(machine.uid, &held, Instant::now());
     let mut shielded = None;
+    let mut signatures = signature::Signatures::begin(&machine.folder.join("election.json"));
     loop {
         let addresses: BTreeSet<_> = orders.addresses.keys().copied().filter(|_| cluster.kube_proxy).collect();
         if shielded.as_ref() != Some(&addresses) {
@@ -85,7 +97,10 @@ async fn hold(machine: &Machine, mut condition: watch::Receiver<Condition>) -> R
                 tracing::info!("taking {}", say.address);
             }
         }
-        for frame in (Advert { cluster: cluster.uid, sender: machine.uid, says }).frames() {
+        for mut frame in (Advert { cluster: cluster.uid, sender: machine.uid, says }).frames() {
+            if let Some(key) = &*key.borrow() {
+                frame = signatures.sign(key, frame);
+            }
             socket.broadcast(&frame).context("cannot reach other workers")?;
         }
         machine.report(|report| (report.released, report.address_trouble) = (orders.releases.clone(), None));
@@ -96,8 +111,10 @@ async fn hold(machine: &Machine, mut condition: watch::Receiver<Condition>) -> R
                 // What has been said comes first, so that a worker that was held up does not take silence for death.
                 biased;
                 frame = socket.receive() => {
-                    let advert = Advert::read(&frame.context("cannot listen for other workers")?);
-                    if let Some(advert) = advert.filter(|it| it.cluster == cluster.uid && it.sender != machine.uid) {
+                    let frame = frame.context("cannot listen for other workers")?;
+                    let is_of_a_fellow = |it: &Advert| it.cluster == cluster.uid && it.sender != machine.uid && assignments.borrow().workers.contains_key(&it.sender);
+                    let mut is_signed = |advert: &Advert| key.borrow().as_ref().is_some_and(|key| signatures.check(key, advert, &frame));
+                    if let Some(advert) = Advert::read(&frame).filter(is_of_a_fellow).filter(|it| is_signed(it) || !orders.demands_signatures) {
                         election.hear(advert.sender, &advert.says, Instant::now());
                     }
                     if wake.is_none_or(|wake| Instant::now() < wake + Duration::from_millis(100)) {

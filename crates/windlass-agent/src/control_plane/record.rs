@@ -1,0 +1,57 @@
+//! Keeping a copy of the hub's record of this cluster, for a hub that is restored from an older backup.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::Result;
+use windlass_api::{
+    Digest,
+    protocol::{RecordQuery, SealedRecord},
+};
+use windlass_system::{files, tls::send};
+
+use crate::{host::Host, machine::Machine};
+
+/// Most changes that matter change the assignment too. The hub's writes that follow one take a moment.
+const AFTER_A_CHANGE: Duration = Duration::from_secs(2);
+const AT_REST: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(60);
+
+fn place(machine: &Path) -> PathBuf {
+    machine.join("record.json")
+}
+
+pub(crate) async fn keep(machine: Machine) {
+    let (mut assignments, mut has) = (machine.assignment.clone(), None);
+    loop {
+        tokio::time::sleep(AFTER_A_CHANGE).await;
+        assignments.mark_unchanged();
+        if let Ok(Some(version)) = fetch(&machine, has).await {
+            has = Some(version);
+        } else if let Ok(Err(_)) = tokio::time::timeout(AT_REST, assignments.changed()).await {
+            return;
+        }
+    }
+}
+
+/// Returns the version that it has stored, if there is a newer one.
+async fn fetch(machine: &Machine, has: Option<Digest>) -> Result<Option<Digest>> {
+    let request = machine.host.hub.get(&format!("machines/{}/record", machine.uid)).query(&RecordQuery { has });
+    let Some(record) = send(request.timeout(PATIENCE)).await?.json::<Option<SealedRecord>>().await? else {
+        return Ok(None);
+    };
+    files::save(&place(&machine.folder), &record)?;
+    Ok(Some(record.version))
+}
+
+/// Gives a restored hub every record on this host.
+pub(crate) async fn hand_in(host: &Host) -> Result<()> {
+    for machine in host.folder.machines() {
+        if let Ok(Some(record)) = files::load::<SealedRecord>(&place(&host.folder.machine(machine))) {
+            send(host.hub.post("records").json(&record).timeout(PATIENCE)).await?;
+        }
+    }
+    Ok(())
+}

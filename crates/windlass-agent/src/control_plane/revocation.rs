@@ -1,0 +1,125 @@
+//! Refusing the certificates of revoked kubeconfigs and of removed workers. Kubernetes itself never takes one back.
+//!
+//! The API server's first authorizers are webhooks, whose match conditions pick out exactly those callers. It reads
+//! them again whenever their file changes. The webhook only ever says no, and while it is away the API server does.
+
+use std::{collections::BTreeSet, convert::Infallible, net::Ipv4Addr, path::PathBuf, time::Duration};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use tokio::{net::TcpListener, task::JoinSet};
+use windlass_api::{Name, Uid, Version, protocol::Identity};
+use windlass_system::{
+    Task,
+    files::{self, PRIVATE},
+    keys::{self, Bearer},
+    tls,
+};
+
+use super::ControlPlane;
+
+/// How many names go in one expression, which may have 100,000 characters.
+const CHUNK: usize = 1000;
+
+/// Whom an API server is to refuse.
+pub struct Revocations {
+    /// The IDs of kubeconfigs.
+    pub credentials: BTreeSet<Uid>,
+    /// The only Nodes whose kubelets and kube-proxies it is not to refuse.
+    pub nodes: BTreeSet<Name>,
+}
+
+/// The webhook, on a port of this host's loopback.
+pub struct Refuser {
+    port: u16,
+    _server: Task,
+}
+
+impl Refuser {
+    /// Starts it, with certificates from a cluster's `authority` that last for `life`.
+    pub async fn start(authority: &Identity, life: Duration) -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let port = listener.local_addr()?.port();
+        let mut server = tls::Server::new(authority, tls::signed_by(&authority.certificate)?);
+        let bearer =
+            Bearer { addresses: vec![Ipv4Addr::LOCALHOST], ..Bearer::user("windlass:revocation").lasting(life) };
+        let serve = async move {
+            let mut calls = JoinSet::new();
+            loop {
+                match (listener.accept().await, server.config(&bearer)) {
+                    (Ok((stream, _)), Ok(config)) => _ = calls.spawn(refuse(stream, config.into())),
+                    _ => tokio::time::sleep(Duration::from_millis(100)).await,
+                }
+                while calls.try_join_next().is_some() {}
+            }
+        };
+        Ok(Self { port, _server: Task::spawn(serve) })
+    }
+}
+
+async fn refuse(stream: tokio::net::TcpStream, acceptor: tokio_rustls::TlsAcceptor) -> Result<()> {
+    let stream = tokio::time::timeout(Duration::from_secs(5), acceptor.accept(stream)).await??;
+    let answer = hyper::service::service_fn(async |_| {
+        let status = json!({"allowed": false, "denied": true, "reason": "these credentials have been revoked"});
+        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "status": status});
+        let mut response = http::Response::new(review.to_string());
+        response.headers_mut().insert(http::header::CONTENT_TYPE, http::HeaderValue::from_static("application/json"));
+        Ok::<_, Infallible>(response)
+    });
+    let stream = hyper_util::rt::TokioIo::new(stream);
+    Ok(hyper::server::conn::http1::Builder::new().serve_connection(stream, answer).await?)
+}
+
+impl ControlPlane {
+    pub(super) fn authorization(&self) -> PathBuf {
+        self.secrets().join("authorization.json")
+    }
+
+    /// Tells the API server, which is of that version, whom to refuse. It must come after [`Self::prepare`].
+    pub fn revoke(&self, refuser: &Refuser, kubernetes: Version, revocations: &Revocations) -> Result<()> {
+        let (secret, port) = (|name| self.secrets().join(name), refuser.port);
+        let kubeconfig = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "agent",
+            "contexts": [{"name": "agent", "context": {"cluster": "agent", "user": "agent"}}],
+            "clusters": [{"name": "agent", "cluster": {"server": format!("https://127.0.0.1:{port}"), "certificate-authority": secret("ca.crt")}}],
+            "users": [{"name": "agent", "user": {"client-certificate": secret("kubelet-client.crt"), "client-key": secret("kubelet-client.key")}}],
+        });
+        files::write(&secret("revocation.kubeconfig"), kubeconfig.to_string(), PRIVATE)?;
+        // The port is in the name, so that a new one has the API server read the kubeconfig again.
+        let webhook = |(index, conditions): (usize, Vec<String>)| {
+            json!({"type": "Webhook", "name": format!("revoked-{port}-{index}"), "webhook": {
+                "timeout": "3s",
+                "failurePolicy": "Deny",
+                "subjectAccessReviewVersion": "v1",
+                "matchConditionSubjectAccessReviewVersion": "v1",
+                "connectionInfo": {"type": "KubeConfigFile", "kubeConfigFile": secret("revocation.kubeconfig")},
+                "matchConditions": Vec::from_iter(conditions.iter().map(|it| json!({"expression": it}))),
+            }})
+        };
+        let mut authorizers = Vec::<Value>::from_iter(conditions(revocations).into_iter().enumerate().map(webhook));
+        authorizers.extend([json!({"type": "Node", "name": "node"}), json!({"type": "RBAC", "name": "rbac"})]);
+        // The API server of the minor version before must be able to read it too.
+        let version = if kubernetes >= Version(1, 33, 0) { "v1" } else { "v1beta1" };
+        let config = json!({
+            "apiVersion": format!("apiserver.config.k8s.io/{version}"),
+            "kind": "AuthorizationConfiguration",
+            "authorizers": authorizers,
+        });
+        files::write(&self.authorization(), config.to_string(), PRIVATE)
+    }
+}
+
+/// A caller is refused if it meets all the conditions of any one list.
+fn conditions(Revocations { credentials, nodes }: &Revocations) -> Vec<Vec<String>> {
+    let any_name = |test: String| format!("([request.user] + request.groups).exists(name, {test})");
+    let is_among = |names: &[String]| any_name(format!("name in {}", json!(names)));
+    let (nodes, credentials) = (
+        Vec::from_iter(nodes.iter().map(keys::node_user)),
+        Vec::from_iter(credentials.iter().map(|id| keys::credential_group(*id))),
+    );
+    let mut is_removed_worker = vec![any_name("name.startsWith('system:node:')".into())];
+    is_removed_worker.extend(nodes.chunks(CHUNK).map(|some| format!("!{}", is_among(some))));
+    [is_removed_worker].into_iter().chain(credentials.chunks(CHUNK).map(|some| vec![is_among(some)])).collect()
+}

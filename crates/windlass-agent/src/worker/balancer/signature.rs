@@ -1,0 +1,102 @@
+//! Signing what a worker broadcasts, so that nothing else on its segment can take an address or give one up.
+//!
+//! ```text
+//! advert │ sequence │ tag
+//!             8        16
+//! ```
+
+use std::{collections::HashMap, path::Path, time::Duration};
+
+use anyhow::Result;
+use tokio::sync::watch;
+use windlass_api::{Uid, protocol::Secret};
+use windlass_system::{Backoff, files, keys, tls::send};
+
+use super::advert::Advert;
+use crate::machine::Machine;
+
+/// Gets the key that the cluster's workers share. It is asked of the hub once, and kept.
+pub(super) async fn fetch_key(machine: &Machine, key: &watch::Sender<Option<Secret>>) {
+    let path = machine.folder.join("secrets/election.json");
+    let attempt = async || -> Result<Secret> {
+        if let Some(key) = files::load(&path)? {
+            return Ok(key);
+        }
+        let request = machine.host.hub.get(&format!("machines/{}/election-key", machine.uid));
+        let key = send(request.timeout(Duration::from_secs(10))).await?.json().await?;
+        files::save(&path, &key).map(|()| key)
+    };
+    let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
+    loop {
+        match attempt().await {
+            Ok(found) => return drop(key.send_replace(Some(found))),
+            Err(_) => tokio::time::sleep(backoff.pause()).await,
+        }
+    }
+}
+
+pub(super) struct Signatures {
+    /// The number of this worker's last frame. Its upper half grows with each start.
+    sent: u64,
+    /// That of the last frame from each of the others. A frame that is played again does not pass it.
+    heard: HashMap<Uid, u64>,
+}
+
+impl Signatures {
+    /// `record` keeps the sequence from going back with the clock. On a full disk, the clock has to do.
+    pub fn begin(record: &Path) -> Self {
+        let last = files::load::<u64>(record).ok().flatten().unwrap_or(0);
+        let start = jiff::Timestamp::now().as_second().unsigned_abs().max(last + 1);
+        let _ = files::save(record, &start);
+        Self { sent: start << 32, heard: HashMap::new() }
+    }
+
+    pub fn sign(&mut self, key: &Secret, mut frame: Vec<u8>) -> Vec<u8> {
+        self.sent += 1;
+        frame.extend(self.sent.to_be_bytes());
+        frame.extend(keys::derive(key, &frame));
+        frame
+    }
+
+    /// Whether `frame`, which holds `advert`, has been signed with `key`, and has not been heard before.
+    pub fn check(&mut self, key: &Secret, advert: &Advert, frame: &[u8]) -> bool {
+        let Some((signed, rest)) = frame.split_at_checked(advert.length() + 8) else { return false };
+        let (Some(sequence), Some(tag)) = (signed.last_chunk(), rest.first_chunk::<16>()) else { return false };
+        // Digests are compared, so that the time that this takes tells nothing of the right tag.
+        if keys::sha256(tag) != keys::sha256(&keys::derive(key, signed)) {
+            return false;
+        }
+        let (sequence, last) = (u64::from_be_bytes(*sequence), self.heard.entry(advert.sender).or_default());
+        sequence > std::mem::replace(last, sequence.max(*last))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn frame_counts_only_once_and_only_with_the_clusters_key() {
+        let folder = tempfile::tempdir().unwrap();
+        let begin = |name| Signatures::begin(&folder.path().join(name));
+        let (key, other) = (Secret("ours".into()), Secret("theirs".into()));
+        let says = vec![super::super::advert::Say {
+            address: [10, 0, 0, 1].into(),
+            word: super::super::advert::Word::Holds,
+            fitness: super::super::advert::Fitness::Fit,
+        }];
+        let advert = Advert { cluster: Uid::default(), sender: Uid::default(), says };
+        let (plain, mut sender, mut listener) = (advert.frames().remove(0), begin("sender"), begin("listener"));
+        let signed = sender.sign(&key, plain.clone());
+        for at in 0..signed.len() {
+            let mut altered = signed.clone();
+            altered[at] ^= 1;
+            assert!(!listener.check(&key, &advert, &altered), "{at}");
+        }
+        assert!(!listener.check(&key, &advert, &plain));
+        assert!(!listener.check(&key, &advert, &sender.sign(&other, plain.clone())));
+        assert!(listener.check(&key, &advert, &[&signed[..], &[0; 9]].concat()));
+        assert!(!listener.check(&key, &advert, &signed));
+        assert!(listener.check(&key, &advert, &begin("sender").sign(&key, plain)));
+    }
+}

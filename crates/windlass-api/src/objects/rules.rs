@@ -1,0 +1,71 @@
+//! Puts the rules of `rules.yaml` into a CRD's schema.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool, ValidationRule,
+};
+use serde::Deserialize;
+
+use crate::Kind;
+
+const LABEL_KEY: &str =
+    r"([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[a-zA-Z0-9]([-_.a-zA-Z0-9]{0,61}[a-zA-Z0-9])?";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    at: Vec<String>,
+    #[serde(default)]
+    bounds: Bounds,
+    /// Each expression, by its message.
+    #[serde(default)]
+    rules: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Bounds {
+    max_length: Option<i64>,
+    max_items: Option<i64>,
+    max_properties: Option<i64>,
+}
+
+static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+    let text = include_str!("rules.yaml").replace("LABEL_KEY", LABEL_KEY);
+    let text = text.replace("RESERVED_FLAGS", &super::api_server::reserved_flags());
+    serde_saphyr::from_str(&text).expect("every test that reads a manifest reads these")
+});
+
+fn child<'s>(schema: &'s mut JSONSchemaProps, step: &str) -> Option<&'s mut JSONSchemaProps> {
+    match (step, &mut schema.items, &mut schema.additional_properties) {
+        ("[]", Some(JSONSchemaPropsOrArray::Schema(items)), _) => Some(items),
+        ("*", _, Some(JSONSchemaPropsOrBool::Schema(values))) => Some(values),
+        (field, ..) => schema.properties.as_mut()?.get_mut(field),
+    }
+}
+
+pub(super) fn add(kind: Kind, root: &mut JSONSchemaProps) {
+    for Entry { at, bounds, rules } in ENTRIES.iter() {
+        for path in at.iter().filter(|path| path.split('.').next() == Some(kind.as_str())) {
+            let field = path.split('.').skip(1).try_fold(&mut *root, child);
+            let field = field.unwrap_or_else(|| panic!("rules.yaml names {path}, which is no field"));
+            field.max_length = bounds.max_length.or(field.max_length);
+            field.max_items = bounds.max_items.or(field.max_items);
+            field.max_properties = bounds.max_properties.or(field.max_properties);
+            for (message, rule) in rules {
+                let rule = ValidationRule { rule: rule.clone(), message: Some(message.clone()), ..Default::default() };
+                field.x_kubernetes_validations.get_or_insert_default().push(rule);
+            }
+        }
+    }
+    bound_numbers(root);
+}
+
+/// The store knows no unsigned formats, and would keep a number that the hub cannot read.
+fn bound_numbers(schema: &mut JSONSchemaProps) {
+    if schema.format.as_deref() == Some("uint32") {
+        schema.maximum.get_or_insert(u32::MAX.into());
+    }
+    schema.properties.iter_mut().flat_map(|fields| fields.values_mut()).for_each(bound_numbers);
+}
