@@ -1,5 +1,6 @@
 //! Clusters: bound to a release and an address, given keys and a control plane, and ready when all their parts are.
 
+use windlass_api::Uid;
 use windlass_api::objects::Admitted;
 use windlass_api::{
     Endpoint, Finding, Kind, Meta, Reference, Subject,
@@ -44,6 +45,9 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster) {
         noted.extend(services.notices.into_iter().chain(crate::backup::schedule(pass, cluster)));
         [shortfalls(pass, cluster, status), services.waits].concat()
     };
+    let is_member = |replica: &Uid| status.members.iter().any(|member| member.machine.uid == *replica);
+    let going = pass.view.control_plane_of(cluster.id()).filter(|replica| replica.is_deleting());
+    status.struck_off = going.map(Meta::id).filter(|replica| !is_member(replica)).collect();
     pass.judge(cluster, &mut status.health, [objections, waits].concat());
     status.health.notices = noted;
     pass.record(cluster, judged);

@@ -127,6 +127,7 @@ impl Action {
             Self::Write(_, object) => {
                 let present = world.objects.metadata(&object.subject()).and_then(|it| it.resource_version.as_ref());
                 present != object.metadata().resource_version.as_ref()
+                    || world.unreadable.contains_key(&object.subject())
             }
             Self::CreateKeys(cluster) => world.keys.contains_key(&cluster.uid),
             Self::DeleteKeys(cluster, _) => !world.keys.contains_key(cluster),

@@ -54,14 +54,10 @@ pub(crate) fn remove(pass: &mut Pass, machine: &Machine, status: &mut MachineSta
 /// A replica's host may go once etcd has no member on it.
 fn withdraw(pass: &Pass, replica: &Machine, status: &mut MachineStatus) -> Step {
     let cluster = cluster::live(pass, &replica.spec.cluster)?;
-    if !cluster.is_founded() {
-        // A killed hub's write that founds the cluster could still land, until the founder has been struck off.
-        status.drained = cluster.members().iter().all(|member| member.machine.uid != replica.id());
-        return Err(Wait::new(Code::MemberLeaving));
-    }
-    status.drained =
-        (!cluster.members().is_empty() || cluster.restore().is_some()) && pass.view.member(replica.id()).is_none();
-    Err(if status.drained { Wait::new(Code::MemberLeaving) } else { membership::wait_of(pass.view, cluster, replica) })
+    // Until then, a killed hub's write that admits it, or founds the cluster with it, could still land.
+    status.drained = cluster.status.as_ref().is_some_and(|it| it.struck_off.contains(&replica.id()));
+    let is_member = cluster.is_founded() && pass.view.member(replica.id()).is_some();
+    Err(if !is_member { Wait::new(Code::MemberLeaving) } else { membership::wait_of(pass.view, cluster, replica) })
 }
 
 fn drain(pass: &mut Pass, machine: &Machine, status: &mut MachineStatus) -> Step {

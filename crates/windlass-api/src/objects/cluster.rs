@@ -168,6 +168,9 @@ pub struct ClusterStatus {
     pub founded: bool,
     /// How many control-plane Machines have been named.
     pub machines_named: u32,
+    /// The replicas that are being deleted and are no members. Once that is stored, no late write can admit one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub struck_off: Vec<crate::Uid>,
     /// The replicas that are in its etcd, or on their way in or out.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<Member>,

@@ -27,8 +27,8 @@
 - at: [Network.spec]
   rules:
     each of ranges must be inside cidr, without the subnet's own address: >-
-      self.ranges.all(r, r.split('-', 2).all(a, cidr(self.cidr).containsIP(ip(a))
-        && (cidr(self.cidr).prefixLength() > 30 || ip(a) != cidr(self.cidr).ip())))
+      self.ranges.all(r, cidr(self.cidr).containsIP(ip(r.find('^[0-9.]+'))) && cidr(self.cidr).containsIP(ip(r.find('[0-9.]+$')))
+        && (cidr(self.cidr).prefixLength() > 30 || r.find('^[0-9.]+') != self.cidr.find('^[0-9.]+')))
     gateway must be inside cidr: "!has(self.gateway) || cidr(self.cidr).containsIP(ip(self.gateway))"
 - at: ["Network.spec.ranges.[]"]
   rules:
@@ -42,18 +42,18 @@
   rules:
     spec.controlPlane.endpoint cannot change once the cluster has an API: >-
       !has(oldSelf.status) || !has(oldSelf.status.endpoint)
-      || self.spec.controlPlane.?endpoint == oldSelf.spec.controlPlane.?endpoint
       || (has(self.spec.controlPlane.endpoint)
-        ? oldSelf.status.?ownEndpoint.orValue(false) && oldSelf.status.endpoint in
-          [self.spec.controlPlane.endpoint.lowerAscii(), self.spec.controlPlane.endpoint.lowerAscii() + ':6443']
-        : !oldSelf.status.?ownEndpoint.orValue(false))
+        ? (has(oldSelf.spec.controlPlane.endpoint) && self.spec.controlPlane.endpoint == oldSelf.spec.controlPlane.endpoint)
+          || oldSelf.status.?ownEndpoint.orValue(false) && oldSelf.status.endpoint in
+            [self.spec.controlPlane.endpoint.lowerAscii(), self.spec.controlPlane.endpoint.lowerAscii() + ':6443']
+        : !has(oldSelf.spec.controlPlane.endpoint) || !oldSelf.status.?ownEndpoint.orValue(false))
     spec.controlPlane.address cannot change once the cluster has an API: >-
       !has(oldSelf.status) || !has(oldSelf.status.endpoint) || !has(self.spec.controlPlane.address)
-      || self.spec.controlPlane.?address == oldSelf.spec.controlPlane.?address
+      || (has(oldSelf.spec.controlPlane.address) && self.spec.controlPlane.address == oldSelf.spec.controlPlane.address)
       || oldSelf.status.endpoint == self.spec.controlPlane.address + ':6443'
     spec.controlPlane.port cannot change once the cluster has an API: >-
       !has(oldSelf.status) || !has(oldSelf.status.endpoint) || !has(oldSelf.status.apiPort)
-      || !has(self.spec.controlPlane.port) || self.spec.controlPlane.?port == oldSelf.spec.controlPlane.?port
+      || !has(self.spec.controlPlane.port) || self.spec.controlPlane.port == oldSelf.spec.controlPlane.?port.orValue(0)
       || self.spec.controlPlane.port == oldSelf.status.apiPort
 - at: [Cluster.spec]
   rules:
@@ -108,7 +108,7 @@
     holds a flag that names a file on the host: >-
       self.all(flag, flag == 'runtime-config' || !flag.matches('(-file|config|-path|-dir|-cert-key)$'))
     must not turn off NodeRestriction, which keeps nodes apart: >-
-      !self[?'disable-admission-plugins'].orValue('').contains('NodeRestriction')
+      !('disable-admission-plugins' in self) || !self['disable-admission-plugins'].contains('NodeRestriction')
 - at: [Cluster.spec.controlPlane.apiServer.extraArgs.*]
   bounds: {maxLength: 16384}
   rules:
@@ -132,7 +132,8 @@
     - NodePolicy.spec.registries.*.ca
   bounds: {maxLength: 262144}
   rules:
-    must be certificates in PEM form, and no key: self.contains('-----BEGIN CERTIFICATE-----') && !self.contains('PRIVATE KEY')
+    must be certificates in PEM form: self.contains('BEGIN CERT')
+    must hold no key: "!self.contains('PRIVATE KE')"
 
 # Hosts.
 - at: [Cluster.spec.controlPlane.zoneLabel, "NodePolicy.spec.taints.[].key"]
@@ -244,7 +245,7 @@
     - Release.spec.artifacts.[].images.[].parts.[].url
   bounds: {maxLength: 2048}
   rules:
-    must be an HTTP address with no password in it: self.matches('^(?i:https?)://[^/@ ]+(/|$)')
+    must be an HTTP address with no password in it: self.startsWith('http') && !self.matches('^[^/]*//[^/]*@')
 - at: ["Release.spec.artifacts.[].downloads.[]", "Release.spec.artifacts.[].images.[].parts.[]"]
   rules:
     needs one of url and conda: has(self.url) != has(self.conda)

@@ -5,6 +5,7 @@ use windlass_api::{
     Finding, Meta, Severity,
     objects::{Backup, BackupPlan, BackupSpec, Cluster, Destination, Judged, Occasion, UpgradeStage},
 };
+use windlass_api::{Kind, Subject};
 
 use super::is_pending;
 use crate::{
@@ -43,9 +44,14 @@ fn is_awaited(cluster: &Cluster, backup: &Backup) -> bool {
     backup.spec.before.is_some_and(|occasion| awaited(cluster, occasion) == backup.metadata.name)
 }
 
+fn place_of(cluster: &Cluster, name: &str) -> Option<Subject> {
+    Some(Subject { kind: Kind::Backup, key: cluster.key().sibling(&name.parse().ok()?) })
+}
+
 fn create(pass: &mut Pass, cluster: &Cluster, name: &str, destination: Destination, before: Option<Occasion>) {
-    let is_named = |name| pass.view.world.objects.backups.contains_key(&cluster.key().sibling(&name));
-    if !name.parse().is_ok_and(is_named) {
+    let world = pass.view.world;
+    let is_taken = |place: Subject| world.objects.metadata(&place).is_some() || world.unreadable.contains_key(&place);
+    if !place_of(cluster, name).is_some_and(is_taken) {
         let spec =
             BackupSpec { cluster: cluster.name(), destination: Some(destination), scheduled: before.is_none(), before };
         let mut backup = Backup::new(name, spec);
@@ -80,6 +86,9 @@ pub(crate) fn before<'v>(pass: &mut Pass<'v>, cluster: &Cluster, occasion: Occas
     match pass.view.backups_of(cluster).find(|backup| backup.metadata.name.as_ref() == Some(&name)) {
         Some(backup) if backup.file().is_some() && !backup.is_deleting() => Ok(Some(backup)),
         Some(backup) => Err(waiting.below(backup.subject())),
+        None if let Some(place) = place_of(cluster, &name).filter(|it| pass.view.world.unreadable.contains_key(it)) => {
+            Err(Wait::unreadable(&place))
+        }
         None => {
             create(pass, cluster, &name, plan.on_the_hub(), Some(occasion));
             Err(waiting)

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Serialize, de::DeserializeOwned};
+use windlass_api::{ABANDON, Meta, objects::Provider};
 use windlass_api::{Key, Kind, Subject, Uid, objects::Object};
 
 use crate::{Action, Objects, World, Write};
@@ -72,7 +73,7 @@ impl Store {
                 }
             }
             Write::Finalizers => stored.metadata_mut().finalizers = sent.metadata().finalizers.clone(),
-            _ if stored.is_only_copy() => return false,
+            _ if is_vital(&stored) => return false,
             _ => drop(stored.metadata_mut().deletion_timestamp.get_or_insert(Time(now))),
         }
         let is_mended = how == Write::Update && self.garbled.remove(&stored.reference().uid);
@@ -148,4 +149,14 @@ fn take(how: Write, stored: &mut Object, sent: &Object) -> serde_json::Result<()
         };
     }
     of!(Release, Network, Cluster, NodePolicy, NodePool, Addon, Backup, Machine, Host, AddressClaim)
+}
+
+/// Whether the store's policies refuse its deletion.
+fn is_vital(object: &Object) -> bool {
+    match object {
+        Object::Host(host) if host.spec.provider == Provider::Joined => {
+            !host.has_flag(ABANDON) && host.spec.bindings.iter().any(|binding| binding.ports.is_some())
+        }
+        _ => object.is_only_copy(),
+    }
 }

@@ -110,6 +110,11 @@ impl Round<'_, '_> {
                 turn.clone()
             }
             None => Turn { healthy_since: None, ..turn.clone() },
+            // It may have been given pods meanwhile, and a Machine that is deleted is drained.
+            Some(to) if self.disruption(machine, turn.to?, to) >= Disruption::Drain => {
+                self.pass.delete(machine);
+                turn.clone()
+            }
             to => Turn { to, since: self.pass.view.now, healthy_since: None, ..turn.clone() },
         })
     }

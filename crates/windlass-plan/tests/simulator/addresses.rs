@@ -11,7 +11,6 @@ use windlass_api::{
 use windlass_plan::Write;
 
 use crate::{
-    invariants,
     scenarios::{break_down, demo, root_cause},
     simulation::Simulation,
     users::{self, apply, expose, subject, unexpose},
@@ -60,7 +59,7 @@ fn addresses_come_from_the_named_networks_in_every_order_of_objects_and_crashes(
         assert_eq!(addresses(simulation, "edge"), [Ipv4Addr::new(10, 77, 30, 10)].into());
         let status = simulation.store.objects.clusters.values().next().unwrap().status.as_ref().unwrap();
         assert_eq!((status.api_address(), status.members.len()), (Some(Ipv4Addr::new(10, 77, 20, 10)), 3));
-        invariants::check_converged(simulation);
+        crate::convergence::check_converged(simulation);
     }
 }
 

@@ -2,26 +2,30 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde_json::json;
 use windlass_api::{
-    Kind, Meta, Name, Reference, Uid,
-    objects::{Cluster, Machine, NodePool, Object, Provider, Purpose, Role, Stage, Usage},
-    protocol::{Duty, MachineAssignment, ServiceReport},
-    tuning::{Disruption, Tuning},
+    Kind, Meta, Reference, Uid,
+    objects::{Cluster, Machine, Purpose, Role},
+    protocol::{Duty, MachineAssignment},
+    tuning::Disruption,
 };
 use windlass_plan::{
     Action, Objects, World,
     model::{Hosts, peer_of},
-    plan, root_causes,
+    plan,
 };
 
-use crate::simulation::Simulation;
+use crate::{
+    mistakes::{BAD_SYSCTL, TINY_MEMORY},
+    simulation::Simulation,
+};
 
 /// The cluster with this UID, if it may hold users' data and no one has asked for its deletion.
-fn in_service(objects: &Objects, uid: Uid) -> Option<&Cluster> {
+pub fn in_service(objects: &Objects, uid: Uid) -> Option<&Cluster> {
     objects.clusters.with_uid(uid).filter(|cluster| !cluster.is_deleting() && cluster.is_founded())
 }
 
-fn all_differ<T: Ord>(items: impl Iterator<Item = T>) -> bool {
+pub fn all_differ<T: Ord>(items: impl Iterator<Item = T>) -> bool {
     let mut items = Vec::from_iter(items);
     items.sort_unstable();
     items.windows(2).all(|pair| pair[0] != pair[1])
@@ -49,10 +53,11 @@ pub fn check_destruction(simulation: &mut Simulation, host: Uid, machine: Uid) {
     let Some(running) = simulation.hosts.all[&host].machines.get(&machine) else { return };
     let (objects, cluster) = (&simulation.store.objects, running.cluster.uid);
     if let (Some(_), Some(inside)) = (in_service(objects, cluster), simulation.hosts.clusters.get(&cluster)) {
-        // A killed hub's late write can admit one that is already going. It is never started, and never votes.
-        let has_started = simulation.hosts.all[&host].started.contains(&machine);
-        let member = peer_of(running).and_then(|peer| inside.members.get(&peer));
-        assert!(member.is_none_or(|(_, votes)| !votes && !has_started), "a member of etcd is destroyed");
+        let is_member = peer_of(running).is_some_and(|peer| inside.members.contains_key(&peer));
+        match in_service(objects, cluster).and_then(|it| Some((it, it.restore()?))) {
+            Some((_, restore)) if is_member => assert!(!restore.saving, "data is destroyed before it has been saved"),
+            _ => assert!(!is_member, "a member of etcd is destroyed"),
+        }
         assert!(
             objects.machines.values().all(|it| it.id() != machine || it.is_deleting()),
             "a wanted machine is destroyed"
@@ -70,6 +75,11 @@ pub fn check_destruction(simulation: &mut Simulation, host: Uid, machine: Uid) {
 pub fn check_assignment(hosts: &Hosts, host: Uid, machine: Uid, offered: &MachineAssignment) {
     let host = &hosts.all[&host];
     assert_eq!(offered.address, host.address);
+    let is_refused = match &offered.duty {
+        Duty::ControlPlane(duty) => json!(duty.limits)["memory"] == TINY_MEMORY,
+        Duty::Worker(duty) => duty.tuning.sysctls.contains_key(BAD_SYSCTL),
+    };
+    assert!(!is_refused, "an invalid edit reaches a host");
     if let Some(held) = host.machines.get(&machine) {
         let is_replicated = |it: &MachineAssignment| it.replica_duty().is_some_and(|duty| duty.replication.is_some());
         let identity = |it: &MachineAssignment| (it.name.clone(), it.cluster.clone());
@@ -84,10 +94,7 @@ pub fn check_assignment(hosts: &Hosts, host: Uid, machine: Uid, offered: &Machin
             let has_pods =
                 hosts.clusters.get(&offered.cluster.uid).and_then(|it| it.nodes.get(&machine)) == Some(&false);
             let is_harsh = is_switch || duty.tuning.disruption_from(&held.tuning) >= Disruption::Drain;
-            assert!(
-                !(is_harsh && has_pods) || duty.attempt.is_some_and(|it| it.is_first),
-                "a node is rebooted, re-pinned or upgraded without a drain"
-            );
+            assert!(!(is_harsh && has_pods), "a node is rebooted, re-pinned or upgraded without a drain");
         }
         if let (Some(held), Some(offered)) = (held.replica_duty(), offered.replica_duty()) {
             assert!(held.found || !offered.found, "a cluster is to be founded twice");
@@ -166,186 +173,6 @@ fn check_skew(simulation: &Simulation) {
             "a kubelet is outside the skew policy"
         );
     }
-}
-
-/// What a pool's policies add up to, unless they disagree.
-fn sum_of(objects: &Objects, pool: &NodePool) -> Option<Tuning> {
-    let mut own =
-        objects.policies.values().filter(|it| !it.is_deleting() && it.bound_pool() == Some(&pool.reference()));
-    own.try_fold(Tuning::default(), |sum, policy| sum.with(&policy.tuning()).ok())
-}
-
-/// Once a minor version has served there is no way back, so only a user can name a release of it that works. The
-/// cluster must then say what fails.
-fn is_stranded(simulation: &Simulation, cluster: &Cluster) -> bool {
-    let causes = || root_causes(&simulation.store.objects, &cluster.subject());
-    cluster.upgrade().is_some_and(|it| it.has_served && simulation.hosts.stops_api.contains(&it.to.uid))
-        && causes().iter().any(|(_, it)| it.finding.code == "ComponentFailing")
-}
-
-/// Once at rest: each object is what its spec asks for, or names a cause that only a user can remove.
-pub fn check_converged(simulation: &Simulation) {
-    const USERS_OWN: [&str; 19] = [
-        "DowngradeRefused",
-        "VersionSkew",
-        "UpgradeReverted",
-        "UpgradePathMissing",
-        "AddonSourceMissing",
-        "AddonUnhealthy",
-        "PoolMissing",
-        "PolicyConflict",
-        "PolicyUnsupported",
-        "RolloutStopped",
-        "BudgetSpent",
-        "TooFewHosts",
-        "ReleaseMissing",
-        "NetworkMissing",
-        "NetworkFull",
-        "ClusterMissing",
-        "ChangeUnsupported",
-        "AddressConflict",
-        "StillInUse",
-    ];
-    let objects = &simulation.store.objects;
-    for subject in
-        Kind::ALL.into_iter().filter(|kind| *kind != Kind::AddressClaim).flat_map(|kind| objects.subjects(kind))
-    {
-        let causes: Vec<_> =
-            root_causes(objects, &subject).into_iter().map(|(_, waiting)| waiting.finding.code).collect();
-        let is_ready = objects.get(&subject).as_ref().is_some_and(Object::is_ready);
-        assert_eq!(is_ready, causes.is_empty(), "{subject} has the waits {causes:?}");
-        let is_own = |code: &String| USERS_OWN.contains(&code.as_str());
-        // Addresses for Services are probed by a worker, so they wait for a user to add one.
-        let has_no_workers = |name: &Name| {
-            objects
-                .machines
-                .values()
-                .all(|it| it.spec.cluster.name != *name || it.spec.pool.is_none() || it.spec.host.is_none())
-        };
-        let is_own = |code: &String| is_own(code) || (code == "AddressProbing" && has_no_workers(&subject.key.name));
-        // A new node stays on a tuning that has failed until there is another.
-        let is_stopped =
-            objects.pools.values().any(|pool| pool.rollout().is_some_and(|it| it.nodes.values().any(|it| it.is_new())));
-        let is_own = |code: &String| is_own(code) || (code == "ComponentFailing" && is_stopped);
-        // A pool that waits for its cluster's upgrade leaves it to the cluster to say that its rollout has stopped.
-        let has_failed = objects.pools.values().any(|pool| {
-            pool.rollout().is_some_and(|it| it.failure.is_some() && Some(it.tuning(it.target)) == sum_of(objects, pool))
-        });
-        let is_own = |code: &String| is_own(code) || (code == "NodesNotReady" && has_failed);
-        let is_explained = causes.iter().all(|code| {
-            is_own(code)
-                || code.starts_with("Dependency")
-                || [
-                    "ControlPlaneNotServing",
-                    "MemberQueued",
-                    "RollingOut",
-                    "AwaitingTuning",
-                    "NodesNotReady",
-                    "EtcdUnhealthy",
-                ]
-                .contains(&code.as_str())
-        }) && causes.iter().any(is_own);
-        let part = match objects.get(&subject) {
-            Some(Object::Host(host)) => host.spec.bindings.first().and_then(|it| objects.get(&it.machine.subject())),
-            Some(Object::NodePolicy(policy)) => policy.bound_pool().and_then(|pool| objects.get(&pool.subject())),
-            other => other,
-        };
-        let cluster = part.and_then(|it| in_service(objects, it.cluster()?));
-        assert!(
-            is_ready || is_explained || cluster.is_some_and(|it| is_stranded(simulation, it)),
-            "{subject} is stuck on {causes:?}: {:#?}",
-            Vec::from_iter(root_causes(objects, &subject).into_iter().map(|(_, it)| (
-                it.finding.subject,
-                it.finding.cause,
-                it.finding.evidence
-            )))
-        );
-    }
-    for pool in objects.pools.values().filter(|pool| Object::from((*pool).clone()).is_ready()) {
-        let machines = objects.machines.values().filter(|machine| machine.spec.owner().uid == pool.id());
-        assert_eq!(machines.clone().count(), pool.spec.replicas as usize);
-        let sum = sum_of(objects, pool).unwrap();
-        for machine in machines {
-            assert_eq!(simulation.hosts.tunings[&machine.id()], sum, "a node has other tuning than its own pool's");
-            assert!(
-                !simulation.hosts.clusters[&machine.spec.cluster.uid].nodes[&machine.id()],
-                "a node is left cordoned"
-            );
-        }
-    }
-    // No worker is drained while its cluster has no API.
-    let is_held = |machine: &Machine| {
-        machine.is_deleting()
-            && in_service(objects, machine.spec.cluster.uid).is_some_and(|it| is_stranded(simulation, it))
-    };
-    for machine in objects.machines.values().filter(|it| !is_held(it)) {
-        let owner = objects.get(&machine.spec.owner().subject()).map(|owner| owner.reference().uid);
-        assert_eq!(owner, Some(machine.spec.owner().uid), "a machine outlives its owner");
-        assert!(!simulation.forced.contains(&machine.spec.cluster.uid), "a machine outlives its cluster");
-    }
-    for cluster in objects.clusters.values().filter(|cluster| in_service(objects, cluster.id()).is_some()) {
-        // With no API there is no spoke, and so nothing inside it follows the hub.
-        let mut voters = cluster.members().iter().filter(|member| member.stage == Stage::Voting);
-        let is_broken =
-            |uid| simulation.hosts.releases.get(uid).is_some_and(|it| simulation.hosts.stops_api.contains(it));
-        if is_stranded(simulation, cluster) && voters.all(|voter| is_broken(&voter.machine.uid)) {
-            continue;
-        }
-        let inside = &simulation.hosts.clusters[&cluster.id()];
-        let is_worker = |it: &&Machine| it.spec.cluster.uid == cluster.id() && it.spec.role == Role::Worker;
-        let workers = objects
-            .machines
-            .values()
-            .filter(is_worker)
-            .map(Meta::id)
-            .filter(|it| simulation.hosts.all.values().any(|host| host.started.contains(it)));
-        assert_eq!(BTreeSet::from_iter(inside.nodes.keys().copied()), workers.collect(), "Nodes and Machines differ");
-        let peers = BTreeSet::from_iter(cluster.members().iter().map(|member| member.peer));
-        assert_eq!(peers, inside.members.keys().copied().collect(), "etcd and the hub differ on who is a member");
-        assert!(inside.members.values().all(|(_, votes)| *votes), "a learner is left");
-        if Object::from(cluster.clone()).is_ready() {
-            for machine in objects.machines.values().filter(|it| it.spec.cluster.uid == cluster.id()) {
-                let pool = machine.spec.pool.as_ref().map(|pool| &objects.pools[&pool.subject().key]);
-                let name = pool.and_then(|pool| pool.spec.release.as_ref()).unwrap_or(&cluster.spec.release);
-                let runs = simulation.hosts.releases[&machine.id()];
-                assert_eq!(
-                    (&machine.spec.release.name, machine.spec.release.uid),
-                    (name, runs),
-                    "a machine runs another release"
-                );
-            }
-            assert_eq!(peers.len(), cluster.spec.control_plane.replicas as usize);
-            let is_served = |it: &ServiceReport| it.has.is_some() == cluster.service_network().is_some();
-            assert!(
-                inside.services.values().all(|it| is_served(it) || it.asks != Ok(None)),
-                "a Service is left waiting"
-            );
-        }
-        let of_cluster =
-            objects.claims.values().filter(|it| it.spec.owner.uid == cluster.id() && it.usage() == Usage::InUse);
-        let claimed = of_cluster.filter_map(|claim| Some((claim.spec.service.as_ref()?.uid, claim.spec.address)));
-        let published = inside.services.iter().filter_map(|(uid, service)| Some((*uid, service.has?)));
-        assert_eq!(BTreeSet::from_iter(claimed), published.collect(), "claims and Services differ");
-    }
-    let placed = objects.machines.values().filter(|it| it.spec.host.is_some() && !is_held(it)).count();
-    let bound = objects.hosts.values().flat_map(|host| &host.spec.bindings);
-    assert_eq!(bound.filter(|it| !objects.machines.with_uid(it.machine.uid).is_some_and(is_held)).count(), placed);
-    assert!(simulation.hosts.machines().all(|(uid, _)| objects.machines.values().any(|it| it.id() == *uid)));
-    let exists = |owner: &Reference| objects.get(&owner.subject()).is_some_and(|found| found.reference() == *owner);
-    assert!(objects.claims.values().all(|claim| exists(&claim.spec.owner) && claim.usage() != Usage::Releasing));
-    let used = objects.claims.values().filter(|claim| claim.usage() == Usage::InUse).map(|claim| &claim.spec);
-    assert!(
-        all_differ(used.map(|it| (it.owner.uid, it.service.as_ref().map(|it| it.uid)))),
-        "an address is claimed for nothing"
-    );
-}
-
-pub fn check_nothing_is_left(simulation: &Simulation) {
-    let objects = &simulation.store.objects;
-    assert_eq!(Objects { hosts: Default::default(), ..objects.clone() }, Objects::default());
-    assert!(objects.hosts.values().all(|host| host.spec.provider == Provider::Joined && host.spec.bindings.is_empty()));
-    assert!(simulation.hosts.all.values().all(|host| host.made_for.is_none() && host.machines.is_empty()));
-    assert_eq!((&simulation.store.keys, &simulation.hosts.vms), (&BTreeMap::new(), &BTreeSet::new()));
 }
 
 /// Indexes that have been kept up through every change answer as those do that are made afresh.

@@ -5,12 +5,16 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod addresses;
+mod convergence;
+mod excuses;
 mod forecasts;
 mod invariants;
 mod maintenance;
+mod mistakes;
 mod policies;
 mod recovery;
 mod replicas;
+mod safety;
 mod scenarios;
 mod scopes;
 mod simulation;
@@ -33,7 +37,9 @@ fn for_each_seed(run: fn(u64)) {
     let (first, end) = seeds.split_once("..").expect("WINDLASS_SEEDS is A..B");
     let (seeds, cores) = (first.parse::<u64>().unwrap()..end.parse().unwrap(), available_parallelism().unwrap().get());
     let failed: Vec<u64> = std::thread::scope(|scope| {
-        let fails = |seed: &u64| std::panic::catch_unwind(|| run(*seed)).is_err();
+        let fails = |seed: &u64| {
+            std::panic::catch_unwind(|| run(*seed)).inspect_err(|_| eprintln!("That was seed {seed}.")).is_err()
+        };
         let share = |core| seeds.clone().skip(core).step_by(cores);
         let threads = Vec::from_iter(
             (0..cores).map(share).map(|share| scope.spawn(move || Vec::from_iter(share.filter(fails).take(5)))),
@@ -54,11 +60,14 @@ fn run(seed: u64) {
         (0..150).for_each(|_| simulation.random_step());
         simulation.settle();
         users::resume_every_host(&mut simulation);
+        mistakes::mend_what_was_never_read(&mut simulation);
         simulation.settle();
-        invariants::check_converged(&simulation);
+        convergence::check_converged(&simulation);
     }
     users::delete_everything(&mut simulation);
     (0..40).for_each(|_| simulation.random_fault_or_progress());
     simulation.settle();
-    invariants::check_nothing_is_left(&simulation);
+    simulation.now += jiff::SignedDuration::from_hours(7 * 24 + 1);
+    simulation.settle();
+    convergence::check_nothing_is_left(&simulation);
 }

@@ -8,7 +8,7 @@ use windlass_api::{
     objects::{Judged, Object},
     protocol::{Assignment, MachineReport},
 };
-use windlass_plan::{Action, Contact, Write, model::key_of, plan, recall::compare};
+use windlass_plan::{Action, Write, model::key_of, plan, recall::compare};
 
 use crate::{
     scenarios::{break_down, codes, demo, root_cause},
@@ -98,23 +98,19 @@ fn cluster_that_has_changed_since_the_hubs_backup_is_frozen_and_left_alone() {
 }
 
 #[test]
-fn restored_hub_freezes_an_old_agents_host_and_lets_no_stranger_take_a_live_address() {
+fn restored_hub_lets_no_stranger_take_a_live_address() {
     let simulation = &mut demo();
-    let spare = users::join(simulation);
-    simulation.settle();
-    let hosts = simulation.hosts.all.iter().filter(|(uid, _)| **uid != spare);
+    let hosts = simulation.hosts.all.iter();
     let mut held = BTreeMap::from_iter(
         hosts.map(|(uid, it)| (key_of(*uid), Assignment { machines: it.machines.clone(), ..Default::default() })),
     );
     let mut forged = held.values().next().unwrap().clone();
     forged.machines.values_mut().for_each(|machine| machine.cluster.uid = Default::default());
     held.insert(Digest([7; 32]), forged);
-    let Some(Contact::Reporting(report)) = simulation.world.contacts.get_mut(&spare) else { panic!() };
-    report.machines.insert(Default::default(), Default::default());
 
     let comparison = compare(&simulation.world, simulation.now, &held);
     assert_eq!(comparison.claims, []);
-    assert_eq!(Vec::from_iter(comparison.frozen.iter().map(|it| it.kind)), [Kind::Host]);
+    assert_eq!(comparison.frozen, Default::default());
 }
 
 #[test]

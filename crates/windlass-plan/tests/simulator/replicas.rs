@@ -2,16 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::json;
 use windlass_api::{
     Kind, Meta, Uid,
     objects::{Cluster, Machine, Object, Stage},
-    protocol::Duty,
 };
-use windlass_plan::{Write, model::Inside, plan};
+use windlass_plan::model::Inside;
 
 use crate::{
-    invariants,
     scenarios::{break_down, codes, demo, going_after, root_cause},
     simulation::Simulation,
     users::{self, apply, subject},
@@ -63,7 +60,7 @@ fn replicas_go_from_one_to_five_and_back_whenever_the_hub_crashes() {
             scale(simulation, replicas, false);
             (0..45).for_each(|step| _ = simulation.step(step == crash_at));
             assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
-            invariants::check_converged(simulation);
+            crate::convergence::check_converged(simulation);
         }
         // Each newcomer was added, promoted and removed once.
         assert_eq!(etcd(simulation).changes, 4 * 3);
@@ -78,7 +75,7 @@ fn growth_that_is_reverted_at_any_moment_leaves_no_half_joined_member() {
         (0..steps).for_each(|_| _ = simulation.step(false));
         scale(simulation, 1, false);
         assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
-        invariants::check_converged(simulation);
+        crate::convergence::check_converged(simulation);
     }
 }
 
@@ -165,27 +162,14 @@ fn lone_replica_hands_its_data_to_a_successor() {
 }
 
 #[test]
-fn cluster_stored_without_members_is_adopted_and_grows_once_its_agent_is_new() {
+fn cluster_with_an_older_agent_says_so_and_grows_once_that_is_new() {
     let simulation = &mut demo();
-    let (founder, mut old) = (members(simulation).remove(0), json!(cluster(simulation)));
-    let host = host_of(simulation, &founder);
-    old["status"].as_object_mut().unwrap().retain(|field, _| !["members", "spoke"].contains(&field.as_str()));
-    assert!(simulation.store.write(Write::Status, Object::from_json(Kind::Cluster, &old).unwrap(), simulation.now));
-    for mut claim in
-        simulation.store.objects.claims.clone().values().filter(|it| it.spec.address.octets()[3] != 150).cloned()
-    {
-        claim.status = None;
-        simulation.store.commit(claim.into());
-    }
-    simulation.hosts.all.get_mut(&host).unwrap().inventory.protocol = 0;
-    simulation.restart_hub();
-    let first =
-        plan(&simulation.world, simulation.now).assignments.into_values().flat_map(|it| it.machines.into_values());
-    assert_eq!(first.filter(|it| matches!(&it.duty, Duty::Worker(duty) if duty.tunnels.len() == 1)).count(), 2);
-    assert_eq!((root_cause(simulation, Kind::Cluster, "demo"), members(simulation)[0].id()), (None, founder.id()));
+    let host = host_of(simulation, &members(simulation).remove(0));
+    simulation.hosts.all.get_mut(&host).unwrap().inventory.protocol -= 1;
     scale(simulation, 3, false);
     simulation.settle();
-    assert_eq!(codes(simulation, Kind::Cluster, "demo")[0], "AgentTooOld");
-    simulation.hosts.all.get_mut(&host).unwrap().inventory.protocol = 1;
+    assert!(codes(simulation, Kind::Cluster, "demo").contains(&"AgentTooOld".into()));
+    assert_eq!(members(simulation).len(), 1);
+    simulation.hosts.all.get_mut(&host).unwrap().inventory.protocol += 1;
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
 }

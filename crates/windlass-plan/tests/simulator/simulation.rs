@@ -27,6 +27,8 @@ pub struct Simulation {
     pub broken: BTreeSet<Uid>,
     /// The VMs that have been down, and so may have been given up without a drain.
     pub died: BTreeSet<Uid>,
+    /// The Machines whose hosts a user has deleted and switched off for good.
+    pub abandoned: BTreeSet<Uid>,
     /// Whether hosts lose power and fall silent at random.
     pub hosts_fail: bool,
     wake: Option<Timestamp>,
@@ -54,6 +56,7 @@ impl Simulation {
             forced: BTreeSet::new(),
             broken: BTreeSet::new(),
             died: BTreeSet::new(),
+            abandoned: BTreeSet::new(),
             hosts_fail: true,
             wake: None,
             assignments: BTreeMap::new(),
@@ -67,7 +70,11 @@ impl Simulation {
     }
 
     pub fn random_step(&mut self) {
-        if self.random.random_ratio(1, 7) { users::random_edit(self) } else { self.random_fault_or_progress() }
+        match self.random.random_range(0..35) {
+            0..5 => users::random_edit(self),
+            5 => crate::mistakes::random_risk(self),
+            _ => self.random_fault_or_progress(),
+        }
     }
 
     pub fn random_fault_or_progress(&mut self) {
@@ -121,7 +128,7 @@ impl Simulation {
                 None => return invariants::check_indexes(self),
             }
         }
-        panic!("the planner never rests: {:#?}", plan(&self.world, self.now).actions);
+        panic!("the planner never rests: {:?}", plan(&self.world, self.now).actions);
     }
 
     /// Takes one step without faults, but for a crash of the hub if that is asked for.

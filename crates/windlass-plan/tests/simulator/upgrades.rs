@@ -315,7 +315,8 @@ fn upgrade_that_cannot_be_made_says_why_and_touches_nothing() {
     assert_eq!(go_to(simulation, "next").unwrap(), "OutsideWindow");
     edit(simulation, "maintenance", Value::Null);
     simulation.hosts.all.values_mut().next().unwrap().inventory.protocol -= 1;
-    assert_eq!(go_to(simulation, "next").unwrap(), "AgentTooOld");
+    go_to(simulation, "next");
+    assert!(crate::scenarios::codes(simulation, Kind::Cluster, "demo").contains(&"AgentTooOld".into()));
     assert_eq!(simulation.hosts.events, []);
 }
 

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, net::Ipv4Addr};
 
 use rand::{RngExt, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
+use windlass_api::Meta;
 use windlass_api::{
     API_VERSION, Kind, Subject, Uid,
     objects::{Object, REQUIRED_PROGRAMS, ServiceReference},
@@ -150,7 +151,9 @@ pub fn on_vsphere(mut spec: Value, cpus: u32) -> Value {
 
 /// Enrols a machine, and returns its Host's UID.
 pub fn join(simulation: &mut Simulation) -> Uid {
-    let number = simulation.hosts.all.values().filter(|host| host.made_for.is_none()).count() as u8;
+    let is_free =
+        |number: &u8| simulation.store.objects.get(&subject(Kind::Host, &format!("metal-{number}"))).is_none();
+    let number = (0..).find(is_free).unwrap();
     let (name, address) = (format!("metal-{number}"), Ipv4Addr::new(10, 77, 9, number + 1));
     let mut spec = json!({"provider": "Joined", "approved": true, "address": address});
     apply(simulation, Kind::Host, &name, spec.clone());
@@ -183,7 +186,7 @@ pub fn random_edit(simulation: &mut Simulation) {
         .choose(random)
         .unwrap();
     let mut victims = simulation.store.objects.subjects(kind);
-    // A revoked host goes on running what it had, out of the hub's reach, so no invariant could hold for it.
+    // `mistakes` deletes joined hosts, and switches them off.
     victims.retain(|victim| !victim.key.name.as_str().starts_with("metal-"));
     let victim = victims.choose(random).cloned();
     let sources: [fn(Value) -> Value; 6] =
@@ -213,6 +216,15 @@ pub fn random_edit(simulation: &mut Simulation) {
     }
     let mut pool_spec = pool(name, replicas);
     pool_spec["release"] = json!(random.random_ratio(1, 6).then_some(release_name));
+    if !source(pool_spec.clone())["hosts"]["selector"].is_object() {
+        pool_spec["maxSurge"] = u32::from(random.random_ratio(1, 3)).into();
+    }
+    spec["backup"] = json!({"enabled": random.random_ratio(7, 8)});
+    spec["controlPlane"]["limits"] =
+        [json!({}), json!({}), json!({"memory": "8Gi"}), json!({"etcdSize": "4Gi"})].choose(random).unwrap().clone();
+    if random.random_ratio(1, 6) {
+        spec["controlPlane"]["apiServer"] = json!({"extraArgs": {"event-ttl": "2h"}});
+    }
     match (random.random_range(0..47), victim) {
         (46, _) => delete(simulation, &subject(Kind::Addon, name)),
         (45, _) => apply(simulation, Kind::Addon, name, addon[replicas as usize / 3].clone()),
@@ -243,6 +255,9 @@ pub fn delete_everything(simulation: &mut Simulation) {
     for kind in [Kind::Release, Kind::Network, Kind::Cluster, Kind::NodePool, Kind::NodePolicy, Kind::Addon] {
         simulation.store.objects.subjects(kind).iter().for_each(|subject| delete(simulation, subject));
     }
+    // The hub's own go by themselves.
+    let own = simulation.store.objects.backups.values().filter(|backup| !backup.is_automatic());
+    Vec::from_iter(own.map(Meta::subject)).iter().for_each(|backup| delete(simulation, backup));
 }
 
 /// Orders a restore in place, as the hub does once the snapshot has been seen to start.

@@ -4,6 +4,55 @@ use serde_json::json;
 
 use crate::lab::{DEMO, HUB, Lab};
 
+fn destroy(lab: &Lab, replica: &str) {
+    let uid = lab.sh(&format!("{HUB} get host {replica} -o jsonpath={{.metadata.uid}}"));
+    lab.sh(&format!("windlass sandbox stop {replica} && rm -r state/sandboxes/{uid}/root/*"));
+}
+
+fn revision(lab: &Lab) -> u64 {
+    lab.sh("kubectl get --raw /api/v1/namespaces | grep -oP 'resourceVersion\":\"\\K[0-9]+' | sed -n 1p")
+        .parse()
+        .unwrap()
+}
+
+/// On the demo, whose nodes have busybox.
+pub fn destroyed_lone_replica_is_restored_with_no_settings_and_no_pod_stops(lab: &Lab) {
+    lab.sh("windlass backup demo --wait");
+    let running = || (lab.pids("busybox httpd"), lab.pids("/busybox"), lab.pids("/coredns"), lab.pids("kubelet"));
+    let (before, workers) = (running(), lab.machines("Worker"));
+    assert!(before.0.len() + before.1.len() >= 2, "{:#?}", lab.processes());
+    destroy(lab, &lab.machines("ControlPlane")[0]);
+    lab.sh("windlass restore demo --yes --wait --timeout 240s && kubectl rollout status deployment web");
+    assert_eq!((running(), lab.machines("Worker")), (before, workers));
+}
+
+/// What is restored over living data keeps that data, and a copy beside the original is another cluster.
+fn present_data_is_kept_and_a_copy_is_separate(lab: &Lab) {
+    lab.sh("kubectl create configmap newer && kubectl create token default > token");
+    let before = revision(lab);
+    lab.sh("windlass restore demo --key key --yes --wait --timeout 180s");
+    assert!(lab.fails(1, "kubectl get configmap newer").contains("NotFound"));
+    assert!(revision(lab) > before);
+
+    let saved =
+        lab.sh(&format!(r#"{HUB} get backups -o 'jsonpath={{.items[?(@.spec.before=="Restore")].metadata.name}}'"#));
+    lab.sh(&format!(
+        "windlass restore copy --backup {saved} --yes --wait --timeout 180s && windlass kubeconfig copy > copy"
+    ));
+    assert_eq!(lab.sh("kubectl --kubeconfig copy get configmap newer -o name"), "configmap/newer");
+    lab.until("nodes=$(kubectl --kubeconfig copy get nodes -o name); test -z \"$nodes\"");
+    let server =
+        |kubeconfig| lab.sh(&format!("kubectl --kubeconfig {kubeconfig} config view -o jsonpath={{..server}}"));
+    for (credentials, of) in
+        [("copy", "$KUBECONFIG"), ("$KUBECONFIG", "copy"), ("/dev/null --token $(cat token)", "copy")]
+    {
+        let ask =
+            format!("kubectl --kubeconfig {credentials} -s {} --insecure-skip-tls-verify get --raw /api", server(of));
+        assert!(lab.fails(1, &ask).contains("logged in"), "{credentials}");
+    }
+    lab.sh("windlass delete cluster copy --wait");
+}
+
 #[test]
 fn restore_brings_objects_and_workers_back_after_the_control_plane_is_destroyed() {
     let lab = Lab::with_demo();
@@ -14,11 +63,10 @@ fn restore_brings_objects_and_workers_back_after_the_control_plane_is_destroyed(
     assert!(lab.fails(1, &backup).contains("create the file"));
     lab.sh("windlass delete backup $(windlass get backups | awk 'NR > 1 {print $1}') --wait && mkdir shelf && touch shelf/.windlass-backups");
     let file = lab.sh(&format!("{backup} | tail -n 1"));
-    lab.sh(&format!("! grep -a -e open-word -e 'PRIVATE KEY' {file}"));
+    assert_eq!(lab.sh(&format!("head -n 1 {file}")), "age-encryption.org/v1");
     lab.sh("kubectl create configmap later && for n in {1..150}; do echo \"{apiVersion: v1, kind: ConfigMap, metadata: {name: n$n}}\"; echo ---; done | kubectl create -f -");
 
-    let state =
-        || (lab.items("clusters")[0]["metadata"]["resourceVersion"].clone(), lab.pids("etcd"), lab.pids("kubelet"));
+    let state = || (lab.items("clusters")[0]["status"]["members"].clone(), lab.pids("etcd"), lab.pids("kubelet"));
     let before = state();
     lab.sh(&format!("windlass keygen other; head -c -1 {file} > cut; cp {file} altered; printf altered | dd of=altered bs=1 seek=5000 conv=notrunc"));
     for (arguments, words) in
@@ -31,7 +79,7 @@ fn restore_brings_objects_and_workers_back_after_the_control_plane_is_destroyed(
     assert_eq!(state(), before);
 
     let pod = lab.pids("busybox sleep");
-    lab.sh(&format!("windlass sandbox stop {replica} && rm -r state/sandboxes/$({HUB} get host {replica} -o jsonpath={{.metadata.uid}})/root/*"));
+    destroy(&lab, &replica);
     lab.sh("windlass restore demo --key key --yes --wait --timeout 180s");
     assert_eq!(
         lab.sh("kubectl get secret s -o jsonpath={.data.k} | base64 -d; kubectl get configmap c -o jsonpath={.data.k}"),
@@ -45,9 +93,9 @@ fn restore_brings_objects_and_workers_back_after_the_control_plane_is_destroyed(
     lab.until("kubectl exec after -- busybox nslookup -type=a new.default.svc.cluster.local");
     lab.until("test -z \"$(ls state/hub/blobs/sha256 | sed 1d)\"");
 
-    lab.sh(&format!(
-        "windlass delete cluster demo --wait --timeout 60s && test -e {file} && ! {HUB} get secrets -o name | grep demo"
-    ));
+    present_data_is_kept_and_a_copy_is_separate(&lab);
+    lab.sh(&format!("windlass delete cluster demo --wait --timeout 60s && test -e {file}"));
+    lab.until(&format!("secrets=$({HUB} get secrets -o name); test -z \"$secrets\""));
     lab.sh(&format!(
         "windlass delete backup $(windlass get backups | awk 'NR > 1 {{print $1}}') --wait && test ! -e {file}"
     ));
@@ -81,7 +129,7 @@ fn schedule_keeps_the_newest_in_s3_and_one_brings_a_deleted_cluster_back() {
     ));
     lab.until(&format!("! windlass get backup {first}"));
     lab.sh("windlass delete cluster demo --wait --timeout 60s");
-    lab.until("! windlass get backups | grep -v -e NAME -e True");
+    lab.until(&format!("{HUB} wait backups --all --for condition=Ready --timeout 1s"));
     let stored = lab.sh(&format!("{bucket} | grep -o '<Key>' | wc -l"));
     assert!(["2", "3"].contains(&stored.as_str()) && stored == lab.items("backups").len().to_string(), "{stored}");
 
@@ -91,7 +139,8 @@ fn schedule_keeps_the_newest_in_s3_and_one_brings_a_deleted_cluster_back() {
     lab.sh("windlass apply -f demo.yaml --wait --timeout 120s");
 
     lab.sh("env $(cat s3.env) windlass hub backup --to s3://backups/hub --key key && windlass down --purge");
-    lab.sh("windlass keygen other; ! env $(cat s3.env) windlass hub restore --from s3://backups/hub --key other; test ! -e state");
+    lab.fails(2, "windlass keygen other; env $(cat s3.env) windlass hub restore --from s3://backups/hub --key other");
+    assert!(!lab.path("state").exists());
     assert!(
         lab.sh("env $(cat s3.env) windlass hub restore --from s3://backups/hub --key key")
             .contains("has not said what it runs")

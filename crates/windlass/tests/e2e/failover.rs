@@ -100,7 +100,7 @@ fn service_address_fails_over(lab: &Lab) {
 }
 
 #[test]
-#[ignore = "takes a minute and a half; .ci/slow runs it"]
+
 fn addresses_come_from_their_own_networks_and_fail_over_without_the_hub() {
     let lab = Lab::new();
     create_edge(&lab);

@@ -92,7 +92,7 @@ fn clusters_share_a_host_reach_their_own_pods_and_leave_it_as_they_found_it() {
     lab.sh("windlass down && windlass up");
     assert!(lab.fails(1, "windlass why host two").contains("HostPoweredOff"));
     lab.sh("windlass sandbox start two");
-    lab.until("! windlass get hosts -o json | grep bindings");
+    lab.until("hosts=$(windlass get hosts -o json); [[ $hosts != *bindings* ]]");
     assert_eq!(["control", "one", "two"].map(|host| traces(&lab, host)), before);
     assert_eq!(["one", "two"].map(|host| lab.sh(&on(host, "cat /srv/data/file"))), ["kept", "kept"]);
 }

@@ -49,7 +49,12 @@ fn kubectl_against_the_hub_creates_scales_and_deletes_leaving_nothing() {
     lab.sh(&format!("{HUB} wait nodepool demo-workers --for condition=Ready --timeout 120s"));
     assert_eq!(lab.machines("Worker"), [nodes()]);
 
+    lab.patch("cluster/demo", json!({"backup": {"keepAfterDeletionSeconds": 0}}));
+    lab.until(&format!("{HUB} get backups -o jsonpath={{..graceSeconds}} | grep -x 0"));
     lab.sh(&format!("{HUB} delete cluster demo --timeout 120s"));
+    lab.until(&format!(
+        "left=$({HUB} get backups,secrets -o name; find state/backups/default -type f); test -z \"$left\""
+    ));
     assert_eq!(lab.sh(&format!("{HUB} get clusters,nodepools,machines,hosts,addressclaims,secrets -o name")), "");
     assert_eq!(lab.sh("find state/sandboxes state/kubeconfigs state/hub/blobs/sha256 -mindepth 1"), "");
     assert_eq!((lab.traces(), lab.processes()), (traces, processes));
@@ -74,7 +79,15 @@ fn down_keeps_the_data_and_purge_leaves_nothing() {
     };
     let before = hosts();
 
+    let script = "trap 'echo stopped > /host/stopped; exit' TERM; while :; do busybox sleep 1; done";
+    let mounts = json!([{"name": "host", "mountPath": "/host"}]);
+    let container = json!({"name": "polite", "image": BUSYBOX, "args": ["sh", "-c", script], "volumeMounts": mounts});
+    let volumes = json!([{"name": "host", "hostPath": {"path": "/var"}}]);
+    let pod = json!({"spec": {"nodeName": node, "containers": [container], "volumes": volumes, "terminationGracePeriodSeconds": 3}});
+    lab.write("pod.json", pod.to_string());
+    lab.sh(&format!("kubectl run polite --image {BUSYBOX} --overrides \"$(cat pod.json)\" && kubectl wait pod/polite --for condition=Ready --timeout 120s"));
     lab.sh("windlass down");
+    assert_eq!(lab.sh("cat state/sandboxes/*/root/var/stopped"), "stopped");
     assert_eq!((lab.traces(), lab.processes().len()), (traces.clone(), 0));
     assert!(lab.fails(1, "windlass status").contains("run `windlass up`"));
     assert!(lab.fails(1, "mv state/store aside && windlass up").contains("the store's data"));
@@ -90,11 +103,9 @@ fn down_keeps_the_data_and_purge_leaves_nothing() {
     assert_eq!((lab.traces(), lab.processes().len(), lab.path("state").exists()), (traces, 0, false));
 }
 
-#[test]
-#[ignore = "takes a cluster of its own; .ci/slow runs it"]
-fn cluster_names_its_missing_release_and_goes_on_when_it_is_created() {
-    let lab = Lab::with_hub();
-    lab.write("demo.yaml", DEMO.replace("v1.34.3", "later").replace("replicas: 2", "replicas: 1"));
+/// Leaves the demo on `later`, which is v1.34.0.
+pub fn cluster_names_its_missing_release_and_goes_on_when_it_is_created(lab: &Lab) {
+    lab.write("demo.yaml", DEMO.replace("v1.34.3", "later"));
     assert!(lab.fails(1, "windlass apply -f demo.yaml --wait --timeout 3s").contains("Timed out"));
     lab.until("(windlass why cluster demo || true) | grep 'release/later does not exist'");
     let why: Value = serde_json::from_str(&lab.fails(1, "windlass why nodepool demo-workers -o json")).unwrap();
@@ -102,7 +113,7 @@ fn cluster_names_its_missing_release_and_goes_on_when_it_is_created() {
     lab.until(&format!("{HUB} get events | grep ReleaseMissing"));
 
     // Another client keeps editing the release, so the hub's writes to it keep meeting conflicts.
-    lab.sh("windlass get release v1.34.3 -o yaml | sed 's/name: v1.34.3/name: later/' > release.yaml");
+    lab.sh("windlass get release v1.34.0 -o yaml | sed 's/name: v1.34.0/name: later/' > release.yaml");
     let edit =
         format!("while :; do {HUB} annotate --overwrite release later edit=$RANDOM >/dev/null 2>&1 || true; done");
     lab.sh(&format!(
@@ -110,4 +121,5 @@ fn cluster_names_its_missing_release_and_goes_on_when_it_is_created() {
          {HUB} wait cluster demo --for jsonpath={{.status.release.name}}=later --timeout 60s"
     ));
     lab.sh(&format!("{HUB} wait cluster demo --for condition=Ready --timeout 120s"));
+    lab.sh("windlass kubectl demo -- version");
 }

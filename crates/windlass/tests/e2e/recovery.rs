@@ -7,8 +7,7 @@ use serde_json::json;
 use crate::lab::{DEMO, HUB, Lab};
 
 #[test]
-#[ignore = "takes four clusters; .ci/slow runs it"]
-fn hub_restored_from_an_old_backup_wipes_nothing_and_gives_no_live_address_away() {
+fn hub_restored_from_an_old_backup_takes_newer_clusters_back_and_restarts_nothing() {
     let lab = Lab::with_hub();
     let cluster = |hosts| json!({"release": "v1.34.3", "deletionProtection": false, "controlPlane": {"hosts": hosts}});
     let expose = |cluster: &str, name: &str| {
@@ -26,6 +25,10 @@ fn hub_restored_from_an_old_backup_wipes_nothing_and_gives_no_live_address_away(
     let service = expose("demo", "web");
     expose("young", "web");
     lab.sh("windlass kubeconfig young > young");
+    lab.until_ready("young");
+    // Each replica fetches its record again until it is the same.
+    lab.until("test $(find state/sandboxes -name record.json ! -newermt '6 seconds ago' | wc -l) = 2");
+
     let addresses = || BTreeSet::from_iter(lab.items("claims").iter().map(|it| it["spec"]["address"].to_string()));
     let live = addresses();
 
@@ -38,37 +41,27 @@ fn hub_restored_from_an_old_backup_wipes_nothing_and_gives_no_live_address_away(
     let running = lab.processes();
 
     let said = lab.sh("windlass hub restore --from shelf --key key");
-    for words in
-        ["cluster/young: it is newer than the hub's backup", "host/shared: it runs a Machine that", "[AddressReserved]"]
-    {
-        assert!(said.contains(words), "{said}");
-    }
-    assert!(!said.contains("cluster/demo"), "{said}");
-    lab.apply("Cluster", "new", cluster(json!({"sandbox": {}})));
     assert!(
-        lab.fails(1, "windlass hub diff").contains("[ClusterUnknown]")
-            && lab.fails(2, "windlass hub resume").contains("--yes")
+        said.contains("cluster/young") && said.contains("[ClusterTakenBack]") && !said.contains("Frozen"),
+        "{said}"
     );
+    lab.apply("Cluster", "new", cluster(json!({"sandbox": {}})));
     lab.sh(&format!("test -z \"$({HUB} get cluster new -o jsonpath={{.metadata.finalizers}})\""));
 
     assert!(lab.fails(1, "windlass why cluster demo").contains("[HubPaused]"));
     assert!(!lab.fails(2, "windlass hub backup --to shelf --recipient $(tail -n 1 key)").contains("AGE-"));
     lab.sh("windlass hub resume --yes");
     lab.kill(&lab.pids("windlass hub"));
-    lab.apply("Cluster", "picky", cluster(json!({"selector": {}})));
-    lab.until_why("cluster picky", "host/shared is frozen");
-    ["new", "demo"].iter().for_each(|cluster| lab.until_ready(cluster));
+    ["new", "demo", "young"].iter().for_each(|cluster| lab.until_ready(cluster));
     assert_eq!(lab.sh("windlass kubectl demo -- get service web -o jsonpath={..ingress[0].ip}"), service);
     expose("demo", "second");
     for claim in lab.items("claims").iter().filter(|claim| live.contains(&claim["spec"]["address"].to_string())) {
         let owner = claim["spec"]["owner"]["name"].as_str().unwrap();
-        assert!(
-            claim["spec"]["service"]["name"] != "second" && !owner.starts_with("new") && !owner.starts_with("picky"),
-            "{claim}"
-        );
+        assert!(claim["spec"]["service"]["name"] != "second" && !owner.starts_with("new"), "{claim}");
     }
     assert!(addresses().is_superset(&live));
     let now = lab.processes();
     assert_eq!(Vec::from_iter(running.iter().filter(|(pid, _)| !now.contains_key(pid))), []);
     lab.sh("kubectl --kubeconfig young wait node --all --for condition=Ready");
+    lab.sh("windlass delete cluster young --wait --timeout 120s");
 }

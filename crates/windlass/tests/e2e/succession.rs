@@ -34,7 +34,7 @@ fn new_build_restarts_nothing_of_a_cluster_and_an_agent_that_crashes_goes_back()
     assert!(lab.sh("next/windlass hub upgrade").contains("The hub and 3 of 3 agents run this binary."));
     assert_eq!(running_as("next/windlass"), "4");
     lab.sh("curl -f localhost:9440/healthz");
-    assert_eq!(lab.sh("ls state/store/snapshots | wc -l"), "1");
+    assert_eq!(lab.sh("find state/store/snapshots -type f -exec head -qn 1 {} +"), "age-encryption.org/v1");
     lab.kill(&lab.pids("windlass agent"));
     // Each starts as the old binary. A tunnel answers only once the agents at its ends have done their work.
     lab.until("kubectl exec web -- busybox true");

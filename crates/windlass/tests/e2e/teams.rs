@@ -11,6 +11,22 @@ fn as_user(user: &str, command: &str) -> String {
     )
 }
 
+fn quota_is_enforced(lab: &Lab) {
+    lab.sh(&format!(
+        "{HUB} -n blue create quota few --hard count/nodepools.windlass.dev=1,count/machines.windlass.dev=1"
+    ));
+    lab.until(&format!("{HUB} -n blue get quota few -o jsonpath={{.status.used}} | grep 'machines.*nodepools'"));
+    let create = |name: &str| {
+        let spec = json!({"cluster": "ours", "deletionProtection": false, "hosts": {"selector": {"matchLabels": {"team": "none"}}}});
+        lab.write("pool", json!({"apiVersion": "windlass.dev/v1alpha1", "kind": "NodePool", "metadata": {"name": name}, "spec": spec}).to_string());
+        as_user("operator", "windlass apply -f pool")
+    };
+    lab.sh(&create("one"));
+    assert!(lab.fails(2, &create("two")).contains("exceeded quota"));
+    lab.until_why("-n blue nodepool one", "exceeded quota");
+    lab.sh(&format!("windlass delete -n blue nodepool one --wait && {HUB} -n blue delete quota few"));
+}
+
 #[test]
 fn user_of_one_namespace_gets_nothing_of_another() {
     let lab = Lab::with_hub();
@@ -42,6 +58,12 @@ fn user_of_one_namespace_gets_nothing_of_another() {
     lab.sh("windlass apply -n red -f theirs");
     lab.sh(&as_user("flux", "windlass apply -f ours --wait --timeout 120s"));
     lab.until("windlass why -n red cluster theirs");
+
+    manifest("sandbox", "blue", json!({"sandbox": {}}));
+    assert!(lab.fails(2, &as_user("operator", "windlass apply -f sandbox")).contains("sandboxes give root"));
+    lab.sh(&format!("{HUB} label namespace blue windlass.dev/sandboxes=allowed"));
+    lab.sh(&as_user("viewer", "windlass release list | grep v1.34.3"));
+    quota_is_enforced(&lab);
 
     for (name, network, hosts, words) in [
         ("address", "red", of_team("blue"), "network/red is not open to this namespace"),

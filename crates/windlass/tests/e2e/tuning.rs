@@ -94,35 +94,33 @@ fn what_cannot_be_had_changes_nothing(lab: &Lab) {
     assert_eq!(lab.pids("kubelet"), kubelets);
 }
 
-#[test]
-#[ignore = "takes a minute and a half; .ci/slow runs it"]
-fn policies_roll_out_as_planned_keep_a_service_available_and_revert_a_canary() {
-    let lab = Lab::with_demo();
-    start_guarded_service(&lab);
+/// On the demo, whose nodes have busybox.
+pub fn policies_roll_out_as_planned_keep_a_service_available_and_revert_a_canary(lab: &Lab) {
+    start_guarded_service(lab);
     let (pods, kubelets) = (lab.pids("/busybox"), lab.pids("kubelet"));
     lab.write("tuning.yaml", EXAMPLE);
-    assert_eq!(planned(&lab, "tuning.yaml"), "create restart restart");
+    assert_eq!(planned(lab, "tuning.yaml"), "create restart restart");
     assert!(lab.fails(1, "echo n | script -qec 'windlass apply -f tuning.yaml' /dev/null").contains("Go on?"));
     assert_eq!(lab.items("nodepolicies").len(), 0);
     lab.sh("windlass apply -f tuning.yaml --wait --timeout 120s");
-    assert_eq!((tuning(&lab), lab.pids("/busybox")), (vec!["8192 64 edge".into(); 2], pods));
+    assert_eq!((tuning(lab), lab.pids("/busybox")), (vec!["8192 64 edge".into(); 2], pods));
     assert!(lab.pids("kubelet").iter().all(|pid| !kubelets.contains(pid)));
-    live_settings_are_mended_and_restored(&lab);
-    what_cannot_be_had_changes_nothing(&lab);
+    live_settings_are_mended_and_restored(lab);
+    what_cannot_be_had_changes_nothing(lab);
 
     // The static policy needs CPUs reserved, which only the kubelet knows.
     let kubelets = lab.pids("kubelet");
-    write_policy(&lab, "pin", json!({"kubelet": {"cpuManagerPolicy": "static"}}));
+    write_policy(lab, "pin", json!({"kubelet": {"cpuManagerPolicy": "static"}}));
     assert!(lab.fails(1, "windlass apply -f pin.yaml --wait").contains("The rollout has stopped"));
     assert!(lab.until_why("cluster demo", "RolloutStopped").contains("unable to determine reserved CPU resources"));
     lab.until(&format!("{HUB} get nodepool demo-workers -o jsonpath={{.status.readyReplicas}} | grep -x 2"));
     assert_eq!(lab.pids("kubelet").iter().filter(|pid| kubelets.contains(pid)).count(), 1);
 
-    write_policy(&lab, "pin", json!({"kubelet": {"cpuManagerPolicy": "static", "reservedSystemCPUs": "0"}}));
-    assert_eq!(planned(&lab, "pin.yaml"), "change drain restart drain restart");
+    write_policy(lab, "pin", json!({"kubelet": {"cpuManagerPolicy": "static", "reservedSystemCPUs": "0"}}));
+    assert_eq!(planned(lab, "pin.yaml"), "change drain restart drain restart");
     lab.sh("windlass apply -f pin.yaml --wait --timeout 240s");
     for node in lab.machines("Worker") {
-        assert!(on(&lab, &node, "cat /var/lib/kubelet/cpu_manager_state").contains("static"));
+        assert!(on(lab, &node, "cat /var/lib/kubelet/cpu_manager_state").contains("static"));
     }
     assert!(!lab.sh("kubectl get nodes").contains("SchedulingDisabled"));
     let available = lab.sh("sort -u available");
@@ -130,7 +128,7 @@ fn policies_roll_out_as_planned_keep_a_service_available_and_revert_a_canary() {
 }
 
 #[test]
-#[ignore = "takes a minute and a half; .ci/slow runs it"]
+
 fn recreated_cluster_inherits_no_policy() {
     let lab = Lab::with_hub();
     lab.sh("for host in one two; do windlass sandbox create $host -l role=worker; done");

@@ -47,6 +47,13 @@ fn versions(lab: &Lab) -> String {
     format!("{server} {}", lab.sh("kubectl get nodes -o jsonpath={..kubeletVersion}"))
 }
 
+/// The versions of which a backup has been taken before an upgrade.
+fn versions_backed_up(lab: &Lab) -> String {
+    lab.sh(&format!(
+        r#"{HUB} get backups -o 'jsonpath={{.items[?(@.spec.before=="Upgrade")].status.file.kubernetes}}'"#
+    ))
+}
+
 fn lost_images_come_back(lab: &Lab, image: &str) {
     let ctr = |node: &str, words: &str| format!("windlass sandbox exec {node} -- ctr -n k8s.io images {words}");
     for node in lab.machines("Worker") {
@@ -93,13 +100,10 @@ fn doctor_agrees(lab: &Lab) {
     assert!(said.contains("pod kube-system/probe-") && said.contains(BUSYBOX), "{said}");
 }
 
-#[test]
-#[ignore = "takes over a minute; .ci/slow runs it"]
-fn unhealthy_addon_holds_an_upgrade_until_its_image_is_loaded_and_lost_images_come_back() {
-    let lab = Lab::new();
-    up(&lab, "v1.34.0", 1);
-    lost_images_come_back(&lab, DNS_IMAGE);
-    check_names_everything_at_once(&lab);
+/// Takes the demo from v1.34.0 to v1.34.3.
+pub fn unhealthy_addon_holds_an_upgrade_until_its_image_is_loaded_and_lost_images_come_back(lab: &Lab) {
+    lost_images_come_back(lab, DNS_IMAGE);
+    check_names_everything_at_once(lab);
 
     let before = lab.pids("kube-apiserver");
     lab.sh(&format!("{HUB} patch cluster demo --type merge -p '{}'", json!({"spec": {"release": "v1.34.3"}})));
@@ -108,22 +112,18 @@ fn unhealthy_addon_holds_an_upgrade_until_its_image_is_loaded_and_lost_images_co
         held.contains("pod kube-system/probe-") && held.contains("on node demo-workers-") && held.contains(BUSYBOX),
         "{held}"
     );
-    lab.until(
-        "! windlass why cluster demo | grep -e PreflightRunning -e ArtifactsNotStaged; test ${PIPESTATUS[1]} = 1",
-    );
-    assert_eq!((lab.pids("kube-apiserver"), versions(&lab)), (before, "v1.34.0 v1.34.0 v1.34.0".into()));
+    lab.until("said=$(windlass why cluster demo || true); [[ $said == *held* && $said != @(*PreflightRunning*|*ArtifactsNotStaged*) ]]");
+    assert_eq!((lab.pids("kube-apiserver"), versions(lab)), (before, "v1.34.0 v1.34.0 v1.34.0".into()));
 
     lab.load_busybox();
     lab.sh("windlass upgrade demo --to v1.34.3 --wait --timeout 280s");
-    assert_eq!(versions(&lab), "v1.34.3 v1.34.3 v1.34.3");
-    lost_images_come_back(&lab, BUSYBOX);
+    assert_eq!(versions(lab), "v1.34.3 v1.34.3 v1.34.3");
+    lost_images_come_back(lab, BUSYBOX);
     assert!(lab.fails(2, "windlass upgrade demo --to v1.34.0").contains("DowngradeRefused"));
     assert!(lab.fails(2, "windlass apply -f demo.yaml").contains("spec.release: cluster/demo has served v1.34.3"));
 
-    let snapshot = lab.sh("ls state/sandboxes/*/root/var/lib/windlass/machines/*/snapshots/*-before-v1.34.3.db");
-    lab.sh(&format!(
-        "ETCDCTL_API=3 $(ls cache/v1/programs/*/etcdctl | head -1) snapshot restore {snapshot} --data-dir restored"
-    ));
+    assert_eq!(versions_backed_up(lab), "v1.34.0");
+    lab.sh("windlass delete addon probe --wait");
 }
 
 /// The newest release, but with `script` for one of its programs, which the hub downloads from the lab's own server.
@@ -203,7 +203,7 @@ fn three_replicas_walk_two_minors_through_two_crashes_of_the_hub_and_no_client_n
     eprintln!("{}", text(&output.stderr));
 
     assert_eq!(versions(&lab), "v1.34.3 v1.34.3 v1.34.3");
-    assert_eq!(lab.sh("ls state/sandboxes/*/root/var/lib/windlass/machines/*/snapshots | grep -o 'before-v1.3..[34]' | sort -u | xargs"), "before-v1.33.4 before-v1.34.3");
+    assert_eq!(versions_backed_up(&lab), "v1.32.3 v1.33.4");
     for seen in witnesses.map(Witness::saw_no_harm) {
         eprintln!("{seen}");
         assert_eq!(seen["failed"], 0, "{seen}");
