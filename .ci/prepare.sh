@@ -38,3 +38,17 @@ build_vcsim() {
         GO111MODULE=off GOPATH=/usr/share/gocode go build -o "$VCSIM" "$source"
     fi
 }
+
+# Unpacks QEMU into the build folder, and puts it on the PATH. Installing it would remove a qemu-utils of another version.
+need_qemu() {
+    local folder=${CARGO_TARGET_DIR:-$PWD/target}/qemu libraries
+    local own=(qemu-system-x86 qemu-system-common qemu-system-data seabios ipxe-qemu)
+    command -v qemu-system-x86_64 >/dev/null && return
+    export PATH=$folder/usr/bin:$PATH
+    qemu-system-x86_64 --version >/dev/null 2>&1 && return
+    "${as_root[@]}" apt-get update -qq
+    mapfile -t libraries < <(apt-get install --simulate --no-install-recommends qemu-system-x86 | awk '/^Inst lib/ {print $2}')
+    ((${#libraries[@]} == 0)) || install "${libraries[@]}"
+    mkdir -p "$folder"
+    (cd "$folder" && apt-get download -qq "${own[@]}" && for package in *.deb; do dpkg-deb --extract "$package" .; done)
+}

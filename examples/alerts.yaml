@@ -24,6 +24,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.name }} in {{ $labels.namespace }}: {{ $labels.code }}."
+      - alert: WindlassEtcdNearlyFull
+        expr: windlass_etcd_size_bytes > 0.8 * windlass_etcd_limit_bytes
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Raise `controlPlane.limits.etcdSize` of {{ $labels.name }} in {{ $labels.namespace }}."
       - alert: WindlassBackupFailing
         expr: windlass_notice{code=~"BackupFailed|RestoreToolMissing"}
         for: 15m
