@@ -67,6 +67,11 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatu
     }
     for replica in given.iter().filter(|_| status.api_server != *asked) {
         let Err(trouble) = readiness::replica_serving(view, cluster, replica) else { continue };
+        // With a new release too, it could not be told which of the two fails. The settings come again afterwards.
+        if upgrade::orders::has_turn(cluster, replica.id()) {
+            give(pass, replica, &status.api_server);
+            return Err(changing(replica));
+        }
         let is_current = view.report_of(replica).is_some_and(|report| report.revision == Some(replica.spec.revision));
         let (code, patience) = match is_failing(replica) {
             true => (Code::ComponentFailing, FAILING_SECONDS),

@@ -88,9 +88,12 @@ fn inside_of(view: &View, cluster: &Cluster) -> Inside {
     let surveys =
         view.control_plane_of(cluster.id()).filter_map(|replica| view.report_of(replica)?.survey.clone()?.ok());
     inside.survey = surveys.last().unwrap_or_default();
-    // An add-on that has no worker to run on yet is not broken.
-    inside.addons =
-        Some(spoke.addons).filter(|_| spoke.nodes.values().any(|it| *it == NodeState::Ready)).unwrap_or_default();
+    // An add-on that has no worker to run on yet is not broken, nor is one whose node a rollout has just disturbed.
+    let mut rollouts = view.pools_of(cluster).into_iter().filter_map(NodePool::rollout);
+    let is_disturbed = rollouts.any(|it| it.failure.is_some() || it.nodes.values().any(|node| node.turn.is_some()));
+    if !is_disturbed && spoke.nodes.values().any(|it| *it == NodeState::Ready) {
+        inside.addons = spoke.addons;
+    }
     for (member, id) in cluster.members().iter().zip(0..) {
         match spoke.members.get(&member.machine.uid).map_or(Standing::Voter, |report| report.standing) {
             Standing::Absent | Standing::Removed => {}

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use windlass_api::Finding;
 use windlass_api::{
     Kind, Meta, Reference, Subject,
     objects::{Admitted, Cluster, Machine, Object, Provider, Role, Stage, Usage},
@@ -23,6 +24,11 @@ fn is_stranded(simulation: &Simulation, cluster: &Cluster) -> bool {
         && causes().iter().any(|(_, it)| it.finding.code == "ComponentFailing")
 }
 
+/// A restore can be left with no host for its new replica.
+fn awaits_a_replica(cluster: &Cluster) -> bool {
+    cluster.restore().is_some() && cluster.members().is_empty()
+}
+
 /// The objects with the specs that the hub has accepted.
 fn in_force(stored: &Objects) -> Objects {
     let all = Kind::ALL.into_iter().flat_map(|kind| stored.subjects(kind)).filter_map(|subject| stored.get(&subject));
@@ -32,9 +38,11 @@ fn in_force(stored: &Objects) -> Objects {
 
 /// Whether it is Ready, or would be but for an edit that has been refused.
 fn has_met_its_spec(objects: &Objects, subject: &Subject) -> bool {
-    let is_harmless = |code: &str| code == "InvalidSpec" || code == "DependencyNotReady";
+    let is_refused_edit =
+        |it: &Finding| it.code == "InvalidSpec" && it.evidence.iter().any(|it| it.contains("in force"));
+    let is_harmless = |it: &Finding| is_refused_edit(it) || it.code == "DependencyNotReady";
     objects.get(subject).is_some_and(|it| it.metadata().deletion_timestamp.is_none())
-        && root_causes(objects, subject).iter().all(|(_, waiting)| is_harmless(&waiting.finding.code))
+        && root_causes(objects, subject).iter().all(|(_, waiting)| is_harmless(&waiting.finding))
 }
 
 /// Once at rest: each object is what its spec asks for, or names a cause that only a user can remove.
@@ -90,7 +98,8 @@ pub fn check_converged(simulation: &Simulation) {
     // No worker is drained while its cluster has no API.
     let is_held = |machine: &Machine| {
         machine.is_deleting()
-            && in_service(objects, machine.spec.cluster.uid).is_some_and(|it| is_stranded(simulation, it))
+            && in_service(objects, machine.spec.cluster.uid)
+                .is_some_and(|it| is_stranded(simulation, it) || awaits_a_replica(it))
     };
     for machine in objects.machines.values().filter(|it| !is_held(it)) {
         let owner = objects.get(&machine.spec.owner().subject()).map(|owner| owner.reference().uid);
@@ -102,8 +111,9 @@ pub fn check_converged(simulation: &Simulation) {
         let mut voters = cluster.members().iter().filter(|member| member.stage == Stage::Voting);
         let is_broken =
             |uid| simulation.hosts.releases.get(uid).is_some_and(|it| simulation.hosts.stops_api.contains(it));
-        let awaits_a_replica = cluster.restore().is_some() && cluster.members().is_empty();
-        if awaits_a_replica || (is_stranded(simulation, cluster) && voters.all(|voter| is_broken(&voter.machine.uid))) {
+        if awaits_a_replica(cluster)
+            || (is_stranded(simulation, cluster) && voters.all(|voter| is_broken(&voter.machine.uid)))
+        {
             continue;
         }
         let inside = &simulation.hosts.clusters[&cluster.id()];

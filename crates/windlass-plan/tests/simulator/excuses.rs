@@ -156,6 +156,12 @@ impl<'s> Facts<'s> {
             "ReleaseMissing" => self.releases().iter().any(|name| self.lacks(Kind::Release, name)),
             "NetworkMissing" => self.networks().iter().any(|name| self.lacks(Kind::Network, name)),
             "NetworkFull" => self.networks().iter().any(is_used_up),
+            "ClusterMissing"
+                if let Object::Backup(backup) = &self.object
+                    && let Some(bound) = backup.bound_cluster() =>
+            {
+                objects.clusters.with_uid(bound.uid).is_none()
+            }
             "ClusterMissing" => self.name.as_ref().is_some_and(|name| self.lacks(Kind::Cluster, name)),
             "PoolMissing" => {
                 matches!(&self.object, Object::NodePolicy(it) if self.lacks(Kind::NodePool, &it.spec.pool))
@@ -171,7 +177,12 @@ impl<'s> Facts<'s> {
             // Addresses for Services are probed by a worker, so they wait for a user to add one.
             "AddressProbing" => self.has_no_running_worker(),
             "AddressConflict" => objects.claims.values().any(|claim| claim.usage() == Usage::Skipped),
-            "StillInUse" => self.object.metadata().deletion_timestamp.is_some() || self.has_deleted_host(),
+            "StillInUse" => {
+                self.object.metadata().deletion_timestamp.is_some()
+                    || self.has_deleted_host()
+                    || self.releases().iter().any(|name| self.lacks(Kind::Release, name))
+                    || self.networks().iter().any(|name| self.lacks(Kind::Network, name))
+            }
             _ => false,
         }
     }

@@ -138,6 +138,7 @@ pub async fn restore(HubRestore { from, key, advertise, bundle, yes }: HubRestor
     bundle.iter().try_for_each(|bundle| bundle.unpack(&home.cache()))?;
     let (release, snapshot) =
         (super::release::install(home, site.store_release()?).await?, folder.path().join(SNAPSHOT));
+    start::raise_loopback().await?;
     let rehearsed = windlass_agent::control_plane::rehearse(&folder.path().join("rehearsal"), release, &snapshot).await;
     rehearsed.map_err(|error| refusal(&url, error))?;
 

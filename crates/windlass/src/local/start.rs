@@ -41,9 +41,7 @@ pub async fn sandbox_site(home: &Home, runner: Runner, subnet: Option<Ipv4Net>) 
         programs::check(prerequisite).await?;
     }
     check_kernel(home)?;
-    // A fresh network namespace has its loopback down, and the store listens there.
-    let netlink = Netlink::open()?;
-    netlink.raise(&netlink.link("lo").await?, None).await?;
+    raise_loopback().await?;
     match home.site()? {
         Some(site) => Ok(site),
         None => Ok(Site { subnet: Some(Bridge::choose(subnet).await?.subnet), ..new_site(runner, None)? }),
@@ -129,4 +127,10 @@ pub async fn start_keeper(home: &Home, settings: Vec<(&str, String)>) -> Result<
     command.args(["internal", "keeper"]).envs(settings).envs(home.variables()).current_dir("/");
     let mut child = kernel::detach(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log)).spawn()?;
     keeper::until_running(home, || matches!(child.try_wait(), Ok(None))).await
+}
+
+/// A fresh network namespace has its loopback down, and etcd listens there.
+pub async fn raise_loopback() -> Result<()> {
+    let netlink = Netlink::open()?;
+    netlink.raise(&netlink.link("lo").await?, None).await
 }

@@ -16,7 +16,7 @@ fn has_every_object(lab: &Lab) {
         ("nodepool demo-workers", ".spec.replicas", "1"),
         ("nodepolicy tier", ".spec.kubelet.maxPods", "64"),
         ("addon greeting", ".spec.cluster", "demo"),
-        ("backups", ".items[?(@.status.destination.recipient)].status.file.kubernetes", "v1.34.3"),
+        ("backups", ".items[?(@.status.destination.to)].status.file.kubernetes", "v1.34.3"),
     ];
     for (object, path, value) in fields {
         assert_eq!(lab.sh(&format!("{HUB} get {object} -o 'jsonpath={{{path}}}'")), value, "{object}");

@@ -53,7 +53,7 @@ fn kubectl_against_the_hub_creates_scales_and_deletes_leaving_nothing() {
     lab.until(&format!("{HUB} get backups -o jsonpath={{..graceSeconds}} | grep -x 0"));
     lab.sh(&format!("{HUB} delete cluster demo --timeout 120s"));
     lab.until(&format!(
-        "left=$({HUB} get backups,secrets -o name; find state/backups/default -type f); test -z \"$left\""
+        "left=$({HUB} get backups,secrets -o name; find state/backups -path '*/default/*'); test -z \"$left\""
     ));
     assert_eq!(lab.sh(&format!("{HUB} get clusters,nodepools,machines,hosts,addressclaims,secrets -o name")), "");
     assert_eq!(lab.sh("find state/sandboxes state/kubeconfigs state/hub/blobs/sha256 -mindepth 1"), "");

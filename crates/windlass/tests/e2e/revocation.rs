@@ -1,20 +1,26 @@
 //! Credentials that stop working: a removed worker's, and any one kubeconfig.
 
 use crate::lab::{DEMO, Lab};
+use serde_json::Value;
 
 fn removed_worker_is_locked_out(lab: &Lab) {
     let worker = &lab.machines("Worker")[0];
     let server = lab.sh("kubectl config view -o jsonpath={..server}");
     let secrets = format!("windlass sandbox exec {worker} -- sh -c 'cd /var/lib/windlass/machines/*/secrets");
     lab.sh(&format!(
-        "{secrets}; cat kubelet.crt kubelet.key' > kubelet.pem; {secrets}; cat kube-proxy.kubeconfig' > proxy"
+        "{secrets}; cat kubelet.crt kubelet.key' > kubelet.pem; {secrets}; cat kube-proxy.json' > proxy.json"
     ));
-    let status = format!("curl -sk --cert kubelet.pem -o /dev/null -w '%{{http_code}}' {server}/api/v1/services");
-    let as_proxy = format!("kubectl --kubeconfig proxy -s {server} get services -A");
-    assert_eq!(lab.sh(&format!("{as_proxy} > /dev/null && {status}")), "200");
+    let proxy: Value = serde_json::from_str(&lab.sh("cat proxy.json")).unwrap();
+    lab.write(
+        "proxy.pem",
+        ["clientCertificateData", "clientKeyData"].map(|it| proxy["status"][it].as_str().unwrap()).concat(),
+    );
+    let statuses = format!(
+        "for it in kubelet proxy; do curl -sk --cert $it.pem -o /dev/null -w '%{{http_code}},' {server}/api/v1/services; done"
+    );
+    assert_eq!(lab.sh(&statuses), "200,200,");
     lab.sh(&format!("windlass delete machine {worker} --wait"));
-    lab.until(&format!("test $({status}) = 403"));
-    assert!(lab.fails(1, &as_proxy).contains("Forbidden"));
+    lab.until(&format!("test $({statuses}) = 403,403,"));
     lab.until_ready("demo");
 }
 

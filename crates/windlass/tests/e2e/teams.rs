@@ -22,7 +22,7 @@ fn quota_is_enforced(lab: &Lab) {
         as_user("operator", "windlass apply -f pool")
     };
     lab.sh(&create("one"));
-    assert!(lab.fails(2, &create("two")).contains("exceeded quota"));
+    assert!(lab.fails(1, &create("two")).contains("exceeded quota"));
     lab.until_why("-n blue nodepool one", "exceeded quota");
     lab.sh(&format!("windlass delete -n blue nodepool one --wait && {HUB} -n blue delete quota few"));
 }
@@ -60,7 +60,7 @@ fn user_of_one_namespace_gets_nothing_of_another() {
     lab.until("windlass why -n red cluster theirs");
 
     manifest("sandbox", "blue", json!({"sandbox": {}}));
-    assert!(lab.fails(2, &as_user("operator", "windlass apply -f sandbox")).contains("sandboxes give root"));
+    assert!(lab.fails(1, &as_user("operator", "windlass apply -f sandbox")).contains("sandboxes give root"));
     lab.sh(&format!("{HUB} label namespace blue windlass.dev/sandboxes=allowed"));
     lab.sh(&as_user("viewer", "windlass release list | grep v1.34.3"));
     quota_is_enforced(&lab);
