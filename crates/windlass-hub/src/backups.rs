@@ -28,9 +28,20 @@ pub(crate) fn file_of(hub: &Hub, backup: &Backup, file: &BackupFile) -> Location
     if backup.is_on_the_hub() { place_of(hub, backup) } else { file.url.clone() }
 }
 
-/// Fails if a backup of this size would crowd the store, which may be on the same disk.
-pub(crate) fn check_room(hub: &Hub, bytes: u64) -> Result<()> {
-    let folder = &hub.settings.backups;
+/// Deletes the Backups whose files were lost with the hub's own folder, so that new ones are made.
+pub(crate) async fn forget_lost(hub: &Hub) -> Result<()> {
+    let all = hub.state.read(|state| Vec::from_iter(state.world.objects.backups.values().cloned()));
+    for backup in all.iter().filter(|backup| backup.is_on_the_hub() && backup.file().is_some()) {
+        if matches!(place_of(hub, backup), Location::Folder(path) if !path.exists()) {
+            let api = crate::store::api_of(&hub.client, &backup.subject());
+            api.delete(backup.name().as_str(), &Default::default()).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Fails if this many more bytes in `folder` would crowd the store, which may be on the same disk.
+pub fn check_room(folder: &Path, bytes: u64) -> Result<()> {
     windlass_system::files::create_dir(folder, 0o700)?;
     let (free, size) = windlass_system::files::space(folder)?;
     let reserve = windlass_api::protocol::Disk::LOW.min(size / 10);

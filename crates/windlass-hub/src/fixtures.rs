@@ -11,6 +11,7 @@ use kube::{
     runtime::{conditions::is_crd_established, wait::await_condition},
 };
 use serde_json::json;
+use windlass_agent::client::has_status;
 use windlass_agent::client::plain;
 use windlass_api::{
     Kind,
@@ -51,6 +52,17 @@ impl Fixture {
             && api.get_metadata_opt(&name).await?.and_then(|it| it.resource_version()) == self.version
         {
             return Ok(());
+        }
+        // Applying leaves what others have added, and an added field can turn a policy off.
+        if kind.group == "admissionregistration.k8s.io" {
+            let mut spec = self.object.data["spec"].clone();
+            spec["$patch"] = "replace".into();
+            let whole = Patch::Strategic(json!({"spec": spec}));
+            if let Err(error) = api.patch_metadata(&name, &Default::default(), &whole).await
+                && !has_status(&error, 404)
+            {
+                return Err(plain(error).context(format!("the store refuses the {} {name}", kind.kind)));
+            }
         }
         let applied =
             api.patch_metadata(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(&self.object)).await;

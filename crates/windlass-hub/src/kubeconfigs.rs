@@ -23,6 +23,7 @@ pub(crate) async fn issue(hub: &Hub, cluster: &Cluster, user: &Bearer) -> Result
     let authority = authority::of_cluster(hub, cluster.id()).await?.cluster;
     let user =
         crate::issued::issue(&hub.client, crate::issued::Audience::Cluster(cluster.id()), &authority, user).await?;
+    hub.records.issued().insert(cluster.id(), jiff::Timestamp::now());
     Ok(keys::kubeconfig(cluster.name().as_str(), endpoint, &authority.certificate, &user))
 }
 

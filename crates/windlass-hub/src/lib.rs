@@ -33,6 +33,7 @@ mod watch;
 use std::{net::SocketAddrV4, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
+pub use backups::check_room;
 use futures::future::OptionFuture;
 use kube::Client;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};

@@ -16,6 +16,7 @@ use kube::Api;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use windlass_agent::Etcd;
+use windlass_api::operator::Credential;
 use windlass_api::{
     Digest, GROUP, Kind, Meta, Subject, Uid,
     objects::Object,
@@ -24,6 +25,7 @@ use windlass_api::{
 use windlass_plan::{World, recall};
 use windlass_system::{files, keys};
 
+use crate::issued::{self, Audience};
 use crate::{
     Hub, authority,
     setup::{named, unless_present},
@@ -35,6 +37,7 @@ struct Content {
     cluster: Uid,
     objects: Vec<Value>,
     keys: ClusterKeys,
+    credentials: Vec<Credential>,
 }
 
 #[derive(Clone)]
@@ -42,15 +45,24 @@ struct Received {
     taken: Timestamp,
     record: recall::Record,
     keys: ClusterKeys,
+    credentials: Vec<Credential>,
 }
 
-/// By the Cluster's UID.
+/// Both are by the Cluster's UID.
 #[derive(Default)]
-pub(crate) struct Records(Mutex<BTreeMap<Uid, Received>>);
+pub(crate) struct Records {
+    received: Mutex<BTreeMap<Uid, Received>>,
+    /// When a kubeconfig was last issued, which makes a record out of date.
+    issued: Mutex<BTreeMap<Uid, Timestamp>>,
+}
 
 impl Records {
     fn lock(&self) -> MutexGuard<'_, BTreeMap<Uid, Received>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.received.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn issued(&self) -> MutexGuard<'_, BTreeMap<Uid, Timestamp>> {
+        self.issued.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn oldest_first(&self) -> Vec<recall::Record> {
@@ -64,6 +76,7 @@ impl Records {
 pub(crate) async fn seal(hub: &Hub, cluster: Uid, has: Option<Digest>) -> Result<Option<SealedRecord>> {
     let newer = hub.state.read(|state| {
         let (world, mut hasher) = (&state.world, keys::Hasher::default());
+        hasher.update(json!(hub.records.issued().get(&cluster)).to_string().as_bytes());
         let places = recall::Record::places(world, cluster);
         for (place, metadata) in places.iter().filter_map(|place| Some((place, world.objects.metadata(place)?))) {
             // Their statuses change with every other cluster.
@@ -79,20 +92,22 @@ pub(crate) async fn seal(hub: &Hub, cluster: Uid, has: Option<Digest>) -> Result
         ))
     });
     let Some((version, taken, objects)) = newer else { return Ok(None) };
-    let content = Content { taken, cluster, objects, keys: authority::of_cluster(hub, cluster).await? };
+    let credentials = issued::list(&hub.client, Audience::Cluster(cluster)).await?;
+    let content = Content { taken, cluster, objects, credentials, keys: authority::of_cluster(hub, cluster).await? };
     Ok(Some(SealedRecord { version, sealed: keys::seal(&hub.authority.key, files::encode(&content)?)? }))
 }
 
 /// Keeps a record that is newer than the backup that the hub is from, and than any other of its cluster.
 pub(crate) fn receive(hub: &Hub, record: &SealedRecord) -> Result<()> {
     let Some(backed_up) = crate::recovery::backed_up(&hub.settings.folder)? else { return Ok(()) };
-    let Content { taken, cluster, objects, keys } = files::decode(&keys::unseal(&hub.authority.key, &record.sealed)?)?;
+    let Content { taken, cluster, objects, keys, credentials } =
+        files::decode(&keys::unseal(&hub.authority.key, &record.sealed)?)?;
     let read =
         |object: &Value| anyhow::Ok(Object::from_json(object["kind"].as_str().unwrap_or_default().parse()?, object)?);
     let record = recall::Record { cluster, objects: objects.iter().map(read).collect::<Result<_>>()? };
     let mut all = hub.records.lock();
     if taken > all.get(&cluster).map_or(backed_up, |held| held.taken) {
-        all.insert(cluster, Received { taken, record, keys });
+        all.insert(cluster, Received { taken, record, keys, credentials });
     }
     Ok(())
 }
@@ -111,7 +126,10 @@ pub(crate) async fn take_back(hub: &Hub) -> Result<()> {
     let version_of = |world: &World, place: &Subject| world.objects.metadata(place)?.resource_version.clone();
     let before = hub.state.read(|state| Vec::from_iter(changes.keys().map(|place| version_of(&state.world, place))));
     let received = Vec::from_iter(hub.records.lock().values().cloned());
-    for Received { record, keys, .. } in &received {
+    for Received { record, keys, credentials, .. } in &received {
+        for credential in credentials {
+            issued::save(&hub.client, Audience::Cluster(record.cluster), credential).await?;
+        }
         let is_it = |object: &&Object| matches!(object, Object::Cluster(cluster) if cluster.id() == record.cluster);
         let cluster = record.objects.iter().find(is_it).context("a record lacks its Cluster")?.reference();
         if !hub.state.read(|state| state.world.keys.contains_key(&cluster.uid)) {

@@ -91,6 +91,7 @@ pub(crate) async fn resume(hub: &Arc<Hub>) -> Result<Differences> {
     };
     let is_seen = hub.state.until(Duration::from_secs(20), |state| shows_all(&state.world)).await;
     ensure!(is_seen, "the store does not show what was written; run this again");
+    crate::backups::forget_lost(hub).await?;
     setup::publish_sign(&hub.client, &hub.settings, &hub.authority, false).await?;
     files::remove(&hub.settings.folder.join(PAUSED))?;
     hub.state.change(|state| {

@@ -84,7 +84,8 @@ fn doom(old: Option<&Object>, new: &Object, objects: &Objects) -> Option<Flaw> {
 }
 
 fn late_changes(old: &Cluster, new: &Cluster, world: &World) -> Vec<Flaw> {
-    let Some(status) = &old.status else { return Vec::new() };
+    // A cluster that runs must get a first accepted spec, or it would not be healed. It reports such changes itself.
+    let Some(status) = old.status.as_ref().filter(|_| old.has_accepted_spec()) else { return Vec::new() };
     let place = status.api_address().map(|address| windlass_api::Key::global(&windlass_api::Name::of_address(address)));
     let claim = place.and_then(|place| world.objects.claims.get(&place));
     new.late_changes(status, claim.map(|claim| &claim.spec.network.name))

@@ -28,12 +28,20 @@ pub(crate) fn give(pass: &mut Pass, replica: &Machine, settings: &ApiServer) {
 fn must_learn_revocations(view: &crate::view::View, cluster: &Cluster, replica: &Machine) -> bool {
     let is_lax =
         view.report_of(replica).is_some_and(|it| it.ignores_revocations && it.revision == Some(replica.spec.revision));
-    let has_strays = view.spoke_of(cluster.id()).is_some_and(|spoke| !spoke.strays.is_empty());
-    is_lax && (has_strays || cluster.status.as_ref().is_some_and(|status| !status.revoked.is_empty()))
+    is_lax && cluster.status.as_ref().is_some_and(|status| status.lost_a_worker || !status.revoked.is_empty())
 }
 
 pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatus) -> Step {
     let (view, asked) = (pass.view, &cluster.spec.control_plane.api_server);
+    let is_lost = |worker: &Machine| {
+        let is_unreachable = view.host_of(worker).is_none_or(|host| view.is_silent(host));
+        worker.is_deleting()
+            && worker.spec.hosts.selector.is_some()
+            && worker.spec.host.is_some()
+            && is_unreachable
+            && worker.status.as_ref().is_some_and(|status| !status.drained)
+    };
+    status.lost_a_worker |= view.workers_of(cluster.id()).any(is_lost);
     status.api_server_failure.take_if(|failure| failure.settings != *asked);
     let replicas: Vec<_> = cluster.members().iter().filter_map(|member| view.machine(&member.machine)).collect();
     if let Some(ApiServerFailure { finding, .. }) = &status.api_server_failure {

@@ -109,8 +109,9 @@ fn scale(pass: &mut Pass, pool: &NodePool, status: &mut NodePoolStatus) -> Step 
     if counted.len() == wanted && replaced.is_none() {
         return Ok(());
     }
-    // What is not ready goes first, then the newest.
-    counted.sort_by_key(|machine| (ready(*machine).is_err(), machine.spec.ordinal));
+    // What a surge has added goes first, then what is not ready, then the newest.
+    let surge_from = pool.rollout().and_then(|rollout| rollout.surge_from).unwrap_or(u32::MAX);
+    counted.sort_by_key(|machine| (machine.spec.ordinal >= surge_from, ready(*machine).is_err(), machine.spec.ordinal));
     counted.iter().skip(wanted).for_each(|surplus| pass.delete(*surplus));
     let release = upgrade::pools::for_newcomer(pass.view, pool, cluster)?;
     for ordinal in (status.machines_named..).take(wanted.saturating_sub(counted.len()) + replaced.iter().len()) {

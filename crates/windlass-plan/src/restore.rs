@@ -6,14 +6,12 @@ use windlass_api::{
     objects::{Cluster, ClusterStatus, Restore, Seat, Stage},
 };
 
+use crate::backup;
 use crate::{
     Code, Wait, machine, membership,
     pass::{Pass, Step},
     readiness,
 };
-
-/// How long a host that is neither heard nor known to be silent is waited for.
-const UNHEARD_SECONDS: u32 = 60;
 
 fn restoring(doing: &str) -> Wait {
     Wait::new(Code::Restoring).cause(format!("it is being restored: {doing}"))
@@ -23,14 +21,17 @@ fn restoring(doing: &str) -> Wait {
 fn save_present_data(pass: &mut Pass, cluster: &Cluster, restore: &Restore) -> Step {
     let view = pass.view;
     let saving = restoring("its present data is being backed up first");
-    if crate::backup::best_copy(view, cluster).is_none() {
+    let (source, begun) = (backup::best_copy(view, cluster), backup::of_present_data(view, cluster));
+    if source.is_none() && (begun.is_none() || restore.abandon) {
         let mut replicas = cluster.members().iter().filter(|member| !view.is_out_of_reach(&member.machine));
         let is_unheard = replicas.any(|it| view.machine(&it.machine).is_some_and(|it| view.report_of(it).is_none()));
-        return if is_unheard && !pass.has_lasted(restore.since, UNHEARD_SECONDS) { Err(saving) } else { Ok(()) };
+        return if is_unheard { Err(saving) } else { Ok(()) };
     }
-    match crate::backup::before(pass, cluster, Occasion::Restore) {
+    let report = source.and_then(|replica| view.report_of(replica));
+    let has_failed = report.zip(begun).is_some_and(|(report, begun)| report.failed_backups.contains_key(&begun.id()));
+    match backup::before(pass, cluster, Occasion::Restore) {
         Ok(_) => Ok(()),
-        Err(_) if restore.abandon && pass.has_lasted(restore.since, UNHEARD_SECONDS) => Ok(()),
+        Err(_) if restore.abandon && has_failed => Ok(()),
         Err(wait) => Err(wait.subject().into_iter().fold(saving, |saving, backup| saving.below(backup.clone()))),
     }
 }

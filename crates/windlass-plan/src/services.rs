@@ -83,10 +83,9 @@ pub(crate) fn grants(pass: &Pass, cluster: &Cluster) -> Option<BTreeMap<Uid, Gra
 
 /// A worker's part in holding them.
 pub(crate) fn balancing(view: &View, cluster: &Cluster, worker: &Machine) -> Balancing {
-    // Only an upgrade of Windlass leaves agents that cannot sign, and it reaches them all within minutes.
-    let hosts = || view.workers_of(cluster.id()).filter_map(|worker| view.host_of(worker));
-    let is_mixed =
-        view.world.agent_order.is_some() && hosts().any(|host| view.is_too_old(host) && !view.is_silent(host));
+    // An older agent may not sign. If it were ignored, its addresses would have two holders.
+    let mut hosts = view.workers_of(cluster.id()).filter_map(|worker| view.host_of(worker));
+    let is_mixed = hosts.any(|host| view.is_too_old(host));
     let health_port = |claim: &AddressClaim| claim.status.as_ref().and_then(|status| status.health_port);
     Balancing {
         addresses: in_use(view, cluster).map(|claim| (claim.spec.address, health_port(claim))).collect(),

@@ -131,7 +131,7 @@ codes! {
         "Raise `controlPlane.limits.etcdSize` in the Cluster. Windlass frees what room it can, and etcd takes writes again once there is some.";
     LimitsHeld, 0, "a replica uses more than its new limits allow, and keeps those that it has", "Raise `controlPlane.limits`, or wait until it uses less.";
     RevocationInactive, 0, "API servers that an older Windlass started do not refuse removed workers or revoked kubeconfigs",
-        "They do from their next restart: with an upgrade, a change of `controlPlane.apiServer`, or the first `windlass kubeconfig --revoke`.";
+        "None. Windlass restarts them, one at a time, once a kubeconfig is revoked or a worker goes unwiped. So does an upgrade, or a change of `controlPlane.apiServer`.";
     AgentTooOld, 0, "its agent is from an older Windlass, so it keeps what it runs and gets no orders", "Run `windlass hub upgrade`. If that says that it cannot, put the present `windlass` on the host and restart its agent; for a sandbox, run `windlass sandbox stop` and `start`.";
     HostDiskFull, 0, "its host's disk is full", "Free space on HOST. Images and pods then come back by themselves.";
     DiskPressure, 420, "its kubelet takes no pods, because the disk is or was short of space", "Wait: a kubelet takes five minutes to trust that there is space again. If it lasts, free more.";
@@ -155,7 +155,7 @@ codes! {
     BudgetSpent, 1800, "as many of the pool's nodes are unavailable as `maxUnavailable` allows", "Mend, resume or uncordon those nodes, or raise the pool's `maxUnavailable`.";
     AwaitingTuning, 1800, "it takes no pods until its pool's policies are known to work", "See what its pool waits for.";
     Tuning, 120, "its tuning is being applied and watched", "Wait. If it does not come back healthy, it is reverted.";
-    PodTrial, 120, "a pod is being tried on it", "Wait. If the pod does not work, the node is reverted.";
+    PodTrial, 120, "a pod is being tried on it", "Wait. If the pod does not work, the node is reverted. It has the label `windlass.dev/trial` in `kube-system`, and must be let reach the API.";
     Rebooting, 1200, "its host is rebooting for its tuning", "Wait. If it does not come back, reset it: arguments on trial last for one boot.";
     Uncordoning, 60, "its Node is being opened to pods again", "Wait. If it lasts, read `windlass logs MACHINE agent` for the control plane.";
     TuningDrift, 0, "its host differs from its policies, and the agent cannot put that right", "Remove the cause. For kernel arguments, run `windlass host drain`, reboot the host, and run `windlass host resume`.";

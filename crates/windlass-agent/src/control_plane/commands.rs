@@ -191,6 +191,8 @@ impl ControlPlane {
             .flag("kube-api-qps", 200)
             .flag("kube-api-burst", 400);
         if self.workloads.is_none() {
+            // A quota that is older than the controller's knowledge of a CRD refuses everything until it is counted again.
+            let command = command.flag("resource-quota-sync-period", "10s");
             return Ok(command.flag("controllers", "garbagecollector,namespace,clusterrole-aggregation,resourcequota"));
         }
         Ok(command

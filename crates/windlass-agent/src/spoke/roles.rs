@@ -11,7 +11,7 @@ use kube::{
     runtime::watcher,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::watch;
 use windlass_api::Version;
 use windlass_system::files;
@@ -70,7 +70,8 @@ async fn mend(spoke: &Spoke<'_>) -> Result<()> {
     let (path, kubernetes) =
         (spoke.machine.folder.join("roles.json"), spoke.machine.assignment.borrow().release.kubernetes);
     let Some(mut originals) = files::load::<Originals>(&path)?.filter(|it| it.kubernetes == kubernetes) else {
-        let objects = present.into_iter().map(|(kind, all)| (kind, all.into_iter().map(pristine).collect()));
+        let originals = |all: Vec<DynamicObject>| all.into_iter().filter(is_untouched).map(pristine).collect();
+        let objects = present.into_iter().map(|(kind, all)| (kind, originals(all)));
         return files::save(&path, &Originals { kubernetes, objects: objects.collect() });
     };
     for kind in KINDS {
@@ -85,17 +86,20 @@ async fn mend(spoke: &Spoke<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Without what the API server or a user has added.
+/// Whether the API server made it, and all that it grants. What a user has granted, a user may take away.
+fn is_untouched(object: &DynamicObject) -> bool {
+    let (own, others): (Vec<_>, Vec<_>) =
+        object.managed_fields().iter().partition(|entry| entry.manager.as_deref() == Some("kube-apiserver"));
+    let mut others = others.into_iter().filter_map(|entry| entry.fields_v1.as_ref());
+    let grants = others.any(|fields| fields.0.get("f:subjects").or(fields.0.get("f:rules")).is_some());
+    !own.is_empty() && (!grants || object.data.get("aggregationRule").is_some())
+}
+
+/// Without what the API server has noted on it.
 fn pristine(mut object: DynamicObject) -> DynamicObject {
     let kube::core::ObjectMeta { name, namespace, labels, annotations, .. } = object.metadata;
     object.metadata = kube::core::ObjectMeta { name, namespace, labels, annotations, ..Default::default() };
-    let is_kubernetes = |subject: &Value| {
-        subject["name"].as_str().is_some_and(|name| name.starts_with("system:"))
-            || subject["namespace"] == "kube-system"
-    };
-    if let Some(subjects) = object.data.get_mut("subjects").and_then(Value::as_array_mut) {
-        subjects.retain(is_kubernetes);
-    }
+
     object
 }
 

@@ -11,6 +11,8 @@ const AT_REST: Duration = Duration::from_secs(10);
 const WHILE_BUSY: Duration = Duration::from_secs(2);
 /// Less unused room than this is not worth stopping a member for.
 const WORTH_A_PAUSE: u64 = 100 << 20;
+/// A member pauses while it copies what is in use. This much is done before its API address would move.
+const BRIEFLY_COPIED: u64 = 100 << 20;
 
 impl Etcd {
     /// Looks after every member for ever. `terms` gives the life of certificates and the size limit, and may wait.
@@ -58,8 +60,9 @@ fn next_to_defragment(members: &[Option<Usage>], limit: Memory, is_full: bool) -
     let is_due = |member: &&Usage| {
         let unused = member.size.saturating_sub(member.in_use);
         let is_tight = member.size > limit.0 / 4 * 3 && unused > limit.0 / 10;
-        // A lone member's pause is its cluster's, so it waits until the room is needed.
-        let is_wasteful = members.len() > 1 && unused > WORTH_A_PAUSE && unused > member.in_use;
+        // A pause that its cluster would notice waits until the room is needed.
+        let goes_unnoticed = members.len() > 2 && member.in_use < BRIEFLY_COPIED;
+        let is_wasteful = goes_unnoticed && unused > WORTH_A_PAUSE && unused > member.in_use;
         is_tight || is_wasteful || (is_full && unused > limit.0 / 50)
     };
     members.iter().flatten().filter(is_due).min_by_key(|member| member.is_leader)

@@ -33,10 +33,14 @@ impl Spoke<'_> {
             spec.lease_transitions = Some(own);
             spec.holder_identity = Some(self.machine.assignment.borrow().name.to_string());
             lease.metadata.name = Some(NAME.into());
-            match stored {
-                Some(_) => leases.replace(NAME, &Default::default(), &lease).await?,
-                None => leases.create(&Default::default(), &lease).await?,
+            let written = match stored {
+                Some(_) => leases.replace(NAME, &Default::default(), &lease).await,
+                None => leases.create(&Default::default(), &lease).await,
             };
+            // No earlier spoke can write to a full etcd either, and it takes a spoke to make room.
+            if !written.as_ref().is_err_and(|error| error.to_string().contains("database space exceeded")) {
+                written?;
+            }
         }
         Ok(latest <= own)
     }

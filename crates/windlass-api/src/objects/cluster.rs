@@ -171,6 +171,9 @@ pub struct ClusterStatus {
     /// The replicas that are being deleted and are no members. Once that is stored, no late write can admit one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub struck_off: Vec<crate::Uid>,
+    /// Whether a worker has gone without being wiped, and so still has its credentials.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lost_a_worker: bool,
     /// The replicas that are in its etcd, or on their way in or out.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<Member>,

@@ -27,6 +27,9 @@ pub struct Rollout {
     /// Whether the pool has its `maxSurge` of workers beyond `replicas`, because nodes are to be drained.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub surging: bool,
+    /// The ordinal from which workers were added for that. They are the ones to go afterwards.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub surge_from: Option<u32>,
     /// Why the target is given to no more nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Finding>,

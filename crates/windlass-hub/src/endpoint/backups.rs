@@ -61,6 +61,10 @@ pub(super) async fn receive(
     let backup = backup.ok_or_else(|| forbidden("this host's assignment names no such backup"))?;
     let turns = TURNS.lock().await.entry(backup.key().namespace).or_insert_with(|| Semaphore::new(2).into()).clone();
     let (taken, _turn) = (Timestamp::now(), turns.acquire().await?);
+    // Wherever it is to go, the snapshot and its sealed copy are first on the hub's disk.
+    let etcd =
+        hub.state.read(|state| state.world.objects.clusters.with_uid(replica.cluster.uid)?.status.as_ref()?.etcd);
+    check_room(&hub.settings.folder, etcd.map_or(0, |etcd| etcd.size.0 * 2))?;
     let uploading = hub.uploading.clone().read_owned().await;
     let (snapshot, ..) = receive_file(&hub, body).await?;
     if !BUSY.lock().await.insert(uid) {
@@ -94,7 +98,7 @@ async fn store(
     let recipient = destination.recipient.clone().map_or_else(|| hub.backup_key.recipient(), Ok)?;
     windlass_backup::seal(&sealed, Some(&recipient), &contents, snapshot, &[])?;
     if backup.is_on_the_hub() {
-        check_room(hub, sealed.metadata()?.len())?;
+        check_room(&hub.settings.backups, sealed.metadata()?.len())?;
     }
     let (sha256, size) = shelf.put(&url, &sealed).await?;
     record(hub, backup, BackupFile { url, sha256, size, taken, kubernetes: versions.kubernetes }, &shelf).await

@@ -40,6 +40,12 @@ fn awaited(cluster: &Cluster, occasion: Occasion) -> Option<String> {
     }
 }
 
+/// The one that a restore waits for, once it has been made.
+pub(crate) fn of_present_data<'w>(view: &View<'w>, cluster: &Cluster) -> Option<&'w Backup> {
+    let name = awaited(cluster, Occasion::Restore);
+    view.backups_of(cluster).find(|backup| backup.metadata.name == name)
+}
+
 fn is_awaited(cluster: &Cluster, backup: &Backup) -> bool {
     backup.spec.before.is_some_and(|occasion| awaited(cluster, occasion) == backup.metadata.name)
 }
@@ -101,7 +107,9 @@ pub(crate) fn schedule(pass: &mut Pass, cluster: &Cluster) -> Option<Finding> {
     let plan = cluster.backup_plan();
     let mut all: Vec<_> = pass.view.backups_of(cluster).filter(|it| it.is_automatic() && !it.is_deleting()).collect();
     all.sort_by_key(|backup| std::cmp::Reverse(backup.file().map(|file| file.taken)));
-    prune(pass, cluster, &plan, &all);
+    if plan.enabled {
+        prune(pass, cluster, &plan, &all);
+    }
 
     all.retain(|backup| backup.spec.scheduled);
     if let Some(due) = next_due(pass, cluster, &plan, all.first().and_then(|it| it.file()).map(|file| file.taken))
@@ -137,7 +145,11 @@ fn next_due(pass: &mut Pass, cluster: &Cluster, plan: &BackupPlan, newest: Optio
 /// `all` are in order, the newest first. One goes only once a newer has been stored.
 fn prune(pass: &mut Pass, cluster: &Cluster, plan: &BackupPlan, all: &[&Backup]) {
     let (mut kept, mut bytes_on_the_hub) = (Vec::<&Backup>::new(), 0);
-    for (backup, file) in all.iter().filter_map(|backup| Some((*backup, backup.file()?))) {
+    // What an earlier schedule has put in a place of the user's is the user's to delete.
+    let scheduled_to = plan.scheduled_destination().to;
+    let is_ours =
+        |backup: &&&Backup| backup.is_on_the_hub() || backup.destination().is_some_and(|it| it.to == scheduled_to);
+    for (backup, file) in all.iter().filter(is_ours).filter_map(|backup| Some((*backup, backup.file()?))) {
         let most = if backup.spec.before.is_some() { KEPT_OF_AN_OCCASION } else { plan.keep as usize };
         let newer = kept.iter().filter(|newer| newer.spec.before == backup.spec.before).count();
         let bytes = if backup.is_on_the_hub() { file.size } else { 0 };

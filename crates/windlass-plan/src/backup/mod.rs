@@ -4,7 +4,7 @@ mod automatic;
 
 use std::collections::BTreeSet;
 
-pub(crate) use automatic::{before, schedule};
+pub(crate) use automatic::{before, of_present_data, schedule};
 use jiff::SignedDuration;
 use windlass_api::{
     ABANDON, Meta, Uid,

@@ -100,6 +100,11 @@ pub(crate) fn plan<'v>(
     machines.sort_by_key(|machine| machine.spec.ordinal);
     machines.iter().for_each(|machine| round.advance(machine));
     round.surge(pool, &machines);
+    if round.rollout.surging {
+        round.rollout.surge_from.get_or_insert(status.machines_named);
+    } else if machines.len() <= pool.spec.replicas as usize {
+        round.rollout.surge_from = None;
+    }
     let hold = round.grant(pool, &machines);
 
     let mut waits = Vec::from_iter(round.obstacle().or(hold.err()));

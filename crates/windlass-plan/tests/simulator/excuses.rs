@@ -170,9 +170,13 @@ impl<'s> Facts<'s> {
             "PolicyUnsupported" => self.written().iter().any(
                 |it| matches!(it, Object::NodePolicy(it) if !it.spec.kernel_args.is_empty() || !it.flaws().is_empty()),
             ),
-            "RolloutStopped" | "NodesNotReady" => self.has_fatal_policy() || self.has_mistuned_node(),
+            "RolloutStopped" => self.has_fatal_policy() || self.has_mistuned_node(),
+            // A node's turn lasts until the add-ons are healthy again.
+            "NodesNotReady" => self.has_fatal_policy() || self.has_mistuned_node() || has_missing_source(),
             "ComponentFailing" => self.has_mistuned_node(),
-            "BudgetSpent" => self.has_mistuned_node() || self.lacks_a_host(),
+            "BudgetSpent" => self.has_mistuned_node() || self.lacks_a_host() || has_missing_source(),
+            // A worker that is going is not powered on again, and its Node is removed once there is an API.
+            "VmOff" => self.cluster.is_some_and(|it| it.restore().is_some()) && self.lacks_a_host(),
             "TooFewHosts" => self.lacks_a_host(),
             // Addresses for Services are probed by a worker, so they wait for a user to add one.
             "AddressProbing" => self.has_no_running_worker(),

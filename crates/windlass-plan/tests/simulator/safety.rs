@@ -155,6 +155,8 @@ fn node_that_is_cordoned_by_hand_counts_against_the_budget() {
 #[test]
 fn pool_with_a_surge_never_has_fewer_open_nodes_than_it_asks_for() {
     let simulation = &mut demo();
+    let workers = |it: &Simulation| Vec::from_iter(machines(it, Role::Worker).iter().map(Meta::id));
+    let before = workers(simulation);
     set(simulation, &subject(Kind::NodePool, "workers"), "maxSurge", 1.into());
     pin_cpus(simulation);
     for _ in 0..200 {
@@ -163,6 +165,35 @@ fn pool_with_a_surge_never_has_fewer_open_nodes_than_it_asks_for() {
         let nodes = &simulation.hosts.clusters.values().next().unwrap().nodes;
         assert!(nodes.values().filter(|is_drained| !**is_drained).count() >= 2);
     }
-    assert_eq!((root_cause(simulation, Kind::Cluster, "demo"), machines(simulation, Role::Worker).len()), (None, 2));
+    assert_eq!((root_cause(simulation, Kind::Cluster, "demo"), workers(simulation)), (None, before));
     assert!(drained(simulation).len() >= 2);
+}
+
+#[test]
+fn backups_in_a_place_of_the_users_outlive_their_schedule() {
+    for later in [json!({"enabled": false}), json!({"keep": 1})] {
+        let (simulation, cluster) = (&mut demo(), subject(Kind::Cluster, "demo"));
+        set(simulation, &cluster, "backup", json!({"to": "/shelf", "everySeconds": 3600, "keep": 90}));
+        (0..10).for_each(|_| pass_hours(simulation, 1));
+        set(simulation, &cluster, "backup", later);
+        (0..3).for_each(|_| pass_hours(simulation, 12));
+        assert_eq!(backups(simulation).iter().filter(|backup| !backup.is_on_the_hub()).count(), 10);
+    }
+}
+
+#[test]
+fn restore_destroys_nothing_while_the_backup_of_the_present_data_is_unfinished() {
+    let (mut simulation, workers) = on_metal(2);
+    let (simulation, is_replicas) = (&mut simulation, |host: &&Uid| !workers.contains(host));
+    let host = *simulation.hosts.all.keys().find(is_replicas).unwrap();
+    users::restore(simulation, "demo", false);
+    while simulation.store.objects.backups.values().all(|backup| backup.spec.before.is_none()) {
+        simulation.step(false);
+    }
+    break_down(simulation, &[host]);
+    pass_hours(simulation, 1);
+    assert!(!machines(simulation, Role::ControlPlane)[0].is_deleting());
+    simulation.broken.clear();
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+    assert!(backups(simulation).iter().any(|backup| backup.spec.before == Some(Occasion::Restore)));
 }

@@ -67,6 +67,8 @@ pub async fn write(
 
     let (ending, sealed) = (format!("-{}{EXTENSION}", site.id.short()), tempfile::tempfile_in(home.store())?);
     let images = Vec::from_iter(uploads(home).digests().into_iter().map(|digest| uploads(home).path(digest)));
+    let sizes = images.iter().map(|image| &**image).chain([snapshot.path()]).filter_map(|file| file.metadata().ok());
+    windlass_hub::check_room(&home.store(), 2 * sizes.map(|metadata| metadata.len()).sum::<u64>())?;
     let contents = Contents::Hub(OfHub { taken, site, keys, schedule: Schedule::load(home)? });
     windlass_backup::seal(&sealed, Some(recipient), &contents, snapshot.path(), &images)?;
     let url = to.join(&format!("{PREFIX}{}{ending}", taken.strftime("%Y%m%d-%H%M%S%3f")));

@@ -91,6 +91,16 @@ fn successor(
     }
 }
 
+/// Deletes a Cluster that was made for a restore which the hub has then refused.
+async fn withdraw(clusters: &Api<Cluster>, name: &Name) -> Result<()> {
+    if clusters.get(name.as_str()).await.map_err(plain)?.restore().is_none() {
+        let unprotect = kube::api::Patch::Merge(serde_json::json!({"spec": {"deletionProtection": false}}));
+        clusters.patch(name.as_str(), &Default::default(), &unprotect).await.map_err(plain)?;
+        clusters.delete(name.as_str(), &Default::default()).await.map_err(plain)?;
+    }
+    Ok(())
+}
+
 pub async fn run(place: Place, arguments: arguments::Restore) -> Result<ExitCode> {
     let arguments::Restore { cluster, backup, from, key, network, endpoint, abandon, yes, waiting } = arguments;
     let mut key = key.as_deref().map(read_key).transpose()?;
@@ -125,6 +135,8 @@ pub async fn run(place: Place, arguments: arguments::Restore) -> Result<ExitCode
 
     let what = format!("{name}, which is {} at {:.0}", backup.cluster.subject(), backup.taken);
     let present = store::api_of(&session.client, &subject).get_metadata_opt(cluster.as_str()).await.map_err(plain)?;
+    let (is_new, clusters) =
+        (present.is_none(), Api::<Cluster>::namespaced(session.client.clone(), place.namespace().as_str()));
     let uid = match present {
         Some(_) if network.is_some() || endpoint.is_some() => {
             bail!(BadInput(format!(
@@ -144,7 +156,6 @@ pub async fn run(place: Place, arguments: arguments::Restore) -> Result<ExitCode
                 .await
                 .context("it cannot be restored yet")?;
             agree(&format!("Create {subject}, with keys of its own, from {what}?"), yes)?;
-            let clusters = Api::<Cluster>::namespaced(session.client.clone(), place.namespace().as_str());
             clusters.create(&Default::default(), &cluster).await.map_err(plain)?.id()
         }
     };
@@ -154,7 +165,12 @@ pub async fn run(place: Place, arguments: arguments::Restore) -> Result<ExitCode
     drop(folder);
     plain.rewind()?;
     let body = reqwest::Body::wrap_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(plain), 1 << 18));
-    send(session.hub()?.post(&path(&subject, "restore")).query(&RestoreQuery { uid, abandon }).body(body)).await?;
+    let ordered =
+        send(session.hub()?.post(&path(&subject, "restore")).query(&RestoreQuery { uid, abandon }).body(body)).await;
+    if ordered.is_err() && is_new {
+        withdraw(&clusters, &cluster).await?;
+    }
+    ordered?;
     step.finish();
     print(format_args!("{subject} is being restored from {what}"));
     progress::follow_if_asked(&session, Goal::Ready(vec![(subject, None)]), waiting).await

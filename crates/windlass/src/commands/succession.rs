@@ -57,8 +57,9 @@ pub async fn run(home: &Home, yes: bool, timeout: Duration) -> Result<ExitCode> 
         keeper::stop_hub(home).await?;
         start::start_keeper(home, settings).await?;
     }
-    let session =
-        up::hub(home).await.context("clusters run on; to go back, run `hub upgrade` from the earlier binary")?;
+    let session = up::hub(home)
+        .await
+        .context("clusters run on; to go back, run `hub restore` on that snapshot with the earlier binary")?;
     follow(&session, &order, timeout).await
 }
 
@@ -73,7 +74,9 @@ async fn follow(session: &Session, order: &AgentOrder, timeout: Duration) -> Res
         {
             drop(step);
             print(format_args!("The agent of {host} has gone back, and no more are told to upgrade:\n   {why}"));
-            print("Fix: Run `windlass hub upgrade` from a mended binary, or from the earlier one.");
+            print(
+                "Fix: Run `windlass hub upgrade` from a mended binary, or restore the snapshot with the earlier one.",
+            );
             return Ok(ExitCode::FAILURE);
         }
         let (done, behind): (Vec<&Host>, Vec<_>) =

@@ -1,6 +1,8 @@
 //! A cluster's backups, and coming back from one.
 
 use serde_json::json;
+use std::net::Ipv4Addr;
+use windlass_system::keys::{self, Bearer};
 
 use crate::lab::{DEMO, HUB, Lab};
 
@@ -103,18 +105,36 @@ fn restore_brings_objects_and_workers_back_after_the_control_plane_is_destroyed(
 
 #[test]
 #[ignore = "it needs seaweedfs; .ci/slow runs it"]
-fn schedule_keeps_the_newest_in_s3_and_one_brings_a_deleted_cluster_back() {
+fn schedule_keeps_the_newest_in_a_locked_bucket_behind_a_private_ca_and_one_brings_a_deleted_cluster_back() {
     let (lab, weed) = (Lab::with_hub(), std::env::var("WEED").expect("run this test with .ci/slow"));
     let identity =
         json!({"name": "tester", "actions": ["Admin"], "credentials": [{"accessKey": "id", "secretKey": "secret"}]});
     lab.write("s3.json", json!({"identities": [identity]}).to_string());
-    lab.write("s3.env", "AWS_ACCESS_KEY_ID=id\nAWS_SECRET_ACCESS_KEY=secret\nAWS_ENDPOINT_URL=http://127.0.0.1:8333\n");
+    let authority = keys::new_authority("lab").unwrap();
+    let server =
+        keys::issue(&authority, &Bearer { addresses: vec![Ipv4Addr::LOCALHOST], ..Bearer::user("s3") }).unwrap();
+    lab.write("ca.crt", authority.certificate);
+    lab.write("s3.pem", server.certificate + &server.key.0);
+    lab.write(
+        "s3.env",
+        "AWS_ACCESS_KEY_ID=id\nAWS_SECRET_ACCESS_KEY=secret\nAWS_ENDPOINT_URL=https://127.0.0.1:8443\n",
+    );
+    let tls = "-s3.port.https 8443 -s3.cert.file s3.pem -s3.key.file s3.pem";
+    let secret = |variables: &str| {
+        let given = format!("--from-file ca.crt $(sed 's/^/--from-literal /; {variables}' s3.env)");
+        lab.sh(&format!("{HUB} create secret generic s3 {given} --dry-run=client -o json | {HUB} apply -f -"))
+    };
     lab.sh(&format!(
-        "mkdir weed; setsid '{weed}' server -dir weed -ip 127.0.0.1 -master.volumeSizeLimitMB 64 -volume.max 50 -s3 -s3.config s3.json &>weed.log &"
+        "mkdir weed; setsid '{weed}' server -dir weed -ip 127.0.0.1 -master.volumeSizeLimitMB 64 -volume.max 50 -s3 -s3.config s3.json {tls} &>weed.log &"
     ));
     let bucket = "curl -sf --aws-sigv4 aws:amz:us-east-1:s3 -H 'x-amz-content-sha256: UNSIGNED-PAYLOAD' -u id:secret http://127.0.0.1:8333/backups";
-    lab.until(&format!("{bucket} -X PUT"));
-    lab.sh(&format!("{HUB} create secret generic s3 --from-env-file <(sed s/=secret/=wrong/ s3.env)"));
+    lab.until(&format!("{bucket} -X PUT -H 'x-amz-bucket-object-lock-enabled: true'"));
+    let rule = "<Rule><DefaultRetention><Mode>COMPLIANCE</Mode><Days>1</Days></DefaultRetention></Rule>";
+    let lock = format!(
+        "<ObjectLockConfiguration><ObjectLockEnabled>Enabled</ObjectLockEnabled>{rule}</ObjectLockConfiguration>"
+    );
+    lab.sh(&format!("{bucket}?object-lock= -X PUT -H 'Content-Type: text/xml' -d '{lock}'"));
+    secret("s/=secret/=wrong/");
     lab.write("demo.yaml", DEMO.replace("replicas: 2", "replicas: 1"));
     lab.sh("windlass up -f demo.yaml && kubectl create configmap c");
 
@@ -123,26 +143,24 @@ fn schedule_keeps_the_newest_in_s3_and_one_brings_a_deleted_cluster_back() {
         json!({"to": "s3://backups/a b", "credentials": "s3", "recipient": recipient, "everySeconds": 5, "keep": 2});
     lab.patch("cluster/demo", json!({"backup": plan}));
     assert!(lab.until_why("cluster demo", "SignatureDoesNotMatch").contains("[BackupFailed]"));
-    let first = lab.items("backups")[0]["metadata"]["name"].as_str().unwrap().to_owned();
-    lab.sh(&format!(
-        "{HUB} create secret generic s3 --from-env-file s3.env --dry-run=client -o json | {HUB} replace -f -"
-    ));
-    lab.until(&format!("! windlass get backup {first}"));
+    let first = lab.sh(&format!("{HUB} get backups -o 'jsonpath={{.items[?(@.spec.destination.to)].metadata.name}}'"));
+    secret("");
+    lab.until(&format!("(windlass get backup {first} 2>&1 || true) | grep -e 'not found' -e 'does not exist'"));
     lab.sh("windlass delete cluster demo --wait --timeout 60s");
     lab.until(&format!("{HUB} wait backups --all --for condition=Ready --timeout 1s"));
     let stored = lab.sh(&format!("{bucket} | grep -o '<Key>' | wc -l"));
     assert!(["2", "3"].contains(&stored.as_str()) && stored == lab.items("backups").len().to_string(), "{stored}");
 
     let url = lab.items("backups")[0]["status"]["file"]["url"].as_str().unwrap().to_owned();
-    lab.sh(&format!("env $(cat s3.env) windlass restore demo --from '{url}' --key key --yes --wait --timeout 120s"));
+    lab.sh(&format!("env $(cat s3.env) AWS_CA_BUNDLE=ca.crt windlass restore demo --from '{url}' --key key --yes --wait --timeout 120s"));
     assert_eq!(lab.sh("windlass kubectl demo -- get configmap/c -o name; kubectl get nodes -o name"), "configmap/c");
     lab.sh("windlass apply -f demo.yaml --wait --timeout 120s");
 
-    lab.sh("env $(cat s3.env) windlass hub backup --to s3://backups/hub --key key && windlass down --purge");
-    lab.fails(2, "windlass keygen other; env $(cat s3.env) windlass hub restore --from s3://backups/hub --key other");
+    lab.sh("env $(cat s3.env) AWS_CA_BUNDLE=ca.crt windlass hub backup --to s3://backups/hub --key key && windlass down --purge");
+    lab.fails(2, "windlass keygen other; env $(cat s3.env) AWS_CA_BUNDLE=ca.crt windlass hub restore --from s3://backups/hub --key other");
     assert!(!lab.path("state").exists());
     assert!(
-        lab.sh("env $(cat s3.env) windlass hub restore --from s3://backups/hub --key key")
+        lab.sh("env $(cat s3.env) AWS_CA_BUNDLE=ca.crt windlass hub restore --from s3://backups/hub --key key")
             .contains("has not said what it runs")
     );
 }

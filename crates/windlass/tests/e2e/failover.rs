@@ -66,6 +66,13 @@ fn api_address_fails_over(lab: &Lab) {
     lab.until_ready("edge");
 }
 
+/// Each member restarts for its new limit, while no Lease can be written.
+fn full_etcd_keeps_its_address_and_recovers(lab: &Lab) {
+    lab.sh("cp edge.kubeconfig $KUBECONFIG");
+    crate::etcd::fill(lab, "edge");
+    crate::etcd::make_room(lab, "edge");
+}
+
 fn service_address_fails_over(lab: &Lab) {
     lab.load_busybox_into("edge");
     for node in lab.machines("Worker") {
@@ -105,5 +112,6 @@ fn addresses_come_from_their_own_networks_and_fail_over_without_the_hub() {
     let lab = Lab::new();
     create_edge(&lab);
     api_address_fails_over(&lab);
+    full_etcd_keeps_its_address_and_recovers(&lab);
     service_address_fails_over(&lab);
 }

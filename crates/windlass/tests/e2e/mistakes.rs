@@ -50,6 +50,14 @@ fn what_windlass_owns_comes_back(lab: &Lab) {
     lab.sh(&format!("kubectl delete node {} && kubectl delete {binding}", lab.machines("Worker")[0]));
     lab.sh(&format!("{HUB} delete {policy} && {HUB} -n windlass-system delete configmap hub"));
     lab.sh(&format!(r#"{HUB} patch secret demo-kubeconfig -p '{{"stringData": {{"value": "spoilt"}}}}'"#));
+    let weakened = "validatingadmissionpolicybinding vital-objects.windlass.dev";
+    lab.patch(
+        weakened,
+        json!({"validationActions": ["Warn"], "matchResources": {"objectSelector": {"matchLabels": {"a": "b"}}}}),
+    );
+    lab.until(&format!(
+        "spec=$({HUB} get {weakened} -o jsonpath={{.spec}}); [[ $spec == *Deny* && $spec != *matchLabels* ]]"
+    ));
     lab.until(&format!("{BOTH_NODES} && kubectl get {binding}"));
     lab.until(&format!("{HUB} get {policy} && {HUB} -n windlass-system get configmap hub"));
     lab.until(&format!(

@@ -51,5 +51,7 @@ fn removed_workers_and_revoked_kubeconfigs_are_locked_out_and_etcd_recovers_from
     one_kubeconfig_is_revoked(&lab, "demo", "", "get secrets -A");
     one_kubeconfig_is_revoked(&lab, "--hub", "--user ann --role viewer", "get clusters");
 
-    crate::etcd::full_etcd_is_named_and_recovers_once_its_limit_is_raised(&lab);
+    crate::etcd::fill(&lab, "demo");
+    lab.until("curl -f localhost:9440/metrics | grep 'etcd_limit_bytes.* 33554432'");
+    crate::etcd::make_room(&lab, "demo");
 }

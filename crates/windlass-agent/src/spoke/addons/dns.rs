@@ -23,7 +23,7 @@ use crate::client::plain;
 
 /// The name of CoreDNS's disruption budget, in [`NAMESPACE`].
 pub(in crate::spoke) const BUDGET: &str = "windlass-coredns";
-/// How soon a move is tried again, if the scheduler has put the pod back where it was.
+/// How soon a move is tried again, if the scheduler has put the pod back where it was. Each such try doubles it.
 const AGAIN: Duration = Duration::from_secs(300);
 
 /// The budget, unless a user has one for the same pods. A pod under two can never be evicted.
@@ -50,6 +50,8 @@ pub(super) async fn budget(client: &Client) -> Result<Option<Value>> {
 pub(super) struct Spread {
     /// When a pod was last moved, and the nodes that could then take one.
     moved: Option<(Instant, BTreeSet<String>)>,
+    /// How many moves in a row have left both on one node.
+    tries: u32,
 }
 
 fn takes_dns(node: &Node) -> bool {
@@ -63,7 +65,11 @@ impl Spread {
     pub async fn keep(&mut self, client: &Client, pods: &[&Pod], nodes: &[Arc<Node>]) -> Result<Option<String>> {
         let used = BTreeSet::from_iter(pods.iter().filter_map(|pod| pod.spec.as_ref()?.node_name.clone()));
         let open = BTreeSet::from_iter(nodes.iter().filter(|node| takes_dns(node)).map(|node| node.name_any()));
-        self.moved.take_if(|(when, before)| used.len() > 1 || *before != open || when.elapsed() > AGAIN);
+        if self.moved.take_if(|(_, before)| used.len() > 1 || *before != open).is_some() {
+            self.tries = 0;
+        } else if self.moved.take_if(|(when, _)| when.elapsed() > AGAIN * 2u32.saturating_pow(self.tries)).is_some() {
+            self.tries += 1;
+        }
         let is_due = pods.len() > 1 && used.len() == 1 && !open.is_subset(&used) && self.moved.is_none();
         let Some(newest) = pods.iter().max_by_key(|pod| pod.creation_timestamp()).filter(|_| is_due) else {
             return Ok(None);

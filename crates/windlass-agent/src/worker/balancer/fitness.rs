@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use windlass_api::protocol::{Balancing, Component};
 
 use super::{advert::Fitness, balancing_of};
+use crate::client::has_status;
 use crate::{client::plain, machine::Machine};
 
 /// Kubernetes' own label for a Node that is to take no traffic from load balancers.
@@ -50,6 +51,8 @@ pub(super) async fn watch_node(machine: &Machine, client: &Client, condition: &w
     };
     loop {
         let answer = tokio::time::timeout(Duration::from_secs(3), nodes.get_opt(name.as_str())).await;
+        // A worker that has been revoked may not even see that its Node is gone.
+        let is_revoked = matches!(&answer, Ok(Err(error)) if has_status(error, 403));
         let answer = answer
             .map_err(|_| "no answer in 3 s".into())
             .and_then(|it| it.map_err(|error| plain(error).root_cause().to_string()));
@@ -63,6 +66,7 @@ pub(super) async fn watch_node(machine: &Machine, client: &Client, condition: &w
             Some(_) => Fitness::Reluctant,
             None => Fitness::Unfit,
         });
+        let fitness = if is_revoked { Some(Fitness::Unfit) } else { fitness };
         condition.send_if_modified(|it| fitness.is_some() && std::mem::replace(&mut it.node, fitness) != fitness);
 
         let is_needed = fitness != Some(Fitness::Fit) || !balancing_of(&assignments.borrow()).addresses.is_empty();
