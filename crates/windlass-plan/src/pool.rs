@@ -12,6 +12,7 @@ use crate::{
     pass::{Pass, Step, ready},
     renewal, rollout, upgrade,
 };
+use crate::{readiness, view::View};
 
 pub(crate) fn plan(pass: &mut Pass, pool: &NodePool) {
     if !pass.hold(pool) {
@@ -111,7 +112,9 @@ fn scale(pass: &mut Pass, pool: &NodePool, status: &mut NodePoolStatus) -> Step 
     }
     // What a surge has added goes first, then what is not ready, then the newest.
     let surge_from = pool.rollout().and_then(|rollout| rollout.surge_from).unwrap_or(u32::MAX);
-    counted.sort_by_key(|machine| (machine.spec.ordinal >= surge_from, ready(*machine).is_err(), machine.spec.ordinal));
+    counted.sort_by_key(|machine| {
+        (machine.spec.ordinal >= surge_from, is_broken(pass.view, cluster, machine), machine.spec.ordinal)
+    });
     counted.iter().skip(wanted).for_each(|surplus| pass.delete(*surplus));
     let release = upgrade::pools::for_newcomer(pass.view, pool, cluster)?;
     for ordinal in (status.machines_named..).take(wanted.saturating_sub(counted.len()) + replaced.iter().len()) {
@@ -120,6 +123,15 @@ fn scale(pass: &mut Pass, pool: &NodePool, status: &mut NodePoolStatus) -> Step 
         pass.create(pool.id(), worker);
     }
     Err(Wait::new(Code::Allocating).cause(format!("going from {} to {wanted} machines", counted.len())))
+}
+
+/// Whether a worker is known not to be ready. Under a hub that has just started, none is ready for a moment.
+fn is_broken(view: &View, cluster: &Cluster, worker: &Machine) -> bool {
+    let is_heard = view.report_of(worker).is_some() && view.spoke_of(cluster.id()).is_some();
+    let is_failing = is_heard && readiness::worker_serving(view, cluster, worker).is_err();
+    let is_absent =
+        view.host_of(worker).is_none_or(|host| view.is_silent(host) || host.spec.drain || host.has_yet_to_join());
+    ready(worker).is_err() && (is_failing || is_absent)
 }
 
 fn free_pod_range(pass: &mut Pass, cluster: &Cluster) -> Step<Ipv4Net> {

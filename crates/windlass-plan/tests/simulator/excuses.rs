@@ -171,9 +171,11 @@ impl<'s> Facts<'s> {
                 |it| matches!(it, Object::NodePolicy(it) if !it.spec.kernel_args.is_empty() || !it.flaws().is_empty()),
             ),
             "RolloutStopped" => self.has_fatal_policy() || self.has_mistuned_node(),
-            // A node's turn lasts until the add-ons are healthy again.
-            "NodesNotReady" => self.has_fatal_policy() || self.has_mistuned_node() || has_missing_source(),
+            "NodesNotReady" => ["RolloutStopped", "BudgetSpent", "PolicyUnsupported", "PolicyConflict"]
+                .iter()
+                .any(|it| self.excuses(it)),
             "ComponentFailing" => self.has_mistuned_node(),
+            // A node's turn lasts until the add-ons are healthy again.
             "BudgetSpent" => self.has_mistuned_node() || self.lacks_a_host() || has_missing_source(),
             // A worker that is going is not powered on again, and its Node is removed once there is an API.
             "VmOff" => self.cluster.is_some_and(|it| it.restore().is_some()) && self.lacks_a_host(),

@@ -20,9 +20,9 @@ fn revision(lab: &Lab) -> u64 {
 /// On the demo, whose nodes have busybox.
 pub fn destroyed_lone_replica_is_restored_with_no_settings_and_no_pod_stops(lab: &Lab) {
     lab.sh("windlass backup demo --wait");
-    let running = || (lab.pids("busybox httpd"), lab.pids("/busybox"), lab.pids("/coredns"), lab.pids("kubelet"));
+    let running = || lab.sh("pgrep -x 'busybox|coredns|pause'");
     let (before, workers) = (running(), lab.machines("Worker"));
-    assert!(before.0.len() + before.1.len() >= 2, "{:#?}", lab.processes());
+    assert_eq!(before.lines().count(), 8, "two pods of `web` and two of CoreDNS, each with its pause container");
     destroy(lab, &lab.machines("ControlPlane")[0]);
     lab.sh("windlass restore demo --yes --wait --timeout 240s && kubectl rollout status deployment web");
     assert_eq!((running(), lab.machines("Worker")), (before, workers));

@@ -103,7 +103,8 @@ fn user_of_one_namespace_gets_nothing_of_another() {
 
     lab.sh(&as_user("operator", "windlass kubeconfig ours --user dev --group a --group b --group c --ttl 10m > dev"));
     let who = lab.sh("kubectl --kubeconfig dev auth whoami -o 'jsonpath={..username} {..groups}'");
-    assert_eq!(who, r#"dev ["a","b","c","system:authenticated"]"#);
+    let id = lab.sh(&as_user("operator", "windlass kubeconfig ours --list | awk '$2 == \"dev\" {print $1}'"));
+    assert_eq!(who, format!(r#"dev ["a","b","c","windlass:credential:{id}","system:authenticated"]"#));
     lab.sh("kubectl --kubeconfig dev config view --raw -o jsonpath={..client-certificate-data} | base64 -d > dev.crt");
     lab.sh("openssl x509 -in dev.crt -checkend 500 && ! openssl x509 -in dev.crt -checkend 601 && ! kubectl --kubeconfig dev get pods");
     lab.fails(2, &as_user("operator", "windlass kubeconfig ours --user dev --group system:masters"));

@@ -97,13 +97,13 @@ fn what_cannot_be_had_changes_nothing(lab: &Lab) {
 /// On the demo, whose nodes have busybox.
 pub fn policies_roll_out_as_planned_keep_a_service_available_and_revert_a_canary(lab: &Lab) {
     start_guarded_service(lab);
-    let (pods, kubelets) = (lab.pids("/busybox"), lab.pids("kubelet"));
+    let (pods, kubelets) = (lab.sh("pgrep -x busybox"), lab.pids("kubelet"));
     lab.write("tuning.yaml", EXAMPLE);
     assert_eq!(planned(lab, "tuning.yaml"), "create restart restart");
     assert!(lab.fails(1, "echo n | script -qec 'windlass apply -f tuning.yaml' /dev/null").contains("Go on?"));
     assert_eq!(lab.items("nodepolicies").len(), 0);
     lab.sh("windlass apply -f tuning.yaml --wait --timeout 120s");
-    assert_eq!((tuning(lab), lab.pids("/busybox")), (vec!["8192 64 edge".into(); 2], pods));
+    assert_eq!((tuning(lab), lab.sh("pgrep -x busybox")), (vec!["8192 64 edge".into(); 2], pods));
     assert!(lab.pids("kubelet").iter().all(|pid| !kubelets.contains(pid)));
     live_settings_are_mended_and_restored(lab);
     what_cannot_be_had_changes_nothing(lab);
