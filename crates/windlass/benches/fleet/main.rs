@@ -168,7 +168,7 @@ async fn main() {
     let hosts = |role| json!({"selector": {"matchLabels": {"role": role}}});
     let one = async |index| {
         let (name, plane) = (format!("c{index}"), json!({"network": "fleet", "hosts": hosts("plane")}));
-        let spec = json!({"release": "v1.34.3", "controlPlane": plane, "loadBalancer": {"network": "fleet"}});
+        let spec = json!({"release": "v1.34.3", "controlPlane": plane, "backup": {"enabled": false}, "loadBalancer": {"network": "fleet"}});
         create(&client, Kind::Cluster, name.clone(), spec).await;
         create(
             &client,
