@@ -159,7 +159,11 @@ pub fn check_converged(simulation: &Simulation) {
     assert_eq!(bound.filter(|it| !objects.machines.with_uid(it.machine.uid).is_some_and(is_held)).count(), placed);
     assert!(simulation.hosts.machines().all(|(uid, _)| objects.machines.values().any(|it| it.id() == *uid)));
     let exists = |owner: &Reference| objects.get(&owner.subject()).is_some_and(|found| found.reference() == *owner);
-    assert!(objects.claims.values().all(|claim| exists(&claim.spec.owner) && claim.usage() != Usage::Releasing));
+    for claim in objects.claims.values() {
+        assert!(exists(&claim.spec.owner), "a claim outlives its owner");
+        let is_awaited = objects.machines.values().any(|it| it.spec.cluster == claim.spec.owner && is_held(it));
+        assert!(claim.usage() != Usage::Releasing || is_awaited, "an address is never released");
+    }
     let used = objects.claims.values().filter(|claim| claim.usage() == Usage::InUse).map(|claim| &claim.spec);
     assert!(
         all_differ(used.map(|it| (it.owner.uid, it.service.as_ref().map(|it| it.uid)))),

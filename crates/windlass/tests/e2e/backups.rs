@@ -21,8 +21,10 @@ fn revision(lab: &Lab) -> u64 {
 pub fn destroyed_lone_replica_is_restored_with_no_settings_and_no_pod_stops(lab: &Lab) {
     lab.sh("windlass backup demo --wait");
     let running = || lab.sh("pgrep -x 'busybox|coredns|pause'");
+    // Two pods of `web` and two of CoreDNS, each with its pause container.
+    lab.until_ready("demo");
+    lab.until("test $(pgrep -cx 'busybox|coredns|pause') = 8");
     let (before, workers) = (running(), lab.machines("Worker"));
-    assert_eq!(before.lines().count(), 8, "two pods of `web` and two of CoreDNS, each with its pause container");
     destroy(lab, &lab.machines("ControlPlane")[0]);
     lab.sh("windlass restore demo --yes --wait --timeout 240s && kubectl rollout status deployment web");
     assert_eq!((running(), lab.machines("Worker")), (before, workers));
