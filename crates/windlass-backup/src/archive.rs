@@ -82,7 +82,9 @@ pub fn open<T: DeserializeOwned>(mut file: &File, key: Option<&Key>, scratch: &P
                 Err(error) => return Err(damaged(&error)),
             }
         }
-        (None, true) => bail!("it is encrypted; give its key with --key"),
+        (None, true) => {
+            bail!("it is encrypted; give its key with --key. The hub's own is hub/backup.key in the state folder")
+        }
         (Some(_), false) => bail!("it is not an encrypted backup"),
         (None, false) => Box::new(file),
     };

@@ -100,10 +100,11 @@ pub async fn store(session: &Session, manifest: &Manifest) -> Result<()> {
     // What is named goes before what names it, so that nothing in the same file is ever reported missing.
     let mut entries: Vec<_> = manifest.entries.iter().collect();
     entries.sort_by_key(|entry| entry.object.subject().kind);
-    for entry in entries {
+    for (done, entry) in entries.iter().enumerate() {
         let subject = entry.object.subject();
-        let stored =
-            patch(session, entry, false).await.map_err(plain).with_context(|| format!("cannot apply {subject}"))?;
+        // A quota can have room for each object, and not for all.
+        let failure = || format!("{done} of {} objects were applied, and then {subject} was refused", entries.len());
+        let stored = patch(session, entry, false).await.map_err(plain).with_context(failure)?;
         let written = |metadata: &kube::core::ObjectMeta| {
             (metadata.generation, metadata.labels.clone(), metadata.annotations.clone())
         };

@@ -86,6 +86,14 @@ async fn for_store(
         (None, Some(name)) => (json!({"kind": "User", "name": name}), name.clone()),
         (None, None) => bail!(BadInput("with --hub, --ttl needs --user or --service-account".into())),
     };
+    // Whatever can be refused comes before a certificate is on record.
+    let token = match &account {
+        Some(account) => Some(token(place, session, account, query.seconds).await?),
+        None => None,
+    };
+    if let Some(role) = role {
+        bind(place, session, subject, role).await?;
+    }
     let bearer = Bearer { groups: query.groups, ..Bearer::user(name) }.valid_for(query.seconds);
     let identity = match account {
         // Its token takes the place of this.
@@ -95,11 +103,8 @@ async fn for_store(
     let mut kubeconfig = keys::kubeconfig("windlass-hub", session.sign()?.0, &store.cluster.certificate, &identity);
     kubeconfig["clusters"][0]["cluster"]["tls-server-name"] = STORE_NAME.into();
     kubeconfig["contexts"][0]["context"]["namespace"] = json!(place.namespace());
-    if let Some(account) = account {
-        kubeconfig["users"][0]["user"] = json!({"token": token(place, session, &account, query.seconds).await?});
-    }
-    if let Some(role) = role {
-        bind(place, session, subject, role).await?;
+    if let Some(token) = token {
+        kubeconfig["users"][0]["user"] = json!({"token": token});
     }
     Ok(kubeconfig)
 }

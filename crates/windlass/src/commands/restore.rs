@@ -44,8 +44,11 @@ fn newest<'o>(objects: &'o Objects, cluster: &Subject, key: Option<&Key>) -> Res
     let fit = |backup: &Backup| {
         recipient.as_ref().map(|own| (recipient_of(backup) == Some(own), recipient_of(backup).is_some()))
     };
-    let none =
-        || BadInput(format!("there is no stored backup for {cluster}; see `windlass get backups`, or give --from"));
+    let none = || {
+        BadInput(format!(
+            "there is no stored backup for {cluster}; for a copy of another cluster, give --backup with a name from `windlass get backups`"
+        ))
+    };
     Ok(stored.max_by_key(|(backup, taken)| (fit(backup), *taken)).ok_or_else(none)?.0)
 }
 
@@ -144,8 +147,7 @@ pub async fn run(place: Place, arguments: arguments::Restore) -> Result<ExitCode
             )))
         }
         Some(present) => {
-            let saved =
-                "Its present data is backed up first, if any replica answers. Pods that the backup lacks are stopped.";
+            let saved = "A restore backs up the present data, if any replica answers, and stops the pods that the backup lacks.";
             agree(&format!("{saved}\nReplace the control plane of {subject} with one from {what}?"), yes)?;
             present.metadata.uid.unwrap_or_default().parse()?
         }
@@ -155,6 +157,13 @@ pub async fn run(place: Place, arguments: arguments::Restore) -> Result<ExitCode
                 .get(&place.subject(Kind::Release, &cluster.spec.release))
                 .await
                 .context("it cannot be restored yet")?;
+            // A team sees no Networks, and hears from `why` instead.
+            let networks = session.snapshot().await?.objects.networks;
+            let is_missing =
+                |name: &&Name| !networks.is_empty() && !networks.contains_key(&windlass_api::Key::global(name));
+            if let Some(network) = cluster.spec.control_plane.network.as_ref().filter(is_missing) {
+                return Err(refusal(&name, format!("network/{network} does not exist; create it, or give --network")));
+            }
             agree(&format!("Create {subject}, with keys of its own, from {what}?"), yes)?;
             clusters.create(&Default::default(), &cluster).await.map_err(plain)?.id()
         }
