@@ -1,11 +1,14 @@
 //! Hosts: a Machine's own sandbox or VM lasts as long as that Machine needs it; any other host is wiped and used again.
 
+use std::net::Ipv4Addr;
+
 use windlass_api::{
     Meta,
     joining::HELD,
     objects::{Host, HostStatus, Provider},
 };
 
+use crate::view::View;
 use crate::{
     Action, Code, Contact, Wait, address, maintenance,
     pass::{Pass, Step},
@@ -85,6 +88,15 @@ fn run(pass: &mut Pass, host: &Host, status: &mut HostStatus) -> Step {
     }
 }
 
+/// A killed hub's write can make a sandbox's Host after its Machine has begun to go, and has given up its address.
+fn has_come_too_late(view: &View, host: &Host, address: Ipv4Addr) -> bool {
+    let Some(binding) = host.spec.bindings.first().filter(|_| host.spec.provider == Provider::Sandbox) else {
+        return false;
+    };
+    let claims = view.claims_of(binding.machine.uid);
+    view.fate(&binding.machine).is_ending() && claims.iter().all(|claim| claim.spec.address != address)
+}
+
 fn keep_sandbox(pass: &mut Pass, host: &Host) -> Step {
     let world = pass.view.world;
     let running = world.sandboxes.get(&host.id()).and_then(|sandbox| sandbox.running);
@@ -103,6 +115,9 @@ fn keep_sandbox(pass: &mut Pass, host: &Host) -> Step {
             return Err(
                 Wait::new(Code::AddressReserved).cause(format!("something else now has its address, {address}"))
             );
+        }
+        (Some(address), false, None) if has_come_too_late(pass.view, host, address) => {
+            return Err(Wait::new(Code::HostStopping));
         }
         (_, false, None) => {
             pass.act(host.id(), Action::StartSandbox(host.reference()));
