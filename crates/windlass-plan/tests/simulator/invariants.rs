@@ -52,10 +52,10 @@ pub fn check_action(simulation: &mut Simulation, action: &Action) {
 pub fn check_destruction(simulation: &mut Simulation, host: Uid, machine: Uid) {
     let Some(running) = simulation.hosts.all[&host].machines.get(&machine) else { return };
     let (objects, cluster) = (&simulation.store.objects, running.cluster.uid);
-    if let (Some(_), Some(inside)) = (in_service(objects, cluster), simulation.hosts.clusters.get(&cluster)) {
+    if let (Some(stored), Some(inside)) = (in_service(objects, cluster), simulation.hosts.clusters.get(&cluster)) {
         let is_member = peer_of(running).is_some_and(|peer| inside.members.contains_key(&peer));
-        match in_service(objects, cluster).and_then(|it| Some((it, it.restore()?))) {
-            Some((_, restore)) if is_member => assert!(!restore.saving, "data is destroyed before it has been saved"),
+        match stored.restore() {
+            Some(restore) if is_member => assert!(!restore.saving, "data is destroyed before it has been saved"),
             _ => assert!(!is_member, "a member of etcd is destroyed"),
         }
         assert!(

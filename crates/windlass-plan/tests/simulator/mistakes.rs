@@ -94,7 +94,6 @@ pub fn delete_joined_host(simulation: &mut Simulation, place: &Subject) {
     }
     let stored: Object = simulation.store.objects.get(&subject(Kind::Host, host.name().as_str())).unwrap();
     if simulation.store.write(Write::Delete, stored, simulation.now) {
-        simulation.abandoned.extend(host.spec.bindings.iter().map(|binding| binding.machine.uid));
         simulation.hosts.all.remove(&host.id());
         simulation.world.contacts.remove(&host.id());
     }

@@ -27,8 +27,6 @@ pub struct Simulation {
     pub broken: BTreeSet<Uid>,
     /// The VMs that have been down, and so may have been given up without a drain.
     pub died: BTreeSet<Uid>,
-    /// The Machines whose hosts a user has deleted and switched off for good.
-    pub abandoned: BTreeSet<Uid>,
     /// Whether hosts lose power and fall silent at random.
     pub hosts_fail: bool,
     wake: Option<Timestamp>,
@@ -56,7 +54,6 @@ impl Simulation {
             forced: BTreeSet::new(),
             broken: BTreeSet::new(),
             died: BTreeSet::new(),
-            abandoned: BTreeSet::new(),
             hosts_fail: true,
             wake: None,
             assignments: BTreeMap::new(),
