@@ -4,15 +4,18 @@
 //! one for up to five minutes. One from a credential plugin is asked for again when it is said to expire, and then every
 //! connection is replaced. The plugin is `cat`.
 
-use std::{fmt::Display, path::Path};
+use std::fmt::Display;
+use std::path::Path;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::json;
 use windlass_api::protocol::{Component, Identity};
-use windlass_system::{
-    files::{self, PRIVATE},
-    keys::{self, Claims},
+use windlass_system::files::{
+    PRIVATE, {self},
+};
+use windlass_system::keys::{
+    Claims, {self},
 };
 
 const API_VERSION: &str = "client.authentication.k8s.io/v1";
@@ -24,7 +27,10 @@ pub(crate) fn hand_over(
     (server, authority): (impl Display, &str),
     user: &Identity,
 ) -> Result<()> {
-    let (path, credential) = (folder.join(format!("{component}.kubeconfig")), folder.join(format!("{component}.json")));
+    let (path, credential) = (
+        folder.join(format!("{component}.kubeconfig")),
+        folder.join(format!("{component}.json")),
+    );
     let life = Claims::of_pem(&user.certificate)?.life;
     let status = json!({
         "clientCertificateData": user.certificate,

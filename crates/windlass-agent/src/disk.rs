@@ -1,18 +1,18 @@
 //! Noticing that a disk is filling, and keeping the agent's own cache from being the cause.
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tokio::sync::watch;
 use windlass_api::protocol::{Component, Disk, Duty, Issued, Report};
 use windlass_system::files;
 
-use crate::{KUBELET_FOLDER, host::Host, supervisor::Supervisor};
+use crate::KUBELET_FOLDER;
+use crate::host::Host;
+use crate::supervisor::Supervisor;
 
 const MEASURE_EVERY: Duration = Duration::from_secs(2);
 const SWEEP_EVERY: Duration = Duration::from_secs(15);
@@ -20,9 +20,13 @@ const SWEEP_EVERY: Duration = Duration::from_secs(15);
 pub(crate) async fn watch(host: Arc<Host>, report: watch::Sender<Report>) {
     loop {
         let folders = [host.folder.0.as_path(), Path::new(KUBELET_FOLDER)];
-        let disks = folders.into_iter().filter_map(|folder| measure(folder, host.settings.is_sandbox));
+        let disks = folders
+            .into_iter()
+            .filter_map(|folder| measure(folder, host.settings.is_sandbox));
         let low = disks.min_by_key(|disk| disk.free);
-        report.send_if_modified(|report| std::mem::replace(&mut report.low_disk, low) != report.low_disk);
+        report.send_if_modified(|report| {
+            std::mem::replace(&mut report.low_disk, low) != report.low_disk
+        });
         tokio::time::sleep(MEASURE_EVERY).await;
     }
 }
@@ -42,7 +46,11 @@ fn measure(folder: &Path, is_sandbox: bool) -> Option<Disk> {
 pub(crate) fn make_sure_of(host: &Host, bytes: u64) -> Result<()> {
     let (needed, folder) = (bytes.saturating_add(Disk::FULL), &host.folder.0);
     let megabytes = needed / 1_000_000;
-    ensure!(files::space(folder)?.0 >= needed, "the disk of {} needs {megabytes} MB free for it", folder.display());
+    ensure!(
+        files::space(folder)?.0 >= needed,
+        "the disk of {} needs {megabytes} MB free for it",
+        folder.display()
+    );
     Ok(())
 }
 
@@ -67,20 +75,34 @@ fn needless(host: &Host) -> Result<BTreeSet<PathBuf>> {
     if entries.is_empty() {
         return Ok(entries);
     }
-    let held: Issued = files::load(&host.folder.assignment())?.context("there is no assignment yet")?;
+    let held: Issued =
+        files::load(&host.folder.assignment())?.context("there is no assignment yet")?;
     for assignment in held.assignment.machines.values() {
         for release in assignment.staged.values().chain([&assignment.release]) {
             entries = &entries - &cache.entries_of(release);
         }
-        for image in if let Duty::Worker(duty) = &assignment.duty { &duty.images[..] } else { &[] } {
+        for image in if let Duty::Worker(duty) = &assignment.duty {
+            &duty.images[..]
+        } else {
+            &[]
+        } {
             entries.retain(|entry| entry.with_extension("") != cache.blobs().path(image.sha256));
         }
     }
     for machine in host.folder.machines() {
         let supervisor = Supervisor::new(host.folder.machine(machine), |_, _| ());
-        for component in Component::CONTROL_PLANE.into_iter().chain(Component::WORKER) {
-            let program = supervisor.command(component)?.map(|command| command.program);
-            entries.retain(|entry| program.as_ref().is_none_or(|program| !program.starts_with(entry)));
+        for component in Component::CONTROL_PLANE
+            .into_iter()
+            .chain(Component::WORKER)
+        {
+            let program = supervisor
+                .command(component)?
+                .map(|command| command.program);
+            entries.retain(|entry| {
+                program
+                    .as_ref()
+                    .is_none_or(|program| !program.starts_with(entry))
+            });
         }
     }
     Ok(entries)

@@ -1,18 +1,14 @@
 //! Addresses that move between hosts. The kernel takes one away unless it is renewed, so a holder lets go before any
 //! rival takes over, even if its agent has died.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::Ipv4Addr,
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use anyhow::Result;
 use tokio::time::Instant;
-use windlass_system::{
-    arp::Arp,
-    network::{Link, Netlink},
-};
+use windlass_system::arp::Arp;
+use windlass_system::network::{Link, Netlink};
 
 /// How often a holder renews.
 pub(crate) const RENEWAL: Duration = Duration::from_millis(400);
@@ -38,7 +34,12 @@ impl Mooring {
     pub async fn open(own: Ipv4Addr) -> Result<Self> {
         let netlink = Netlink::open()?;
         let link = netlink.link_with(own).await?;
-        Ok(Self { arp: Arp::open(&link)?, netlink, link, held: BTreeMap::new() })
+        Ok(Self {
+            arp: Arp::open(&link)?,
+            netlink,
+            link,
+            held: BTreeMap::new(),
+        })
     }
 
     /// Every address that the host has, which includes those that an earlier run of the agent held.
@@ -56,8 +57,14 @@ impl Mooring {
         if seconds == 0 {
             return Ok(());
         }
-        self.netlink.lend_address(&self.link, address, seconds).await?;
-        let renewals = self.held.entry(address).and_modify(|it| *it = it.wrapping_add(1)).or_insert(0);
+        self.netlink
+            .lend_address(&self.link, address, seconds)
+            .await?;
+        let renewals = self
+            .held
+            .entry(address)
+            .and_modify(|it| *it = it.wrapping_add(1))
+            .or_insert(0);
         if *renewals < FIRST_ANNOUNCEMENTS || renewals.is_multiple_of(REMINDER) {
             self.arp.announce(address)?;
         }

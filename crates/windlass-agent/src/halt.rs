@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::{io::AsyncReadExt, net::UnixStream};
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
 use windlass_api::protocol::Component;
 use windlass_system::socket;
 
-use crate::{Folder, supervisor::Supervisor, worker};
+use crate::supervisor::Supervisor;
+use crate::{Folder, worker};
 
 /// In the agent's folder. A connection is the order to halt, and its end says that all has stopped.
 const SOCKET: &str = "halt.sock";
@@ -27,7 +29,12 @@ pub(crate) async fn until_ordered(folder: &Folder) -> UnixStream {
     let accept = async {
         let listener = socket::listen(&folder.0, SOCKET)?;
         listener.set_nonblocking(true)?;
-        anyhow::Ok(tokio::net::UnixListener::from_std(listener)?.accept().await?.0)
+        anyhow::Ok(
+            tokio::net::UnixListener::from_std(listener)?
+                .accept()
+                .await?
+                .0,
+        )
     };
     match accept.await {
         Ok(caller) => caller,
@@ -44,7 +51,11 @@ pub(crate) async fn stop_everything(folder: &Folder) -> Result<()> {
             supervisor.pause(Component::Kubelet).await?;
             worker::stop_containers().await?;
         }
-        for component in Component::CONTROL_PLANE.into_iter().chain(Component::WORKER).rev() {
+        for component in Component::CONTROL_PLANE
+            .into_iter()
+            .chain(Component::WORKER)
+            .rev()
+        {
             supervisor.pause(component).await?;
         }
         anyhow::Ok(())

@@ -1,16 +1,16 @@
 //! What an agent is told once, and where it keeps things.
 
-use std::{fs::File, path::PathBuf};
+use std::fs::File;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use windlass_api::{
-    HubAddress, Uid,
-    objects::{Download, ReleaseSpec},
-    protocol::Identity,
-};
+use windlass_api::objects::{Download, ReleaseSpec};
+use windlass_api::protocol::Identity;
+use windlass_api::{HubAddress, Uid};
 use windlass_release::{Cache, Installed, Source};
-use windlass_system::{files, keys, tls::HubClient};
+use windlass_system::tls::HubClient;
+use windlass_system::{files, keys};
 
 /// What an agent is told once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,7 +59,9 @@ impl Folder {
 
     /// The host's key, which is made on first use and never leaves this folder.
     pub fn identity(&self) -> Result<Identity> {
-        files::load_or_save(&self.0.join("identity.json"), || keys::new_authority("windlass agent"))
+        files::load_or_save(&self.0.join("identity.json"), || {
+            keys::new_authority("windlass agent")
+        })
     }
 
     /// Makes this the folder of a host of that hub. An earlier hub's assignment would outrank the new one's, so it goes.
@@ -71,35 +73,47 @@ impl Folder {
     /// Held by the one agent, or the one `leave`, that works in this folder.
     pub fn lock(&self) -> Result<File> {
         let folder = File::open(&self.0)?;
-        folder
-            .try_lock()
-            .ok()
-            .with_context(|| format!("an agent is running in {}; stop it first", self.0.display()))?;
+        folder.try_lock().ok().with_context(|| {
+            format!("an agent is running in {}; stop it first", self.0.display())
+        })?;
         Ok(folder)
     }
 
     /// A file under one of an agent's names, in a folder where no agent has been. `remove` would delete it.
     pub fn foreign_entry(&self) -> Option<PathBuf> {
-        let present = ENTRIES.iter().map(|entry| self.0.join(entry)).find(|path| path.symlink_metadata().is_ok());
+        let present = ENTRIES
+            .iter()
+            .map(|entry| self.0.join(entry))
+            .find(|path| path.symlink_metadata().is_ok());
         present.filter(|_| !self.has_identity())
     }
 
     /// Whether an agent, or a `join` that was refused, has made a key here.
     pub fn has_identity(&self) -> bool {
-        matches!(files::load::<Identity>(&self.0.join("identity.json")), Ok(Some(_)))
+        matches!(
+            files::load::<Identity>(&self.0.join("identity.json")),
+            Ok(Some(_))
+        )
     }
 
     /// Removes what an agent keeps here, once its Machines have been wiped.
     pub fn remove(&self) -> Result<()> {
-        ENTRIES.iter().try_for_each(|entry| files::remove(&self.0.join(entry)))?;
+        ENTRIES
+            .iter()
+            .try_for_each(|entry| files::remove(&self.0.join(entry)))?;
         let _ = std::fs::remove_dir(&self.0);
         Ok(())
     }
 
     /// The Machines of which anything is on this host.
     pub fn machines(&self) -> Vec<Uid> {
-        let entries = std::fs::read_dir(self.0.join("machines")).into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+        let entries = std::fs::read_dir(self.0.join("machines"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        entries
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+            .collect()
     }
 
     pub(crate) fn assignment(&self) -> PathBuf {
@@ -121,10 +135,22 @@ pub(crate) struct Host {
 impl Host {
     pub fn open(folder: Folder) -> Result<Self> {
         let settings: Settings = files::load(&folder.settings())?.with_context(|| {
-            format!("this machine is not a Windlass host: there is no {}", folder.settings().display())
+            format!(
+                "this machine is not a Windlass host: there is no {}",
+                folder.settings().display()
+            )
         })?;
-        let hub = HubClient::new(&settings.hub, &settings.authority, &folder.identity()?, None)?;
-        Ok(Self { folder, settings, hub })
+        let hub = HubClient::new(
+            &settings.hub,
+            &settings.authority,
+            &folder.identity()?,
+            None,
+        )?;
+        Ok(Self {
+            folder,
+            settings,
+            hub,
+        })
     }
 
     pub fn cache(&self) -> Cache {
@@ -133,12 +159,18 @@ impl Host {
 
     /// A request to the hub for one blob.
     pub fn blob(&self, digest: windlass_api::Digest) -> reqwest::RequestBuilder {
-        self.hub.get(&format!("blobs/{digest}")).timeout(std::time::Duration::from_secs(600))
+        self.hub
+            .get(&format!("blobs/{digest}"))
+            .timeout(std::time::Duration::from_secs(600))
     }
 
     /// The release, if all of it is at hand.
     pub fn installed(&self, release: &ReleaseSpec) -> Option<Installed> {
-        let shared = self.settings.shared_cache.as_ref().and_then(|shared| Cache::new(shared).installed(release));
+        let shared = self
+            .settings
+            .shared_cache
+            .as_ref()
+            .and_then(|shared| Cache::new(shared).installed(release));
         shared.or_else(|| self.cache().installed(release))
     }
 

@@ -1,14 +1,22 @@
 //! What this host has.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
 
-use windlass_api::{Architecture, objects::Inventory};
+use windlass_api::Architecture;
+use windlass_api::objects::Inventory;
 
 /// Looks the host over. A sandbox sees the firmware and the disks of its machine, which are not its own.
 pub fn take(is_sandbox: bool) -> Inventory {
     let (memory, names) = (rustix::system::sysinfo(), rustix::system::uname());
     let release = read("/etc/os-release".as_ref()).unwrap_or_default();
-    let sectors = |disk: &Path| read(&disk.join("size"))?.parse::<u64>().ok().filter(|_| !is_sandbox);
+    let sectors = |disk: &Path| {
+        read(&disk.join("size"))?
+            .parse::<u64>()
+            .ok()
+            .filter(|_| !is_sandbox)
+    };
     Inventory {
         architecture: Architecture::NATIVE,
         cpus: std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u32),
@@ -27,8 +35,12 @@ pub fn take(is_sandbox: bool) -> Inventory {
         system_uuid: read("/sys/class/dmi/id/product_uuid".as_ref())
             .filter(|_| !is_sandbox)
             .and_then(|uuid| uuid.parse().ok()),
-        disks: devices("/sys/block", |disk| sectors(disk).map(|sectors| sectors * 512)),
-        interfaces: devices("/sys/class/net", |interface| read(&interface.join("address"))),
+        disks: devices("/sys/block", |disk| {
+            sectors(disk).map(|sectors| sectors * 512)
+        }),
+        interfaces: devices("/sys/class/net", |interface| {
+            read(&interface.join("address"))
+        }),
     }
 }
 
@@ -39,6 +51,9 @@ fn read(path: &Path) -> Option<String> {
 /// One fact about each device in `class` that is hardware, and not one that pods or volumes bring and take away.
 fn devices<T>(class: &str, fact: impl Fn(&Path) -> Option<T>) -> BTreeMap<String, T> {
     let entries = fs::read_dir(class).into_iter().flatten().flatten();
-    let real = entries.filter(|entry| entry.path().join("device").exists() || entry.file_name() == "eth0");
-    real.filter_map(|entry| Some((entry.file_name().into_string().ok()?, fact(&entry.path())?))).take(128).collect()
+    let real =
+        entries.filter(|entry| entry.path().join("device").exists() || entry.file_name() == "eth0");
+    real.filter_map(|entry| Some((entry.file_name().into_string().ok()?, fact(&entry.path())?)))
+        .take(128)
+        .collect()
 }

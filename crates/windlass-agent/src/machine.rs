@@ -1,17 +1,22 @@
 //! The loop that keeps one Machine matching its assignment.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use tokio::sync::{Notify, watch};
-use windlass_api::{
-    Uid,
-    protocol::{Component, Duty, MachineAssignment, MachineReport, ProcessState, Report},
+use windlass_api::Uid;
+use windlass_api::protocol::{
+    Component, Duty, MachineAssignment, MachineReport, ProcessState, Report,
 };
 use windlass_system::{Backoff, Task, keys};
 
-use crate::control_plane::{backups, record};
-use crate::{control_plane::Replica, host::Host, staging, supervisor::Supervisor, wipe, worker::Worker};
+use crate::control_plane::{Replica, backups, record};
+use crate::host::Host;
+use crate::supervisor::Supervisor;
+use crate::worker::Worker;
+use crate::{staging, wipe};
 
 /// What the parts of one Machine share.
 #[derive(Clone)]
@@ -41,7 +46,11 @@ impl Machine {
     }
 
     pub fn is_serving(&self) -> bool {
-        self.report.borrow().machines.get(&self.uid).is_some_and(|report| report.serving)
+        self.report
+            .borrow()
+            .machines
+            .get(&self.uid)
+            .is_some_and(|report| report.serving)
     }
 
     /// The size of a replica's etcd, if that is known.
@@ -52,13 +61,22 @@ impl Machine {
     /// Whether `component` has ended, and has not stayed up since.
     pub fn is_failing(&self, component: Component) -> bool {
         let report = self.report.borrow();
-        let state = report.machines.get(&self.uid).and_then(|report| report.components.get(&component));
+        let state = report
+            .machines
+            .get(&self.uid)
+            .and_then(|report| report.components.get(&component));
         matches!(state, Some(ProcessState::Failing { .. }))
     }
 
     /// Returns once the report says that the Machine is, or is not, serving.
     pub async fn until_serving(&self, serving: bool) {
-        let is_so = |report: &Report| report.machines.get(&self.uid).is_some_and(|report| report.serving) == serving;
+        let is_so = |report: &Report| {
+            report
+                .machines
+                .get(&self.uid)
+                .is_some_and(|report| report.serving)
+                == serving
+        };
         let _ = self.report.subscribe().wait_for(is_so).await;
     }
 
@@ -110,8 +128,18 @@ impl Machine {
 /// A failed `/readyz` lists every check, of which those that fail start with `[-]`.
 fn summary(error: &anyhow::Error) -> String {
     let said = format!("{error:#}").replace("\\n", "\n");
-    let failing: Vec<_> = said.lines().filter(|line| line.starts_with("[-]")).collect();
-    (if failing.is_empty() { said.clone() } else { failing.join(", ") }).chars().take(400).collect()
+    let failing: Vec<_> = said
+        .lines()
+        .filter(|line| line.starts_with("[-]"))
+        .collect();
+    (if failing.is_empty() {
+        said.clone()
+    } else {
+        failing.join(", ")
+    })
+    .chars()
+    .take(400)
+    .collect()
 }
 
 pub(crate) async fn run(
@@ -121,19 +149,41 @@ pub(crate) async fn run(
     report: watch::Sender<Report>,
 ) {
     let folder = host.folder.machine(uid);
-    let machine = Machine { host, uid, folder, assignment: assignments.clone(), report, wake: Arc::default() };
-    let (mut supervisor, _staging) = (machine.supervisor(), Task::spawn(staging::run(machine.clone())));
+    let machine = Machine {
+        host,
+        uid,
+        folder,
+        assignment: assignments.clone(),
+        report,
+        wake: Arc::default(),
+    };
+    let (mut supervisor, _staging) = (
+        machine.supervisor(),
+        Task::spawn(staging::run(machine.clone())),
+    );
     let is_replica = machine.assignment.borrow().replica_duty().is_some();
-    let _keepers =
-        is_replica.then(|| [Task::spawn(backups::keep(machine.clone())), Task::spawn(record::keep(machine.clone()))]);
+    let _keepers = is_replica.then(|| {
+        [
+            Task::spawn(backups::keep(machine.clone())),
+            Task::spawn(record::keep(machine.clone())),
+        ]
+    });
     let (mut replica, mut worker) = (Replica::default(), Worker::default());
     let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(10));
     loop {
         let assignment = assignments.borrow_and_update().clone();
         let outcome = match &assignment.duty {
             _ if let Err(error) = wipe::remember(&machine.folder, &assignment) => Err(error),
-            Duty::ControlPlane(duty) => replica.reconcile(&machine, &mut supervisor, &assignment, duty).await,
-            Duty::Worker(duty) => worker.reconcile(&machine, &mut supervisor, &assignment, duty).await,
+            Duty::ControlPlane(duty) => {
+                replica
+                    .reconcile(&machine, &mut supervisor, &assignment, duty)
+                    .await
+            }
+            Duty::Worker(duty) => {
+                worker
+                    .reconcile(&machine, &mut supervisor, &assignment, duty)
+                    .await
+            }
         };
         let error = outcome.err().map(|error| format!("{error:#}"));
         let pause = if let Some(error) = &error {
@@ -144,7 +194,10 @@ pub(crate) async fn run(
             keys::renewal_check(assignment.cluster.certificate_life())
         };
         machine.report(|report| {
-            report.revision = error.is_none().then_some(assignment.revision).or(report.revision);
+            report.revision = error
+                .is_none()
+                .then_some(assignment.revision)
+                .or(report.revision);
             report.error = error;
         });
         tokio::select! {

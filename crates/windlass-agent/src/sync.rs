@@ -1,16 +1,22 @@
 //! The agent's one conversation with the hub: a report goes up, an assignment comes down.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use tokio::sync::watch;
-use windlass_api::{
-    Uid,
-    protocol::{Component, Issued, LogRequest, MachineAssignment, Probe, Report, SYNC_HOLD, SyncRequest, SyncResponse},
+use windlass_api::Uid;
+use windlass_api::protocol::{
+    Component, Issued, LogRequest, MachineAssignment, Probe, Report, SYNC_HOLD, SyncRequest,
+    SyncResponse,
 };
-use windlass_system::{Backoff, Task, files, tls::send};
+use windlass_system::tls::send;
+use windlass_system::{Backoff, Task, files};
 
-use crate::{Folder, disk, host::Host, inventory, machine, probes, supervisor::logs, wipe};
+use crate::host::Host;
+use crate::supervisor::logs;
+use crate::{Folder, disk, inventory, machine, probes, wipe};
 
 /// Runs the agent whose state is in `folder`. It returns if that state cannot be read or written, or to make way for another binary.
 pub(crate) async fn run(folder: Folder) -> Result<()> {
@@ -25,13 +31,25 @@ pub(crate) async fn run(folder: Folder) -> Result<()> {
         low_disk: None,
         upgraded: None,
     });
-    let _disk = [Task::spawn(disk::watch(host.clone(), report.clone())), Task::spawn(disk::collect(host.clone()))];
+    let _disk = [
+        Task::spawn(disk::watch(host.clone(), report.clone())),
+        Task::spawn(disk::collect(host.clone())),
+    ];
     let (probes, orders) = watch::channel(BTreeMap::new());
     let _prober = Task::spawn(probes::run(orders, report.clone()));
     let (binary, binaries) = watch::channel(None);
-    let mut succession = std::pin::pin!(crate::succession::obey(host.clone(), binaries, report.clone()));
-    let mut machines =
-        Machines { host: host.clone(), report, probes, running: BTreeMap::new(), wiping: BTreeMap::new() };
+    let mut succession = std::pin::pin!(crate::succession::obey(
+        host.clone(),
+        binaries,
+        report.clone()
+    ));
+    let mut machines = Machines {
+        host: host.clone(),
+        report,
+        probes,
+        running: BTreeMap::new(),
+        wiping: BTreeMap::new(),
+    };
     let mut held: Option<Issued> = files::load(&host.folder.assignment())?;
     if let Some(held) = &held {
         machines.obey(held);
@@ -39,14 +57,27 @@ pub(crate) async fn run(folder: Folder) -> Result<()> {
 
     let mut halt = std::pin::pin!(crate::halt::until_ordered(&host.folder));
     let run = Uid::random();
-    let mut backoff = Backoff::new(Duration::from_millis(50), windlass_api::protocol::LONGEST_RETRY);
+    let mut backoff = Backoff::new(
+        Duration::from_millis(50),
+        windlass_api::protocol::LONGEST_RETRY,
+    );
     // What is on disk may have been stored by an older agent, without the fields that it did not know.
     let (mut has, mut complaint, mut recalls) = (None, None, false);
     for call in 0.. {
         // Once the hub knows what a host runs, it takes that host to have no more to tell.
         recalls = recalls && crate::control_plane::record::hand_in(&host).await.is_ok();
-        let holds = recalls.then(|| held.as_ref().map(|held| held.assignment.clone()).unwrap_or_default());
-        let request = SyncRequest { run, call, has, holds, report: reports.borrow_and_update().clone() };
+        let holds = recalls.then(|| {
+            held.as_ref()
+                .map(|held| held.assignment.clone())
+                .unwrap_or_default()
+        });
+        let request = SyncRequest {
+            run,
+            call,
+            has,
+            holds,
+            report: reports.borrow_and_update().clone(),
+        };
         let answer = tokio::select! {
             answer = sync(&host, &request) => answer,
             caller = &mut halt => return machines.halt(caller).await,
@@ -59,7 +90,9 @@ pub(crate) async fn run(folder: Folder) -> Result<()> {
             for request in response.logs {
                 tokio::spawn(send_log(host.clone(), request));
             }
-            let Some(offered) = response.assignment else { return Ok(()) };
+            let Some(offered) = response.assignment else {
+                return Ok(());
+            };
             let (next, undrained) = succeed(held.as_ref(), offered)?;
             files::save(&host.folder.assignment(), &next)?;
             has = Some(next.serial);
@@ -93,7 +126,15 @@ pub(crate) async fn run(folder: Folder) -> Result<()> {
 }
 
 async fn sync(host: &Host, request: &SyncRequest) -> Result<SyncResponse> {
-    Ok(send(host.hub.post("sync").json(request).timeout(SYNC_HOLD + Duration::from_secs(5))).await?.json().await?)
+    Ok(send(
+        host.hub
+            .post("sync")
+            .json(request)
+            .timeout(SYNC_HOLD + Duration::from_secs(5)),
+    )
+    .await?
+    .json()
+    .await?)
 }
 
 /// An older assignment is refused, and a Machine that a newer one leaves out stays as it was, unless it is to be wiped.
@@ -107,19 +148,37 @@ fn succeed(held: Option<&Issued>, mut offered: Issued) -> Result<(Issued, BTreeM
             offered.serial,
             held.serial
         );
-        for (machine, assignment) in
-            held.assignment.machines.iter().filter(|(uid, _)| !offered.assignment.wipes.contains(uid))
+        for (machine, assignment) in held
+            .assignment
+            .machines
+            .iter()
+            .filter(|(uid, _)| !offered.assignment.wipes.contains(uid))
         {
             match offered.assignment.machines.get_mut(machine) {
-                Some(newer) => _ = undrained.insert(*machine, newer.put_off_undrained_change(assignment)),
-                None => _ = offered.assignment.machines.insert(*machine, assignment.clone()),
+                Some(newer) => {
+                    _ = undrained.insert(*machine, newer.put_off_undrained_change(assignment))
+                }
+                None => {
+                    _ = offered
+                        .assignment
+                        .machines
+                        .insert(*machine, assignment.clone())
+                }
             }
         }
     }
     Ok((offered, undrained))
 }
 
-async fn send_log(host: Arc<Host>, LogRequest { id, machine, component, lines }: LogRequest) {
+async fn send_log(
+    host: Arc<Host>,
+    LogRequest {
+        id,
+        machine,
+        component,
+        lines,
+    }: LogRequest,
+) {
     let path = match component {
         Component::Agent => host.folder.log(),
         Component::Audit => crate::control_plane::audit_log(&host.folder.machine(machine)),
@@ -127,7 +186,14 @@ async fn send_log(host: Arc<Host>, LogRequest { id, machine, component, lines }:
     };
     let log = logs::tail(&path, lines)
         .map_err(|_| format!("{component} does not run on this machine, or has not started yet"));
-    if let Err(error) = send(host.hub.post(&format!("logs/{id}")).json(&log).timeout(SYNC_HOLD)).await {
+    if let Err(error) = send(
+        host.hub
+            .post(&format!("logs/{id}"))
+            .json(&log)
+            .timeout(SYNC_HOLD),
+    )
+    .await
+    {
         tracing::warn!("cannot send a log: {error:#}");
     }
 }
@@ -156,19 +222,39 @@ impl Machines {
         self.probes.send_replace(issued.assignment.probes.clone());
         let wipes = &issued.assignment.wipes;
         self.wiping.retain(|uid, _| wipes.contains(uid));
-        self.report.send_modify(|report| report.wiped.retain(|uid| wipes.contains(uid)));
+        self.report
+            .send_modify(|report| report.wiped.retain(|uid| wipes.contains(uid)));
         for &uid in wipes {
-            let (folder, report, running) = (self.host.folder.clone(), self.report.clone(), self.running.remove(&uid));
-            self.wiping
-                .entry(uid)
-                .or_insert_with(|| Task::spawn(wipe::run(folder, uid, running.map(|(_, task)| task), report)));
+            let (folder, report, running) = (
+                self.host.folder.clone(),
+                self.report.clone(),
+                self.running.remove(&uid),
+            );
+            self.wiping.entry(uid).or_insert_with(|| {
+                Task::spawn(wipe::run(
+                    folder,
+                    uid,
+                    running.map(|(_, task)| task),
+                    report,
+                ))
+            });
         }
         for (&uid, assignment) in &issued.assignment.machines {
             let (sender, _) = self.running.entry(uid).or_insert_with(|| {
                 let (sender, receiver) = watch::channel(MachineAssignment::clone(assignment));
-                (sender, Task::spawn(machine::run(self.host.clone(), uid, receiver, self.report.clone())))
+                (
+                    sender,
+                    Task::spawn(machine::run(
+                        self.host.clone(),
+                        uid,
+                        receiver,
+                        self.report.clone(),
+                    )),
+                )
             });
-            sender.send_if_modified(|held| std::mem::replace(held, *assignment.clone()) != **assignment);
+            sender.send_if_modified(|held| {
+                std::mem::replace(held, *assignment.clone()) != **assignment
+            });
         }
     }
 }
@@ -180,8 +266,17 @@ mod tests {
     use super::*;
 
     fn issued(term: u64, change: u64, machines: &[Uid]) -> Issued {
-        let machines = machines.iter().map(|&uid| (uid, machine::sample().into())).collect();
-        Issued { serial: Serial { term, change }, assignment: Assignment { machines, ..Assignment::default() } }
+        let machines = machines
+            .iter()
+            .map(|&uid| (uid, machine::sample().into()))
+            .collect();
+        Issued {
+            serial: Serial { term, change },
+            assignment: Assignment {
+                machines,
+                ..Assignment::default()
+            },
+        }
     }
 
     #[test]
@@ -193,6 +288,11 @@ mod tests {
     #[test]
     fn absence_from_an_assignment_stops_nothing() {
         let machine = Uid::random();
-        assert_eq!(succeed(Some(&issued(1, 1, &[machine])), issued(1, 2, &[])).unwrap().0, issued(1, 2, &[machine]));
+        assert_eq!(
+            succeed(Some(&issued(1, 1, &[machine])), issued(1, 2, &[]))
+                .unwrap()
+                .0,
+            issued(1, 2, &[machine])
+        );
     }
 }

@@ -4,9 +4,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// How much a finding matters: `info` ends by itself, `warning` is overdue, `error` needs a person.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
-#[expect(missing_docs, reason = "a description on a variant would turn the CRD's enum into a oneOf")]
+#[expect(
+    missing_docs,
+    reason = "a description on a variant would turn the CRD's enum into a oneOf"
+)]
 pub enum Severity {
     Info,
     Warning,

@@ -1,13 +1,16 @@
 //! How objects are named and told apart.
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
 
 use kube::Resource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{FINALIZER, ParseError, text::written_as_text};
+use crate::text::written_as_text;
+use crate::{FINALIZER, ParseError};
 
 /// An object's identity. Unlike a name, it is never used twice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,7 +38,9 @@ impl FromStr for Uid {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        text.parse().map(Self).map_err(|_| ParseError::new(text, "a UID"))
+        text.parse()
+            .map(Self)
+            .map_err(|_| ParseError::new(text, "a UID"))
     }
 }
 
@@ -74,13 +79,18 @@ impl FromStr for Name {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let is_label = |label: &str| {
-            label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+            label
+                .bytes()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
                 && !(label.is_empty() || label.starts_with('-') || label.ends_with('-'))
         };
         if text.len() <= 253 && text.split('.').all(is_label) {
             Ok(Self(text.into()))
         } else {
-            Err(ParseError::new(text, "a name: lower-case letters and digits, with '-' or '.' between them"))
+            Err(ParseError::new(
+                text,
+                "a name: lower-case letters and digits, with '-' or '.' between them",
+            ))
         }
     }
 }
@@ -97,7 +107,9 @@ pub fn is_label(key: &str, value: &str) -> bool {
         let is_inner = |c: char| "-_.".contains(c);
         word.len() <= 63
             && word.trim_matches(is_inner) == word
-            && word.chars().all(|c| c.is_ascii_alphanumeric() || is_inner(c))
+            && word
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || is_inner(c))
     };
     let is_key = |key: &str| {
         let (prefix, name) = key.split_once('/').unwrap_or(("a", key));
@@ -107,7 +119,9 @@ pub fn is_label(key: &str, value: &str) -> bool {
 }
 
 /// The kinds of Windlass object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[expect(missing_docs, reason = "each is described by its type in `objects`")]
 pub enum Kind {
     Release,
@@ -155,12 +169,24 @@ impl Kind {
 
     /// As a URL spells it.
     pub fn plural(self) -> String {
-        if self == Self::NodePolicy { "nodepolicies".into() } else { format!("{self}s") }
+        if self == Self::NodePolicy {
+            "nodepolicies".into()
+        } else {
+            format!("{self}s")
+        }
     }
 
     /// Whether objects of this kind live in a namespace.
     pub fn is_namespaced(self) -> bool {
-        matches!(self, Self::Cluster | Self::NodePolicy | Self::NodePool | Self::Addon | Self::Backup | Self::Machine)
+        matches!(
+            self,
+            Self::Cluster
+                | Self::NodePolicy
+                | Self::NodePool
+                | Self::Addon
+                | Self::Backup
+                | Self::Machine
+        )
     }
 }
 
@@ -204,7 +230,10 @@ pub struct Key {
 impl Key {
     /// The key of an object that has no namespace.
     pub fn global(name: &Name) -> Self {
-        Self { namespace: None, name: name.clone() }
+        Self {
+            namespace: None,
+            name: name.clone(),
+        }
     }
 
     /// Its namespace, or `default` if it has none.
@@ -214,7 +243,10 @@ impl Key {
 
     /// The key of `name` in the same namespace.
     pub fn sibling(&self, name: &Name) -> Self {
-        Self { namespace: self.namespace.clone(), name: name.clone() }
+        Self {
+            namespace: self.namespace.clone(),
+            name: name.clone(),
+        }
     }
 }
 
@@ -230,7 +262,13 @@ pub struct Subject {
 impl Subject {
     /// Drops the namespace where the kind has none.
     pub fn new(kind: Kind, namespace: Option<&Name>, name: &Name) -> Self {
-        Self { kind, key: Key { namespace: namespace.filter(|_| kind.is_namespaced()).cloned(), name: name.clone() } }
+        Self {
+            kind,
+            key: Key {
+                namespace: namespace.filter(|_| kind.is_namespaced()).cloned(),
+                name: name.clone(),
+            },
+        }
     }
 }
 
@@ -268,7 +306,11 @@ pub trait Meta: Resource<DynamicType = ()> {
 
     /// The object's UID; nil until it is stored.
     fn id(&self) -> Uid {
-        self.meta().uid.as_deref().and_then(|uid| uid.parse().ok()).unwrap_or_default()
+        self.meta()
+            .uid
+            .as_deref()
+            .and_then(|uid| uid.parse().ok())
+            .unwrap_or_default()
     }
 
     /// The object's name.
@@ -283,18 +325,33 @@ pub trait Meta: Resource<DynamicType = ()> {
 
     /// The object's place in the store.
     fn key(&self) -> Key {
-        Key { namespace: self.meta().namespace.as_deref().map(|name| Name(name.into())), name: self.name() }
+        Key {
+            namespace: self
+                .meta()
+                .namespace
+                .as_deref()
+                .map(|name| Name(name.into())),
+            name: self.name(),
+        }
     }
 
     /// The object as people name it.
     fn subject(&self) -> Subject {
-        Subject { kind: Self::KIND, key: self.key() }
+        Subject {
+            kind: Self::KIND,
+            key: self.key(),
+        }
     }
 
     /// A reference to this very object.
     fn reference(&self) -> Reference {
         let Key { namespace, name } = self.key();
-        Reference { kind: Self::KIND, namespace, name, uid: self.id() }
+        Reference {
+            kind: Self::KIND,
+            namespace,
+            name,
+            uid: self.id(),
+        }
     }
 
     /// Whether its deletion has been asked for.
@@ -314,7 +371,11 @@ pub trait Meta: Resource<DynamicType = ()> {
 
     /// Whether it carries the hub's finalizer.
     fn is_held(&self) -> bool {
-        self.meta().finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER)
+        self.meta()
+            .finalizers
+            .iter()
+            .flatten()
+            .any(|finalizer| finalizer == FINALIZER)
     }
 }
 
@@ -328,5 +389,9 @@ pub fn says_yes(value: &str) -> bool {
 
 /// Whether an annotation that stands for yes or no says yes.
 pub fn has_flag(metadata: &kube::core::ObjectMeta, name: &str) -> bool {
-    metadata.annotations.as_ref().and_then(|all| all.get(name)).is_some_and(|value| says_yes(value))
+    metadata
+        .annotations
+        .as_ref()
+        .and_then(|all| all.get(name))
+        .is_some_and(|value| says_yes(value))
 }

@@ -3,17 +3,17 @@
 //! It asks `GET /v1/greeting` without trusting the answer, checks the authority in it against its token, and then,
 //! trusting only that authority, sends `POST /v1/enrol` under a key of its own.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    net::Ipv4Addr,
-    str::FromStr,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::net::Ipv4Addr;
+use std::str::FromStr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Name, ParseError, Uid, objects::Inventory, text::written_as_text};
+use crate::objects::Inventory;
+use crate::text::written_as_text;
+use crate::{Digest, Name, ParseError, Uid};
 
 /// What an operator hands to a machine: `SECRET.AUTHORITY`.
 #[derive(Clone, Copy)]
@@ -34,10 +34,12 @@ impl FromStr for Token {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let parts =
-            text.trim().split_once('.').and_then(|(secret, authority)| secret.parse().ok().zip(authority.parse().ok()));
-        let (secret, authority) =
-            parts.ok_or_else(|| ParseError::new("…", "a whole token from `windlass token create`"))?;
+        let parts = text
+            .trim()
+            .split_once('.')
+            .and_then(|(secret, authority)| secret.parse().ok().zip(authority.parse().ok()));
+        let (secret, authority) = parts
+            .ok_or_else(|| ParseError::new("…", "a whole token from `windlass token create`"))?;
         Ok(Self { secret, authority })
     }
 }

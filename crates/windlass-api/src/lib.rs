@@ -26,12 +26,14 @@ pub mod tuning;
 mod values;
 
 pub use finding::{Finding, Severity};
-pub use identity::{Key, Kind, Meta, NO, Name, Reference, Subject, Uid, has_flag, is_label, says_yes};
+pub use identity::{
+    Key, Kind, Meta, NO, Name, Reference, Subject, Uid, has_flag, is_label, says_yes,
+};
 pub use storage::{Location, Recipient};
 pub use text::{ParseError, closest};
 pub use values::{
-    AddressRange, Architecture, Digest, Endpoint, Fingerprint, HostAndPort, HubAddress, Mac, Memory, ServerAddress,
-    Version,
+    AddressRange, Architecture, Digest, Endpoint, Fingerprint, HostAndPort, HubAddress, Mac,
+    Memory, ServerAddress, Version,
 };
 
 /// The API group of every Windlass object.

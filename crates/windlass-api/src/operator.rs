@@ -19,7 +19,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Name, objects::Check, protocol::Component};
+use crate::Name;
+use crate::objects::Check;
+use crate::protocol::Component;
 
 /// The name of the hub's Lease, and of the ConfigMap that says where the hub is.
 pub const HUB: &str = "hub";
@@ -88,9 +90,8 @@ impl CredentialsQuery {
                 "{name:?} cannot be given; a name has 1 to 256 characters, and does not start with `system:`"
             )),
             None if self.groups.len() > 16 => Some("a certificate takes at most 16 groups".into()),
-            None => {
-                (!(60..=366 * 86400).contains(&self.seconds)).then(|| "credentials last from a minute to a year".into())
-            }
+            None => (!(60..=366 * 86400).contains(&self.seconds))
+                .then(|| "credentials last from a minute to a year".into()),
         }
     }
 }

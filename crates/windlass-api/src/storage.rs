@@ -1,8 +1,11 @@
 //! Where a backup is, and whom it is encrypted for.
 
-use std::{fmt, path::PathBuf, str::FromStr};
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
 
-use crate::{ParseError, text::written_as_text};
+use crate::ParseError;
+use crate::text::written_as_text;
 
 /// A file or a folder, on this machine or in a bucket.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,9 +26,10 @@ impl Location {
     pub fn join(&self, path: &str) -> Self {
         match self {
             Self::Folder(folder) => Self::Folder(folder.join(path)),
-            Self::S3 { bucket, key } => {
-                Self::S3 { bucket: bucket.clone(), key: format!("{key}/{path}").trim_matches('/').into() }
-            }
+            Self::S3 { bucket, key } => Self::S3 {
+                bucket: bucket.clone(),
+                key: format!("{key}/{path}").trim_matches('/').into(),
+            },
         }
     }
 }
@@ -34,7 +38,9 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Folder(path) => path.display().fmt(f),
-            Self::S3 { bucket, key } => f.write_str(format!("s3://{bucket}/{key}").trim_end_matches('/')),
+            Self::S3 { bucket, key } => {
+                f.write_str(format!("s3://{bucket}/{key}").trim_end_matches('/'))
+            }
         }
     }
 }
@@ -43,16 +49,29 @@ impl FromStr for Location {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let is_plain = !text.contains(char::is_control) && text.split('/').all(|part| !matches!(part, "." | ".."));
-        let is_bucket =
-            |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-        let in_bucket = text.strip_prefix("s3://").map(|rest| rest.split_once('/').unwrap_or((rest, "")));
+        let is_plain = !text.contains(char::is_control)
+            && text.split('/').all(|part| !matches!(part, "." | ".."));
+        let is_bucket = |name: &str| {
+            !name.is_empty()
+                && name
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+        };
+        let in_bucket = text
+            .strip_prefix("s3://")
+            .map(|rest| rest.split_once('/').unwrap_or((rest, "")));
         match (in_bucket, text.strip_prefix("file://").unwrap_or(text)) {
             (Some((bucket, key)), _) if is_plain && is_bucket(bucket) && !key.contains("//") => {
-                Ok(Self::S3 { bucket: bucket.into(), key: key.trim_matches('/').into() })
+                Ok(Self::S3 {
+                    bucket: bucket.into(),
+                    key: key.trim_matches('/').into(),
+                })
             }
             (None, path) if is_plain && path.starts_with('/') => Ok(Self::Folder(path.into())),
-            _ => Err(ParseError::new(text, "an absolute path, or s3://BUCKET/PREFIX, without `..`")),
+            _ => Err(ParseError::new(
+                text,
+                "an absolute path, or s3://BUCKET/PREFIX, without `..`",
+            )),
         }
     }
 }
@@ -74,8 +93,13 @@ impl FromStr for Recipient {
 
     /// The error does not repeat the text, which may be the secret half.
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let is_one = text.starts_with("age1") && text.len() == 62 && text.chars().all(|c| c.is_ascii_alphanumeric());
-        is_one.then(|| Self(text.into())).ok_or(ParseError::new("…", "the line `age1…` that `windlass keygen` prints"))
+        let is_one = text.starts_with("age1")
+            && text.len() == 62
+            && text.chars().all(|c| c.is_ascii_alphanumeric());
+        is_one.then(|| Self(text.into())).ok_or(ParseError::new(
+            "…",
+            "the line `age1…` that `windlass keygen` prints",
+        ))
     }
 }
 

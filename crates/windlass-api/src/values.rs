@@ -1,11 +1,14 @@
 //! Versions, digests, architectures and address ranges.
 
-use std::{fmt, net::Ipv4Addr, str::FromStr};
+use std::fmt;
+use std::net::Ipv4Addr;
+use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Name, ParseError, text::written_as_text};
+use crate::text::written_as_text;
+use crate::{Name, ParseError};
 
 /// A version of three numbers, written `v1.34.3`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,7 +23,8 @@ impl Version {
 
     /// The first version in what a program prints for `--version`.
     pub fn find_in(text: &str) -> Option<Self> {
-        text.split(|c: char| !c.is_ascii_digit() && c != '.').find_map(|word| word.trim_matches('.').parse().ok())
+        text.split(|c: char| !c.is_ascii_digit() && c != '.')
+            .find_map(|word| word.trim_matches('.').parse().ok())
     }
 }
 
@@ -34,7 +38,12 @@ impl FromStr for Version {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let numbers: Result<Vec<u32>, _> = text.strip_prefix('v').unwrap_or(text).split('.').map(str::parse).collect();
+        let numbers: Result<Vec<u32>, _> = text
+            .strip_prefix('v')
+            .unwrap_or(text)
+            .split('.')
+            .map(str::parse)
+            .collect();
         match numbers.as_deref() {
             Ok(&[major, minor, patch]) => Ok(Self(major, minor, patch)),
             _ => Err(ParseError::new(text, "a version such as v1.34.3")),
@@ -64,7 +73,9 @@ impl FromStr for Digest {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        hex::FromHex::from_hex(text).map(Self).map_err(|_| ParseError::new(text, "a SHA-256 digest of 64 hex digits"))
+        hex::FromHex::from_hex(text)
+            .map(Self)
+            .map_err(|_| ParseError::new(text, "a SHA-256 digest of 64 hex digits"))
     }
 }
 
@@ -85,7 +96,9 @@ impl FromStr for Fingerprint {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let digest = text.replace(':', "").parse();
-        digest.map(Self).map_err(|_| ParseError::new(text, "a SHA-256 fingerprint, of 64 hex digits"))
+        digest
+            .map(Self)
+            .map_err(|_| ParseError::new(text, "a SHA-256 fingerprint, of 64 hex digits"))
     }
 }
 
@@ -94,7 +107,10 @@ written_as_text!(Fingerprint, {"type": "string", "maxLength": 95, "pattern": "^(
 /// A processor architecture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-#[expect(missing_docs, reason = "a description on a variant would turn the CRD's enum into a oneOf")]
+#[expect(
+    missing_docs,
+    reason = "a description on a variant would turn the CRD's enum into a oneOf"
+)]
 pub enum Architecture {
     Amd64,
     Arm64,
@@ -102,7 +118,11 @@ pub enum Architecture {
 
 impl Architecture {
     /// The one that this binary runs on.
-    pub const NATIVE: Self = if cfg!(target_arch = "aarch64") { Self::Arm64 } else { Self::Amd64 };
+    pub const NATIVE: Self = if cfg!(target_arch = "aarch64") {
+        Self::Arm64
+    } else {
+        Self::Amd64
+    };
 }
 
 impl fmt::Display for Architecture {
@@ -142,7 +162,10 @@ impl AddressRange {
 
 impl From<ipnet::Ipv4Net> for AddressRange {
     fn from(net: ipnet::Ipv4Net) -> Self {
-        Self { first: net.network(), last: net.broadcast() }
+        Self {
+            first: net.network(),
+            last: net.broadcast(),
+        }
     }
 }
 
@@ -159,7 +182,10 @@ impl FromStr for AddressRange {
         let (first, last) = text.split_once('-').unwrap_or((text, text));
         match (first.parse(), last.parse()) {
             (Ok(first), Ok(last)) if first <= last => Ok(Self { first, last }),
-            _ => Err(ParseError::new(text, "a range such as 10.0.0.10-10.0.0.50, with the lower address first")),
+            _ => Err(ParseError::new(
+                text,
+                "a range such as 10.0.0.10-10.0.0.50, with the lower address first",
+            )),
         }
     }
 }
@@ -183,10 +209,13 @@ impl FromStr for Memory {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let amount =
-            |(unit, shift): (&str, u8)| Some(u64::from(text.strip_suffix(unit)?.parse::<u32>().ok()?) << shift);
+        let amount = |(unit, shift): (&str, u8)| {
+            Some(u64::from(text.strip_suffix(unit)?.parse::<u32>().ok()?) << shift)
+        };
         let bytes = [("Mi", 20), ("Gi", 30)].into_iter().find_map(amount);
-        bytes.map(Self).ok_or_else(|| ParseError::new(text, "a size such as 1536Mi or 4Gi"))
+        bytes
+            .map(Self)
+            .ok_or_else(|| ParseError::new(text, "a size such as 1536Mi or 4Gi"))
     }
 }
 
@@ -214,7 +243,10 @@ impl<const USUAL: u16> HostAndPort<USUAL> {
 
     /// The usual port of `address`.
     pub fn at(address: Ipv4Addr) -> Self {
-        Self { host: Name::of_address(address), port: USUAL }
+        Self {
+            host: Name::of_address(address),
+            port: USUAL,
+        }
     }
 
     /// The host, unless it is a DNS name.
@@ -233,10 +265,15 @@ impl<const USUAL: u16> FromStr for HostAndPort<USUAL> {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let (host, port) = text.split_once(':').map_or((text, Ok(USUAL)), |(host, port)| (host, port.parse()));
+        let (host, port) = text
+            .split_once(':')
+            .map_or((text, Ok(USUAL)), |(host, port)| (host, port.parse()));
         match (host.to_lowercase().parse(), port) {
             (Ok(host), Ok(port @ 1..)) => Ok(Self { host, port }),
-            _ => Err(ParseError::new(text, "a DNS name or IPv4 address, with or without a colon and a port")),
+            _ => Err(ParseError::new(
+                text,
+                "a DNS name or IPv4 address, with or without a colon and a port",
+            )),
         }
     }
 }
@@ -292,7 +329,10 @@ mod tests {
     fn version_is_found_in_what_programs_print() {
         let containerd = "containerd github.com/containerd/containerd 1.6.20~ds1 1.6.20~ds1-1+b1";
         assert_eq!(Version::find_in(containerd), Some(Version(1, 6, 20)));
-        assert_eq!(Version::find_in("nftables v1.0.6 (Lester Gooch #5)"), Some(Version(1, 0, 6)));
+        assert_eq!(
+            Version::find_in("nftables v1.0.6 (Lester Gooch #5)"),
+            Some(Version(1, 0, 6))
+        );
         assert_eq!(Version::find_in("no such option"), None);
     }
 }

@@ -15,10 +15,8 @@ use jiff::Timestamp;
 pub use key::Key;
 use serde::{Deserialize, Serialize};
 pub use shelf::{Access, MARKER, Shelf};
-use windlass_api::{
-    objects::{Cluster, Milestone},
-    protocol::ClusterKeys,
-};
+use windlass_api::objects::{Cluster, Milestone};
+use windlass_api::protocol::ClusterKeys;
 
 /// The end of every backup's name.
 pub const EXTENSION: &str = ".backup";

@@ -1,12 +1,11 @@
 //! Whether a change of etcd's membership is safe, judged from what etcd itself says.
 
-use std::{collections::BTreeMap, net::SocketAddrV4};
+use std::collections::BTreeMap;
+use std::net::SocketAddrV4;
 
-use windlass_api::{
-    Uid,
-    objects::{Member, Stage},
-    protocol::{MemberReport, Standing},
-};
+use windlass_api::Uid;
+use windlass_api::objects::{Member, Stage};
+use windlass_api::protocol::{MemberReport, Standing};
 
 /// etcd's own number for a member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,7 +52,12 @@ pub struct Verdict {
 pub fn judge(orders: &[Member], listed: &[Listed]) -> Verdict {
     let find = |member: &Member| listed.iter().find(|it| it.peer == Some(member.peer));
     let mut by_urgency: Vec<_> = orders.iter().collect();
-    by_urgency.sort_by_key(|it| (it.stage != Stage::Leaving, find(it).is_some_and(|found| found.unhealthy.is_none())));
+    by_urgency.sort_by_key(|it| {
+        (
+            it.stage != Stage::Leaving,
+            find(it).is_some_and(|found| found.unhealthy.is_none()),
+        )
+    });
     let mut verdict = Verdict::default();
     for member in by_urgency {
         let found = find(member);
@@ -64,11 +68,20 @@ pub fn judge(orders: &[Member], listed: &[Listed]) -> Verdict {
             Some(_) => Standing::Voter,
         };
         let change = change_for(member, found, orders, listed);
-        verdict.next = verdict.next.or(change.clone().ok().flatten().map(|change| (member.machine.uid, change)));
+        verdict.next = verdict.next.or(change
+            .clone()
+            .ok()
+            .flatten()
+            .map(|change| (member.machine.uid, change)));
         let unhealthy = found.and_then(|found| found.unhealthy.clone());
         verdict.members.insert(
             member.machine.uid,
-            MemberReport { standing, leads: found.is_some_and(|it| it.is_leader), unhealthy, held: change.err() },
+            MemberReport {
+                standing,
+                leads: found.is_some_and(|it| it.is_leader),
+                unhealthy,
+                held: change.err(),
+            },
         );
     }
     verdict
@@ -80,32 +93,57 @@ fn change_for(
     orders: &[Member],
     listed: &[Listed],
 ) -> Result<Option<Change>, String> {
-    let stage_of = |it: &Listed| orders.iter().find(|order| Some(order.peer) == it.peer).map(|order| order.stage);
-    let others = || listed.iter().filter(|it| !it.is_learner && Some(*it) != found);
+    let stage_of = |it: &Listed| {
+        orders
+            .iter()
+            .find(|order| Some(order.peer) == it.peer)
+            .map(|order| order.stage)
+    };
+    let others = || {
+        listed
+            .iter()
+            .filter(|it| !it.is_learner && Some(*it) != found)
+    };
     // A resting member's host may be switched off at any moment.
-    let rests = |it: &Listed| orders.iter().any(|order| Some(order.peer) == it.peer && order.resting);
+    let rests = |it: &Listed| {
+        orders
+            .iter()
+            .any(|order| Some(order.peer) == it.peer && order.resting)
+    };
     let healthy = || others().filter(|it| it.unhealthy.is_none() && !rests(it));
     let heir = || healthy().min_by_key(|it| stage_of(it) != Some(Stage::Voting));
     let keeps_quorum = || match (healthy().count(), others().count()) {
         (well, all) if well * 2 > all => Ok(()),
-        (well, all) => Err(format!("only {well} of the other {all} voters are healthy, so etcd could lose its quorum")),
+        (well, all) => Err(format!(
+            "only {well} of the other {all} voters are healthy, so etcd could lose its quorum"
+        )),
     };
     Ok(Some(match (member.stage, found) {
-        (Stage::Adding, None) => match listed.iter().find(|it| it.is_learner && stage_of(it).is_none()) {
+        (Stage::Adding, None) => match listed
+            .iter()
+            .find(|it| it.is_learner && stage_of(it).is_none())
+        {
             // etcd takes one learner at a time, and a call that timed out can leave one behind.
             Some(stray) => Change::Remove(stray.id),
             None => Change::Add(member.peer),
         },
         (Stage::Adding, Some(found)) if !found.is_learner => {
-            return Err(format!("etcd already has a voter at {}, which Windlass did not add", member.peer));
+            return Err(format!(
+                "etcd already has a voter at {}, which Windlass did not add",
+                member.peer
+            ));
         }
         (Stage::Learning, None) => return Err("etcd no longer lists it".into()),
-        (Stage::Learning, Some(found)) if found.is_learner => keeps_quorum().map(|()| Change::Promote(found.id))?,
+        (Stage::Learning, Some(found)) if found.is_learner => {
+            keeps_quorum().map(|()| Change::Promote(found.id))?
+        }
         (Stage::Leaving, Some(found)) if found.is_learner => Change::Remove(found.id),
         (Stage::Leaving, Some(found)) => {
             keeps_quorum()?;
             match heir() {
-                Some(heir) if found.is_leader && found.unhealthy.is_none() => Change::HandOver(found.id, heir.id),
+                Some(heir) if found.is_leader && found.unhealthy.is_none() => {
+                    Change::HandOver(found.id, heir.id)
+                }
                 _ => Change::Remove(found.id),
             }
         }
@@ -118,7 +156,8 @@ fn change_for(
 
 #[cfg(test)]
 mod tests {
-    use windlass_api::{Kind, Name, Reference, objects::Stage::*};
+    use windlass_api::objects::Stage::*;
+    use windlass_api::{Kind, Name, Reference};
 
     use super::*;
 
@@ -128,8 +167,18 @@ mod tests {
 
     /// In `etcd`, each member is `L` if it leads, `v` if it votes, `x` if it is a dead voter, and `l` if it learns.
     fn next(stages: &[Stage], etcd: &str) -> Option<Change> {
-        let machine = || Reference { kind: Kind::Machine, namespace: None, name: Name::fixed("m"), uid: Uid::random() };
-        let order = |(index, &stage)| Member { machine: machine(), peer: peer(index), stage, resting: false };
+        let machine = || Reference {
+            kind: Kind::Machine,
+            namespace: None,
+            name: Name::fixed("m"),
+            uid: Uid::random(),
+        };
+        let order = |(index, &stage)| Member {
+            machine: machine(),
+            peer: peer(index),
+            stage,
+            resting: false,
+        };
         let member = |(index, letter): (usize, char)| Listed {
             id: MemberId(index as u64),
             peer: Some(peer(index)),
@@ -137,26 +186,45 @@ mod tests {
             is_leader: letter == 'L',
             unhealthy: (letter == 'x').then(|| "no answer".into()),
         };
-        let listed: Vec<_> = etcd.chars().enumerate().filter(|(_, letter)| *letter != ' ').map(member).collect();
-        judge(&stages.iter().enumerate().map(order).collect::<Vec<_>>(), &listed).next.map(|(_, change)| change)
+        let listed: Vec<_> = etcd
+            .chars()
+            .enumerate()
+            .filter(|(_, letter)| *letter != ' ')
+            .map(member)
+            .collect();
+        judge(
+            &stages.iter().enumerate().map(order).collect::<Vec<_>>(),
+            &listed,
+        )
+        .next
+        .map(|(_, change)| change)
     }
 
     #[test]
     fn healthy_member_stays_while_a_dead_one_makes_it_vital() {
         assert_eq!(next(&[Voting, Voting, Leaving], "Lxv"), None);
-        assert_eq!(next(&[Voting, Leaving, Leaving], "Lvx"), Some(Change::Remove(MemberId(2))));
+        assert_eq!(
+            next(&[Voting, Leaving, Leaving], "Lvx"),
+            Some(Change::Remove(MemberId(2)))
+        );
         assert_eq!(next(&[Leaving], "L"), None);
     }
 
     #[test]
     fn leader_hands_over_to_a_member_that_stays() {
-        assert_eq!(next(&[Leaving, Yielding, Voting], "Lvv"), Some(Change::HandOver(MemberId(0), MemberId(2))));
+        assert_eq!(
+            next(&[Leaving, Yielding, Voting], "Lvv"),
+            Some(Change::HandOver(MemberId(0), MemberId(2)))
+        );
     }
 
     #[test]
     fn learner_left_by_a_crash_is_reused_or_cleared_away() {
         assert_eq!(next(&[Voting, Adding], "Ll"), None);
-        assert_eq!(next(&[Voting, Adding], "L l"), Some(Change::Remove(MemberId(2))));
+        assert_eq!(
+            next(&[Voting, Adding], "L l"),
+            Some(Change::Remove(MemberId(2)))
+        );
         assert_eq!(next(&[Voting, Adding], "L"), Some(Change::Add(peer(1))));
     }
 }

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{
-    harvest::{Facts, Harvest, Scope},
-    object::{Kind, Object},
-};
+use crate::harvest::{Facts, Harvest, Scope};
+use crate::object::{Kind, Object};
 
 pub(crate) struct Cluster {
     pub scope: Scope,
@@ -34,10 +32,15 @@ pub(crate) fn sort_out(harvest: &mut Harvest) -> Vec<Cluster> {
         }
     }
     let clusters = by_scope.into_iter().map(|(scope, mut objects)| {
-        objects
-            .sort_unstable_by(|a, b| (&a.id, b.revision, &a.file, a.line).cmp(&(&b.id, a.revision, &b.file, b.line)));
+        objects.sort_unstable_by(|a, b| {
+            (&a.id, b.revision, &a.file, a.line).cmp(&(&b.id, a.revision, &b.file, b.line))
+        });
         objects.dedup_by(|later, earlier| later.id == earlier.id);
-        Cluster { facts: harvest.facts.remove(&scope.name).unwrap_or_default(), scope, objects }
+        Cluster {
+            facts: harvest.facts.remove(&scope.name).unwrap_or_default(),
+            scope,
+            objects,
+        }
     });
     clusters.collect()
 }
@@ -45,10 +48,16 @@ pub(crate) fn sort_out(harvest: &mut Harvest) -> Vec<Cluster> {
 impl Cluster {
     /// The objects whose identities start so: a group and a kind, then maybe a namespace, then maybe a name.
     pub fn starting(&self, start: &[&str]) -> &[Object] {
-        let compare =
-            |Object { id, .. }: &Object| [&*id.group, &*id.kind, &*id.namespace, &*id.name][..start.len()].cmp(start);
-        let first = self.objects.partition_point(|object| compare(object).is_lt());
-        &self.objects[first..self.objects.partition_point(|object| compare(object).is_le())]
+        let compare = |Object { id, .. }: &Object| {
+            [&*id.group, &*id.kind, &*id.namespace, &*id.name][..start.len()].cmp(start)
+        };
+        let first = self
+            .objects
+            .partition_point(|object| compare(object).is_lt());
+        &self.objects[first
+            ..self
+                .objects
+                .partition_point(|object| compare(object).is_le())]
     }
 
     pub fn all(&self, (group, kind): Kind) -> &[Object] {
@@ -61,7 +70,9 @@ impl Cluster {
 
     /// The newest of that name.
     pub fn find(&self, (group, kind): Kind, namespace: &str, name: &str) -> Option<&Object> {
-        self.starting(&[group, kind, namespace, name]).iter().max_by_key(|object| object.created)
+        self.starting(&[group, kind, namespace, name])
+            .iter()
+            .max_by_key(|object| object.created)
     }
 
     pub fn is_new(&self, object: &Object) -> bool {
@@ -69,8 +80,13 @@ impl Cluster {
     }
 
     pub fn lateness(&self, since: Option<Timestamp>, patience: SignedDuration) -> Lateness {
-        match since.zip(self.facts.time).map(|(since, time)| time.duration_since(since)) {
-            Some(age) if age > patience => Lateness::Overdue(SignedDuration::from_mins(age.as_mins())),
+        match since
+            .zip(self.facts.time)
+            .map(|(since, time)| time.duration_since(since))
+        {
+            Some(age) if age > patience => {
+                Lateness::Overdue(SignedDuration::from_mins(age.as_mins()))
+            }
             Some(_) if self.facts.is_time_close => Lateness::InTime,
             _ => Lateness::Unknown,
         }

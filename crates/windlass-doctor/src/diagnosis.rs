@@ -40,16 +40,36 @@ pub struct Diagnosis {
 
 /// Other people's text goes onto terminals and into tickets, so it is kept short and on one line.
 pub(crate) fn tidy(text: &str, longest: usize) -> String {
-    let mut tidied: String = text.trim().chars().take(longest).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    let mut tidied: String = text
+        .trim()
+        .chars()
+        .take(longest)
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .collect();
     tidied.extend(text.trim().chars().nth(longest).map(|_| '…'));
     tidied
 }
 
 impl Diagnosis {
-    pub(crate) fn confirmed(code: &str, subject: impl ToString, cause: impl AsRef<str>, fix: &str) -> Self {
-        let (subject, cause, fix) = (tidy(&subject.to_string(), 400), tidy(cause.as_ref(), 900), tidy(fix, 1500));
-        let finding =
-            Finding { code: code.into(), severity: Severity::Error, subject, cause, evidence: Vec::new(), fix };
+    pub(crate) fn confirmed(
+        code: &str,
+        subject: impl ToString,
+        cause: impl AsRef<str>,
+        fix: &str,
+    ) -> Self {
+        let (subject, cause, fix) = (
+            tidy(&subject.to_string(), 400),
+            tidy(cause.as_ref(), 900),
+            tidy(fix, 1500),
+        );
+        let finding = Finding {
+            code: code.into(),
+            severity: Severity::Error,
+            subject,
+            cause,
+            evidence: Vec::new(),
+            fix,
+        };
         Self {
             finding,
             confidence: Confidence::Confirmed,
@@ -77,12 +97,24 @@ impl Diagnosis {
 
     pub(crate) fn showing(mut self, lines: impl IntoIterator<Item = String>) -> Self {
         let (evidence, mut lines) = (&mut self.finding.evidence, lines.into_iter());
-        evidence.extend(lines.by_ref().take(MOST_EVIDENCE).map(|line| tidy(&line, 900)));
-        evidence.extend(Some(lines.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")));
+        evidence.extend(
+            lines
+                .by_ref()
+                .take(MOST_EVIDENCE)
+                .map(|line| tidy(&line, 900)),
+        );
+        evidence.extend(
+            Some(lines.count())
+                .filter(|more| *more > 0)
+                .map(|more| format!("and {more} more")),
+        );
         self
     }
 
     pub(crate) fn because_of(self, subject: Option<impl ToString>) -> Self {
-        Self { caused_by: subject.map(|subject| tidy(&subject.to_string(), 400)), ..self }
+        Self {
+            caused_by: subject.map(|subject| tidy(&subject.to_string(), 400)),
+            ..self
+        }
     }
 }

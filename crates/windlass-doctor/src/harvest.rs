@@ -1,12 +1,15 @@
 //! All that is kept of the input.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
 use windlass_api::Version;
 
-use crate::{diagnosis::tidy, known::Sighting, object::Object};
+use crate::diagnosis::tidy;
+use crate::known::Sighting;
+use crate::object::Object;
 
 /// Something that could not be read, and so has not been checked.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -51,23 +54,33 @@ pub(crate) struct Harvest {
 
 impl Facts {
     pub fn saw_time(&mut self, time: Timestamp, is_close: bool) {
-        (self.time, self.is_time_close) = (self.time.max(Some(time)), self.is_time_close || is_close);
+        (self.time, self.is_time_close) =
+            (self.time.max(Some(time)), self.is_time_close || is_close);
     }
 }
 
 impl Harvest {
     pub fn cannot_read(&mut self, source: &str, reason: impl ToString) {
-        self.unread.push(Unread { source: tidy(source, 600), reason: tidy(&reason.to_string(), 300) });
+        self.unread.push(Unread {
+            source: tidy(source, 600),
+            reason: tidy(&reason.to_string(), 300),
+        });
     }
 
     pub fn absorb(&mut self, mut other: Self) {
         self.objects.append(&mut other.objects);
         self.sightings.append(&mut other.sightings);
         self.unread.append(&mut other.unread);
-        (self.files, self.binary_files) = (self.files + other.files, self.binary_files + other.binary_files);
+        (self.files, self.binary_files) = (
+            self.files + other.files,
+            self.binary_files + other.binary_files,
+        );
         for (scope, facts) in other.facts {
             let own = self.facts.entry(scope).or_default();
-            facts.time.into_iter().for_each(|time| own.saw_time(time, facts.is_time_close));
+            facts
+                .time
+                .into_iter()
+                .for_each(|time| own.saw_time(time, facts.is_time_close));
             own.version = own.version.or(facts.version);
         }
     }

@@ -37,7 +37,11 @@ pub struct Doctor {
 impl Doctor {
     /// One that looks for these known issues.
     pub fn new(catalogue: Catalogue) -> Self {
-        Self { catalogue, harvest: Default::default(), findings: Vec::new() }
+        Self {
+            catalogue,
+            harvest: Default::default(),
+            findings: Vec::new(),
+        }
     }
 
     /// Reads folders, archives and files.
@@ -66,7 +70,8 @@ impl Doctor {
     pub fn finish(mut self, upgrade_to: Option<Version>) -> Report {
         let clusters = cluster::sort_out(&mut self.harvest);
         self.findings.extend(checks::run(&clusters, upgrade_to));
-        self.catalogue.add_findings(&self.harvest.sightings, &mut self.findings);
+        self.catalogue
+            .add_findings(&self.harvest.sightings, &mut self.findings);
         Report::new(self.findings, &clusters, self.harvest)
     }
 }

@@ -1,6 +1,7 @@
 //! An object, cut down to what checks need. Nothing else of it is kept, so a Secret's data can never be printed.
 
-use std::{fmt, sync::Arc};
+use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -17,11 +18,21 @@ pub(crate) const SERVICE: Kind = ("", "Service");
 pub(crate) const ENDPOINTS: Kind = ("", "Endpoints");
 pub(crate) const NAMESPACE: Kind = ("", "Namespace");
 pub(crate) const SLICE: Kind = ("discovery.k8s.io", "EndpointSlice");
-pub(crate) const WORKLOADS: [Kind; 3] = [("apps", "Deployment"), ("apps", "DaemonSet"), ("apps", "StatefulSet")];
+pub(crate) const WORKLOADS: [Kind; 3] = [
+    ("apps", "Deployment"),
+    ("apps", "DaemonSet"),
+    ("apps", "StatefulSet"),
+];
 pub(crate) const BUDGET: Kind = ("policy", "PodDisruptionBudget");
 pub(crate) const API_SERVICE: Kind = ("apiregistration.k8s.io", "APIService");
-pub(crate) const VALIDATING: Kind = ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration");
-pub(crate) const MUTATING: Kind = ("admissionregistration.k8s.io", "MutatingWebhookConfiguration");
+pub(crate) const VALIDATING: Kind = (
+    "admissionregistration.k8s.io",
+    "ValidatingWebhookConfiguration",
+);
+pub(crate) const MUTATING: Kind = (
+    "admissionregistration.k8s.io",
+    "MutatingWebhookConfiguration",
+);
 pub(crate) const REQUEST_COUNT: Kind = ("apiserver.openshift.io", "APIRequestCount");
 pub(crate) const MACHINE: Kind = ("cluster.x-k8s.io", "Machine");
 pub(crate) const CLUSTER: Kind = ("cluster.x-k8s.io", "Cluster");
@@ -39,15 +50,27 @@ const KEPT: &[(&[Kind], &str)] = &[
         "/spec/providerID /status/conditions /status/addresses /status/nodeInfo/kubeletVersion /status/nodeInfo/systemUUID",
     ),
     (&[EVENT], "/reason /involvedObject/name"),
-    (&[SERVICE], "/spec/selector /spec/externalName /spec/loadBalancerIP /status/loadBalancer"),
+    (
+        &[SERVICE],
+        "/spec/selector /spec/externalName /spec/loadBalancerIP /status/loadBalancer",
+    ),
     (&[ENDPOINTS], "/subsets/addresses/ip"),
     (&[SLICE], "/metadata/labels /endpoints/conditions"),
     (&[NAMESPACE], "/spec/finalizers /status/conditions"),
-    (&WORKLOADS, "/metadata/generation /spec/replicas /spec/selector /spec/updateStrategy /status"),
+    (
+        &WORKLOADS,
+        "/metadata/generation /spec/replicas /spec/selector /spec/updateStrategy /status",
+    ),
     (&[BUDGET], "/spec/selector /status"),
     (&[API_SERVICE], "/spec/service /status"),
-    (&[VALIDATING, MUTATING], "/webhooks/name /webhooks/failurePolicy /webhooks/clientConfig/service"),
-    (&[REQUEST_COUNT], "/status/removedInRelease /status/requestCount"),
+    (
+        &[VALIDATING, MUTATING],
+        "/webhooks/name /webhooks/failurePolicy /webhooks/clientConfig/service",
+    ),
+    (
+        &[REQUEST_COUNT],
+        "/status/removedInRelease /status/requestCount",
+    ),
     (
         &[MACHINE],
         "/spec/clusterName /spec/providerID /spec/infrastructureRef /status/phase /status/nodeRef /status/addresses",
@@ -56,13 +79,20 @@ const KEPT: &[(&[Kind], &str)] = &[
         &[AGENT],
         "/spec/hostname /status/inventory/hostname /status/inventory/interfaces/ipV4Addresses /status/inventory/systemVendor/serialNumber",
     ),
-    (&[AGENT_MACHINE], "/spec/providerID /status/addresses /status/agentRef"),
+    (
+        &[AGENT_MACHINE],
+        "/spec/providerID /status/addresses /status/agentRef",
+    ),
     (&[TANZU_RELEASE], "/status/conditions"),
-    (&[CLUSTER, TANZU_CLUSTER], "/metadata/labels /spec/topology/version /spec/topology/controlPlane/tkr"),
+    (
+        &[CLUSTER, TANZU_CLUSTER],
+        "/metadata/labels /spec/topology/version /spec/topology/controlPlane/tkr",
+    ),
     (&[AVI_SETTING], "/spec/network/vipNetworks"),
 ];
 /// What is also kept of a pod that is not ready.
-const OF_A_TROUBLED_POD: &str = "/status/conditions /status/containerStatuses /status/initContainerStatuses";
+const OF_A_TROUBLED_POD: &str =
+    "/status/conditions /status/containerStatuses /status/initContainerStatuses";
 const ANNOTATIONS: [&str; 4] = [
     "windlass.dev/addon",
     "aviinfrasetting.ako.vmware.com/name",
@@ -70,7 +100,11 @@ const ANNOTATIONS: [&str; 4] = [
     "cluster.x-k8s.io/cluster-namespace",
 ];
 /// The events of a Node that are kept.
-const DISK_EVENTS: [&str; 3] = ["FreeDiskSpaceFailed", "ImageGCFailed", "NodeHasDiskPressure"];
+const DISK_EVENTS: [&str; 3] = [
+    "FreeDiskSpaceFailed",
+    "ImageGCFailed",
+    "NodeHasDiskPressure",
+];
 
 /// Who an object is, or who another says that its owner is.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,7 +139,10 @@ pub(crate) fn items(list: &Value) -> &[Value] {
 }
 
 pub(crate) fn condition<'v>(object: &'v Value, name: &str) -> &'v Value {
-    items(&object["status"]["conditions"]).iter().find(|it| it["type"] == name).unwrap_or(&Value::Null)
+    items(&object["status"]["conditions"])
+        .iter()
+        .find(|it| it["type"] == name)
+        .unwrap_or(&Value::Null)
 }
 
 pub(crate) fn group_of(api_version: &str) -> &str {
@@ -125,7 +162,9 @@ fn copy(from: &Value, to: &mut Value, path: &[&str]) {
             if !to.is_array() {
                 *to = vec![json!({}); all.len()].into();
             }
-            all.iter().zip(to.as_array_mut().into_iter().flatten()).for_each(|(from, to)| copy(from, to, path));
+            all.iter()
+                .zip(to.as_array_mut().into_iter().flatten())
+                .for_each(|(from, to)| copy(from, to, path));
         }
         (Value::Object(fields), [first, rest @ ..])
             if let Some(field) = fields.get(*first).filter(|it| !it.is_null()) =>
@@ -140,8 +179,15 @@ impl Identity {
     /// `names` is its metadata, or the reference itself.
     fn of(typed: &Value, names: &Value, namespace: &str) -> Self {
         let group = group_of(text(&typed["apiVersion"])).into();
-        let [kind, name, uid] = [&typed["kind"], &names["name"], &names["uid"]].map(|field| text(field).into());
-        Self { group, kind, namespace: namespace.into(), name, uid }
+        let [kind, name, uid] =
+            [&typed["kind"], &names["name"], &names["uid"]].map(|field| text(field).into());
+        Self {
+            group,
+            kind,
+            namespace: namespace.into(),
+            name,
+            uid,
+        }
     }
 
     pub fn is(&self, (group, kind): Kind) -> bool {
@@ -161,11 +207,18 @@ impl Object {
             return None;
         }
         let mut body = Value::Null;
-        let kept = KEPT.iter().find(|(kinds, _)| kinds.iter().any(|kind| id.is(*kind))).map(|(_, kept)| *kept);
+        let kept = KEPT
+            .iter()
+            .find(|(kinds, _)| kinds.iter().any(|kind| id.is(*kind)))
+            .map(|(_, kept)| *kept);
         let is_ready = id.is(POD) && condition(value, "Ready")["status"] == "True";
         let more = Some(OF_A_TROUBLED_POD).filter(|_| id.is(POD) && !is_ready);
         for pointer in kept.into_iter().chain(more).flat_map(str::split_whitespace) {
-            copy(value, &mut body, &Vec::from_iter(pointer.split('/').skip(1)));
+            copy(
+                value,
+                &mut body,
+                &Vec::from_iter(pointer.split('/').skip(1)),
+            );
         }
         ANNOTATIONS
             .iter()
@@ -177,12 +230,24 @@ impl Object {
         Some(Self {
             file: file.clone(),
             line,
-            revision: text(&metadata["resourceVersion"]).parse().unwrap_or_default(),
+            revision: text(&metadata["resourceVersion"])
+                .parse()
+                .unwrap_or_default(),
             created: text(&metadata["creationTimestamp"]).parse().ok(),
             deleted: text(&metadata["deletionTimestamp"]).parse().ok(),
-            owners: items(&metadata["ownerReferences"]).iter().map(|it| Identity::of(it, it, &id.namespace)).collect(),
-            finalizers: items(&metadata["finalizers"]).iter().map(|finalizer| text(finalizer).into()).collect(),
-            body: if body.is_null() { "".into() } else { body.to_string().into() },
+            owners: items(&metadata["ownerReferences"])
+                .iter()
+                .map(|it| Identity::of(it, it, &id.namespace))
+                .collect(),
+            finalizers: items(&metadata["finalizers"])
+                .iter()
+                .map(|finalizer| text(finalizer).into())
+                .collect(),
+            body: if body.is_null() {
+                "".into()
+            } else {
+                body.to_string().into()
+            },
             id,
         })
     }
@@ -192,16 +257,24 @@ impl Object {
         400 + self.body.len()
             + self.id.name.len()
             + 250 * self.owners.len()
-            + self.finalizers.iter().map(|it| it.len() + 32).sum::<usize>()
+            + self
+                .finalizers
+                .iter()
+                .map(|it| it.len() + 32)
+                .sum::<usize>()
     }
 
     /// What was kept of it, in its own shape.
     pub fn value(&self) -> Value {
-        let mut value = serde_json::from_str::<Value>(&self.body).ok().filter(Value::is_object).unwrap_or(json!({}));
+        let mut value = serde_json::from_str::<Value>(&self.body)
+            .ok()
+            .filter(Value::is_object)
+            .unwrap_or(json!({}));
         if !value["metadata"].is_object() {
             value["metadata"] = json!({});
         }
-        (value["metadata"]["name"], value["metadata"]["namespace"]) = (json!(self.id.name), json!(self.id.namespace));
+        (value["metadata"]["name"], value["metadata"]["namespace"]) =
+            (json!(self.id.name), json!(self.id.namespace));
         value["metadata"]["deletionTimestamp"] = json!(self.deleted);
         value
     }
@@ -212,19 +285,28 @@ impl Object {
 
     /// Whether the checks that need it as a type of its own can have it.
     pub fn is_well_formed(&self) -> bool {
-        (!self.id.is(POD) || self.typed::<Pod>().is_some()) && (!self.id.is(NODE) || self.typed::<Node>().is_some())
+        (!self.id.is(POD) || self.typed::<Pod>().is_some())
+            && (!self.id.is(NODE) || self.typed::<Node>().is_some())
     }
 
     /// A line of evidence, which says where the object is.
     pub fn says(&self, words: impl fmt::Display) -> String {
-        let line = if self.line > 0 { format!(":{}", self.line) } else { String::new() };
+        let line = if self.line > 0 {
+            format!(":{}", self.line)
+        } else {
+            String::new()
+        };
         format!("{words} ({}{line})", self.file)
     }
 }
 
 impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let namespace = if self.namespace.is_empty() { String::new() } else { format!("{}/", self.namespace) };
+        let namespace = if self.namespace.is_empty() {
+            String::new()
+        } else {
+            format!("{}/", self.namespace)
+        };
         write!(f, "{}/{namespace}{}", self.kind.to_lowercase(), self.name)
     }
 }

@@ -1,10 +1,14 @@
 //! What the doctor has found, root causes first, as text or as Markdown.
 
-use std::{cmp::Reverse, collections::BTreeSet, fmt::Write};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::fmt::Write;
 
 use serde::Serialize;
 
-use crate::{Confidence, Diagnosis, Unread, cluster::Cluster, harvest::Harvest};
+use crate::cluster::Cluster;
+use crate::harvest::Harvest;
+use crate::{Confidence, Diagnosis, Unread};
 
 const MOST_UNREAD_SHOWN: usize = 20;
 
@@ -35,29 +39,60 @@ pub struct Tally {
 }
 
 impl Report {
-    pub(crate) fn new(mut waiting: Vec<Diagnosis>, clusters: &[Cluster], mut harvest: Harvest) -> Self {
-        waiting.sort_by_key(|it| (Reverse(it.finding.severity), Reverse(it.confidence), it.known_issue.is_none()));
+    pub(crate) fn new(
+        mut waiting: Vec<Diagnosis>,
+        clusters: &[Cluster],
+        mut harvest: Harvest,
+    ) -> Self {
+        waiting.sort_by_key(|it| {
+            (
+                Reverse(it.finding.severity),
+                Reverse(it.confidence),
+                it.known_issue.is_none(),
+            )
+        });
         // Several images of one must-gather each collect the same cluster.
         let mut seen = BTreeSet::new();
         let is_not_an_image = |folder: &&str| !folder.contains("sha256-");
-        let dump =
-            |it: &Diagnosis| it.cluster.as_ref().map(|it| String::from_iter(it.split('/').filter(is_not_an_image)));
-        waiting.retain(|it| seen.insert((dump(it), it.finding.code.clone(), it.finding.cause.clone())));
-        let subjects: BTreeSet<_> = waiting.iter().map(|it| (it.cluster.clone(), it.finding.subject.clone())).collect();
-        waiting
-            .iter_mut()
-            .for_each(|it| _ = it.caused_by.take_if(|cause| !subjects.contains(&(it.cluster.clone(), cause.clone()))));
+        let dump = |it: &Diagnosis| {
+            it.cluster
+                .as_ref()
+                .map(|it| String::from_iter(it.split('/').filter(is_not_an_image)))
+        };
+        waiting.retain(|it| {
+            seen.insert((dump(it), it.finding.code.clone(), it.finding.cause.clone()))
+        });
+        let subjects: BTreeSet<_> = waiting
+            .iter()
+            .map(|it| (it.cluster.clone(), it.finding.subject.clone()))
+            .collect();
+        waiting.iter_mut().for_each(|it| {
+            _ = it
+                .caused_by
+                .take_if(|cause| !subjects.contains(&(it.cluster.clone(), cause.clone())))
+        });
         let (mut findings, mut depths) = (Vec::new(), Vec::new());
         while !waiting.is_empty() {
             // Owners that hold each other have no root, and any of them will do.
-            let mut stack =
-                vec![(waiting.remove(waiting.iter().position(|it| it.caused_by.is_none()).unwrap_or(0)), 0)];
+            let mut stack = vec![(
+                waiting.remove(
+                    waiting
+                        .iter()
+                        .position(|it| it.caused_by.is_none())
+                        .unwrap_or(0),
+                ),
+                0,
+            )];
             while let Some((diagnosis, depth)) = stack.pop() {
                 let follows = |it: &mut Diagnosis| {
-                    it.caused_by.as_ref() == Some(&diagnosis.finding.subject) && it.cluster == diagnosis.cluster
+                    it.caused_by.as_ref() == Some(&diagnosis.finding.subject)
+                        && it.cluster == diagnosis.cluster
                 };
                 stack.extend(
-                    Vec::from_iter(waiting.extract_if(.., follows)).into_iter().rev().map(|it| (it, depth + 1)),
+                    Vec::from_iter(waiting.extract_if(.., follows))
+                        .into_iter()
+                        .rev()
+                        .map(|it| (it, depth + 1)),
                 );
                 findings.push(diagnosis);
                 depths.push(depth);
@@ -69,13 +104,23 @@ impl Report {
             findings,
             depths,
             unread: harvest.unread,
-            read: Tally { sources: harvest.files, objects, binary_files: harvest.binary_files },
+            read: Tally {
+                sources: harvest.files,
+                objects,
+                binary_files: harvest.binary_files,
+            },
         }
     }
 
     fn summary(&self) -> String {
-        let count = |count: u64, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-        let roots = || self.findings.iter().zip(&self.depths).filter(|(_, depth)| **depth == 0);
+        let count =
+            |count: u64, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+        let roots = || {
+            self.findings
+                .iter()
+                .zip(&self.depths)
+                .filter(|(_, depth)| **depth == 0)
+        };
         let [confirmed, suspected] = [Confidence::Confirmed, Confidence::Suspected]
             .map(|it| roots().filter(|(root, _)| root.confidence == it).count());
         let found = if self.findings.is_empty() {
@@ -83,8 +128,12 @@ impl Report {
         } else {
             format!("Root causes: {confirmed} confirmed and {suspected} suspected,")
         };
-        let binary = (self.read.binary_files > 0)
-            .then(|| format!(" It passed over {}.", count(self.read.binary_files, "binary file")));
+        let binary = (self.read.binary_files > 0).then(|| {
+            format!(
+                " It passed over {}.",
+                count(self.read.binary_files, "binary file")
+            )
+        });
         format!(
             "{found} in {} with {}.{}",
             count(self.read.sources, "source"),
@@ -94,9 +143,19 @@ impl Report {
     }
 
     fn unread_lines(&self) -> Vec<String> {
-        let more = self.unread.len().checked_sub(MOST_UNREAD_SHOWN).filter(|more| *more > 0);
-        let lines = self.unread.iter().take(MOST_UNREAD_SHOWN).map(|it| format!("{}: {}", it.source, it.reason));
-        lines.chain(more.map(|more| format!("and {more} more, which `-o json` lists"))).collect()
+        let more = self
+            .unread
+            .len()
+            .checked_sub(MOST_UNREAD_SHOWN)
+            .filter(|more| *more > 0);
+        let lines = self
+            .unread
+            .iter()
+            .take(MOST_UNREAD_SHOWN)
+            .map(|it| format!("{}: {}", it.source, it.reason));
+        lines
+            .chain(more.map(|more| format!("and {more} more, which `-o json` lists")))
+            .collect()
     }
 
     /// For a terminal.
@@ -109,23 +168,54 @@ impl Report {
             } else {
                 format!("{}└─ so ", &margin[3..])
             };
-            let _ = writeln!(text, "{lead}{}   [{}, {}]", finding.cause, finding.code, word(diagnosis.confidence));
-            text.extend(finding.evidence.iter().map(|line| format!("{margin}   {line}\n")));
+            let _ = writeln!(
+                text,
+                "{lead}{}   [{}, {}]",
+                finding.cause,
+                finding.code,
+                word(diagnosis.confidence)
+            );
+            text.extend(
+                finding
+                    .evidence
+                    .iter()
+                    .map(|line| format!("{margin}   {line}\n")),
+            );
             text.extend(notes(diagnosis).map(|(label, note)| format!("{margin}{label}: {note}\n")));
         }
         if !self.unread.is_empty() {
-            text += if text.is_empty() { "Could not be read:\n" } else { "\nCould not be read:\n" };
-            text.extend(self.unread_lines().iter().map(|line| format!("   {line}\n")));
+            text += if text.is_empty() {
+                "Could not be read:\n"
+            } else {
+                "\nCould not be read:\n"
+            };
+            text.extend(
+                self.unread_lines()
+                    .iter()
+                    .map(|line| format!("   {line}\n")),
+            );
         }
-        format!("{text}{}{}\n", if text.is_empty() { "" } else { "\n" }, self.summary())
+        format!(
+            "{text}{}{}\n",
+            if text.is_empty() { "" } else { "\n" },
+            self.summary()
+        )
     }
 
     /// For a ticket. What is quoted goes in indented blocks, which nothing in it can end.
     pub fn markdown(&self) -> String {
-        let block = |lines: &[String]| String::from_iter(lines.iter().map(|line| format!("    {line}\n")));
+        let block =
+            |lines: &[String]| String::from_iter(lines.iter().map(|line| format!("    {line}\n")));
         let mut text = format!("# Diagnosis\n\n{}\n", self.summary());
         for (diagnosis, depth) in self.findings.iter().zip(&self.depths) {
-            let (finding, level) = (&diagnosis.finding, if *depth == 0 { "##" } else { "### As a result:" });
+            let (finding, level) = (
+                &diagnosis.finding,
+                if *depth == 0 {
+                    "##"
+                } else {
+                    "### As a result:"
+                },
+            );
             let _ = write!(
                 text,
                 "\n{level} {} ({})\n\n{}\n\n{}",
@@ -134,14 +224,19 @@ impl Report {
                 escape(&finding.cause),
                 block(&finding.evidence)
             );
-            text.extend(
-                notes(diagnosis).map(|(label, note)| {
-                    format!("\n**{label}:** {}\n", note.replace('<', "&lt;").replace("](", "]\\("))
-                }),
-            );
+            text.extend(notes(diagnosis).map(|(label, note)| {
+                format!(
+                    "\n**{label}:** {}\n",
+                    note.replace('<', "&lt;").replace("](", "]\\(")
+                )
+            }));
         }
         if !self.unread.is_empty() {
-            let _ = write!(text, "\n## Could not be read\n\n{}", block(&self.unread_lines()));
+            let _ = write!(
+                text,
+                "\n## Could not be read\n\n{}",
+                block(&self.unread_lines())
+            );
         }
         text
     }
@@ -157,9 +252,19 @@ fn notes(diagnosis: &Diagnosis) -> impl Iterator<Item = (&str, &String)> {
         ("To be sure, collect", diagnosis.collect.as_ref()),
         ("Fix", Some(&diagnosis.finding.fix)),
     ];
-    notes.into_iter().filter_map(|(label, note)| Some((label, note?)))
+    notes
+        .into_iter()
+        .filter_map(|(label, note)| Some((label, note?)))
 }
 
 fn escape(text: &str) -> String {
-    text.chars().flat_map(|c| "\\`*_[]<>#|".contains(c).then_some('\\').into_iter().chain([c])).collect()
+    text.chars()
+        .flat_map(|c| {
+            "\\`*_[]<>#|"
+                .contains(c)
+                .then_some('\\')
+                .into_iter()
+                .chain([c])
+        })
+        .collect()
 }

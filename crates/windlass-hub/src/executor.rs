@@ -1,30 +1,28 @@
 //! Plans, carries the plan out, and plans again once the world shows what was written.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use k8s_openapi::{
-    api::core::v1::{Event, EventSource, ObjectReference},
-    apimachinery::pkg::apis::meta::v1::Time,
-};
-use kube::{
-    Api,
-    api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
-};
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::Api;
+use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::json;
-use tokio::{task::JoinSet, time::Instant};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
 use windlass_agent::client::{has_status, plain};
-use windlass_api::{API_VERSION, FINALIZER, Finding, Kind, Name, Reference, Uid, objects::Object};
+use windlass_api::objects::Object;
+use windlass_api::{API_VERSION, FINALIZER, Finding, Kind, Name, Reference, Uid};
 use windlass_plan::{Action, Scope, World, Write};
 use windlass_system::Backoff;
 
-use crate::{Hub, authority, housekeeping::Housekeeping, jobs, setup::MANAGER, store};
+use crate::housekeeping::Housekeeping;
+use crate::setup::MANAGER;
+use crate::{Hub, authority, jobs, store};
 
 /// More writers are no faster, and make the store drop watches.
 const WRITERS: usize = 4;
@@ -68,11 +66,23 @@ struct Executor<'h> {
 pub(crate) async fn run(hub: &Arc<Hub>) -> Result<()> {
     // Agents that lost the last hub call again within a few seconds. Waiting for them spares every status two writes.
     let all_heard = |world: &World| {
-        world.sandboxes.iter().all(|(host, it)| it.running.is_none() || world.contacts.contains_key(host))
+        world
+            .sandboxes
+            .iter()
+            .all(|(host, it)| it.running.is_none() || world.contacts.contains_key(host))
     };
-    hub.state.until(windlass_api::protocol::LONGEST_RETRY, |state| all_heard(&state.world)).await;
+    hub.state
+        .until(windlass_api::protocol::LONGEST_RETRY, |state| {
+            all_heard(&state.world)
+        })
+        .await;
 
-    let mut executor = Executor { hub, resting: HashMap::new(), jobs: JoinSet::new(), busy: HashSet::new() };
+    let mut executor = Executor {
+        hub,
+        resting: HashMap::new(),
+        jobs: JoinSet::new(),
+        busy: HashSet::new(),
+    };
     let (mut changes, mut housekeeping) = (hub.state.changes(), Housekeeping::default());
     let mut deadline = Timestamp::MIN;
     loop {
@@ -81,14 +91,21 @@ pub(crate) async fn run(hub: &Arc<Hub>) -> Result<()> {
             let state = changes.borrow_and_update();
             let mut scope = state.replace_scope(Scope::nothing());
             // An action that has yet to succeed must be planned again, whether or not anything has changed.
-            for owner in executor.resting.keys().map(Lane::owner).chain(executor.busy.iter().copied()) {
+            for owner in executor
+                .resting
+                .keys()
+                .map(Lane::owner)
+                .chain(executor.busy.iter().copied())
+            {
                 scope.touch_owner_of(&state.world.objects, owner);
             }
             if now >= deadline || matches!(scope, Scope::Everything) {
                 (scope, deadline) = (Scope::Everything, now + LONGEST_REST);
             }
             let mut plan = windlass_plan::plan_within(&state.world, now, &scope);
-            plan.put_off_narration(&state.world, |owner, action| executor.resting.contains_key(&lane(owner, action)));
+            plan.put_off_narration(&state.world, |owner, action| {
+                executor.resting.contains_key(&lane(owner, action))
+            });
             plan
         };
         deadline = plan.wake.map_or(deadline, |wake| wake.min(deadline));
@@ -101,12 +118,22 @@ pub(crate) async fn run(hub: &Arc<Hub>) -> Result<()> {
         if !executor.carry_out(plan.actions).await? {
             hub.state.change_if(|state| {
                 if !state.has_settled {
-                    state.timelines.catch_up(&state.world.objects, Timestamp::now());
+                    state
+                        .timelines
+                        .catch_up(&state.world.objects, Timestamp::now());
                 }
                 !std::mem::replace(&mut state.has_settled, true)
             });
-            let deadline = Instant::now() + Timestamp::now().duration_until(deadline).try_into().unwrap_or_default();
-            let retries = executor.resting.values().map(|(_, until)| *until).filter(|until| *until > planned);
+            let deadline = Instant::now()
+                + Timestamp::now()
+                    .duration_until(deadline)
+                    .try_into()
+                    .unwrap_or_default();
+            let retries = executor
+                .resting
+                .values()
+                .map(|(_, until)| *until)
+                .filter(|until| *until > planned);
             let wake = retries.fold(deadline, Instant::min);
             tokio::select! {
                 _ = changes.changed() => {}
@@ -124,17 +151,27 @@ impl Executor<'_> {
     /// Starts the jobs and makes the writes that are due. Says whether there were any writes.
     async fn carry_out(&mut self, actions: Vec<(Uid, Action)>) -> Result<bool> {
         let (hub, began) = (self.hub, Timestamp::now());
-        let lanes: HashSet<_> = actions.iter().map(|(owner, action)| lane(*owner, action)).collect();
+        let lanes: HashSet<_> = actions
+            .iter()
+            .map(|(owner, action)| lane(*owner, action))
+            .collect();
         self.resting.retain(|lane, _| lanes.contains(lane));
         hub.state.change_if(|state| {
             let before = state.world.failures.len();
-            state.world.failures.retain(|owner, _| lanes.contains(&Lane::Work(*owner)));
+            state
+                .world
+                .failures
+                .retain(|owner, _| lanes.contains(&Lane::Work(*owner)));
             state.world.failures.len() != before
         });
 
         let mut writes = Vec::new();
         for (owner, action) in actions {
-            if self.resting.get(&lane(owner, &action)).is_some_and(|(_, until)| *until > Instant::now()) {
+            if self
+                .resting
+                .get(&lane(owner, &action))
+                .is_some_and(|(_, until)| *until > Instant::now())
+            {
                 continue;
             } else if !jobs::is_job(&action) {
                 writes.push((owner, action));
@@ -143,28 +180,52 @@ impl Executor<'_> {
                 self.jobs.spawn(async move { (owner, job.await) });
             }
         }
-        let attempts = writes.iter().map(|(owner, action)| async move { (*owner, action, perform(hub, action).await) });
-        let outcomes: Vec<_> = stream::iter(attempts.collect::<Vec<_>>()).buffer_unordered(WRITERS).collect().await;
+        let attempts = writes
+            .iter()
+            .map(|(owner, action)| async move { (*owner, action, perform(hub, action).await) });
+        let outcomes: Vec<_> = stream::iter(attempts.collect::<Vec<_>>())
+            .buffer_unordered(WRITERS)
+            .collect()
+            .await;
         let (mut written, mut outrun) = (Vec::new(), Vec::new());
         for (owner, action, outcome) in outcomes {
             // A conflict means that the world is behind. Once it has caught up, the next plan tries again at once.
-            let is_conflict = |error: &kube::Error| has_status(error, 409) || has_status(error, 404);
-            if outcome.as_ref().is_err_and(|error| error.downcast_ref().is_some_and(is_conflict)) {
+            let is_conflict =
+                |error: &kube::Error| has_status(error, 409) || has_status(error, 404);
+            if outcome
+                .as_ref()
+                .is_err_and(|error| error.downcast_ref().is_some_and(is_conflict))
+            {
                 hub.activity.wrote("conflict");
                 outrun.push((owner, action, outcome));
             } else {
-                hub.activity.wrote(if outcome.is_ok() { "done" } else { "failed" });
+                hub.activity
+                    .wrote(if outcome.is_ok() { "done" } else { "failed" });
                 written.extend(outcome.is_ok().then_some(action));
                 self.note(lane(owner, action), outcome);
             }
         }
         hub.state.change_if(|state| {
-            written.iter().for_each(|action| state.timelines.note(action, began));
+            written
+                .iter()
+                .for_each(|action| state.timelines.note(action, began));
             !outrun.is_empty()
         });
-        let is_current = hub.state.until(ECHO, |state| written.iter().all(|it| it.shows_in(&state.world))).await;
-        anyhow::ensure!(is_current, "the store's watches have not shown the hub's own writes for {ECHO:?}");
-        hub.state.until(CATCH_UP, |state| outrun.iter().all(|(_, it, _)| it.shows_in(&state.world))).await;
+        let is_current = hub
+            .state
+            .until(ECHO, |state| {
+                written.iter().all(|it| it.shows_in(&state.world))
+            })
+            .await;
+        anyhow::ensure!(
+            is_current,
+            "the store's watches have not shown the hub's own writes for {ECHO:?}"
+        );
+        hub.state
+            .until(CATCH_UP, |state| {
+                outrun.iter().all(|(_, it, _)| it.shows_in(&state.world))
+            })
+            .await;
         // A conflict that no watch explains will come again, and must not hold up every later plan.
         for (owner, action, outcome) in outrun {
             if !hub.state.read(|state| action.shows_in(&state.world)) {
@@ -175,20 +236,35 @@ impl Executor<'_> {
     }
 
     fn finish_job(&mut self, ended: Result<(Uid, Result<()>), tokio::task::JoinError>) {
-        let (owner, outcome) = ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        let (owner, outcome) =
+            ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         self.busy.remove(&owner);
         self.hub.state.change(|_| ());
         self.note(Lane::Work(owner), outcome);
     }
 
     fn note(&mut self, lane: Lane, outcome: Result<()>) {
-        let is_costly = outcome.as_ref().is_err_and(|error| error.is::<windlass_release::WrongContent>());
-        let error = outcome.err().map(|error| format!("{:#}", error.downcast().map_or_else(|other| other, plain)));
+        let is_costly = outcome
+            .as_ref()
+            .is_err_and(|error| error.is::<windlass_release::WrongContent>());
+        let error = outcome
+            .err()
+            .map(|error| format!("{:#}", error.downcast().map_or_else(|other| other, plain)));
         if let Some(error) = &error {
             tracing::warn!("{error}");
-            let first = || (Backoff::new(Duration::from_millis(250), Duration::from_secs(15)), Instant::now());
+            let first = || {
+                (
+                    Backoff::new(Duration::from_millis(250), Duration::from_secs(15)),
+                    Instant::now(),
+                )
+            };
             let (backoff, until) = self.resting.entry(lane).or_insert_with(first);
-            *until = Instant::now() + if is_costly { Duration::from_secs(600) } else { backoff.pause() };
+            *until = Instant::now()
+                + if is_costly {
+                    Duration::from_secs(600)
+                } else {
+                    backoff.pause()
+                };
         }
         if let Lane::Work(owner) = lane {
             self.hub.state.change_if(|state| match error {
@@ -204,7 +280,12 @@ async fn perform(hub: &Hub, action: &Action) -> Result<()> {
         match action {
             Action::Write(how, object) => write(hub, *how, object).await,
             Action::CreateKeys(cluster) => {
-                authority::store(&hub.client, cluster, &windlass_system::keys::new_cluster_keys()?).await
+                authority::store(
+                    &hub.client,
+                    cluster,
+                    &windlass_system::keys::new_cluster_keys()?,
+                )
+                .await
             }
             Action::DeleteKeys(cluster, place) => {
                 crate::gitops::delete(hub, place.namespace_or_default(), *cluster).await?;
@@ -221,20 +302,42 @@ async fn perform(hub: &Hub, action: &Action) -> Result<()> {
 }
 
 async fn write(hub: &Hub, how: Write, object: &Object) -> Result<()> {
-    let (subject, ObjectMeta { uid, resource_version, finalizers, .. }) = (object.subject(), object.metadata().clone());
+    let (
+        subject,
+        ObjectMeta {
+            uid,
+            resource_version,
+            finalizers,
+            ..
+        },
+    ) = (object.subject(), object.metadata().clone());
     if how != Write::Status {
         tracing::info!("{how:?} {subject}");
     }
-    let (api, name) = (store::api_of(&hub.client, &subject), subject.key.name.as_str());
-    let (post, mut whole): (_, kube::api::DynamicObject) =
-        (PostParams { field_manager: Some(MANAGER.into()), dry_run: false }, serde_json::from_value(json!(object))?);
+    let (api, name) = (
+        store::api_of(&hub.client, &subject),
+        subject.key.name.as_str(),
+    );
+    let (post, mut whole): (_, kube::api::DynamicObject) = (
+        PostParams {
+            field_manager: Some(MANAGER.into()),
+            dry_run: false,
+        },
+        serde_json::from_value(json!(object))?,
+    );
     // No one else writes a Machine. Without a record of who has set which field, the store handles it in half the time.
     // A Host keeps its record: without one, a first apply may take over its key and its bindings, and prune them.
     if how == Write::Update && subject.kind == Kind::Machine {
         whole.metadata.managed_fields = Some(vec![Default::default()]);
     }
-    let by_hub = PatchParams { field_manager: post.field_manager.clone(), ..PatchParams::default() };
-    let is_held = finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER);
+    let by_hub = PatchParams {
+        field_manager: post.field_manager.clone(),
+        ..PatchParams::default()
+    };
+    let is_held = finalizers
+        .iter()
+        .flatten()
+        .any(|finalizer| finalizer == FINALIZER);
     match how {
         // A Release's spec cannot change, so no edit makes these two wrong, and a busy editor must not hold them up.
         Write::Status if let Object::Release(release) = object => {
@@ -244,12 +347,22 @@ async fn write(hub: &Hub, how: Write, object: &Object) -> Result<()> {
                 .into_iter()
                 .flatten()
                 .for_each(|(field, value)| status[field] = value.clone());
-            api.patch_status(name, &by_hub, &Patch::Merge(json!({"metadata": {"uid": uid}, "status": status}))).await?;
+            api.patch_status(
+                name,
+                &by_hub,
+                &Patch::Merge(json!({"metadata": {"uid": uid}, "status": status})),
+            )
+            .await?;
         }
         Write::Finalizers if subject.kind == Kind::Release && is_held => {
             let metadata = json!({"name": name, "uid": uid, "finalizers": [FINALIZER]});
             let held = json!({"apiVersion": API_VERSION, "kind": subject.kind.as_str(), "metadata": metadata});
-            api.patch(name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(held)).await?;
+            api.patch(
+                name,
+                &PatchParams::apply(MANAGER).force(),
+                &Patch::Apply(held),
+            )
+            .await?;
         }
         Write::Create => drop(api.create(&post, &whole).await?),
         Write::Update | Write::Status => {
@@ -259,26 +372,45 @@ async fn write(hub: &Hub, how: Write, object: &Object) -> Result<()> {
             };
             // No watch would ever show it.
             let is_dropped = stored.metadata.resource_version == resource_version;
-            anyhow::ensure!(!is_dropped, "the store takes a change to {subject}, and keeps nothing of it");
+            anyhow::ensure!(
+                !is_dropped,
+                "the store takes a change to {subject}, and keeps nothing of it"
+            );
         }
         // A patch, so that the user's spec stays exactly as it was written.
         Write::Finalizers => {
-            let patch =
-                Patch::Merge(json!({"metadata": {"resourceVersion": resource_version, "finalizers": finalizers}}));
+            let patch = Patch::Merge(
+                json!({"metadata": {"resourceVersion": resource_version, "finalizers": finalizers}}),
+            );
             api.patch(name, &by_hub, &patch).await?;
         }
         Write::Delete => drop(
-            api.delete(name, &DeleteParams::default().preconditions(Preconditions { uid, resource_version })).await?,
+            api.delete(
+                name,
+                &DeleteParams::default().preconditions(Preconditions {
+                    uid,
+                    resource_version,
+                }),
+            )
+            .await?,
         ),
     }
     Ok(())
 }
 
 async fn announce(hub: &Hub, object: &Reference, finding: &Finding) -> Result<()> {
-    tracing::warn!(code = finding.code, "{}: {}", object.subject(), finding.cause);
+    tracing::warn!(
+        code = finding.code,
+        "{}: {}",
+        object.subject(),
+        finding.cause
+    );
     let now = Some(Time(Timestamp::now()));
     let event = Event {
-        metadata: ObjectMeta { generate_name: Some(format!("{}-", object.name)), ..ObjectMeta::default() },
+        metadata: ObjectMeta {
+            generate_name: Some(format!("{}-", object.name)),
+            ..ObjectMeta::default()
+        },
         involved_object: ObjectReference {
             api_version: Some(API_VERSION.into()),
             kind: Some(object.kind.as_str().into()),
@@ -290,12 +422,18 @@ async fn announce(hub: &Hub, object: &Reference, finding: &Finding) -> Result<()
         type_: Some("Warning".into()),
         reason: Some(finding.code.clone()),
         message: Some(format!("{}. {}", finding.cause, finding.fix)),
-        source: Some(EventSource { component: Some(MANAGER.into()), host: None }),
+        source: Some(EventSource {
+            component: Some(MANAGER.into()),
+            host: None,
+        }),
         first_timestamp: now.clone(),
         last_timestamp: now,
         ..Event::default()
     };
-    let events = Api::namespaced(hub.client.clone(), object.subject().key.namespace_or_default());
+    let events = Api::namespaced(
+        hub.client.clone(),
+        object.subject().key.namespace_or_default(),
+    );
     // An Event is a courtesy. A namespace that is being deleted takes none, and that must hold up no status.
     if let Err(error) = events.create(&PostParams::default(), &event).await {
         tracing::warn!("cannot record an Event: {}", plain(error));

@@ -1,14 +1,15 @@
 //! Join tokens, as the store keeps them: Secrets that hold a token's digest and terms, but not the token.
 
 use anyhow::{Context, Result};
-use k8s_openapi::{ByteString, api::core::v1::Secret};
-use kube::{Api, Client, api::ListParams};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::ListParams;
+use kube::{Api, Client};
 use windlass_agent::client::{has_status, plain};
-use windlass_api::{
-    Digest, SYSTEM_NAMESPACE,
-    joining::{Invitation, Token},
-};
-use windlass_system::{files, keys::sha256};
+use windlass_api::joining::{Invitation, Token};
+use windlass_api::{Digest, SYSTEM_NAMESPACE};
+use windlass_system::files;
+use windlass_system::keys::sha256;
 
 use crate::setup::named;
 
@@ -30,17 +31,35 @@ fn secrets(client: &Client) -> Api<Secret> {
 }
 
 fn read(secret: &Secret) -> Result<Invitation> {
-    files::decode(&secret.data.as_ref().and_then(|data| data.get(FIELD)).context("a token's Secret is damaged")?.0)
+    files::decode(
+        &secret
+            .data
+            .as_ref()
+            .and_then(|data| data.get(FIELD))
+            .context("a token's Secret is damaged")?
+            .0,
+    )
 }
 
 fn holding(secret: Secret, invitation: &Invitation) -> Result<Secret> {
-    Ok(Secret { data: Some([(FIELD.into(), ByteString(files::encode(invitation)?))].into()), ..secret })
+    Ok(Secret {
+        data: Some([(FIELD.into(), ByteString(files::encode(invitation)?))].into()),
+        ..secret
+    })
 }
 
 /// Stores a new token's terms.
 pub async fn create(client: &Client, invitation: &Invitation) -> Result<()> {
-    let secret = Secret { metadata: named(&name(invitation.secret)), type_: Some(TYPE.into()), ..Secret::default() };
-    secrets(client).create(&Default::default(), &holding(secret, invitation)?).await.map(drop).map_err(plain)
+    let secret = Secret {
+        metadata: named(&name(invitation.secret)),
+        type_: Some(TYPE.into()),
+        ..Secret::default()
+    };
+    secrets(client)
+        .create(&Default::default(), &holding(secret, invitation)?)
+        .await
+        .map(drop)
+        .map_err(plain)
 }
 
 /// Every token, expired ones too.
@@ -56,14 +75,24 @@ pub async fn list(client: &Client) -> Result<Vec<Invitation>> {
 
 /// Ends a token. Hosts that have joined with it stay.
 pub async fn delete(client: &Client, invitation: &Invitation) -> Result<()> {
-    secrets(client).delete(&name(invitation.secret), &Default::default()).await.map(drop).map_err(plain)
+    secrets(client)
+        .delete(&name(invitation.secret), &Default::default())
+        .await
+        .map(drop)
+        .map_err(plain)
 }
 
 /// Changes a token's terms by compare-and-swap, and returns them; or nothing, if there is no such token.
-pub(crate) async fn edit(client: &Client, token: &Token, edit: impl Fn(&mut Invitation)) -> Result<Option<Invitation>> {
+pub(crate) async fn edit(
+    client: &Client,
+    token: &Token,
+    edit: impl Fn(&mut Invitation),
+) -> Result<Option<Invitation>> {
     let name = name(digest(token));
     loop {
-        let Some(secret) = secrets(client).get_opt(&name).await? else { return Ok(None) };
+        let Some(secret) = secrets(client).get_opt(&name).await? else {
+            return Ok(None);
+        };
         let before = read(&secret)?;
         if before.secret != digest(token) {
             return Ok(None);
@@ -73,7 +102,10 @@ pub(crate) async fn edit(client: &Client, token: &Token, edit: impl Fn(&mut Invi
         if after == before {
             return Ok(Some(after));
         }
-        match secrets(client).replace(&name, &Default::default(), &holding(secret, &after)?).await {
+        match secrets(client)
+            .replace(&name, &Default::default(), &holding(secret, &after)?)
+            .await
+        {
             Err(error) if has_status(&error, 409) => {}
             written => return Ok(written.map(|_| Some(after))?),
         }

@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
-use k8s_openapi::{
-    api::coordination::v1::{Lease as Stored, LeaseSpec},
-    apimachinery::pkg::apis::meta::v1::MicroTime,
-};
+use k8s_openapi::api::coordination::v1::{Lease as Stored, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::{Api, Client};
 use tokio::time::{Instant, sleep, timeout};
 use windlass_agent::client::has_status;
-use windlass_api::{SYSTEM_NAMESPACE, Uid, operator::HUB};
+use windlass_api::operator::HUB;
+use windlass_api::{SYSTEM_NAMESPACE, Uid};
 
 use crate::setup::named;
 
@@ -34,12 +33,17 @@ impl Lease {
         let mut seen = (None, Instant::now());
         loop {
             let stored = api.get_opt(HUB).await?;
-            let metadata = stored.as_ref().map_or_else(|| named(HUB), |stored| stored.metadata.clone());
+            let metadata = stored
+                .as_ref()
+                .map_or_else(|| named(HUB), |stored| stored.metadata.clone());
             let last = stored.and_then(|stored| stored.spec).unwrap_or_default();
             if seen.0 != metadata.resource_version {
                 seen = (metadata.resource_version.clone(), Instant::now());
             }
-            if last.holder_identity.is_some() && last.holder_identity != holder && seen.1.elapsed() < LASTS {
+            if last.holder_identity.is_some()
+                && last.holder_identity != holder
+                && seen.1.elapsed() < LASTS
+            {
                 sleep(Duration::from_secs(1)).await;
                 continue;
             }
@@ -49,12 +53,18 @@ impl Lease {
             let spec = LeaseSpec {
                 holder_identity: holder.clone(),
                 lease_duration_seconds: Some(LASTS.as_secs() as i32),
-                lease_transitions: Some(last.lease_transitions.map_or(first, |last| first.max(last + 1))),
+                lease_transitions: Some(
+                    last.lease_transitions
+                        .map_or(first, |last| first.max(last + 1)),
+                ),
                 acquire_time: now.clone(),
                 renew_time: now,
                 ..LeaseSpec::default()
             };
-            let taken = Stored { metadata, spec: Some(spec.clone()) };
+            let taken = Stored {
+                metadata,
+                spec: Some(spec.clone()),
+            };
             let written = match seen.0 {
                 Some(_) => api.replace(HUB, &Default::default(), &taken).await,
                 None => api.create(&Default::default(), &taken).await,
@@ -89,10 +99,21 @@ impl Lease {
 
     async fn renew(&self) -> kube::Result<bool> {
         let is_ours = |stored: &Stored| {
-            stored.spec.as_ref().is_some_and(|it| it.lease_transitions == self.spec.lease_transitions)
+            stored
+                .spec
+                .as_ref()
+                .is_some_and(|it| it.lease_transitions == self.spec.lease_transitions)
         };
-        let Some(mut stored) = self.api.get_opt(HUB).await?.filter(is_ours) else { return Ok(false) };
-        stored.spec = Some(LeaseSpec { renew_time: Some(MicroTime(Timestamp::now())), ..self.spec.clone() });
-        self.api.replace(HUB, &Default::default(), &stored).await.map(|_| true)
+        let Some(mut stored) = self.api.get_opt(HUB).await?.filter(is_ours) else {
+            return Ok(false);
+        };
+        stored.spec = Some(LeaseSpec {
+            renew_time: Some(MicroTime(Timestamp::now())),
+            ..self.spec.clone()
+        });
+        self.api
+            .replace(HUB, &Default::default(), &stored)
+            .await
+            .map(|_| true)
     }
 }

@@ -30,30 +30,34 @@ mod timeline;
 mod vms;
 mod watch;
 
-use std::{net::SocketAddrV4, path::PathBuf, sync::Arc, time::Duration};
+use std::net::SocketAddrV4;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+pub use authority::backup_key;
 pub use backups::check_room;
 use futures::future::OptionFuture;
 use kube::Client;
+pub use kubeconfigs::kubeconfig_name;
+pub use recovery::{is_paused, pause};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use state::Shared;
-use windlass_api::{
-    Architecture, HubAddress, Uid,
-    objects::ReleaseSpec,
-    protocol::{AgentOrder, Identity},
-};
+use windlass_api::objects::ReleaseSpec;
+use windlass_api::protocol::{AgentOrder, Identity};
+use windlass_api::{Architecture, HubAddress, Uid};
 use windlass_plan::World;
 use windlass_provider::sandbox::bridge::Bridge;
 use windlass_release::Blobs;
 use windlass_system::files;
 
-pub use authority::backup_key;
-pub use kubeconfigs::kubeconfig_name;
-pub use recovery::{is_paused, pause};
-
 /// A service account with the least rights that a hub needs in a store that is not its own, and the roles for teams.
-pub const RBAC: &str = concat!(include_str!("rbac.yaml"), "---\n", include_str!("teams.yaml"));
+pub const RBAC: &str = concat!(
+    include_str!("rbac.yaml"),
+    "---\n",
+    include_str!("teams.yaml")
+);
 /// In a hub's folder: the order for agents that `hub upgrade` has left.
 pub const AGENT_ORDER: &str = "agents.json";
 
@@ -138,16 +142,28 @@ pub(crate) struct Hub {
 pub async fn run(settings: Settings) -> Result<()> {
     files::create_dir(&settings.folder, 0o700)?;
     let folder = std::fs::File::open(&settings.folder)?;
-    folder.try_lock().ok().with_context(|| format!("a hub is already running in {}", settings.folder.display()))?;
+    folder
+        .try_lock()
+        .ok()
+        .with_context(|| format!("a hub is already running in {}", settings.folder.display()))?;
 
     // Each host keeps a connection open.
     let most = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: most,
+            maximum: most,
+        },
+    )?;
     let seat = metrics::Seat::default();
-    let _metrics =
-        OptionFuture::from(settings.metrics.map(|address| metrics::serve(address, &settings.folder, seat.clone())))
-            .await
-            .transpose()?;
+    let _metrics = OptionFuture::from(
+        settings
+            .metrics
+            .map(|address| metrics::serve(address, &settings.folder, seat.clone())),
+    )
+    .await
+    .transpose()?;
     let client = windlass_agent::client::follow(settings.kubeconfig.clone()).await?;
     setup::create_namespace(&client).await?;
     // The lock shows that no other hub of this folder runs, so its Lease can be taken over without waiting.
@@ -156,12 +172,25 @@ pub async fn run(settings: Settings) -> Result<()> {
     let work = async {
         end_rehearsals(&settings.folder).await?;
         let fixtures = fixtures::Fixtures::install(&client, &settings).await?;
-        let (authority, backup_key) = (authority::of_hub(&client).await?, backup_key(&client).await?);
-        files::write(&settings.folder.join(BACKUP_KEY), backup_key.text(), files::PRIVATE)?;
-        let mut world = World::new(settings.bridge.map(|bridge| bridge.subnet), Architecture::NATIVE);
+        let (authority, backup_key) = (
+            authority::of_hub(&client).await?,
+            backup_key(&client).await?,
+        );
+        files::write(
+            &settings.folder.join(BACKUP_KEY),
+            backup_key.text(),
+            files::PRIVATE,
+        )?;
+        let mut world = World::new(
+            settings.bridge.map(|bridge| bridge.subnet),
+            Architecture::NATIVE,
+        );
         // The hub can hand out no binary but its own.
-        world.agent_order = files::load::<AgentOrder>(&settings.folder.join(AGENT_ORDER))?
-            .filter(|order| windlass_system::process::own_digest().is_ok_and(|own| own == (order.sha256, order.size)));
+        world.agent_order =
+            files::load::<AgentOrder>(&settings.folder.join(AGENT_ORDER))?.filter(|order| {
+                windlass_system::process::own_digest()
+                    .is_ok_and(|own| own == (order.sha256, order.size))
+            });
         let is_paused = recovery::is_paused(&settings.folder);
         setup::publish_sign(&client, &settings, &authority, is_paused).await?;
         let state = Shared::new(world, term, is_paused);
@@ -184,8 +213,9 @@ pub async fn run(settings: Settings) -> Result<()> {
         seat.get_or_init(|| hub.clone());
         vms::doubt_unseen(&hub);
         if !is_paused {
-            hub.state
-                .change(|state| state.publish(windlass_plan::plan(&state.world, jiff::Timestamp::now()).assignments));
+            hub.state.change(|state| {
+                state.publish(windlass_plan::plan(&state.world, jiff::Timestamp::now()).assignments)
+            });
         }
         tracing::info!(term, address = %hub.settings.address, "the hub is running");
         let operators = setup::client_authority(&client).await?;
@@ -204,7 +234,10 @@ pub async fn run(settings: Settings) -> Result<()> {
 
 /// All that writes, once the hub is not paused.
 async fn act(hub: &Arc<Hub>, fixtures: fixtures::Fixtures) -> Result<()> {
-    hub.state.changes().wait_for(|state| state.recalled.is_none()).await?;
+    hub.state
+        .changes()
+        .wait_for(|state| state.recalled.is_none())
+        .await?;
     tokio::select! {
         ended = executor::run(hub) => ended,
         never = gitops::keep(hub) => match never {},

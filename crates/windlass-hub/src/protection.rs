@@ -6,7 +6,9 @@ use windlass_api::{ABANDON, NO};
 
 /// Each policy, with the binding that turns it on.
 pub(crate) fn policies() -> Result<Vec<DynamicObject>> {
-    let abandoned = format!("!(oldObject.metadata.?annotations[?'{ABANDON}'].orValue('no').lowerAscii() in {NO:?})");
+    let abandoned = format!(
+        "!(oldObject.metadata.?annotations[?'{ABANDON}'].orValue('no').lowerAscii() in {NO:?})"
+    );
     let text = include_str!("protection.yaml").replace("IS_ABANDONED", &abandoned);
     let mut objects = Vec::new();
     for policy in serde_saphyr::from_multiple::<serde_json::Value>(&text)? {
@@ -16,7 +18,10 @@ pub(crate) fn policies() -> Result<Vec<DynamicObject>> {
             "metadata": policy["metadata"],
             "spec": {"policyName": policy["metadata"]["name"], "validationActions": ["Deny"]},
         });
-        objects.extend([serde_json::from_value(policy)?, serde_json::from_value(binding)?]);
+        objects.extend([
+            serde_json::from_value(policy)?,
+            serde_json::from_value(binding)?,
+        ]);
     }
     Ok(objects)
 }

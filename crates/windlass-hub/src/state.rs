@@ -1,21 +1,15 @@
 //! What the hub holds in memory. All of it is rebuilt after a restart.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    convert::Infallible,
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::collections::{BTreeMap, HashMap};
+use std::convert::Infallible;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
-use tokio::{
-    sync::{oneshot, watch},
-    time::Instant,
-};
-use windlass_api::{
-    Digest, Meta, Uid,
-    objects::{Host, Provider},
-    protocol::{Assignment, Issued, LogRequest, SILENCE, Serial},
-};
+use tokio::sync::{oneshot, watch};
+use tokio::time::Instant;
+use windlass_api::objects::{Host, Provider};
+use windlass_api::protocol::{Assignment, Issued, LogRequest, SILENCE, Serial};
+use windlass_api::{Digest, Meta, Uid};
 use windlass_plan::{Contact, Scope, World};
 
 use crate::timeline::Timelines;
@@ -60,15 +54,22 @@ pub(crate) struct Mail {
 impl State {
     /// Returns what had changed until now.
     pub fn replace_scope(&self, scope: Scope) -> Scope {
-        std::mem::replace(&mut self.scope.lock().unwrap_or_else(PoisonError::into_inner), scope)
+        std::mem::replace(
+            &mut self.scope.lock().unwrap_or_else(PoisonError::into_inner),
+            scope,
+        )
     }
 
     /// Forgets the hosts that are gone, and knows the others by their keys.
     fn index_hosts(&mut self) {
         let hosts = &self.world.objects.hosts;
         self.lines.retain(|host, _| hosts.with_uid(*host).is_some());
-        self.world.contacts.retain(|host, _| hosts.with_uid(*host).is_some());
-        self.world.vms.retain(|host, _| hosts.with_uid(*host).is_some());
+        self.world
+            .contacts
+            .retain(|host, _| hosts.with_uid(*host).is_some());
+        self.world
+            .vms
+            .retain(|host, _| hosts.with_uid(*host).is_some());
         // Deleting a joined Host revokes it, whatever finalizers keep the object.
         let is_revoked = |host: &Host| host.spec.provider == Provider::Joined && host.is_deleting();
         self.hosts_by_key = self
@@ -93,13 +94,26 @@ impl State {
                 continue;
             }
             self.serial.change += 1;
-            let issued = Issued { serial: self.serial, assignment };
+            let issued = Issued {
+                serial: self.serial,
+                assignment,
+            };
             match line {
                 Some(line) => line.mail.send_modify(|mail| mail.issued = issued),
                 None => {
-                    let mail = watch::Sender::new(Mail { issued, logs: Vec::new() });
-                    self.lines
-                        .insert(host, Line { mail, last_call: None, heard: Instant::now(), readers: HashMap::new() });
+                    let mail = watch::Sender::new(Mail {
+                        issued,
+                        logs: Vec::new(),
+                    });
+                    self.lines.insert(
+                        host,
+                        Line {
+                            mail,
+                            last_call: None,
+                            heard: Instant::now(),
+                            readers: HashMap::new(),
+                        },
+                    );
                 }
             }
         }
@@ -165,9 +179,11 @@ impl Shared {
 
     /// Whether `condition` came to hold within `patience`.
     pub async fn until(&self, patience: Duration, condition: impl FnMut(&State) -> bool) -> bool {
-        tokio::time::timeout(patience, async { self.changes().wait_for(condition).await.is_ok() })
-            .await
-            .unwrap_or(false)
+        tokio::time::timeout(patience, async {
+            self.changes().wait_for(condition).await.is_ok()
+        })
+        .await
+        .unwrap_or(false)
     }
 
     /// Marks the hosts whose agents have stopped calling.
@@ -175,9 +191,13 @@ impl Shared {
         loop {
             tokio::time::sleep(Duration::from_secs(5)).await;
             self.change_if(|State { world, lines, .. }| {
-                let silent = lines.iter().filter(|(_, line)| line.heard.elapsed() > SILENCE);
+                let silent = lines
+                    .iter()
+                    .filter(|(_, line)| line.heard.elapsed() > SILENCE);
                 silent
-                    .filter(|(host, _)| world.contacts.insert(**host, Contact::Silent) != Some(Contact::Silent))
+                    .filter(|(host, _)| {
+                        world.contacts.insert(**host, Contact::Silent) != Some(Contact::Silent)
+                    })
                     .count()
                     > 0
             });

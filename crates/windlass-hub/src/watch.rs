@@ -1,20 +1,17 @@
 //! Keeps the world's copy of the store up to date.
 
-use std::{pin::pin, sync::Arc};
+use std::pin::pin;
+use std::sync::Arc;
 
 use futures::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::{
-    Api,
-    api::DynamicObject,
-    core::{ObjectMeta, PartialObjectMeta},
-    runtime::watcher::{Config, Event},
-};
+use kube::Api;
+use kube::api::DynamicObject;
+use kube::core::{ObjectMeta, PartialObjectMeta};
+use kube::runtime::watcher::{Config, Event};
 use tokio::sync::oneshot;
-use windlass_api::{
-    Key, Kind, Meta, Uid,
-    objects::{ADDON_SOURCE, SourceKind},
-};
+use windlass_api::objects::{ADDON_SOURCE, SourceKind};
+use windlass_api::{Key, Kind, Meta, Uid};
 use windlass_plan::{Scope, World};
 use windlass_system::Task;
 
@@ -31,11 +28,25 @@ pub(crate) async fn start(hub: &Arc<Hub>) -> Vec<Task> {
     let (mut tasks, listed): (Vec<_>, Vec<_>) = std::mem::take(&mut watches).into_iter().unzip();
     futures::future::join_all(listed).await;
     let secrets = Api::<PartialObjectMeta<Secret>>::all(hub.client.clone());
-    watches.push(mirror(hub.clone(), store::events(secrets.clone(), Config::default().labels(authority::LABEL)), Keys));
-    let (maps, sources) =
-        (Api::<PartialObjectMeta<ConfigMap>>::all(hub.client.clone()), Config::default().labels(ADDON_SOURCE));
-    watches.push(mirror(hub.clone(), store::events(maps, sources.clone()), Sources(SourceKind::ConfigMap)));
-    watches.push(mirror(hub.clone(), store::events(secrets, sources), Sources(SourceKind::Secret)));
+    watches.push(mirror(
+        hub.clone(),
+        store::events(secrets.clone(), Config::default().labels(authority::LABEL)),
+        Keys,
+    ));
+    let (maps, sources) = (
+        Api::<PartialObjectMeta<ConfigMap>>::all(hub.client.clone()),
+        Config::default().labels(ADDON_SOURCE),
+    );
+    watches.push(mirror(
+        hub.clone(),
+        store::events(maps, sources.clone()),
+        Sources(SourceKind::ConfigMap),
+    ));
+    watches.push(mirror(
+        hub.clone(),
+        store::events(secrets, sources),
+        Sources(SourceKind::Secret),
+    ));
     let (more, listed): (Vec<_>, Vec<_>) = watches.into_iter().unzip();
     tasks.extend(more);
     futures::future::join_all(listed).await;
@@ -68,13 +79,17 @@ fn mirror<K: Send + 'static>(
                     state.may_have_other_hosts |= part.has_hosts();
                     true
                 }),
-                Event::Delete(stored) => hub.state.change(|state| part.remove(&mut state.world, &stored)),
+                Event::Delete(stored) => hub
+                    .state
+                    .change(|state| part.remove(&mut state.world, &stored)),
                 Event::Init => listing.clear(),
                 Event::InitApply(stored) => listing.push(stored),
                 Event::InitDone => {
                     hub.state.change(|state| {
                         part.clear(&mut state.world);
-                        listing.drain(..).for_each(|stored| part.put(&mut state.world, &mut Scope::Everything, stored));
+                        listing.drain(..).for_each(|stored| {
+                            part.put(&mut state.world, &mut Scope::Everything, stored)
+                        });
                     });
                     listed.take().map(|listed| listed.send(()));
                 }
@@ -89,7 +104,10 @@ struct Objects(Kind);
 impl Part<DynamicObject> for Objects {
     fn put(&self, world: &mut World, scope: &mut Scope, stored: DynamicObject) {
         let subject = store::subject_of(self.0, &stored);
-        let (old, was_unreadable) = (world.objects.get(&subject), world.unreadable.contains_key(&subject));
+        let (old, was_unreadable) = (
+            world.objects.get(&subject),
+            world.unreadable.contains_key(&subject),
+        );
         world.put_json(subject.clone(), serde_json::json!(stored));
         match world.objects.get(&subject) {
             Some(new) if !was_unreadable => scope.note(old.as_ref(), &new),
@@ -106,7 +124,11 @@ impl Part<DynamicObject> for Objects {
     }
 
     fn clear(&self, world: &mut World) {
-        world.objects.subjects(self.0).iter().for_each(|subject| world.remove(subject));
+        world
+            .objects
+            .subjects(self.0)
+            .iter()
+            .for_each(|subject| world.remove(subject));
         world.unreadable.retain(|subject, _| subject.kind != self.0);
     }
 
@@ -117,19 +139,36 @@ impl Part<DynamicObject> for Objects {
 
 struct Keys;
 
-fn keys_entry(PartialObjectMeta { metadata, .. }: &PartialObjectMeta<Secret>) -> Option<(Uid, Key)> {
-    Some((metadata.labels.as_ref()?.get(authority::LABEL)?.parse().ok()?, key_of(metadata)?))
+fn keys_entry(
+    PartialObjectMeta { metadata, .. }: &PartialObjectMeta<Secret>,
+) -> Option<(Uid, Key)> {
+    Some((
+        metadata
+            .labels
+            .as_ref()?
+            .get(authority::LABEL)?
+            .parse()
+            .ok()?,
+        key_of(metadata)?,
+    ))
 }
 
 pub(crate) fn key_of(metadata: &ObjectMeta) -> Option<Key> {
-    Some(Key { namespace: metadata.namespace.as_ref()?.parse().ok(), name: metadata.name.as_ref()?.parse().ok()? })
+    Some(Key {
+        namespace: metadata.namespace.as_ref()?.parse().ok(),
+        name: metadata.name.as_ref()?.parse().ok()?,
+    })
 }
 
 impl Part<PartialObjectMeta<Secret>> for Keys {
     fn put(&self, world: &mut World, scope: &mut Scope, stored: PartialObjectMeta<Secret>) {
         // Keys count only in their cluster's own namespace, where no one else can plant a Secret.
         let is_planted = |(uid, key): &(Uid, Key)| {
-            world.objects.clusters.with_uid(*uid).is_some_and(|cluster| cluster.key().namespace != key.namespace)
+            world
+                .objects
+                .clusters
+                .with_uid(*uid)
+                .is_some_and(|cluster| cluster.key().namespace != key.namespace)
         };
         let entry = keys_entry(&stored).filter(|entry| !is_planted(entry));
         entry.iter().for_each(|(cluster, _)| scope.touch(*cluster));
@@ -137,7 +176,9 @@ impl Part<PartialObjectMeta<Secret>> for Keys {
     }
 
     fn remove(&self, world: &mut World, stored: &PartialObjectMeta<Secret>) {
-        if let Some((uid, _)) = keys_entry(stored).filter(|(uid, key)| world.keys.get(uid) == Some(key)) {
+        if let Some((uid, _)) =
+            keys_entry(stored).filter(|(uid, key)| world.keys.get(uid) == Some(key))
+        {
             world.keys.remove(&uid);
         }
     }
@@ -149,17 +190,29 @@ impl Part<PartialObjectMeta<Secret>> for Keys {
 
 /// Whether the owner of a ConfigMap or a Secret lets add-ons read it.
 pub(crate) fn is_addon_source(metadata: &ObjectMeta) -> bool {
-    let label = metadata.labels.as_ref().and_then(|labels| labels.get(ADDON_SOURCE));
+    let label = metadata
+        .labels
+        .as_ref()
+        .and_then(|labels| labels.get(ADDON_SOURCE));
     label.is_some_and(|value| windlass_api::says_yes(value))
 }
 
 struct Sources(SourceKind);
 
 impl<K> Part<PartialObjectMeta<K>> for Sources {
-    fn put(&self, world: &mut World, scope: &mut Scope, PartialObjectMeta { metadata, .. }: PartialObjectMeta<K>) {
+    fn put(
+        &self,
+        world: &mut World,
+        scope: &mut Scope,
+        PartialObjectMeta { metadata, .. }: PartialObjectMeta<K>,
+    ) {
         *scope = Scope::Everything;
         let Some(key) = key_of(&metadata) else { return };
-        match metadata.resource_version.clone().filter(|_| is_addon_source(&metadata)) {
+        match metadata
+            .resource_version
+            .clone()
+            .filter(|_| is_addon_source(&metadata))
+        {
             Some(version) => world.sources.insert((self.0, key), version),
             None => world.sources.remove(&(self.0, key)),
         };

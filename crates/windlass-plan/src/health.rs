@@ -4,10 +4,8 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use windlass_api::{
-    Finding, Kind, Severity, Subject,
-    objects::{Health, READY, RECONCILING, STALLED, Waiting},
-};
+use windlass_api::objects::{Health, READY, RECONCILING, STALLED, Waiting};
+use windlass_api::{Finding, Kind, Severity, Subject};
 
 use crate::{Code, Objects, Wait};
 
@@ -32,12 +30,25 @@ pub(crate) fn judge(
 ) -> Verdict {
     // The store keeps whole seconds.
     let this_second = Timestamp::from_second(now.as_second()).unwrap_or(now);
-    let health = Health { observed_generation: generation, ..Health::default() };
-    let mut verdict = Verdict { health, newly_overdue: Vec::new(), next_deadline: None };
-    for wait in waits.iter().take(if subject.kind == Kind::Cluster { MOST_OF_A_CLUSTER } else { MOST_WAITS }) {
+    let health = Health {
+        observed_generation: generation,
+        ..Health::default()
+    };
+    let mut verdict = Verdict {
+        health,
+        newly_overdue: Vec::new(),
+        next_deadline: None,
+    };
+    for wait in waits.iter().take(if subject.kind == Kind::Cluster {
+        MOST_OF_A_CLUSTER
+    } else {
+        MOST_WAITS
+    }) {
         let fresh = wait.finding(subject, false);
-        let before =
-            old.waits.iter().find(|old| old.finding.code == fresh.code && old.finding.subject == fresh.subject);
+        let before = old
+            .waits
+            .iter()
+            .find(|old| old.finding.code == fresh.code && old.finding.subject == fresh.subject);
         let since = before.map_or(this_second, |before| before.since);
         let deadline = since.saturating_add(wait.patience()).unwrap_or(since);
         let finding = wait.finding(subject, now >= deadline);
@@ -53,7 +64,9 @@ pub(crate) fn judge(
         type_: name.into(),
         status: status.into(),
         reason: finding.map_or(READY.into(), |finding| finding.code.clone()),
-        message: finding.map(|finding| finding.cause.clone()).unwrap_or_default(),
+        message: finding
+            .map(|finding| finding.cause.clone())
+            .unwrap_or_default(),
         observed_generation: generation,
         last_transition_time: (old.condition(name).filter(|old| old.status == status))
             .map_or(Time(this_second), |old| old.last_transition_time.clone()),
@@ -66,8 +79,13 @@ pub(crate) fn judge(
     let findings = || verdict.health.waits.iter().map(|waiting| &waiting.finding);
     let overdue = findings().find(|finding| finding.severity > Severity::Info);
     let stalled = overdue.map(|finding| condition(STALLED, "True", Some(finding)));
-    let progress = stalled.or(findings().next().map(|finding| condition(RECONCILING, "True", Some(finding))));
-    verdict.health.conditions = [condition(READY, ready, findings().next())].into_iter().chain(progress).collect();
+    let progress = stalled.or(findings()
+        .next()
+        .map(|finding| condition(RECONCILING, "True", Some(finding))));
+    verdict.health.conditions = [condition(READY, ready, findings().next())]
+        .into_iter()
+        .chain(progress)
+        .collect();
     verdict
 }
 
@@ -81,10 +99,22 @@ pub fn root_causes(objects: &Objects, subject: &Subject) -> Vec<(usize, Waiting)
     ) -> Vec<(usize, Waiting)> {
         let object = objects.get(subject);
         let mut lines = Vec::new();
-        for waiting in object.iter().filter_map(|object| object.health()).flat_map(|health| &health.waits) {
-            let below = waiting.finding.subject.split_once('/').and_then(|(kind, name)| {
-                Some(Subject::new(kind.parse().ok()?, subject.key.namespace.as_ref(), &name.parse().ok()?))
-            });
+        for waiting in object
+            .iter()
+            .filter_map(|object| object.health())
+            .flat_map(|health| &health.waits)
+        {
+            let below = waiting
+                .finding
+                .subject
+                .split_once('/')
+                .and_then(|(kind, name)| {
+                    Some(Subject::new(
+                        kind.parse().ok()?,
+                        subject.key.namespace.as_ref(),
+                        &name.parse().ok()?,
+                    ))
+                });
             lines.push((depth, waiting.clone()));
             if let Some(below) = below.filter(|below| seen.insert(below.clone())) {
                 lines.extend(follow(objects, &below, depth + 1, seen));

@@ -2,18 +2,13 @@
 
 use std::net::Ipv4Addr;
 
-use windlass_api::{
-    Meta,
-    joining::HELD,
-    objects::{Host, HostStatus, Provider},
-};
+use windlass_api::Meta;
+use windlass_api::joining::HELD;
+use windlass_api::objects::{Host, HostStatus, Provider};
 
+use crate::pass::{Pass, Step};
 use crate::view::View;
-use crate::{
-    Action, Code, Contact, Wait, address, maintenance,
-    pass::{Pass, Step},
-    vm,
-};
+use crate::{Action, Code, Contact, Wait, address, maintenance, vm};
 
 pub(crate) fn plan(pass: &mut Pass, host: &Host) {
     if !pass.hold(host) {
@@ -23,13 +18,25 @@ pub(crate) fn plan(pass: &mut Pass, host: &Host) {
     if host.spec.vm.is_some() {
         vm::follow_access(pass, host);
     }
-    let in_use = host.spec.bindings.iter().filter(|binding| !view.is_released(host, binding));
-    let users: Vec<_> = in_use.map(|binding| binding.machine.subject().to_string()).collect();
+    let in_use = host
+        .spec
+        .bindings
+        .iter()
+        .filter(|binding| !view.is_released(host, binding));
+    let users: Vec<_> = in_use
+        .map(|binding| binding.machine.subject().to_string())
+        .collect();
     let mut judged = host.clone();
     let status = judged.status.get_or_insert_default();
-    let mut machines = host.spec.bindings.iter().filter_map(|binding| view.machine(&binding.machine));
-    let has_only_copy = machines.any(|it| it.status.as_ref().is_some_and(|status| status.only_copy));
-    let was_only_copy = std::mem::replace(&mut status.only_copy, has_only_copy && !users.is_empty());
+    let mut machines = host
+        .spec
+        .bindings
+        .iter()
+        .filter_map(|binding| view.machine(&binding.machine));
+    let has_only_copy =
+        machines.any(|it| it.status.as_ref().is_some_and(|status| status.only_copy));
+    let was_only_copy =
+        std::mem::replace(&mut status.only_copy, has_only_copy && !users.is_empty());
     let mut waits = Vec::new();
     match (host.spec.provider, host.is_deleting(), users.is_empty()) {
         // The hub has stopped answering it, so there is nothing more that it can do with it.
@@ -50,11 +57,19 @@ pub(crate) fn plan(pass: &mut Pass, host: &Host) {
         }
     }
     pass.judge(host, &mut status.health, waits);
-    status.health.notices.extend(status.drained.then(|| maintenance::drained(host).finding(&host.subject(), false)));
-    let frozen =
-        host.has_flag(windlass_api::FROZEN).then(|| Wait::new(Code::HostFrozen).finding(&host.subject(), true));
+    status.health.notices.extend(
+        status
+            .drained
+            .then(|| maintenance::drained(host).finding(&host.subject(), false)),
+    );
+    let frozen = host
+        .has_flag(windlass_api::FROZEN)
+        .then(|| Wait::new(Code::HostFrozen).finding(&host.subject(), true));
     let upgrade = crate::agents::plan(pass, host, status);
-    status.health.notices.extend(frozen.into_iter().chain(upgrade));
+    status
+        .health
+        .notices
+        .extend(frozen.into_iter().chain(upgrade));
     pass.record(host, judged);
 }
 
@@ -68,20 +83,38 @@ fn run(pass: &mut Pass, host: &Host, status: &mut HostStatus) -> Step {
     if let Some(Contact::Reporting(report)) = contact {
         status.inventory = Some(report.inventory.clone());
         let mut freed = host.clone();
-        freed.spec.bindings.retain(|it| !(report.wiped.contains(&it.machine.uid) && pass.view.is_released(host, it)));
+        freed.spec.bindings.retain(|it| {
+            !(report.wiped.contains(&it.machine.uid) && pass.view.is_released(host, it))
+        });
         // The address that was claimed when a replica was placed may since have been skipped.
-        for binding in freed.spec.bindings.iter_mut().filter(|binding| binding.ports.is_some()) {
-            let cluster = pass.view.machine(&binding.machine).and_then(|it| pass.view.cluster(&it.spec.cluster));
-            binding.holds = cluster.and_then(|cluster| cluster.status.as_ref()?.api_address()).or(binding.holds);
+        for binding in freed
+            .spec
+            .bindings
+            .iter_mut()
+            .filter(|binding| binding.ports.is_some())
+        {
+            let cluster = pass
+                .view
+                .machine(&binding.machine)
+                .and_then(|it| pass.view.cluster(&it.spec.cluster));
+            binding.holds = cluster
+                .and_then(|cluster| cluster.status.as_ref()?.api_address())
+                .or(binding.holds);
         }
         if freed != *host {
             pass.update(freed);
         }
     }
-    let held = host.metadata.annotations.as_ref().and_then(|annotations| annotations.get(HELD));
+    let held = host
+        .metadata
+        .annotations
+        .as_ref()
+        .and_then(|annotations| annotations.get(HELD));
     match contact {
         _ if !host.spec.approved => Err(Wait::new(Code::HostNotApproved).evidence(held.cloned())),
-        Some(Contact::Reporting(_)) if pass.view.is_too_old(host) => Err(Wait::new(Code::AgentTooOld)),
+        Some(Contact::Reporting(_)) if pass.view.is_too_old(host) => {
+            Err(Wait::new(Code::AgentTooOld))
+        }
         Some(Contact::Reporting(_)) => Ok(()),
         Some(Contact::Silent) => Err(Wait::new(Code::HostSilent)),
         None => Err(Wait::new(Code::HostUnknown)),
@@ -90,21 +123,33 @@ fn run(pass: &mut Pass, host: &Host, status: &mut HostStatus) -> Step {
 
 /// A killed hub's write can make a sandbox's Host after its Machine has begun to go, and has given up its address.
 fn has_come_too_late(view: &View, host: &Host, address: Ipv4Addr) -> bool {
-    let Some(binding) = host.spec.bindings.first().filter(|_| host.spec.provider == Provider::Sandbox) else {
+    let Some(binding) = host
+        .spec
+        .bindings
+        .first()
+        .filter(|_| host.spec.provider == Provider::Sandbox)
+    else {
         return false;
     };
     let claims = view.claims_of(binding.machine.uid);
-    view.fate(&binding.machine).is_ending() && claims.iter().all(|claim| claim.spec.address != address)
+    view.fate(&binding.machine).is_ending()
+        && claims.iter().all(|claim| claim.spec.address != address)
 }
 
 fn keep_sandbox(pass: &mut Pass, host: &Host) -> Step {
     let world = pass.view.world;
-    let running = world.sandboxes.get(&host.id()).and_then(|sandbox| sandbox.running);
+    let running = world
+        .sandboxes
+        .get(&host.id())
+        .and_then(|sandbox| sandbox.running);
     let mut changed = host.clone();
     match (host.spec.address, host.spec.powered_off, running) {
         _ if world.subnet.is_none() => return Err(Wait::new(Code::NoSandboxes)),
         (None, ..) => {
-            changed.spec.address = Some(address::claim(pass, &address::Request::for_sandbox(host.reference()))?)
+            changed.spec.address = Some(address::claim(
+                pass,
+                &address::Request::for_sandbox(host.reference()),
+            )?)
         }
         (_, true, Some(_)) => {
             pass.act(host.id(), Action::StopSandbox(host.id()));
@@ -112,9 +157,8 @@ fn keep_sandbox(pass: &mut Pass, host: &Host) -> Step {
         }
         (_, true, None) => return Err(Wait::new(Code::HostPoweredOff)),
         (Some(address), false, None) if pass.view.is_reserved(address) => {
-            return Err(
-                Wait::new(Code::AddressReserved).cause(format!("something else now has its address, {address}"))
-            );
+            return Err(Wait::new(Code::AddressReserved)
+                .cause(format!("something else now has its address, {address}")));
         }
         (Some(address), false, None) if has_come_too_late(pass.view, host, address) => {
             return Err(Wait::new(Code::HostStopping));
@@ -136,13 +180,19 @@ pub(crate) fn destroy_orphaned_sandboxes(pass: &mut Pass) {
     let (view, world) = (pass.view, pass.view.world);
     let is_needed = |uid| {
         world.objects.hosts.with_uid(uid).is_some()
-            || world.objects.machines.with_uid(uid).is_some_and(|machine| !view.has_vacated(machine))
+            || world
+                .objects
+                .machines
+                .with_uid(uid)
+                .is_some_and(|machine| !view.has_vacated(machine))
             || world.cannot_read(uid)
     };
     for (&host, sandbox) in &world.sandboxes {
         if !is_needed(host)
             && !view.is_reserved(sandbox.address)
-            && sandbox.machine.is_none_or(|machine| !is_needed(machine) && view.member(machine).is_none())
+            && sandbox
+                .machine
+                .is_none_or(|machine| !is_needed(machine) && view.member(machine).is_none())
         {
             pass.act(host, Action::DestroySandbox(host));
         }

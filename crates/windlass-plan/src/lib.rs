@@ -55,7 +55,9 @@ pub use scope::Scope;
 pub use table::Table;
 pub use unreadable::Unreadable;
 pub use wait::{Code, Wait};
-use windlass_api::{Finding, Key, Meta, Reference, Subject, Uid, objects::Object, protocol::Assignment};
+use windlass_api::objects::Object;
+use windlass_api::protocol::Assignment;
+use windlass_api::{Finding, Key, Meta, Reference, Subject, Uid};
 pub use world::{Contact, Fetch, Objects, Sandbox, Sighting, VmOrder, VmState, World};
 
 /// What to do next.
@@ -125,7 +127,10 @@ impl Action {
     pub fn shows_in(&self, world: &World) -> bool {
         match self {
             Self::Write(_, object) => {
-                let present = world.objects.metadata(&object.subject()).and_then(|it| it.resource_version.as_ref());
+                let present = world
+                    .objects
+                    .metadata(&object.subject())
+                    .and_then(|it| it.resource_version.as_ref());
                 present != object.metadata().resource_version.as_ref()
                     || world.unreadable.contains_key(&object.subject())
             }
@@ -153,23 +158,54 @@ pub fn plan_within(world: &World, now: Timestamp, scope: &Scope) -> Plan {
     let thawed = |owner: Option<&Reference>| owner.is_none_or(|owner| !view.is_frozen(owner));
 
     release::plan_all(&mut pass);
-    objects.networks.values().for_each(|network| network::plan(&mut pass, network));
-    due.clusters.into_iter().for_each(|cluster| cluster::plan(&mut pass, cluster));
+    objects
+        .networks
+        .values()
+        .for_each(|network| network::plan(&mut pass, network));
+    due.clusters
+        .into_iter()
+        .for_each(|cluster| cluster::plan(&mut pass, cluster));
     for pool in due.pools {
-        if thawed(Some(&pool.reference())) { pool::plan(&mut pass, pool) } else { pass.leave_frozen(pool) }
+        if thawed(Some(&pool.reference())) {
+            pool::plan(&mut pass, pool)
+        } else {
+            pass.leave_frozen(pool)
+        }
     }
-    objects.policies.values().for_each(|policy| policy::plan(&mut pass, policy));
-    due.addons.into_iter().filter(|it| thawed(it.bound_cluster())).for_each(|addon| addon::plan(&mut pass, addon));
-    due.backups.into_iter().for_each(|backup| backup::plan(&mut pass, backup));
+    objects
+        .policies
+        .values()
+        .for_each(|policy| policy::plan(&mut pass, policy));
+    due.addons
+        .into_iter()
+        .filter(|it| thawed(it.bound_cluster()))
+        .for_each(|addon| addon::plan(&mut pass, addon));
+    due.backups
+        .into_iter()
+        .for_each(|backup| backup::plan(&mut pass, backup));
     for machine in due.machines {
-        if thawed(Some(&machine.spec.cluster)) { machine::plan(&mut pass, machine) } else { pass.leave_frozen(machine) }
+        if thawed(Some(&machine.spec.cluster)) {
+            machine::plan(&mut pass, machine)
+        } else {
+            pass.leave_frozen(machine)
+        }
     }
     for &host in &due.hosts {
-        if view.is_frozen_host(host) { pass.leave_frozen(host) } else { host::plan(&mut pass, host) }
+        if view.is_frozen_host(host) {
+            pass.leave_frozen(host)
+        } else {
+            host::plan(&mut pass, host)
+        }
     }
-    due.claims.into_iter().filter(|it| thawed(Some(&it.spec.owner))).for_each(|claim| claim::plan(&mut pass, claim));
+    due.claims
+        .into_iter()
+        .filter(|it| thawed(Some(&it.spec.owner)))
+        .for_each(|claim| claim::plan(&mut pass, claim));
     cluster::remove_orphaned_keys(&mut pass);
     host::destroy_orphaned_sandboxes(&mut pass);
 
-    Plan { assignments: assignment::of_hosts(&pass, &due.hosts), ..pass.finish() }
+    Plan {
+        assignments: assignment::of_hosts(&pass, &due.hosts),
+        ..pass.finish()
+    }
 }

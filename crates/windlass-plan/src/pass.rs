@@ -1,20 +1,17 @@
 //! One pass over the world: collects actions, and remembers what they are about to take.
 
-use std::{net::Ipv4Addr, rc::Rc};
+use std::net::Ipv4Addr;
+use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 use ipnet::Ipv4Net;
 use jiff::{SignedDuration, Timestamp};
-use windlass_api::{
-    FINALIZER, Finding, Meta, Subject, Uid,
-    objects::{Health, Judged, Object},
-};
+use windlass_api::objects::{Health, Judged, Object};
+use windlass_api::{FINALIZER, Finding, Meta, Subject, Uid};
 
-use crate::{
-    Action, Code, Plan, Wait, Write, health,
-    placement::{Demand, Market},
-    view::View,
-};
+use crate::placement::{Demand, Market};
+use crate::view::View;
+use crate::{Action, Code, Plan, Wait, Write, health};
 
 /// A step's result, or what it waits for.
 pub(crate) type Step<T = ()> = Result<T, Wait>;
@@ -65,7 +62,10 @@ impl<'v> Pass<'v> {
     }
 
     pub fn act(&mut self, on_behalf_of: Uid, action: Action) {
-        if action.target().is_none_or(|target| self.written.insert(target)) {
+        if action
+            .target()
+            .is_none_or(|target| self.written.insert(target))
+        {
             self.plan.actions.push((on_behalf_of, action));
         }
     }
@@ -85,7 +85,9 @@ impl<'v> Pass<'v> {
 
     /// Whether `seconds` have passed since `since`.
     pub fn has_lasted(&mut self, since: Timestamp, seconds: u32) -> bool {
-        since.checked_add(SignedDuration::from_secs(seconds.into())).is_ok_and(|due| self.has_come(due))
+        since
+            .checked_add(SignedDuration::from_secs(seconds.into()))
+            .is_ok_and(|due| self.has_come(due))
     }
 
     /// Creates a child that is held from the start.
@@ -111,7 +113,10 @@ impl<'v> Pass<'v> {
         let safe = object.is_held() || object.is_deleting();
         if !safe {
             let mut held = object.clone();
-            held.meta_mut().finalizers.get_or_insert_default().push(FINALIZER.into());
+            held.meta_mut()
+                .finalizers
+                .get_or_insert_default()
+                .push(FINALIZER.into());
             self.act(object.id(), Action::Write(Write::Finalizers, held.into()));
         }
         safe
@@ -121,25 +126,49 @@ impl<'v> Pass<'v> {
     pub fn let_go(&mut self, object: &impl Stored) {
         if object.is_held() {
             let mut free = object.clone();
-            free.meta_mut().finalizers.get_or_insert_default().retain(|finalizer| finalizer != FINALIZER);
+            free.meta_mut()
+                .finalizers
+                .get_or_insert_default()
+                .retain(|finalizer| finalizer != FINALIZER);
             self.act(object.id(), Action::Write(Write::Finalizers, free.into()));
         }
     }
 
     /// Records what `object` waits for, in `health`. With nothing to wait for, a deleted object is let go.
-    pub fn judge(&mut self, object: &impl Stored, health: &mut Health, waits: impl IntoIterator<Item = Wait>) {
+    pub fn judge(
+        &mut self,
+        object: &impl Stored,
+        health: &mut Health,
+        waits: impl IntoIterator<Item = Wait>,
+    ) {
         let mut waits = Vec::from_iter(waits);
         if object.is_deleting() && waits.is_empty() {
             self.let_go(object);
-            let others = object.meta().finalizers.iter().flatten().filter(|finalizer| *finalizer != FINALIZER);
+            let others = object
+                .meta()
+                .finalizers
+                .iter()
+                .flatten()
+                .filter(|finalizer| *finalizer != FINALIZER);
             waits.push(Wait::new(Code::ForeignFinalizer).evidence(others.cloned()));
         }
         if let Some(error) = self.view.world.failures.get(&object.id()) {
             waits.insert(0, Wait::failure_of(&object.subject(), error));
         }
-        let verdict = health::judge(health, &object.subject(), object.meta().generation, &waits, self.view.now);
+        let verdict = health::judge(
+            health,
+            &object.subject(),
+            object.meta().generation,
+            &waits,
+            self.view.now,
+        );
         *health = verdict.health;
-        self.plan.wake = self.plan.wake.into_iter().chain(verdict.next_deadline).min();
+        self.plan.wake = self
+            .plan
+            .wake
+            .into_iter()
+            .chain(verdict.next_deadline)
+            .min();
         if !self.written.contains(&object.subject()) {
             for finding in verdict.newly_overdue {
                 self.act(object.id(), Action::Announce(object.reference(), finding));
@@ -164,5 +193,9 @@ impl<'v> Pass<'v> {
 
 /// Waits for `object` unless its stored status says that it is ready.
 pub(crate) fn ready(object: &impl Judged) -> Step {
-    if object.is_ready() { Ok(()) } else { Err(Wait::on(object)) }
+    if object.is_ready() {
+        Ok(())
+    } else {
+        Err(Wait::on(object))
+    }
 }

@@ -1,12 +1,15 @@
 //! Planning only what a change can have reached, so that a change costs little more in a fleet than in one cluster.
 
 use foldhash::HashSet;
-use windlass_api::{
-    Kind, Meta, Uid,
-    objects::{Addon, AddressClaim, Backup, Cluster, Host, Judged, Machine, NodePool, Object},
+use windlass_api::objects::{
+    Addon, AddressClaim, Backup, Cluster, Host, Judged, Machine, NodePool, Object,
 };
+use windlass_api::{Kind, Meta, Uid};
 
-use crate::{Objects, Table, pass::Pass, table::by_place, ties::Tie};
+use crate::pass::Pass;
+use crate::table::by_place;
+use crate::ties::Tie;
+use crate::{Objects, Table};
 
 /// What has changed since a plan whose actions have all been carried out.
 #[derive(Clone, Debug)]
@@ -32,11 +35,25 @@ impl Scope {
 
     /// Adds what it takes to plan the object with this UID again. One of any other kind is always planned.
     pub fn touch_owner_of(&mut self, objects: &Objects, uid: Uid) {
-        let cluster = (objects.machines.with_uid(uid).map(|machine| machine.spec.cluster.uid))
-            .or_else(|| Some(objects.pools.with_uid(uid)?.status.as_ref()?.cluster.as_ref()?.uid))
-            .or_else(|| Some(objects.addons.with_uid(uid)?.bound_cluster()?.uid))
-            .or_else(|| Some(objects.backups.with_uid(uid)?.bound_cluster()?.uid))
-            .or_else(|| Some(objects.claims.with_uid(uid)?.spec.owner.uid));
+        let cluster = (objects
+            .machines
+            .with_uid(uid)
+            .map(|machine| machine.spec.cluster.uid))
+        .or_else(|| {
+            Some(
+                objects
+                    .pools
+                    .with_uid(uid)?
+                    .status
+                    .as_ref()?
+                    .cluster
+                    .as_ref()?
+                    .uid,
+            )
+        })
+        .or_else(|| Some(objects.addons.with_uid(uid)?.bound_cluster()?.uid))
+        .or_else(|| Some(objects.backups.with_uid(uid)?.bound_cluster()?.uid))
+        .or_else(|| Some(objects.claims.with_uid(uid)?.spec.owner.uid));
         self.touch(cluster.unwrap_or(uid));
     }
 
@@ -49,7 +66,11 @@ impl Scope {
             {
                 return;
             }
-            (Some(Object::Host(old)), Object::Host(new)) if old.spec.bindings.len() > new.spec.bindings.len() => None,
+            (Some(Object::Host(old)), Object::Host(new))
+                if old.spec.bindings.len() > new.spec.bindings.len() =>
+            {
+                None
+            }
             (_, Object::Host(host)) => Some(host.id()),
             (_, Object::AddressClaim(claim)) => {
                 Some(claim.spec.owner.uid).filter(|_| claim.spec.owner.kind == Kind::Cluster)
@@ -76,7 +97,16 @@ pub(crate) struct Due<'w> {
 
 impl<'w> Due<'w> {
     pub fn new(pass: &Pass<'w>, scope: &Scope) -> Self {
-        let Objects { clusters, pools, addons, backups, machines, hosts, claims, .. } = &pass.view.world.objects;
+        let Objects {
+            clusters,
+            pools,
+            addons,
+            backups,
+            machines,
+            hosts,
+            claims,
+            ..
+        } = &pass.view.world.objects;
         let Scope::Only(touched) = scope else {
             return Self {
                 clusters: clusters.values().collect(),
@@ -88,22 +118,37 @@ impl<'w> Due<'w> {
                 claims: claims.values().collect(),
             };
         };
-        let stirred = touched.iter().chain(&pass.upgrading).filter_map(|uid| hosts.with_uid(*uid));
+        let stirred = touched
+            .iter()
+            .chain(&pass.upgrading)
+            .filter_map(|uid| hosts.with_uid(*uid));
         let stirred = stirred.chain(hosts.tied(&Tie::Restless).iter());
-        let guests =
-            stirred.clone().flat_map(|host| &host.spec.bindings).filter_map(|it| machines.with_uid(it.machine.uid));
+        let guests = stirred
+            .clone()
+            .flat_map(|host| &host.spec.bindings)
+            .filter_map(|it| machines.with_uid(it.machine.uid));
         let mut unsettled: HashSet<_> = guests.map(|machine| machine.spec.cluster.uid).collect();
-        unsettled.extend(clusters.tied(&Tie::Restless).iter().map(Meta::id).chain(touched.iter().copied()));
+        unsettled.extend(
+            clusters
+                .tied(&Tie::Restless)
+                .iter()
+                .map(Meta::id)
+                .chain(touched.iter().copied()),
+        );
 
         let is_due = |tie: &Tie| match tie {
-            Tie::Follows(cluster) => {
-                cluster.is_none_or(|uid| unsettled.contains(&uid) || clusters.with_uid(uid).is_none())
-            }
+            Tie::Follows(cluster) => cluster
+                .is_none_or(|uid| unsettled.contains(&uid) || clusters.with_uid(uid).is_none()),
             _ => false,
         };
         let due_machines = in_order(with_tie(machines, is_due));
-        let theirs = due_machines.iter().flat_map(|machine| hosts.tied(&Tie::To(machine.id())).iter());
-        let forsaken = with_tie(hosts, |tie| matches!(tie, Tie::To(machine) if machines.with_uid(*machine).is_none()));
+        let theirs = due_machines
+            .iter()
+            .flat_map(|machine| hosts.tied(&Tie::To(machine.id())).iter());
+        let forsaken = with_tie(
+            hosts,
+            |tie| matches!(tie, Tie::To(machine) if machines.with_uid(*machine).is_none()),
+        );
         Self {
             clusters: in_order(unsettled.iter().filter_map(|uid| clusters.with_uid(*uid))),
             pools: in_order(with_tie(pools, is_due)),
@@ -117,7 +162,10 @@ impl<'w> Due<'w> {
 }
 
 fn with_tie<T>(table: &Table<T>, is_wanted: impl Fn(&Tie) -> bool) -> impl Iterator<Item = &T> {
-    table.ties().filter(move |(tie, _)| is_wanted(tie)).flat_map(|(_, group)| group.iter())
+    table
+        .ties()
+        .filter(move |(tie, _)| is_wanted(tie))
+        .flat_map(|(_, group)| group.iter())
 }
 
 fn in_order<'w, T: Meta>(objects: impl Iterator<Item = &'w T>) -> Vec<&'w T> {

@@ -1,6 +1,9 @@
 //! The objects of one kind. Their indexes are kept up with each change, so that no plan has to go through a whole fleet.
 
-use std::{cmp::Ordering, collections::BTreeMap, fmt, sync::Arc};
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use windlass_api::{Key, Meta, Uid};
@@ -80,7 +83,10 @@ impl<T> Table<T> {
         let (key, object) = (object.key(), Arc::new(object));
         self.remove(&key);
         for tie in object.ties() {
-            let group = self.by_tie.entry(tie).or_insert_with(|| Vec::with_capacity(1));
+            let group = self
+                .by_tie
+                .entry(tie)
+                .or_insert_with(|| Vec::with_capacity(1));
             if let Err(place) = group.binary_search_by(|other| by_place(&**other, &object)) {
                 group.insert(place, object.clone());
             }
@@ -93,10 +99,14 @@ impl<T> Table<T> {
     where
         T: Tied,
     {
-        let Some(object) = self.by_key.remove(key) else { return };
+        let Some(object) = self.by_key.remove(key) else {
+            return;
+        };
         self.by_uid.remove(&object.id());
         for tie in object.ties() {
-            let Some(group) = self.by_tie.get_mut(&tie) else { continue };
+            let Some(group) = self.by_tie.get_mut(&tie) else {
+                continue;
+            };
             if let Ok(place) = group.binary_search_by(|other| by_place(&**other, &object)) {
                 group.remove(place);
             }
@@ -109,7 +119,11 @@ impl<T> Table<T> {
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { by_key: BTreeMap::new(), by_uid: HashMap::default(), by_tie: HashMap::default() }
+        Self {
+            by_key: BTreeMap::new(),
+            by_uid: HashMap::default(),
+            by_tie: HashMap::default(),
+        }
     }
 }
 
@@ -158,10 +172,16 @@ mod tests {
     fn successor_in_a_place_is_found_by_nothing_of_its_predecessors() {
         let host = |name: &str, uid: Uid, address: &str| -> Host {
             let spec = json!({"provider": "Joined", "address": address});
-            serde_json::from_value(json!({"metadata": {"name": name, "uid": uid}, "spec": spec})).unwrap()
+            serde_json::from_value(json!({"metadata": {"name": name, "uid": uid}, "spec": spec}))
+                .unwrap()
         };
         let at = |table: &Table<Host>, address: &str| {
-            Vec::from_iter(table.tied(&Tie::At(address.parse().unwrap())).iter().map(Meta::id))
+            Vec::from_iter(
+                table
+                    .tied(&Tie::At(address.parse().unwrap()))
+                    .iter()
+                    .map(Meta::id),
+            )
         };
         let (mut table, [old, new, other]) = (Table::default(), [(); 3].map(|()| Uid::random()));
         table.insert(host("b", other, "10.0.0.1"));
@@ -169,10 +189,18 @@ mod tests {
         assert_eq!(at(&table, "10.0.0.1"), [old, other]);
 
         table.insert(host("a", new, "10.0.0.2"));
-        assert_eq!([at(&table, "10.0.0.1"), at(&table, "10.0.0.2")], [[other], [new]]);
-        assert_eq!([old, new].map(|uid| table.with_uid(uid).is_some()), [false, true]);
+        assert_eq!(
+            [at(&table, "10.0.0.1"), at(&table, "10.0.0.2")],
+            [[other], [new]]
+        );
+        assert_eq!(
+            [old, new].map(|uid| table.with_uid(uid).is_some()),
+            [false, true]
+        );
 
-        Vec::from_iter(table.keys().cloned()).iter().for_each(|key| table.remove(key));
+        Vec::from_iter(table.keys().cloned())
+            .iter()
+            .for_each(|key| table.remove(key));
         assert!(table.by_uid.is_empty() && table.by_tie.is_empty());
     }
 }

@@ -2,10 +2,11 @@
 
 use std::net::Ipv4Addr;
 
-use windlass_api::{
-    Key, Kind, Meta, Uid,
-    objects::{Addon, AddressClaim, Backup, Cluster, Host, Judged, Machine, Network, NodePolicy, NodePool, Release},
+use windlass_api::objects::{
+    Addon, AddressClaim, Backup, Cluster, Host, Judged, Machine, Network, NodePolicy, NodePool,
+    Release,
 };
+use windlass_api::{Key, Kind, Meta, Uid};
 
 /// A tie follows from the object alone, so it changes only when that is stored again.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -31,7 +32,10 @@ pub(crate) trait Tied: Meta {
 }
 
 fn is_content(object: &impl Judged) -> bool {
-    object.is_ready() && object.health().is_some_and(|health| health.notices.is_empty())
+    object.is_ready()
+        && object
+            .health()
+            .is_some_and(|health| health.notices.is_empty())
 }
 
 impl Tied for Release {}
@@ -40,9 +44,20 @@ impl Tied for Network {}
 
 impl Tied for Cluster {
     fn ties(&self) -> Vec<Tie> {
-        let members = self.members().iter().map(|member| Tie::To(member.machine.uid));
-        let endpoint = self.spec.control_plane.endpoint.as_ref().and_then(|endpoint| endpoint.address());
-        members.chain(endpoint.map(Tie::At)).chain((!is_content(self)).then_some(Tie::Restless)).collect()
+        let members = self
+            .members()
+            .iter()
+            .map(|member| Tie::To(member.machine.uid));
+        let endpoint = self
+            .spec
+            .control_plane
+            .endpoint
+            .as_ref()
+            .and_then(|endpoint| endpoint.address());
+        members
+            .chain(endpoint.map(Tie::At))
+            .chain((!is_content(self)).then_some(Tie::Restless))
+            .collect()
     }
 }
 
@@ -54,42 +69,71 @@ impl Tied for NodePolicy {
 
 impl Tied for NodePool {
     fn ties(&self) -> Vec<Tie> {
-        let bound = self.status.as_ref().and_then(|status| status.cluster.as_ref());
-        vec![Tie::Names(self.cluster_subject().key), Tie::Follows(bound.map(|it| it.uid))]
+        let bound = self
+            .status
+            .as_ref()
+            .and_then(|status| status.cluster.as_ref());
+        vec![
+            Tie::Names(self.cluster_subject().key),
+            Tie::Follows(bound.map(|it| it.uid)),
+        ]
     }
 }
 
 impl Tied for Addon {
     fn ties(&self) -> Vec<Tie> {
-        vec![Tie::Names(self.cluster_subject().key), Tie::Follows(self.bound_cluster().map(|it| it.uid))]
+        vec![
+            Tie::Names(self.cluster_subject().key),
+            Tie::Follows(self.bound_cluster().map(|it| it.uid)),
+        ]
     }
 }
 
 impl Tied for Backup {
     fn ties(&self) -> Vec<Tie> {
-        vec![Tie::Names(self.cluster_subject().key), Tie::Follows(self.bound_cluster().map(|it| it.uid))]
+        vec![
+            Tie::Names(self.cluster_subject().key),
+            Tie::Follows(self.bound_cluster().map(|it| it.uid)),
+        ]
     }
 }
 
 impl Tied for Machine {
     fn ties(&self) -> Vec<Tie> {
-        let references = self.spec.pool.iter().chain([&self.spec.cluster, &self.spec.release]);
-        references.map(|it| Tie::To(it.uid)).chain([Tie::Follows(Some(self.spec.cluster.uid))]).collect()
+        let references = self
+            .spec
+            .pool
+            .iter()
+            .chain([&self.spec.cluster, &self.spec.release]);
+        references
+            .map(|it| Tie::To(it.uid))
+            .chain([Tie::Follows(Some(self.spec.cluster.uid))])
+            .collect()
     }
 }
 
 impl Tied for Host {
     fn ties(&self) -> Vec<Tie> {
         let (spec, bindings) = (&self.spec, || self.spec.bindings.iter());
-        let addresses = bindings().filter_map(|binding| binding.holds).chain(spec.address).map(Tie::At);
+        let addresses = bindings()
+            .filter_map(|binding| binding.holds)
+            .chain(spec.address)
+            .map(Tie::At);
         let restless = (!is_content(self) || spec.drain || spec.retire).then_some(Tie::Restless);
-        bindings().map(|binding| Tie::To(binding.machine.uid)).chain(addresses).chain(restless).collect()
+        bindings()
+            .map(|binding| Tie::To(binding.machine.uid))
+            .chain(addresses)
+            .chain(restless)
+            .collect()
     }
 }
 
 impl Tied for AddressClaim {
     fn ties(&self) -> Vec<Tie> {
-        let (owner, service) = (&self.spec.owner, self.spec.service.as_ref().map(|service| service.uid));
+        let (owner, service) = (
+            &self.spec.owner,
+            self.spec.service.as_ref().map(|service| service.uid),
+        );
         vec![
             Tie::To(owner.uid),
             Tie::To(self.spec.network.uid),

@@ -20,9 +20,18 @@ pub struct Unreadable {
 
 impl Unreadable {
     pub(crate) fn of(stored: &Value) -> Self {
-        let uid = stored["metadata"]["uid"].as_str().and_then(|uid| uid.parse().ok()).unwrap_or_default();
-        let pool = stored["spec"]["pool"].as_str().and_then(|pool| pool.parse().ok());
-        let mut unreadable = Self { uid, pool, ..Self::default() };
+        let uid = stored["metadata"]["uid"]
+            .as_str()
+            .and_then(|uid| uid.parse().ok())
+            .unwrap_or_default();
+        let pool = stored["spec"]["pool"]
+            .as_str()
+            .and_then(|pool| pool.parse().ok());
+        let mut unreadable = Self {
+            uid,
+            pool,
+            ..Self::default()
+        };
         unreadable.search(stored);
         unreadable
     }

@@ -3,7 +3,9 @@
 use std::fmt::{Display, Write};
 
 use jiff::SignedDuration;
-use windlass_api::{Finding, Kind, Meta, Severity, Subject, objects::Flaw, protocol::Component};
+use windlass_api::objects::Flaw;
+use windlass_api::protocol::Component;
+use windlass_api::{Finding, Kind, Meta, Severity, Subject};
 
 macro_rules! codes {
     ($($code:ident, $seconds:literal, $meaning:literal, $fix:literal;)*) => {
@@ -204,8 +206,16 @@ impl Code {
         );
         for code in Self::ALL {
             let (seconds, meaning, fix) = code.entry();
-            let deadline = if seconds == 0 { "none".into() } else { format!("{seconds} s") };
-            let _ = writeln!(page, "| `{code:?}` | {meaning} | {deadline} | {} |", fix.replace('|', "\\|"));
+            let deadline = if seconds == 0 {
+                "none".into()
+            } else {
+                format!("{seconds} s")
+            };
+            let _ = writeln!(
+                page,
+                "| `{code:?}` | {meaning} | {deadline} | {} |",
+                fix.replace('|', "\\|")
+            );
         }
         page
     }
@@ -213,7 +223,10 @@ impl Code {
 
 /// A host's words go into statuses and onto terminals, so they are kept short and free of control characters.
 fn clipped(text: &str) -> String {
-    text.chars().take(800).map(|c| if c.is_control() { ' ' } else { c }).collect()
+    text.chars()
+        .take(800)
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .collect()
 }
 
 /// One thing that keeps an object from being ready.
@@ -229,7 +242,13 @@ pub struct Wait {
 impl Wait {
     /// A wait in its code's own words.
     pub fn new(code: Code) -> Self {
-        Self { code, on: None, cause: None, evidence: Vec::new(), fix: None }
+        Self {
+            code,
+            on: None,
+            cause: None,
+            evidence: Vec::new(),
+            fix: None,
+        }
     }
 
     /// A wait for another object, whose own waits say more.
@@ -238,11 +257,15 @@ impl Wait {
             true => (Code::DependencyDeleting, "being deleted"),
             false => (Code::DependencyNotReady, "not ready"),
         };
-        Self::new(code).below(other.subject()).cause(format!("{} is {state}", other.subject()))
+        Self::new(code)
+            .below(other.subject())
+            .cause(format!("{} is {state}", other.subject()))
     }
 
     pub(crate) fn unreadable(subject: &Subject) -> Self {
-        Self::new(Code::Unreadable).below(subject.clone()).cause(format!("{subject} cannot be read"))
+        Self::new(Code::Unreadable)
+            .below(subject.clone())
+            .cause(format!("{subject} cannot be read"))
     }
 
     /// A wait for a spec to be corrected.
@@ -252,7 +275,10 @@ impl Wait {
 
     pub(crate) fn refused(code: Code, flaw: Flaw) -> Self {
         let fix = Some(format!("In the spec, {}.", flaw.fix));
-        Self { fix, ..Self::new(code).cause(format!("{}: {}", flaw.field, flaw.problem)) }
+        Self {
+            fix,
+            ..Self::new(code).cause(format!("{}: {}", flaw.field, flaw.problem))
+        }
     }
 
     pub(crate) fn failure_of(subject: &Subject, error: &str) -> Self {
@@ -266,20 +292,38 @@ impl Wait {
     }
 
     /// A finding that blocks nothing, if there is any evidence for it.
-    pub(crate) fn notice(code: Code, subject: &Subject, evidence: impl IntoIterator<Item = String>) -> Option<Finding> {
-        Some(Self::new(code).evidence(evidence).finding(subject, true)).filter(|notice| !notice.evidence.is_empty())
+    pub(crate) fn notice(
+        code: Code,
+        subject: &Subject,
+        evidence: impl IntoIterator<Item = String>,
+    ) -> Option<Finding> {
+        Some(Self::new(code).evidence(evidence).finding(subject, true))
+            .filter(|notice| !notice.evidence.is_empty())
     }
 
     pub(crate) fn below(self, other: Subject) -> Self {
-        Self { on: Some(other.into()), ..self }
+        Self {
+            on: Some(other.into()),
+            ..self
+        }
     }
 
     pub(crate) fn cause(self, cause: impl Display) -> Self {
-        Self { cause: Some(clipped(&cause.to_string())), ..self }
+        Self {
+            cause: Some(clipped(&cause.to_string())),
+            ..self
+        }
     }
 
     pub(crate) fn evidence(self, evidence: impl IntoIterator<Item = String>) -> Self {
-        Self { evidence: evidence.into_iter().take(10).map(|line| clipped(&line)).collect(), ..self }
+        Self {
+            evidence: evidence
+                .into_iter()
+                .take(10)
+                .map(|line| clipped(&line))
+                .collect(),
+            ..self
+        }
     }
 
     pub(crate) fn more_evidence(mut self, more: impl IntoIterator<Item = String>) -> Self {
@@ -290,12 +334,18 @@ impl Wait {
     /// Adds what another wait says, and takes its fix.
     pub(crate) fn because_of(self, other: Self) -> Self {
         let (_, meaning, fix) = other.code.entry();
-        Self { fix: Some(fix.into()), ..self.evidence([other.cause.unwrap_or(meaning.into())]) }
+        Self {
+            fix: Some(fix.into()),
+            ..self.evidence([other.cause.unwrap_or(meaning.into())])
+        }
     }
 
     /// Says what it holds up.
     pub(crate) fn holding(self, what: impl Display) -> Self {
-        let cause = format!("{what} is held: {}", self.cause.as_deref().unwrap_or(self.code.entry().1));
+        let cause = format!(
+            "{what} is held: {}",
+            self.cause.as_deref().unwrap_or(self.code.entry().1)
+        );
         self.cause(cause)
     }
 
@@ -310,17 +360,29 @@ impl Wait {
 
     /// Names the host that the fix points to.
     pub(crate) fn about(self, host: &impl Meta) -> Self {
-        Self { fix: Some(self.code.entry().2.replace("HOST", host.name().as_str())), ..self }
+        Self {
+            fix: Some(self.code.entry().2.replace("HOST", host.name().as_str())),
+            ..self
+        }
     }
 
     /// Adds to the fix.
     pub(crate) fn or_else(self, other_fix: &str) -> Self {
-        Self { fix: Some(format!("{} {other_fix}", self.fix.as_deref().unwrap_or(self.code.entry().2))), ..self }
+        Self {
+            fix: Some(format!(
+                "{} {other_fix}",
+                self.fix.as_deref().unwrap_or(self.code.entry().2)
+            )),
+            ..self
+        }
     }
 
     /// Names the process whose log the fix points to.
     pub(crate) fn of(self, component: Component) -> Self {
-        Self { fix: Some(self.code.entry().2.replace("COMPONENT", component.as_str())), ..self }
+        Self {
+            fix: Some(self.code.entry().2.replace("COMPONENT", component.as_str())),
+            ..self
+        }
     }
 
     pub(crate) fn patience(&self) -> SignedDuration {
@@ -342,7 +404,9 @@ impl Wait {
             cause: self.cause.clone().unwrap_or_else(|| meaning.into()),
             evidence: self.evidence.clone(),
             fix: match waiter.kind {
-                Kind::Machine if self.code != Code::NodeRemoving => fix.replace("MACHINE", waiter.key.name.as_str()),
+                Kind::Machine if self.code != Code::NodeRemoving => {
+                    fix.replace("MACHINE", waiter.key.name.as_str())
+                }
                 Kind::Host => fix.replace("HOST", waiter.key.name.as_str()),
                 _ => fix.into(),
             },

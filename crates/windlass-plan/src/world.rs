@@ -1,23 +1,17 @@
 //! All that the planner knows.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::Ipv4Addr,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
-use windlass_api::objects::Flaw;
-use windlass_api::{
-    Architecture, Digest, Key, Kind, Reference, Subject, Uid,
-    objects::{
-        Addon, AddressClaim, Backup, Cluster, Host, Machine, Network, NodePolicy, NodePool, Object, Release,
-        SourceKind, VmId,
-    },
-    protocol::Report,
+use windlass_api::objects::{
+    Addon, AddressClaim, Backup, Cluster, Flaw, Host, Machine, Network, NodePolicy, NodePool,
+    Object, Release, SourceKind, VmId,
 };
+use windlass_api::protocol::Report;
+use windlass_api::{Architecture, Digest, Key, Kind, Reference, Subject, Uid};
 
-use crate::Table;
-use crate::Unreadable;
+use crate::{Table, Unreadable};
 
 /// A snapshot of the store, and of what the hub has seen for itself.
 #[derive(Clone, Debug)]
@@ -93,7 +87,11 @@ impl World {
     pub fn put_json(&mut self, subject: Subject, mut stored: serde_json::Value) {
         let flaw = match Object::from_json(subject.kind, &stored) {
             Ok(object) => return self.put(object),
-            Err(error) => Flaw::new(error.path().to_string(), error.inner().to_string(), "correct that field"),
+            Err(error) => Flaw::new(
+                error.path().to_string(),
+                error.inner().to_string(),
+                "correct that field",
+            ),
         };
         let unreadable = Unreadable::of(&stored);
         stored["spec"] = stored["status"]["accepted"].clone();
@@ -124,7 +122,9 @@ impl World {
 
     /// Whether the object with this UID is there, but cannot be read.
     pub(crate) fn cannot_read(&self, uid: Uid) -> bool {
-        self.unreadable.values().any(|unreadable| unreadable.uid == uid)
+        self.unreadable
+            .values()
+            .any(|unreadable| unreadable.uid == uid)
     }
 }
 

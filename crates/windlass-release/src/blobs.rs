@@ -1,16 +1,17 @@
 //! A folder of files that are named by their digests.
 
-use std::{
-    fs::File,
-    io::{Read, Seek, Write},
-    path::PathBuf,
-};
+use std::fs::File;
+use std::io::{Read, Seek, Write};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use reqwest::{RequestBuilder, StatusCode, header::RANGE};
+use reqwest::header::RANGE;
+use reqwest::{RequestBuilder, StatusCode};
 use tokio::task::spawn_blocking;
-use windlass_api::{Digest, objects::Download};
-use windlass_system::{files, keys::Hasher};
+use windlass_api::Digest;
+use windlass_api::objects::Download;
+use windlass_system::files;
+use windlass_system::keys::Hasher;
 
 /// A download that is not what was asked for. Trying again soon would only fetch it all again.
 #[derive(Debug, thiserror::Error)]
@@ -40,13 +41,21 @@ impl Blobs {
 
     /// The digest of each.
     pub fn digests(&self) -> Vec<Digest> {
-        files::entries(&self.0).iter().filter_map(|path| path.file_name()?.to_str()?.parse().ok()).collect()
+        files::entries(&self.0)
+            .iter()
+            .filter_map(|path| path.file_name()?.to_str()?.parse().ok())
+            .collect()
     }
 
     /// Removes every blob that is not wanted, and every draft.
     pub fn retain(&self, is_wanted: impl Fn(Digest) -> bool) -> Result<()> {
         for entry in std::fs::read_dir(&self.0).into_iter().flatten().flatten() {
-            if !entry.file_name().to_str().and_then(|name| name.parse().ok()).is_some_and(&is_wanted) {
+            if !entry
+                .file_name()
+                .to_str()
+                .and_then(|name| name.parse().ok())
+                .is_some_and(&is_wanted)
+            {
                 files::remove(&entry.path())?;
             }
         }
@@ -62,7 +71,10 @@ impl Blobs {
     pub fn put(&self, digest: Digest, content: impl Read) -> Result<()> {
         let mut draft = self.draft()?;
         let found = copy_with_digest(content, &mut draft)?;
-        ensure!(found == digest, "what should have the digest {digest} has {found}");
+        ensure!(
+            found == digest,
+            "what should have the digest {digest} has {found}"
+        );
         files::commit(draft, &self.path(digest), files::PUBLIC)
     }
 
@@ -74,7 +86,10 @@ impl Blobs {
         request: RequestBuilder,
         progress: impl Fn(u64),
     ) -> Result<PathBuf> {
-        let (path, partial) = (self.path(digest), self.path(digest).with_extension("partial"));
+        let (path, partial) = (
+            self.path(digest),
+            self.path(digest).with_extension("partial"),
+        );
         if path.exists() {
             return Ok(path);
         }
@@ -91,7 +106,9 @@ impl Blobs {
             let found = copy_with_digest(&mut file, std::io::sink())?;
             if found != digest {
                 file.set_len(0)?;
-                bail!(WrongContent(format!("what arrived has the digest {found}, not {digest}")));
+                bail!(WrongContent(format!(
+                    "what arrived has the digest {found}, not {digest}"
+                )));
             }
             file.sync_all()?;
             std::fs::rename(&partial, &path)?;
@@ -114,7 +131,12 @@ pub(crate) fn copy_with_digest(mut from: impl Read, mut to: impl Write) -> std::
     }
 }
 
-async fn receive(file: &mut File, size: u64, mut request: RequestBuilder, progress: impl Fn(u64)) -> Result<()> {
+async fn receive(
+    file: &mut File,
+    size: u64,
+    mut request: RequestBuilder,
+    progress: impl Fn(u64),
+) -> Result<()> {
     let mut held = file.metadata()?.len();
     if held >= size {
         return Ok(());
@@ -128,13 +150,22 @@ async fn receive(file: &mut File, size: u64, mut request: RequestBuilder, progre
             file.set_len(0)?;
             held = 0;
         }
-        status => bail!("{} answered {status}", response.url().host_str().unwrap_or("the server")),
+        status => bail!(
+            "{} answered {status}",
+            response.url().host_str().unwrap_or("the server")
+        ),
     }
-    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+    while let Some(chunk) = response
+        .chunk()
+        .await
+        .map_err(reqwest::Error::without_url)?
+    {
         held += chunk.len() as u64;
         if held > size {
             file.set_len(0)?;
-            bail!(WrongContent(format!("more than the expected {size} bytes arrived")));
+            bail!(WrongContent(format!(
+                "more than the expected {size} bytes arrived"
+            )));
         }
         file.write_all(&chunk).context("cannot store it")?;
         progress(held);
@@ -147,10 +178,8 @@ async fn receive(file: &mut File, size: u64, mut request: RequestBuilder, progre
 mod tests {
     use std::sync::{Arc, Mutex};
 
-    use tokio::{
-        io::{AsyncReadExt, AsyncWriteExt},
-        net::TcpListener,
-    };
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
     use windlass_system::keys::sha256;
 
     use super::*;
@@ -158,7 +187,9 @@ mod tests {
     const BODY: &str = "0123456789";
 
     /// Gives each of `answers` to one request, and notes the requests.
-    async fn server(answers: &'static [&str]) -> (impl Fn() -> RequestBuilder, Arc<Mutex<Vec<String>>>) {
+    async fn server(
+        answers: &'static [&str],
+    ) -> (impl Fn() -> RequestBuilder, Arc<Mutex<Vec<String>>>) {
         windlass_system::tls::init();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/", listener.local_addr().unwrap());
@@ -169,11 +200,26 @@ mod tests {
                 let (mut stream, _) = listener.accept().await.unwrap();
                 let mut request = [0; 1024];
                 let length = stream.read(&mut request).await.unwrap();
-                noted.lock().unwrap().push(String::from_utf8_lossy(&request[..length]).into_owned());
-                stream.write_all(format!("HTTP/1.0 {answer}").as_bytes()).await.unwrap();
+                noted
+                    .lock()
+                    .unwrap()
+                    .push(String::from_utf8_lossy(&request[..length]).into_owned());
+                stream
+                    .write_all(format!("HTTP/1.0 {answer}").as_bytes())
+                    .await
+                    .unwrap();
             }
         });
-        (move || reqwest::Client::builder().no_proxy().build().unwrap().get(&url), requests)
+        (
+            move || {
+                reqwest::Client::builder()
+                    .no_proxy()
+                    .build()
+                    .unwrap()
+                    .get(&url)
+            },
+            requests,
+        )
     }
 
     async fn fetch_twice(answers: &'static [&str]) -> (String, Vec<String>) {
@@ -184,7 +230,10 @@ mod tests {
         assert!(!blobs.path(digest).exists());
         let path = blobs.fetch(digest, 10, request(), drop).await.unwrap();
         assert_eq!(files::read(&path).unwrap(), BODY);
-        blobs.fetch(digest, 10, request(), drop).await.expect("the server is gone, so this comes from the cache");
+        blobs
+            .fetch(digest, 10, request(), drop)
+            .await
+            .expect("the server is gone, so this comes from the cache");
         (error.to_string(), requests.lock().unwrap().clone())
     }
 
@@ -202,7 +251,8 @@ mod tests {
 
     #[tokio::test]
     async fn wrong_bytes_are_thrown_away() {
-        let (error, requests) = fetch_twice(&["200 OK\r\n\r\n012345678X", "200 OK\r\n\r\n0123456789"]).await;
+        let (error, requests) =
+            fetch_twice(&["200 OK\r\n\r\n012345678X", "200 OK\r\n\r\n0123456789"]).await;
         assert!(error.contains("digest") && !requests[1].contains("range"));
     }
 }

@@ -3,22 +3,20 @@
 //! It is a tar archive of `bundle.json`, a versioned record of the Release, and of `blobs/DIGEST` for each download.
 //! After the archive comes the SHA-256 digest of all before it, as 32 bytes.
 
-use std::{
-    collections::BTreeSet,
-    fs::File,
-    io::{BufReader, Read, Write, sink},
-    path::{Path, PathBuf},
-};
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{BufReader, Read, Write, sink};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use windlass_api::{
-    Architecture, Digest, Meta, Name,
-    objects::{Release, ReleaseSpec},
-};
+use windlass_api::objects::{Release, ReleaseSpec};
+use windlass_api::{Architecture, Digest, Meta, Name};
 use windlass_system::files;
 
-use crate::{Cache, blobs::copy_with_digest, image::append};
+use crate::Cache;
+use crate::blobs::copy_with_digest;
+use crate::image::append;
 
 const RECORD: &str = "bundle.json";
 const SEAL: u64 = 32;
@@ -41,18 +39,27 @@ pub struct Bundle {
 impl Bundle {
     /// Writes a release whose downloads are all in `cache`, and returns the digest of the file.
     pub fn write(cache: &Cache, release: &Release, path: &Path) -> Result<Digest> {
-        let record = files::encode(&Record { name: release.name(), spec: release.spec.clone() })?;
+        let record = files::encode(&Record {
+            name: release.name(),
+            spec: release.spec.clone(),
+        })?;
         let mut tar = tar::Builder::new(files::draft(path)?);
         append(&mut tar, RECORD, record.len() as u64, &record[..])?;
         for download in cache.locate(&release.spec)?.artifacts.files() {
             let blob = File::open(cache.blobs().path(download.sha256))?;
-            append(&mut tar, &format!("blobs/{}", download.sha256), blob.metadata()?.len(), blob)?;
+            append(
+                &mut tar,
+                &format!("blobs/{}", download.sha256),
+                blob.metadata()?.len(),
+                blob,
+            )?;
         }
         let mut draft = tar.into_inner()?;
         let seal = copy_with_digest(draft.reopen()?, sink())?;
         draft.write_all(&seal.0)?;
         // What is wrong with it should show on this side of the gap.
-        Self::open(draft.path()).context("the download cache is damaged; delete it, and run this again")?;
+        Self::open(draft.path())
+            .context("the download cache is damaged; delete it, and run this again")?;
         let digest = copy_with_digest(draft.reopen()?, sink())?;
         files::commit(draft, path, files::PUBLIC).map(|()| digest)
     }
@@ -61,7 +68,9 @@ impl Bundle {
     pub fn begins(path: &Path) -> bool {
         let mut start = [0; RECORD.len()];
         path.is_file()
-            && File::open(path).and_then(|mut it| it.read_exact(&mut start)).is_ok()
+            && File::open(path)
+                .and_then(|mut it| it.read_exact(&mut start))
+                .is_ok()
             && start == RECORD.as_bytes()
     }
 
@@ -70,13 +79,22 @@ impl Bundle {
         ensure!(path.metadata()?.is_file(), NOT_A_BUNDLE);
         let (mut file, mut seal) = (File::open(path)?, [0; SEAL as usize]);
         ensure!(Self::begins(path), NOT_A_BUNDLE);
-        let digest = copy_with_digest((&file).take(file.metadata()?.len().saturating_sub(SEAL)), sink())?;
+        let digest = copy_with_digest(
+            (&file).take(file.metadata()?.len().saturating_sub(SEAL)),
+            sink(),
+        )?;
         let is_sealed = file.read_exact(&mut seal).is_ok() && digest == Digest(seal);
-        ensure!(is_sealed, "it is cut short or has been altered; copy it again");
+        ensure!(
+            is_sealed,
+            "it is cut short or has been altered; copy it again"
+        );
 
         let mut held = BTreeSet::new();
         let release = walk(path, |digest, blob| {
-            ensure!(copy_with_digest(blob, sink())? == digest, "its file {digest} has been altered");
+            ensure!(
+                copy_with_digest(blob, sink())? == digest,
+                "its file {digest} has been altered"
+            );
             held.insert(digest);
             Ok(())
         })?;
@@ -84,27 +102,48 @@ impl Bundle {
             bail!("its Release is not valid: {}: {}", flaw.field, flaw.problem);
         }
         let artifacts = release.spec.artifacts_for(Architecture::NATIVE);
-        let files = artifacts.with_context(|| format!("it has nothing for {}", Architecture::NATIVE))?.files();
-        ensure!(held == files.iter().map(|it| it.sha256).collect(), "its files are not those that its Release names");
-        Ok(Self { path: path.into(), release })
+        let files = artifacts
+            .with_context(|| format!("it has nothing for {}", Architecture::NATIVE))?
+            .files();
+        ensure!(
+            held == files.iter().map(|it| it.sha256).collect(),
+            "its files are not those that its Release names"
+        );
+        Ok(Self {
+            path: path.into(),
+            release,
+        })
     }
 
     /// Puts its downloads in `cache`.
     pub fn unpack(&self, cache: &Cache) -> Result<()> {
         let blobs = cache.blobs();
-        walk(&self.path, |digest, blob| if blobs.path(digest).exists() { Ok(()) } else { blobs.put(digest, blob) })
-            .map(drop)
+        walk(&self.path, |digest, blob| {
+            if blobs.path(digest).exists() {
+                Ok(())
+            } else {
+                blobs.put(digest, blob)
+            }
+        })
+        .map(drop)
     }
 }
 
 fn walk(path: &Path, mut take: impl FnMut(Digest, &mut dyn Read) -> Result<()>) -> Result<Release> {
     let mut tar = tar::Archive::new(BufReader::new(File::open(path)?));
     let (mut entries, mut record) = (tar.entries()?, Vec::new());
-    entries.next().context(NOT_A_BUNDLE)??.take(1 << 20).read_to_end(&mut record)?;
+    entries
+        .next()
+        .context(NOT_A_BUNDLE)??
+        .take(1 << 20)
+        .read_to_end(&mut record)?;
     let Record { name, spec } = files::decode(&record)?;
     for entry in entries {
         let mut entry = entry?;
-        let digest = entry.path()?.to_str().and_then(|path| path.strip_prefix("blobs/")?.parse().ok());
+        let digest = entry
+            .path()?
+            .to_str()
+            .and_then(|path| path.strip_prefix("blobs/")?.parse().ok());
         take(digest.context(NOT_A_BUNDLE)?, &mut entry)?;
     }
     Ok(Release::new(name.as_str(), spec))
@@ -121,28 +160,38 @@ mod tests {
     #[test]
     fn bundle_comes_back_whole_and_any_cut_or_changed_byte_is_refused() {
         let dir = tempfile::tempdir().unwrap();
-        let (near, far, path) =
-            (Cache::new(dir.path().join("a")), Cache::new(dir.path().join("b")), dir.path().join("f"));
+        let (near, far, path) = (
+            Cache::new(dir.path().join("a")),
+            Cache::new(dir.path().join("b")),
+            dir.path().join("f"),
+        );
         let digest = sha256(b"programs");
         near.blobs().put(digest, &b"programs"[..]).unwrap();
         let downloads = json!([{"conda": "a.conda", "sha256": digest, "size": 8, "programs": REQUIRED_PROGRAMS}]);
         let images = json!([{"role": "Pause", "name": "p"}, {"role": "Dns", "name": "d", "program": "etcd"}]);
         let artifacts = json!([{"architecture": Architecture::NATIVE, "downloads": downloads, "images": images}]);
-        let spec = serde_json::from_value(json!({"kubernetes": "v1.34.3", "artifacts": artifacts})).unwrap();
+        let spec = serde_json::from_value(json!({"kubernetes": "v1.34.3", "artifacts": artifacts}))
+            .unwrap();
         let release = Release::new("mine", spec);
 
         let announced = Bundle::write(&near, &release, &path).unwrap();
         let (bundle, whole) = (Bundle::open(&path).unwrap(), std::fs::read(&path).unwrap());
         bundle.unpack(&far).unwrap();
         assert_eq!((&bundle.release, announced), (&release, sha256(&whole)));
-        assert_eq!(std::fs::read(far.blobs().path(digest)).unwrap(), b"programs");
+        assert_eq!(
+            std::fs::read(far.blobs().path(digest)).unwrap(),
+            b"programs"
+        );
 
         for at in 0..whole.len() {
             let mut changed = whole.clone();
             changed[at] ^= 1;
             for damaged in [&whole[..at], &changed] {
                 std::fs::write(&path, damaged).unwrap();
-                assert!(Bundle::open(&path).is_err(), "damage at byte {at} goes unnoticed");
+                assert!(
+                    Bundle::open(&path).is_err(),
+                    "damage at byte {at} goes unnoticed"
+                );
             }
         }
     }

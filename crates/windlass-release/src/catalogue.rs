@@ -5,8 +5,12 @@ use std::sync::LazyLock;
 use windlass_api::objects::{Release, ReleaseSpec};
 
 static BUILT_IN: LazyLock<Vec<Release>> = LazyLock::new(|| {
-    let specs: Vec<ReleaseSpec> = serde_saphyr::from_str(include_str!("catalogue.yaml")).expect("a test reads it");
-    specs.into_iter().map(|spec| Release::new(&spec.kubernetes.to_string(), spec)).collect()
+    let specs: Vec<ReleaseSpec> =
+        serde_saphyr::from_str(include_str!("catalogue.yaml")).expect("a test reads it");
+    specs
+        .into_iter()
+        .map(|spec| Release::new(&spec.kubernetes.to_string(), spec))
+        .collect()
 });
 
 /// Every built-in release, oldest first.

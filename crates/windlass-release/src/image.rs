@@ -1,10 +1,8 @@
 //! Image archives, in the forms that `docker save` and OCI tools write.
 
-use std::{
-    fs::File,
-    io::{BufReader, Read, Seek, Write},
-    path::{Path, PathBuf},
-};
+use std::fs::File;
+use std::io::{BufReader, Read, Seek, Write};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -30,10 +28,18 @@ pub fn assemble(image: &str, program_name: &str, program: &[u8]) -> Result<Vec<u
 
 /// Writes an archive of one image, whose configuration and then layers are these files.
 pub(crate) fn gather(image: &str, parts: &[PathBuf], archive: impl Write) -> Result<()> {
-    let names: Vec<_> = (0..parts.len()).map(|index| format!("part-{index}")).collect();
-    let manifest = json!([{"Config": names[0], "RepoTags": [image], "Layers": names[1..]}]).to_string();
+    let names: Vec<_> = (0..parts.len())
+        .map(|index| format!("part-{index}"))
+        .collect();
+    let manifest =
+        json!([{"Config": names[0], "RepoTags": [image], "Layers": names[1..]}]).to_string();
     let mut tar = tar::Builder::new(archive);
-    append(&mut tar, "manifest.json", manifest.len() as u64, manifest.as_bytes())?;
+    append(
+        &mut tar,
+        "manifest.json",
+        manifest.len() as u64,
+        manifest.as_bytes(),
+    )?;
     for (name, part) in names.iter().zip(parts) {
         append(&mut tar, name, part.metadata()?.len(), File::open(part)?)?;
     }
@@ -41,7 +47,12 @@ pub(crate) fn gather(image: &str, parts: &[PathBuf], archive: impl Write) -> Res
 }
 
 /// Adds a file that says nothing of when or by whom it was made.
-pub(crate) fn append(tar: &mut tar::Builder<impl Write>, path: &str, size: u64, content: impl Read) -> Result<()> {
+pub(crate) fn append(
+    tar: &mut tar::Builder<impl Write>,
+    path: &str,
+    size: u64,
+    content: impl Read,
+) -> Result<()> {
     let mut header = tar::Header::new_ustar();
     header.set_mode(0o755);
     header.set_uid(0);
@@ -61,35 +72,70 @@ fn tar_of(files: &[(&str, &[u8])]) -> Result<Vec<u8>> {
 /// An image's name as containerd lists it: with its registry and its tag.
 pub fn full_name(name: &str) -> String {
     let is_registry = |first: &str| first.contains(['.', ':']) || first == "localhost";
-    let (registry, path) = name.split_once('/').filter(|(first, _)| is_registry(first)).unwrap_or(("docker.io", name));
-    let registry = if registry == "index.docker.io" { "docker.io" } else { registry };
-    let library = if registry == "docker.io" && !path.contains('/') { "library/" } else { "" };
-    format!("{registry}/{library}{path}{}", if path.contains([':', '@']) { "" } else { ":latest" })
+    let (registry, path) = name
+        .split_once('/')
+        .filter(|(first, _)| is_registry(first))
+        .unwrap_or(("docker.io", name));
+    let registry = if registry == "index.docker.io" {
+        "docker.io"
+    } else {
+        registry
+    };
+    let library = if registry == "docker.io" && !path.contains('/') {
+        "library/"
+    } else {
+        ""
+    };
+    format!(
+        "{registry}/{library}{path}{}",
+        if path.contains([':', '@']) {
+            ""
+        } else {
+            ":latest"
+        }
+    )
 }
 
 /// The names of the images in an archive. It fails on an archive that is cut short or names no image.
 pub fn names(archive: &Path) -> Result<Vec<String>> {
-    const NOT_AN_ARCHIVE: &str = "it is not an image archive; make one with `docker save NAME -o FILE`, uncompressed";
+    const NOT_AN_ARCHIVE: &str =
+        "it is not an image archive; make one with `docker save NAME -o FILE`, uncompressed";
     let mut file = File::open(archive)?;
     let mut magic = [0; 2];
-    ensure!(file.read_exact(&mut magic).is_err() || magic != [0x1f, 0x8b], "it is compressed; run gunzip on it first");
+    ensure!(
+        file.read_exact(&mut magic).is_err() || magic != [0x1f, 0x8b],
+        "it is compressed; run gunzip on it first"
+    );
     file.rewind()?;
     let size = file.metadata()?.len();
     let (mut names, mut has_index) = (Vec::new(), false);
     for entry in tar::Archive::new(BufReader::new(file)).entries_with_seek()? {
         let entry = entry.ok().context(NOT_AN_ARCHIVE)?;
-        ensure!(entry.raw_file_position().saturating_add(entry.size()) <= size, "it is cut short; save it again");
+        ensure!(
+            entry.raw_file_position().saturating_add(entry.size()) <= size,
+            "it is cut short; save it again"
+        );
         let path = entry.path()?.into_owned();
-        if matches!(path.strip_prefix(".").unwrap_or(&path).to_str(), Some("manifest.json" | "index.json")) {
-            let index: Value = serde_json::from_reader(entry.take(1 << 20)).ok().context(NOT_AN_ARCHIVE)?;
+        if matches!(
+            path.strip_prefix(".").unwrap_or(&path).to_str(),
+            Some("manifest.json" | "index.json")
+        ) {
+            let index: Value = serde_json::from_reader(entry.take(1 << 20))
+                .ok()
+                .context(NOT_AN_ARCHIVE)?;
             names.extend(names_in(&index).map(String::from));
             has_index = true;
         }
     }
     ensure!(has_index, NOT_AN_ARCHIVE);
-    ensure!(!names.is_empty(), "its images have no names; save them by name and tag, not by ID");
+    ensure!(
+        !names.is_empty(),
+        "its images have no names; save them by name and tag, not by ID"
+    );
     if let Some(bad) = names.iter().find(|name| !is_reference(name)) {
-        anyhow::bail!("no pod could name its image {bad:?}; give it a name such as example.org/app:1.0, in lower case");
+        anyhow::bail!(
+            "no pod could name its image {bad:?}; give it a name such as example.org/app:1.0, in lower case"
+        );
     }
     names.sort_by_key(|name| (full_name(name), name.len()));
     names.dedup_by_key(|name| full_name(name));
@@ -103,7 +149,9 @@ fn is_reference(name: &str) -> bool {
     let (path, version) = rest.split_once([':', '@']).unwrap_or_default();
     let is_made_of = |text: &str, marks: &str| {
         text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+            && text
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
     };
     let is_part = |part: &str| is_made_of(part, "._-") && part == part.to_lowercase();
     is_made_of(registry, ".:-") && path.split('/').all(is_part) && is_made_of(version, "._-:@")
@@ -122,7 +170,12 @@ pub fn with_full_names(archive: &Path, copy: impl Write) -> Result<bool> {
         }
     }
     let before = index.clone();
-    for image in index.get_mut("manifests").and_then(Value::as_array_mut).into_iter().flatten() {
+    for image in index
+        .get_mut("manifests")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+    {
         if let Some(name) = oci_name(image).and_then(Value::as_str).map(full_name) {
             image["annotations"][CONTAINERD_NAME] = name.into();
         }
@@ -148,7 +201,9 @@ const CONTAINERD_NAME: &str = "io.containerd.image.name";
 
 fn oci_name(image: &Value) -> Option<&Value> {
     let annotations = &image["annotations"];
-    annotations.get(CONTAINERD_NAME).or(annotations.get("org.opencontainers.image.ref.name"))
+    annotations
+        .get(CONTAINERD_NAME)
+        .or(annotations.get("org.opencontainers.image.ref.name"))
 }
 
 fn names_in(index: &Value) -> impl Iterator<Item = &str> {
@@ -175,9 +230,15 @@ mod tests {
         let archive = assemble("lab.invalid/tool:1", "tool", &[7; 5000]).unwrap();
         assert_eq!(names_of(&archive).unwrap(), ["lab.invalid/tool:1"]);
         let unnamed = tar_of(&[("manifest.json", br#"[{"RepoTags": null}]"#)]).unwrap();
-        for (bad, words) in [(&archive[..4000], "cut short"), (b"text", "not an image archive"), (&unnamed, "no names")]
-        {
-            assert!(names_of(bad).unwrap_err().to_string().contains(words), "{words}");
+        for (bad, words) in [
+            (&archive[..4000], "cut short"),
+            (b"text", "not an image archive"),
+            (&unnamed, "no names"),
+        ] {
+            assert!(
+                names_of(bad).unwrap_err().to_string().contains(words),
+                "{words}"
+            );
         }
     }
 }

@@ -1,10 +1,8 @@
 //! Taking programs out of downloads.
 
-use std::{
-    fs::File,
-    io::{BufReader, Read, Seek},
-    path::Path,
-};
+use std::fs::File;
+use std::io::{BufReader, Read, Seek};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use windlass_system::files;
@@ -19,8 +17,13 @@ pub(crate) fn programs(archive: &Path, paths: &[String], folder: &Path) -> Resul
         b"BZ" => copy_out(bzip2::bufread::MultiBzDecoder::new(file), paths, folder),
         b"PK" => {
             let mut zip = zip::ZipArchive::new(file)?;
-            let is_payload = |index: &usize| zip.by_index(*index).is_ok_and(|it| it.name_raw().starts_with(b"pkg-"));
-            let payload = (0..3).find(is_payload).context("it is a zip file, but not a conda package")?;
+            let is_payload = |index: &usize| {
+                zip.by_index(*index)
+                    .is_ok_and(|it| it.name_raw().starts_with(b"pkg-"))
+            };
+            let payload = (0..3)
+                .find(is_payload)
+                .context("it is a zip file, but not a conda package")?;
             copy_out(zstd::Decoder::new(zip.by_index(payload)?)?, paths, folder)
         }
         b"\x1f\x8b" => copy_out(flate2::bufread::MultiGzDecoder::new(file), paths, folder),

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rattler_conda_types::{Channel, ChannelConfig};
-use reqwest::{RequestBuilder, Response, StatusCode, header::WWW_AUTHENTICATE};
+use reqwest::header::WWW_AUTHENTICATE;
+use reqwest::{RequestBuilder, Response, StatusCode};
 use url::Url;
-use windlass_api::{Architecture, objects::Download};
+use windlass_api::Architecture;
+use windlass_api::objects::Download;
 
 use crate::Source;
 
@@ -37,12 +39,15 @@ impl Upstream {
     pub fn new() -> Result<Self> {
         windlass_system::tls::init();
         let channel = match std::env::var(MIRROR) {
-            Ok(mirror) => {
-                format!("{}/", mirror.trim_end_matches('/')).parse().context(format!("{MIRROR} is not a URL"))?
-            }
-            Err(_) => {
-                Channel::from_name("conda-forge", &ChannelConfig::default_with_root_dir("/".into())).base_url.into()
-            }
+            Ok(mirror) => format!("{}/", mirror.trim_end_matches('/'))
+                .parse()
+                .context(format!("{MIRROR} is not a URL"))?,
+            Err(_) => Channel::from_name(
+                "conda-forge",
+                &ChannelConfig::default_with_root_dir("/".into()),
+            )
+            .base_url
+            .into(),
         };
         let http = || {
             reqwest::Client::builder()
@@ -51,7 +56,12 @@ impl Upstream {
                 .read_timeout(Duration::from_secs(60))
         };
         // A machine behind an air gap may have no authorities, and needs none.
-        Ok(Self { http: http().build().or_else(|_| http().tls_certs_only([]).build())?, channel })
+        Ok(Self {
+            http: http()
+                .build()
+                .or_else(|_| http().tls_certs_only([]).build())?,
+            channel,
+        })
     }
 }
 
@@ -63,7 +73,9 @@ impl Source for Upstream {
         };
         Ok(self.http.get(match &download.url {
             Some(url) => url.clone(),
-            None => self.channel.join(&format!("{folder}/{}", download.label()))?,
+            None => self
+                .channel
+                .join(&format!("{folder}/{}", download.label()))?,
         }))
     }
 }
@@ -75,19 +87,50 @@ pub(crate) async fn send(request: RequestBuilder) -> reqwest::Result<Response> {
         let again = request.try_clone();
         let (http, request) = request.build_split();
         let response = http.execute(request?).await?;
-        let challenge = response.headers().get(WWW_AUTHENTICATE).and_then(|header| token_url(header.to_str().ok()?));
-        let (StatusCode::UNAUTHORIZED, Some(url), Some(again)) = (response.status(), challenge, again) else {
+        let challenge = response
+            .headers()
+            .get(WWW_AUTHENTICATE)
+            .and_then(|header| token_url(header.to_str().ok()?));
+        let (StatusCode::UNAUTHORIZED, Some(url), Some(again)) =
+            (response.status(), challenge, again)
+        else {
             return Ok(response);
         };
-        let grant: serde_json::Value = http.get(url).send().await?.error_for_status()?.json().await?;
-        again.bearer_auth(grant["token"].as_str().or(grant["access_token"].as_str()).unwrap_or_default()).send().await
+        let grant: serde_json::Value = http
+            .get(url)
+            .send()
+            .await?
+            .error_for_status()?
+            .json()
+            .await?;
+        again
+            .bearer_auth(
+                grant["token"]
+                    .as_str()
+                    .or(grant["access_token"].as_str())
+                    .unwrap_or_default(),
+            )
+            .send()
+            .await
     };
     sent.await.map_err(reqwest::Error::without_url)
 }
 
 /// Where a challenge such as `Bearer realm="…",service="…",scope="…"` says to ask.
 fn token_url(challenge: &str) -> Option<Url> {
-    let field = |name: &str| challenge.split_once(&format!("{name}=\""))?.1.split('"').next();
-    let query = ["service", "scope"].into_iter().filter_map(|name| Some((name, field(name)?)));
-    Url::parse_with_params(field("realm").filter(|_| challenge.starts_with("Bearer "))?, query).ok()
+    let field = |name: &str| {
+        challenge
+            .split_once(&format!("{name}=\""))?
+            .1
+            .split('"')
+            .next()
+    };
+    let query = ["service", "scope"]
+        .into_iter()
+        .filter_map(|name| Some((name, field(name)?)));
+    Url::parse_with_params(
+        field("realm").filter(|_| challenge.starts_with("Bearer "))?,
+        query,
+    )
+    .ok()
 }

@@ -1,11 +1,13 @@
 //! Telling a segment where an address is, and asking whether anything has it.
 
-use std::{net::Ipv4Addr, time::Duration};
+use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use windlass_api::Mac;
 
-use crate::{kernel::FrameSocket, network::Link};
+use crate::kernel::FrameSocket;
+use crate::network::Link;
 
 const ETHER_TYPE: u16 = 0x0806;
 const ETHERNET_IPV4_REQUEST: [u8; 8] = [0, 1, 8, 0, 6, 4, 0, 1];
@@ -27,8 +29,17 @@ impl Arp {
     }
 
     fn request(&self, sender: Ipv4Addr, target: Ipv4Addr) -> Result<()> {
-        let packet = [&ETHERNET_IPV4_REQUEST[..], &self.hardware, &sender.octets(), &[0; 6], &target.octets()].concat();
-        self.socket.broadcast(&packet).with_context(|| format!("cannot send ARP for {target}"))
+        let packet = [
+            &ETHERNET_IPV4_REQUEST[..],
+            &self.hardware,
+            &sender.octets(),
+            &[0; 6],
+            &target.octets(),
+        ]
+        .concat();
+        self.socket
+            .broadcast(&packet)
+            .with_context(|| format!("cannot send ARP for {target}"))
     }
 
     /// Tells every neighbour that `address` is now here.
@@ -52,6 +63,9 @@ impl Arp {
 }
 
 fn sender_of(packet: &[u8]) -> Option<(Ipv4Addr, Mac)> {
-    let (hardware, rest) = packet.strip_prefix(&ETHERNET_IPV4_REQUEST[..7])?.get(1..)?.split_first_chunk()?;
+    let (hardware, rest) = packet
+        .strip_prefix(&ETHERNET_IPV4_REQUEST[..7])?
+        .get(1..)?
+        .split_first_chunk()?;
     Some((Ipv4Addr::from(*rest.first_chunk::<4>()?), Mac(*hardware)))
 }

@@ -2,21 +2,17 @@
 
 #![expect(unsafe_code)]
 
-use std::{
-    io,
-    os::{fd::OwnedFd, unix::process::CommandExt},
-    process::Command,
-};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
-use rustix::{
-    io::Errno,
-    net::{
-        AddressFamily, SendFlags, SocketFlags, SocketType,
-        addr::{SocketAddrArg, SocketAddrLen, SocketAddrOpaque},
-    },
-    thread::UnshareFlags,
-};
-use tokio::io::{Interest, unix::AsyncFd};
+use rustix::io::Errno;
+use rustix::net::addr::{SocketAddrArg, SocketAddrLen, SocketAddrOpaque};
+use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType};
+use rustix::thread::UnshareFlags;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 
 fn watch_reads(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
     // SAFETY: an `OwnedFd` stays open and the same for as long as the `AsyncFd` owns it.
@@ -38,7 +34,9 @@ pub fn detach(command: &mut Command) -> &mut Command {
 pub fn end_with_parent(command: &mut Command) -> &mut Command {
     let signal = Some(rustix::process::Signal::KILL);
     // SAFETY: `prctl` is async-signal-safe, and the closure allocates nothing and takes no lock.
-    unsafe { command.pre_exec(move || Ok(rustix::process::set_parent_process_death_signal(signal)?)) }
+    unsafe {
+        command.pre_exec(move || Ok(rustix::process::set_parent_process_death_signal(signal)?))
+    }
 }
 
 /// Makes the children of this process start a new PID namespace.
@@ -69,8 +67,14 @@ struct LinkAddress {
 
 // SAFETY: the pointer is to a whole `sockaddr_ll` of the given size, which outlives the call.
 unsafe impl SocketAddrArg for LinkAddress {
-    unsafe fn with_sockaddr<R>(&self, call: impl FnOnce(*const SocketAddrOpaque, SocketAddrLen) -> R) -> R {
-        call(std::ptr::from_ref(self).cast(), size_of::<Self>() as SocketAddrLen)
+    unsafe fn with_sockaddr<R>(
+        &self,
+        call: impl FnOnce(*const SocketAddrOpaque, SocketAddrLen) -> R,
+    ) -> R {
+        call(
+            std::ptr::from_ref(self).cast(),
+            size_of::<Self>() as SocketAddrLen,
+        )
     }
 }
 
@@ -93,9 +97,13 @@ impl FrameSocket {
             address: [0xff; 8],
         };
         let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
-        let socket = rustix::net::socket_with(AddressFamily::PACKET, SocketType::DGRAM, flags, None)?;
+        let socket =
+            rustix::net::socket_with(AddressFamily::PACKET, SocketType::DGRAM, flags, None)?;
         rustix::net::bind(&socket, &everyone)?;
-        Ok(Self { socket: watch_reads(socket)?, everyone })
+        Ok(Self {
+            socket: watch_reads(socket)?,
+            everyone,
+        })
     }
 
     /// Sends a frame to the whole segment. Like any frame, it is lost if the link is down or busy.

@@ -1,24 +1,28 @@
 //! Keys, certificate authorities and certificates. New keys are ECDSA P-256; stored ones may be P-384.
 
-use std::{net::Ipv4Addr, ops::Range, time::Duration};
+use std::net::Ipv4Addr;
+use std::ops::Range;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose, SanType, SubjectPublicKeyInfo,
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    Issuer, KeyPair, KeyUsagePurpose, SanType, SubjectPublicKeyInfo,
 };
 use ring::aead::{Aad, Nonce};
 use ring::rand::{SecureRandom, SystemRandom};
-use rustls::pki_types::{CertificateDer, pem::PemObject};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 use time::OffsetDateTime;
-use windlass_api::{
-    Digest, Name,
-    objects::YEAR,
-    protocol::{ClusterKeys, Identity, Secret},
-};
-use x509_parser::{certificate::X509Certificate, extensions::GeneralName, prelude::FromDer};
+use windlass_api::objects::YEAR;
+use windlass_api::protocol::{ClusterKeys, Identity, Secret};
+use windlass_api::{Digest, Name};
+use x509_parser::certificate::X509Certificate;
+use x509_parser::extensions::GeneralName;
+use x509_parser::prelude::FromDer;
 
 /// The group that a cluster's spoke binds to `cluster-admin`. Unlike `system:masters`, it can be unbound.
 pub const ADMINS: &str = "windlass:admins";
@@ -57,7 +61,10 @@ pub struct Bearer {
 impl Bearer {
     /// The same, with a certificate that lasts this long.
     pub fn lasting(self, life: Duration) -> Self {
-        Self { life: Some(life), ..self }
+        Self {
+            life: Some(life),
+            ..self
+        }
     }
 
     /// The same, with a certificate that is good for this many seconds from now.
@@ -68,17 +75,26 @@ impl Bearer {
 
     /// A client in no group.
     pub fn user(name: impl Into<String>) -> Self {
-        Self { name: name.into(), ..Self::default() }
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
     }
 
     /// A client in one group.
     pub fn member(name: impl Into<String>, group: &str) -> Self {
-        Self { groups: vec![group.into()], ..Self::user(name) }
+        Self {
+            groups: vec![group.into()],
+            ..Self::user(name)
+        }
     }
 
     /// A server of one name.
     pub fn server(host: &str) -> Self {
-        Self { hosts: vec![host.into()], ..Self::user(host) }
+        Self {
+            hosts: vec![host.into()],
+            ..Self::user(host)
+        }
     }
 
     /// A Node's kubelet.
@@ -88,14 +104,23 @@ impl Bearer {
 
     fn parameters(&self) -> Result<CertificateParams> {
         let mut parameters = CertificateParams::new(self.hosts.clone())?;
-        parameters.subject_alt_names.extend(self.addresses.iter().map(|&address| SanType::IpAddress(address.into())));
+        parameters.subject_alt_names.extend(
+            self.addresses
+                .iter()
+                .map(|&address| SanType::IpAddress(address.into())),
+        );
         parameters.distinguished_name = DistinguishedName::new();
         for (group, nth) in self.groups.iter().zip(0..) {
-            let kind =
-                if nth == 0 { DnType::OrganizationName } else { DnType::CustomDnType(vec![2, 5, 4, STAND_INS + nth]) };
+            let kind = if nth == 0 {
+                DnType::OrganizationName
+            } else {
+                DnType::CustomDnType(vec![2, 5, 4, STAND_INS + nth])
+            };
             parameters.distinguished_name.push(kind, group);
         }
-        parameters.distinguished_name.push(DnType::CommonName, &self.name);
+        parameters
+            .distinguished_name
+            .push(DnType::CommonName, &self.name);
         let life = self.life.unwrap_or(Duration::from_secs(YEAR.into()));
         parameters.not_before = OffsetDateTime::now_utc() - GRACE.min(life / 10);
         parameters.not_after = parameters.not_before + life;
@@ -121,17 +146,26 @@ pub fn public_key(key: &Secret) -> Result<String> {
 
 /// A new certificate authority, good for twenty years. It also serves as an agent's self-signed identity.
 pub fn new_authority(name: &str) -> Result<Identity> {
-    let mut parameters = Bearer::user(name).lasting(20 * Duration::from_secs(YEAR.into())).parameters()?;
+    let mut parameters = Bearer::user(name)
+        .lasting(20 * Duration::from_secs(YEAR.into()))
+        .parameters()?;
     parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-    parameters.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
+    parameters
+        .key_usages
+        .extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
     let key = generate()?;
-    Ok(Identity { certificate: parameters.self_signed(&key)?.pem(), key: Secret(key.serialize_pem()) })
+    Ok(Identity {
+        certificate: parameters.self_signed(&key)?.pem(),
+        key: Secret(key.serialize_pem()),
+    })
 }
 
 /// Bytes that no one can guess.
 pub fn random<const COUNT: usize>() -> Result<[u8; COUNT]> {
     let mut bytes = [0; COUNT];
-    SystemRandom::new().fill(&mut bytes).map_err(|_| anyhow!("the kernel gives no random numbers"))?;
+    SystemRandom::new()
+        .fill(&mut bytes)
+        .map_err(|_| anyhow!("the kernel gives no random numbers"))?;
     Ok(bytes)
 }
 
@@ -153,12 +187,26 @@ pub fn sign(authority: &Identity, bearer: &Bearer, public_key: &str) -> Result<S
     parameters.use_authority_key_identifier_extension = true;
     parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
     if !parameters.subject_alt_names.is_empty() {
-        parameters.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
+        parameters
+            .extended_key_usages
+            .push(ExtendedKeyUsagePurpose::ServerAuth);
     }
-    let issuer = Issuer::from_ca_cert_pem(&authority.certificate, Signer(KeyPair::from_pem(&authority.key.0)?))?;
-    let certificate = with_groups(parameters.signed_by(&SubjectPublicKeyInfo::from_pem(public_key)?, &issuer)?.der());
-    let lines: String = certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
-    Ok(format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n"))
+    let issuer = Issuer::from_ca_cert_pem(
+        &authority.certificate,
+        Signer(KeyPair::from_pem(&authority.key.0)?),
+    )?;
+    let certificate = with_groups(
+        parameters
+            .signed_by(&SubjectPublicKeyInfo::from_pem(public_key)?, &issuer)?
+            .der(),
+    );
+    let lines: String = certificate
+        .chunks(48)
+        .map(|line| BASE64_STANDARD.encode(line) + "\n")
+        .collect();
+    Ok(format!(
+        "-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n"
+    ))
 }
 
 /// Each group is an organisation in a certificate's subject, but rcgen writes an attribute only once. So it is given the
@@ -198,7 +246,10 @@ impl rcgen::SigningKey for Signer {
 /// A new key with its certificate.
 pub fn issue(authority: &Identity, bearer: &Bearer) -> Result<Identity> {
     let key = new_key()?;
-    Ok(Identity { certificate: sign(authority, bearer, &public_key(&key)?)?, key })
+    Ok(Identity {
+        certificate: sign(authority, bearer, &public_key(&key)?)?,
+        key,
+    })
 }
 
 /// What a certificate says. Reading it does not verify it.
@@ -221,12 +272,15 @@ pub struct Claims {
 impl Claims {
     /// The ID of the kubeconfig that it is in, if it has one.
     pub fn credential(&self) -> Option<windlass_api::Uid> {
-        self.groups.iter().find_map(|group| group.strip_prefix(CREDENTIAL_GROUP)?.parse().ok())
+        self.groups
+            .iter()
+            .find_map(|group| group.strip_prefix(CREDENTIAL_GROUP)?.parse().ok())
     }
 
     /// How much of its life has passed, in hundredths.
     pub fn age(&self) -> i64 {
-        (OffsetDateTime::now_utc().unix_timestamp() - self.life.start) * 100 / (self.life.end - self.life.start).max(1)
+        (OffsetDateTime::now_utc().unix_timestamp() - self.life.start) * 100
+            / (self.life.end - self.life.start).max(1)
     }
 
     /// Whether it is in the first half of its life. One from a clock that was far ahead is not.
@@ -240,7 +294,10 @@ impl Claims {
         let (subject, life) = (certificate.subject(), certificate.validity());
         let alternatives = certificate.subject_alternative_name()?;
         let (mut hosts, mut addresses) = (Vec::new(), Vec::new());
-        for name in alternatives.iter().flat_map(|extension| &extension.value.general_names) {
+        for name in alternatives
+            .iter()
+            .flat_map(|extension| &extension.value.general_names)
+        {
             match *name {
                 GeneralName::DNSName(host) => hosts.push(host.into()),
                 GeneralName::IPAddress(&[a, b, c, d]) => addresses.push(Ipv4Addr::new(a, b, c, d)),
@@ -250,8 +307,16 @@ impl Claims {
         Ok(Self {
             hosts,
             addresses,
-            name: subject.iter_common_name().next().context("the certificate names no one")?.as_str()?.into(),
-            groups: subject.iter_organization().filter_map(|group| group.as_str().ok().map(Into::into)).collect(),
+            name: subject
+                .iter_common_name()
+                .next()
+                .context("the certificate names no one")?
+                .as_str()?
+                .into(),
+            groups: subject
+                .iter_organization()
+                .filter_map(|group| group.as_str().ok().map(Into::into))
+                .collect(),
             key: sha256(certificate.public_key().raw),
             life: life.not_before.timestamp()..life.not_after.timestamp(),
         })
@@ -277,19 +342,28 @@ pub fn sha256(bytes: &[u8]) -> Digest {
 
 /// A secret for one `purpose` that follows from `key`, and tells nothing of it.
 pub fn derive(key: &Secret, purpose: impl AsRef<[u8]>) -> [u8; 16] {
-    let tag = ring::hmac::sign(&ring::hmac::Key::new(ring::hmac::HMAC_SHA256, key.0.as_bytes()), purpose.as_ref());
+    let tag = ring::hmac::sign(
+        &ring::hmac::Key::new(ring::hmac::HMAC_SHA256, key.0.as_bytes()),
+        purpose.as_ref(),
+    );
     std::array::from_fn(|index| tag.as_ref()[index])
 }
 
 fn cipher(key: &Secret) -> Result<ring::aead::LessSafeKey> {
     let key = ring::aead::UnboundKey::new(&ring::aead::AES_128_GCM, &derive(key, "sealing"));
-    Ok(ring::aead::LessSafeKey::new(key.map_err(|_| anyhow!("the key has the wrong length"))?))
+    Ok(ring::aead::LessSafeKey::new(
+        key.map_err(|_| anyhow!("the key has the wrong length"))?,
+    ))
 }
 
 /// Text that only the holder of `key` can read, or could have made.
 pub fn seal(key: &Secret, mut content: Vec<u8>) -> Result<String> {
     let nonce = random()?;
-    let sealed = cipher(key)?.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut content);
+    let sealed = cipher(key)?.seal_in_place_append_tag(
+        Nonce::assume_unique_for_key(nonce),
+        Aad::empty(),
+        &mut content,
+    );
     sealed.map_err(|_| anyhow!("it is too large to encrypt"))?;
     Ok(BASE64_STANDARD.encode([&nonce[..], &content].concat()))
 }
@@ -298,8 +372,11 @@ pub fn seal(key: &Secret, mut content: Vec<u8>) -> Result<String> {
 pub fn unseal(key: &Secret, sealed: &str) -> Result<Vec<u8>> {
     let mut bytes = BASE64_STANDARD.decode(sealed)?;
     let (nonce, content) = bytes.split_first_chunk_mut().context("it is cut short")?;
-    let opened = cipher(key)?.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), content);
-    Ok(opened.map_err(|_| anyhow!("it was sealed with another key, or has been altered"))?.to_vec())
+    let opened =
+        cipher(key)?.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), content);
+    Ok(opened
+        .map_err(|_| anyhow!("it was sealed with another key, or has been altered"))?
+        .to_vec())
 }
 
 /// Takes a SHA-256 digest piece by piece.
@@ -337,7 +414,12 @@ impl std::io::Write for Hasher {
 }
 
 /// A kubeconfig that needs no other file.
-pub fn kubeconfig(name: &str, server: impl std::fmt::Display, authority: &str, user: &Identity) -> Value {
+pub fn kubeconfig(
+    name: &str,
+    server: impl std::fmt::Display,
+    authority: &str,
+    user: &Identity,
+) -> Value {
     let data = |pem: &str| BASE64_STANDARD.encode(pem);
     json!({
         "apiVersion": "v1",
@@ -364,12 +446,23 @@ mod tests {
         let mut parameters = Bearer::user("old").parameters().unwrap();
         parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap();
-        let old =
-            Identity { certificate: parameters.self_signed(&key).unwrap().pem(), key: Secret(key.serialize_pem()) };
+        let old = Identity {
+            certificate: parameters.self_signed(&key).unwrap().pem(),
+            key: Secret(key.serialize_pem()),
+        };
         let issued = issue(&old, &Bearer::user("new")).unwrap();
-        assert_eq!(KeyPair::from_pem(&issued.key.0).unwrap().algorithm(), &rcgen::PKCS_ECDSA_P256_SHA256);
-        let certificate = rustls::pki_types::pem::PemObject::from_pem_slice(issued.certificate.as_bytes()).unwrap();
+        assert_eq!(
+            KeyPair::from_pem(&issued.key.0).unwrap().algorithm(),
+            &rcgen::PKCS_ECDSA_P256_SHA256
+        );
+        let certificate =
+            rustls::pki_types::pem::PemObject::from_pem_slice(issued.certificate.as_bytes())
+                .unwrap();
         let verifier = crate::tls::signed_by(&old.certificate).unwrap();
-        assert!(verifier.verify_client_cert(&certificate, &[], rustls::pki_types::UnixTime::now()).is_ok());
+        assert!(
+            verifier
+                .verify_client_cert(&certificate, &[], rustls::pki_types::UnixTime::now())
+                .is_ok()
+        );
     }
 }

@@ -26,7 +26,11 @@ pub struct Backoff {
 impl Backoff {
     /// Starts at `first` and never passes `longest`.
     pub const fn new(first: Duration, longest: Duration) -> Self {
-        Self { first, longest, next: first }
+        Self {
+            first,
+            longest,
+            next: first,
+        }
     }
 
     /// How long to pause after one more failure.
@@ -79,6 +83,12 @@ mod tests {
             backoff.pause()
         };
         let pauses = std::collections::BTreeSet::from_iter((0..200).map(second_pause));
-        assert!(pauses.len() > 20 && pauses.iter().all(|pause| (longest / 2..=longest).contains(pause)), "{pauses:?}");
+        assert!(
+            pauses.len() > 20
+                && pauses
+                    .iter()
+                    .all(|pause| (longest / 2..=longest).contains(pause)),
+            "{pauses:?}"
+        );
     }
 }

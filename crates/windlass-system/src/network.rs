@@ -1,21 +1,15 @@
 //! Links, addresses and routes of the network namespace that this process is in.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::{IpAddr, Ipv4Addr},
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv4Addr};
 
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
 use ipnet::Ipv4Net;
-use rtnetlink::{
-    Handle, LinkBridge, LinkUnspec, LinkVeth, RouteMessageBuilder,
-    packet_route::{
-        address::{AddressAttribute, CacheInfo},
-        link::{LinkAttribute, LinkFlags, LinkMessage},
-        route::{RouteAddress, RouteAttribute, RouteMessage, RouteProtocol},
-    },
-};
+use rtnetlink::packet_route::address::{AddressAttribute, CacheInfo};
+use rtnetlink::packet_route::link::{LinkAttribute, LinkFlags, LinkMessage};
+use rtnetlink::packet_route::route::{RouteAddress, RouteAttribute, RouteMessage, RouteProtocol};
+use rtnetlink::{Handle, LinkBridge, LinkUnspec, LinkVeth, RouteMessageBuilder};
 
 use crate::Task;
 
@@ -40,12 +34,18 @@ pub struct Link {
 impl From<LinkMessage> for Link {
     fn from(message: LinkMessage) -> Self {
         let has_carrier = message.header.flags.contains(LinkFlags::LowerUp);
-        let mut link = Self { index: message.header.index, has_carrier, ..Self::default() };
+        let mut link = Self {
+            index: message.header.index,
+            has_carrier,
+            ..Self::default()
+        };
         for attribute in message.attributes {
             match attribute {
                 LinkAttribute::IfName(name) => link.name = name,
                 LinkAttribute::Mtu(mtu) => link.mtu = mtu,
-                LinkAttribute::Address(bytes) => link.hardware = bytes.try_into().unwrap_or_default(),
+                LinkAttribute::Address(bytes) => {
+                    link.hardware = bytes.try_into().unwrap_or_default()
+                }
                 _ => {}
             }
         }
@@ -76,7 +76,12 @@ impl From<RouteMessage> for Route {
                 _ => {}
             }
         }
-        Self { to: Ipv4Net::new(to, message.header.destination_prefix_length).unwrap_or_default(), via, link, message }
+        Self {
+            to: Ipv4Net::new(to, message.header.destination_prefix_length).unwrap_or_default(),
+            via,
+            link,
+            message,
+        }
     }
 }
 
@@ -94,51 +99,100 @@ pub fn hardware_for(address: Ipv4Addr) -> Vec<u8> {
 impl Netlink {
     /// Connects, in the present network namespace.
     pub fn open() -> Result<Self> {
-        let (connection, handle, _) = rtnetlink::new_connection().context("cannot open a netlink socket")?;
-        Ok(Self { handle, _connection: Task::spawn(connection) })
+        let (connection, handle, _) =
+            rtnetlink::new_connection().context("cannot open a netlink socket")?;
+        Ok(Self {
+            handle,
+            _connection: Task::spawn(connection),
+        })
     }
 
     /// Every link.
     pub async fn links(&self) -> Result<Vec<Link>> {
-        Ok(self.handle.link().get().execute().map_ok(Link::from).try_collect().await?)
+        Ok(self
+            .handle
+            .link()
+            .get()
+            .execute()
+            .map_ok(Link::from)
+            .try_collect()
+            .await?)
     }
 
     /// The link called `name`, if there is one.
     pub async fn find(&self, name: &str) -> Result<Option<Link>> {
-        Ok(self.links().await?.into_iter().find(|link| link.name == name))
+        Ok(self
+            .links()
+            .await?
+            .into_iter()
+            .find(|link| link.name == name))
     }
 
     /// The link called `name`.
     pub async fn link(&self, name: &str) -> Result<Link> {
-        self.find(name).await?.with_context(|| format!("there is no network interface {name}"))
+        self.find(name)
+            .await?
+            .with_context(|| format!("there is no network interface {name}"))
     }
 
     /// The present state of `link`.
     pub async fn refresh(&self, link: &Link) -> Result<Link> {
-        let found = self.handle.link().get().match_index(link.index).execute().try_next().await;
-        found.ok().flatten().map(Link::from).with_context(|| format!("the network interface {} is gone", link.name))
+        let found = self
+            .handle
+            .link()
+            .get()
+            .match_index(link.index)
+            .execute()
+            .try_next()
+            .await;
+        found
+            .ok()
+            .flatten()
+            .map(Link::from)
+            .with_context(|| format!("the network interface {} is gone", link.name))
     }
 
     /// Every IPv4 address of this host.
     pub async fn addresses(&self) -> Result<BTreeSet<Ipv4Addr>> {
         let messages: Vec<_> = self.handle.address().get().execute().try_collect().await?;
-        let local = |it| if let AddressAttribute::Local(IpAddr::V4(address)) = it { Some(address) } else { None };
-        Ok(messages.into_iter().flat_map(|message| message.attributes).filter_map(local).collect())
+        let local = |it| {
+            if let AddressAttribute::Local(IpAddr::V4(address)) = it {
+                Some(address)
+            } else {
+                None
+            }
+        };
+        Ok(messages
+            .into_iter()
+            .flat_map(|message| message.attributes)
+            .filter_map(local)
+            .collect())
     }
 
     /// The link that has `address`.
     pub async fn link_with(&self, address: Ipv4Addr) -> Result<Link> {
         let addresses: Vec<_> = self.handle.address().get().execute().try_collect().await?;
         let local = AddressAttribute::Local(address.into());
-        let index = addresses.iter().find(|it| it.attributes.contains(&local)).map(|it| it.header.index);
-        let link = self.links().await?.into_iter().find(|link| Some(link.index) == index);
+        let index = addresses
+            .iter()
+            .find(|it| it.attributes.contains(&local))
+            .map(|it| it.header.index);
+        let link = self
+            .links()
+            .await?
+            .into_iter()
+            .find(|link| Some(link.index) == index);
         link.with_context(|| format!("no network interface has this host's address, {address}"))
     }
 
     /// The bridge called `name`, which is made if it is not there.
     pub async fn bridge(&self, name: &str, mtu: u32, hardware: Vec<u8>) -> Result<Link> {
         if self.find(name).await?.is_none() {
-            let bridge = LinkBridge::new(name).mtu(mtu).address(hardware).up().build();
+            let bridge = LinkBridge::new(name)
+                .mtu(mtu)
+                .address(hardware)
+                .up()
+                .build();
             self.handle
                 .link()
                 .add(bridge)
@@ -153,9 +207,19 @@ impl Netlink {
     pub async fn plug(&self, bridge: &Link, near: &str, far: &str, pid: u32) -> Result<()> {
         self.delete(near).await?;
         let links = self.handle.link();
-        let pair = LinkVeth::new(near, far).mtu(bridge.mtu).controller(bridge.index).up().build();
-        links.add(pair).execute().await.context("cannot make a veth pair; the kernel needs CONFIG_VETH")?;
-        let far = LinkUnspec::new_with_index(self.link(far).await?.index).mtu(bridge.mtu).setns_by_pid(pid);
+        let pair = LinkVeth::new(near, far)
+            .mtu(bridge.mtu)
+            .controller(bridge.index)
+            .up()
+            .build();
+        links
+            .add(pair)
+            .execute()
+            .await
+            .context("cannot make a veth pair; the kernel needs CONFIG_VETH")?;
+        let far = LinkUnspec::new_with_index(self.link(far).await?.index)
+            .mtu(bridge.mtu)
+            .setns_by_pid(pid);
         Ok(links.set(far.build()).execute().await?)
     }
 
@@ -163,14 +227,25 @@ impl Netlink {
     pub async fn raise(&self, link: &Link, identity: Option<(&str, Vec<u8>)>) -> Result<()> {
         let this = || LinkUnspec::new_with_index(link.index);
         if let Some((name, hardware)) = identity {
-            self.handle.link().set(this().name(name.to_owned()).address(hardware).build()).execute().await?;
+            self.handle
+                .link()
+                .set(this().name(name.to_owned()).address(hardware).build())
+                .execute()
+                .await?;
         }
-        Ok(self.handle.link().set(this().up().build()).execute().await?)
+        Ok(self
+            .handle
+            .link()
+            .set(this().up().build())
+            .execute()
+            .await?)
     }
 
     /// Deletes the link called `name`. One that is not there counts as deleted.
     pub async fn delete(&self, name: &str) -> Result<()> {
-        let Some(link) = self.find(name).await? else { return Ok(()) };
+        let Some(link) = self.find(name).await? else {
+            return Ok(());
+        };
         let deleted = self.handle.link().del(link.index).execute().await;
         // The kernel may have been removing it too, along with a namespace.
         if deleted.is_err() && self.find(name).await?.is_none() {
@@ -181,22 +256,44 @@ impl Netlink {
 
     /// Gives `link` an address, unless it has it.
     pub async fn add_address(&self, link: &Link, address: Ipv4Net) -> Result<()> {
-        let request = self.handle.address().add(link.index, IpAddr::V4(address.addr()), address.prefix_len());
-        request.replace().execute().await.with_context(|| format!("cannot give {} the address {address}", link.name))
+        let request =
+            self.handle
+                .address()
+                .add(link.index, IpAddr::V4(address.addr()), address.prefix_len());
+        request
+            .replace()
+            .execute()
+            .await
+            .with_context(|| format!("cannot give {} the address {address}", link.name))
     }
 
     /// Gives `link` an address that the kernel takes away again after `seconds`, unless this is called again.
     pub async fn lend_address(&self, link: &Link, address: Ipv4Addr, seconds: u32) -> Result<()> {
-        let mut request = self.handle.address().add(link.index, address.into(), 32).replace();
+        let mut request = self
+            .handle
+            .address()
+            .add(link.index, address.into(), 32)
+            .replace();
         let mut lifetime = CacheInfo::default();
         (lifetime.ifa_valid, lifetime.ifa_preferred) = (seconds, seconds);
-        request.message_mut().attributes.push(AddressAttribute::CacheInfo(lifetime));
-        request.execute().await.with_context(|| format!("cannot give {} the address {address}", link.name))
+        request
+            .message_mut()
+            .attributes
+            .push(AddressAttribute::CacheInfo(lifetime));
+        request
+            .execute()
+            .await
+            .with_context(|| format!("cannot give {} the address {address}", link.name))
     }
 
     /// Takes a lent address back. One that has run out counts as taken.
     pub async fn recall_address(&self, link: &Link, address: Ipv4Addr) -> Result<()> {
-        let message = self.handle.address().add(link.index, address.into(), 32).message_mut().clone();
+        let message = self
+            .handle
+            .address()
+            .add(link.index, address.into(), 32)
+            .message_mut()
+            .clone();
         match self.handle.address().del(message).execute().await {
             Err(error) if self.addresses().await?.contains(&address) => {
                 Err(error).with_context(|| format!("cannot give up the address {address}"))
@@ -208,8 +305,10 @@ impl Netlink {
     /// Takes an address from whichever link has it.
     pub async fn remove_address(&self, address: Ipv4Addr) -> Result<()> {
         let addresses: Vec<_> = self.handle.address().get().execute().try_collect().await?;
-        for held in addresses.into_iter().filter(|it| it.attributes.contains(&AddressAttribute::Local(address.into())))
-        {
+        for held in addresses.into_iter().filter(|it| {
+            it.attributes
+                .contains(&AddressAttribute::Local(address.into()))
+        }) {
             self.handle
                 .address()
                 .del(held)
@@ -223,18 +322,32 @@ impl Netlink {
     /// Every route.
     pub async fn routes(&self) -> Result<Vec<Route>> {
         let all = RouteMessageBuilder::<Ipv4Addr>::new().build();
-        Ok(self.handle.route().get(all).execute().map_ok(Route::from).try_collect().await?)
+        Ok(self
+            .handle
+            .route()
+            .get(all)
+            .execute()
+            .map_ok(Route::from)
+            .try_collect()
+            .await?)
     }
 
     /// Sends all other traffic to `gateway`.
     pub async fn set_default_route(&self, gateway: Ipv4Addr) -> Result<()> {
-        let route = RouteMessageBuilder::<Ipv4Addr>::new().gateway(gateway).build();
+        let route = RouteMessageBuilder::<Ipv4Addr>::new()
+            .gateway(gateway)
+            .build();
         Ok(self.handle.route().add(route).replace().execute().await?)
     }
 
     /// Makes the routes to other nodes' pods exactly these. Routes that Windlass did not make are left alone.
     pub async fn set_pod_routes(&self, mut wanted: BTreeMap<Ipv4Net, Ipv4Addr>) -> Result<()> {
-        for route in self.routes().await?.into_iter().filter(|route| route.message.header.protocol == POD_ROUTES) {
+        for route in self
+            .routes()
+            .await?
+            .into_iter()
+            .filter(|route| route.message.header.protocol == POD_ROUTES)
+        {
             if wanted.get(&route.to) == route.via.as_ref() {
                 wanted.remove(&route.to);
             } else {
@@ -242,9 +355,16 @@ impl Netlink {
             }
         }
         for (to, via) in wanted {
-            let route = RouteMessageBuilder::<Ipv4Addr>::new().destination_prefix(to.network(), to.prefix_len());
-            let request = self.handle.route().add(route.gateway(via).protocol(POD_ROUTES).build());
-            request.execute().await.with_context(|| format!("cannot route {to} by way of {via}"))?;
+            let route = RouteMessageBuilder::<Ipv4Addr>::new()
+                .destination_prefix(to.network(), to.prefix_len());
+            let request = self
+                .handle
+                .route()
+                .add(route.gateway(via).protocol(POD_ROUTES).build());
+            request
+                .execute()
+                .await
+                .with_context(|| format!("cannot route {to} by way of {via}"))?;
         }
         Ok(())
     }

@@ -1,23 +1,21 @@
 //! Unix sockets in a state folder, whose path may be longer than a socket's address can be.
 
-use std::{
-    fs::{File, Permissions},
-    io,
-    os::{
-        fd::AsRawFd,
-        unix::{
-            fs::PermissionsExt,
-            net::{UnixListener, UnixStream},
-        },
-    },
-    path::Path,
-};
+use std::fs::{File, Permissions};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 
 use crate::files;
 
-fn by_short_path<T>(folder: &Path, name: &str, open: impl FnOnce(String) -> io::Result<T>) -> io::Result<T> {
+fn by_short_path<T>(
+    folder: &Path,
+    name: &str,
+    open: impl FnOnce(String) -> io::Result<T>,
+) -> io::Result<T> {
     let folder = File::open(folder)?;
     open(format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()))
 }

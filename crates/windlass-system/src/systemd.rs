@@ -1,13 +1,12 @@
 //! Windlass as a systemd service.
 
-use std::{
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::{files, process::THIS_PROGRAM, programs};
+use crate::process::THIS_PROGRAM;
+use crate::{files, programs};
 
 /// Where services run the binary from.
 pub const PROGRAM: &str = "/usr/local/bin/windlass";
@@ -25,9 +24,15 @@ pub struct Service {
 }
 
 /// The keeper, and so the store and the hub.
-pub const HUB: Service = Service { name: "windlass-hub", arguments: "internal keeper" };
+pub const HUB: Service = Service {
+    name: "windlass-hub",
+    arguments: "internal keeper",
+};
 /// A joined host's agent.
-pub const AGENT: Service = Service { name: "windlass-agent", arguments: "agent" };
+pub const AGENT: Service = Service {
+    name: "windlass-agent",
+    arguments: "agent",
+};
 
 impl Service {
     fn unit_file(self) -> PathBuf {
@@ -53,12 +58,17 @@ impl Service {
 
     /// Installs this binary and the unit, and starts it now and at every boot. Without `variables`, it keeps its own.
     pub async fn install(self, variables: Option<&[(&str, String)]>) -> Result<()> {
-        let identity = |path: &str| std::fs::metadata(path).map(|file| (file.dev(), file.ino())).ok();
+        let identity = |path: &str| {
+            std::fs::metadata(path)
+                .map(|file| (file.dev(), file.ino()))
+                .ok()
+        };
         if identity(THIS_PROGRAM) != identity(PROGRAM) {
             files::write(PROGRAM.as_ref(), std::fs::read(THIS_PROGRAM)?, 0o755)?;
         }
-        variables
-            .map_or(Ok(()), |variables| files::write(&self.settings_file(), settings(variables), files::PRIVATE))?;
+        variables.map_or(Ok(()), |variables| {
+            files::write(&self.settings_file(), settings(variables), files::PRIVATE)
+        })?;
         files::write(&self.unit_file(), self.unit(), files::PUBLIC)?;
         systemctl(&["daemon-reload"]).await?;
         systemctl(&["enable", self.name]).await?;
@@ -72,7 +82,11 @@ impl Service {
 
     /// Stops it, and leaves running what it has started. One that is not installed counts as stopped.
     pub async fn stop(self) -> Result<()> {
-        if self.unit_file().exists() { systemctl(&["stop", self.name]).await } else { Ok(()) }
+        if self.unit_file().exists() {
+            systemctl(&["stop", self.name]).await
+        } else {
+            Ok(())
+        }
     }
 
     /// Removes the unit, if there is one. The binary stays.
@@ -96,7 +110,12 @@ fn settings(variables: &[(&str, String)]) -> String {
     let escaped = |c: char| "\\\"$`".contains(c).then_some('\\').into_iter().chain([c]);
     variables
         .iter()
-        .map(|(name, value)| format!("{name}=\"{}\"\n", value.chars().flat_map(escaped).collect::<String>()))
+        .map(|(name, value)| {
+            format!(
+                "{name}=\"{}\"\n",
+                value.chars().flat_map(escaped).collect::<String>()
+            )
+        })
         .collect()
 }
 
@@ -104,6 +123,9 @@ fn settings(variables: &[(&str, String)]) -> String {
 mod tests {
     #[test]
     fn value_cannot_end_its_quotes() {
-        assert_eq!(super::settings(&[("A", r#"x"\ $y"#.into())]), concat!(r#"A="x\"\\ \$y""#, "\n"));
+        assert_eq!(
+            super::settings(&[("A", r#"x"\ $y"#.into())]),
+            concat!(r#"A="x\"\\ \$y""#, "\n")
+        );
     }
 }

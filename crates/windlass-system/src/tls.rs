@@ -1,30 +1,34 @@
 //! TLS settings. Every connection between Windlass's parts authenticates both ends.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
-use reqwest::{
-    dns::{Addrs, Resolve, Resolving},
-    header::{AUTHORIZATION, HeaderMap},
+use reqwest::dns::{Addrs, Resolve, Resolving};
+use reqwest::header::{AUTHORIZATION, HeaderMap};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{
+    CryptoProvider, WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature,
 };
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{
-    ClientConfig, DigitallySignedStruct, DistinguishedName, Error, RootCertStore, ServerConfig, SignatureScheme,
-    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    crypto::{CryptoProvider, WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature},
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
-    server::{
-        WebPkiClientVerifier,
-        danger::{ClientCertVerified, ClientCertVerifier},
-    },
+    ClientConfig, DigitallySignedStruct, DistinguishedName, Error, RootCertStore, ServerConfig,
+    SignatureScheme,
 };
-use windlass_api::{
-    Fingerprint, HubAddress,
-    protocol::{HUB_NAME, Identity},
+use windlass_api::protocol::{HUB_NAME, Identity};
+use windlass_api::{Fingerprint, HubAddress};
+
+use crate::keys::{
+    Bearer, Claims, {self},
 };
 
-use crate::keys::{self, Bearer, Claims};
-
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, but it builds with a C compiler alone")]
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but it builds with a C compiler alone"
+)]
 fn provider() -> CryptoProvider {
     ring::default_provider()
 }
@@ -71,14 +75,20 @@ fn roots(authority: &str) -> Result<RootCertStore> {
 
 fn parts(identity: &Identity) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)> {
     let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes())?;
-    Ok((vec![certificate], PrivateKeyDer::from_pem_slice(identity.key.0.as_bytes())?))
+    Ok((
+        vec![certificate],
+        PrivateKeyDer::from_pem_slice(identity.key.0.as_bytes())?,
+    ))
 }
 
 /// A client that trusts one authority and nothing else.
 pub fn client(authority: &str, identity: &Identity) -> Result<ClientConfig> {
     let (roots, (chain, key)) = (roots(authority)?, parts(identity)?);
-    let builder = ClientConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?;
-    Ok(builder.with_root_certificates(roots).with_client_auth_cert(chain, key)?)
+    let builder = ClientConfig::builder_with_provider(provider().into())
+        .with_safe_default_protocol_versions()?;
+    Ok(builder
+        .with_root_certificates(roots)
+        .with_client_auth_cert(chain, key)?)
 }
 
 /// Has a client of someone else's server trust one authority, or one certificate, or else what this machine trusts.
@@ -87,12 +97,15 @@ pub fn trusting(
     authority: Option<&str>,
     fingerprint: Option<Fingerprint>,
 ) -> Result<reqwest::ClientBuilder> {
-    let config = ClientConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?;
+    let config = ClientConfig::builder_with_provider(provider().into())
+        .with_safe_default_protocol_versions()?;
     let config = match (authority, fingerprint) {
         (Some(authority), _) => config.with_root_certificates(roots(authority)?),
         (None, Some(expected)) => {
             let verifier = Pinned(expected, provider().signature_verification_algorithms);
-            config.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
+            config
+                .dangerous()
+                .with_custom_certificate_verifier(Arc::new(verifier))
         }
         (None, None) => return Ok(builder),
     };
@@ -113,7 +126,9 @@ impl ServerCertVerifier for Pinned {
     ) -> Result<ServerCertVerified, Error> {
         match Fingerprint(keys::sha256(certificate)) {
             shown if shown == self.0 => Ok(ServerCertVerified::assertion()),
-            shown => Err(Error::General(format!("the certificate has the fingerprint {shown}"))),
+            shown => Err(Error::General(format!(
+                "the certificate has the fingerprint {shown}"
+            ))),
         }
     }
 
@@ -130,7 +145,11 @@ pub struct Server {
 impl Server {
     /// Its certificates are from `authority`.
     pub fn new(authority: &Identity, verifier: Arc<dyn ClientCertVerifier>) -> Self {
-        Self { authority: authority.clone(), verifier, issued: None }
+        Self {
+            authority: authority.clone(),
+            verifier,
+            issued: None,
+        }
     }
 
     /// The settings for its next connection. `bearer` is who a new certificate would be for.
@@ -139,20 +158,31 @@ impl Server {
             return Ok(config.clone());
         }
         let identity = keys::issue(&self.authority, bearer)?;
-        let issued = (Claims::of_pem(&identity.certificate)?, server(&identity, self.verifier.clone())?);
+        let issued = (
+            Claims::of_pem(&identity.certificate)?,
+            server(&identity, self.verifier.clone())?,
+        );
         Ok(self.issued.insert(issued).1.clone())
     }
 }
 
 fn server(identity: &Identity, verifier: Arc<dyn ClientCertVerifier>) -> Result<Arc<ServerConfig>> {
     let (chain, key) = parts(identity)?;
-    let builder = ServerConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?;
-    Ok(Arc::new(builder.with_client_cert_verifier(verifier).with_single_cert(chain, key)?))
+    let builder = ServerConfig::builder_with_provider(provider().into())
+        .with_safe_default_protocol_versions()?;
+    Ok(Arc::new(
+        builder
+            .with_client_cert_verifier(verifier)
+            .with_single_cert(chain, key)?,
+    ))
 }
 
 /// Lets in clients whose certificates `authority` signed.
 pub fn signed_by(authority: &str) -> Result<Arc<dyn ClientCertVerifier>> {
-    Ok(WebPkiClientVerifier::builder_with_provider(roots(authority)?.into(), provider().into()).build()?)
+    Ok(
+        WebPkiClientVerifier::builder_with_provider(roots(authority)?.into(), provider().into())
+            .build()?,
+    )
 }
 
 /// Lets in any client that proves that it holds its certificate's key. The server must then judge the key.
@@ -199,25 +229,48 @@ impl Resolve for Alias {
 
 impl HubClient {
     /// A client that introduces itself as `identity`, and with a bearer token of the store's if it has one.
-    pub fn new(address: &HubAddress, authority: &str, identity: &Identity, token: Option<&str>) -> Result<Self> {
+    pub fn new(
+        address: &HubAddress,
+        authority: &str,
+        identity: &Identity,
+        token: Option<&str>,
+    ) -> Result<Self> {
         let mut headers = HeaderMap::new();
         if let Some(token) = token {
             headers.insert(AUTHORIZATION, format!("Bearer {token}").parse()?);
         }
         let tls = client(authority, identity)?;
-        Self::build(address, reqwest::Client::builder().tls_backend_preconfigured(tls).default_headers(headers))
+        Self::build(
+            address,
+            reqwest::Client::builder()
+                .tls_backend_preconfigured(tls)
+                .default_headers(headers),
+        )
     }
 
     /// A client that believes any server. It is for the greeting alone, whose answer is checked against a token.
     pub fn unverified(address: &HubAddress, identity: &Identity) -> Result<Self> {
         init();
-        let identity = reqwest::Identity::from_pem(format!("{}{}", identity.certificate, identity.key.0).as_bytes())?;
-        Self::build(address, reqwest::Client::builder().tls_danger_accept_invalid_certs(true).identity(identity))
+        let identity = reqwest::Identity::from_pem(
+            format!("{}{}", identity.certificate, identity.key.0).as_bytes(),
+        )?;
+        Self::build(
+            address,
+            reqwest::Client::builder()
+                .tls_danger_accept_invalid_certs(true)
+                .identity(identity),
+        )
     }
 
     fn build(address: &HubAddress, builder: reqwest::ClientBuilder) -> Result<Self> {
-        let builder = builder.dns_resolver(Alias(address.clone())).no_proxy().connect_timeout(Duration::from_secs(5));
-        Ok(Self { http: builder.build()?, port: address.port })
+        let builder = builder
+            .dns_resolver(Alias(address.clone()))
+            .no_proxy()
+            .connect_timeout(Duration::from_secs(5));
+        Ok(Self {
+            http: builder.build()?,
+            port: address.port,
+        })
     }
 
     /// Starts a `GET` of `/v1/{path}`.

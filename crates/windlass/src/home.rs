@@ -1,19 +1,15 @@
 //! The state folder and the download cache.
 
-use std::{
-    env,
-    net::{Ipv4Addr, SocketAddrV4},
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::env;
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
-use windlass_api::{
-    HubAddress, Name, Uid, Version,
-    objects::{ReleaseSpec, YEAR},
-};
+use windlass_api::objects::{ReleaseSpec, YEAR};
+use windlass_api::{HubAddress, Name, Uid, Version};
 use windlass_provider::sandbox::bridge::Bridge;
 use windlass_release::{Cache, catalogue};
 use windlass_system::files;
@@ -39,8 +35,17 @@ const HUB_KUBECONFIG: &str = "hub.kubeconfig";
 const KUBECTL_CACHE: &str = "kubectl-cache";
 pub const KEEPER_SOCKET: &str = "keeper.sock";
 /// All that Windlass puts in the state folder. The site goes last, so that an interrupted purge can be repeated.
-const ENTRIES: [&str; 9] =
-    [SANDBOXES, BACKUPS, STORE, HUB, KUBECONFIGS, HUB_KUBECONFIG, KUBECTL_CACHE, KEEPER_SOCKET, SITE];
+const ENTRIES: [&str; 9] = [
+    SANDBOXES,
+    BACKUPS,
+    STORE,
+    HUB,
+    KUBECONFIGS,
+    HUB_KUBECONFIG,
+    KUBECTL_CACHE,
+    KEEPER_SOCKET,
+    SITE,
+];
 
 /// What the first `up` chose, and every later one keeps.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,17 +84,29 @@ pub enum Runner {
 
 impl Site {
     pub fn bridge(&self) -> Option<Bridge> {
-        self.subnet.map(|subnet| Bridge { id: self.id, subnet })
+        self.subnet.map(|subnet| Bridge {
+            id: self.id,
+            subnet,
+        })
     }
 
     /// The same site, with a store that is to run from `release`.
     pub fn with_store(self, release: &ReleaseSpec) -> Self {
-        let is_built_in = catalogue::built_in().iter().any(|built_in| built_in.spec == *release);
-        Self { store_release: release.kubernetes, store_bundle: (!is_built_in).then(|| release.clone()), ..self }
+        let is_built_in = catalogue::built_in()
+            .iter()
+            .any(|built_in| built_in.spec == *release);
+        Self {
+            store_release: release.kubernetes,
+            store_bundle: (!is_built_in).then(|| release.clone()),
+            ..self
+        }
     }
 
     pub fn store_release(&self) -> Result<&ReleaseSpec> {
-        let mut known = self.store_bundle.iter().chain(catalogue::built_in().iter().map(|release| &release.spec));
+        let mut known = self
+            .store_bundle
+            .iter()
+            .chain(catalogue::built_in().iter().map(|release| &release.spec));
         let version = self.store_release;
         known
             .find(|release| release.kubernetes == version)
@@ -98,16 +115,23 @@ impl Site {
 }
 
 pub fn certificate_life() -> Result<Duration> {
-    let seconds = env::var(CERTIFICATE_VARIABLE)
-        .map_or(Some(YEAR), |text| text.parse().ok().filter(|it| (60..=10 * YEAR).contains(it)));
-    let refusal =
-        || crate::output::BadInput(format!("{CERTIFICATE_VARIABLE} must be a number from 60 to {}", 10 * YEAR));
+    let seconds = env::var(CERTIFICATE_VARIABLE).map_or(Some(YEAR), |text| {
+        text.parse().ok().filter(|it| (60..=10 * YEAR).contains(it))
+    });
+    let refusal = || {
+        crate::output::BadInput(format!(
+            "{CERTIFICATE_VARIABLE} must be a number from 60 to {}",
+            10 * YEAR
+        ))
+    };
     Ok(Duration::from_secs(seconds.ok_or_else(refusal)?.into()))
 }
 
 pub fn metrics_address() -> Result<Option<std::net::SocketAddr>> {
     let refusal = |_| {
-        crate::output::BadInput(format!("{METRICS_VARIABLE} must be an IP address and a port, such as 127.0.0.1:9440"))
+        crate::output::BadInput(format!(
+            "{METRICS_VARIABLE} must be an IP address and a port, such as 127.0.0.1:9440"
+        ))
     };
     Ok(env::var(METRICS_VARIABLE)
         .ok()
@@ -125,21 +149,45 @@ pub struct Home {
 /// The user and group IDs of the person who ran this under sudo.
 fn sudoer() -> Option<(u32, u32)> {
     let id = |variable| env::var(variable).ok()?.parse().ok();
-    id("SUDO_UID").zip(id("SUDO_GID")).filter(|_| rustix::process::geteuid().is_root())
+    id("SUDO_UID")
+        .zip(id("SUDO_GID"))
+        .filter(|_| rustix::process::geteuid().is_root())
 }
 
 /// Under sudo this is the person's own, so that their later commands find what `sudo windlass up` made.
 fn home_folder() -> Option<PathBuf> {
-    let Some((uid, _)) = sudoer() else { return env::home_dir() };
-    let entry = std::process::Command::new("getent").arg("passwd").arg(uid.to_string()).output().ok()?;
-    String::from_utf8(entry.stdout).ok()?.split(':').nth(5).map(Into::into)
+    let Some((uid, _)) = sudoer() else {
+        return env::home_dir();
+    };
+    let entry = std::process::Command::new("getent")
+        .arg("passwd")
+        .arg(uid.to_string())
+        .output()
+        .ok()?;
+    String::from_utf8(entry.stdout)
+        .ok()?
+        .split(':')
+        .nth(5)
+        .map(Into::into)
 }
 
 fn folder(variable: &str, xdg: &str, in_home: &str) -> Result<PathBuf> {
-    let set = |variable| env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let usual = || Some(set(xdg).or_else(|| Some(home_folder()?.join(in_home)))?.join("windlass"));
+    let set = |variable| {
+        env::var_os(variable)
+            .filter(|value| !value.is_empty())
+            .map(PathBuf::from)
+    };
+    let usual = || {
+        Some(
+            set(xdg)
+                .or_else(|| Some(home_folder()?.join(in_home)))?
+                .join("windlass"),
+        )
+    };
     Ok(std::path::absolute(
-        set(variable).or_else(usual).with_context(|| format!("there is no home folder; set {variable}"))?,
+        set(variable)
+            .or_else(usual)
+            .with_context(|| format!("there is no home folder; set {variable}"))?,
     )?)
 }
 
@@ -156,23 +204,40 @@ impl Home {
     /// The folders that the environment names; else the user's own hub; else one that is installed on this machine.
     pub fn find() -> Result<Self> {
         let state = folder(HOME_VARIABLE, "XDG_STATE_HOME", ".local/state")?;
-        if env::var_os(HOME_VARIABLE).is_none() && !state.join(SITE).exists() && Path::new(INSTALLED).exists() {
+        if env::var_os(HOME_VARIABLE).is_none()
+            && !state.join(SITE).exists()
+            && Path::new(INSTALLED).exists()
+        {
             return Self::installed();
         }
-        Ok(Self { state, downloads: folder(CACHE_VARIABLE, "XDG_CACHE_HOME", ".cache")? })
+        Ok(Self {
+            state,
+            downloads: folder(CACHE_VARIABLE, "XDG_CACHE_HOME", ".cache")?,
+        })
     }
 
     /// The folders of a hub that is installed as a service.
     pub fn installed() -> Result<Self> {
-        let folder = |variable, usual: &str| std::path::absolute(env::var_os(variable).unwrap_or(usual.into()));
-        Ok(Self { state: folder(HOME_VARIABLE, INSTALLED)?, downloads: folder(CACHE_VARIABLE, "/var/cache/windlass")? })
+        let folder = |variable, usual: &str| {
+            std::path::absolute(env::var_os(variable).unwrap_or(usual.into()))
+        };
+        Ok(Self {
+            state: folder(HOME_VARIABLE, INSTALLED)?,
+            downloads: folder(CACHE_VARIABLE, "/var/cache/windlass")?,
+        })
     }
 
     /// Makes both folders. One that holds someone else's files under Windlass's names is refused.
     pub fn create(&self) -> Result<()> {
-        let foreign = ENTRIES.iter().map(|entry| self.state.join(entry)).find(|path| path.symlink_metadata().is_ok());
+        let foreign = ENTRIES
+            .iter()
+            .map(|entry| self.state.join(entry))
+            .find(|path| path.symlink_metadata().is_ok());
         if let (Some(foreign), None) = (foreign, self.site()?) {
-            bail!("{} is not Windlass's; set {HOME_VARIABLE} to a folder of its own", foreign.display());
+            bail!(
+                "{} is not Windlass's; set {HOME_VARIABLE} to a folder of its own",
+                foreign.display()
+            );
         }
         self.create_folders()
     }
@@ -188,14 +253,19 @@ impl Home {
 
     /// Removes what Windlass put in the state folder, and the folder too if that empties it.
     pub fn purge(&self) -> Result<()> {
-        ENTRIES.iter().try_for_each(|entry| files::remove(&self.state.join(entry)))?;
+        ENTRIES
+            .iter()
+            .try_for_each(|entry| files::remove(&self.state.join(entry)))?;
         let _ = std::fs::remove_dir(&self.state);
         Ok(())
     }
 
     /// The variables that lead another Windlass process to these folders.
     pub fn variables(&self) -> [(&str, &Path); 2] {
-        [(HOME_VARIABLE, &self.state), (CACHE_VARIABLE, &self.downloads)]
+        [
+            (HOME_VARIABLE, &self.state),
+            (CACHE_VARIABLE, &self.downloads),
+        ]
     }
 
     pub fn cache(&self) -> Cache {
@@ -203,14 +273,23 @@ impl Home {
     }
 
     pub fn site(&self) -> Result<Option<Site>> {
-        let is_closed =
-            std::fs::read_dir(&self.state).is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied);
-        anyhow::ensure!(!is_closed, "the hub in {} belongs to another user; run this with sudo", self.state.display());
+        let is_closed = std::fs::read_dir(&self.state)
+            .is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied);
+        anyhow::ensure!(
+            !is_closed,
+            "the hub in {} belongs to another user; run this with sudo",
+            self.state.display()
+        );
         files::load(&self.state.join(SITE))
     }
 
     pub fn existing_site(&self) -> Result<Site> {
-        self.site()?.with_context(|| format!("there is no hub in {}; run `windlass up`", self.state.display()))
+        self.site()?.with_context(|| {
+            format!(
+                "there is no hub in {}; run `windlass up`",
+                self.state.display()
+            )
+        })
     }
 
     pub fn save_site(&self, site: &Site) -> Result<()> {
@@ -235,7 +314,9 @@ impl Home {
                 "this hub's store is another cluster; use that cluster's own way to {what}"
             ))
         };
-        Ok(Some(site).filter(|site| site.runner != Runner::User).ok_or_else(refusal)?)
+        Ok(Some(site)
+            .filter(|site| site.runner != Runner::User)
+            .ok_or_else(refusal)?)
     }
 
     /// Fails if there is a hub here, or a part of one. Sandboxes and backups that have outlived theirs may be.
@@ -290,8 +371,9 @@ impl Home {
     pub fn hub_settings(&self) -> Result<windlass_hub::Settings> {
         let site = self.existing_site()?;
         let (bridge, port) = (site.bridge(), site.hub_port);
-        let interface =
-            bridge.filter(|_| site.advertise.is_none()).map_or(Ipv4Addr::UNSPECIFIED, |bridge| bridge.gateway());
+        let interface = bridge
+            .filter(|_| site.advertise.is_none())
+            .map_or(Ipv4Addr::UNSPECIFIED, |bridge| bridge.gateway());
         Ok(windlass_hub::Settings {
             kubeconfig: self.hub_kubeconfig(),
             id: site.id,
@@ -305,7 +387,10 @@ impl Home {
             certificate_life: certificate_life()?,
             metrics: metrics_address()?,
             listen: SocketAddrV4::new(interface, port),
-            address: site.advertise.unwrap_or(HubAddress { host: Name::of_address(interface), port }),
+            address: site.advertise.unwrap_or(HubAddress {
+                host: Name::of_address(interface),
+                port,
+            }),
             folder: self.hub_folder(),
             cache: self.downloads.clone(),
             sandboxes: self.sandboxes(),

@@ -14,8 +14,8 @@ use anyhow::Result;
 use arguments::{Arguments, Command, Host, Hub, HubCommand, Image, Internal, Release, Sandbox};
 use clap::{CommandFactory, Parser};
 use commands::{
-    access, apply, backup, bundle, credentials, delete, doctor, get, host, hub, image, join, logs, plan, recovery,
-    release, status, succession, support, timeline, token, up, upgrade, why,
+    access, apply, backup, bundle, credentials, delete, doctor, get, host, hub, image, join, logs,
+    plan, recovery, release, status, succession, support, timeline, token, up, upgrade, why,
 };
 use home::Home;
 use output::BadInput;
@@ -46,11 +46,15 @@ fn main() -> ExitCode {
         Command::Hub(Hub { command: None, .. }) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
-    let outcome = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {
-        let outcome = runtime.block_on(run(arguments));
-        runtime.shutdown_background();
-        outcome
-    });
+    let outcome = runtime
+        .enable_all()
+        .build()
+        .map_err(Into::into)
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(run(arguments));
+            runtime.shutdown_background();
+            outcome
+        });
     outcome.unwrap_or_else(|error| {
         output::note(format_args!("error: {error:#}"));
         let is_bad_input = error.is::<BadInput>() || error.is::<windlass_api::manifest::Refusal>();
@@ -68,7 +72,10 @@ async fn run(Arguments { command, namespace }: Arguments) -> Result<ExitCode> {
         Command::Delete(arguments) => return delete::run(place()?, arguments).await,
         Command::Upgrade(arguments) => return upgrade::run(place()?, arguments).await,
         Command::Get(arguments) => get::run(place()?, arguments).await?,
-        Command::Status { cluster: Some(cluster), timeline: true } => timeline::run(place()?, &cluster).await?,
+        Command::Status {
+            cluster: Some(cluster),
+            timeline: true,
+        } => timeline::run(place()?, &cluster).await?,
         Command::Status { cluster, .. } => status::run(place()?, cluster).await?,
         Command::SupportBundle { cluster, file } => support::run(place()?, cluster, file).await?,
         Command::Why(arguments) => return why::run(place()?, arguments).await,
@@ -77,15 +84,23 @@ async fn run(Arguments { command, namespace }: Arguments) -> Result<ExitCode> {
         Command::Keygen { file } => backup::keygen(&file)?,
         Command::Backup(arguments) => return backup::take(place()?, arguments).await,
         Command::Restore(arguments) => return commands::restore::run(place()?, arguments).await,
-        Command::Kubectl { target, arguments } => access::kubectl(place()?, target, arguments).await?,
+        Command::Kubectl { target, arguments } => {
+            access::kubectl(place()?, target, arguments).await?
+        }
         Command::Logs(arguments) => logs::run(place()?, arguments).await?,
-        Command::Image(Image::Load { cluster, file }) => return image::load(place()?, cluster, &file).await,
+        Command::Image(Image::Load { cluster, file }) => {
+            return image::load(place()?, cluster, &file).await;
+        }
         Command::Image(Image::List { cluster }) => image::list(place()?, cluster).await?,
-        Command::Image(Image::Unload { cluster, image }) => image::unload(place()?, cluster, image).await?,
+        Command::Image(Image::Unload { cluster, image }) => {
+            image::unload(place()?, cluster, image).await?
+        }
         Command::Release(Release::List { output }) => release::list(place()?, output).await?,
         Command::Release(Release::Pull { version }) => release::pull(place()?, version).await?,
         Command::Release(Release::Add(arguments)) => release::add(place()?, *arguments).await?,
-        Command::Release(Release::Export { release, file }) => bundle::export(&Home::find()?, &release, file).await?,
+        Command::Release(Release::Export { release, file }) => {
+            bundle::export(&Home::find()?, &release, file).await?
+        }
         Command::Release(Release::Import { file }) => bundle::import(&Home::find()?, &file).await?,
         Command::Sandbox(Sandbox::Exec { host, command }) => {
             return access::exec(&Home::find()?, &host, &command).await;
@@ -98,19 +113,34 @@ async fn run(Arguments { command, namespace }: Arguments) -> Result<ExitCode> {
         Command::Sandbox(Sandbox::Create { name, labels }) => {
             return host::create_sandbox(place()?, name, labels).await;
         }
-        Command::Sandbox(Sandbox::Stop { host }) => return host::power_sandbox(place()?, host, false).await,
-        Command::Sandbox(Sandbox::Start { host }) => return host::power_sandbox(place()?, host, true).await,
+        Command::Sandbox(Sandbox::Stop { host }) => {
+            return host::power_sandbox(place()?, host, false).await;
+        }
+        Command::Sandbox(Sandbox::Start { host }) => {
+            return host::power_sandbox(place()?, host, true).await;
+        }
         Command::Token(command) => token::run(place()?, command).await?,
         Command::Join(arguments) => join::join(arguments).await?,
         Command::Leave { state, yes } => join::leave(Folder(state), yes).await?,
-        Command::Host(Host::Approve { hosts, labels }) => host::approve(place()?, hosts, labels).await?,
+        Command::Host(Host::Approve { hosts, labels }) => {
+            host::approve(place()?, hosts, labels).await?
+        }
         Command::Host(Host::Drain(change)) => return host::drain(place()?, change).await,
         Command::Host(Host::Resume(change)) => return host::resume(place()?, change).await,
         Command::Host(Host::Retire(change)) => return host::retire(place()?, change).await,
-        Command::Hub(Hub { command: Some(command), .. }) => match command {
+        Command::Hub(Hub {
+            command: Some(command),
+            ..
+        }) => match command {
             HubCommand::Rbac => output::print(windlass_hub::RBAC),
-            HubCommand::Install { advertise, bundle, yes } => hub::install(advertise, bundle.as_deref(), yes).await?,
-            HubCommand::Upgrade { yes, timeout } => return succession::run(&Home::find()?, yes, timeout).await,
+            HubCommand::Install {
+                advertise,
+                bundle,
+                yes,
+            } => hub::install(advertise, bundle.as_deref(), yes).await?,
+            HubCommand::Upgrade { yes, timeout } => {
+                return succession::run(&Home::find()?, yes, timeout).await;
+            }
             HubCommand::Backup(arguments) => recovery::backup(&Home::find()?, arguments).await?,
             HubCommand::Restore(arguments) => recovery::restore(arguments).await?,
             HubCommand::Diff { output } => return recovery::diff(&Home::find()?, output).await,
@@ -126,12 +156,19 @@ async fn run(Arguments { command, namespace }: Arguments) -> Result<ExitCode> {
         Command::Internal(Internal::Start { subnet, bundle }) => {
             local::start::run(&Home::find()?, subnet, bundle.as_deref()).await?
         }
-        Command::Internal(Internal::Stop { purge }) => local::stop::without_keeper(&Home::find()?, purge).await?,
+        Command::Internal(Internal::Stop { purge }) => {
+            local::stop::without_keeper(&Home::find()?, purge).await?
+        }
         Command::Internal(Internal::Keeper) => local::keeper::run(&Home::find()?).await?,
         Command::Internal(Internal::Preflight { scratch }) => {
-            sandbox::preflight::missing_features(&scratch).await?.into_iter().for_each(output::print);
+            sandbox::preflight::missing_features(&scratch)
+                .await?
+                .into_iter()
+                .for_each(output::print);
         }
-        Command::Internal(Internal::SandboxLaunch { folder }) => sandbox::launch::run(folder).await?,
+        Command::Internal(Internal::SandboxLaunch { folder }) => {
+            sandbox::launch::run(folder).await?
+        }
         Command::Internal(Internal::SandboxInit { folder }) => sandbox::init::run(folder).await?,
     }
     Ok(ExitCode::SUCCESS)

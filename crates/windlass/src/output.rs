@@ -1,10 +1,8 @@
 //! Results go to standard output; progress, questions and errors go to standard error.
 
-use std::{
-    fmt::Display,
-    io::{IsTerminal, Write},
-    path::PathBuf,
-};
+use std::fmt::Display;
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -24,7 +22,9 @@ pub fn print(text: impl Display) {
     let text = text.to_string();
     match writeln!(std::io::stdout(), "{}", text.trim_end_matches('\n')) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            note(format_args!("error: cannot write to standard output: {error}"));
+            note(format_args!(
+                "error: cannot write to standard output: {error}"
+            ));
             std::process::exit(1);
         }
         _ => {}
@@ -44,12 +44,22 @@ pub fn render(value: &impl Serialize, format: Format) -> Result<String> {
 
 /// Rows in columns, as kubectl lays them out.
 pub fn table(rows: &[Vec<String>]) -> String {
-    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+    let width = |column: usize| {
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell| cell.chars().count())
+            .max()
+    };
     let widths: Vec<_> = (0..).map_while(width).collect();
     let line = |row: &Vec<String>| {
-        row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}   ")).collect::<String>()
+        row.iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell:width$}   "))
+            .collect::<String>()
     };
-    rows.iter().map(|row| line(row).trim_end().to_owned() + "\n").collect()
+    rows.iter()
+        .map(|row| line(row).trim_end().to_owned() + "\n")
+        .collect()
 }
 
 /// The time since `then`, in one unit.
@@ -66,7 +76,11 @@ pub fn age(then: Timestamp) -> String {
 pub fn confirm(question: &str) -> Option<bool> {
     std::io::stdin().is_terminal().then(|| {
         let _ = write!(std::io::stderr(), "{question} [y/N] ");
-        let answer = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+        let answer = std::io::stdin()
+            .lines()
+            .next()
+            .and_then(Result::ok)
+            .unwrap_or_default();
         matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
     })
 }
@@ -83,7 +97,9 @@ pub fn agree(question: &str, yes: bool) -> Result<()> {
 /// For the long-running parts. `WINDLASS_LOG` chooses what they say. It goes to `file`, or else to standard error.
 pub fn start_log(file: Option<PathBuf>) {
     let filter = EnvFilter::try_from_env("WINDLASS_LOG").unwrap_or_else(|_| "info,kube=off".into());
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false);
     match file.and_then(|path| files::append(&path, files::PRIVATE).ok()) {
         Some(file) => log.with_writer(file).init(),
         None => log.with_writer(std::io::stderr).init(),

@@ -4,13 +4,23 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 
 use anyhow::Result;
 use windlass_api::Uid;
-use windlass_system::{arp::Arp, network::Netlink, programs};
+use windlass_system::arp::Arp;
+use windlass_system::network::Netlink;
+use windlass_system::programs;
 
 /// Forwards `endpoint` to `server`. What neighbours still send here during a handover is served too, but this host's
 /// own programs go to the holder.
-pub(super) async fn forward(cluster: Uid, endpoint: SocketAddrV4, server: SocketAddrV4) -> Result<()> {
+pub(super) async fn forward(
+    cluster: Uid,
+    endpoint: SocketAddrV4,
+    server: SocketAddrV4,
+) -> Result<()> {
     let chains = [("prerouting", ""), ("output", "fib daddr type local")].map(|(hook, only_if)| {
-        let rule = format!("ip daddr {} tcp dport {} {only_if} dnat to {server}", endpoint.ip(), endpoint.port());
+        let rule = format!(
+            "ip daddr {} tcp dport {} {only_if} dnat to {server}",
+            endpoint.ip(),
+            endpoint.port()
+        );
         format!("chain {hook} {{ type nat hook {hook} priority -100; {rule}; }}")
     });
     programs::replace_nft_table(&table(cluster), &chains.join("\n")).await

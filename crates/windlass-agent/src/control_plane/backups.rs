@@ -1,42 +1,53 @@
 //! Sending the hub a snapshot for each Backup that it has ordered. That takes neither an API server nor a quorum, so a
 //! restore can keep the data of a cluster that is down.
 
-use std::{
-    collections::BTreeMap,
-    fs::File,
-    io::{Seek, Write},
-    path::Path,
-    time::Duration,
-};
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{Seek, Write};
+use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 use tokio_util::io::ReaderStream;
-use windlass_api::{
-    Uid,
-    protocol::{Component, MachineAssignment},
-};
-use windlass_system::{Backoff, keys::Hasher, tls::send};
+use windlass_api::Uid;
+use windlass_api::protocol::{Component, MachineAssignment};
+use windlass_system::Backoff;
+use windlass_system::keys::Hasher;
+use windlass_system::tls::send;
 
 use super::replica::cluster_keys;
-use crate::{machine::Machine, spoke::Etcd};
+use crate::machine::Machine;
+use crate::spoke::Etcd;
 
 const DATABASE: &str = "etcd/member/snap/db";
 
 pub(crate) async fn keep(machine: Machine) {
     let mut assignments = machine.assignment.clone();
-    let ordered = |it: &MachineAssignment| it.replica_duty().map(|duty| (duty.backups.clone(), duty.ports.etcd));
+    let ordered = |it: &MachineAssignment| {
+        it.replica_duty()
+            .map(|duty| (duty.backups.clone(), duty.ports.etcd))
+    };
     let mut backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(60));
     loop {
         let orders = ordered(&assignments.borrow_and_update());
         let (backups, port) = orders.clone().unwrap_or_default();
         let mut failures = BTreeMap::new();
         for backup in &backups {
-            failures.extend(send_one(&machine, port, *backup).await.err().map(|error| (*backup, format!("{error:#}"))));
+            failures.extend(
+                send_one(&machine, port, *backup)
+                    .await
+                    .err()
+                    .map(|error| (*backup, format!("{error:#}"))),
+            );
         }
         if failures.is_empty() {
             backoff.reset();
         }
-        let pause = if backups.is_empty() { Duration::MAX } else { backoff.pause() };
+        let pause = if backups.is_empty() {
+            Duration::MAX
+        } else {
+            backoff.pause()
+        };
         let lacks_data = !machine.folder.join(DATABASE).exists();
         // It must go on saying so once the order has gone to another.
         machine.report(|report| {
@@ -51,17 +62,29 @@ pub(crate) async fn keep(machine: Machine) {
 }
 
 async fn send_one(machine: &Machine, port: u16, backup: Uid) -> Result<()> {
-    let (mut file, life) =
-        (tempfile::tempfile_in(&machine.folder)?, machine.assignment.borrow().cluster.certificate_life());
+    let (mut file, life) = (
+        tempfile::tempfile_in(&machine.folder)?,
+        machine.assignment.borrow().cluster.certificate_life(),
+    );
     if machine.is_failing(Component::Etcd) {
         copy_database(&machine.folder.join(DATABASE), &mut file)?;
     } else {
-        Etcd::new(port, &cluster_keys(machine).await?.etcd).snapshot(life, &mut file).await?;
+        Etcd::new(port, &cluster_keys(machine).await?.etcd)
+            .snapshot(life, &mut file)
+            .await?;
     }
     file.rewind()?;
-    let body = reqwest::Body::wrap_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file), 1 << 18));
-    let request = machine.host.hub.post(&format!("machines/{}/backups/{backup}", machine.uid));
-    send(request.body(body).timeout(Duration::from_secs(3600))).await.map(drop)
+    let body = reqwest::Body::wrap_stream(ReaderStream::with_capacity(
+        tokio::fs::File::from_std(file),
+        1 << 18,
+    ));
+    let request = machine
+        .host
+        .hub
+        .post(&format!("machines/{}/backups/{backup}", machine.uid));
+    send(request.body(body).timeout(Duration::from_secs(3600)))
+        .await
+        .map(drop)
 }
 
 /// Makes a snapshot of the database of an etcd that does not run: a copy, and then its digest.

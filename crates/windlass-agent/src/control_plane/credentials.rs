@@ -1,13 +1,16 @@
 //! A replica's folders and certificates. It issues these itself, so it can start without the hub.
 
-use std::{net::Ipv4Addr, path::Path};
+use std::net::Ipv4Addr;
+use std::path::Path;
 
 use anyhow::Result;
 use serde_json::json;
 use windlass_api::protocol::{ClusterKeys, Component, Identity, api_service_address};
-use windlass_system::{
-    files::{self, PRIVATE},
-    keys::{self, Bearer, Claims},
+use windlass_system::files::{
+    PRIVATE, {self},
+};
+use windlass_system::keys::{
+    Bearer, Claims, {self},
 };
 
 use super::{ControlPlane, KUBELET_CLIENT};
@@ -21,13 +24,17 @@ impl ControlPlane {
             files::create_dir(&folder, 0o700)?;
             std::os::unix::fs::chown(folder, self.user, self.user)?;
         }
-        let write = |name: &str, content: &str| files::write(&self.secrets().join(name), content, PRIVATE);
+        let write =
+            |name: &str, content: &str| files::write(&self.secrets().join(name), content, PRIVATE);
         write("ca.crt", &keys.cluster.certificate)?;
         write("ca.key", &keys.cluster.key.0)?;
         write("etcd-ca.crt", &keys.etcd.certificate)?;
         write("front-proxy-ca.crt", &keys.front_proxy.certificate)?;
         write("service-account.key", &keys.service_account.0)?;
-        write("service-account.pub", &keys::public_key(&keys.service_account)?)?;
+        write(
+            "service-account.pub",
+            &keys::public_key(&keys.service_account)?,
+        )?;
         let secretbox = json!({"secretbox": {"keys": [{"name": "1", "secret": keys.encryption}]}});
         let encryption = json!({
             "apiVersion": "apiserver.config.k8s.io/v1",
@@ -37,10 +44,14 @@ impl ControlPlane {
         write("encryption.json", &encryption.to_string())?;
 
         let own = vec![Ipv4Addr::LOCALHOST, self.address];
-        let mut api = Bearer { addresses: own.clone(), ..Bearer::user("kube-apiserver") };
+        let mut api = Bearer {
+            addresses: own.clone(),
+            ..Bearer::user("kube-apiserver")
+        };
         api.addresses.push(api_service_address(self.service_cidr));
-        api.hosts =
-            ["", ".default", ".default.svc", ".default.svc.cluster.local"].map(|end| format!("kubernetes{end}")).into();
+        api.hosts = ["", ".default", ".default.svc", ".default.svc.cluster.local"]
+            .map(|end| format!("kubernetes{end}"))
+            .into();
         for name in self.workloads.iter().flat_map(|workloads| &workloads.names) {
             match name.as_str().parse() {
                 Ok(address) => api.addresses.push(address),
@@ -49,37 +60,79 @@ impl ControlPlane {
         }
         self.certify("apiserver", &keys.cluster, &api)?;
         // OpenSSL takes a certificate that has its authority's name for a self-signed one.
-        self.certify("etcd", &keys.etcd, &Bearer { addresses: own, ..Bearer::user("etcd-member") })?;
-        self.certify("kubelet-client", &keys.cluster, &Bearer::user(KUBELET_CLIENT))?;
-        self.certify("front-proxy-client", &keys.front_proxy, &Bearer::user("front-proxy-client"))?;
+        self.certify(
+            "etcd",
+            &keys.etcd,
+            &Bearer {
+                addresses: own,
+                ..Bearer::user("etcd-member")
+            },
+        )?;
+        self.certify(
+            "kubelet-client",
+            &keys.cluster,
+            &Bearer::user(KUBELET_CLIENT),
+        )?;
+        self.certify(
+            "front-proxy-client",
+            &keys.front_proxy,
+            &Bearer::user("front-proxy-client"),
+        )?;
         for controller in [Component::ControllerManager, Component::Scheduler] {
-            let user =
-                self.certify(controller.as_str(), &keys.cluster, &Bearer::user(format!("system:{controller}")))?;
-            hand_over(controller, &self.secrets(), (self.local_api(), &keys.cluster.certificate), &user)?;
+            let user = self.certify(
+                controller.as_str(),
+                &keys.cluster,
+                &Bearer::user(format!("system:{controller}")),
+            )?;
+            hand_over(
+                controller,
+                &self.secrets(),
+                (self.local_api(), &keys.cluster.certificate),
+                &user,
+            )?;
         }
         Ok(())
     }
 
     /// Writes a kubeconfig with every right, for use on this host. Doing so again renews it if that is due.
-    pub fn write_master_kubeconfig(&self, keys: &ClusterKeys, context: &str, user: &str, path: &Path) -> Result<()> {
-        let user = self.certify("master", &keys.cluster, &Bearer::member(user, "system:masters"))?;
-        let kubeconfig = keys::kubeconfig(context, self.local_api(), &keys.cluster.certificate, &user);
+    pub fn write_master_kubeconfig(
+        &self,
+        keys: &ClusterKeys,
+        context: &str,
+        user: &str,
+        path: &Path,
+    ) -> Result<()> {
+        let user = self.certify(
+            "master",
+            &keys.cluster,
+            &Bearer::member(user, "system:masters"),
+        )?;
+        let kubeconfig =
+            keys::kubeconfig(context, self.local_api(), &keys.cluster.certificate, &user);
         files::write(path, format!("{kubeconfig:#}\n"), PRIVATE)
     }
 
     /// Issues a certificate that is missing, has other names, or is past half its life. The key stays, so the pair always matches.
     fn certify(&self, name: &str, authority: &Identity, bearer: &Bearer) -> Result<Identity> {
-        let (key_path, path) = (self.secrets().join(format!("{name}.key")), self.secrets().join(format!("{name}.crt")));
+        let (key_path, path) = (
+            self.secrets().join(format!("{name}.key")),
+            self.secrets().join(format!("{name}.crt")),
+        );
         if !key_path.exists() {
             files::remove(&path)?;
             files::write(&key_path, keys::new_key()?.0, PRIVATE)?;
         }
         let key = windlass_api::protocol::Secret(files::read(&key_path)?);
-        let will_do =
-            |held: Claims| held.is_young() && (&held.hosts, &held.addresses) == (&bearer.hosts, &bearer.addresses);
+        let will_do = |held: Claims| {
+            held.is_young() && (&held.hosts, &held.addresses) == (&bearer.hosts, &bearer.addresses)
+        };
         let certificate = match files::read(&path) {
             Ok(certificate) if Claims::of_pem(&certificate).is_ok_and(will_do) => certificate,
-            _ => keys::sign(authority, &bearer.clone().lasting(self.certificate_life), &keys::public_key(&key)?)?,
+            _ => keys::sign(
+                authority,
+                &bearer.clone().lasting(self.certificate_life),
+                &keys::public_key(&key)?,
+            )?,
         };
         files::write(&path, &certificate, PRIVATE)?;
         Ok(Identity { certificate, key })

@@ -6,26 +6,26 @@
 //! While etcd is full no one can write the Lease, so whoever it names keeps the address. A rival counts from when it
 //! has seen that end.
 
-use std::{convert::Infallible, net::Ipv4Addr, pin::pin, time::Duration};
+use std::convert::Infallible;
+use std::net::Ipv4Addr;
+use std::pin::pin;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::StreamExt;
 use jiff::Timestamp;
-use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
-use kube::{
-    Api, Client, ResourceExt,
-    runtime::{WatchStreamExt, watcher},
-};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, timeout};
 use windlass_api::protocol::Duty;
 use windlass_system::network::Netlink;
 
+use crate::client;
+use crate::floating::{Mooring, RENEWAL, TAKEOVER, TENURE};
+use crate::machine::Machine;
 use crate::spoke::Etcd;
-use crate::{
-    client,
-    floating::{Mooring, RENEWAL, TAKEOVER, TENURE},
-    machine::Machine,
-};
 
 const NAME: &str = "windlass-api-address";
 /// A write that was sent to a leader that has died hangs for seconds, while a new one would go through.
@@ -47,14 +47,20 @@ struct Seen {
 
 impl Seen {
     fn nothing() -> Self {
-        Self { lease: Lease::default(), since: Instant::now() }
+        Self {
+            lease: Lease::default(),
+            since: Instant::now(),
+        }
     }
 
     /// The watch can be behind an answer. Versions are etcd's revisions, which only grow.
     fn note(&mut self, lease: Lease) {
         let revision = |lease: &Lease| lease.resource_version()?.parse::<u64>().ok();
         if revision(&lease) > revision(&self.lease) {
-            *self = Self { lease, since: Instant::now() };
+            *self = Self {
+                lease,
+                since: Instant::now(),
+            };
         }
     }
 
@@ -64,19 +70,30 @@ impl Seen {
 }
 
 fn holder(lease: &Lease) -> Option<&str> {
-    lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+    lease
+        .spec
+        .as_ref()?
+        .holder_identity
+        .as_deref()
+        .filter(|holder| !holder.is_empty())
 }
 
 impl Candidate {
     pub fn new(machine: Machine, client: Client, address: Ipv4Addr) -> Self {
-        Self { machine, leases: Api::namespaced(client, "kube-system"), address }
+        Self {
+            machine,
+            leases: Api::namespaced(client, "kube-system"),
+            address,
+        }
     }
 
     pub async fn run(self, etcd: Etcd) {
         loop {
             let Err(error) = self.compete(&etcd).await;
             tracing::warn!("cannot hold the API address: {error:#}");
-            self.machine.report(|it| (it.holds_api_address, it.address_trouble) = (false, Some(format!("{error:#}"))));
+            self.machine.report(|it| {
+                (it.holds_api_address, it.address_trouble) = (false, Some(format!("{error:#}")))
+            });
             tokio::time::sleep(PATIENCE).await;
         }
     }
@@ -99,20 +116,28 @@ impl Candidate {
     /// Whether a quorum says that etcd takes no writes.
     async fn is_full(&self, etcd: &Etcd) -> bool {
         let life = self.machine.assignment.borrow().cluster.certificate_life();
-        matches!(timeout(PATIENCE / 2, async { etcd.session(life)?.is_full().await }).await, Ok(Ok(true)))
+        matches!(
+            timeout(PATIENCE / 2, async { etcd.session(life)?.is_full().await }).await,
+            Ok(Ok(true))
+        )
     }
 
     /// Whether the Lease names this replica, and no rival can change that.
     async fn stays_holder(&self, etcd: &Etcd) -> bool {
         let read = async || timeout(PATIENCE / 2, self.leases.get(NAME)).await;
-        self.is_full(etcd).await && matches!(read().await, Ok(Ok(lease)) if holder(&lease) == Some(&self.name()))
+        self.is_full(etcd).await
+            && matches!(read().await, Ok(Ok(lease)) if holder(&lease) == Some(&self.name()))
     }
 
     async fn compete(&self, etcd: &Etcd) -> Result<Infallible> {
         let own = self.machine.assignment.borrow().address;
         let mut mooring = Mooring::open(own).await?;
         let only_it = watcher::Config::default().fields(&format!("metadata.name={NAME}"));
-        let mut events = pin!(watcher(self.leases.clone(), only_it).default_backoff().applied_objects());
+        let mut events = pin!(
+            watcher(self.leases.clone(), only_it)
+                .default_backoff()
+                .applied_objects()
+        );
         let (mut seen, mut next_try, mut tenure_ends) = (Seen::nothing(), Instant::now(), None);
         // Since when its writes have been failing, and why the last one did.
         let mut failing: Option<(Instant, String)> = None;
@@ -120,17 +145,29 @@ impl Candidate {
         self.read(&mut seen).await;
         loop {
             let is_mine = holder(&seen.lease) == Some(&self.name());
-            if tenure_ends.take_if(|end| !is_mine || *end <= Instant::now()).is_some() {
+            if tenure_ends
+                .take_if(|end| !is_mine || *end <= Instant::now())
+                .is_some()
+            {
                 tracing::info!("letting go of the API address {}", self.address);
                 mooring.let_go(self.address).await?;
             }
             // Writes that land but are answered too late hold no address, and would keep every rival from it.
-            if failing.take_if(|(since, _)| seen.since > *since + TAKEOVER).is_some() && is_mine {
+            if failing
+                .take_if(|(since, _)| seen.since > *since + TAKEOVER)
+                .is_some()
+                && is_mine
+            {
                 next_try = Instant::now() + TAKEOVER + PATIENCE;
             }
-            let trouble = failing.as_ref().filter(|(since, _)| since.elapsed() > TAKEOVER);
-            let trouble = trouble.map(|(_, why)| format!("cannot write the Lease kube-system/{NAME}: {why}"));
-            self.machine.report(|it| (it.holds_api_address, it.address_trouble) = (tenure_ends.is_some(), trouble));
+            let trouble = failing
+                .as_ref()
+                .filter(|(since, _)| since.elapsed() > TAKEOVER);
+            let trouble =
+                trouble.map(|(_, why)| format!("cannot write the Lease kube-system/{NAME}: {why}"));
+            self.machine.report(|it| {
+                (it.holds_api_address, it.address_trouble) = (tenure_ends.is_some(), trouble)
+            });
             // The watch may be down, so a rival looks for itself now and then.
             let due = self.turn(&seen).min(next_try + PATIENCE).max(next_try);
             tokio::select! {
@@ -162,7 +199,12 @@ impl Candidate {
                         (next_try, failing) = (began + RENEWAL, None);
                         continue;
                     }
-                    Err(why) => failing = Some((failing.map_or(began, |(since, _)| since), format!("{why:#}"))),
+                    Err(why) => {
+                        failing = Some((
+                            failing.map_or(began, |(since, _)| since),
+                            format!("{why:#}"),
+                        ))
+                    }
                 }
             } else {
                 failing = None;
@@ -197,7 +239,11 @@ impl Candidate {
                 self.leases.create(&plain, &lease).await
             }
         };
-        timeout(PATIENCE, written).await.ok().context("no answer in a second")?.map_err(client::plain)
+        timeout(PATIENCE, written)
+            .await
+            .ok()
+            .context("no answer in a second")?
+            .map_err(client::plain)
     }
 
     /// Lets go of the address and says so, which spares the next holder its wait. [`Self::run`] must have ended.
@@ -207,11 +253,15 @@ impl Candidate {
         // The last renewal may still land. If nothing gets through, the Lease runs out.
         for _ in 0..3 {
             self.read(&mut seen).await;
-            if seen.exists() && (holder(&seen.lease) != Some(&self.name()) || self.write(&seen, None).await.is_ok()) {
+            if seen.exists()
+                && (holder(&seen.lease) != Some(&self.name())
+                    || self.write(&seen, None).await.is_ok())
+            {
                 break;
             }
         }
-        self.machine.report(|report| report.holds_api_address = false);
+        self.machine
+            .report(|report| report.holds_api_address = false);
         Ok(())
     }
 }

@@ -1,25 +1,36 @@
 //! Keeps one control plane from starving the others on its host.
 
-use crate::{machine::Machine, spoke::has_room};
-use std::{
-    fs,
-    io::ErrorKind,
-    path::{Path, PathBuf},
-};
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use windlass_api::Uid;
-use windlass_api::{Memory, protocol::Allowance};
+use windlass_api::protocol::Allowance;
+use windlass_api::{Memory, Uid};
 use windlass_system::cgroup::{MOUNT, is_unified};
 use windlass_system::files;
+
+use crate::machine::Machine;
+use crate::spoke::has_room;
 
 /// The kernel's usual scheduling period, in microseconds.
 const PERIOD: u64 = 100_000;
 
 /// A replica's cgroups. They are at the top of the host's tree, so that they outlive the agent's own.
 pub(super) fn cgroups(machine: Uid) -> Vec<PathBuf> {
-    let trees: &[_] = if is_unified() { &[""] } else { &["memory", "cpu"] };
-    trees.iter().map(|tree| Path::new(MOUNT).join(tree).join(format!("windlass-cp-{}", machine.short()))).collect()
+    let trees: &[_] = if is_unified() {
+        &[""]
+    } else {
+        &["memory", "cpu"]
+    };
+    trees
+        .iter()
+        .map(|tree| {
+            Path::new(MOUNT)
+                .join(tree)
+                .join(format!("windlass-cp-{}", machine.short()))
+        })
+        .collect()
 }
 
 /// What a replica uses. Either is unknown while it does not serve.
@@ -31,20 +42,43 @@ struct Use {
 
 /// The memory that the kernel could not take back from a replica without killing it.
 fn memory_in_use(machine: Uid) -> Option<u64> {
-    let stats = cgroups(machine).iter().find_map(|group| fs::read_to_string(group.join("memory.stat")).ok())?;
-    stats.lines().find_map(|line| line.strip_prefix("anon ").or(line.strip_prefix("total_rss "))?.parse().ok())
+    let stats = cgroups(machine)
+        .iter()
+        .find_map(|group| fs::read_to_string(group.join("memory.stat")).ok())?;
+    stats.lines().find_map(|line| {
+        line.strip_prefix("anon ")
+            .or(line.strip_prefix("total_rss "))?
+            .parse()
+            .ok()
+    })
 }
 
 /// `asked`, but with what is `held` wherever lowering that is not known to leave room. It says why, if it is known not to.
 fn safe(asked: Allowance, held: Allowance, used: Use) -> (Allowance, Option<String>) {
     let (mut safe, mut why) = (asked, None);
-    if asked.memory < held.memory && used.memory.is_none_or(|used| used + used / 4 > asked.memory.0) {
+    if asked.memory < held.memory
+        && used
+            .memory
+            .is_none_or(|used| used + used / 4 > asked.memory.0)
+    {
         safe.memory = held.memory;
-        why = used.memory.map(|used| format!("uses {} of memory, and needs a quarter more", rounded(used, 128)));
+        why = used.memory.map(|used| {
+            format!(
+                "uses {} of memory, and needs a quarter more",
+                rounded(used, 128)
+            )
+        });
     }
-    if asked.etcd_size < held.etcd_size && used.etcd.is_none_or(|size| !has_room(size, asked.etcd_size)) {
+    if asked.etcd_size < held.etcd_size
+        && used
+            .etcd
+            .is_none_or(|size| !has_room(size, asked.etcd_size))
+    {
         safe.etcd_size = held.etcd_size;
-        why = used.etcd.map(|size| format!("has {} in etcd, and needs a tenth more", rounded(size, 8))).or(why);
+        why = used
+            .etcd
+            .map(|size| format!("has {} in etcd, and needs a tenth more", rounded(size, 8)))
+            .or(why);
     }
     (safe, why)
 }
@@ -58,7 +92,10 @@ pub(super) fn rounded(bytes: u64, mebibytes: u64) -> Memory {
 pub(super) fn keep(machine: &Machine, asked: Allowance) -> Result<(Allowance, Option<String>)> {
     let record = machine.folder.join("limits.json");
     let used = match machine.is_serving() {
-        true => Use { memory: memory_in_use(machine.uid), etcd: machine.etcd_size().map(|size| size.0) },
+        true => Use {
+            memory: memory_in_use(machine.uid),
+            etcd: machine.etcd_size().map(|size| size.0),
+        },
         false => Use::default(),
     };
     let (limits, why) = safe(asked, files::load(&record)?.unwrap_or(asked), used);
@@ -70,7 +107,8 @@ pub(super) fn keep(machine: &Machine, asked: Allowance) -> Result<(Allowance, Op
 fn set(machine: Uid, Allowance { memory, cpus, .. }: Allowance) -> Result<()> {
     if is_unified() {
         let controls = Path::new(MOUNT).join("cgroup.subtree_control");
-        fs::write(controls, "+cpu +memory").context("cannot turn on the cpu and memory controllers")?;
+        fs::write(controls, "+cpu +memory")
+            .context("cannot turn on the cpu and memory controllers")?;
     }
     let quota = u64::from(cpus) * PERIOD;
     let settings = [
@@ -80,14 +118,20 @@ fn set(machine: Uid, Allowance { memory, cpus, .. }: Allowance) -> Result<()> {
         ("cpu.cfs_quota_us", quota),
     ];
     for group in cgroups(machine) {
-        fs::create_dir_all(&group).with_context(|| format!("cannot make the cgroup {}", group.display()))?;
-        for (setting, value) in settings.iter().filter(|(setting, _)| group.join(setting).exists()) {
+        fs::create_dir_all(&group)
+            .with_context(|| format!("cannot make the cgroup {}", group.display()))?;
+        for (setting, value) in settings
+            .iter()
+            .filter(|(setting, _)| group.join(setting).exists())
+        {
             match fs::write(group.join(setting), value.to_string()) {
                 // v1 refuses a quota above that of an enclosing cgroup, which then is the limit.
-                Err(error) if error.kind() == ErrorKind::InvalidInput && *setting == "cpu.cfs_quota_us" => {}
-                written => {
-                    written.with_context(|| format!("cannot set {setting} to {value} in {}", group.display()))?
-                }
+                Err(error)
+                    if error.kind() == ErrorKind::InvalidInput
+                        && *setting == "cpu.cfs_quota_us" => {}
+                written => written.with_context(|| {
+                    format!("cannot set {setting} to {value} in {}", group.display())
+                })?,
             }
         }
     }
@@ -100,15 +144,27 @@ mod tests {
 
     #[test]
     fn limit_is_raised_at_once_and_lowered_only_once_it_is_known_to_leave_room() {
-        let limits =
-            |memory: u64, etcd: u64| Allowance { memory: Memory(memory << 20), cpus: 4, etcd_size: Memory(etcd << 20) };
-        let using = |memory: u64, etcd: u64| Use { memory: Some(memory << 20), etcd: Some(etcd << 20) };
+        let limits = |memory: u64, etcd: u64| Allowance {
+            memory: Memory(memory << 20),
+            cpus: 4,
+            etcd_size: Memory(etcd << 20),
+        };
+        let using = |memory: u64, etcd: u64| Use {
+            memory: Some(memory << 20),
+            etcd: Some(etcd << 20),
+        };
         let (held, less, more) = (limits(4096, 2048), limits(1024, 64), limits(8192, 4096));
         assert_eq!(safe(more, held, Use::default()), (more, None));
         assert_eq!(safe(less, held, Use::default()), (held, None));
         assert_eq!(safe(less, held, using(800, 56)), (less, None));
         assert_eq!(safe(less, held, using(900, 56)).0, limits(4096, 64));
         let (kept, why) = safe(less, held, using(800, 60));
-        assert_eq!((kept, why.unwrap().as_str()), (limits(1024, 2048), "has 64Mi in etcd, and needs a tenth more"));
+        assert_eq!(
+            (kept, why.unwrap().as_str()),
+            (
+                limits(1024, 2048),
+                "has 64Mi in etcd, and needs a tenth more"
+            )
+        );
     }
 }

@@ -13,18 +13,17 @@ mod replica;
 mod restore;
 mod revocation;
 
-use std::{
-    net::{Ipv4Addr, SocketAddrV4},
-    path::PathBuf,
-    time::Duration,
-};
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use ipnet::Ipv4Net;
 pub use rehearsal::{end_rehearsal, rehearse};
 pub(crate) use replica::{Replica, clear};
 pub use revocation::{Refuser, Revocations};
-use windlass_api::{Name, Uid, protocol::Component};
+use windlass_api::protocol::Component;
+use windlass_api::{Name, Uid};
 use windlass_release::Installed;
 use windlass_system::files;
 
@@ -126,27 +125,38 @@ impl ControlPlane {
         // Only company, or another size limit, is a reason to restart etcd. Any other revision is the API server's.
         let revision = match supervisor.recorded(Component::Etcd)? {
             Some((command, held))
-                if self.suits_company(&command) && commands::etcd_size(&command) == self.etcd_size =>
+                if self.suits_company(&command)
+                    && commands::etcd_size(&command) == self.etcd_size =>
             {
                 held
             }
             Some((_, held)) => held.wrapping_add(1),
             None => revision,
         };
-        supervisor.ensure(Component::Etcd, revision, || self.etcd()).await
+        supervisor
+            .ensure(Component::Etcd, revision, || self.etcd())
+            .await
     }
 
     /// Keeps etcd and the API server running.
     pub async fn keep_api(&self, supervisor: &mut Supervisor, revision: u32) -> Result<()> {
         self.keep_etcd(supervisor, revision).await?;
-        supervisor.ensure(Component::ApiServer, revision, || self.api_server()).await
+        supervisor
+            .ensure(Component::ApiServer, revision, || self.api_server())
+            .await
     }
 
     /// Keeps the controllers running. Started before the API serves, they would back off for seconds.
     pub async fn keep_controllers(&self, supervisor: &mut Supervisor, revision: u32) -> Result<()> {
-        supervisor.ensure(Component::ControllerManager, revision, || self.controller_manager()).await?;
+        supervisor
+            .ensure(Component::ControllerManager, revision, || {
+                self.controller_manager()
+            })
+            .await?;
         if self.workloads.is_some() {
-            supervisor.ensure(Component::Scheduler, revision, || self.scheduler()).await?;
+            supervisor
+                .ensure(Component::Scheduler, revision, || self.scheduler())
+                .await?;
         }
         Ok(())
     }

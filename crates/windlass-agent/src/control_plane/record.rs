@@ -1,18 +1,16 @@
 //! Keeping a copy of the hub's record of this cluster, for a hub that is restored from an older backup.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
-use windlass_api::{
-    Digest,
-    protocol::{RecordQuery, SealedRecord},
-};
-use windlass_system::{files, tls::send};
+use windlass_api::Digest;
+use windlass_api::protocol::{RecordQuery, SealedRecord};
+use windlass_system::files;
+use windlass_system::tls::send;
 
-use crate::{host::Host, machine::Machine};
+use crate::host::Host;
+use crate::machine::Machine;
 
 /// Most changes that matter change the assignment too. The hub's writes that follow one take a moment.
 const AFTER_A_CHANGE: Duration = Duration::from_secs(2);
@@ -38,8 +36,16 @@ pub(crate) async fn keep(machine: Machine) {
 
 /// Returns the version that it has stored, if there is a newer one.
 async fn fetch(machine: &Machine, has: Option<Digest>) -> Result<Option<Digest>> {
-    let request = machine.host.hub.get(&format!("machines/{}/record", machine.uid)).query(&RecordQuery { has });
-    let Some(record) = send(request.timeout(PATIENCE)).await?.json::<Option<SealedRecord>>().await? else {
+    let request = machine
+        .host
+        .hub
+        .get(&format!("machines/{}/record", machine.uid))
+        .query(&RecordQuery { has });
+    let Some(record) = send(request.timeout(PATIENCE))
+        .await?
+        .json::<Option<SealedRecord>>()
+        .await?
+    else {
         return Ok(None);
     };
     files::save(&place(&machine.folder), &record)?;
@@ -49,7 +55,8 @@ async fn fetch(machine: &Machine, has: Option<Digest>) -> Result<Option<Digest>>
 /// Gives a restored hub every record on this host.
 pub(crate) async fn hand_in(host: &Host) -> Result<()> {
     for machine in host.folder.machines() {
-        if let Ok(Some(record)) = files::load::<SealedRecord>(&place(&host.folder.machine(machine))) {
+        if let Ok(Some(record)) = files::load::<SealedRecord>(&place(&host.folder.machine(machine)))
+        {
             send(host.hub.post("records").json(&record).timeout(PATIENCE)).await?;
         }
     }

@@ -4,26 +4,23 @@
 //! past 900 tells it to list again. Every etcd starts from its last compaction if that is ahead of its last write, so
 //! changing that one number in the snapshot is enough, even where the tools have no `--bump-revision`.
 
-use std::{
-    fs::File,
-    io::{Read, Seek, Write},
-    net::{Ipv4Addr, TcpListener},
-    os::unix::fs::FileExt,
-    path::Path,
-    time::Duration,
-};
+use std::fs::File;
+use std::io::{Read, Seek, Write};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::watch;
-use windlass_api::{
-    Memory, Uid,
-    protocol::{ClusterKeys, Component, ProcessState},
-};
+use windlass_api::protocol::{ClusterKeys, Component, ProcessState};
+use windlass_api::{Memory, Uid};
 use windlass_release::Installed;
 use windlass_system::{files, keys};
 
 use super::{Company, ControlPlane};
-use crate::{spoke::Etcd, supervisor::Supervisor};
+use crate::spoke::Etcd;
+use crate::supervisor::Supervisor;
 
 /// Every cluster has it.
 const KNOWN_KEY: &str = "/registry/namespaces/kube-system";
@@ -40,7 +37,9 @@ pub async fn rehearse(folder: &Path, release: Installed, snapshot: &Path) -> Res
 
 /// Clears away a rehearsal in `folder`, whoever began it.
 pub async fn end_rehearsal(folder: &Path) -> Result<()> {
-    Supervisor::new(folder.into(), |_, _| ()).kill(Component::Etcd).await?;
+    Supervisor::new(folder.into(), |_, _| ())
+        .kill(Component::Etcd)
+        .await?;
     files::remove(folder)
 }
 
@@ -68,26 +67,42 @@ async fn try_out(folder: &Path, release: Installed, snapshot: &Path) -> Result<(
 
     let supervisor = start(&plane, &keys, &etcd, snapshot).await?;
     let compacted = etcd.session(LIFE)?.compact().await?;
-    let mut file = File::options().read(true).write(true).truncate(true).open(snapshot)?;
+    let mut file = File::options()
+        .read(true)
+        .write(true)
+        .truncate(true)
+        .open(snapshot)?;
     etcd.snapshot(LIFE, &mut file).await?;
     drop(supervisor);
     // No etcd takes 100,000 writes a second, so the clock is ahead of whatever any earlier restore has led to.
-    let ahead = (jiff::Timestamp::now().as_microsecond() / 10).unsigned_abs().max(compacted + 1);
+    let ahead = (jiff::Timestamp::now().as_microsecond() / 10)
+        .unsigned_abs()
+        .max(compacted + 1);
     move_compaction(&mut file, compacted, ahead)?;
 
     let _supervisor = start(&plane, &keys, &etcd, snapshot).await?;
     let (revision, _) = etcd.session(LIFE)?.look_for(KNOWN_KEY).await?;
-    ensure!(revision >= ahead, "its revision is {revision}, and cannot be moved to {ahead}");
+    ensure!(
+        revision >= ahead,
+        "its revision is {revision}, and cannot be moved to {ahead}"
+    );
     Ok(())
 }
 
 /// Returns once a new etcd answers with the snapshot's data.
-async fn start(plane: &ControlPlane, keys: &ClusterKeys, etcd: &Etcd, snapshot: &Path) -> Result<Supervisor> {
+async fn start(
+    plane: &ControlPlane,
+    keys: &ClusterKeys,
+    etcd: &Etcd,
+    snapshot: &Path,
+) -> Result<Supervisor> {
     end_rehearsal(&plane.folder).await?;
     files::create_dir(&plane.folder, 0o700)?;
     plane.restore(snapshot).await?;
     let (state, seen) = watch::channel(ProcessState::Running);
-    let mut supervisor = Supervisor::new(plane.folder.clone(), move |_, new| drop(state.send_replace(new)));
+    let mut supervisor = Supervisor::new(plane.folder.clone(), move |_, new| {
+        drop(state.send_replace(new))
+    });
     plane.prepare(keys)?;
     plane.keep_etcd(&mut supervisor, 1).await?;
     let (session, began) = (etcd.session(LIFE)?, tokio::time::Instant::now());
@@ -112,7 +127,10 @@ fn stored(revision: u64) -> Vec<u8> {
 fn move_compaction(snapshot: &mut File, from: u64, to: u64) -> Result<()> {
     const KEY: &[u8] = b"finishedCompactRev";
     const BLOCK: u64 = 4 << 20;
-    let (entry, length) = ([KEY, &stored(from)].concat(), snapshot.metadata()?.len().saturating_sub(32));
+    let (entry, length) = (
+        [KEY, &stored(from)].concat(),
+        snapshot.metadata()?.len().saturating_sub(32),
+    );
     for start in (0..length).step_by(BLOCK as usize) {
         let mut block = vec![0; (BLOCK + entry.len() as u64).min(length - start) as usize];
         snapshot.read_exact_at(&mut block, start)?;

@@ -7,15 +7,14 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use windlass_api::{
-    Uid,
-    objects::Milestone,
-    protocol::{Component, MachineAssignment},
-};
+use windlass_api::Uid;
+use windlass_api::objects::Milestone;
+use windlass_api::protocol::{Component, MachineAssignment};
 use windlass_release::Installed;
 use windlass_system::files;
 
-use crate::{machine::Machine, supervisor::Supervisor};
+use crate::machine::Machine;
+use crate::supervisor::Supervisor;
 
 /// A release from which an API server has been started.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -30,7 +29,10 @@ fn record(machine: &Machine) -> PathBuf {
 
 impl Started {
     pub fn from(assignment: &MachineAssignment) -> Self {
-        Self { release: assignment.release_uid, versions: assignment.release.milestone() }
+        Self {
+            release: assignment.release_uid,
+            versions: assignment.release.milestone(),
+        }
     }
 
     /// Stores it, if the API server now serves.
@@ -47,10 +49,16 @@ impl Started {
         let served = files::load::<Self>(&record(machine))?;
         machine.report(|report| {
             report.served = served.and_then(|served| served.release);
-            report.release = report.release.filter(|release| Some(*release) == self.release);
+            report.release = report
+                .release
+                .filter(|release| Some(*release) == self.release);
         });
         let is_forward = served.is_none_or(|served| served.versions.can_go_to(self.versions));
-        ensure!(is_forward, "it has served on a newer release, and does not go back to {}", self.versions.kubernetes);
+        ensure!(
+            is_forward,
+            "it has served on a newer release, and does not go back to {}",
+            self.versions.kubernetes
+        );
         Ok(())
     }
 }
@@ -60,7 +68,11 @@ pub(super) fn outdated(supervisor: &Supervisor, release: &Installed) -> Result<V
     let mut outdated = Vec::new();
     for component in Component::CONTROL_PLANE {
         let command = supervisor.command(component)?;
-        outdated.extend(command.filter(|it| !release.is_own(component.as_str(), &it.program)).map(|_| component));
+        outdated.extend(
+            command
+                .filter(|it| !release.is_own(component.as_str(), &it.program))
+                .map(|_| component),
+        );
     }
     Ok(outdated)
 }

@@ -1,26 +1,27 @@
 //! A cluster's control-plane replica on this host.
 
-use std::time::Instant;
-use std::{net::SocketAddrV4, path::PathBuf, time::Duration};
+use std::net::SocketAddrV4;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use windlass_api::protocol::{Allowance, EtcdReport};
-use windlass_api::{
-    Uid,
-    objects::Stage,
-    protocol::{ClusterKeys, Component, ControlPlaneDuty, MachineAssignment},
+use windlass_api::Uid;
+use windlass_api::objects::Stage;
+use windlass_api::protocol::{
+    Allowance, ClusterKeys, Component, ControlPlaneDuty, EtcdReport, MachineAssignment,
 };
 use windlass_release::Blobs;
-use windlass_system::{Task, cgroup, files, tls::send};
+use windlass_system::tls::send;
+use windlass_system::{Task, cgroup, files};
 
-use super::{
-    Company, ControlPlane, Workloads, address,
-    lease::Candidate,
-    limits,
-    release::{self, Started},
+use super::lease::Candidate;
+use super::release::{
+    Started, {self},
 };
-use super::{Refuser, Revocations, commands};
-use crate::{client, machine::Machine, spoke, supervisor::Supervisor, tunnel};
+use super::{Company, ControlPlane, Refuser, Revocations, Workloads, address, commands, limits};
+use crate::machine::Machine;
+use crate::supervisor::Supervisor;
+use crate::{client, spoke, tunnel};
 
 #[derive(Default)]
 pub(crate) struct Replica {
@@ -42,28 +43,42 @@ impl Replica {
         duty: &ControlPlaneDuty,
     ) -> Result<()> {
         let wanted = Started::from(assignment);
-        self.started.map_or(Ok(()), |started| started.note(machine))?;
+        self.started
+            .map_or(Ok(()), |started| started.note(machine))?;
         wanted.check(machine)?;
         let (limits, limits_held) = limits::keep(machine, duty.limits)?;
         let plane = describe(machine, assignment, duty, limits).await?;
         let keys = cluster_keys(machine).await?;
         if let Some(restore) = duty.restore.filter(|_| !plane.has_had_data()) {
-            let (blobs, request) = (Blobs::new(machine.folder.clone()), machine.host.blob(restore.sha256));
-            plane.restore(&blobs.fetch(restore.sha256, restore.size, request, drop).await?).await?;
+            let (blobs, request) = (
+                Blobs::new(machine.folder.clone()),
+                machine.host.blob(restore.sha256),
+            );
+            plane
+                .restore(
+                    &blobs
+                        .fetch(restore.sha256, restore.size, request, drop)
+                        .await?,
+                )
+                .await?;
             blobs.retain(|_| false)?;
         }
         plane.prepare(&keys)?;
         plane.write_master_kubeconfig(&keys, "local", "windlass:spoke", &kubeconfig(machine))?;
         self.revoke(&plane, &keys, assignment, duty).await?;
-        self.resize_etcd(machine, supervisor, assignment, &plane, &keys).await?;
+        self.resize_etcd(machine, supervisor, assignment, &plane, &keys)
+            .await?;
         machine.report(|report| (report.limits, report.limits_held) = (Some(limits), limits_held));
         let mut outdated = release::outdated(supervisor, &plane.release)?;
         outdated.retain(|component| *component != Component::Etcd);
-        if supervisor.would_restart(Component::ApiServer, assignment.revision, || plane.api_server())? {
+        if supervisor.would_restart(Component::ApiServer, assignment.revision, || {
+            plane.api_server()
+        })? {
             outdated.push(Component::ApiServer);
         }
         if !outdated.is_empty() {
-            self.withdraw(machine, supervisor, assignment, &plane).await?;
+            self.withdraw(machine, supervisor, assignment, &plane)
+                .await?;
             for component in outdated {
                 machine.stop(supervisor, component).await?;
             }
@@ -73,7 +88,8 @@ impl Replica {
             // A learner answers no request of an API server.
             Stage::Learning => plane.keep_etcd(supervisor, assignment.revision).await,
             Stage::Voting if !duty.is_resting(machine.uid) => {
-                self.serve(machine, supervisor, assignment, duty, &plane, &keys).await
+                self.serve(machine, supervisor, assignment, duty, &plane, &keys)
+                    .await
             }
             Stage::Voting | Stage::Yielding | Stage::Leaving => {
                 self.withdraw(machine, supervisor, assignment, &plane).await
@@ -92,9 +108,20 @@ impl Replica {
             Some(refuser) => refuser,
             None => Refuser::start(&keys.cluster, plane.certificate_life).await?,
         };
-        let nodes = assignment.workers.values().map(|worker| worker.name.clone()).collect();
-        let revocations = Revocations { credentials: duty.revoked.clone(), nodes };
-        plane.revoke(self.refuser.insert(refuser), assignment.release.kubernetes, &revocations)
+        let nodes = assignment
+            .workers
+            .values()
+            .map(|worker| worker.name.clone())
+            .collect();
+        let revocations = Revocations {
+            credentials: duty.revoked.clone(),
+            nodes,
+        };
+        plane.revoke(
+            self.refuser.insert(refuser),
+            assignment.release.kubernetes,
+            &revocations,
+        )
     }
 
     /// Restarts an etcd that has another size limit. The next replica's turn comes once this returns, so it waits for
@@ -107,13 +134,19 @@ impl Replica {
         plane: &ControlPlane,
         keys: &ClusterKeys,
     ) -> Result<()> {
-        if supervisor.command(Component::Etcd)?.is_none_or(|etcd| commands::etcd_size(&etcd) == plane.etcd_size) {
+        if supervisor
+            .command(Component::Etcd)?
+            .is_none_or(|etcd| commands::etcd_size(&etcd) == plane.etcd_size)
+        {
             return Ok(());
         }
         let was_serving = machine.is_serving();
         plane.keep_etcd(supervisor, assignment.revision).await?;
         let etcd = spoke::Etcd::new(plane.etcd_port, &keys.etcd);
-        let (session, deadline) = (etcd.session(plane.certificate_life)?, Instant::now() + Duration::from_secs(60));
+        let (session, deadline) = (
+            etcd.session(plane.certificate_life)?,
+            Instant::now() + Duration::from_secs(60),
+        );
         while was_serving && Instant::now() < deadline && session.look_for("/").await.is_err() {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
@@ -129,13 +162,22 @@ impl Replica {
         plane: &ControlPlane,
         keys: &ClusterKeys,
     ) -> Result<()> {
-        let MachineAssignment { cluster, address: own, revision, .. } = assignment;
+        let MachineAssignment {
+            cluster,
+            address: own,
+            revision,
+            ..
+        } = assignment;
         machine.report(|report| report.has_yielded = false);
         if !duty.found {
             plane.mark_founded()?;
         }
-        self.started.insert(Started::from(assignment)).note(machine)?;
-        if machine.is_serving() && release::outdated(supervisor, &plane.release)? == [Component::Etcd] {
+        self.started
+            .insert(Started::from(assignment))
+            .note(machine)?;
+        if machine.is_serving()
+            && release::outdated(supervisor, &plane.release)? == [Component::Etcd]
+        {
             machine.stop(supervisor, Component::Etcd).await?;
         }
         plane.keep_api(supervisor, *revision).await?;
@@ -144,22 +186,42 @@ impl Replica {
         }
         let is_whole = release::outdated(supervisor, &plane.release)?.is_empty();
         machine.report(|report| report.release = assignment.release_uid.filter(|_| is_whole));
-        let is_lax = supervisor.command(Component::ApiServer)?.is_some_and(|it| !commands::heeds_revocations(&it));
+        let is_lax = supervisor
+            .command(Component::ApiServer)?
+            .is_some_and(|it| !commands::heeds_revocations(&it));
         machine.report(|report| report.ignores_revocations = is_lax);
         let etcd = spoke::Etcd::new(duty.ports.etcd, &keys.etcd);
         if let Some(endpoint) = cluster.api_address() {
-            address::forward(cluster.uid, endpoint, SocketAddrV4::new(*own, duty.ports.api)).await?;
+            address::forward(
+                cluster.uid,
+                endpoint,
+                SocketAddrV4::new(*own, duty.ports.api),
+            )
+            .await?;
             if duty.replication.is_none() {
                 address::hold_for_good(*endpoint.ip(), *own).await?;
             } else if self.candidate.is_none() {
-                let candidate =
-                    Candidate::new(machine.clone(), client::follow(kubeconfig(machine)).await?, *endpoint.ip());
+                let candidate = Candidate::new(
+                    machine.clone(),
+                    client::follow(kubeconfig(machine)).await?,
+                    *endpoint.ip(),
+                );
                 self.candidate = Some(Task::spawn(candidate.run(etcd.clone())));
             }
         }
         if self.helpers.is_none() {
-            let (port, socket) = (SocketAddrV4::new(*own, duty.ports.tunnel), tunnel_socket(machine.uid));
-            let tunnel = tunnel::serve(port, &socket, duty.user, &keys.cluster, machine.assignment.clone()).await?;
+            let (port, socket) = (
+                SocketAddrV4::new(*own, duty.ports.tunnel),
+                tunnel_socket(machine.uid),
+            );
+            let tunnel = tunnel::serve(
+                port,
+                &socket,
+                duty.user,
+                &keys.cluster,
+                machine.assignment.clone(),
+            )
+            .await?;
             let api = client::follow(kubeconfig(machine)).await?;
             let size = Task::spawn(watch_size(machine.clone(), etcd.clone()));
             let survey = Task::spawn(spoke::survey(machine.clone(), api.clone(), etcd.clone()));
@@ -185,20 +247,30 @@ impl Replica {
         if supervisor.knows(Component::Etcd) {
             plane.keep_etcd(supervisor, assignment.revision).await?;
         }
-        let was_serving = self.candidate.is_some() || supervisor.running(Component::ApiServer)?.is_some();
+        let was_serving =
+            self.candidate.is_some() || supervisor.running(Component::ApiServer)?.is_some();
         if let Some(candidate) = self.candidate.take() {
             candidate.end().await;
         }
-        if let Some(endpoint) = assignment
-            .cluster
-            .api_address()
-            .filter(|_| was_serving && assignment.replica_duty().is_some_and(|it| it.replication.is_some()))
-        {
-            Candidate::new(machine.clone(), client::follow(kubeconfig(machine)).await?, *endpoint.ip())
-                .resign()
-                .await?;
+        if let Some(endpoint) = assignment.cluster.api_address().filter(|_| {
+            was_serving
+                && assignment
+                    .replica_duty()
+                    .is_some_and(|it| it.replication.is_some())
+        }) {
+            Candidate::new(
+                machine.clone(),
+                client::follow(kubeconfig(machine)).await?,
+                *endpoint.ip(),
+            )
+            .resign()
+            .await?;
         }
-        for component in [Component::Scheduler, Component::ControllerManager, Component::ApiServer] {
+        for component in [
+            Component::Scheduler,
+            Component::ControllerManager,
+            Component::ApiServer,
+        ] {
             supervisor.pause(component).await?;
             machine.report(|report| drop(report.components.remove(&component)));
         }
@@ -207,7 +279,12 @@ impl Replica {
         }
         machine.report(|report| {
             (report.has_yielded, report.serving, report.etcd) = (true, false, None);
-            (report.spoke, report.unhealthy, report.address_trouble, report.survey) = (None, None, None, None);
+            (
+                report.spoke,
+                report.unhealthy,
+                report.address_trouble,
+                report.survey,
+            ) = (None, None, None, None);
         });
         Ok(())
     }
@@ -220,7 +297,10 @@ async fn watch_size(machine: Machine, etcd: spoke::Etcd) {
         let usage = async { etcd.young(&mut session, life)?.usage().await }.await;
         if let Ok(usage) = &usage {
             let was_unknown = machine.etcd_size().is_none();
-            let found = EtcdReport { size: limits::rounded(usage.size, 8), is_full: usage.is_full };
+            let found = EtcdReport {
+                size: limits::rounded(usage.size, 8),
+                is_full: usage.is_full,
+            };
             machine.report(|report| report.etcd = Some(found));
             // A lower limit may be waiting for this.
             if was_unknown {
@@ -238,12 +318,19 @@ async fn describe(
     limits: Allowance,
 ) -> Result<ControlPlane> {
     let cluster = &assignment.cluster;
-    let names = [&cluster.endpoint.host].into_iter().chain(&duty.certificate_names).cloned().collect();
+    let names = [&cluster.endpoint.host]
+        .into_iter()
+        .chain(&duty.certificate_names)
+        .cloned()
+        .collect();
     let company = match &duty.replication {
         None => Company::Alone,
-        Some(all) if duty.stage(machine.uid) == Stage::Learning => {
-            Company::Joining(all.members.iter().map(|member| (member.machine.uid, member.peer)).collect())
-        }
+        Some(all) if duty.stage(machine.uid) == Stage::Learning => Company::Joining(
+            all.members
+                .iter()
+                .map(|member| (member.machine.uid, member.peer))
+                .collect(),
+        ),
         Some(_) => Company::Member,
     };
     Ok(ControlPlane {
@@ -280,7 +367,11 @@ pub(super) async fn cluster_keys(machine: &Machine) -> Result<ClusterKeys> {
     if let Some(keys) = files::load(&path)? {
         return Ok(keys);
     }
-    let request = machine.host.hub.get(&format!("machines/{}/keys", machine.uid)).timeout(Duration::from_secs(10));
+    let request = machine
+        .host
+        .hub
+        .get(&format!("machines/{}/keys", machine.uid))
+        .timeout(Duration::from_secs(10));
     let keys = send(request).await?.json().await?;
     files::save(&path, &keys)?;
     Ok(keys)
@@ -295,7 +386,11 @@ fn tunnel_socket(machine: Uid) -> PathBuf {
 }
 
 /// Removes what a replica has outside its folder, once its processes have ended.
-pub(crate) async fn clear(machine: Uid, cluster: Uid, endpoint: Option<SocketAddrV4>) -> Result<()> {
+pub(crate) async fn clear(
+    machine: Uid,
+    cluster: Uid,
+    endpoint: Option<SocketAddrV4>,
+) -> Result<()> {
     if let Some(endpoint) = endpoint {
         address::release(cluster, endpoint).await?;
     }

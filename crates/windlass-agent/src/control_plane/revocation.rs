@@ -3,18 +3,25 @@
 //! The API server's first authorizers are webhooks, whose match conditions pick out exactly those callers. It reads
 //! them again whenever their file changes. The webhook only ever says no, and while it is away the API server does.
 
-use std::{collections::BTreeSet, convert::Infallible, net::Ipv4Addr, path::PathBuf, time::Duration};
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, task::JoinSet};
-use windlass_api::{Name, Uid, Version, protocol::Identity};
-use windlass_system::{
-    Task,
-    files::{self, PRIVATE},
-    keys::{self, Bearer},
-    tls,
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use windlass_api::protocol::Identity;
+use windlass_api::{Name, Uid, Version};
+use windlass_system::files::{
+    PRIVATE, {self},
 };
+use windlass_system::keys::{
+    Bearer, {self},
+};
+use windlass_system::{Task, tls};
 
 use super::ControlPlane;
 
@@ -41,8 +48,10 @@ impl Refuser {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let port = listener.local_addr()?.port();
         let mut server = tls::Server::new(authority, tls::signed_by(&authority.certificate)?);
-        let bearer =
-            Bearer { addresses: vec![Ipv4Addr::LOCALHOST], ..Bearer::user("windlass:revocation").lasting(life) };
+        let bearer = Bearer {
+            addresses: vec![Ipv4Addr::LOCALHOST],
+            ..Bearer::user("windlass:revocation").lasting(life)
+        };
         let serve = async move {
             let mut calls = JoinSet::new();
             loop {
@@ -53,7 +62,10 @@ impl Refuser {
                 while calls.try_join_next().is_some() {}
             }
         };
-        Ok(Self { port, _server: Task::spawn(serve) })
+        Ok(Self {
+            port,
+            _server: Task::spawn(serve),
+        })
     }
 }
 
@@ -63,11 +75,16 @@ async fn refuse(stream: tokio::net::TcpStream, acceptor: tokio_rustls::TlsAccept
         let status = json!({"allowed": false, "denied": true, "reason": "these credentials have been revoked"});
         let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "status": status});
         let mut response = http::Response::new(review.to_string());
-        response.headers_mut().insert(http::header::CONTENT_TYPE, http::HeaderValue::from_static("application/json"));
+        response.headers_mut().insert(
+            http::header::CONTENT_TYPE,
+            http::HeaderValue::from_static("application/json"),
+        );
         Ok::<_, Infallible>(response)
     });
     let stream = hyper_util::rt::TokioIo::new(stream);
-    Ok(hyper::server::conn::http1::Builder::new().serve_connection(stream, answer).await?)
+    Ok(hyper::server::conn::http1::Builder::new()
+        .serve_connection(stream, answer)
+        .await?)
 }
 
 impl ControlPlane {
@@ -76,7 +93,12 @@ impl ControlPlane {
     }
 
     /// Tells the API server, which is of that version, whom to refuse. It must come after [`Self::prepare`].
-    pub fn revoke(&self, refuser: &Refuser, kubernetes: Version, revocations: &Revocations) -> Result<()> {
+    pub fn revoke(
+        &self,
+        refuser: &Refuser,
+        kubernetes: Version,
+        revocations: &Revocations,
+    ) -> Result<()> {
         let (secret, port) = (|name| self.secrets().join(name), refuser.port);
         let kubeconfig = json!({
             "apiVersion": "v1",
@@ -86,7 +108,11 @@ impl ControlPlane {
             "clusters": [{"name": "agent", "cluster": {"server": format!("https://127.0.0.1:{port}"), "certificate-authority": secret("ca.crt")}}],
             "users": [{"name": "agent", "user": {"client-certificate": secret("kubelet-client.crt"), "client-key": secret("kubelet-client.key")}}],
         });
-        files::write(&secret("revocation.kubeconfig"), kubeconfig.to_string(), PRIVATE)?;
+        files::write(
+            &secret("revocation.kubeconfig"),
+            kubeconfig.to_string(),
+            PRIVATE,
+        )?;
         // The port is in the name, so that a new one has the API server read the kubeconfig again.
         let webhook = |(index, conditions): (usize, Vec<String>)| {
             json!({"type": "Webhook", "name": format!("revoked-{port}-{index}"), "webhook": {
@@ -98,10 +124,18 @@ impl ControlPlane {
                 "matchConditions": Vec::from_iter(conditions.iter().map(|it| json!({"expression": it}))),
             }})
         };
-        let mut authorizers = Vec::<Value>::from_iter(conditions(revocations).into_iter().enumerate().map(webhook));
-        authorizers.extend([json!({"type": "Node", "name": "node"}), json!({"type": "RBAC", "name": "rbac"})]);
+        let mut authorizers =
+            Vec::<Value>::from_iter(conditions(revocations).into_iter().enumerate().map(webhook));
+        authorizers.extend([
+            json!({"type": "Node", "name": "node"}),
+            json!({"type": "RBAC", "name": "rbac"}),
+        ]);
         // The API server of the minor version before must be able to read it too.
-        let version = if kubernetes >= Version(1, 33, 0) { "v1" } else { "v1beta1" };
+        let version = if kubernetes >= Version(1, 33, 0) {
+            "v1"
+        } else {
+            "v1beta1"
+        };
         let config = json!({
             "apiVersion": format!("apiserver.config.k8s.io/{version}"),
             "kind": "AuthorizationConfiguration",
@@ -120,6 +154,13 @@ fn conditions(Revocations { credentials, nodes }: &Revocations) -> Vec<Vec<Strin
         Vec::from_iter(credentials.iter().map(|id| keys::credential_group(*id))),
     );
     let mut is_removed_worker = vec![any_name("name.startsWith('system:node:')".into())];
-    is_removed_worker.extend(nodes.chunks(CHUNK).map(|some| format!("!{}", is_among(some))));
-    [is_removed_worker].into_iter().chain(credentials.chunks(CHUNK).map(|some| vec![is_among(some)])).collect()
+    is_removed_worker.extend(
+        nodes
+            .chunks(CHUNK)
+            .map(|some| format!("!{}", is_among(some))),
+    );
+    [is_removed_worker]
+        .into_iter()
+        .chain(credentials.chunks(CHUNK).map(|some| vec![is_among(some)]))
+        .collect()
 }

@@ -1,20 +1,18 @@
 //! Putting policies' labels and taints on Nodes, and taking those and a drain's cordon off again.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{Node, Taint};
-use kube::{Api, Client, ResourceExt, api::Patch};
+use kube::api::Patch;
+use kube::{Api, Client, ResourceExt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use windlass_api::{
-    Uid,
-    protocol::{ControlPlaneDuty, Marks},
-};
+use windlass_api::Uid;
+use windlass_api::protocol::{ControlPlaneDuty, Marks};
 
-use super::{
-    drain::{DRAIN_BEGAN, WAS_CORDONED},
-    nodes::machine_of,
-};
+use super::drain::{DRAIN_BEGAN, WAS_CORDONED};
+use super::nodes::machine_of;
 use crate::client::{has_status, plain};
 
 /// On a Node: what each label and taint of its policies was before them.
@@ -28,13 +26,22 @@ struct Originals {
 }
 
 /// Says which Nodes have their marks, and whether a drain's cordon is on them.
-pub(super) async fn keep(client: &Client, cached: &[Arc<Node>], duty: &ControlPlaneDuty) -> BTreeMap<Uid, (u32, bool)> {
-    let nodes: BTreeMap<_, _> = cached.iter().filter_map(|node| Some((machine_of(node)?, node))).collect();
+pub(super) async fn keep(
+    client: &Client,
+    cached: &[Arc<Node>],
+    duty: &ControlPlaneDuty,
+) -> BTreeMap<Uid, (u32, bool)> {
+    let nodes: BTreeMap<_, _> = cached
+        .iter()
+        .filter_map(|node| Some((machine_of(node)?, node)))
+        .collect();
     let mut marked = BTreeMap::new();
     for (machine, marks) in &duty.marks {
         let node = nodes.get(machine);
         let may_open = !marks.keeps_cordon && !duty.orders.contains_key(machine);
-        if let Some((node, patch)) = node.and_then(|node| Some((node, change(node, marks, may_open)?))) {
+        if let Some((node, patch)) =
+            node.and_then(|node| Some((node, change(node, marks, may_open)?)))
+        {
             // The Node's next event says whether it took.
             match Api::<Node>::all(client.clone())
                 .patch(&node.name_any(), &Default::default(), &Patch::Merge(patch))
@@ -48,7 +55,10 @@ pub(super) async fn keep(client: &Client, cached: &[Arc<Node>], duty: &ControlPl
         } else {
             marked.insert(
                 *machine,
-                (marks.revision, node.is_some_and(|node| node.annotations().contains_key(DRAIN_BEGAN))),
+                (
+                    marks.revision,
+                    node.is_some_and(|node| node.annotations().contains_key(DRAIN_BEGAN)),
+                ),
             );
         }
     }
@@ -83,11 +93,22 @@ fn change(node: &Node, marks: &Marks, may_open: bool) -> Option<Value> {
     overlay(&mut labels, &marks.labels, &mut originals.labels);
 
     let by_id = |taint: Taint| (format!("{}:{}", taint.key, taint.effect), taint);
-    let held: BTreeMap<_, _> = node.spec.iter().flat_map(|spec| spec.taints.clone()).flatten().map(by_id).collect();
+    let held: BTreeMap<_, _> = node
+        .spec
+        .iter()
+        .flat_map(|spec| spec.taints.clone())
+        .flatten()
+        .map(by_id)
+        .collect();
     let taint = |it: &windlass_api::tuning::Taint| {
         let value = Some(it.value.clone()).filter(|value| !value.is_empty());
         let time_added = held.get(&it.id()).and_then(|held| held.time_added.clone());
-        Taint { key: it.key.clone(), value, effect: format!("{:?}", it.effect), time_added }
+        Taint {
+            key: it.key.clone(),
+            value,
+            effect: format!("{:?}", it.effect),
+            time_added,
+        }
     };
     let wanted: BTreeMap<_, _> = marks.taints.iter().map(taint).map(by_id).collect();
     let mut taints = held.clone();
@@ -98,7 +119,12 @@ fn change(node: &Node, marks: &Marks, may_open: bool) -> Option<Value> {
     if !opens && (&labels, &taints, &originals) == (node.labels(), &held, &read()) {
         return None;
     }
-    let labels: BTreeMap<_, _> = node.labels().keys().chain(labels.keys()).map(|key| (key, labels.get(key))).collect();
+    let labels: BTreeMap<_, _> = node
+        .labels()
+        .keys()
+        .chain(labels.keys())
+        .map(|key| (key, labels.get(key)))
+        .collect();
     let notes = json!({ORIGINALS: (originals != Originals::default()).then(|| json!(originals).to_string())});
     let mut patch = json!({
         "metadata": {"resourceVersion": node.resource_version(), "labels": labels, "annotations": notes},

@@ -6,7 +6,8 @@ use anyhow::Result;
 use windlass_api::objects::{Member, Stage};
 use windlass_checks::etcd::judge;
 
-use super::{Etcd, Spoke, etcd::Session};
+use super::etcd::Session;
+use super::{Etcd, Spoke};
 
 /// etcd announces neither a member's death nor that a learner has caught up.
 const AT_REST: Duration = Duration::from_secs(2);
@@ -22,7 +23,11 @@ pub(super) async fn keep(spoke: &Spoke<'_>, etcd: &Etcd) {
             .map(|it| it.members);
         let mut pause = Duration::MAX;
         if let Some(orders) = orders {
-            pause = if orders.iter().all(|member| member.stage == Stage::Voting) { AT_REST } else { IN_CHANGE };
+            pause = if orders.iter().all(|member| member.stage == Stage::Voting) {
+                AT_REST
+            } else {
+                IN_CHANGE
+            };
             let outcome = async {
                 let life = spoke.machine.assignment.borrow().cluster.certificate_life();
                 step(spoke, etcd.young(&mut session, life)?, &orders).await
@@ -55,7 +60,10 @@ async fn step(spoke: &Spoke<'_>, etcd: &Session<'_>, orders: &[Member]) -> Resul
             tracing::info!(%machine, "etcd: {change:?}");
             return Ok(true);
         };
-        verdict.members.entry(machine).and_modify(|member| member.held = Some(format!("{refusal:#}")));
+        verdict
+            .members
+            .entry(machine)
+            .and_modify(|member| member.held = Some(format!("{refusal:#}")));
     }
     spoke.report(|report| report.members = verdict.members);
     Ok(false)

@@ -21,8 +21,14 @@ impl Etcd {
         loop {
             let (life, limit) = terms().await;
             let outcome = async { tend(self.young(&mut session, life)?, limit).await }.await;
-            let is_busy = outcome.inspect_err(|error| tracing::debug!("cannot look after etcd: {error:#}"));
-            tokio::time::sleep(if matches!(is_busy, Ok(true)) { WHILE_BUSY } else { AT_REST }).await;
+            let is_busy =
+                outcome.inspect_err(|error| tracing::debug!("cannot look after etcd: {error:#}"));
+            tokio::time::sleep(if matches!(is_busy, Ok(true)) {
+                WHILE_BUSY
+            } else {
+                AT_REST
+            })
+            .await;
         }
     }
 }
@@ -36,11 +42,21 @@ async fn tend(etcd: &Session<'_>, limit: Memory) -> Result<bool> {
     }
     let members = etcd.usages().await?;
     if let Some(member) = next_to_defragment(&members, limit, is_full) {
-        tracing::info!("defragmenting etcd at {}, which uses {} of {} bytes", member.url, member.in_use, member.size);
+        tracing::info!(
+            "defragmenting etcd at {}, which uses {} of {} bytes",
+            member.url,
+            member.in_use,
+            member.size
+        );
         etcd.defragment(member).await?;
         return Ok(true);
     }
-    if is_full && members.iter().flatten().all(|member| has_room(member.size, limit)) {
+    if is_full
+        && members
+            .iter()
+            .flatten()
+            .all(|member| has_room(member.size, limit))
+    {
         tracing::info!("etcd has room again");
         etcd.disarm().await?;
     }
@@ -65,7 +81,11 @@ fn next_to_defragment(members: &[Option<Usage>], limit: Memory, is_full: bool) -
         let is_wasteful = goes_unnoticed && unused > WORTH_A_PAUSE && unused > member.in_use;
         is_tight || is_wasteful || (is_full && unused > limit.0 / 50)
     };
-    members.iter().flatten().filter(is_due).min_by_key(|member| member.is_leader)
+    members
+        .iter()
+        .flatten()
+        .filter(is_due)
+        .min_by_key(|member| member.is_leader)
 }
 
 #[cfg(test)]
@@ -84,16 +104,32 @@ mod tests {
 
     #[test]
     fn one_member_is_defragmented_at_a_time_and_only_while_it_can_be_spared() {
-        let next =
-            |members: &[_], is_full| next_to_defragment(members, Memory(2 << 30), is_full).map(|it| it.url.clone());
-        let wasteful = [member("leader", 500, 50), member("a", 500, 50), member("b", 60, 50)];
+        let next = |members: &[_], is_full| {
+            next_to_defragment(members, Memory(2 << 30), is_full).map(|it| it.url.clone())
+        };
+        let wasteful = [
+            member("leader", 500, 50),
+            member("a", 500, 50),
+            member("b", 60, 50),
+        ];
         assert_eq!(next(&wasteful, false).unwrap(), "a");
         assert_eq!(
-            next(&[member("leader", 500, 50), member("a", 60, 50), member("b", 60, 50)], false).unwrap(),
+            next(
+                &[
+                    member("leader", 500, 50),
+                    member("a", 60, 50),
+                    member("b", 60, 50)
+                ],
+                false
+            )
+            .unwrap(),
             "leader"
         );
         let one_down = [member("leader", 2050, 50), member("a", 2050, 50), None];
-        assert_eq!((next(&one_down, false), next(&one_down, true)), (None, Some("a".into())));
+        assert_eq!(
+            (next(&one_down, false), next(&one_down, true)),
+            (None, Some("a".into()))
+        );
         assert_eq!(next(&[member("leader", 500, 50)], false), None);
         assert!(next(&[member("leader", 1700, 50)], false).is_some());
         assert_eq!(next(&[member("leader", 2050, 2045)], true), None);

@@ -1,21 +1,16 @@
 //! A command as a value: rendered once, stored, and started as often as need be.
 
-use std::{
-    collections::BTreeMap,
-    fmt::Display,
-    os::unix::process::CommandExt,
-    path::{Path, PathBuf},
-    process::Stdio,
-};
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use windlass_api::Uid;
-use windlass_system::{
-    files, kernel,
-    process::{ProcessId, THIS_PROGRAM, all_pids},
-    programs,
-};
+use windlass_system::process::{ProcessId, THIS_PROGRAM, all_pids};
+use windlass_system::{files, kernel, programs};
 
 const TOKEN: &str = "WINDLASS_PROCESS";
 
@@ -65,7 +60,10 @@ pub struct DataGuard {
 impl Command {
     /// A command with no arguments yet.
     pub fn new(program: impl Into<PathBuf>) -> Self {
-        Self { program: program.into(), ..Self::default() }
+        Self {
+            program: program.into(),
+            ..Self::default()
+        }
     }
 
     /// Adds `--name=value`.
@@ -85,7 +83,11 @@ impl Command {
         self.path(name, path)
     }
 
-    pub(super) fn start(&self, token: Uid, log: &Path) -> Result<(ProcessId, tokio::process::Child)> {
+    pub(super) fn start(
+        &self,
+        token: Uid,
+        log: &Path,
+    ) -> Result<(ProcessId, tokio::process::Child)> {
         if let Some(DataGuard { once, needs }) = &self.guard {
             let lost = needs.display();
             ensure!(
@@ -96,13 +98,28 @@ impl Command {
         for (path, content) in &self.files {
             files::write(path, content, files::PUBLIC)?;
         }
-        self.sockets.iter().try_for_each(|socket| files::remove(socket))?;
+        self.sockets
+            .iter()
+            .try_for_each(|socket| files::remove(socket))?;
         let log = files::append(log, files::PRIVATE)?;
         let mut command = std::process::Command::new(&self.program);
-        command.args(&self.arguments).current_dir(self.folder.as_deref().unwrap_or("/".as_ref()));
-        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-        command.env_clear().env("PATH", programs::PATH).envs(&self.environment).env(TOKEN, token.to_string());
-        command.envs(self.inherits.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        command
+            .args(&self.arguments)
+            .current_dir(self.folder.as_deref().unwrap_or("/".as_ref()));
+        command
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log);
+        command
+            .env_clear()
+            .env("PATH", programs::PATH)
+            .envs(&self.environment)
+            .env(TOKEN, token.to_string());
+        command.envs(
+            self.inherits
+                .iter()
+                .filter_map(|name| Some((name, std::env::var_os(name)?))),
+        );
         if self.program == Path::new(THIS_PROGRAM) {
             command.arg0("windlass");
         }
@@ -110,20 +127,34 @@ impl Command {
             command.uid(user).gid(user);
         }
         kernel::detach(&mut command);
-        let child =
-            tokio::process::Command::from(command).spawn().with_context(|| self.program.display().to_string())?;
-        Ok((ProcessId::of(child.id().context("it has already ended")?)?, child))
+        let child = tokio::process::Command::from(command)
+            .spawn()
+            .with_context(|| self.program.display().to_string())?;
+        Ok((
+            ProcessId::of(child.id().context("it has already ended")?)?,
+            child,
+        ))
     }
 
     /// The process that runs this command under `token`. Its descendants have the token too, but other arguments.
     pub(super) fn find(&self, token: Uid) -> Option<ProcessId> {
         let words = |pid: u32, file: &str| {
-            let text = String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/{file}")).ok()?).into_owned();
-            Some(text.split_terminator('\0').map(String::from).collect::<Vec<_>>())
+            let text = String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/{file}")).ok()?)
+                .into_owned();
+            Some(
+                text.split_terminator('\0')
+                    .map(String::from)
+                    .collect::<Vec<_>>(),
+            )
         };
         all_pids()
-            .filter(|&pid| words(pid, "cmdline").is_some_and(|words| words.get(1..) == Some(&self.arguments)))
-            .filter(|&pid| words(pid, "environ").is_some_and(|words| words.contains(&format!("{TOKEN}={token}"))))
+            .filter(|&pid| {
+                words(pid, "cmdline").is_some_and(|words| words.get(1..) == Some(&self.arguments))
+            })
+            .filter(|&pid| {
+                words(pid, "environ")
+                    .is_some_and(|words| words.contains(&format!("{TOKEN}={token}")))
+            })
             .find_map(|pid| ProcessId::of(pid).ok())
     }
 }

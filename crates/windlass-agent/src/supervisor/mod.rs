@@ -8,23 +8,21 @@ pub mod logs;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    collections::BTreeMap,
-    os::unix::process::ExitStatusExt,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::collections::BTreeMap;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 pub use command::{Command, DataGuard};
 use serde::{Deserialize, Serialize};
-use tokio::{process::Child, time::timeout};
-use windlass_api::{
-    Uid,
-    protocol::{Component, ProcessState},
-};
-use windlass_system::{Backoff, Task, files, process::ProcessId};
+use tokio::process::Child;
+use tokio::time::timeout;
+use windlass_api::Uid;
+use windlass_api::protocol::{Component, ProcessState};
+use windlass_system::process::ProcessId;
+use windlass_system::{Backoff, Task, files};
 
 /// How long a process must stay up before its earlier failures are forgiven.
 const STEADY: Duration = Duration::from_secs(3);
@@ -57,14 +55,23 @@ fn record_path(folder: &Path, component: Component) -> PathBuf {
 
 impl Record {
     fn running(&self) -> Option<ProcessId> {
-        self.process.filter(|process| process.is_running()).or_else(|| self.command.find(self.token))
+        self.process
+            .filter(|process| process.is_running())
+            .or_else(|| self.command.find(self.token))
     }
 }
 
 impl Supervisor {
     /// `listener` hears of every start and every end.
-    pub fn new(folder: PathBuf, listener: impl Fn(Component, ProcessState) + Send + Sync + 'static) -> Self {
-        Self { folder, listener: Arc::new(listener), kept: BTreeMap::new() }
+    pub fn new(
+        folder: PathBuf,
+        listener: impl Fn(Component, ProcessState) + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            folder,
+            listener: Arc::new(listener),
+            kept: BTreeMap::new(),
+        }
     }
 
     fn record(&self, component: Component) -> Result<Option<Record>> {
@@ -88,7 +95,9 @@ impl Supervisor {
 
     /// The command that `component` is kept running with, and its revision.
     pub fn recorded(&self, component: Component) -> Result<Option<(Command, u32)>> {
-        Ok(self.record(component)?.map(|record| (record.command, record.revision)))
+        Ok(self
+            .record(component)?
+            .map(|record| (record.command, record.revision)))
     }
 
     /// Whether [`Self::ensure`] would stop `component`, to start it with another command.
@@ -99,7 +108,9 @@ impl Supervisor {
         render: impl FnOnce() -> Result<Command>,
     ) -> Result<bool> {
         let record = self.record(component)?;
-        record.filter(|record| record.revision != revision).map_or(Ok(false), |record| Ok(record.command != render()?))
+        record
+            .filter(|record| record.revision != revision)
+            .map_or(Ok(false), |record| Ok(record.command != render()?))
     }
 
     /// Keeps `component` running. `render` is asked for a command only when `revision` is not the recorded one,
@@ -110,7 +121,11 @@ impl Supervisor {
         revision: u32,
         render: impl FnOnce() -> Result<Command>,
     ) -> Result<()> {
-        if self.kept.get(&component).is_some_and(|(kept, _)| *kept == revision) {
+        if self
+            .kept
+            .get(&component)
+            .is_some_and(|(kept, _)| *kept == revision)
+        {
             return Ok(());
         }
         let path = record_path(&self.folder, component);
@@ -123,14 +138,25 @@ impl Supervisor {
                     Record { revision, ..held }
                 } else {
                     self.stop(component).await?;
-                    Record { revision, command, token: Uid::random(), process: None }
+                    Record {
+                        revision,
+                        command,
+                        token: Uid::random(),
+                        process: None,
+                    }
                 };
                 files::save(&path, &record)?;
                 record
             }
         };
         let log = logs::path(&self.folder, component);
-        let keeper = Keeper { component, record, path, log: log.clone(), listener: self.listener.clone() };
+        let keeper = Keeper {
+            component,
+            record,
+            path,
+            log: log.clone(),
+            listener: self.listener.clone(),
+        };
         let task = Task::spawn(async move {
             tokio::join!(keeper.keep(), logs::keep_small(log));
         });
@@ -184,9 +210,18 @@ impl Keeper {
         let mut has_failed = false;
         loop {
             let began = tokio::time::Instant::now();
-            let exit = self.run_once(has_failed).await.unwrap_or_else(|error| format!("cannot start: {error:#}"));
+            let exit = self
+                .run_once(has_failed)
+                .await
+                .unwrap_or_else(|error| format!("cannot start: {error:#}"));
             tracing::warn!("{} {exit}", self.component);
-            (self.listener)(self.component, ProcessState::Failing { exit, log: logs::last_words(&self.log) });
+            (self.listener)(
+                self.component,
+                ProcessState::Failing {
+                    exit,
+                    log: logs::last_words(&self.log),
+                },
+            );
             has_failed = true;
             if began.elapsed() > HEALTHY {
                 backoff.reset();
@@ -199,17 +234,34 @@ impl Keeper {
     async fn run_once(&mut self, has_failed: bool) -> Result<String> {
         let (process, child) = match self.record.running() {
             Some(process) => (process, None),
-            None => self.record.command.start(self.record.token, &self.log).map(|(id, child)| (id, Some(child)))?,
+            None => self
+                .record
+                .command
+                .start(self.record.token, &self.log)
+                .map(|(id, child)| (id, Some(child)))?,
         };
-        tracing::info!(pid = process.pid, adopted = child.is_none(), "{} is running", self.component);
+        tracing::info!(
+            pid = process.pid,
+            adopted = child.is_none(),
+            "{} is running",
+            self.component
+        );
         for group in &self.record.command.cgroups {
-            if let Err(error) = std::fs::write(group.join("cgroup.procs"), process.pid.to_string()) {
-                tracing::warn!("cannot put {} under its limits in {}: {error}", self.component, group.display());
+            if let Err(error) = std::fs::write(group.join("cgroup.procs"), process.pid.to_string())
+            {
+                tracing::warn!(
+                    "cannot put {} under its limits in {}: {error}",
+                    self.component,
+                    group.display()
+                );
             }
         }
         self.record.process = Some(process);
         if let Err(error) = files::save(&self.path, &self.record) {
-            tracing::warn!("{} can be found again only by its token: {error:#}", self.component);
+            tracing::warn!(
+                "{} can be found again only by its token: {error:#}",
+                self.component
+            );
         }
         let mut ending = std::pin::pin!(ending(process, child));
         if has_failed && let Ok(exit) = timeout(STEADY, &mut ending).await {
@@ -222,10 +274,15 @@ impl Keeper {
 
 /// Only a parent can learn how a process ended.
 async fn ending(process: ProcessId, child: Option<Child>) -> Result<String> {
-    let Some(mut child) = child else { return process.ended().await.map(|()| "ended".into()) };
+    let Some(mut child) = child else {
+        return process.ended().await.map(|()| "ended".into());
+    };
     let status = child.wait().await?;
     Ok(match status.code() {
         Some(code) => format!("exited with status {code}"),
-        None => format!("was ended by signal {}", status.signal().unwrap_or_default()),
+        None => format!(
+            "was ended by signal {}",
+            status.signal().unwrap_or_default()
+        ),
     })
 }

@@ -7,20 +7,33 @@ use super::*;
 const IT: Component = Component::Etcd;
 
 fn sleeper() -> Result<Command> {
-    Ok(Command { arguments: vec!["600".into()], ..Command::new("/bin/sleep") })
+    Ok(Command {
+        arguments: vec!["600".into()],
+        ..Command::new("/bin/sleep")
+    })
 }
 
 fn supervisor(folder: &Path) -> (Supervisor, UnboundedReceiver<ProcessState>) {
     let (sender, states) = unbounded_channel();
-    (Supervisor::new(folder.into(), move |_, state| drop(sender.send(state))), states)
+    (
+        Supervisor::new(folder.into(), move |_, state| drop(sender.send(state))),
+        states,
+    )
 }
 
 async fn next(states: &mut UnboundedReceiver<ProcessState>) -> ProcessState {
-    timeout(Duration::from_secs(30), states.recv()).await.unwrap().unwrap()
+    timeout(Duration::from_secs(30), states.recv())
+        .await
+        .unwrap()
+        .unwrap()
 }
 
 /// A supervisor in `folder` that keeps what `render` gives at `revision`, and the process that it then has.
-async fn started(folder: &Path, revision: u32, render: fn() -> Result<Command>) -> (Supervisor, ProcessId) {
+async fn started(
+    folder: &Path,
+    revision: u32,
+    render: fn() -> Result<Command>,
+) -> (Supervisor, ProcessId) {
     let (mut supervisor, mut states) = supervisor(folder);
     supervisor.ensure(IT, revision, render).await.unwrap();
     assert_eq!(next(&mut states).await, ProcessState::Running);
@@ -49,7 +62,12 @@ async fn new_revision_replaces_the_process_only_if_its_command_differs() {
     let dir = tempfile::tempdir().unwrap();
     let (_, before) = started(dir.path(), 1, sleeper).await;
     assert_eq!(started(dir.path(), 2, sleeper).await.1, before);
-    let elsewhere = || Ok(Command { folder: Some("/usr".into()), ..sleeper()? });
+    let elsewhere = || {
+        Ok(Command {
+            folder: Some("/usr".into()),
+            ..sleeper()?
+        })
+    };
     let (mut successor, after) = started(dir.path(), 3, elsewhere).await;
     assert!(!before.is_running() && after.is_running());
     successor.stop(IT).await.unwrap();
@@ -63,9 +81,17 @@ async fn adopted_process_that_dies_is_started_again() {
     successor.ensure(IT, 1, sleeper).await.unwrap();
     assert_eq!(next(&mut states).await, ProcessState::Running);
     before.stop(GRACE).await.unwrap();
-    assert!(matches!(next(&mut states).await, ProcessState::Failing { .. }));
+    assert!(matches!(
+        next(&mut states).await,
+        ProcessState::Failing { .. }
+    ));
     assert_eq!(next(&mut states).await, ProcessState::Running);
-    assert!(successor.running(IT).unwrap().is_some_and(|after| after != before));
+    assert!(
+        successor
+            .running(IT)
+            .unwrap()
+            .is_some_and(|after| after != before)
+    );
     successor.stop(IT).await.unwrap();
 }
 
@@ -75,7 +101,10 @@ async fn process_whose_start_was_never_recorded_is_not_started_twice() {
     let (_, before) = started(dir.path(), 1, sleeper).await;
     edit_record(dir.path(), |record| record.process = None);
     // The kernel shows a new program's arguments a moment after `spawn` returns.
-    while std::fs::read(format!("/proc/{}/environ", before.pid)).unwrap().is_empty() {}
+    while std::fs::read(format!("/proc/{}/environ", before.pid))
+        .unwrap()
+        .is_empty()
+    {}
     let (mut successor, after) = started(dir.path(), 1, sleeper).await;
     assert_eq!(before, after);
     successor.stop(IT).await.unwrap();
@@ -87,7 +116,12 @@ async fn reused_pid_is_neither_adopted_nor_signalled() {
     let (mut stranger, bystander) = started(other.path(), 1, sleeper).await;
     let (_, own) = started(dir.path(), 1, sleeper).await;
     own.stop(GRACE).await.unwrap();
-    edit_record(dir.path(), |record| record.process = Some(ProcessId { started: bystander.started - 1, ..bystander }));
+    edit_record(dir.path(), |record| {
+        record.process = Some(ProcessId {
+            started: bystander.started - 1,
+            ..bystander
+        })
+    });
     let (mut successor, after) = started(dir.path(), 1, sleeper).await;
     successor.stop(IT).await.unwrap();
     assert!(after.pid != bystander.pid && bystander.is_running());
@@ -98,12 +132,21 @@ async fn reused_pid_is_neither_adopted_nor_signalled() {
 async fn crashing_process_is_reported_with_its_last_words_and_can_be_stopped() {
     let dir = tempfile::tempdir().unwrap();
     let (mut supervisor, mut states) = supervisor(dir.path());
-    let crash = Command { arguments: vec!["-c".into(), "echo no port; exit 3".into()], ..Command::new("/bin/sh") };
+    let crash = Command {
+        arguments: vec!["-c".into(), "echo no port; exit 3".into()],
+        ..Command::new("/bin/sh")
+    };
     supervisor.ensure(IT, 1, || Ok(crash)).await.unwrap();
     next(&mut states).await;
     for runs in 1..=2 {
         let log = vec!["no port".into(); runs];
-        assert_eq!(next(&mut states).await, ProcessState::Failing { exit: "exited with status 3".into(), log });
+        assert_eq!(
+            next(&mut states).await,
+            ProcessState::Failing {
+                exit: "exited with status 3".into(),
+                log
+            }
+        );
     }
     supervisor.stop(IT).await.unwrap();
     assert!(!supervisor.knows(IT));
@@ -113,9 +156,22 @@ async fn crashing_process_is_reported_with_its_last_words_and_can_be_stopped() {
 async fn database_whose_data_is_gone_is_not_started_empty() {
     let dir = tempfile::tempdir().unwrap();
     let (mut supervisor, mut states) = supervisor(dir.path());
-    let guard = Some(DataGuard { once: dir.path().into(), needs: dir.path().join("member") });
-    supervisor.ensure(IT, 1, || Ok(Command { guard, ..sleeper()? })).await.unwrap();
-    assert!(matches!(next(&mut states).await, ProcessState::Failing { exit, .. } if exit.contains("is gone")));
+    let guard = Some(DataGuard {
+        once: dir.path().into(),
+        needs: dir.path().join("member"),
+    });
+    supervisor
+        .ensure(IT, 1, || {
+            Ok(Command {
+                guard,
+                ..sleeper()?
+            })
+        })
+        .await
+        .unwrap();
+    assert!(
+        matches!(next(&mut states).await, ProcessState::Failing { exit, .. } if exit.contains("is gone"))
+    );
 }
 
 #[test]
@@ -123,7 +179,9 @@ fn rotation_keeps_the_writer_going_and_the_last_lines_readable() {
     let dir = tempfile::tempdir().unwrap();
     let log = logs::path(dir.path(), IT);
     let mut writer = files::append(&log, files::PRIVATE).unwrap();
-    writer.write_all("before\n".repeat(logs::LARGEST as usize / 6).as_bytes()).unwrap();
+    writer
+        .write_all("before\n".repeat(logs::LARGEST as usize / 6).as_bytes())
+        .unwrap();
     logs::rotate(&log).unwrap();
     writer.write_all(b"after\n").unwrap();
     assert_eq!(files::read(&log).unwrap(), "after\n");

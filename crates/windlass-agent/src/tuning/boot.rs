@@ -8,8 +8,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
-use windlass_api::{Uid, protocol::Attempt, tuning::Tuning};
-use windlass_system::{files, keys::sha256, process::boot_id, programs, systemd};
+use windlass_api::Uid;
+use windlass_api::protocol::Attempt;
+use windlass_api::tuning::Tuning;
+use windlass_system::keys::sha256;
+use windlass_system::process::boot_id;
+use windlass_system::{files, programs, systemd};
 
 const ENVIRONMENT: &str = "/boot/grub/grubenv";
 const KEPT: &str = "windlass_args";
@@ -64,7 +68,9 @@ pub(super) enum Boot {
 }
 
 pub(crate) fn is_supported() -> bool {
-    let has_tools = ["update-grub", "grub-editenv"].into_iter().all(|tool| programs::find(tool).is_some());
+    let has_tools = ["update-grub", "grub-editenv"]
+        .into_iter()
+        .all(|tool| programs::find(tool).is_some());
     has_tools && Path::new("/boot/grub/grub.cfg").exists() && systemd::is_running()
 }
 
@@ -74,11 +80,19 @@ fn record_in(folder: &Path) -> PathBuf {
 
 fn marked(tuning: &Tuning) -> String {
     let line = tuning.boot_arguments().join(" ");
-    if line.is_empty() { line } else { format!("{line} {MARK}{:.8}", sha256(line.as_bytes()).to_string()) }
+    if line.is_empty() {
+        line
+    } else {
+        format!("{line} {MARK}{:.8}", sha256(line.as_bytes()).to_string())
+    }
 }
 
 fn is_running(line: &str) -> Result<bool> {
-    let mark = |line: &str| line.split_whitespace().find(|word| word.starts_with(MARK)).map(String::from);
+    let mark = |line: &str| {
+        line.split_whitespace()
+            .find(|word| word.starts_with(MARK))
+            .map(String::from)
+    };
     Ok(mark(&files::read("/proc/cmdline".as_ref())?) == mark(line))
 }
 
@@ -91,7 +105,9 @@ async fn edit(arguments: &[&str]) -> Result<()> {
 async fn install_hooks(folder: &Path, record: &mut Record) -> Result<()> {
     (record.has_hooks, record.kept) = (true, None);
     files::save(&record_in(folder), record)?;
-    HOOKS.iter().try_for_each(|(path, mode, text)| files::write(path.as_ref(), text, *mode))?;
+    HOOKS
+        .iter()
+        .try_for_each(|(path, mode, text)| files::write(path.as_ref(), text, *mode))?;
     if !files::read("/boot/grub/grub.cfg".as_ref())?.contains(ON_TRIAL) {
         programs::run("update-grub", [""; 0], "").await?;
     }
@@ -104,7 +120,9 @@ async fn keep(folder: &Path, record: &mut Record, line: &str) -> Result<()> {
         return Ok(());
     } else if line.is_empty() {
         edit(&["unset", KEPT, ON_TRIAL]).await?;
-        HOOKS.iter().try_for_each(|(path, ..)| files::remove(path.as_ref()))?;
+        HOOKS
+            .iter()
+            .try_for_each(|(path, ..)| files::remove(path.as_ref()))?;
         programs::run("update-grub", [""; 0], "").await?;
     } else {
         install_hooks(folder, record).await?;
@@ -117,15 +135,25 @@ async fn keep(folder: &Path, record: &mut Record, line: &str) -> Result<()> {
 /// Whether the host has yet to reboot for this. It does so once.
 fn is_due(folder: &Path, record: &mut Record, attempt: Option<Attempt>) -> Result<bool> {
     let boot = boot_id()?;
-    if record.rebooted.is_some_and(|(earlier, its_boot)| earlier == attempt && its_boot != boot) {
+    if record
+        .rebooted
+        .is_some_and(|(earlier, its_boot)| earlier == attempt && its_boot != boot)
+    {
         return Ok(false);
     }
     record.rebooted = Some((attempt, boot));
     files::save(&record_in(folder), record).map(|()| true)
 }
 
-pub(super) async fn settle(folder: &Path, tuning: &Tuning, attempt: Option<Attempt>) -> Result<Boot> {
-    let (mut record, line) = (files::load::<Record>(&record_in(folder))?.unwrap_or_default(), marked(tuning));
+pub(super) async fn settle(
+    folder: &Path,
+    tuning: &Tuning,
+    attempt: Option<Attempt>,
+) -> Result<Boot> {
+    let (mut record, line) = (
+        files::load::<Record>(&record_in(folder))?.unwrap_or_default(),
+        marked(tuning),
+    );
     let attempt = attempt.filter(|attempt| attempt.may_reboot);
     // The host's own arguments need no trial.
     let is_trial = attempt.is_some_and(|attempt| attempt.is_trial) && !line.is_empty();
@@ -151,16 +179,27 @@ pub(super) async fn settle(folder: &Path, tuning: &Tuning, attempt: Option<Attem
 
 fn missing_pages(tuning: &Tuning) -> Option<String> {
     tuning.hugepages.by_kilobytes().find_map(|(size, wanted)| {
-        let count = files::read(format!("/sys/kernel/mm/hugepages/hugepages-{size}kB/nr_hugepages").as_ref());
-        let count: u32 = count.ok().and_then(|count| count.trim().parse().ok()).unwrap_or(0);
-        (count < wanted)
-            .then(|| format!("its kernel has set aside {count} huge pages of {} MiB, not {wanted}", size >> 10))
+        let count = files::read(
+            format!("/sys/kernel/mm/hugepages/hugepages-{size}kB/nr_hugepages").as_ref(),
+        );
+        let count: u32 = count
+            .ok()
+            .and_then(|count| count.trim().parse().ok())
+            .unwrap_or(0);
+        (count < wanted).then(|| {
+            format!(
+                "its kernel has set aside {count} huge pages of {} MiB, not {wanted}",
+                size >> 10
+            )
+        })
     })
 }
 
 /// Says whether the host is to reboot, because it still runs with arguments that this Machine gave it.
 pub(super) async fn undo(folder: &Path) -> Result<bool> {
-    let Some(mut record) = files::load::<Record>(&record_in(folder))? else { return Ok(false) };
+    let Some(mut record) = files::load::<Record>(&record_in(folder))? else {
+        return Ok(false);
+    };
     keep(folder, &mut record, "").await?;
     Ok(!is_running("")? && is_due(folder, &mut record, None)?)
 }

@@ -4,17 +4,18 @@ pub(crate) mod boot;
 mod live;
 pub(crate) mod registries;
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use boot::Boot;
-use windlass_api::{
-    protocol::{Component, Duty, WorkerDuty},
-    tuning::Tuning,
-};
+use windlass_api::protocol::{Component, Duty, WorkerDuty};
+use windlass_api::tuning::Tuning;
 use windlass_system::{Task, files};
 
-use crate::{KUBELET_FOLDER, machine::Machine, supervisor::Supervisor};
+use crate::KUBELET_FOLDER;
+use crate::machine::Machine;
+use crate::supervisor::Supervisor;
 
 /// How often what was set is read back.
 const READ_BACK: Duration = Duration::from_secs(5);
@@ -45,14 +46,23 @@ impl Tuner {
         if let Some(flaw) = tuning.beyond_a_sandbox().filter(|_| is_sandbox) {
             bail!("{}: {}", flaw.field, flaw.problem);
         }
-        self.watch.get_or_insert_with(|| Task::spawn(watch_for_drift(machine.clone())));
+        self.watch
+            .get_or_insert_with(|| Task::spawn(watch_for_drift(machine.clone())));
         if self.set.take_if(|set| set != tuning).is_some() {
             machine.report(|report| report.mended.clear());
         }
-        let drift = if self.set.is_some() { live::differences(tuning) } else { Vec::new() };
-        let applied = live::apply(folder, tuning).await.and_then(|()| registries::write(folder, tuning));
+        let drift = if self.set.is_some() {
+            live::differences(tuning)
+        } else {
+            Vec::new()
+        };
+        let applied = live::apply(folder, tuning)
+            .await
+            .and_then(|()| registries::write(folder, tuning));
         if applied.is_ok() {
-            drift.iter().for_each(|setting| tracing::warn!("{setting} was changed, and has been put back"));
+            drift
+                .iter()
+                .for_each(|setting| tracing::warn!("{setting} was changed, and has been put back"));
             machine.report(|report| report.mended.extend(drift));
             self.set = Some(tuning.clone());
         } else if duty.attempt.is_some_and(|attempt| attempt.is_trial) {
@@ -60,12 +70,22 @@ impl Tuner {
             return applied.map(|()| Progress::Tuned);
         }
 
-        let boot = if is_sandbox { Boot::AsWanted } else { boot::settle(folder, tuning, duty.attempt).await? };
+        let boot = if is_sandbox {
+            Boot::AsWanted
+        } else {
+            boot::settle(folder, tuning, duty.attempt).await?
+        };
         stop_outdated(machine, supervisor, tuning, boot == Boot::Due).await?;
         if boot == Boot::Due {
             return boot::reboot().await.map(|()| Progress::Rebooting);
         }
-        machine.report(|report| report.drift = if let Boot::Differs(how) = boot { Some(how) } else { None });
+        machine.report(|report| {
+            report.drift = if let Boot::Differs(how) = boot {
+                Some(how)
+            } else {
+                None
+            }
+        });
         applied.map(|()| Progress::Tuned)
     }
 }
@@ -78,7 +98,11 @@ async fn stop_outdated(
 ) -> Result<()> {
     let record = machine.folder.join("tuning.json");
     let old: Tuning = files::load(&record)?.unwrap_or_default();
-    let outdated = if is_for_reboot { Component::WORKER.into() } else { tuning.restarts_from(&old) };
+    let outdated = if is_for_reboot {
+        Component::WORKER.into()
+    } else {
+        tuning.restarts_from(&old)
+    };
     for component in outdated.into_iter().rev() {
         machine.stop(supervisor, component).await?;
     }
@@ -88,13 +112,19 @@ async fn stop_outdated(
             files::remove(&Path::new(KUBELET_FOLDER).join(state))?;
         }
     }
-    if old == *tuning { Ok(()) } else { files::save(&record, tuning) }
+    if old == *tuning {
+        Ok(())
+    } else {
+        files::save(&record, tuning)
+    }
 }
 
 async fn watch_for_drift(machine: Machine) {
     let mut assignments = machine.assignment.clone();
     loop {
-        let Duty::Worker(duty) = assignments.borrow_and_update().duty.clone() else { return };
+        let Duty::Worker(duty) = assignments.borrow_and_update().duty.clone() else {
+            return;
+        };
         tokio::select! {
             Ok(()) = assignments.changed() => {}
             () = tokio::time::sleep(READ_BACK), if *duty.tuning != Tuning::default() => {

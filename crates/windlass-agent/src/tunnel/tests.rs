@@ -1,12 +1,13 @@
 use std::net::{Ipv4Addr, SocketAddrV4};
 
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::{TcpListener, UnixStream},
-    sync::watch,
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, UnixStream};
+use tokio::sync::watch;
+use windlass_api::Uid;
+use windlass_api::protocol::Peer;
+use windlass_system::keys::{
+    Bearer, {self},
 };
-use windlass_api::{Uid, protocol::Peer};
-use windlass_system::keys::{self, Bearer};
 
 use super::*;
 
@@ -22,24 +23,46 @@ async fn answers(dialling: &str, count: usize) -> Vec<String> {
     let socket = dir.path().join("t/tunnel.sock");
     let authority = keys::new_authority("test").unwrap();
     let mut assignment = crate::machine::sample();
-    let peer = Peer { name: "a".parse().unwrap(), address: Ipv4Addr::LOCALHOST, pod_cidr: assignment.cluster.pod_cidr };
+    let peer = Peer {
+        name: "a".parse().unwrap(),
+        address: Ipv4Addr::LOCALHOST,
+        pod_cidr: assignment.cluster.pod_cidr,
+    };
     assignment.workers.insert(Uid::random(), peer);
     let (server, target) = listener().await;
     tokio::spawn(async move {
         loop {
-            server.accept().await.unwrap().0.write_all(b"hello").await.unwrap();
+            server
+                .accept()
+                .await
+                .unwrap()
+                .0
+                .write_all(b"hello")
+                .await
+                .unwrap();
         }
     });
     // The same port on another loopback address is free for as long as the server holds it on this one.
     let port = SocketAddrV4::new(Ipv4Addr::new(127, 0, 0, 2), target.port());
     let user = rustix::process::getuid().as_raw();
-    let _replica = serve(port, &socket, user, &authority, watch::channel(assignment).1).await.unwrap();
+    let _replica = serve(
+        port,
+        &socket,
+        user,
+        &authority,
+        watch::channel(assignment).1,
+    )
+    .await
+    .unwrap();
     let kubelet = keys::issue(&authority, &Bearer::node(&dialling.parse().unwrap())).unwrap();
     let _worker = dial(port, &authority.certificate, &kubelet).unwrap();
 
     let ask = async |_| {
         let mut stream = UnixStream::connect(&socket).await.unwrap();
-        stream.write_all(format!("CONNECT {target} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n").as_bytes()).await.unwrap();
+        stream
+            .write_all(format!("CONNECT {target} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n").as_bytes())
+            .await
+            .unwrap();
         let mut answer = String::new();
         stream.read_to_string(&mut answer).await.unwrap();
         answer
@@ -49,11 +72,17 @@ async fn answers(dialling: &str, count: usize) -> Vec<String> {
 
 #[tokio::test]
 async fn tunnel_carries_more_connections_than_it_has_idle_lines() {
-    assert_eq!(answers("a", 12).await, vec!["HTTP/1.1 200 OK\r\n\r\nhello"; 12]);
+    assert_eq!(
+        answers("a", 12).await,
+        vec!["HTTP/1.1 200 OK\r\n\r\nhello"; 12]
+    );
 }
 
 #[tokio::test]
 async fn node_is_never_offered_the_traffic_of_another() {
     let answer = &answers("b", 1).await[0];
-    assert!(answer.starts_with("HTTP/1.1 502 no tunnel") && answer.contains("node a"), "{answer}");
+    assert!(
+        answer.starts_with("HTTP/1.1 502 no tunnel") && answer.contains("node a"),
+        "{answer}"
+    );
 }

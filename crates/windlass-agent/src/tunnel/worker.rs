@@ -1,14 +1,15 @@
 //! A worker's end of the tunnel.
 
-use std::{net::SocketAddrV4, sync::Arc, time::Duration};
+use std::net::SocketAddrV4;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional},
-    net::TcpStream,
-    time::timeout,
-};
-use tokio_rustls::{TlsConnector, client::TlsStream};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 use windlass_api::protocol::{Identity, TUNNEL_NAME};
 use windlass_system::{Backoff, Task, tls};
 
@@ -51,7 +52,12 @@ async fn wait_for_order(
         backoff.reset();
         if order != PING {
             ensure!(order == DIAL, "unknown order {order}");
-            let target = async { anyhow::Ok(SocketAddrV4::new(line.read_u32().await?.into(), line.read_u16().await?)) };
+            let target = async {
+                anyhow::Ok(SocketAddrV4::new(
+                    line.read_u32().await?.into(),
+                    line.read_u16().await?,
+                ))
+            };
             let target = timeout(PATIENCE, target).await??;
             return Ok((line, target));
         }
@@ -68,7 +74,8 @@ async fn carry(mut line: TlsStream<TcpStream>, target: SocketAddrV4) -> std::io:
             copy_bidirectional(&mut line, &mut stream).await.map(drop)
         }
         Err(error) => {
-            line.write_all(&[&[REFUSED], error.to_string().as_bytes()].concat()).await?;
+            line.write_all(&[&[REFUSED], error.to_string().as_bytes()].concat())
+                .await?;
             line.shutdown().await
         }
     }

@@ -4,16 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use windlass_api::{
-    Uid, Version,
-    objects::{Cni, ImageRole, provider_id},
-    protocol::{MachineAssignment, WorkerDuty, dns_service_address},
-    tuning::Proxy,
-};
+use windlass_api::objects::{Cni, ImageRole, provider_id};
+use windlass_api::protocol::{MachineAssignment, WorkerDuty, dns_service_address};
+use windlass_api::tuning::Proxy;
+use windlass_api::{Uid, Version};
 use windlass_release::Installed;
 
 use super::{CONTAINERD_SOCKET, KUBELET_HEALTH_PORT, POD_ADDRESSES};
-use crate::{supervisor::Command, tuning::registries};
+use crate::supervisor::Command;
+use crate::tuning::registries;
 
 /// What containerd starts by name.
 pub(super) const RUNTIME_HELPERS: [&str; 2] = ["runc", "containerd-shim-runc-v2"];
@@ -62,12 +61,24 @@ impl Node<'_> {
 
     /// Where containerd looks for them, if the release has any.
     pub fn runtime_path(&self) -> Option<String> {
-        let has_any = RUNTIME_HELPERS.iter().any(|program| self.release.program(program).is_ok());
-        has_any.then(|| format!("{}:{}", self.runtime_links().display(), windlass_system::programs::PATH))
+        let has_any = RUNTIME_HELPERS
+            .iter()
+            .any(|program| self.release.program(program).is_ok());
+        has_any.then(|| {
+            format!(
+                "{}:{}",
+                self.runtime_links().display(),
+                windlass_system::programs::PATH
+            )
+        })
     }
 
     pub fn containerd(&self) -> Result<Command> {
-        let pause = self.release.artifacts.image(ImageRole::Pause).context("the release has no pause image")?;
+        let pause = self
+            .release
+            .artifacts
+            .image(ImageRole::Pause)
+            .context("the release has no pause image")?;
         let mut config = json!({
             "version": 2,
             "root": self.folder.join("containerd"),
@@ -100,22 +111,29 @@ impl Node<'_> {
             toml::to_string(&config)?,
         );
         if let Some(Proxy { url, no_proxy }) = &self.duty.tuning.proxy {
-            let variables =
-                [("HTTP_PROXY", url.to_string()), ("HTTPS_PROXY", url.to_string()), ("NO_PROXY", no_proxy.join(","))];
+            let variables = [
+                ("HTTP_PROXY", url.to_string()),
+                ("HTTPS_PROXY", url.to_string()),
+                ("NO_PROXY", no_proxy.join(",")),
+            ];
             command.environment = variables.map(|(name, value)| (name.into(), value)).into();
         }
-        command.environment.extend(self.runtime_path().map(|path| ("PATH".into(), path)));
+        command
+            .environment
+            .extend(self.runtime_path().map(|path| ("PATH".into(), path)));
         if self.assignment.cluster.cni == Cni::Builtin {
-            command
-                .files
-                .insert(self.folder.join("cni/net.d/10-windlass.conflist"), format!("{:#}\n", self.pod_network()));
+            command.files.insert(
+                self.folder.join("cni/net.d/10-windlass.conflist"),
+                format!("{:#}\n", self.pod_network()),
+            );
         }
         Ok(command)
     }
 
     fn pod_network(&self) -> Value {
         // Leases are kept under /run, so that those of pods lost in a power cut do not pile up.
-        let addresses = json!({"type": "host-local", "subnet": self.duty.pod_cidr, "dataDir": POD_ADDRESSES});
+        let addresses =
+            json!({"type": "host-local", "subnet": self.duty.pod_cidr, "dataDir": POD_ADDRESSES});
         json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [
             {"type": "bridge", "bridge": POD_BRIDGE, "isDefaultGateway": true, "hairpinMode": true, "mtu": self.mtu, "ipam": addresses},
             {"type": "portmap", "capabilities": {"portMappings": true}},
@@ -162,7 +180,12 @@ impl Node<'_> {
         if !self.duty.tuning.taints.is_empty() {
             config["registerWithTaints"] = json!(Vec::from_iter(self.duty.tuning.taints.values()));
         }
-        let labels: Vec<_> = self.duty.labels.iter().map(|(label, value)| format!("{label}={value}")).collect();
+        let labels: Vec<_> = self
+            .duty
+            .labels
+            .iter()
+            .map(|(label, value)| format!("{label}={value}"))
+            .collect();
         Ok(Command::new(self.release.program("kubelet")?)
             .file("config", self.folder.join("kubelet.json"), config)
             .path("kubeconfig", self.secret("kubelet.kubeconfig"))
@@ -178,7 +201,13 @@ impl Node<'_> {
             .flag("proxy-mode", "nftables")
             .flag("cluster-cidr", self.assignment.cluster.pod_cidr);
         // The size of the connection table is machine-wide.
-        Ok(if self.is_sandbox { command.flag("conntrack-max-per-core", 0).flag("oom-score-adj", 0) } else { command })
+        Ok(if self.is_sandbox {
+            command
+                .flag("conntrack-max-per-core", 0)
+                .flag("oom-score-adj", 0)
+        } else {
+            command
+        })
     }
 }
 
@@ -192,7 +221,9 @@ mod tests {
     #[test]
     fn sandbox_worker_is_started_with_these_settings() {
         let assignment = &crate::machine::sample();
-        let Duty::Worker(duty) = &assignment.duty else { panic!("the sample is a worker") };
+        let Duty::Worker(duty) = &assignment.duty else {
+            panic!("the sample is a worker")
+        };
         let release = &Cache::new("/cache").locate(&assignment.release).unwrap();
         let (uid, folder) = (assignment.cluster.uid, Path::new("/m"));
         let node = Node {

@@ -5,20 +5,22 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use windlass_api::objects::Cni;
 use windlass_api::protocol::{MachineAssignment, WorkerDuty};
-use windlass_system::{
-    files,
-    network::{Netlink, enable_forwarding},
-    programs,
-};
+use windlass_system::network::{Netlink, enable_forwarding};
+use windlass_system::{files, programs};
 
-use super::{Node, commands::POD_BRIDGE};
+use super::Node;
+use super::commands::POD_BRIDGE;
 
 const TABLE: &str = "windlass_pods";
 
 /// The name servers for pods. systemd-resolved's usual file names a loopback address, which no pod can reach.
 pub(super) fn resolver() -> &'static str {
     const UPSTREAM: &str = "/run/systemd/resolve/resolv.conf";
-    if Path::new(UPSTREAM).exists() { UPSTREAM } else { "/etc/resolv.conf" }
+    if Path::new(UPSTREAM).exists() {
+        UPSTREAM
+    } else {
+        "/etc/resolv.conf"
+    }
 }
 
 /// kube-proxy reads its own rules back through nft, which takes the names of protocols from this file. Without them it
@@ -28,7 +30,11 @@ pub(super) fn name_protocols() -> Result<()> {
     if names.exists() {
         Ok(())
     } else {
-        files::write(names, "icmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nsctp 132 SCTP\n", files::PUBLIC)
+        files::write(
+            names,
+            "icmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nsctp 132 SCTP\n",
+            files::PUBLIC,
+        )
     }
 }
 
@@ -37,8 +43,13 @@ pub(super) async fn route_pods(assignment: &MachineAssignment, duty: &WorkerDuty
     if assignment.cluster.cni == Cni::None {
         return Ok(());
     }
-    let others = assignment.workers.values().filter(|peer| peer.pod_cidr != duty.pod_cidr);
-    let routed = Netlink::open()?.set_pod_routes(others.map(|peer| (peer.pod_cidr, peer.address)).collect()).await;
+    let others = assignment
+        .workers
+        .values()
+        .filter(|peer| peer.pod_cidr != duty.pod_cidr);
+    let routed = Netlink::open()?
+        .set_pod_routes(others.map(|peer| (peer.pod_cidr, peer.address)).collect())
+        .await;
     routed.context("the built-in pod network needs all workers on one network segment; otherwise use `cni: none`")
 }
 
@@ -70,7 +81,12 @@ pub(super) async fn clear() -> Result<()> {
     programs::replace_nft_table(TABLE, "").await?;
     programs::replace_nft_table("kube-proxy", "").await?;
     // Pods that were killed have not had their host ports taken back. A host that never had one has no such chain.
-    let _ = programs::run("iptables", ["-w", "-t", "nat", "-F", "CNI-HOSTPORT-DNAT"], "").await;
+    let _ = programs::run(
+        "iptables",
+        ["-w", "-t", "nat", "-F", "CNI-HOSTPORT-DNAT"],
+        "",
+    )
+    .await;
     // A kernel without IPv6 has no such table, and says so.
     let _ = programs::run("nft", ["delete", "table", "ip6", "kube-proxy"], "").await;
     Ok(())

@@ -1,21 +1,16 @@
 //! Noticing that this worker's Node has been deleted. A kubelet registers only as it starts.
 
-use std::{
-    pin::pin,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Node;
-use kube::{
-    Api, Client,
-    api::PartialObjectMeta,
-    runtime::{WatchStreamExt, watcher::watch_object},
-};
+use kube::api::PartialObjectMeta;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::watch_object;
+use kube::{Api, Client};
 use windlass_system::Task;
 
 use crate::machine::Machine;
@@ -34,7 +29,10 @@ impl Registration {
     /// `client` has the kubelet's rights. The Machine is woken whenever its kubelet is to start again.
     pub fn watch(machine: Machine, client: Client) -> Self {
         let is_lost = Arc::new(AtomicBool::new(false));
-        Self { is_lost: is_lost.clone(), _watch: Task::spawn(watch(machine, client, is_lost)) }
+        Self {
+            is_lost: is_lost.clone(),
+            _watch: Task::spawn(watch(machine, client, is_lost)),
+        }
     }
 
     /// Whether the kubelet is to start again. It says so once.
@@ -45,10 +43,16 @@ impl Registration {
 
 async fn watch(machine: Machine, client: Client, is_lost: Arc<AtomicBool>) {
     let name = machine.assignment.borrow().name.to_string();
-    let mut events = pin!(watch_object(Api::<PartialObjectMeta<Node>>::all(client), &name).default_backoff());
+    let mut events =
+        pin!(watch_object(Api::<PartialObjectMeta<Node>>::all(client), &name).default_backoff());
     let (mut is_absent, mut patience) = (false, AFTER_START);
     loop {
-        match tokio::time::timeout(if is_absent { patience } else { Duration::MAX }, events.next()).await {
+        match tokio::time::timeout(
+            if is_absent { patience } else { Duration::MAX },
+            events.next(),
+        )
+        .await
+        {
             Ok(Some(Ok(Some(_)))) => (is_absent, patience) = (false, AFTER_DELETION),
             Ok(Some(Ok(None))) => is_absent = true,
             Ok(Some(Err(_))) => {}

@@ -18,7 +18,11 @@ pub struct Unreadable {
 
 /// Every object in `text`, with Lists opened. Each has a kind and a name that are safe in a URL.
 pub fn cluster_objects(text: &str) -> Result<Vec<DynamicObject>, Unreadable> {
-    let refuse = |line, problem| Unreadable { line, problem, detail: None };
+    let refuse = |line, problem| Unreadable {
+        line,
+        problem,
+        detail: None,
+    };
     // The parser would take a zero for the end, and what follows would be pruned.
     if text.contains('\0') {
         return Err(refuse(None, "it is not text"));
@@ -31,27 +35,55 @@ pub fn cluster_objects(text: &str) -> Result<Vec<DynamicObject>, Unreadable> {
     };
     let documents: Vec<Spanned<Value>> =
         serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| {
-            let detail = Some(error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter));
-            Unreadable { detail, ..refuse(error.location().map(|at| at.line()), "it is not valid YAML") }
+            let detail = Some(
+                error
+                    .without_snippet()
+                    .render_with_formatter(&serde_saphyr::UserMessageFormatter),
+            );
+            Unreadable {
+                detail,
+                ..refuse(error.location().map(|at| at.line()), "it is not valid YAML")
+            }
         })?;
     let (mut objects, mut seen) = (Vec::new(), BTreeSet::new());
-    for Spanned { value, referenced, .. } in documents {
+    for Spanned {
+        value, referenced, ..
+    } in documents
+    {
         let line = Some(referenced.line());
         for item in items_of(value) {
             let object = object(item).map_err(|problem| refuse(line, problem))?;
-            let kind = object.types.clone().map(|it| (it.api_version.split('/').next().map(String::from), it.kind));
-            if !seen.insert((kind, object.metadata.namespace.clone(), object.metadata.name.clone())) {
+            let kind = object
+                .types
+                .clone()
+                .map(|it| (it.api_version.split('/').next().map(String::from), it.kind));
+            if !seen.insert((
+                kind,
+                object.metadata.namespace.clone(),
+                object.metadata.name.clone(),
+            )) {
                 return Err(refuse(line, "an object is defined a second time"));
             }
             objects.push(object);
         }
     }
-    if objects.is_empty() { Err(refuse(None, "it holds no objects")) } else { Ok(objects) }
+    if objects.is_empty() {
+        Err(refuse(None, "it holds no objects"))
+    } else {
+        Ok(objects)
+    }
 }
 
 fn items_of(mut document: Value) -> Vec<Value> {
-    let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) && document["items"].is_array();
-    match if is_list { document["items"].take() } else { document } {
+    let is_list = document["kind"]
+        .as_str()
+        .is_some_and(|kind| kind.ends_with("List"))
+        && document["items"].is_array();
+    match if is_list {
+        document["items"].take()
+    } else {
+        document
+    } {
         Value::Array(items) => items,
         Value::Null => Vec::new(),
         object => vec![object],
@@ -60,22 +92,38 @@ fn items_of(mut document: Value) -> Vec<Value> {
 
 fn object(mut value: Value) -> Result<DynamicObject, &'static str> {
     let is_segment = |text: &str| {
-        !matches!(text, "" | "." | "..") && text.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.:@".contains(&it))
+        !matches!(text, "" | "." | "..")
+            && text
+                .bytes()
+                .all(|it| it.is_ascii_alphanumeric() || b"-_.:@".contains(&it))
     };
-    if !value["apiVersion"].as_str().is_some_and(|text| text.splitn(2, '/').all(is_segment)) {
+    if !value["apiVersion"]
+        .as_str()
+        .is_some_and(|text| text.splitn(2, '/').all(is_segment))
+    {
         return Err("an object has no valid apiVersion");
     } else if !value["kind"].as_str().is_some_and(is_segment) {
         return Err("an object has no valid kind");
     } else if !value["metadata"]["name"].as_str().is_some_and(is_segment) {
         return Err("an object has no valid metadata.name");
-    } else if value["metadata"]["namespace"].as_str().is_some_and(|text| !text.is_empty() && !is_segment(text)) {
+    } else if value["metadata"]["namespace"]
+        .as_str()
+        .is_some_and(|text| !text.is_empty() && !is_segment(text))
+    {
         return Err("an object has no valid metadata.namespace");
     }
     super::drop_stored_fields(
         &mut value,
-        &["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"],
+        &[
+            "uid",
+            "resourceVersion",
+            "generation",
+            "creationTimestamp",
+            "managedFields",
+        ],
     );
-    serde_json::from_value(value).map_err(|_| "an object's metadata is not valid; labels and annotations must be text")
+    serde_json::from_value(value)
+        .map_err(|_| "an object's metadata is not valid; labels and annotations must be text")
 }
 
 #[cfg(test)]
@@ -88,15 +136,27 @@ mod tests {
     fn manifests_are_read_as_kubectl_would() {
         let list = "{kind: List, items: [{apiVersion: v1, kind: Pod, metadata: {name: a}, mode: 0644, flag: yes}]}";
         let objects = cluster_objects(&format!("---\n# nothing\n---\n{MAP}---\n{list}")).unwrap();
-        assert_eq!((objects.len(), &objects[1].data), (2, &serde_json::json!({"mode": 420, "flag": true})));
+        assert_eq!(
+            (objects.len(), &objects[1].data),
+            (2, &serde_json::json!({"mode": 420, "flag": true}))
+        );
     }
 
     #[test]
     fn refusal_names_the_line_and_quotes_nothing() {
         let refusal = |text: &str| cluster_objects(text).unwrap_err().to_string();
-        assert_eq!(refusal(&format!("{MAP}---\n{MAP}")), "at its line 5, an object is defined a second time");
-        assert_eq!(refusal(&MAP.replace("a}", "../hunter2}")), "at its line 1, an object has no valid metadata.name");
-        assert_eq!(refusal(&format!("{MAP}hunter2: 1\nhunter2: 2")), "at its line 5, it is not valid YAML");
+        assert_eq!(
+            refusal(&format!("{MAP}---\n{MAP}")),
+            "at its line 5, an object is defined a second time"
+        );
+        assert_eq!(
+            refusal(&MAP.replace("a}", "../hunter2}")),
+            "at its line 1, an object has no valid metadata.name"
+        );
+        assert_eq!(
+            refusal(&format!("{MAP}hunter2: 1\nhunter2: 2")),
+            "at its line 5, it is not valid YAML"
+        );
         assert_eq!(refusal("# all gone"), "it holds no objects");
         assert!(refusal(&"[".repeat(100_000)).contains("not valid YAML"));
     }

@@ -1,6 +1,8 @@
 //! From bytes to JSON values that remember their lines.
 
-use std::{collections::HashMap, fmt, io::Read};
+use std::collections::HashMap;
+use std::fmt;
+use std::io::Read;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -20,7 +22,10 @@ pub(super) struct Document {
 impl Document {
     fn new(node: Spanned<Node>) -> Self {
         let mut lines = HashMap::from([(String::new(), node.referenced.line())]);
-        Self { value: node.value.into_value("", &mut lines), lines }
+        Self {
+            value: node.value.into_value("", &mut lines),
+            lines,
+        }
     }
 
     /// The line of `field`, or of the nearest thing around it that was written.
@@ -32,24 +37,39 @@ impl Document {
     }
 
     pub fn locate(&self, flaw: Flaw) -> Problem {
-        Problem { line: Some(self.line_of(&flaw.field)), flaw }
+        Problem {
+            line: Some(self.line_of(&flaw.field)),
+            flaw,
+        }
     }
 }
 
 /// The field `name` of the field `parent`.
 pub(super) fn child(parent: &str, name: &str) -> String {
     let name: String = name.chars().take(320).collect();
-    if parent.is_empty() { name } else { format!("{parent}.{name}") }
+    if parent.is_empty() {
+        name
+    } else {
+        format!("{parent}.{name}")
+    }
 }
 
 /// Every object in the input, with Lists opened and empty documents left out.
 pub(super) fn read(input: std::io::Result<impl Read>) -> Result<Vec<Document>, Problem> {
     let mut bytes = Vec::new();
-    input.and_then(|input| input.take(LARGEST + 1).read_to_end(&mut bytes)).map_err(|error| {
-        Problem::of_file(format!("cannot be read: {error}"), "name a manifest file, or - for standard input")
-    })?;
+    input
+        .and_then(|input| input.take(LARGEST + 1).read_to_end(&mut bytes))
+        .map_err(|error| {
+            Problem::of_file(
+                format!("cannot be read: {error}"),
+                "name a manifest file, or - for standard input",
+            )
+        })?;
     if bytes.len() as u64 > LARGEST {
-        return Err(Problem::of_file("is larger than 10 MB", "check that it is the right file, or split it"));
+        return Err(Problem::of_file(
+            "is larger than 10 MB",
+            "check that it is the right file, or split it",
+        ));
     }
     let options = serde_saphyr::options! {
         strict_booleans: true,
@@ -58,8 +78,8 @@ pub(super) fn read(input: std::io::Result<impl Read>) -> Result<Vec<Document>, P
         budget: serde_saphyr::budget! { max_documents: 20_000, max_depth: 32, enforce_alias_anchor_ratio: false },
     };
     let text = decode(&bytes)?;
-    let nodes: Vec<Spanned<Node>> =
-        serde_saphyr::from_str_multiple_with_options(&text, options).map_err(|error| syntax(&error, &text))?;
+    let nodes: Vec<Spanned<Node>> = serde_saphyr::from_str_multiple_with_options(&text, options)
+        .map_err(|error| syntax(&error, &text))?;
     let mut documents = Vec::new();
     for node in nodes {
         open_lists(node, &mut documents);
@@ -80,40 +100,63 @@ fn decode(bytes: &[u8]) -> Result<String, Problem> {
         None => Ok(text.into_owned()),
         Some(at) => Err(Problem {
             line: Some(text[..at].matches('\n').count() as u64 + 1),
-            flaw: Flaw::new("", format!("is not {} text", encoding.name()), "save the file as UTF-8"),
+            flaw: Flaw::new(
+                "",
+                format!("is not {} text", encoding.name()),
+                "save the file as UTF-8",
+            ),
         }),
     }
 }
 
 fn syntax(error: &serde_saphyr::Error, text: &str) -> Problem {
-    let said = error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    let said = error
+        .without_snippet()
+        .render_with_formatter(&serde_saphyr::UserMessageFormatter);
     let flaw = if error.budget_breach().is_some() || said.contains("too large or too complex") {
-        Flaw::new("", "expands to too much, or nests too deeply", "use fewer aliases and levels, or split the file")
+        Flaw::new(
+            "",
+            "expands to too much, or nests too deeply",
+            "use fewer aliases and levels, or split the file",
+        )
     } else {
         // What pasting from a web page or a chat leaves behind.
         let fix = match text.lines().position(|line| line.contains('\u{a0}')) {
-            _ if text.trim_start().starts_with("```") => "remove the ``` lines around the manifest".into(),
-            _ if said.contains("duplicate") => "write each field once, and put `---` between objects".into(),
-            Some(index) => format!("replace the no-break spaces, first on line {}, with plain ones", index + 1),
+            _ if text.trim_start().starts_with("```") => {
+                "remove the ``` lines around the manifest".into()
+            }
+            _ if said.contains("duplicate") => {
+                "write each field once, and put `---` between objects".into()
+            }
+            Some(index) => format!(
+                "replace the no-break spaces, first on line {}, with plain ones",
+                index + 1
+            ),
             None => "check the indentation, quotes and brackets there".into(),
         };
         Flaw::new("", format!("is not valid YAML: {said}"), fix)
     };
-    Problem { line: error.location().map(|at| at.line()), flaw }
+    Problem {
+        line: error.location().map(|at| at.line()),
+        flaw,
+    }
 }
 
 fn open_lists(mut node: Spanned<Node>, documents: &mut Vec<Document>) {
     let is_list = |(key, value): &(Spanned<String>, Spanned<Node>)| {
-        key.value == "kind" && matches!(&value.value, Node::Scalar(Value::String(kind)) if kind.ends_with("List"))
+        key.value == "kind"
+            && matches!(&value.value, Node::Scalar(Value::String(kind)) if kind.ends_with("List"))
     };
     let items = match &mut node.value {
         Node::Scalar(Value::Null) => return,
         Node::Sequence(items) => Some(items),
         Node::Mapping(fields) if fields.iter().any(is_list) => {
-            fields.iter_mut().find_map(|(key, value)| match &mut value.value {
-                Node::Sequence(items) if key.value == "items" => Some(items),
-                _ => None,
-            })
+            fields
+                .iter_mut()
+                .find_map(|(key, value)| match &mut value.value {
+                    Node::Sequence(items) if key.value == "items" => Some(items),
+                    _ => None,
+                })
         }
         _ => None,
     };
@@ -139,10 +182,21 @@ impl Node {
         match self {
             Self::Scalar(value) => value,
             Self::Sequence(items) => (items.into_iter().enumerate())
-                .map(|(index, item)| enter(format!("{field}[{index}]"), item.referenced.line(), item.value))
+                .map(|(index, item)| {
+                    enter(
+                        format!("{field}[{index}]"),
+                        item.referenced.line(),
+                        item.value,
+                    )
+                })
                 .collect(),
             Self::Mapping(fields) => (fields.into_iter())
-                .map(|(key, node)| (enter(child(field, &key.value), key.referenced.line(), node.value), key.value))
+                .map(|(key, node)| {
+                    (
+                        enter(child(field, &key.value), key.referenced.line(), node.value),
+                        key.value,
+                    )
+                })
                 .map(|(value, key)| (key, value))
                 .collect(),
         }
@@ -183,10 +237,14 @@ impl<'de> Visitor<'de> for NodeVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Node::Sequence)
+        std::iter::from_fn(|| items.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Node::Sequence)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| fields.next_entry().transpose()).collect::<Result<_, _>>().map(Node::Mapping)
+        std::iter::from_fn(|| fields.next_entry().transpose())
+            .collect::<Result<_, _>>()
+            .map(Node::Mapping)
     }
 }

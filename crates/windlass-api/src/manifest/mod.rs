@@ -6,20 +6,26 @@ mod schema;
 #[cfg(test)]
 mod tests;
 
-use std::{fmt, io::Read};
+use std::fmt;
+use std::io::Read;
 
 pub use addon::{Unreadable, cluster_objects};
 use document::Document;
 use serde_json::Value;
 
-use crate::{
-    API_VERSION, Kind, Name, closest,
-    objects::{Flaw, Object},
-};
+use crate::objects::{Flaw, Object};
+use crate::{API_VERSION, Kind, Name, closest};
 
 /// The size in bytes of the largest manifest that is read.
 pub const LARGEST: u64 = 10_000_000;
-const KINDS: [Kind; 6] = [Kind::Cluster, Kind::NodePool, Kind::NodePolicy, Kind::Addon, Kind::Network, Kind::Release];
+const KINDS: [Kind; 6] = [
+    Kind::Cluster,
+    Kind::NodePool,
+    Kind::NodePolicy,
+    Kind::Addon,
+    Kind::Network,
+    Kind::Release,
+];
 const MOST_SHOWN: usize = 20;
 
 /// The objects of one file, each of them valid.
@@ -53,7 +59,10 @@ struct Problem {
 
 impl Problem {
     fn of_file(problem: impl Into<String>, fix: &str) -> Self {
-        Self { line: None, flaw: Flaw::new("", problem, fix) }
+        Self {
+            line: None,
+            flaw: Flaw::new("", problem, fix),
+        }
     }
 }
 
@@ -61,8 +70,16 @@ impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         for Problem { line, flaw } in self.problems.iter().take(MOST_SHOWN) {
             let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-            let field = if flaw.field.is_empty() { String::new() } else { format!("{}: ", flaw.field.escape_debug()) };
-            writeln!(f, "{}{line}: {field}{}\n  Fix: {}", self.file, flaw.problem, flaw.fix)?;
+            let field = if flaw.field.is_empty() {
+                String::new()
+            } else {
+                format!("{}: ", flaw.field.escape_debug())
+            };
+            writeln!(
+                f,
+                "{}{line}: {field}{}\n  Fix: {}",
+                self.file, flaw.problem, flaw.fix
+            )?;
         }
         if self.problems.len() > MOST_SHOWN {
             writeln!(f, "and {} more problems", self.problems.len() - MOST_SHOWN)?;
@@ -80,8 +97,15 @@ impl Entry {
 
 impl Manifest {
     /// Reads YAML or JSON. Objects that name no namespace go in `namespace`, or else in `default`.
-    pub fn read(file: &str, input: std::io::Result<impl Read>, namespace: Option<&Name>) -> Result<Self, Refusal> {
-        let refuse = |problems| Refusal { file: file.into(), problems };
+    pub fn read(
+        file: &str,
+        input: std::io::Result<impl Read>,
+        namespace: Option<&Name>,
+    ) -> Result<Self, Refusal> {
+        let refuse = |problems| Refusal {
+            file: file.into(),
+            problems,
+        };
         let documents = document::read(input).map_err(|problem| refuse(vec![problem]))?;
         let (mut entries, mut problems) = (Vec::<Entry>::new(), Vec::new());
         for mut document in documents {
@@ -101,13 +125,33 @@ impl Manifest {
             ));
         }
         problems.sort_by_key(|problem| problem.line);
-        if problems.is_empty() { Ok(Self { file: file.into(), entries }) } else { Err(refuse(problems)) }
+        if problems.is_empty() {
+            Ok(Self {
+                file: file.into(),
+                entries,
+            })
+        } else {
+            Err(refuse(problems))
+        }
     }
 
     /// Refuses the manifest for flaws that show only against the store, each with the entry that it is in.
-    pub fn check<'a>(&self, flaws: impl IntoIterator<Item = (&'a Entry, Flaw)>) -> Result<(), Refusal> {
-        let problems: Vec<_> = flaws.into_iter().map(|(entry, flaw)| entry.document.locate(flaw)).collect();
-        if problems.is_empty() { Ok(()) } else { Err(Refusal { file: self.file.clone(), problems }) }
+    pub fn check<'a>(
+        &self,
+        flaws: impl IntoIterator<Item = (&'a Entry, Flaw)>,
+    ) -> Result<(), Refusal> {
+        let problems: Vec<_> = flaws
+            .into_iter()
+            .map(|(entry, flaw)| entry.document.locate(flaw))
+            .collect();
+        if problems.is_empty() {
+            Ok(())
+        } else {
+            Err(Refusal {
+                file: self.file.clone(),
+                problems,
+            })
+        }
     }
 }
 
@@ -115,7 +159,11 @@ fn clash(object: &Object, earlier: &Entry) -> Option<Flaw> {
     match (object, &earlier.object) {
         (this, that) if this.subject() == that.subject() => Some(Flaw::new(
             "metadata.name",
-            format!("{} is also defined on line {}", this.subject(), earlier.document.line_of("metadata.name")),
+            format!(
+                "{} is also defined on line {}",
+                this.subject(),
+                earlier.document.line_of("metadata.name")
+            ),
             "remove or rename one of them",
         )),
         (Object::Network(this), Object::Network(that)) => this.clash_with(that),
@@ -127,7 +175,14 @@ fn interpret(value: &mut Value, namespace: Option<&Name>) -> Result<Object, Vec<
     let kind = kind_of(value).map_err(|flaw| vec![flaw])?;
     drop_stored_fields(
         value,
-        &["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "finalizers"],
+        &[
+            "uid",
+            "resourceVersion",
+            "generation",
+            "creationTimestamp",
+            "managedFields",
+            "finalizers",
+        ],
     );
     let flaws = schema::check(kind, value);
     if !flaws.is_empty() {
@@ -136,25 +191,47 @@ fn interpret(value: &mut Value, namespace: Option<&Name>) -> Result<Object, Vec<
     place(kind, value, namespace).map_err(|flaw| vec![flaw])?;
     let object = Object::from_json(kind, value).map_err(|error| vec![schema::explain(&error)])?;
     let flaws = object.flaws();
-    if flaws.is_empty() { Ok(object) } else { Err(flaws) }
+    if flaws.is_empty() {
+        Ok(object)
+    } else {
+        Err(flaws)
+    }
 }
 
 fn kind_of(value: &Value) -> Result<Kind, Flaw> {
     let choices = "write Cluster, NodePool, NodePolicy, Addon, Network or Release";
     if !value.is_object() {
-        return Err(Flaw::new("", "is not an object", "start it with `apiVersion:` and `kind:`"));
+        return Err(Flaw::new(
+            "",
+            "is not an object",
+            "start it with `apiVersion:` and `kind:`",
+        ));
     }
     if value["apiVersion"] != API_VERSION {
-        let problem =
-            value.get("apiVersion").map_or("is missing".into(), |it| format!("{} is not Windlass's", schema::show(it)));
-        return Err(Flaw::new("apiVersion", problem, format!("write {API_VERSION}; other objects are for kubectl")));
+        let problem = value.get("apiVersion").map_or("is missing".into(), |it| {
+            format!("{} is not Windlass's", schema::show(it))
+        });
+        return Err(Flaw::new(
+            "apiVersion",
+            problem,
+            format!("write {API_VERSION}; other objects are for kubectl"),
+        ));
     }
-    let written = value["kind"].as_str().ok_or_else(|| Flaw::new("kind", "is missing", choices))?;
-    KINDS.into_iter().find(|kind| kind.as_str() == written).ok_or_else(|| {
-        let near = closest(written, KINDS.map(Kind::as_str)).map(|near| format!("did you mean {near}?"));
-        let problem = format!("{} is not a kind that users write", schema::show(&value["kind"]));
-        Flaw::new("kind", problem, near.unwrap_or(choices.into()))
-    })
+    let written = value["kind"]
+        .as_str()
+        .ok_or_else(|| Flaw::new("kind", "is missing", choices))?;
+    KINDS
+        .into_iter()
+        .find(|kind| kind.as_str() == written)
+        .ok_or_else(|| {
+            let near = closest(written, KINDS.map(Kind::as_str))
+                .map(|near| format!("did you mean {near}?"));
+            let problem = format!(
+                "{} is not a kind that users write",
+                schema::show(&value["kind"])
+            );
+            Flaw::new("kind", problem, near.unwrap_or(choices.into()))
+        })
 }
 
 /// Lets the output of `get -o yaml` be edited and applied.
@@ -170,13 +247,21 @@ fn drop_stored_fields(value: &mut Value, of_metadata: &[&str]) {
 }
 
 fn place(kind: Kind, value: &mut Value, asked: Option<&Name>) -> Result<(), Flaw> {
-    let Some(metadata) = value["metadata"].as_object_mut() else { return Ok(()) };
-    let written = metadata.remove("namespace").and_then(|written| written.as_str().map(String::from));
+    let Some(metadata) = value["metadata"].as_object_mut() else {
+        return Ok(());
+    };
+    let written = metadata
+        .remove("namespace")
+        .and_then(|written| written.as_str().map(String::from));
     match (written, asked) {
         _ if !kind.is_namespaced() => {}
         (Some(written), Some(asked)) if written != asked.as_str() => {
             let problem = format!("is {written}, but the command says {asked}");
-            return Err(Flaw::new("metadata.namespace", problem, "leave out `-n`, or make them agree"));
+            return Err(Flaw::new(
+                "metadata.namespace",
+                problem,
+                "leave out `-n`, or make them agree",
+            ));
         }
         (written, _) => {
             let namespace = written.unwrap_or_else(|| asked.map_or("default", Name::as_str).into());

@@ -1,21 +1,22 @@
 //! Checks a value against its CRD's schema, in words that say what to write instead.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use serde_json::{Map, Value, json};
 
 use super::document::child;
-use crate::{
-    Kind, Name, closest,
-    objects::{Flaw, definition},
-};
+use crate::objects::{Flaw, definition};
+use crate::{Kind, Name, closest};
 
 static SCHEMAS: LazyLock<BTreeMap<Kind, Value>> = LazyLock::new(|| {
     let text = json!({"type": "string"});
     let texts = json!({"type": "object", "additionalProperties": text});
     let schema_of = |kind| {
-        let spec = &json!(definition(kind).spec.versions[0].schema)["openAPIV3Schema"]["properties"]["spec"];
-        let metadata = json!({"name": text, "namespace": text, "labels": texts, "annotations": texts});
+        let spec = &json!(definition(kind).spec.versions[0].schema)["openAPIV3Schema"]["properties"]
+            ["spec"];
+        let metadata =
+            json!({"name": text, "namespace": text, "labels": texts, "annotations": texts});
         json!({"type": "object", "required": ["metadata", "spec"], "properties": {
             "apiVersion": text,
             "kind": text,
@@ -23,7 +24,10 @@ static SCHEMAS: LazyLock<BTreeMap<Kind, Value>> = LazyLock::new(|| {
             "spec": spec,
         }})
     };
-    super::KINDS.into_iter().map(|kind| (kind, schema_of(kind))).collect()
+    super::KINDS
+        .into_iter()
+        .map(|kind| (kind, schema_of(kind)))
+        .collect()
 });
 
 /// Every field of `value` that is unknown, missing, of the wrong type or out of range. Drops optional nulls.
@@ -32,7 +36,11 @@ pub(super) fn check(kind: Kind, value: &mut Value) -> Vec<Flaw> {
     walk(&SCHEMAS[&kind], value, "", &mut flaws);
     for field in ["name", "namespace"] {
         if let Some(Err(error)) = value["metadata"][field].as_str().map(str::parse::<Name>) {
-            flaws.push(Flaw::new(child("metadata", field), error.to_string(), name_fix(&value["metadata"][field])));
+            flaws.push(Flaw::new(
+                child("metadata", field),
+                error.to_string(),
+                name_fix(&value["metadata"][field]),
+            ));
         }
     }
     flaws
@@ -44,12 +52,16 @@ pub(super) fn explain(error: &serde_path_to_error::Error<serde_json::Error>) -> 
     let fix = match field.to_lowercase() {
         field if field.contains("cidr") => "write an IPv4 range such as 10.244.0.0/16",
         field if field.ends_with("address") => "write an IPv4 address such as 10.77.20.11",
-        field if field.ends_with("endpoint") => "write it as api.example.org:6443, with no https://",
+        field if field.ends_with("endpoint") => {
+            "write it as api.example.org:6443, with no https://"
+        }
         field if field.ends_with("fingerprint") => {
             "write what `openssl x509 -noout -fingerprint -sha256` prints after its `=`"
         }
         field if field.ends_with("server") => "write it as vcenter.example.org, with no https://",
-        field if field.ends_with("gateway") || field.contains("dnsservers") => "write an IPv4 address",
+        field if field.ends_with("gateway") || field.contains("dnsservers") => {
+            "write an IPv4 address"
+        }
         _ => "write it in that form",
     };
     Flaw::new(field, error.inner().to_string(), fix)
@@ -66,9 +78,25 @@ pub(super) fn show(value: &Value) -> String {
 }
 
 fn name_fix(written: &Value) -> String {
-    let lower: String = written.as_str().unwrap_or_default().to_lowercase().chars().take(54).collect();
-    let words: Vec<_> = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    format!("write a name such as {}", if words.is_empty() { "demo".into() } else { words.join("-") })
+    let lower: String = written
+        .as_str()
+        .unwrap_or_default()
+        .to_lowercase()
+        .chars()
+        .take(54)
+        .collect();
+    let words: Vec<_> = lower
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
+    format!(
+        "write a name such as {}",
+        if words.is_empty() {
+            "demo".into()
+        } else {
+            words.join("-")
+        }
+    )
 }
 
 fn walk(schema: &Value, value: &mut Value, field: &str, flaws: &mut Vec<Flaw>) {
@@ -76,18 +104,30 @@ fn walk(schema: &Value, value: &mut Value, field: &str, flaws: &mut Vec<Flaw>) {
         ("object", Value::Object(fields)) => walk_fields(schema, fields, field, flaws),
         ("array", Value::Array(items)) => {
             let bounds = outside(items.len() as f64, &schema["minItems"], &schema["maxItems"]);
-            flaws.extend(
-                bounds.map(|bounds| Flaw::new(field, format!("has {} items", items.len()), format!("list {bounds}"))),
-            );
+            flaws.extend(bounds.map(|bounds| {
+                Flaw::new(
+                    field,
+                    format!("has {} items", items.len()),
+                    format!("list {bounds}"),
+                )
+            }));
             for (index, item) in items.iter_mut().enumerate() {
                 walk(&schema["items"], item, &format!("{field}[{index}]"), flaws);
             }
         }
         ("integer", Value::Number(number)) if !number.is_f64() => {
-            let bounds = outside(number.as_f64().unwrap_or_default(), &schema["minimum"], &schema["maximum"]);
-            flaws.extend(
-                bounds.map(|bounds| Flaw::new(field, format!("{number} is out of range"), format!("write {bounds}"))),
+            let bounds = outside(
+                number.as_f64().unwrap_or_default(),
+                &schema["minimum"],
+                &schema["maximum"],
             );
+            flaws.extend(bounds.map(|bounds| {
+                Flaw::new(
+                    field,
+                    format!("{number} is out of range"),
+                    format!("write {bounds}"),
+                )
+            }));
         }
         ("string", Value::String(text)) => {
             let choices: Vec<_> = strings(&schema["enum"]).collect();
@@ -99,39 +139,81 @@ fn walk(schema: &Value, value: &mut Value, field: &str, flaws: &mut Vec<Flaw>) {
         ("boolean", Value::Bool(_)) => {}
         (expected, found) => {
             let (expected, fix) = match expected {
-                "object" => ("a mapping", "write its fields indented below it, or {} for none"),
+                "object" => (
+                    "a mapping",
+                    "write its fields indented below it, or {} for none",
+                ),
                 "array" => ("a list", "put it in square brackets"),
-                "integer" => ("a whole number", "write digits alone, with no unit or quotes"),
+                "integer" => (
+                    "a whole number",
+                    "write digits alone, with no unit or quotes",
+                ),
                 "boolean" => ("true or false", "write true or false, without quotes"),
-                _ if field.ends_with("memory") || field.ends_with("disk") => ("a size", "give it a unit, as in 8Gi"),
+                _ if field.ends_with("memory") || field.ends_with("disk") => {
+                    ("a size", "give it a unit, as in 8Gi")
+                }
                 _ => ("text", "write one value, in quotes"),
             };
-            flaws.push(Flaw::new(field, format!("expected {expected}, found {}", show(found)), fix));
+            flaws.push(Flaw::new(
+                field,
+                format!("expected {expected}, found {}", show(found)),
+                fix,
+            ));
         }
     }
 }
 
-fn walk_fields(schema: &Value, fields: &mut Map<String, Value>, field: &str, flaws: &mut Vec<Flaw>) {
-    let known: Vec<_> = schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str).collect();
+fn walk_fields(
+    schema: &Value,
+    fields: &mut Map<String, Value>,
+    field: &str,
+    flaws: &mut Vec<Flaw>,
+) {
+    let known: Vec<_> = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flat_map(Map::keys)
+        .map(String::as_str)
+        .collect();
     let required: Vec<_> = strings(&schema["required"]).collect();
-    fields.retain(|name, value| !(value.is_null() && known.contains(&&**name) && !required.contains(&&**name)));
+    fields.retain(|name, value| {
+        !(value.is_null() && known.contains(&&**name) && !required.contains(&&**name))
+    });
     for name in required {
-        let misspelt = fields.keys().any(|written| closest(written, known.iter().copied()) == Some(name));
+        let misspelt = fields
+            .keys()
+            .any(|written| closest(written, known.iter().copied()) == Some(name));
         if !fields.contains_key(name) && !misspelt {
-            let purpose = schema["properties"][name]["description"].as_str().unwrap_or_default();
-            flaws.push(Flaw::new(child(field, name), "is missing", format!("add `{name}`. {purpose}").trim_end()));
+            let purpose = schema["properties"][name]["description"]
+                .as_str()
+                .unwrap_or_default();
+            flaws.push(Flaw::new(
+                child(field, name),
+                "is missing",
+                format!("add `{name}`. {purpose}").trim_end(),
+            ));
         }
     }
     for (name, value) in fields {
-        match schema["properties"].get(name).or(schema.get("additionalProperties")) {
+        match schema["properties"]
+            .get(name)
+            .or(schema.get("additionalProperties"))
+        {
             Some(schema) => walk(schema, value, &child(field, name), flaws),
-            None => flaws.push(Flaw::new(child(field, name), "unknown field", suggest(name, &known))),
+            None => flaws.push(Flaw::new(
+                child(field, name),
+                "unknown field",
+                suggest(name, &known),
+            )),
         }
     }
 }
 
 fn strings(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str)
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
 }
 
 fn suggest(written: &str, choices: &[&str]) -> String {
@@ -144,7 +226,10 @@ fn suggest(written: &str, choices: &[&str]) -> String {
 
 /// The bounds in words, if `number` is outside them.
 fn outside(number: f64, least: &Value, most: &Value) -> Option<String> {
-    match (least.as_f64().unwrap_or(0.0), most.as_f64().unwrap_or(f64::INFINITY)) {
+    match (
+        least.as_f64().unwrap_or(0.0),
+        most.as_f64().unwrap_or(f64::INFINITY),
+    ) {
         (least, most) if (least..=most).contains(&number) => None,
         (least, most) if least == most => Some(format!("exactly {least}")),
         (least, f64::INFINITY) => Some(format!("at least {least}")),

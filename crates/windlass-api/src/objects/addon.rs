@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Flaw, Health};
-use crate::{Key, Kind, Meta, Name, Reference, Subject, manifest::cluster_objects};
+use crate::manifest::cluster_objects;
+use crate::{Key, Kind, Meta, Name, Reference, Subject};
 
 /// On a ConfigMap or Secret: Addons of its namespace may read it. Without this, whoever may write an Addon could copy
 /// any Secret into a cluster.
@@ -13,8 +14,17 @@ pub const ADDON_SOURCE: &str = "windlass.dev/addon-source";
 
 /// Manifests to keep applied and healthy in one cluster. Whoever may write one is an administrator of that cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
-#[kube(group = "windlass.dev", version = "v1alpha1", kind = "Addon", namespaced)]
-#[kube(status = "AddonStatus", derive = "PartialEq", doc = "Manifests to keep applied and healthy in one cluster.")]
+#[kube(
+    group = "windlass.dev",
+    version = "v1alpha1",
+    kind = "Addon",
+    namespaced
+)]
+#[kube(
+    status = "AddonStatus",
+    derive = "PartialEq",
+    doc = "Manifests to keep applied and healthy in one cluster."
+)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.manifests) != has(self.manifestsFrom)", "message": "set one of manifests and manifestsFrom"}
@@ -64,7 +74,10 @@ pub struct AddonStatus {
 impl Addon {
     /// Where the Cluster that it names is, or will be.
     pub fn cluster_subject(&self) -> Subject {
-        Subject { kind: Kind::Cluster, key: self.key().sibling(&self.spec.cluster) }
+        Subject {
+            kind: Kind::Cluster,
+            key: self.key().sibling(&self.spec.cluster),
+        }
     }
 
     pub fn bound_cluster(&self) -> Option<&Reference> {
@@ -74,16 +87,35 @@ impl Addon {
     /// Where its manifests are, unless they are in its spec.
     pub fn source(&self) -> Option<(SourceKind, Key)> {
         let ManifestsFrom { config_map, secret } = self.spec.manifests_from.as_ref()?;
-        let kind = if config_map.is_some() { SourceKind::ConfigMap } else { SourceKind::Secret };
-        Some((kind, self.key().sibling(config_map.as_ref().or(secret.as_ref())?)))
+        let kind = if config_map.is_some() {
+            SourceKind::ConfigMap
+        } else {
+            SourceKind::Secret
+        };
+        Some((
+            kind,
+            self.key().sibling(config_map.as_ref().or(secret.as_ref())?),
+        ))
     }
 
     pub fn flaws(&self) -> Vec<Flaw> {
-        let sources = self.spec.manifests_from.as_ref().map(|from| from.config_map.iter().chain(&from.secret).count());
+        let sources = self
+            .spec
+            .manifests_from
+            .as_ref()
+            .map(|from| from.config_map.iter().chain(&from.secret).count());
         Vec::from_iter(match (&self.spec.manifests, sources) {
             (Some(text), None) => cluster_objects(text).err().map(|error| {
-                let problem = [error.to_string()].into_iter().chain(error.detail).collect::<Vec<_>>().join(": ");
-                Flaw::new("spec.manifests", problem, "write objects as for `kubectl apply`, with `---` between them")
+                let problem = [error.to_string()]
+                    .into_iter()
+                    .chain(error.detail)
+                    .collect::<Vec<_>>()
+                    .join(": ");
+                Flaw::new(
+                    "spec.manifests",
+                    problem,
+                    "write objects as for `kubectl apply`, with `---` between them",
+                )
             }),
             (None, Some(1)) => None,
             _ => {

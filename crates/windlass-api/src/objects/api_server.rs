@@ -42,7 +42,15 @@ const RESERVED: [&str; 27] = [
 
 /// The same, as the alternatives of a regular expression.
 pub(super) fn reserved_flags() -> String {
-    RESERVED.map(|flag| if flag.ends_with('-') { format!("{flag}.*") } else { flag.into() }).join("|")
+    RESERVED
+        .map(|flag| {
+            if flag.ends_with('-') {
+                format!("{flag}.*")
+            } else {
+                flag.into()
+            }
+        })
+        .join("|")
 }
 
 /// Settings of the API servers. A change restarts them one at a time, and goes back if the first does not come up.
@@ -107,20 +115,29 @@ impl ApiServer {
 
     /// Why a user may not give this flag.
     pub fn refusal_of(flag: &str, value: &str) -> Option<&'static str> {
-        let is_reserved = |name: &&str| flag == *name || (name.ends_with('-') && flag.starts_with(name));
+        let is_reserved =
+            |name: &&str| flag == *name || (name.ends_with('-') && flag.starts_with(name));
         let is_name = flag.starts_with(|c: char| c.is_ascii_lowercase())
-            && flag.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+            && flag
+                .chars()
+                .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
         Some(match flag {
             _ if !is_name => "is not a flag's name without its dashes",
             _ if value.contains(char::is_control) => "holds a control character",
             _ if RESERVED.iter().any(is_reserved) => "is a flag that Windlass depends on",
-            "disable-admission-plugins" if value.contains("NodeRestriction") => "turns off what keeps nodes apart",
+            "disable-admission-plugins" if value.contains("NodeRestriction") => {
+                "turns off what keeps nodes apart"
+            }
             "audit-policy-file" | "audit-log-path" => "is set by `auditPolicy`",
-            _ if flag.starts_with("oidc-") && !matches!(flag, "oidc-required-claim" | "oidc-signing-algs") => {
+            _ if flag.starts_with("oidc-")
+                && !matches!(flag, "oidc-required-claim" | "oidc-signing-algs") =>
+            {
                 "is set by `oidc`"
             }
             // A kubeconfig can name a program to run, and the host may be shared with other teams.
-            _ if ["-file", "config", "-path", "-dir", "-cert-key"].iter().any(|end| flag.ends_with(end))
+            _ if ["-file", "config", "-path", "-dir", "-cert-key"]
+                .iter()
+                .any(|end| flag.ends_with(end))
                 && flag != "runtime-config" =>
             {
                 "names a file on the host"
@@ -132,7 +149,11 @@ impl ApiServer {
     pub(super) fn flaws(&self) -> Vec<Flaw> {
         let mut flaws = Vec::new();
         let mut refuse = |field: &str, problem: &str, fix: &str| {
-            flaws.push(Flaw::new(format!("spec.controlPlane.apiServer.{field}"), problem, fix));
+            flaws.push(Flaw::new(
+                format!("spec.controlPlane.apiServer.{field}"),
+                problem,
+                fix,
+            ));
         };
         for (flag, value) in &self.extra_args {
             Self::refusal_of(flag, value)
@@ -140,16 +161,32 @@ impl ApiServer {
                 .for_each(|why| refuse(&format!("extraArgs.{flag}"), why, "remove it"));
         }
         let is_policy = |it: serde_json::Value| {
-            it["apiVersion"] == "audit.k8s.io/v1" && it["kind"] == "Policy" && it["rules"][0].is_object()
+            it["apiVersion"] == "audit.k8s.io/v1"
+                && it["kind"] == "Policy"
+                && it["rules"][0].is_object()
         };
-        if self.audit_policy.as_ref().is_some_and(|text| !serde_saphyr::from_str(text).is_ok_and(is_policy)) {
-            refuse("auditPolicy", "is not a policy", "write `apiVersion: audit.k8s.io/v1`, `kind: Policy` and `rules`");
+        if self
+            .audit_policy
+            .as_ref()
+            .is_some_and(|text| !serde_saphyr::from_str(text).is_ok_and(is_policy))
+        {
+            refuse(
+                "auditPolicy",
+                "is not a policy",
+                "write `apiVersion: audit.k8s.io/v1`, `kind: Policy` and `rules`",
+            );
         }
         if let Some(oidc) = &self.oidc {
             if !Url::parse(&oidc.issuer_url).is_ok_and(|url| url.scheme() == "https") {
-                refuse("oidc.issuerUrl", "is not an HTTPS address", "write one such as https://login.example.org");
+                refuse(
+                    "oidc.issuerUrl",
+                    "is not an HTTPS address",
+                    "write one such as https://login.example.org",
+                );
             }
-            if ["system:", "windlass:"].iter().any(|own| own.starts_with(&oidc.prefix) || oidc.prefix.starts_with(own))
+            if ["system:", "windlass:"]
+                .iter()
+                .any(|own| own.starts_with(&oidc.prefix) || oidc.prefix.starts_with(own))
                 || oidc.prefix == "-"
             {
                 refuse(
@@ -158,8 +195,16 @@ impl ApiServer {
                     "write one such as `oidc:`",
                 );
             }
-            if oidc.ca.as_ref().is_some_and(|ca| !super::is_certificate(ca)) {
-                refuse("oidc.ca", "is not a certificate", "write `ca: |`, and the certificate in PEM form below it");
+            if oidc
+                .ca
+                .as_ref()
+                .is_some_and(|ca| !super::is_certificate(ca))
+            {
+                refuse(
+                    "oidc.ca",
+                    "is not a certificate",
+                    "write `ca: |`, and the certificate in PEM form below it",
+                );
             }
         }
         flaws

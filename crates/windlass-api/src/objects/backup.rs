@@ -10,8 +10,17 @@ use crate::{Digest, Kind, Location, Meta, Name, Recipient, Reference, Subject, V
 
 /// One verified snapshot of a cluster, with its keys. It outlives the cluster. Deleting it deletes its file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
-#[kube(group = "windlass.dev", version = "v1alpha1", kind = "Backup", namespaced)]
-#[kube(status = "BackupStatus", derive = "PartialEq", doc = "One verified snapshot of a cluster, with its keys.")]
+#[kube(
+    group = "windlass.dev",
+    version = "v1alpha1",
+    kind = "Backup",
+    namespaced
+)]
+#[kube(
+    status = "BackupStatus",
+    derive = "PartialEq",
+    doc = "One verified snapshot of a cluster, with its keys."
+)]
 #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
 pub struct BackupSpec {
     /// The Cluster, in the same namespace.
@@ -75,7 +84,13 @@ pub struct BackupPlan {
 impl Default for BackupPlan {
     fn default() -> Self {
         let destination = Destination::default();
-        Self { enabled: true, destination, every_seconds: None, keep: seven(), keep_after_deletion_seconds: a_week() }
+        Self {
+            enabled: true,
+            destination,
+            every_seconds: None,
+            keep: seven(),
+            keep_after_deletion_seconds: a_week(),
+        }
     }
 }
 
@@ -87,12 +102,19 @@ impl BackupPlan {
 
     /// The hub's own folder, under the user's key if there is one.
     pub fn on_the_hub(&self) -> Destination {
-        Destination { recipient: self.destination.recipient.clone(), ..Destination::default() }
+        Destination {
+            recipient: self.destination.recipient.clone(),
+            ..Destination::default()
+        }
     }
 
     /// Where the schedule's backups go.
     pub fn scheduled_destination(&self) -> Destination {
-        if self.every_seconds.is_some() { self.destination.clone() } else { self.on_the_hub() }
+        if self.every_seconds.is_some() {
+            self.destination.clone()
+        } else {
+            self.on_the_hub()
+        }
     }
 }
 
@@ -176,7 +198,9 @@ pub struct Restore {
 impl Destination {
     pub fn flaw(&self, field: &str) -> Option<Flaw> {
         let (problem, fix) = match (&self.to, &self.credentials) {
-            (Some(Location::S3 { .. }), None) => ("is missing", "name the Secret that holds the bucket's keys"),
+            (Some(Location::S3 { .. }), None) => {
+                ("is missing", "name the Secret that holds the bucket's keys")
+            }
             (None | Some(Location::Folder(_)), Some(_)) => ("is only for S3", "remove it"),
             _ => return None,
         };
@@ -187,7 +211,10 @@ impl Destination {
 impl Backup {
     /// Where the Cluster that it names is, or was.
     pub fn cluster_subject(&self) -> Subject {
-        Subject { kind: Kind::Cluster, key: self.key().sibling(&self.spec.cluster) }
+        Subject {
+            kind: Kind::Cluster,
+            key: self.key().sibling(&self.spec.cluster),
+        }
     }
 
     pub fn bound_cluster(&self) -> Option<&Reference> {
@@ -205,7 +232,8 @@ impl Backup {
 
     /// Whether its file is in the hub's own folder.
     pub fn is_on_the_hub(&self) -> bool {
-        self.destination().is_some_and(|destination| destination.to.is_none())
+        self.destination()
+            .is_some_and(|destination| destination.to.is_none())
     }
 
     pub fn file(&self) -> Option<&BackupFile> {

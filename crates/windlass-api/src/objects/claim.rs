@@ -1,6 +1,7 @@
 //! `AddressClaim`.
 
-use std::{fmt, net::Ipv4Addr};
+use std::fmt;
+use std::net::Ipv4Addr;
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -11,8 +12,17 @@ use crate::{Mac, Name, Reference, Uid};
 
 /// One address in use. It is named after the address, so the store refuses a second owner. The hub writes these.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
-#[kube(group = "windlass.dev", version = "v1alpha1", kind = "AddressClaim", shortname = "claim")]
-#[kube(status = "AddressClaimStatus", derive = "PartialEq", doc = "One address in use.")]
+#[kube(
+    group = "windlass.dev",
+    version = "v1alpha1",
+    kind = "AddressClaim",
+    shortname = "claim"
+)]
+#[kube(
+    status = "AddressClaimStatus",
+    derive = "PartialEq",
+    doc = "One address in use."
+)]
 #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
 pub struct AddressClaimSpec {
     /// The address.
@@ -76,13 +86,20 @@ pub enum Usage {
 impl AddressClaim {
     /// A sandbox's own address is on the hub's own bridge, and is used at once.
     pub fn usage(&self) -> Usage {
-        let at_first = if self.spec.purpose == Purpose::Host { Usage::InUse } else { Usage::Probing };
+        let at_first = if self.spec.purpose == Purpose::Host {
+            Usage::InUse
+        } else {
+            Usage::Probing
+        };
         self.status.as_ref().map_or(at_first, |status| status.usage)
     }
 
     /// Whom it is for, in words.
     pub fn user(&self) -> String {
         let owner = self.spec.owner.subject();
-        self.spec.service.as_ref().map_or(owner.to_string(), |service| format!("{service} of {owner}"))
+        self.spec
+            .service
+            .as_ref()
+            .map_or(owner.to_string(), |service| format!("{service} of {owner}"))
     }
 }

@@ -7,11 +7,14 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::network::cidr_flaw;
+use super::pool::owner_name_flaw;
 use super::{
-    ControlPlane, Flaw, Health, Maintenance, Member, SANDBOX_SERVICES, Seat, Upgrade, UpgradeFailure, Waiver,
-    network::cidr_flaw, pool::owner_name_flaw,
+    ControlPlane, Flaw, Health, Maintenance, Member, SANDBOX_SERVICES, Seat, Upgrade,
+    UpgradeFailure, Waiver,
 };
-use crate::{AddressRange, Digest, Endpoint, Meta, Name, RETRY, Reference, values::CidrSchema};
+use crate::values::CidrSchema;
+use crate::{AddressRange, Digest, Endpoint, Meta, Name, RETRY, Reference};
 
 /// How long certificates last, in seconds, unless a user says otherwise.
 pub const YEAR: u32 = 365 * 86400;
@@ -20,8 +23,17 @@ pub const NODE_PREFIX: u8 = 24;
 
 /// A Kubernetes cluster: a release, a control plane, and pod and service ranges. NodePools give it workers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
-#[kube(group = "windlass.dev", version = "v1alpha1", kind = "Cluster", namespaced)]
-#[kube(status = "ClusterStatus", derive = "PartialEq", doc = "A Kubernetes cluster.")]
+#[kube(
+    group = "windlass.dev",
+    version = "v1alpha1",
+    kind = "Cluster",
+    namespaced
+)]
+#[kube(
+    status = "ClusterStatus",
+    derive = "PartialEq",
+    doc = "A Kubernetes cluster."
+)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "!cidr(self.podCidrs[0]).containsIP(cidr(self.serviceCidrs[0]).ip()) && !cidr(self.serviceCidrs[0]).containsIP(cidr(self.podCidrs[0]).ip())",
@@ -225,7 +237,10 @@ impl ClusterSpec {
 impl ClusterStatus {
     /// The API address, if it has one that its replicas hold.
     pub fn api_address(&self) -> Option<Ipv4Addr> {
-        self.endpoint.as_ref().filter(|_| !self.own_endpoint)?.address()
+        self.endpoint
+            .as_ref()
+            .filter(|_| !self.own_endpoint)?
+            .address()
     }
 }
 
@@ -252,7 +267,9 @@ impl Cluster {
     /// Why the upgrade that is still asked for went back, unless a user has said to try again.
     pub fn upgrade_failure(&self) -> Option<&UpgradeFailure> {
         let failure = self.status.as_ref()?.upgrade_failure.as_ref();
-        failure.filter(|it| it.asked == self.spec.release && it.retry.as_ref() == self.annotation(RETRY))
+        failure.filter(|it| {
+            it.asked == self.spec.release && it.retry.as_ref() == self.annotation(RETRY)
+        })
     }
 
     pub fn restore(&self) -> Option<&super::Restore> {
@@ -266,7 +283,10 @@ impl Cluster {
 
     /// Whether the kubeconfig with this ID has been revoked.
     pub fn has_revoked(&self, id: crate::Uid) -> bool {
-        self.status.iter().flat_map(|status| &status.revoked).any(|revoked| revoked.id == id)
+        self.status
+            .iter()
+            .flat_map(|status| &status.revoked)
+            .any(|revoked| revoked.id == id)
     }
 
     /// Its spec's `backup`, with the defaults.
@@ -275,7 +295,10 @@ impl Cluster {
     }
 
     pub fn is_paused(&self) -> bool {
-        self.spec.maintenance.as_ref().is_some_and(|maintenance| maintenance.paused)
+        self.spec
+            .maintenance
+            .as_ref()
+            .is_some_and(|maintenance| maintenance.paused)
     }
 
     pub fn members(&self) -> &[Member] {
@@ -285,10 +308,14 @@ impl Cluster {
     /// The Network that its Services' addresses come from, unless they are to get none.
     pub fn service_network(&self) -> Option<Name> {
         let plane = &self.spec.control_plane;
-        let is_in_sandboxes = plane.hosts.sandbox.is_some() || (plane.network.is_none() && plane.endpoint.is_none());
+        let is_in_sandboxes =
+            plane.hosts.sandbox.is_some() || (plane.network.is_none() && plane.endpoint.is_none());
         match &self.spec.load_balancer {
             Some(LoadBalancer { enabled: false, .. }) => None,
-            Some(LoadBalancer { network: Some(named), .. }) => Some(named.clone()),
+            Some(LoadBalancer {
+                network: Some(named),
+                ..
+            }) => Some(named.clone()),
             _ => is_in_sandboxes.then(|| Name::fixed(SANDBOX_SERVICES)),
         }
     }
@@ -297,18 +324,44 @@ impl Cluster {
     pub fn late_changes(&self, status: &ClusterStatus, api_network: Option<&Name>) -> Vec<Flaw> {
         let (plane, mut flaws) = (&self.spec.control_plane, Vec::new());
         let mut refuse = |field: &str, problem: String| {
-            flaws.push(Flaw::new(format!("spec.{field}"), problem, "put the field back, or make a new cluster"));
+            flaws.push(Flaw::new(
+                format!("spec.{field}"),
+                problem,
+                "put the field back, or make a new cluster",
+            ));
         };
-        let Some(endpoint) = &status.endpoint else { return flaws };
+        let Some(endpoint) = &status.endpoint else {
+            return flaws;
+        };
         if plane.endpoint.as_ref() != status.own_endpoint.then_some(endpoint) {
-            refuse("controlPlane.endpoint", format!("cannot change; the API is at {endpoint}"));
-        } else if let Some(network) = api_network.filter(|network| plane.api_network().as_ref() != Some(network)) {
-            refuse("controlPlane.network", format!("cannot change; the API is at {endpoint}, from network/{network}"));
-        } else if plane.address.is_some_and(|pinned| Some(pinned) != status.api_address()) {
-            refuse("controlPlane.address", format!("cannot change; the API is at {endpoint}"));
+            refuse(
+                "controlPlane.endpoint",
+                format!("cannot change; the API is at {endpoint}"),
+            );
+        } else if let Some(network) =
+            api_network.filter(|network| plane.api_network().as_ref() != Some(network))
+        {
+            refuse(
+                "controlPlane.network",
+                format!("cannot change; the API is at {endpoint}, from network/{network}"),
+            );
+        } else if plane
+            .address
+            .is_some_and(|pinned| Some(pinned) != status.api_address())
+        {
+            refuse(
+                "controlPlane.address",
+                format!("cannot change; the API is at {endpoint}"),
+            );
         }
-        if let Some(port) = status.api_port.filter(|port| plane.port.is_some_and(|asked| asked != *port)) {
-            refuse("controlPlane.port", format!("cannot change; the API servers listen on {port}"));
+        if let Some(port) = status
+            .api_port
+            .filter(|port| plane.port.is_some_and(|asked| asked != *port))
+        {
+            refuse(
+                "controlPlane.port",
+                format!("cannot change; the API servers listen on {port}"),
+            );
         }
         flaws
     }
@@ -319,14 +372,24 @@ impl Cluster {
         flaws.extend(cidr_flaw("spec.podCidrs[0]", pods, 8..=NODE_PREFIX));
         flaws.extend(cidr_flaw("spec.serviceCidrs[0]", services, 12..=28));
         if AddressRange::from(pods).overlaps(services.into()) {
-            let edited = if self.spec.service_cidrs == default_service_cidrs() { "pod" } else { "service" };
+            let edited = if self.spec.service_cidrs == default_service_cidrs() {
+                "pod"
+            } else {
+                "service"
+            };
             flaws.push(Flaw::new(
                 format!("spec.{edited}Cidrs[0]"),
                 format!("the pod range {pods} overlaps the service range {services}"),
                 "choose separate ranges, such as 10.244.0.0/16 and 10.96.0.0/16",
             ));
         }
-        if self.spec.load_balancer.as_ref().is_some_and(|it| it.enabled) && self.service_network().is_none() {
+        if self
+            .spec
+            .load_balancer
+            .as_ref()
+            .is_some_and(|it| it.enabled)
+            && self.service_network().is_none()
+        {
             let fix = "name the Network that Services' addresses are to come from";
             flaws.push(Flaw::new("spec.loadBalancer.network", "is missing", fix));
         }
@@ -338,19 +401,35 @@ impl Cluster {
             ));
         }
         flaws.extend(self.spec.control_plane.flaws());
-        flaws.extend(self.spec.backup.as_ref().and_then(|backup| backup.destination.flaw("spec.backup")));
-        let window = self.spec.maintenance.as_ref().and_then(|maintenance| maintenance.window.as_ref());
+        flaws.extend(
+            self.spec
+                .backup
+                .as_ref()
+                .and_then(|backup| backup.destination.flaw("spec.backup")),
+        );
+        let window = self
+            .spec
+            .maintenance
+            .as_ref()
+            .and_then(|maintenance| maintenance.window.as_ref());
         flaws.extend(window.and_then(|window| window.around(Default::default()).err()));
         flaws
     }
 
     /// Where its pod or service range would hide `hosts`, the network that its machines are on.
     pub fn clash_with(&self, hosts: Ipv4Net) -> Option<Flaw> {
-        [("spec.podCidrs[0]", self.spec.pod_cidr()), ("spec.serviceCidrs[0]", self.spec.service_cidr())]
-            .into_iter()
-            .find(|(_, range)| AddressRange::from(*range).overlaps(hosts.into()))
-            .map(|(field, range)| {
-                Flaw::new(field, format!("{range} overlaps the hosts' network {hosts}"), "choose a range outside it")
-            })
+        [
+            ("spec.podCidrs[0]", self.spec.pod_cidr()),
+            ("spec.serviceCidrs[0]", self.spec.service_cidr()),
+        ]
+        .into_iter()
+        .find(|(_, range)| AddressRange::from(*range).overlaps(hosts.into()))
+        .map(|(field, range)| {
+            Flaw::new(
+                field,
+                format!("{range} overlaps the hosts' network {hosts}"),
+                "choose a range outside it",
+            )
+        })
     }
 }

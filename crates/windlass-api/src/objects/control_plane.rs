@@ -5,7 +5,9 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Flaw, HostSource, SANDBOX_API, cluster::one, pool::five_minutes};
+use super::cluster::one;
+use super::pool::five_minutes;
+use super::{Flaw, HostSource, SANDBOX_API};
 use crate::{Endpoint, Memory, Name, Reference, Uid, is_label};
 
 /// The ports that replicas take for etcd and their tunnels, three each.
@@ -114,7 +116,9 @@ pub struct Member {
 
 /// A member is `Adding` until etcd lists it, `Learning` until it has caught up, and then `Voting`. On its way out it is
 /// `Yielding` until it has given up the API address and stopped serving, and `Leaving` until etcd has removed it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub enum Stage {
     Adding,
     Learning,
@@ -135,47 +139,107 @@ pub struct Seat {
 impl ControlPlane {
     /// The Network of its API address, unless its endpoint is the user's own.
     pub fn api_network(&self) -> Option<Name> {
-        self.endpoint.is_none().then(|| self.network.clone().unwrap_or(Name::fixed(SANDBOX_API)))
+        self.endpoint
+            .is_none()
+            .then(|| self.network.clone().unwrap_or(Name::fixed(SANDBOX_API)))
     }
 
     /// The port of its API servers, if the spec decides it.
     pub fn fixed_port(&self) -> Option<u16> {
-        self.port.or(self.endpoint.as_ref().map(|endpoint| endpoint.port))
+        self.port
+            .or(self.endpoint.as_ref().map(|endpoint| endpoint.port))
     }
 
     pub(super) fn flaws(&self) -> Vec<Flaw> {
-        let mut flaws = [self.hosts.flaws("spec.controlPlane.hosts"), self.api_server.flaws()].concat();
+        let mut flaws = [
+            self.hosts.flaws("spec.controlPlane.hosts"),
+            self.api_server.flaws(),
+        ]
+        .concat();
         let mut refuse = |field: &str, problem: String, fix: &str| {
-            flaws.push(Flaw::new(format!("spec.controlPlane.{field}"), problem, fix));
+            flaws.push(Flaw::new(
+                format!("spec.controlPlane.{field}"),
+                problem,
+                fix,
+            ));
         };
         if self.replicas.is_multiple_of(2) {
-            let problem = format!("{} replicas survive no more failures than one fewer", self.replicas);
+            let problem = format!(
+                "{} replicas survive no more failures than one fewer",
+                self.replicas
+            );
             refuse("replicas", problem, "write 1, 3 or 5");
         }
-        if self.limits.etcd_size.is_some_and(|size| !(Memory(32 << 20)..=Memory(16 << 30)).contains(&size)) {
-            refuse("limits.etcdSize", "is not a size that etcd can have".into(), "write one from 32Mi to 16Gi");
+        if self
+            .limits
+            .etcd_size
+            .is_some_and(|size| !(Memory(32 << 20)..=Memory(16 << 30)).contains(&size))
+        {
+            refuse(
+                "limits.etcdSize",
+                "is not a size that etcd can have".into(),
+                "write one from 32Mi to 16Gi",
+            );
         }
-        if self.limits.memory.is_some_and(|memory| memory < Memory(512 << 20)) {
-            refuse("limits.memory", "is too little to start".into(), "write at least 512Mi");
+        if self
+            .limits
+            .memory
+            .is_some_and(|memory| memory < Memory(512 << 20))
+        {
+            refuse(
+                "limits.memory",
+                "is too little to start".into(),
+                "write at least 512Mi",
+            );
         }
         if self.hosts.vsphere.is_some() && self.network.is_none() && self.endpoint.is_none() {
-            refuse("network", "is missing".into(), "name the Network that the API address is to come from");
+            refuse(
+                "network",
+                "is missing".into(),
+                "name the Network that the API address is to come from",
+            );
         }
         if !is_label(&self.zone_label, "") {
-            refuse("zoneLabel", "is not the key of a label".into(), "write one such as example.com/rack");
+            refuse(
+                "zoneLabel",
+                "is not the key of a label".into(),
+                "write one such as example.com/rack",
+            );
         }
         if let Some(endpoint) = &self.endpoint {
             let is_local = |address: Ipv4Addr| address.is_loopback() || address.is_unspecified();
             if self.network.is_some() || self.address.is_some() {
-                refuse("endpoint", "cannot go with `network` or `address`".into(), "remove one or the other");
-            } else if endpoint.host.as_str() == "localhost" || endpoint.address().is_some_and(is_local) {
-                refuse("endpoint", format!("no worker can reach {endpoint}"), "write your load balancer's address");
+                refuse(
+                    "endpoint",
+                    "cannot go with `network` or `address`".into(),
+                    "remove one or the other",
+                );
+            } else if endpoint.host.as_str() == "localhost"
+                || endpoint.address().is_some_and(is_local)
+            {
+                refuse(
+                    "endpoint",
+                    format!("no worker can reach {endpoint}"),
+                    "write your load balancer's address",
+                );
             }
         }
-        if let Some(port) = self.fixed_port().filter(|port| *port < 1024 || REPLICA_PORTS.contains(port)) {
-            let field = if self.port.is_some() { "port" } else { "endpoint" };
-            let fix = "set `port` to another, such as 6443, and have your load balancer forward to that";
-            refuse(field, format!("an API server cannot listen on port {port}"), fix);
+        if let Some(port) = self
+            .fixed_port()
+            .filter(|port| *port < 1024 || REPLICA_PORTS.contains(port))
+        {
+            let field = if self.port.is_some() {
+                "port"
+            } else {
+                "endpoint"
+            };
+            let fix =
+                "set `port` to another, such as 6443, and have your load balancer forward to that";
+            refuse(
+                field,
+                format!("an API server cannot listen on port {port}"),
+                fix,
+            );
         }
         flaws
     }

@@ -14,7 +14,10 @@ pub fn definition(kind: Kind) -> CustomResourceDefinition {
             Release::crd(),
             &[
                 ("Kubernetes", ".spec.kubernetes"),
-                ("Compatible", r#".status.conditions[?(@.type=="Compatible")].status"#),
+                (
+                    "Compatible",
+                    r#".status.conditions[?(@.type=="Compatible")].status"#,
+                ),
             ],
         ),
         Kind::Addon => (Addon::crd(), &[("Cluster", ".spec.cluster")]),
@@ -49,7 +52,11 @@ pub fn definition(kind: Kind) -> CustomResourceDefinition {
         Kind::NodePolicy => (NodePolicy::crd(), &[("Pool", ".spec.pool")]),
         Kind::NodePool => (
             NodePool::crd(),
-            &[("Cluster", ".spec.cluster"), ("Desired", ".spec.replicas"), ("Available", ".status.readyReplicas")],
+            &[
+                ("Cluster", ".spec.cluster"),
+                ("Desired", ".spec.replicas"),
+                ("Available", ".status.readyReplicas"),
+            ],
         ),
         Kind::Machine => (
             Machine::crd(),
@@ -90,15 +97,23 @@ pub fn definition(kind: Kind) -> CustomResourceDefinition {
         type_: type_.into(),
         ..Default::default()
     };
-    let columns = columns.iter().copied().chain(health.into_iter().filter(|_| kind != Kind::AddressClaim));
+    let columns = columns
+        .iter()
+        .copied()
+        .chain(health.into_iter().filter(|_| kind != Kind::AddressClaim));
     let mut columns: Vec<_> = columns.map(|text| column("string", text)).collect();
     columns.push(column("date", ("Age", ".metadata.creationTimestamp")));
 
     crd.spec.names.categories = Some(vec!["windlass".into()]);
     for version in &mut crd.spec.versions {
         version.additional_printer_columns = Some(columns.clone());
-        let mut root = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut());
-        let status = root.as_mut().and_then(|root| root.properties.as_mut()?.get_mut("status"));
+        let mut root = version
+            .schema
+            .as_mut()
+            .and_then(|schema| schema.open_api_v3_schema.as_mut());
+        let status = root
+            .as_mut()
+            .and_then(|root| root.properties.as_mut()?.get_mut("status"));
         // kstatus takes an object without a status to be ready, and one whose generation has not been seen not to be.
         if let Some(status) = status.filter(|_| kind != Kind::AddressClaim) {
             status.default = Some(JSON(serde_json::json!({"observedGeneration": -1})));

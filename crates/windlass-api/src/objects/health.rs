@@ -48,16 +48,21 @@ pub struct Waiting {
 
 impl Health {
     pub fn condition(&self, name: &str) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.type_ == name)
+        self.conditions
+            .iter()
+            .find(|condition| condition.type_ == name)
     }
 
     /// Its first wait with this code.
     pub fn waiting(&self, code: &str) -> Option<&Waiting> {
-        self.waits.iter().find(|waiting| waiting.finding.code == code)
+        self.waits
+            .iter()
+            .find(|waiting| waiting.finding.code == code)
     }
 
     pub fn is_ready(&self) -> bool {
-        self.condition(READY).is_some_and(|ready| ready.status == "True")
+        self.condition(READY)
+            .is_some_and(|ready| ready.status == "True")
     }
 }
 
@@ -70,7 +75,9 @@ pub trait Judged: Meta {
 
     /// Whether the hub has seen the present spec and found it met.
     fn is_ready(&self) -> bool {
-        let is_met = |health: &Health| health.observed_generation == self.meta().generation && health.is_ready();
+        let is_met = |health: &Health| {
+            health.observed_generation == self.meta().generation && health.is_ready()
+        };
         !self.is_deleting() && self.health().is_some_and(is_met)
     }
 }
@@ -107,4 +114,6 @@ macro_rules! judged {
     };
 }
 
-judged!(Release, Network, Cluster, NodePolicy, NodePool, Addon, Backup, Machine, Host);
+judged!(
+    Release, Network, Cluster, NodePolicy, NodePool, Addon, Backup, Machine, Host
+);

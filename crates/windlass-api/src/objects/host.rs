@@ -1,6 +1,7 @@
 //! `Host`.
 
-use std::{collections::BTreeMap, net::Ipv4Addr};
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -12,7 +13,11 @@ use crate::{Architecture, Digest, Reference, Uid};
 /// A machine that runs an agent. The hub writes these; users approve and label them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(group = "windlass.dev", version = "v1alpha1", kind = "Host")]
-#[kube(status = "HostStatus", derive = "PartialEq", doc = "A machine that runs an agent.")]
+#[kube(
+    status = "HostStatus",
+    derive = "PartialEq",
+    doc = "A machine that runs an agent."
+)]
 #[serde(rename_all = "camelCase")]
 pub struct HostSpec {
     /// The digest of its agent's public key, by which the hub knows it.
@@ -91,7 +96,10 @@ impl Host {
     /// Its own address, and those of a VM's other network cards.
     pub fn addresses(&self) -> impl Iterator<Item = Ipv4Addr> {
         let cards = self.spec.vm.iter().flat_map(|vm| &vm.addresses);
-        self.spec.address.into_iter().chain(cards.map(|card| card.address.addr()))
+        self.spec
+            .address
+            .into_iter()
+            .chain(cards.map(|card| card.address.addr()))
     }
 
     /// Whether an object in that place may use it. A sandbox gives root on the hub's machine, so it is open to all
@@ -159,7 +167,11 @@ pub struct HostStatus {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub drained: bool,
     /// Whether it runs a cluster's only replica, which is not ready. The store then refuses to delete it.
-    #[serde(default, rename = "onlyCopy", skip_serializing_if = "std::ops::Not::not")]
+    #[serde(
+        default,
+        rename = "onlyCopy",
+        skip_serializing_if = "std::ops::Not::not"
+    )]
     pub only_copy: bool,
     /// What vCenter has of a VM.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,6 +1,7 @@
 //! `Machine`.
 
-use std::{collections::BTreeMap, net::Ipv4Addr};
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 use kube::CustomResource;
@@ -8,12 +9,22 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Health, HostSource};
-use crate::{Name, Reference, Uid, values::CidrSchema};
+use crate::values::CidrSchema;
+use crate::{Name, Reference, Uid};
 
 /// One role of one cluster, on one host. The hub writes these.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
-#[kube(group = "windlass.dev", version = "v1alpha1", kind = "Machine", namespaced)]
-#[kube(status = "MachineStatus", derive = "PartialEq", doc = "One role of one cluster, on one host.")]
+#[kube(
+    group = "windlass.dev",
+    version = "v1alpha1",
+    kind = "Machine",
+    namespaced
+)]
+#[kube(
+    status = "MachineStatus",
+    derive = "PartialEq",
+    doc = "One role of one cluster, on one host."
+)]
 #[serde(rename_all = "camelCase")]
 pub struct MachineSpec {
     /// The Cluster that it serves.
@@ -83,19 +94,31 @@ impl MachineSpec {
 
     /// The labels of the Machine and of its Node.
     pub fn labels(&self) -> BTreeMap<String, Name> {
-        let owners = [("windlass.dev/cluster", Some(&self.cluster)), ("windlass.dev/pool", self.pool.as_ref())];
-        owners.into_iter().filter_map(|(label, owner)| Some((label.into(), owner?.name.clone()))).collect()
+        let owners = [
+            ("windlass.dev/cluster", Some(&self.cluster)),
+            ("windlass.dev/pool", self.pool.as_ref()),
+        ];
+        owners
+            .into_iter()
+            .filter_map(|(label, owner)| Some((label.into(), owner?.name.clone())))
+            .collect()
     }
 }
 
 /// The provider ID by which a Node belongs to the Machine with this UID. A VM has that as its BIOS UUID, which is what
 /// VMware's CSI driver looks it up by.
 pub fn provider_id(machine: Uid, is_on_vsphere: bool) -> String {
-    format!("{}://{machine}", if is_on_vsphere { "vsphere" } else { "windlass" })
+    format!(
+        "{}://{machine}",
+        if is_on_vsphere { "vsphere" } else { "windlass" }
+    )
 }
 
 /// The Machine that a provider ID is of.
 pub fn machine_with(id: &str) -> Option<Uid> {
     let machine = id.rsplit('/').next()?.parse().ok()?;
-    [false, true].into_iter().any(|is_on_vsphere| provider_id(machine, is_on_vsphere) == id).then_some(machine)
+    [false, true]
+        .into_iter()
+        .any(|is_on_vsphere| provider_id(machine, is_on_vsphere) == id)
+        .then_some(machine)
 }

@@ -1,6 +1,9 @@
 //! The objects of `windlass.dev/v1alpha1`. Their doc comments are the descriptions in the CRDs.
 
-#![expect(missing_docs, reason = "kube derives the fields of each root type without comments")]
+#![expect(
+    missing_docs,
+    reason = "kube derives the fields of each root type without comments"
+)]
 
 mod accepted;
 mod addon;
@@ -59,8 +62,16 @@ pub struct Flaw {
 }
 
 impl Flaw {
-    pub fn new(field: impl Into<String>, problem: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { field: field.into(), problem: problem.into(), fix: fix.into() }
+    pub fn new(
+        field: impl Into<String>,
+        problem: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        Self {
+            field: field.into(),
+            problem: problem.into(),
+            fix: fix.into(),
+        }
     }
 }
 
@@ -70,7 +81,11 @@ fn is_certificate(text: &str) -> bool {
 
 /// Whether what is limited to `namespaces` may be used by an object in that place.
 pub fn is_open_to(namespaces: &[crate::Name], user: &crate::Key) -> bool {
-    namespaces.is_empty() || user.namespace.as_ref().is_none_or(|namespace| namespaces.contains(namespace))
+    namespaces.is_empty()
+        || user
+            .namespace
+            .as_ref()
+            .is_none_or(|namespace| namespaces.contains(namespace))
 }
 
 macro_rules! kinds {
@@ -120,7 +135,18 @@ macro_rules! kinds {
     };
 }
 
-kinds!(Release, Network, Cluster, NodePolicy, NodePool, Addon, Backup, Machine, Host, AddressClaim);
+kinds!(
+    Release,
+    Network,
+    Cluster,
+    NodePolicy,
+    NodePool,
+    Addon,
+    Backup,
+    Machine,
+    Host,
+    AddressClaim
+);
 
 impl Object {
     pub fn subject(&self) -> Subject {
@@ -142,7 +168,10 @@ impl Object {
     /// Whether the store refuses to delete it, because it holds a cluster's only data and cannot hand that on.
     pub fn is_only_copy(&self) -> bool {
         match self {
-            Self::Machine(machine) => machine.status.as_ref().is_some_and(|status| status.only_copy),
+            Self::Machine(machine) => machine
+                .status
+                .as_ref()
+                .is_some_and(|status| status.only_copy),
             Self::Host(host) => host.status.as_ref().is_some_and(|status| status.only_copy),
             _ => false,
         }
@@ -157,9 +186,13 @@ impl Object {
             Self::NodePolicy(policy) => policy.flaws(),
             Self::NodePool(pool) => pool.flaws(),
             Self::Addon(addon) => addon.flaws(),
-            Self::Backup(backup) => {
-                Vec::from_iter(backup.spec.destination.as_ref().and_then(|it| it.flaw("spec.destination")))
-            }
+            Self::Backup(backup) => Vec::from_iter(
+                backup
+                    .spec
+                    .destination
+                    .as_ref()
+                    .and_then(|it| it.flaw("spec.destination")),
+            ),
             Self::Machine(_) | Self::Host(_) | Self::AddressClaim(_) => Vec::new(),
         }
     }

@@ -1,14 +1,17 @@
 //! `Network`.
 
-use std::{net::Ipv4Addr, ops::RangeInclusive};
+use std::net::Ipv4Addr;
+use std::ops::RangeInclusive;
 
 use ipnet::Ipv4Net;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AddressClaim, Flaw, Health, Usage, cluster::yes};
-use crate::{AddressRange, Meta, values::CidrSchema};
+use super::cluster::yes;
+use super::{AddressClaim, Flaw, Health, Usage};
+use crate::values::CidrSchema;
+use crate::{AddressRange, Meta};
 
 /// The built-in Network of the sandboxes' own addresses.
 pub const SANDBOX_HOSTS: &str = "sandbox-hosts";
@@ -20,7 +23,11 @@ pub const SANDBOX_SERVICES: &str = "sandbox-services";
 /// Addresses that Windlass may hand out, and what for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(group = "windlass.dev", version = "v1alpha1", kind = "Network")]
-#[kube(status = "NetworkStatus", derive = "PartialEq", doc = "Addresses that Windlass may hand out.")]
+#[kube(
+    status = "NetworkStatus",
+    derive = "PartialEq",
+    doc = "Addresses that Windlass may hand out."
+)]
 #[serde(rename_all = "camelCase")]
 pub struct NetworkSpec {
     /// The subnet.
@@ -79,12 +86,29 @@ pub struct NetworkStatus {
 pub fn cidr_flaw(field: &str, cidr: Ipv4Net, prefixes: RangeInclusive<u8>) -> Option<Flaw> {
     let first = cidr.network();
     if !prefixes.contains(&cidr.prefix_len()) {
-        let fix = format!("use a prefix from /{} to /{}", prefixes.start(), prefixes.end());
-        Some(Flaw::new(field, format!("{cidr} is not a usable size"), fix))
+        let fix = format!(
+            "use a prefix from /{} to /{}",
+            prefixes.start(),
+            prefixes.end()
+        );
+        Some(Flaw::new(
+            field,
+            format!("{cidr} is not a usable size"),
+            fix,
+        ))
     } else if cidr != cidr.trunc() {
-        Some(Flaw::new(field, format!("{cidr} is not the start of its range"), format!("write {}", cidr.trunc())))
-    } else if first.is_loopback() || first.is_link_local() || !(1..224).contains(&first.octets()[0]) {
-        Some(Flaw::new(field, format!("{cidr} is reserved"), "use a private range, such as one in 10.0.0.0/8"))
+        Some(Flaw::new(
+            field,
+            format!("{cidr} is not the start of its range"),
+            format!("write {}", cidr.trunc()),
+        ))
+    } else if first.is_loopback() || first.is_link_local() || !(1..224).contains(&first.octets()[0])
+    {
+        Some(Flaw::new(
+            field,
+            format!("{cidr} is reserved"),
+            "use a private range, such as one in 10.0.0.0/8",
+        ))
     } else {
         None
     }
@@ -99,48 +123,104 @@ impl Network {
     pub fn flaws(&self) -> Vec<Flaw> {
         let NetworkSpec { cidr, ranges, .. } = &self.spec;
         let mut flaws = Vec::from_iter(cidr_flaw("spec.cidr", *cidr, 8..=32));
-        if let Some(gateway) = self.spec.gateway.filter(|gateway| !cidr.contains(gateway) || self.offers(*gateway)) {
+        if let Some(gateway) = self
+            .spec
+            .gateway
+            .filter(|gateway| !cidr.contains(gateway) || self.offers(*gateway))
+        {
             let problem = format!("{gateway} must be inside {cidr}, and outside the ranges");
-            flaws.push(Flaw::new("spec.gateway", problem, "correct it, or leave it out of `ranges`"));
+            flaws.push(Flaw::new(
+                "spec.gateway",
+                problem,
+                "correct it, or leave it out of `ranges`",
+            ));
         }
         for (index, range) in ranges.iter().enumerate() {
             let field = format!("spec.ranges[{index}]");
             let has_ends = cidr.prefix_len() < 31;
             if !cidr.contains(&range.first) || !cidr.contains(&range.last) {
-                flaws.push(Flaw::new(field, format!("{range} is not inside {cidr}"), "change the range or `cidr`"));
-            } else if has_ends && (range.contains(cidr.network()) || range.contains(cidr.broadcast())) {
-                let problem = format!("{range} includes the network or broadcast address of {cidr}");
-                flaws.push(Flaw::new(field, problem, "leave out the subnet's first and last address"));
-            } else if let Some(earlier) = ranges[..index].iter().find(|earlier| earlier.overlaps(*range)) {
-                flaws.push(Flaw::new(field, format!("{range} overlaps {earlier}"), "merge the two ranges"));
+                flaws.push(Flaw::new(
+                    field,
+                    format!("{range} is not inside {cidr}"),
+                    "change the range or `cidr`",
+                ));
+            } else if has_ends
+                && (range.contains(cidr.network()) || range.contains(cidr.broadcast()))
+            {
+                let problem =
+                    format!("{range} includes the network or broadcast address of {cidr}");
+                flaws.push(Flaw::new(
+                    field,
+                    problem,
+                    "leave out the subnet's first and last address",
+                ));
+            } else if let Some(earlier) = ranges[..index]
+                .iter()
+                .find(|earlier| earlier.overlaps(*range))
+            {
+                flaws.push(Flaw::new(
+                    field,
+                    format!("{range} overlaps {earlier}"),
+                    "merge the two ranges",
+                ));
             }
         }
         flaws
     }
 
     /// Where it no longer covers one of `claims` that came from a Network of its name and is in use.
-    pub fn shrinkage<'c>(&self, claims: impl IntoIterator<Item = &'c AddressClaim>) -> Option<Flaw> {
+    pub fn shrinkage<'c>(
+        &self,
+        claims: impl IntoIterator<Item = &'c AddressClaim>,
+    ) -> Option<Flaw> {
         let name = self.name();
-        let is_ours = |claim: &&AddressClaim| claim.spec.network.name == name && claim.usage() == Usage::InUse;
+        let is_ours = |claim: &&AddressClaim| {
+            claim.spec.network.name == name && claim.usage() == Usage::InUse
+        };
         claims.into_iter().filter(is_ours).find_map(|claim| {
-            let (address, purpose, user) = (claim.spec.address, claim.spec.purpose, || claim.user());
-            let (field, problem) = match (self.offers(address), self.spec.purposes.contains(&purpose)) {
-                (false, _) => ("spec.ranges", format!("no longer hold {address}, which {} uses", user())),
-                (_, false) => {
-                    ("spec.purposes", format!("no longer hold {purpose:?}, for which {} uses {address}", user()))
-                }
-                _ => return None,
-            };
-            Some(Flaw::new(field, problem, "put it back, or first delete what uses it"))
+            let (address, purpose, user) =
+                (claim.spec.address, claim.spec.purpose, || claim.user());
+            let (field, problem) =
+                match (self.offers(address), self.spec.purposes.contains(&purpose)) {
+                    (false, _) => (
+                        "spec.ranges",
+                        format!("no longer hold {address}, which {} uses", user()),
+                    ),
+                    (_, false) => (
+                        "spec.purposes",
+                        format!(
+                            "no longer hold {purpose:?}, for which {} uses {address}",
+                            user()
+                        ),
+                    ),
+                    _ => return None,
+                };
+            Some(Flaw::new(
+                field,
+                problem,
+                "put it back, or first delete what uses it",
+            ))
         })
     }
 
     /// Where it would hand out an address that `other` does too.
     pub fn clash_with(&self, other: &Network) -> Option<Flaw> {
-        self.spec.ranges.iter().enumerate().find_map(|(index, range)| {
-            let theirs = other.spec.ranges.iter().find(|theirs| theirs.overlaps(*range))?;
-            let problem = format!("{range} overlaps {theirs} of {}", other.subject());
-            Some(Flaw::new(format!("spec.ranges[{index}]"), problem, "give each Network addresses of its own"))
-        })
+        self.spec
+            .ranges
+            .iter()
+            .enumerate()
+            .find_map(|(index, range)| {
+                let theirs = other
+                    .spec
+                    .ranges
+                    .iter()
+                    .find(|theirs| theirs.overlaps(*range))?;
+                let problem = format!("{range} overlaps {theirs} of {}", other.subject());
+                Some(Flaw::new(
+                    format!("spec.ranges[{index}]"),
+                    problem,
+                    "give each Network addresses of its own",
+                ))
+            })
     }
 }

@@ -7,15 +7,24 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Flaw, Health};
-use crate::{
-    Kind, Meta, Name, Reference, Subject,
-    tuning::{File, Hugepages, Kubelet, Proxy, Registry, Taint, Tuning},
-};
+use crate::tuning::{File, Hugepages, Kubelet, Proxy, Registry, Taint, Tuning};
+use crate::{Kind, Meta, Name, Reference, Subject};
 
 /// Tuning for one pool's nodes. Whoever may write one can become root on their hosts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
-#[kube(group = "windlass.dev", version = "v1alpha1", kind = "NodePolicy", plural = "nodepolicies", namespaced)]
-#[kube(status = "NodePolicyStatus", derive = "PartialEq", doc = "Tuning for one pool's nodes.", shortname = "policy")]
+#[kube(
+    group = "windlass.dev",
+    version = "v1alpha1",
+    kind = "NodePolicy",
+    plural = "nodepolicies",
+    namespaced
+)]
+#[kube(
+    status = "NodePolicyStatus",
+    derive = "PartialEq",
+    doc = "Tuning for one pool's nodes.",
+    shortname = "policy"
+)]
 #[serde(rename_all = "camelCase")]
 pub struct NodePolicySpec {
     /// The NodePool, in the same namespace. The policy binds to it once and is deleted with it.
@@ -70,7 +79,10 @@ pub struct NodePolicyStatus {
 impl NodePolicy {
     /// Where the NodePool that it names is, or will be.
     pub fn pool_subject(&self) -> Subject {
-        Subject { kind: Kind::NodePool, key: self.key().sibling(&self.spec.pool) }
+        Subject {
+            kind: Kind::NodePool,
+            key: self.key().sibling(&self.spec.pool),
+        }
     }
 
     pub fn bound_pool(&self) -> Option<&Reference> {

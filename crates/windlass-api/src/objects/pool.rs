@@ -1,12 +1,14 @@
 //! `NodePool`.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
+use std::fmt;
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Flaw, Health, Rollout, cluster::one};
+use super::cluster::one;
+use super::{Flaw, Health, Rollout};
 use crate::{Kind, Meta, Name, Reference, Subject, is_label};
 
 /// Leaves room for a Machine's suffix within the 63 characters of a Node's host-name label.
@@ -14,9 +16,22 @@ pub const LONGEST_OWNER_NAME: usize = 54;
 
 /// A number of like workers, and where their hosts come from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
-#[kube(group = "windlass.dev", version = "v1alpha1", kind = "NodePool", namespaced, shortname = "pool")]
-#[kube(status = "NodePoolStatus", derive = "PartialEq", doc = "A number of like workers in one cluster.")]
-#[kube(scale(spec_replicas_path = ".spec.replicas", status_replicas_path = ".status.replicas"))]
+#[kube(
+    group = "windlass.dev",
+    version = "v1alpha1",
+    kind = "NodePool",
+    namespaced,
+    shortname = "pool"
+)]
+#[kube(
+    status = "NodePoolStatus",
+    derive = "PartialEq",
+    doc = "A number of like workers in one cluster."
+)]
+#[kube(scale(
+    spec_replicas_path = ".spec.replicas",
+    status_replicas_path = ".status.replicas"
+))]
 #[serde(rename_all = "camelCase")]
 pub struct NodePoolSpec {
     /// The Cluster, in the same namespace. The pool binds to it once and is deleted with it.
@@ -82,13 +97,19 @@ pub struct Selector {
 impl Selector {
     pub fn matches(&self, host: &impl Meta) -> bool {
         let labels = host.meta().labels.as_ref();
-        self.match_labels.iter().all(|(label, value)| labels.and_then(|labels| labels.get(label)) == Some(value))
+        self.match_labels
+            .iter()
+            .all(|(label, value)| labels.and_then(|labels| labels.get(label)) == Some(value))
     }
 }
 
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let pairs: Vec<_> = self.match_labels.iter().map(|(label, value)| format!("{label}={value}")).collect();
+        let pairs: Vec<_> = self
+            .match_labels
+            .iter()
+            .map(|(label, value)| format!("{label}={value}"))
+            .collect();
         write!(f, "{{{}}}", pairs.join(", "))
     }
 }
@@ -130,16 +151,32 @@ pub struct NodePoolStatus {
 impl HostSource {
     /// Whether a VM that was made from this is to be replaced, now that its owner has `newer`.
     pub fn is_outdated_by(&self, newer: &Self) -> bool {
-        self.vsphere.as_ref().zip(newer.vsphere.as_ref()).is_some_and(|(old, new)| !old.makes_the_same_as(new))
+        self.vsphere
+            .as_ref()
+            .zip(newer.vsphere.as_ref())
+            .is_some_and(|(old, new)| !old.makes_the_same_as(new))
     }
 
     pub(super) fn flaws(&self, field: &str) -> Vec<Flaw> {
-        let mut flaws = Vec::from_iter(self.vsphere.iter().flat_map(|it| it.flaws(&format!("{field}.vsphere"))));
-        let mut labels = self.selector.iter().flat_map(|selector| &selector.match_labels);
+        let mut flaws = Vec::from_iter(
+            self.vsphere
+                .iter()
+                .flat_map(|it| it.flaws(&format!("{field}.vsphere"))),
+        );
+        let mut labels = self
+            .selector
+            .iter()
+            .flat_map(|selector| &selector.match_labels);
         if let Some((key, value)) = labels.find(|(key, value)| !is_label(key, value)) {
-            let (problem, fix) =
-                (format!("no host can have the label {key:?}: {value:?}"), "write a label such as `role: worker`");
-            flaws.push(Flaw::new(format!("{field}.selector.matchLabels"), problem, fix));
+            let (problem, fix) = (
+                format!("no host can have the label {key:?}: {value:?}"),
+                "write a label such as `role: worker`",
+            );
+            flaws.push(Flaw::new(
+                format!("{field}.selector.matchLabels"),
+                problem,
+                fix,
+            ));
         }
         if self.sandbox.iter().len() + self.selector.iter().len() + self.vsphere.iter().len() != 1 {
             let fix = "write `hosts: {sandbox: {}}`, `hosts: {selector: {matchLabels: {role: worker}}}` or `hosts: {vsphere: …}`";
@@ -162,7 +199,10 @@ pub(super) fn owner_name_flaw(name: &Name) -> Option<Flaw> {
 impl NodePool {
     /// Where the Cluster that it names is, or will be.
     pub fn cluster_subject(&self) -> Subject {
-        Subject { kind: Kind::Cluster, key: self.key().sibling(&self.spec.cluster) }
+        Subject {
+            kind: Kind::Cluster,
+            key: self.key().sibling(&self.spec.cluster),
+        }
     }
 
     pub fn rollout(&self) -> Option<&Rollout> {
@@ -170,14 +210,21 @@ impl NodePool {
     }
 
     pub fn is_protected(&self) -> bool {
-        self.spec.deletion_protection.unwrap_or(self.spec.hosts.sandbox.is_none())
+        self.spec
+            .deletion_protection
+            .unwrap_or(self.spec.hosts.sandbox.is_none())
     }
 
     pub fn flaws(&self) -> Vec<Flaw> {
         let mut flaws = Vec::from_iter(owner_name_flaw(&self.name()));
         flaws.extend(self.spec.hosts.flaws("spec.hosts"));
-        if self.spec.hosts.selector.is_some() && self.spec.max_surge.is_some_and(|surge| surge > 0) {
-            flaws.push(Flaw::new("spec.maxSurge", "needs hosts that Windlass makes, not a selector", "remove it"));
+        if self.spec.hosts.selector.is_some() && self.spec.max_surge.is_some_and(|surge| surge > 0)
+        {
+            flaws.push(Flaw::new(
+                "spec.maxSurge",
+                "needs hosts that Windlass makes, not a selector",
+                "remove it",
+            ));
         }
         flaws
     }

@@ -27,14 +27,19 @@ pub const REQUIRED_PROGRAMS: [&str; 11] = [
 pub fn refusal_of(version: Version) -> Option<String> {
     /// The first whose kube-proxy has its nftables mode without a feature gate.
     const OLDEST: Version = Version(1, 31, 0);
-    (version < OLDEST || version.0 != OLDEST.0)
-        .then(|| format!("Windlass runs Kubernetes {OLDEST} and later versions of 1, and not {version}"))
+    (version < OLDEST || version.0 != OLDEST.0).then(|| {
+        format!("Windlass runs Kubernetes {OLDEST} and later versions of 1, and not {version}")
+    })
 }
 
 /// The artifacts of one Kubernetes version. A Release cannot change; make another.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(group = "windlass.dev", version = "v1alpha1", kind = "Release")]
-#[kube(status = "ReleaseStatus", derive = "PartialEq", doc = "The artifacts of one Kubernetes version.")]
+#[kube(
+    status = "ReleaseStatus",
+    derive = "PartialEq",
+    doc = "The artifacts of one Kubernetes version."
+)]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "self == oldSelf", "message": "a Release cannot change; make one with another name"}
 ]))]
@@ -139,22 +144,41 @@ impl Download {
 
     /// The archive's file name, for people.
     pub fn label(&self) -> &str {
-        self.conda.as_deref().or(self.url.as_ref().map(|url| file_name(url.path()))).unwrap_or_default()
+        self.conda
+            .as_deref()
+            .or(self.url.as_ref().map(|url| file_name(url.path())))
+            .unwrap_or_default()
     }
 
     fn flaw(&self, field: &str) -> Option<Flaw> {
-        let is_plain = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.+".contains(&byte));
+        let is_plain = |name: &str| {
+            name.bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"-_.+".contains(&byte))
+        };
         match (&self.url, &self.conda) {
-            (Some(url), None) if !matches!(url.scheme(), "http" | "https") => {
-                Some(Flaw::new(format!("{field}.url"), "is not an HTTP address", "start it with https://"))
+            (Some(url), None) if !matches!(url.scheme(), "http" | "https") => Some(Flaw::new(
+                format!("{field}.url"),
+                "is not an HTTP address",
+                "start it with https://",
+            )),
+            (None, Some(file)) if !is_plain(file) => Some(Flaw::new(
+                format!("{field}.conda"),
+                "is not a file name",
+                "give the package's file name alone",
+            )),
+            (None, None) | (Some(_), Some(_)) => {
+                Some(Flaw::new(field, "needs one source", "set `url` or `conda`"))
             }
-            (None, Some(file)) if !is_plain(file) => {
-                Some(Flaw::new(format!("{field}.conda"), "is not a file name", "give the package's file name alone"))
-            }
-            (None, None) | (Some(_), Some(_)) => Some(Flaw::new(field, "needs one source", "set `url` or `conda`")),
-            _ => self.program_names().position(|name| name.parse::<Name>().is_err()).map(|index| {
-                Flaw::new(format!("{field}.programs[{index}]"), "names no program", "give a path such as bin/etcd")
-            }),
+            _ => self
+                .program_names()
+                .position(|name| name.parse::<Name>().is_err())
+                .map(|index| {
+                    Flaw::new(
+                        format!("{field}.programs[{index}]"),
+                        "names no program",
+                        "give a path such as bin/etcd",
+                    )
+                }),
         }
     }
 }
@@ -163,18 +187,26 @@ impl Artifacts {
     /// Every file that it takes, each once.
     pub fn files(&self) -> Vec<&Download> {
         let mut seen = std::collections::BTreeSet::new();
-        let all = self.downloads.iter().chain(self.images.iter().flat_map(|image| &image.parts));
-        all.filter(|download| seen.insert(download.sha256)).collect()
+        let all = self
+            .downloads
+            .iter()
+            .chain(self.images.iter().flat_map(|image| &image.parts));
+        all.filter(|download| seen.insert(download.sha256))
+            .collect()
     }
 
     /// The size of those files in bytes.
     pub fn size(&self) -> u64 {
-        self.files().iter().fold(0, |size, download| size.saturating_add(download.size))
+        self.files()
+            .iter()
+            .fold(0, |size, download| size.saturating_add(download.size))
     }
 
     /// The download that brings `program`.
     pub fn download_of(&self, program: &str) -> Option<&Download> {
-        self.downloads.iter().find(|download| download.program_names().any(|name| name == program))
+        self.downloads
+            .iter()
+            .find(|download| download.program_names().any(|name| name == program))
     }
 
     /// The image that plays `role`.
@@ -184,23 +216,52 @@ impl Artifacts {
 
     fn flaws(&self, field: &str) -> Vec<Flaw> {
         let downloads = self.downloads.iter().enumerate();
-        let mut flaws: Vec<_> =
-            downloads.filter_map(|(index, download)| download.flaw(&format!("{field}.downloads[{index}]"))).collect();
+        let mut flaws: Vec<_> = downloads
+            .filter_map(|(index, download)| download.flaw(&format!("{field}.downloads[{index}]")))
+            .collect();
         for (index, image) in self.images.iter().enumerate() {
             let field = format!("{field}.images[{index}]");
-            flaws.extend(image.parts.iter().zip(0..).filter_map(|(it, at)| it.flaw(&format!("{field}.parts[{at}]"))));
-            let is_empty = image.role != ImageRole::Pause && image.program.is_none() && image.parts.is_empty();
-            flaws.extend(is_empty.then(|| Flaw::new(field, "has nothing to be made of", "set `program` or `parts`")));
+            flaws.extend(
+                image
+                    .parts
+                    .iter()
+                    .zip(0..)
+                    .filter_map(|(it, at)| it.flaw(&format!("{field}.parts[{at}]"))),
+            );
+            let is_empty =
+                image.role != ImageRole::Pause && image.program.is_none() && image.parts.is_empty();
+            flaws.extend(is_empty.then(|| {
+                Flaw::new(
+                    field,
+                    "has nothing to be made of",
+                    "set `program` or `parts`",
+                )
+            }));
         }
-        let in_images = self.images.iter().filter_map(|image| image.program.as_ref()).map(Name::as_str);
-        let missing: Vec<_> =
-            REQUIRED_PROGRAMS.into_iter().chain(in_images).filter(|name| self.download_of(name).is_none()).collect();
+        let in_images = self
+            .images
+            .iter()
+            .filter_map(|image| image.program.as_ref())
+            .map(Name::as_str);
+        let missing: Vec<_> = REQUIRED_PROGRAMS
+            .into_iter()
+            .chain(in_images)
+            .filter(|name| self.download_of(name).is_none())
+            .collect();
         let like_built_in = "`windlass get release v1.34.3 -o yaml` shows a whole release";
         if !missing.is_empty() {
-            flaws.push(Flaw::new(format!("{field}.downloads"), format!("lack {}", missing.join(", ")), like_built_in));
+            flaws.push(Flaw::new(
+                format!("{field}.downloads"),
+                format!("lack {}", missing.join(", ")),
+                like_built_in,
+            ));
         }
         if self.image(ImageRole::Pause).is_none() || self.image(ImageRole::Dns).is_none() {
-            flaws.push(Flaw::new(format!("{field}.images"), "lack a Pause or a Dns image", like_built_in));
+            flaws.push(Flaw::new(
+                format!("{field}.images"),
+                "lack a Pause or a Dns image",
+                like_built_in,
+            ));
         }
         flaws
     }
@@ -217,13 +278,19 @@ impl Milestone {
     /// Whether `other` could use what this has stored.
     pub fn can_go_to(self, other: Self) -> bool {
         self.kubernetes <= other.kubernetes
-            && self.etcd.zip(other.etcd).is_none_or(|(old, new)| new.minors_ahead_of(old) >= 0)
+            && self
+                .etcd
+                .zip(other.etcd)
+                .is_none_or(|(old, new)| new.minors_ahead_of(old) >= 0)
     }
 }
 
 impl ReleaseSpec {
     pub fn milestone(&self) -> Milestone {
-        Milestone { kubernetes: self.kubernetes, etcd: self.etcd() }
+        Milestone {
+            kubernetes: self.kubernetes,
+            etcd: self.etcd(),
+        }
     }
 
     /// The version of its etcd, if the name of the download says so.
@@ -234,28 +301,39 @@ impl ReleaseSpec {
 
     /// Whether it has a program that turns a snapshot into etcd's data. From 3.6, etcdctl no longer does.
     pub fn can_restore(&self) -> bool {
-        let has = |program| self.artifacts.iter().all(|artifacts| artifacts.download_of(program).is_some());
+        let has = |program| {
+            self.artifacts
+                .iter()
+                .all(|artifacts| artifacts.download_of(program).is_some())
+        };
         has("etcdutl") || (has("etcdctl") && self.etcd().is_none_or(|etcd| etcd < Version(3, 6, 0)))
     }
 
     /// Whether it consists of conda packages alone.
     pub fn is_plain(&self) -> bool {
-        let is_conda = |it: &&Download| it.label().ends_with(".conda") || it.label().ends_with(".tar.bz2");
+        let is_conda =
+            |it: &&Download| it.label().ends_with(".conda") || it.label().ends_with(".tar.bz2");
         self.artifacts.iter().all(|artifacts| {
-            artifacts.files().iter().all(|it| is_conda(it) && !it.programs.is_empty())
+            artifacts
+                .files()
+                .iter()
+                .all(|it| is_conda(it) && !it.programs.is_empty())
                 && artifacts.image(ImageRole::Metrics).is_none()
                 && artifacts.download_of("containerd").is_none()
         })
     }
 
     pub fn artifacts_for(&self, architecture: Architecture) -> Option<&Artifacts> {
-        self.artifacts.iter().find(|artifacts| artifacts.architecture == architecture)
+        self.artifacts
+            .iter()
+            .find(|artifacts| artifacts.architecture == architecture)
     }
 }
 
 impl Release {
     pub fn flaws(&self) -> Vec<Flaw> {
         let all = self.spec.artifacts.iter().enumerate();
-        all.flat_map(|(index, artifacts)| artifacts.flaws(&format!("spec.artifacts[{index}]"))).collect()
+        all.flat_map(|(index, artifacts)| artifacts.flaws(&format!("spec.artifacts[{index}]")))
+            .collect()
     }
 }

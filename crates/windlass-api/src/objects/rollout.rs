@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Finding, Name, Reference, Uid, tuning::Tuning};
+use crate::tuning::Tuning;
+use crate::{Finding, Name, Reference, Uid};
 
 /// Which tuning and release each node has, and whose turn it is to be disrupted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -112,23 +113,38 @@ pub enum Before {
 
 impl Rollout {
     pub fn release(&self, revision: u32) -> Option<&Reference> {
-        self.revisions.iter().find(|it| it.number == revision)?.release.as_ref()
+        self.revisions
+            .iter()
+            .find(|it| it.number == revision)?
+            .release
+            .as_ref()
     }
 
     pub fn tuning(&self, revision: u32) -> Tuning {
-        self.revisions.iter().find(|it| it.number == revision).map(|it| it.tuning.clone()).unwrap_or_default()
+        self.revisions
+            .iter()
+            .find(|it| it.number == revision)
+            .map(|it| it.tuning.clone())
+            .unwrap_or_default()
     }
 }
 
 impl NodeProgress {
     /// One without any tuning.
     pub fn untuned(name: Name) -> Self {
-        Self { name, revision: 0, vouches: true, turn: None }
+        Self {
+            name,
+            revision: 0,
+            vouches: true,
+            turn: None,
+        }
     }
 
     /// Whether it has yet to come up with its first tuning.
     pub fn is_new(&self) -> bool {
-        self.turn.as_ref().is_some_and(|turn| turn.was == Before::New)
+        self.turn
+            .as_ref()
+            .is_some_and(|turn| turn.was == Before::New)
     }
 
     pub fn phase(&self) -> Option<Phase> {

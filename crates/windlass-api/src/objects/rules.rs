@@ -1,6 +1,7 @@
 //! Puts the rules of `rules.yaml` into a CRD's schema.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool, ValidationRule,
@@ -9,8 +10,7 @@ use serde::Deserialize;
 
 use crate::Kind;
 
-const LABEL_KEY: &str =
-    r"([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[a-zA-Z0-9]([-_.a-zA-Z0-9]{0,61}[a-zA-Z0-9])?";
+const LABEL_KEY: &str = r"([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[a-zA-Z0-9]([-_.a-zA-Z0-9]{0,61}[a-zA-Z0-9])?";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -47,15 +47,26 @@ fn child<'s>(schema: &'s mut JSONSchemaProps, step: &str) -> Option<&'s mut JSON
 
 pub(super) fn add(kind: Kind, root: &mut JSONSchemaProps) {
     for Entry { at, bounds, rules } in ENTRIES.iter() {
-        for path in at.iter().filter(|path| path.split('.').next() == Some(kind.as_str())) {
+        for path in at
+            .iter()
+            .filter(|path| path.split('.').next() == Some(kind.as_str()))
+        {
             let field = path.split('.').skip(1).try_fold(&mut *root, child);
-            let field = field.unwrap_or_else(|| panic!("rules.yaml names {path}, which is no field"));
+            let field =
+                field.unwrap_or_else(|| panic!("rules.yaml names {path}, which is no field"));
             field.max_length = bounds.max_length.or(field.max_length);
             field.max_items = bounds.max_items.or(field.max_items);
             field.max_properties = bounds.max_properties.or(field.max_properties);
             for (message, rule) in rules {
-                let rule = ValidationRule { rule: rule.clone(), message: Some(message.clone()), ..Default::default() };
-                field.x_kubernetes_validations.get_or_insert_default().push(rule);
+                let rule = ValidationRule {
+                    rule: rule.clone(),
+                    message: Some(message.clone()),
+                    ..Default::default()
+                };
+                field
+                    .x_kubernetes_validations
+                    .get_or_insert_default()
+                    .push(rule);
             }
         }
     }
@@ -67,5 +78,9 @@ fn bound_numbers(schema: &mut JSONSchemaProps) {
     if schema.format.as_deref() == Some("uint32") {
         schema.maximum.get_or_insert(u32::MAX.into());
     }
-    schema.properties.iter_mut().flat_map(|fields| fields.values_mut()).for_each(bound_numbers);
+    schema
+        .properties
+        .iter_mut()
+        .flat_map(|fields| fields.values_mut())
+        .for_each(bound_numbers);
 }

@@ -108,6 +108,8 @@ impl Check {
 
     /// The check whose findings have this code.
     pub fn with_code(code: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|check| format!("{check:?}").eq_ignore_ascii_case(code))
+        Self::ALL
+            .into_iter()
+            .find(|check| format!("{check:?}").eq_ignore_ascii_case(code))
     }
 }

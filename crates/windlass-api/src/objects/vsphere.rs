@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Flaw;
-use crate::{Fingerprint, Memory, Name, ServerAddress, values::CidrSchema};
+use crate::values::CidrSchema;
+use crate::{Fingerprint, Memory, Name, ServerAddress};
 
 /// Each host is a VM that the hub clones. A change of server, datacenter, template, size or networks replaces them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -112,7 +113,9 @@ pub struct VmId(pub String);
 impl Vm {
     /// The address of a card that does not use DHCP.
     pub fn address_of(&self, card: usize) -> Option<&VmAddress> {
-        self.addresses.iter().find(|address| usize::from(address.card) == card)
+        self.addresses
+            .iter()
+            .find(|address| usize::from(address.card) == card)
     }
 }
 
@@ -120,14 +123,40 @@ impl VsphereSource {
     /// Whether a VM that was made from this will do for `other`.
     pub fn makes_the_same_as(&self, other: &Self) -> bool {
         let shape = |it: &Self| (it.cpus, it.memory, it.disk);
-        (&self.server, &self.datacenter, &self.template, &self.networks, shape(self))
-            == (&other.server, &other.datacenter, &other.template, &other.networks, shape(other))
+        (
+            &self.server,
+            &self.datacenter,
+            &self.template,
+            &self.networks,
+            shape(self),
+        ) == (
+            &other.server,
+            &other.datacenter,
+            &other.template,
+            &other.networks,
+            shape(other),
+        )
     }
 
     /// The same, with the way in that `newer` has to the same vCenter.
     pub fn with_access_of(&self, newer: &Self) -> Self {
-        let Self { credentials, ca, fingerprint, .. } = if newer.server == self.server { newer } else { self }.clone();
-        Self { credentials, ca, fingerprint, ..self.clone() }
+        let Self {
+            credentials,
+            ca,
+            fingerprint,
+            ..
+        } = if newer.server == self.server {
+            newer
+        } else {
+            self
+        }
+        .clone();
+        Self {
+            credentials,
+            ca,
+            fingerprint,
+            ..self.clone()
+        }
     }
 
     pub(super) fn flaws(&self, field: &str) -> Vec<Flaw> {
@@ -142,11 +171,18 @@ impl VsphereSource {
             ("datastore", Some(&self.datastore)),
             ("template", Some(&self.template)),
         ];
-        let paths = paths.into_iter().filter_map(|(inner, path)| Some((inner.to_owned(), path?)));
+        let paths = paths
+            .into_iter()
+            .filter_map(|(inner, path)| Some((inner.to_owned(), path?)));
         let cards = self.networks.iter().enumerate();
-        for (inner, path) in paths.chain(cards.clone().map(|(at, card)| (format!("networks[{at}].name"), &card.name))) {
+        for (inner, path) in paths.chain(
+            cards
+                .clone()
+                .map(|(at, card)| (format!("networks[{at}].name"), &card.name)),
+        ) {
             let is_too_long = path.len() > 1024 || path.split('/').count() > 12;
-            if is_too_long || path.split('/').any(str::is_empty) || path.contains(char::is_control) {
+            if is_too_long || path.split('/').any(str::is_empty) || path.contains(char::is_control)
+            {
                 refuse(
                     &inner,
                     "is not a path",
@@ -155,20 +191,36 @@ impl VsphereSource {
             }
         }
         for (at, card) in cards {
-            let is_repeated = self.networks[..at].iter().any(|earlier| earlier.address_from == card.address_from);
+            let is_repeated = self.networks[..at]
+                .iter()
+                .any(|earlier| earlier.address_from == card.address_from);
             if is_repeated && card.address_from.is_some() {
-                refuse(&format!("networks[{at}].addressFrom"), "is that of another card", "name another Network");
+                refuse(
+                    &format!("networks[{at}].addressFrom"),
+                    "is that of another card",
+                    "name another Network",
+                );
             }
         }
         match &self.ca {
-            Some(_) if self.fingerprint.is_some() => refuse("ca", "cannot go with `fingerprint`", "remove one of them"),
+            Some(_) if self.fingerprint.is_some() => {
+                refuse("ca", "cannot go with `fingerprint`", "remove one of them")
+            }
             Some(ca) if !super::is_certificate(ca) => {
-                refuse("ca", "is not a certificate", "write `ca: |`, and the certificate in PEM form below it");
+                refuse(
+                    "ca",
+                    "is not a certificate",
+                    "write `ca: |`, and the certificate in PEM form below it",
+                );
             }
             _ => {}
         }
         if self.memory < Memory(1 << 30) || !self.memory.0.is_multiple_of(4 << 20) {
-            refuse("memory", "is not a size that a node can have", "write at least 1Gi, and a multiple of 4Mi");
+            refuse(
+                "memory",
+                "is not a size that a node can have",
+                "write at least 1Gi, and a multiple of 4Mi",
+            );
         }
         flaws
     }

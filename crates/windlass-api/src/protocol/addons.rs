@@ -3,10 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::Secret;
-use crate::{
-    Name,
-    objects::{Artifacts, ImageRole},
-};
+use crate::Name;
+use crate::objects::{Artifacts, ImageRole};
 
 /// The images of the built-in add-ons.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,7 +21,10 @@ pub struct BuiltIns {
 impl BuiltIns {
     /// Those of a release.
     pub fn of(artifacts: &Artifacts) -> Option<Self> {
-        let (dns, metrics) = (artifacts.image(ImageRole::Dns)?, artifacts.image(ImageRole::Metrics));
+        let (dns, metrics) = (
+            artifacts.image(ImageRole::Dns)?,
+            artifacts.image(ImageRole::Metrics),
+        );
         Some(Self {
             dns: dns.name.clone(),
             is_dns_pulled: !dns.parts.is_empty(),

@@ -1,21 +1,16 @@
 //! What the hub tells a host.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::{Ipv4Addr, SocketAddrV4},
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv4Addr, SocketAddrV4};
 
 use ipnet::Ipv4Net;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{AddonOrder, BuiltIns};
-use crate::Memory;
-use crate::{
-    Endpoint, Name, Uid,
-    objects::{Cni, LoadedImage, Member, Ports, ReleaseSpec, Stage, YEAR},
-    tuning::{Taint, Tuning},
-};
+use crate::objects::{Cni, LoadedImage, Member, Ports, ReleaseSpec, Stage, YEAR};
+use crate::tuning::{Taint, Tuning};
+use crate::{Endpoint, Memory, Name, Uid};
 
 /// All that one host should run. It holds no secret. A Machine that is missing from it is left as it is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -111,7 +106,9 @@ impl MachineAssignment {
     /// Takes over the release and the tuning of `held`, if changing those would need a drain that there has not been.
     /// Says whether it has. A hub that was restored does not know what a worker runs.
     pub fn put_off_undrained_change(&mut self, held: &Self) -> bool {
-        let (Duty::Worker(duty), Duty::Worker(had)) = (&mut self.duty, &held.duty) else { return false };
+        let (Duty::Worker(duty), Duty::Worker(had)) = (&mut self.duty, &held.duty) else {
+            return false;
+        };
         let needs_drain = self.release != held.release
             || duty.tuning.disruption_from(&had.tuning) >= crate::tuning::Disruption::Drain;
         if !needs_drain || duty.attempt.is_some_and(|attempt| attempt.is_drained) {
@@ -125,7 +122,11 @@ impl MachineAssignment {
     }
     /// Its duty, if it is a control-plane replica.
     pub fn replica_duty(&self) -> Option<&ControlPlaneDuty> {
-        if let Duty::ControlPlane(duty) = &self.duty { Some(duty) } else { None }
+        if let Duty::ControlPlane(duty) = &self.duty {
+            Some(duty)
+        } else {
+            None
+        }
     }
 }
 
@@ -137,7 +138,10 @@ impl ClusterFacts {
 
     /// The API address and its port, if a replica is to hold it.
     pub fn api_address(&self) -> Option<SocketAddrV4> {
-        Some(SocketAddrV4::new(self.endpoint.address().filter(|_| !self.own_endpoint)?, self.endpoint.port))
+        Some(SocketAddrV4::new(
+            self.endpoint.address().filter(|_| !self.own_endpoint)?,
+            self.endpoint.port,
+        ))
     }
 }
 
@@ -166,7 +170,10 @@ pub struct Peer {
 /// A Machine's role, with what that role needs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[expect(clippy::large_enum_variant, reason = "the assignment around it is boxed")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "the assignment around it is boxed"
+)]
 pub enum Duty {
     /// Run a control-plane replica.
     ControlPlane(ControlPlaneDuty),
@@ -244,7 +251,11 @@ pub struct Allowance {
 
 impl Default for Allowance {
     fn default() -> Self {
-        Self { memory: Memory(4 << 30), cpus: 4, etcd_size: Memory(2 << 30) }
+        Self {
+            memory: Memory(4 << 30),
+            cpus: 4,
+            etcd_size: Memory(2 << 30),
+        }
     }
 }
 
@@ -281,18 +292,28 @@ pub struct Replication {
 impl ControlPlaneDuty {
     /// The stage of the replica that has this duty.
     pub fn stage(&self, machine: Uid) -> Stage {
-        let Some(Replication { members, .. }) = &self.replication else { return Stage::Voting };
-        members.iter().find(|member| member.machine.uid == machine).map_or(Stage::Leaving, |member| member.stage)
+        let Some(Replication { members, .. }) = &self.replication else {
+            return Stage::Voting;
+        };
+        members
+            .iter()
+            .find(|member| member.machine.uid == machine)
+            .map_or(Stage::Leaving, |member| member.stage)
     }
 
     /// Whether the replica that has this duty is to run etcd and nothing else.
     pub fn is_resting(&self, machine: Uid) -> bool {
-        self.replication.iter().flat_map(|it| &it.members).any(|it| it.machine.uid == machine && it.resting)
+        self.replication
+            .iter()
+            .flat_map(|it| &it.members)
+            .any(|it| it.machine.uid == machine && it.resting)
     }
 
     /// The term in which it is to run the spoke, if it is.
     pub fn spoke_term(&self) -> Option<u32> {
-        self.replication.as_ref().map_or(Some(0), |replication| replication.spoke_term)
+        self.replication
+            .as_ref()
+            .map_or(Some(0), |replication| replication.spoke_term)
     }
 }
 

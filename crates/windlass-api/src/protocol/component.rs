@@ -1,8 +1,10 @@
 //! The processes that Windlass supervises.
 
-use std::{fmt, str::FromStr};
+use std::fmt;
+use std::str::FromStr;
 
-use crate::{ParseError, text::written_as_text};
+use crate::ParseError;
+use crate::text::written_as_text;
 
 /// A supervised process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,7 +25,12 @@ pub enum Component {
 
 impl Component {
     /// What a control-plane replica runs.
-    pub const CONTROL_PLANE: [Self; 4] = [Self::Etcd, Self::ApiServer, Self::ControllerManager, Self::Scheduler];
+    pub const CONTROL_PLANE: [Self; 4] = [
+        Self::Etcd,
+        Self::ApiServer,
+        Self::ControllerManager,
+        Self::Scheduler,
+    ];
     /// What a worker runs.
     pub const WORKER: [Self; 3] = [Self::Containerd, Self::Kubelet, Self::KubeProxy];
 
@@ -54,7 +61,11 @@ impl FromStr for Component {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let mut all = Self::CONTROL_PLANE.into_iter().chain(Self::WORKER).chain([Self::Agent, Self::Hub, Self::Audit]);
+        let mut all = Self::CONTROL_PLANE.into_iter().chain(Self::WORKER).chain([
+            Self::Agent,
+            Self::Hub,
+            Self::Audit,
+        ]);
         all.find(|known| known.as_str() == text || known.as_str().strip_prefix("kube-") == Some(text)).ok_or_else(
             || {
                 ParseError::new(

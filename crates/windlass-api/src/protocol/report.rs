@@ -1,17 +1,13 @@
 //! What a host tells the hub.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::Ipv4Addr,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
 use super::{AddonReport, Attempt, BuiltIns, Component};
-use crate::{
-    Digest, Mac, Name, Uid, Version,
-    objects::{Inventory, ServiceReference},
-};
+use crate::objects::{Inventory, ServiceReference};
+use crate::{Digest, Mac, Name, Uid, Version};
 
 /// What an agent sees. It holds no counter or clock, so it changes only when something happens.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,7 +50,13 @@ impl Disk {
 
 impl std::fmt::Display for Disk {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{} MB of {} MB free on the disk of {}", self.free / 1_000_000, self.size / 1_000_000, self.folder)
+        write!(
+            f,
+            "{} MB of {} MB free on the disk of {}",
+            self.free / 1_000_000,
+            self.size / 1_000_000,
+            self.folder
+        )
     }
 }
 

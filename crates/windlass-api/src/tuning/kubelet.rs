@@ -103,23 +103,32 @@ struct MemoryReservation {
 impl Kubelet {
     /// Those that are set.
     pub fn fields(&self) -> Map<String, Value> {
-        if let Value::Object(fields) = json!(self) { fields } else { Map::new() }
+        if let Value::Object(fields) = json!(self) {
+            fields
+        } else {
+            Map::new()
+        }
     }
 }
 
 /// The settings that decide which CPUs and memory a container gets.
 pub(super) fn placement(settings: &Map<String, Value>) -> Vec<(&String, &Value)> {
     let pins = |manager: &str| {
-        settings.get(manager).and_then(Value::as_str).is_some_and(|it| it.eq_ignore_ascii_case("static"))
+        settings
+            .get(manager)
+            .and_then(Value::as_str)
+            .is_some_and(|it| it.eq_ignore_ascii_case("static"))
     };
     let is_pinning = pins("cpuManagerPolicy") || pins("memoryManagerPolicy");
     let decides = |(name, value): &(&String, &Value)| match name.as_str() {
         "cpuManagerPolicy" | "memoryManagerPolicy" => pins(name),
         "topologyManagerPolicy" => *value != "none",
         "topologyManagerScope" | "topologyManagerPolicyOptions" => true,
-        "cpuManagerPolicyOptions" | "reservedSystemCPUs" | "reservedMemory" | "kubeReserved" | "systemReserved" => {
-            is_pinning
-        }
+        "cpuManagerPolicyOptions"
+        | "reservedSystemCPUs"
+        | "reservedMemory"
+        | "kubeReserved"
+        | "systemReserved" => is_pinning,
         _ => false,
     };
     settings.iter().filter(decides).collect()

@@ -12,15 +12,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 pub use settings::{Effect, File, Hugepages, Proxy, Registry, Taint};
 
-use crate::{
-    objects::{Flaw, NodePolicySpec},
-    protocol::Component,
-};
+use crate::objects::{Flaw, NodePolicySpec};
+use crate::protocol::Component;
 
 /// Every setting is under its own key, so that two policies can be compared and added up key by key.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-#[expect(missing_docs, reason = "each is the field of that name in a NodePolicy")]
+#[expect(
+    missing_docs,
+    reason = "each is the field of that name in a NodePolicy"
+)]
 pub struct Tuning {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub sysctls: BTreeMap<String, String>,
@@ -52,16 +53,35 @@ impl From<&NodePolicySpec> for Tuning {
         let mut kernel_args = BTreeMap::<_, Vec<_>>::new();
         for argument in &spec.kernel_args {
             let name = argument.split('=').next().unwrap_or_default();
-            kernel_args.entry(name.to_owned()).or_default().push(argument.clone());
+            kernel_args
+                .entry(name.to_owned())
+                .or_default()
+                .push(argument.clone());
         }
         Self {
-            sysctls: spec.sysctls.iter().map(|(name, value)| (sysctl_name(name), value.clone())).collect(),
-            kernel_modules: spec.kernel_modules.iter().map(|module| module.replace('-', "_")).collect(),
+            sysctls: spec
+                .sysctls
+                .iter()
+                .map(|(name, value)| (sysctl_name(name), value.clone()))
+                .collect(),
+            kernel_modules: spec
+                .kernel_modules
+                .iter()
+                .map(|module| module.replace('-', "_"))
+                .collect(),
             kernel_args,
             hugepages: spec.hugepages,
-            files: spec.files.iter().map(|file| (file.path.clone(), file.clone())).collect(),
+            files: spec
+                .files
+                .iter()
+                .map(|file| (file.path.clone(), file.clone()))
+                .collect(),
             labels: spec.labels.clone(),
-            taints: spec.taints.iter().map(|taint| (taint.id(), taint.clone())).collect(),
+            taints: spec
+                .taints
+                .iter()
+                .map(|taint| (taint.id(), taint.clone()))
+                .collect(),
             kubelet: spec.kubelet.fields(),
             registries: spec.registries.clone(),
             proxy: spec.proxy.clone(),
@@ -94,7 +114,11 @@ pub enum Disruption {
 fn add(sum: &mut Value, more: &Value, key: &str) -> Result<(), Conflict> {
     match (sum, more) {
         (Value::Object(sum), Value::Object(more)) => more.iter().try_for_each(|(field, value)| {
-            let key = if key.is_empty() { field.clone() } else { format!("{key}.{field}") };
+            let key = if key.is_empty() {
+                field.clone()
+            } else {
+                format!("{key}.{field}")
+            };
             add(sum.entry(field).or_insert(value.clone()), value, &key)
         }),
         (Value::Array(sum), Value::Array(more)) if key == "kernelModules" => {
@@ -102,7 +126,10 @@ fn add(sum: &mut Value, more: &Value, key: &str) -> Result<(), Conflict> {
             Ok(())
         }
         (sum, more) if sum == more => Ok(()),
-        (sum, more) => Err(Conflict { key: key.into(), values: [sum.clone(), more.clone()] }),
+        (sum, more) => Err(Conflict {
+            key: key.into(),
+            values: [sum.clone(), more.clone()],
+        }),
     }
 }
 
@@ -111,13 +138,24 @@ impl Tuning {
     pub fn with(&self, other: &Self) -> Result<Self, Conflict> {
         let mut sum = json!(self);
         add(&mut sum, &json!(other), "")?;
-        serde_json::from_value(sum).map_err(|error| Conflict { key: error.to_string(), values: Default::default() })
+        serde_json::from_value(sum).map_err(|error| Conflict {
+            key: error.to_string(),
+            values: Default::default(),
+        })
     }
 
     /// All that it adds to the kernel's command line.
     pub fn boot_arguments(&self) -> Vec<String> {
-        let pages = self.hugepages.by_kilobytes().map(|(size, count)| format!("hugepagesz={size}K hugepages={count}"));
-        self.kernel_args.values().flatten().cloned().chain(pages).collect()
+        let pages = self
+            .hugepages
+            .by_kilobytes()
+            .map(|(size, count)| format!("hugepagesz={size}K hugepages={count}"));
+        self.kernel_args
+            .values()
+            .flatten()
+            .cloned()
+            .chain(pages)
+            .collect()
     }
 
     /// Whether the kubelet would put containers on other CPUs or memory, and so cannot use the state that it has stored.
@@ -128,15 +166,22 @@ impl Tuning {
     /// The processes that read their part of it only when they start, if that part differs from `old`'s.
     pub fn restarts_from(&self, old: &Self) -> Vec<Component> {
         let runtime = |tuning: &Self| (tuning.registries.is_empty(), tuning.proxy.clone());
-        let changes =
-            [(Component::Containerd, runtime(self) != runtime(old)), (Component::Kubelet, self.kubelet != old.kubelet)];
-        changes.into_iter().filter_map(|(component, is_changed)| is_changed.then_some(component)).collect()
+        let changes = [
+            (Component::Containerd, runtime(self) != runtime(old)),
+            (Component::Kubelet, self.kubelet != old.kubelet),
+        ];
+        changes
+            .into_iter()
+            .filter_map(|(component, is_changed)| is_changed.then_some(component))
+            .collect()
     }
 
     /// The least that takes a node from `old` to this.
     pub fn disruption_from(&self, old: &Self) -> Disruption {
         // Such a taint would evict at once, whatever disruption budgets say.
-        let evicts = |(id, taint): (_, &Taint)| taint.effect == Effect::NoExecute && old.taints.get(id) != Some(taint);
+        let evicts = |(id, taint): (_, &Taint)| {
+            taint.effect == Effect::NoExecute && old.taints.get(id) != Some(taint)
+        };
         if self.boot_arguments() != old.boot_arguments() {
             Disruption::Reboot
         } else if self.moves_containers_from(old) || self.taints.iter().any(evicts) {
@@ -150,7 +195,10 @@ impl Tuning {
 
     /// The first setting that would reach beyond a sandbox, into the kernel that it shares with its machine.
     pub fn beyond_a_sandbox(&self) -> Option<Flaw> {
-        let shared_sysctl = self.sysctls.keys().find(|name| !settings::is_namespaced(name));
+        let shared_sysctl = self
+            .sysctls
+            .keys()
+            .find(|name| !settings::is_namespaced(name));
         let field = match shared_sysctl {
             _ if !self.kernel_args.is_empty() => "spec.kernelArgs".into(),
             _ if self.hugepages.by_kilobytes().next().is_some() => "spec.hugepages".into(),
@@ -158,18 +206,30 @@ impl Tuning {
             name => format!("spec.sysctls.{}", name?),
         };
         let problem = "a sandbox shares its machine's kernel, and cannot have this";
-        Some(Flaw::new(field, problem, "remove it, or give the pool real hosts"))
+        Some(Flaw::new(
+            field,
+            problem,
+            "remove it, or give the pool real hosts",
+        ))
     }
 }
 
 /// Where a sysctl is, below `/proc/sys`. A name with slashes may have dots within its parts, as a VLAN's interface does.
 pub fn sysctl_path(name: &str) -> String {
-    if name.contains('/') { name.into() } else { name.replace('.', "/") }
+    if name.contains('/') {
+        name.into()
+    } else {
+        name.replace('.', "/")
+    }
 }
 
 /// The one spelling of a sysctl: with dots, unless that would be ambiguous.
 fn sysctl_name(name: &str) -> String {
-    if name.contains('.') { name.into() } else { name.replace('/', ".") }
+    if name.contains('.') {
+        name.into()
+    } else {
+        name.replace('/', ".")
+    }
 }
 
 #[cfg(test)]
@@ -185,16 +245,52 @@ mod tests {
     fn each_change_takes_the_least_disruption_that_works() {
         let fixed = json!({"cpuManagerPolicy": "static", "kubeReserved": {"cpu": "1"}});
         for (old, new, least) in [
-            (json!({}), json!({"sysctls": {"net.core.somaxconn": "9"}, "kernelModules": ["sctp"]}), Disruption::Live),
-            (json!({"registries": {"a.b": {}}}), json!({"registries": {"c.d": {}}}), Disruption::Live),
-            (json!({}), json!({"hugepages": {"2Mi": 0}}), Disruption::Live),
-            (json!({}), json!({"proxy": {"url": "http://a.b"}}), Disruption::Restart),
-            (json!({}), json!({"kubelet": {"kubeReserved": {"cpu": "1"}}}), Disruption::Restart),
-            (json!({"kubelet": fixed}), json!({"kubelet": {"cpuManagerPolicy": "static"}}), Disruption::Drain),
-            (json!({}), json!({"taints": [{"key": "a", "effect": "NoExecute"}]}), Disruption::Drain),
-            (json!({"kernelArgs": ["nosmt"]}), json!({}), Disruption::Reboot),
+            (
+                json!({}),
+                json!({"sysctls": {"net.core.somaxconn": "9"}, "kernelModules": ["sctp"]}),
+                Disruption::Live,
+            ),
+            (
+                json!({"registries": {"a.b": {}}}),
+                json!({"registries": {"c.d": {}}}),
+                Disruption::Live,
+            ),
+            (
+                json!({}),
+                json!({"hugepages": {"2Mi": 0}}),
+                Disruption::Live,
+            ),
+            (
+                json!({}),
+                json!({"proxy": {"url": "http://a.b"}}),
+                Disruption::Restart,
+            ),
+            (
+                json!({}),
+                json!({"kubelet": {"kubeReserved": {"cpu": "1"}}}),
+                Disruption::Restart,
+            ),
+            (
+                json!({"kubelet": fixed}),
+                json!({"kubelet": {"cpuManagerPolicy": "static"}}),
+                Disruption::Drain,
+            ),
+            (
+                json!({}),
+                json!({"taints": [{"key": "a", "effect": "NoExecute"}]}),
+                Disruption::Drain,
+            ),
+            (
+                json!({"kernelArgs": ["nosmt"]}),
+                json!({}),
+                Disruption::Reboot,
+            ),
         ] {
-            assert_eq!(tuning(new.clone()).disruption_from(&tuning(old)), least, "{new}");
+            assert_eq!(
+                tuning(new.clone()).disruption_from(&tuning(old)),
+                least,
+                "{new}"
+            );
         }
     }
 
@@ -203,12 +299,25 @@ mod tests {
         let first = tuning(
             json!({"kernelModules": ["sctp"], "kernelArgs": ["isolcpus=2"], "kubelet": {"featureGates": {"A": true}}}),
         );
-        let second = tuning(json!({"kernelModules": ["vfio-pci"], "kubelet": {"featureGates": {"B": false}}}));
+        let second = tuning(
+            json!({"kernelModules": ["vfio-pci"], "kubelet": {"featureGates": {"B": false}}}),
+        );
         let sum = first.with(&second).unwrap();
-        assert_eq!((sum.kernel_modules.len(), &sum.kubelet["featureGates"]), (2, &json!({"A": true, "B": false})));
-        assert_eq!(sum.with(&tuning(json!({"kernelArgs": ["isolcpus=3"]}))).unwrap_err().key, "kernelArgs.isolcpus");
+        assert_eq!(
+            (sum.kernel_modules.len(), &sum.kubelet["featureGates"]),
+            (2, &json!({"A": true, "B": false}))
+        );
+        assert_eq!(
+            sum.with(&tuning(json!({"kernelArgs": ["isolcpus=3"]})))
+                .unwrap_err()
+                .key,
+            "kernelArgs.isolcpus"
+        );
         let [dotted, slashed] = [("vm.swappiness", "1"), ("vm/swappiness", "2")]
             .map(|(name, value)| tuning(json!({"sysctls": {name: value}})));
-        assert_eq!(dotted.with(&slashed).unwrap_err().key, "sysctls.vm.swappiness");
+        assert_eq!(
+            dotted.with(&slashed).unwrap_err().key,
+            "sysctls.vm.swappiness"
+        );
     }
 }

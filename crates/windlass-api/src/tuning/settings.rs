@@ -44,7 +44,9 @@ fn readable() -> String {
 impl File {
     /// Its permissions, if they are well written.
     pub fn permissions(&self) -> Option<u32> {
-        u32::from_str_radix(&self.mode, 8).ok().filter(|mode| (3..=4).contains(&self.mode.len()) && *mode <= 0o777)
+        u32::from_str_radix(&self.mode, 8)
+            .ok()
+            .filter(|mode| (3..=4).contains(&self.mode.len()) && *mode <= 0o777)
     }
 }
 
@@ -62,7 +64,10 @@ pub struct Taint {
 
 /// What a taint does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[expect(missing_docs, reason = "a description on a variant would turn the CRD's enum into a oneOf")]
+#[expect(
+    missing_docs,
+    reason = "a description on a variant would turn the CRD's enum into a oneOf"
+)]
 pub enum Effect {
     NoSchedule,
     PreferNoSchedule,
@@ -115,6 +120,17 @@ pub(super) fn is_namespaced(name: &str) -> bool {
     ];
     let path = super::sysctl_path(name);
     let is_under = |starts: &[&str]| starts.iter().any(|start| path.starts_with(start));
-    is_under(&["net/core/somaxconn", "kernel/shm", "kernel/msg", "kernel/sem", "fs/mqueue/"])
-        || (is_under(&["net/ipv4/", "net/ipv6/", "net/netfilter/", "net/unix/", "net/bridge/"]) && !is_under(&SHARED))
+    is_under(&[
+        "net/core/somaxconn",
+        "kernel/shm",
+        "kernel/msg",
+        "kernel/sem",
+        "fs/mqueue/",
+    ]) || (is_under(&[
+        "net/ipv4/",
+        "net/ipv6/",
+        "net/netfilter/",
+        "net/unix/",
+        "net/bridge/",
+    ]) && !is_under(&SHARED))
 }

@@ -4,16 +4,13 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use crate::{
-    Diagnosis,
-    cluster::Cluster,
-    object::{AVI_SETTING, SERVICE, items, text},
-};
+use crate::Diagnosis;
+use crate::cluster::Cluster;
+use crate::object::{AVI_SETTING, SERVICE, items, text};
 
 const CODE: &str = "AddressOutsideNetwork";
 const FIX: &str = "Avi does not move an address. Create the Service again once its AviInfraSetting is Accepted; for a cluster's API, that means creating the cluster again.";
-const COLLECT: &str =
-    "`kubectl get aviinfrasettings -o yaml`, and the ranges of its VIP networks from the Avi controller.";
+const COLLECT: &str = "`kubectl get aviinfrasettings -o yaml`, and the ranges of its VIP networks from the Avi controller.";
 
 pub(super) fn outside_their_networks(cluster: &Cluster) -> Vec<Diagnosis> {
     let found = cluster.all(SERVICE).iter().filter_map(|service| {

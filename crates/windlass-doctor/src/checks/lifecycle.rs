@@ -4,32 +4,46 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 
-use crate::{
-    Diagnosis,
-    cluster::{Cluster, Lateness},
-    object::{NAMESPACE, Object, items, text},
-};
+use crate::Diagnosis;
+use crate::cluster::{Cluster, Lateness};
+use crate::object::{NAMESPACE, Object, items, text};
 
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
-const LATER: &str = "The same objects again in ten minutes. A delete that is under way looks like this too.";
+const LATER: &str =
+    "The same objects again in ten minutes. A delete that is under way looks like this too.";
 
 /// The dependents of one such owner make one finding.
 pub(super) fn replaced_owners(cluster: &Cluster) -> Vec<Diagnosis> {
     let mut by_heir = BTreeMap::<_, (&Object, Vec<String>)>::new();
-    for (object, owner) in
-        cluster.objects.iter().flat_map(|object| object.owners.iter().map(move |owner| (object, owner)))
+    for (object, owner) in cluster
+        .objects
+        .iter()
+        .flat_map(|object| object.owners.iter().map(move |owner| (object, owner)))
     {
-        let called = |namespace| cluster.starting(&[&owner.group, &owner.kind, namespace, &owner.name]);
-        let namesakes = Some(called(&owner.namespace)).filter(|found| !found.is_empty()).unwrap_or_else(|| called(""));
-        let is_replaced =
-            !owner.uid.is_empty() && namesakes.iter().all(|it| !it.id.uid.is_empty() && it.id.uid != owner.uid);
+        let called =
+            |namespace| cluster.starting(&[&owner.group, &owner.kind, namespace, &owner.name]);
+        let namesakes = Some(called(&owner.namespace))
+            .filter(|found| !found.is_empty())
+            .unwrap_or_else(|| called(""));
+        let is_replaced = !owner.uid.is_empty()
+            && namesakes
+                .iter()
+                .all(|it| !it.id.uid.is_empty() && it.id.uid != owner.uid);
         // A dump takes minutes, so an owner in it can be older than the dependent's.
-        let heir = namesakes
-            .last()
-            .filter(|heir| is_replaced && heir.created.zip(object.created).is_none_or(|(heir, own)| heir >= own));
+        let heir = namesakes.last().filter(|heir| {
+            is_replaced
+                && heir
+                    .created
+                    .zip(object.created)
+                    .is_none_or(|(heir, own)| heir >= own)
+        });
         if let Some(heir) = heir {
             let line = object.says(format_args!("{object} belongs to the UID {}", owner.uid));
-            by_heir.entry(&heir.id).or_insert((heir, Vec::new())).1.push(line);
+            by_heir
+                .entry(&heir.id)
+                .or_insert((heir, Vec::new()))
+                .1
+                .push(line);
         }
     }
     let found = by_heir.into_values().map(|(heir, lines)| {
@@ -45,13 +59,26 @@ pub(super) fn replaced_owners(cluster: &Cluster) -> Vec<Diagnosis> {
 /// An owner or a namespace that waits for what is in it follows from that.
 pub(super) fn stuck_deletes(cluster: &Cluster) -> Vec<Diagnosis> {
     let finalizers = |object: &Object| {
-        let of_namespace =
-            items(&object.value()["spec"]["finalizers"]).iter().map(|it| text(it).to_owned()).collect::<Vec<_>>();
-        Vec::from_iter(object.finalizers.iter().map(|it| it.to_string()).chain(of_namespace))
+        let of_namespace = items(&object.value()["spec"]["finalizers"])
+            .iter()
+            .map(|it| text(it).to_owned())
+            .collect::<Vec<_>>();
+        Vec::from_iter(
+            object
+                .finalizers
+                .iter()
+                .map(|it| it.to_string())
+                .chain(of_namespace),
+        )
     };
-    let deleted = cluster.objects.iter().filter(|object| object.deleted.is_some() && !finalizers(object).is_empty());
-    let stuck: Vec<_> =
-        deleted.map(|it| (it, cluster.lateness(it.deleted, PATIENCE))).filter(|it| it.1 != Lateness::InTime).collect();
+    let deleted = cluster
+        .objects
+        .iter()
+        .filter(|object| object.deleted.is_some() && !finalizers(object).is_empty());
+    let stuck: Vec<_> = deleted
+        .map(|it| (it, cluster.lateness(it.deleted, PATIENCE)))
+        .filter(|it| it.1 != Lateness::InTime)
+        .collect();
     let mut holders = BTreeMap::new();
     for (object, _) in &stuck {
         holders.extend(

@@ -1,23 +1,20 @@
 //! Cluster API's Machines that have no Node: the Node has another name, has not joined, or there is no telling.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::IpAddr,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use jiff::SignedDuration;
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::{
-    Diagnosis,
-    cluster::{Cluster, Lateness},
-    object::{AGENT, AGENT_MACHINE, MACHINE, NODE, Object, items, text},
-};
+use crate::Diagnosis;
+use crate::cluster::{Cluster, Lateness};
+use crate::object::{AGENT, AGENT_MACHINE, MACHINE, NODE, Object, items, text};
 
 /// How long a host may take to install and join.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(30);
-const LATER: &str = "The same objects again in half an hour. A Machine that is being made looks like this too.";
+const LATER: &str =
+    "The same objects again in half an hour. A Machine that is being made looks like this too.";
 const NODES: &str = "`kubectl get nodes -o yaml` from the workload cluster, or `hypershift dump cluster --dump-guest-cluster`, with the Machine's Agent.";
 
 /// All by which the host of a Machine can be known.
@@ -41,23 +38,39 @@ struct Candidate<'c> {
 
 /// A guest reads the first three groups of its UUID in the other byte order than its hypervisor does.
 fn both_orders(text: &str) -> impl Iterator<Item = Uuid> {
-    let digits = text.rsplit('/').next().unwrap_or_default().trim_start_matches("VMware-").replace([' ', '-'], "");
-    let uuid = Uuid::try_parse(&digits).ok().filter(|uuid| !uuid.is_nil() && !uuid.is_max());
-    uuid.into_iter().flat_map(|uuid| [uuid, Uuid::from_bytes(uuid.to_bytes_le())])
+    let digits = text
+        .rsplit('/')
+        .next()
+        .unwrap_or_default()
+        .trim_start_matches("VMware-")
+        .replace([' ', '-'], "");
+    let uuid = Uuid::try_parse(&digits)
+        .ok()
+        .filter(|uuid| !uuid.is_nil() && !uuid.is_max());
+    uuid.into_iter()
+        .flat_map(|uuid| [uuid, Uuid::from_bytes(uuid.to_bytes_le())])
 }
 
 /// Without those that every host has.
 fn addresses<'v>(texts: impl Iterator<Item = &'v Value>) -> impl Iterator<Item = IpAddr> {
     let all = texts.filter_map(|it| text(it).split('/').next()?.parse::<IpAddr>().ok());
-    all.filter(|address| !address.is_loopback() && !matches!(address, IpAddr::V4(it) if it.is_link_local()))
+    all.filter(|address| {
+        !address.is_loopback() && !matches!(address, IpAddr::V4(it) if it.is_link_local())
+    })
 }
 
 fn listed(object: &Value) -> impl Iterator<Item = IpAddr> {
-    addresses(items(&object["status"]["addresses"]).iter().map(|it| &it["address"]))
+    addresses(
+        items(&object["status"]["addresses"])
+            .iter()
+            .map(|it| &it["address"]),
+    )
 }
 
 fn dns_names(object: &Value) -> impl Iterator<Item = Value> {
-    let named = items(&object["status"]["addresses"]).iter().filter(|it| it["type"] == "InternalDNS");
+    let named = items(&object["status"]["addresses"])
+        .iter()
+        .filter(|it| it["type"] == "InternalDNS");
     named.map(|it| it["address"].clone())
 }
 
@@ -69,48 +82,92 @@ fn host_of(cluster: &Cluster, machine: &Object, value: &Value) -> Host {
     };
     let reference = &value["spec"]["infrastructureRef"];
     let stand_in = cluster
-        .find(AGENT_MACHINE, &machine.id.namespace, text(&reference["name"]))
+        .find(
+            AGENT_MACHINE,
+            &machine.id.namespace,
+            text(&reference["name"]),
+        )
         .filter(|_| reference["kind"] == AGENT_MACHINE.1);
     let (mut names, mut agent_namespace) = (Vec::new(), None);
     if let Some(value) = stand_in.map(Object::value) {
-        host.provider_id = value["spec"]["providerID"].as_str().map_or(host.provider_id, String::from);
+        host.provider_id = value["spec"]["providerID"]
+            .as_str()
+            .map_or(host.provider_id, String::from);
         host.addresses.extend(listed(&value));
         names.extend(dns_names(&value));
-        agent_namespace = value["status"]["agentRef"]["namespace"].as_str().map(String::from);
+        agent_namespace = value["status"]["agentRef"]["namespace"]
+            .as_str()
+            .map(String::from);
     }
     host.uuids.extend(both_orders(&host.provider_id));
-    let Some(agent) = host.provider_id.strip_prefix("agent://") else { return host };
-    let is_it = |it: &&Object| {
-        *it.id.name == *agent && agent_namespace.as_ref().is_none_or(|namespace| **namespace == *it.id.namespace)
+    let Some(agent) = host.provider_id.strip_prefix("agent://") else {
+        return host;
     };
-    if let Some((object, value)) = cluster.all(AGENT).iter().find(is_it).map(|it| (it, it.value())) {
+    let is_it = |it: &&Object| {
+        *it.id.name == *agent
+            && agent_namespace
+                .as_ref()
+                .is_none_or(|namespace| **namespace == *it.id.namespace)
+    };
+    if let Some((object, value)) = cluster
+        .all(AGENT)
+        .iter()
+        .find(is_it)
+        .map(|it| (it, it.value()))
+    {
         let inventory = &value["status"]["inventory"];
-        host.addresses
-            .extend(addresses(items(&inventory["interfaces"]).iter().flat_map(|it| items(&it["ipV4Addresses"]))));
-        host.uuids.extend(both_orders(text(&inventory["systemVendor"]["serialNumber"])));
-        names.extend([value["spec"]["hostname"].clone(), inventory["hostname"].clone()]);
-        host.evidence.push(object.says(format_args!("{object} reported the host name {}", inventory["hostname"])));
+        host.addresses.extend(addresses(
+            items(&inventory["interfaces"])
+                .iter()
+                .flat_map(|it| items(&it["ipV4Addresses"])),
+        ));
+        host.uuids.extend(both_orders(text(
+            &inventory["systemVendor"]["serialNumber"],
+        )));
+        names.extend([
+            value["spec"]["hostname"].clone(),
+            inventory["hostname"].clone(),
+        ]);
+        host.evidence.push(object.says(format_args!(
+            "{object} reported the host name {}",
+            inventory["hostname"]
+        )));
     }
     names.extend(dns_names(value));
-    host.name = names.iter().map(text).find(|name| !name.is_empty()).map(String::from);
-    host.evidence.extend(
-        host.name
-            .iter()
-            .map(|name| stand_in.unwrap_or(machine).says(format_args!("its provider looks for a Node called {name}"))),
-    );
+    host.name = names
+        .iter()
+        .map(text)
+        .find(|name| !name.is_empty())
+        .map(String::from);
+    host.evidence.extend(host.name.iter().map(|name| {
+        stand_in
+            .unwrap_or(machine)
+            .says(format_args!("its provider looks for a Node called {name}"))
+    }));
     host
 }
 
 /// Never the management cluster's own Nodes, unless they say that they are of the Machine's cluster too.
-fn candidates<'c>(home: &Cluster, all: &'c [Cluster], machine: &Object, name: &str) -> Vec<Candidate<'c>> {
+fn candidates<'c>(
+    home: &Cluster,
+    all: &'c [Cluster],
+    machine: &Object,
+    name: &str,
+) -> Vec<Candidate<'c>> {
     let namespace = &*machine.id.namespace;
     let claims = |value: &Value| {
-        let note = |field: &str| value["metadata"]["annotations"][format!("cluster.x-k8s.io/cluster-{field}")].as_str();
+        let note = |field: &str| {
+            value["metadata"]["annotations"][format!("cluster.x-k8s.io/cluster-{field}")].as_str()
+        };
         Some(note("name")? == name && note("namespace").is_none_or(|it| it == namespace))
     };
     let mut candidates = Vec::new();
     for cluster in all {
-        let nodes: Vec<_> = cluster.all(NODE).iter().map(|object| (object, object.value())).collect();
+        let nodes: Vec<_> = cluster
+            .all(NODE)
+            .iter()
+            .map(|object| (object, object.value()))
+            .collect();
         let mut folders = cluster.scope.name.rsplit(['/', '!']);
         // HyperShift keeps a cluster's Machines in the namespace NAMESPACE-NAME.
         let says = match (folders.next().unwrap_or_default(), folders.next()) {
@@ -120,12 +177,20 @@ fn candidates<'c>(home: &Cluster, all: &'c [Cluster], machine: &Object, name: &s
             (folder, Some("clusters")) => Some(folder == name),
             _ => None,
         };
-        let is_management = cluster.scope.is_whole && (cluster.scope == home.scope || !cluster.all(MACHINE).is_empty());
-        let claimed: Vec<_> = nodes.iter().filter_map(|(object, value)| Some((&object.file, claims(value)?))).collect();
+        let is_management = cluster.scope.is_whole
+            && (cluster.scope == home.scope || !cluster.all(MACHINE).is_empty());
+        let claimed: Vec<_> = nodes
+            .iter()
+            .filter_map(|(object, value)| Some((&object.file, claims(value)?)))
+            .collect();
         for (object, value) in &nodes {
-            let mut fellows = claimed.iter().filter(|(file, _)| cluster.scope.is_whole || **file == object.file);
-            let is_own =
-                claims(value).or(says).or(fellows.next().map(|(_, is_own)| *is_own)).or(is_management.then_some(false));
+            let mut fellows = claimed
+                .iter()
+                .filter(|(file, _)| cluster.scope.is_whole || **file == object.file);
+            let is_own = claims(value)
+                .or(says)
+                .or(fellows.next().map(|(_, is_own)| *is_own))
+                .or(is_management.then_some(false));
             candidates.extend((is_own != Some(false)).then(|| Candidate {
                 object,
                 value: value.clone(),
@@ -137,19 +202,32 @@ fn candidates<'c>(home: &Cluster, all: &'c [Cluster], machine: &Object, name: &s
 }
 
 pub(super) fn without_nodes(cluster: &Cluster, all: &[Cluster]) -> Vec<Diagnosis> {
-    let machines = cluster.all(MACHINE).iter().filter(|machine| machine.deleted.is_none()).map(|it| (it, it.value()));
-    let waiting =
-        machines.filter(|(_, value)| value["status"]["phase"] == "Provisioned" && value["status"]["nodeRef"].is_null());
+    let machines = cluster
+        .all(MACHINE)
+        .iter()
+        .filter(|machine| machine.deleted.is_none())
+        .map(|it| (it, it.value()));
+    let waiting = machines.filter(|(_, value)| {
+        value["status"]["phase"] == "Provisioned" && value["status"]["nodeRef"].is_null()
+    });
     let mut of_cluster = BTreeMap::new();
     let found = waiting.filter_map(|(machine, value)| {
-        let (host, lateness) = (host_of(cluster, machine, &value), cluster.lateness(machine.created, PATIENCE));
+        let (host, lateness) = (
+            host_of(cluster, machine, &value),
+            cluster.lateness(machine.created, PATIENCE),
+        );
         let name = text(&value["spec"]["clusterName"]);
         let candidates = of_cluster
             .entry((&machine.id.namespace, name.to_owned()))
             .or_insert_with(|| candidates(cluster, all, machine, name));
-        let age =
-            if let Lateness::Overdue(age) = lateness { format!(", {age:#} after it was made") } else { String::new() };
-        let stuck = machine.says(format_args!("{machine} is Provisioned and has no Node{age}"));
+        let age = if let Lateness::Overdue(age) = lateness {
+            format!(", {age:#} after it was made")
+        } else {
+            String::new()
+        };
+        let stuck = machine.says(format_args!(
+            "{machine} is Provisioned and has no Node{age}"
+        ));
         let (diagnosis, seen) = judge(machine, &host, candidates, lateness)?;
         Some(diagnosis.showing([stuck].into_iter().chain(host.evidence).chain(seen)))
     });
@@ -162,10 +240,15 @@ fn judge(
     candidates: &[Candidate],
     lateness: Lateness,
 ) -> Option<(Diagnosis, Option<String>)> {
-    let uuid = |node: &Candidate| both_orders(text(&node.value["status"]["nodeInfo"]["systemUUID"])).next();
-    let by_uuid = candidates.iter().filter(|node| uuid(node).is_some_and(|uuid| host.uuids.contains(&uuid)));
-    let by_address =
-        candidates.iter().filter(|node| listed(&node.value).any(|address| host.addresses.contains(&address)));
+    let uuid = |node: &Candidate| {
+        both_orders(text(&node.value["status"]["nodeInfo"]["systemUUID"])).next()
+    };
+    let by_uuid = candidates
+        .iter()
+        .filter(|node| uuid(node).is_some_and(|uuid| host.uuids.contains(&uuid)));
+    let by_address = candidates
+        .iter()
+        .filter(|node| listed(&node.value).any(|address| host.addresses.contains(&address)));
     let is_called_so = |node: &Candidate| host.name.as_deref() == Some(&*node.object.id.name);
     let by_name = candidates.iter().filter(|node| is_called_so(node));
     let mut matches = (by_uuid.map(|node| (node, "system UUID", true)))
@@ -189,7 +272,9 @@ fn judge(
             )
             .unless(unless_late)
         } else {
-            let cause = format!("{machine} has no Node, and the input does not show whether its host has joined");
+            let cause = format!(
+                "{machine} has no Node, and the input does not show whether its host has joined"
+            );
             Diagnosis::confirmed(
                 "MachineWithoutNode",
                 machine,
@@ -198,29 +283,38 @@ fn judge(
             )
             .unless(Some(NODES))
         };
-        let seen = (own > 0)
-            .then(|| format!("none of the {own} Nodes of its cluster has its system UUID or an address of its"));
+        let seen = (own > 0).then(|| {
+            format!(
+                "none of the {own} Nodes of its cluster has its system UUID or an address of its"
+            )
+        });
         return (lateness != Lateness::InTime).then_some((diagnosis, seen));
     };
     let (object, provider_id) = (node.object, text(&node.value["spec"]["providerID"]));
-    let seen = Some(object.says(format_args!("{object} has its {by}, and the provider ID {provider_id:?}")));
+    let seen = Some(object.says(format_args!(
+        "{object} has its {by}, and the provider ID {provider_id:?}"
+    )));
     if let Some(name) = host.name.as_ref().filter(|_| !is_called_so(node)) {
-        let cause = format!("the host of {machine} has joined as {object}, but its provider looks for {name}");
+        let cause = format!(
+            "the host of {machine} has joined as {object}, but its provider looks for {name}"
+        );
         let fix = format!(
             "Set the Node's spec.providerID to {}, or install the host again under one lasting name.",
             host.provider_id
         );
         return Some((
-            Diagnosis::confirmed("NodeHasOtherName", machine, cause, &fix).unless((!is_sure).then_some(NODES)),
+            Diagnosis::confirmed("NodeHasOtherName", machine, cause, &fix)
+                .unless((!is_sure).then_some(NODES)),
             seen,
         ));
     }
-    let cause = format!("the host of {machine} has joined as {object}, but the two have not been linked");
+    let cause =
+        format!("the host of {machine} has joined as {object}, but the two have not been linked");
     let fix = format!(
         "Check that the provider and any cloud controller run and reach the cluster. The Node needs the provider ID {}.",
         host.provider_id
     );
-    let diagnosis =
-        Diagnosis::confirmed("NodeNotLinked", machine, cause, &fix).unless((!is_sure).then_some(NODES).or(unless_late));
+    let diagnosis = Diagnosis::confirmed("NodeNotLinked", machine, cause, &fix)
+        .unless((!is_sure).then_some(NODES).or(unless_late));
     (lateness != Lateness::InTime).then_some((diagnosis, seen))
 }

@@ -9,7 +9,8 @@ mod releases;
 
 use windlass_api::Version;
 
-use crate::{Diagnosis, cluster::Cluster};
+use crate::Diagnosis;
+use crate::cluster::Cluster;
 
 pub(crate) fn run(clusters: &[Cluster], upgrade_to: Option<Version>) -> Vec<Diagnosis> {
     let of_one = |cluster: &Cluster| {
@@ -23,8 +24,12 @@ pub(crate) fn run(clusters: &[Cluster], upgrade_to: Option<Version>) -> Vec<Diag
             lifecycle::replaced_owners(cluster),
             lifecycle::stuck_deletes(cluster),
         ];
-        let name = Some(crate::diagnosis::tidy(&cluster.scope.name, 600)).filter(|name| !name.is_empty());
-        found.into_iter().flatten().map(move |diagnosis| Diagnosis { cluster: name.clone(), ..diagnosis })
+        let name =
+            Some(crate::diagnosis::tidy(&cluster.scope.name, 600)).filter(|name| !name.is_empty());
+        found.into_iter().flatten().map(move |diagnosis| Diagnosis {
+            cluster: name.clone(),
+            ..diagnosis
+        })
     };
     clusters.iter().flat_map(of_one).collect()
 }

@@ -1,12 +1,16 @@
 //! One JSON value, of which no more than one item is in memory at a time.
 
-use std::{cell::Cell, fmt, io::Read};
+use std::cell::Cell;
+use std::fmt;
+use std::io::Read;
 
 use anyhow::{Result, anyhow};
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
-use serde_json::{Value, error::Category, json};
+use serde_json::error::Category;
+use serde_json::{Value, json};
 
-use super::{LARGEST_OBJECT, sink::Sink};
+use super::LARGEST_OBJECT;
+use super::sink::Sink;
 
 struct Progress {
     line: Cell<u64>,
@@ -19,7 +23,13 @@ struct Counted<'a, R>(R, &'a Progress);
 impl<R: Read> Read for Counted<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let (count, Progress { line, bytes }) = (self.0.read(buffer)?, self.1);
-        line.set(line.get() + buffer[..count].iter().filter(|byte| **byte == b'\n').count() as u64);
+        line.set(
+            line.get()
+                + buffer[..count]
+                    .iter()
+                    .filter(|byte| **byte == b'\n')
+                    .count() as u64,
+        );
         // Parsed, a mapping takes hundreds of bytes however short it is.
         let cost = |byte: &u8| match byte {
             b'{' => 100,
@@ -28,7 +38,9 @@ impl<R: Read> Read for Counted<'_, R> {
         };
         bytes.set(bytes.get() + buffer[..count].iter().map(cost).sum::<usize>());
         if bytes.get() > LARGEST_OBJECT {
-            Err(std::io::Error::other("an object is larger than 8 MiB, or has too many parts"))
+            Err(std::io::Error::other(
+                "an object is larger than 8 MiB, or has too many parts",
+            ))
         } else {
             Ok(count)
         }
@@ -37,9 +49,21 @@ impl<R: Read> Read for Counted<'_, R> {
 
 /// Reads one value that starts on `line`, and returns the line on which it ends.
 pub(super) fn read(sink: &mut Sink, stream: impl Read, line: u64) -> Result<u64> {
-    let (progress, mut refusal) = (&Progress { line: line.into(), bytes: 0.into() }, None);
+    let (progress, mut refusal) = (
+        &Progress {
+            line: line.into(),
+            bytes: 0.into(),
+        },
+        None,
+    );
     let mut parser = serde_json::Deserializer::from_reader(Counted(stream, progress));
-    let outcome = Walk { sink, progress, list: &Value::Null, refusal: &mut refusal }.deserialize(&mut parser);
+    let outcome = Walk {
+        sink,
+        progress,
+        list: &Value::Null,
+        refusal: &mut refusal,
+    }
+    .deserialize(&mut parser);
     let line = progress.line.get();
     outcome.map(|()| line).map_err(|error| {
         refusal.unwrap_or_else(|| match error.classify() {
@@ -61,7 +85,11 @@ impl Walk<'_, '_> {
     fn take<E: Error>(&mut self, value: Value, line: u64) -> Result<(), E> {
         self.progress.bytes.set(0);
         *self.refusal = self.sink.take(value, self.list, line).err();
-        if self.refusal.is_some() { Err(E::custom("refused")) } else { Ok(()) }
+        if self.refusal.is_some() {
+            Err(E::custom("refused"))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -80,7 +108,10 @@ impl<'de> DeserializeSeed<'de> for Item<'_> {
     type Value = (u64, Value);
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
-        Ok((self.0.line.get(), serde::Deserialize::deserialize(deserializer)?))
+        Ok((
+            self.0.line.get(),
+            serde::Deserialize::deserialize(deserializer)?,
+        ))
     }
 }
 

@@ -7,16 +7,16 @@ mod sink;
 mod text;
 mod yaml;
 
-use std::{
-    fs::File,
-    io::Read,
-    path::PathBuf,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
-};
+use std::fs::File;
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use walkdir::WalkDir;
 
-use crate::{Catalogue, harvest::Harvest};
+use crate::Catalogue;
+use crate::harvest::Harvest;
 
 /// The size in bytes of the largest object that is read.
 const LARGEST_OBJECT: usize = 8 << 20;
@@ -31,27 +31,56 @@ struct Shared<'a> {
     weight: &'a AtomicUsize,
 }
 
-pub(crate) fn stream(catalogue: &Catalogue, harvest: &mut Harvest, name: &str, mut stream: impl Read) {
-    archive::read_stream(Shared { catalogue, weight: &weight_of(harvest) }, harvest, name, &mut stream);
+pub(crate) fn stream(
+    catalogue: &Catalogue,
+    harvest: &mut Harvest,
+    name: &str,
+    mut stream: impl Read,
+) {
+    archive::read_stream(
+        Shared {
+            catalogue,
+            weight: &weight_of(harvest),
+        },
+        harvest,
+        name,
+        &mut stream,
+    );
 }
 
 fn weight_of(harvest: &Harvest) -> AtomicUsize {
-    harvest.objects.iter().map(|(_, object)| object.weight()).sum::<usize>().into()
+    harvest
+        .objects
+        .iter()
+        .map(|(_, object)| object.weight())
+        .sum::<usize>()
+        .into()
 }
 
 /// Links within a folder are not followed, since a dump's could lead anywhere.
 pub(crate) fn paths(catalogue: &Catalogue, paths: &[PathBuf]) -> Harvest {
     let (mut harvest, mut files) = (Harvest::default(), Vec::new());
-    for entry in paths.iter().flat_map(|path| WalkDir::new(path).max_depth(DEEPEST_FOLDER).sort_by_file_name()) {
+    for entry in paths.iter().flat_map(|path| {
+        WalkDir::new(path)
+            .max_depth(DEEPEST_FOLDER)
+            .sort_by_file_name()
+    }) {
         match entry {
-            Ok(entry) if entry.file_type().is_file() || (entry.depth() == 0 && !entry.path().is_dir()) => {
+            Ok(entry)
+                if entry.file_type().is_file()
+                    || (entry.depth() == 0 && !entry.path().is_dir()) =>
+            {
                 files.push(entry.into_path())
             }
             Ok(entry) if entry.depth() == DEEPEST_FOLDER => {
-                harvest
-                    .cannot_read(&entry.path().to_string_lossy(), format!("it is over {DEEPEST_FOLDER} folders deep"));
+                harvest.cannot_read(
+                    &entry.path().to_string_lossy(),
+                    format!("it is over {DEEPEST_FOLDER} folders deep"),
+                );
             }
-            Ok(entry) if !entry.path().is_dir() || (entry.path_is_symlink() && entry.depth() > 0) => {
+            Ok(entry)
+                if !entry.path().is_dir() || (entry.path_is_symlink() && entry.depth() > 0) =>
+            {
                 harvest.cannot_read(
                     &entry.path().to_string_lossy(),
                     "it is a link or a special file; name it to have it read",
@@ -59,12 +88,23 @@ pub(crate) fn paths(catalogue: &Catalogue, paths: &[PathBuf]) -> Harvest {
             }
             Ok(_) => {}
             Err(error) => {
-                let reason = error.io_error().map_or(error.to_string(), ToString::to_string);
-                harvest.cannot_read(&error.path().unwrap_or("".as_ref()).to_string_lossy(), reason);
+                let reason = error
+                    .io_error()
+                    .map_or(error.to_string(), ToString::to_string);
+                harvest.cannot_read(
+                    &error.path().unwrap_or("".as_ref()).to_string_lossy(),
+                    reason,
+                );
             }
         }
     }
-    let (shared, next) = (Shared { catalogue, weight: &0.into() }, AtomicUsize::new(0));
+    let (shared, next) = (
+        Shared {
+            catalogue,
+            weight: &0.into(),
+        },
+        AtomicUsize::new(0),
+    );
     let work = || {
         let mut harvest = Harvest::default();
         while let Some(path) = files.get(next.fetch_add(1, Relaxed)) {
@@ -76,12 +116,23 @@ pub(crate) fn paths(catalogue: &Catalogue, paths: &[PathBuf]) -> Harvest {
         }
         harvest
     };
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let threads = std::thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(MOST_THREADS);
     std::thread::scope(|scope| {
         // A parser's frames are large, and objects nest deeply.
-        let spawn = |_| std::thread::Builder::new().stack_size(32 << 20).spawn_scoped(scope, work).ok();
+        let spawn = |_| {
+            std::thread::Builder::new()
+                .stack_size(32 << 20)
+                .spawn_scoped(scope, work)
+                .ok()
+        };
         for thread in Vec::from_iter((0..threads).filter_map(spawn)) {
-            harvest.absorb(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            harvest.absorb(
+                thread
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            );
         }
     });
     harvest.absorb(work());

@@ -1,13 +1,14 @@
 //! Looking through one log for marks. Lines are told apart only where the text of a mark has been found.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io::{self, Read},
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{
+    Read, {self},
 };
 
 use memchr::{memchr, memchr_iter, memrchr};
 
-use super::{Catalogue, Mark, Sequel, time::Moment, time_in};
+use super::time::Moment;
+use super::{Catalogue, Mark, Sequel, time_in};
 use crate::Confidence;
 
 /// A line that is longer than this is scanned in pieces.
@@ -52,14 +53,26 @@ pub(crate) struct Scanner<'c> {
 
 /// The part of a line around `at`.
 fn quote(line: &str, at: usize) -> String {
-    let start = line.floor_char_boundary(at.min(line.len().saturating_sub(QUOTED)).min(at.saturating_sub(QUOTED / 3)));
+    let start = line.floor_char_boundary(
+        at.min(line.len().saturating_sub(QUOTED))
+            .min(at.saturating_sub(QUOTED / 3)),
+    );
     let end = line.floor_char_boundary(start + QUOTED);
-    format!("{}{}{}", if start > 0 { "…" } else { "" }, &line[start..end], if end < line.len() { "…" } else { "" })
+    format!(
+        "{}{}{}",
+        if start > 0 { "…" } else { "" },
+        &line[start..end],
+        if end < line.len() { "…" } else { "" }
+    )
 }
 
 impl<'c> Scanner<'c> {
     pub fn new(catalogue: &'c Catalogue) -> Self {
-        Self { catalogue, hits: BTreeMap::new(), pending: Vec::new() }
+        Self {
+            catalogue,
+            hits: BTreeMap::new(),
+            pending: Vec::new(),
+        }
     }
 
     pub fn stream(&mut self, stream: &mut dyn Read) -> io::Result<()> {
@@ -91,9 +104,14 @@ impl<'c> Scanner<'c> {
     fn lines(&mut self, mut text: &[u8], mut number: u64) -> u64 {
         let count = |text: &[u8]| memchr_iter(b'\n', text).count() as u64;
         while !text.is_empty() {
-            let found =
-                if self.pending.is_empty() { self.catalogue.texts.find(text).map(|it| it.start()) } else { Some(0) };
-            let Some(found) = found else { return number + count(text) };
+            let found = if self.pending.is_empty() {
+                self.catalogue.texts.find(text).map(|it| it.start())
+            } else {
+                Some(0)
+            };
+            let Some(found) = found else {
+                return number + count(text);
+            };
             let start = memrchr(b'\n', &text[..found]).map_or(0, |at| at + 1);
             let end = memchr(b'\n', &text[found..]).map_or(text.len(), |at| found + at + 1);
             number += count(&text[..start]);
@@ -112,10 +130,16 @@ impl<'c> Scanner<'c> {
         let mut plain = None;
         for (index, issue) in self.catalogue.issues.iter().enumerate() {
             for (name, mark) in &issue.marks {
-                if mark.cancelled_by.as_ref().is_some_and(|text| line.contains(text)) {
+                if mark
+                    .cancelled_by
+                    .as_ref()
+                    .is_some_and(|text| line.contains(text))
+                {
                     self.hits.remove(&(index, name));
                 }
-                let Some(at) = line.find(&mark.text) else { continue };
+                let Some(at) = line.find(&mark.text) else {
+                    continue;
+                };
                 let plain = plain.get_or_insert_with(|| line.replace('\\', ""));
                 let caught = mark.pattern.as_ref().map(|pattern| pattern.captures(plain));
                 let (key, quoted) = ((index, name.as_str()), || (number, quote(&line, at)));
@@ -123,12 +147,20 @@ impl<'c> Scanner<'c> {
                     Some(None) => {}
                     _ if mark.then.is_some() => {
                         self.pending.retain(|pending| pending.key != key);
-                        self.pending.push(Pending { key, mark, time: time_in(bytes), quoted: quoted() });
+                        self.pending.push(Pending {
+                            key,
+                            mark,
+                            time: time_in(bytes),
+                            quoted: quoted(),
+                        });
                     }
                     caught => self.hit(
                         key,
                         || vec![quoted()],
-                        caught.flatten().and_then(|it| it.name("subject")).map(|it| it.as_str()),
+                        caught
+                            .flatten()
+                            .and_then(|it| it.name("subject"))
+                            .map(|it| it.as_str()),
                     ),
                 }
             }
@@ -137,18 +169,34 @@ impl<'c> Scanner<'c> {
 
     /// A line without a time is the rest of the one before it.
     fn follow(&mut self, line: &str, number: u64) {
-        let Some(time) = Some(line).filter(|_| !self.pending.is_empty()).and_then(|line| time_in(line.as_bytes()))
+        let Some(time) = Some(line)
+            .filter(|_| !self.pending.is_empty())
+            .and_then(|line| time_in(line.as_bytes()))
         else {
             return;
         };
         for pending in std::mem::take(&mut self.pending) {
-            match (pending.mark.then, pending.time.and_then(|earlier| time.since(earlier))) {
-                _ if pending.mark.echo.as_ref().is_some_and(|echo| line.contains(echo)) => {
-                    self.pending.push(Pending { time: Some(time), ..pending });
+            match (
+                pending.mark.then,
+                pending.time.and_then(|earlier| time.since(earlier)),
+            ) {
+                _ if pending
+                    .mark
+                    .echo
+                    .as_ref()
+                    .is_some_and(|echo| line.contains(echo)) =>
+                {
+                    self.pending.push(Pending {
+                        time: Some(time),
+                        ..pending
+                    });
                 }
                 (Some(Sequel::SilenceSeconds(least)), Some(gap)) if gap >= least => {
                     // This line has no mark, and could hold anything.
-                    let next = (number, format!("the next line comes {} minutes later", gap / 60));
+                    let next = (
+                        number,
+                        format!("the next line comes {} minutes later", gap / 60),
+                    );
                     self.hit(pending.key, || vec![pending.quoted, next], None);
                 }
                 _ => {}
@@ -156,37 +204,75 @@ impl<'c> Scanner<'c> {
         }
     }
 
-    fn hit(&mut self, key: Key<'c>, quoted: impl FnOnce() -> Vec<(u64, String)>, subject: Option<&str>) {
+    fn hit(
+        &mut self,
+        key: Key<'c>,
+        quoted: impl FnOnce() -> Vec<(u64, String)>,
+        subject: Option<&str>,
+    ) {
         let hits = self.hits.entry(key).or_default();
         hits.count += 1;
         if hits.count == 1 {
             hits.quoted = quoted();
         }
-        hits.subjects
-            .extend(subject.filter(|_| hits.subjects.len() < MOST_SUBJECTS).map(|it| crate::diagnosis::tidy(it, 253)));
+        hits.subjects.extend(
+            subject
+                .filter(|_| hits.subjects.len() < MOST_SUBJECTS)
+                .map(|it| crate::diagnosis::tidy(it, 253)),
+        );
     }
 
     /// Each issue of which some rule has all of its marks. `source` is what evidence is to call the log.
     pub fn finish(mut self, source: &str) -> Vec<Sighting> {
-        for pending in
-            std::mem::take(&mut self.pending).into_iter().filter(|it| matches!(it.mark.then, Some(Sequel::End)))
+        for pending in std::mem::take(&mut self.pending)
+            .into_iter()
+            .filter(|it| matches!(it.mark.then, Some(Sequel::End)))
         {
             self.hit(pending.key, || vec![pending.quoted], None);
         }
-        let sightings =
-            self.catalogue.issues.iter().enumerate().filter(|_| !self.hits.is_empty()).filter_map(|(index, issue)| {
+        let sightings = self
+            .catalogue
+            .issues
+            .iter()
+            .enumerate()
+            .filter(|_| !self.hits.is_empty())
+            .filter_map(|(index, issue)| {
                 let holds = |rules: &[Vec<String>]| {
-                    rules.iter().any(|rule| rule.iter().all(|name| self.hits.contains_key(&(index, name))))
+                    rules.iter().any(|rule| {
+                        rule.iter()
+                            .all(|name| self.hits.contains_key(&(index, name)))
+                    })
                 };
-                let rules = [(&issue.confirmed, Confidence::Confirmed), (&issue.suspected, Confidence::Suspected)];
+                let rules = [
+                    (&issue.confirmed, Confidence::Confirmed),
+                    (&issue.suspected, Confidence::Suspected),
+                ];
                 let (_, confidence) = rules.into_iter().find(|(rules, _)| holds(rules))?;
-                let hits = || self.hits.iter().filter(|((of, _), _)| *of == index).map(|(_, hits)| hits);
-                let lines = BTreeMap::from_iter(
-                    hits().flat_map(|it| it.quoted.iter().map(|(number, text)| (*number, (text, it.count)))),
-                );
+                let hits = || {
+                    self.hits
+                        .iter()
+                        .filter(|((of, _), _)| *of == index)
+                        .map(|(_, hits)| hits)
+                };
+                let lines = BTreeMap::from_iter(hits().flat_map(|it| {
+                    it.quoted
+                        .iter()
+                        .map(|(number, text)| (*number, (text, it.count)))
+                }));
                 let evidence = lines.into_iter().map(|(number, (text, count))| {
-                    let place = if number > 0 { format!("{source}:{number}") } else { source.into() };
-                    format!("{place}: {text}{}", if count > 1 { format!(" ({count} times)") } else { String::new() })
+                    let place = if number > 0 {
+                        format!("{source}:{number}")
+                    } else {
+                        source.into()
+                    };
+                    format!(
+                        "{place}: {text}{}",
+                        if count > 1 {
+                            format!(" ({count} times)")
+                        } else {
+                            String::new()
+                        }
+                    )
                 });
                 let subjects = hits().flat_map(|it| it.subjects.clone()).collect();
                 Some(Sighting {

@@ -2,12 +2,15 @@
 
 use std::sync::LazyLock;
 
-use jiff::{civil::DateTime, tz::TimeZone};
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
 use regex::bytes::Regex;
 
 static FORMS: LazyLock<Regex> = LazyLock::new(|| {
     let day = r"(?<year>20\d\d)[-/](?<month>\d\d)[-/](?<day>\d\d)[T ]|[IWEF](?<klog>[01]\d)(?<of>[0-3]\d) |(?<name>[A-Z][a-z]{2}) +(?<nth>\d\d?) ";
-    let forms = format!(r#"(?-u)(?:{day})(?<hour>\d\d):(?<minute>\d\d):(?<second>\d\d)|"ts\\*": ?(?<epoch>\d{{10}})"#);
+    let forms = format!(
+        r#"(?-u)(?:{day})(?<hour>\d\d):(?<minute>\d\d):(?<second>\d\d)|"ts\\*": ?(?<epoch>\d{{10}})"#
+    );
     Regex::new(&forms).expect("a test uses it")
 });
 const MONTHS: &str = "JanFebMarAprMayJunJulAugSepOctNovDec";
@@ -25,8 +28,11 @@ impl Moment {
     /// The seconds from `earlier` to this, if the two can be compared.
     pub fn since(self, earlier: Self) -> Option<i64> {
         const DAY: i64 = 86400;
-        let gap = Some(self.second - earlier.second).filter(|_| self.has_year == earlier.has_year)?;
-        let (first_of_march, is_over) = (951_868_800, |at: i64| earlier.second < at - DAY && self.second >= at);
+        let gap =
+            Some(self.second - earlier.second).filter(|_| self.has_year == earlier.has_year)?;
+        let (first_of_march, is_over) = (951_868_800, |at: i64| {
+            earlier.second < at - DAY && self.second >= at
+        });
         Some(match gap {
             _ if self.has_year => gap,
             _ if gap < -360 * DAY => gap + 366 * DAY,
@@ -42,14 +48,29 @@ pub(crate) fn time_in(line: &[u8]) -> Option<Moment> {
     let word = |name: &str| str::from_utf8(found.name(name)?.as_bytes()).ok();
     let number = |name: &str| word(name)?.parse::<i8>().ok();
     if let Some(second) = word("epoch").and_then(|epoch| epoch.parse().ok()) {
-        return Some(Moment { second, has_year: true });
+        return Some(Moment {
+            second,
+            has_year: true,
+        });
     }
     let year = word("year").and_then(|year| year.parse().ok());
-    let month = number("month").or(number("klog")).or_else(|| Some(MONTHS.find(word("name")?)? as i8 / 3 + 1))?;
+    let month = number("month")
+        .or(number("klog"))
+        .or_else(|| Some(MONTHS.find(word("name")?)? as i8 / 3 + 1))?;
     let day = number("day").or(number("of")).or(number("nth"))?;
-    let time =
-        DateTime::new(year.unwrap_or(SOME_YEAR), month, day, number("hour")?, number("minute")?, number("second")?, 0);
-    Some(Moment { second: TimeZone::UTC.to_timestamp(time.ok()?).ok()?.as_second(), has_year: year.is_some() })
+    let time = DateTime::new(
+        year.unwrap_or(SOME_YEAR),
+        month,
+        day,
+        number("hour")?,
+        number("minute")?,
+        number("second")?,
+        0,
+    );
+    Some(Moment {
+        second: TimeZone::UTC.to_timestamp(time.ok()?).ok()?.as_second(),
+        has_year: year.is_some(),
+    })
 }
 
 #[cfg(test)]
@@ -63,11 +84,16 @@ mod tests {
             ("E1231 23:50:00.1 1 a.go:1]", "I0101 00:10:00.1 1 a.go:1]"),
             ("E0228 23:50:00.1 1 a.go:1]", "I0301 00:10:00.1 1 a.go:1]"),
             ("Mar  5 10:00:00 host a[1]:", "Mar  5 10:20:00 host a[1]:"),
-            (r#"{"ts":1700000000.5}"#, r#"{"level":"info","ts":1700001200}"#),
+            (
+                r#"{"ts":1700000000.5}"#,
+                r#"{"level":"info","ts":1700001200}"#,
+            ),
         ];
         for (earlier, later) in gaps {
             assert_eq!(
-                time_in(later.as_bytes()).unwrap().since(time_in(earlier.as_bytes()).unwrap()),
+                time_in(later.as_bytes())
+                    .unwrap()
+                    .since(time_in(earlier.as_bytes()).unwrap()),
                 Some(1200),
                 "{later}"
             );

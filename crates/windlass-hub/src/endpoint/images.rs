@@ -1,24 +1,25 @@
 //! `image load` and `unload`: keeps an archive for a cluster, and waits until its nodes have it.
 
-use std::{io::Write, sync::Arc, time::Duration};
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
-use axum::{Json, body::Body, extract::State, http::StatusCode};
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::StatusCode;
 use futures::StreamExt;
-use windlass_api::operator::UnloadQuery;
-use windlass_api::{
-    Digest, Kind, Meta, Name, Subject, Uid,
-    objects::{Cluster, LoadedImage, Role},
-    operator::ImageReceipt,
-};
+use windlass_api::objects::{Cluster, LoadedImage, Role};
+use windlass_api::operator::{ImageReceipt, UnloadQuery};
+use windlass_api::{Digest, Kind, Meta, Name, Subject, Uid};
 use windlass_plan::{Contact, World};
 use windlass_release::image::full_name;
-use windlass_system::{files, keys::Hasher};
+use windlass_system::files;
+use windlass_system::keys::Hasher;
 
-use super::{
-    Answer, Caller, Refusal,
-    operators::{Place, authorise, cluster, host_of},
-};
+use super::operators::{Place, authorise, cluster, host_of};
+use super::{Answer, Caller, Refusal};
 use crate::Hub;
 
 /// A sender that loses its power never closes the connection.
@@ -35,15 +36,23 @@ pub(super) async fn load(
     let uploading = hub.uploading.read().await;
     let image = receive(&hub, body).await?;
     let names = Vec::from_iter(image.names.iter().map(|name| full_name(name)));
-    if let Some(taken) =
-        hub.state.read(|state| system_images(&state.world, &target)).iter().find(|it| names.contains(it))
+    if let Some(taken) = hub
+        .state
+        .read(|state| system_images(&state.world, &target))
+        .iter()
+        .find(|it| names.contains(it))
     {
         let why = format!(
             "{taken} is an image of the cluster's release, which every node depends on; give yours another name"
         );
         return Err(Refusal(StatusCode::BAD_REQUEST, why));
     }
-    let is_superseded = |older: &LoadedImage| older.names.iter().all(|name| names.contains(&full_name(name)));
+    let is_superseded = |older: &LoadedImage| {
+        older
+            .names
+            .iter()
+            .all(|name| names.contains(&full_name(name)))
+    };
     let cluster = edit_images(&hub, &subject, |images| {
         images.retain(|older| *older != image);
         images.push(image.clone());
@@ -57,15 +66,28 @@ pub(super) async fn load(
             .and_then(|it| it.status.as_ref())
             .is_none_or(|it| it.images.contains(&image))
     };
-    hub.state.until(Duration::from_secs(60), |state| is_listed(&state.world)).await;
+    hub.state
+        .until(Duration::from_secs(60), |state| is_listed(&state.world))
+        .await;
     drop(uploading);
 
-    let is_importing =
-        |world: &World| imports(world, cluster.id(), image.sha256).any(|(_, import)| import == Import::Running);
-    hub.state.until(Duration::from_secs(600), |state| !is_importing(&state.world)).await;
-    let mut receipt = ImageReceipt { names: image.names.clone(), loaded: Vec::new(), pending: Vec::new() };
+    let is_importing = |world: &World| {
+        imports(world, cluster.id(), image.sha256).any(|(_, import)| import == Import::Running)
+    };
+    hub.state
+        .until(Duration::from_secs(600), |state| {
+            !is_importing(&state.world)
+        })
+        .await;
+    let mut receipt = ImageReceipt {
+        names: image.names.clone(),
+        loaded: Vec::new(),
+        pending: Vec::new(),
+    };
     let mut refusal = None;
-    for (node, import) in hub.state.read(|state| imports(&state.world, cluster.id(), image.sha256).collect::<Vec<_>>())
+    for (node, import) in hub
+        .state
+        .read(|state| imports(&state.world, cluster.id(), image.sha256).collect::<Vec<_>>())
     {
         match import {
             Import::Done => receipt.loaded.push(node),
@@ -76,8 +98,14 @@ pub(super) async fn load(
     }
     // An archive that no node takes is forgotten. One that is kept displaces those that it makes needless.
     if let Some(reason) = refusal.filter(|_| receipt.loaded.is_empty()) {
-        edit_images(&hub, &subject, |images| images.retain(|other| *other != image)).await?;
-        return Err(Refusal(StatusCode::BAD_REQUEST, format!("no node can import the archive: {reason}")));
+        edit_images(&hub, &subject, |images| {
+            images.retain(|other| *other != image)
+        })
+        .await?;
+        return Err(Refusal(
+            StatusCode::BAD_REQUEST,
+            format!("no node can import the archive: {reason}"),
+        ));
     }
     let displace = |images: &mut Vec<LoadedImage>| {
         let newer = images.split_off(images.iter().position(|other| *other == image).unwrap_or(0));
@@ -90,9 +118,16 @@ pub(super) async fn load(
 
 /// The names of the images that the cluster's nodes get from their releases.
 fn system_images(world: &World, cluster: &Cluster) -> Vec<String> {
-    let machines = world.objects.machines.values().filter(|machine| machine.spec.cluster.uid == cluster.id());
-    let releases = machines.filter_map(|machine| world.objects.releases.with_uid(machine.spec.release.uid));
-    let images = releases.flat_map(|release| release.spec.artifacts.iter()).flat_map(|artifacts| &artifacts.images);
+    let machines = world
+        .objects
+        .machines
+        .values()
+        .filter(|machine| machine.spec.cluster.uid == cluster.id());
+    let releases =
+        machines.filter_map(|machine| world.objects.releases.with_uid(machine.spec.release.uid));
+    let images = releases
+        .flat_map(|release| release.spec.artifacts.iter())
+        .flat_map(|artifacts| &artifacts.images);
     images.map(|image| full_name(&image.name)).collect()
 }
 
@@ -105,29 +140,46 @@ pub(super) async fn unload(
 ) -> Answer<()> {
     let subject = authorise(&hub, &caller, "create", Kind::Cluster, place, "images").await?;
     let is_it = |loaded: &String| full_name(loaded) == full_name(&name);
-    let loaded = cluster(&hub, &subject).await?.status.unwrap_or_default().images;
+    let loaded = cluster(&hub, &subject)
+        .await?
+        .status
+        .unwrap_or_default()
+        .images;
     if !loaded.iter().flat_map(|image| &image.names).any(is_it) {
-        let why =
-            format!("{name} has not been loaded; `windlass image list {}` lists those that have", subject.key.name);
+        let why = format!(
+            "{name} has not been loaded; `windlass image list {}` lists those that have",
+            subject.key.name
+        );
         return Err(Refusal(StatusCode::NOT_FOUND, why));
     }
     let forget = |images: &mut Vec<LoadedImage>| {
-        images.iter_mut().for_each(|image| image.names.retain(|loaded| !is_it(loaded)));
+        images
+            .iter_mut()
+            .for_each(|image| image.names.retain(|loaded| !is_it(loaded)));
         images.retain(|image| !image.names.is_empty());
     };
     edit_images(&hub, &subject, forget).await.map(drop)
 }
 
-async fn edit_images(hub: &Hub, subject: &Subject, edit: impl Fn(&mut Vec<LoadedImage>)) -> Answer<Cluster> {
+async fn edit_images(
+    hub: &Hub,
+    subject: &Subject,
+    edit: impl Fn(&mut Vec<LoadedImage>),
+) -> Answer<Cluster> {
     super::operators::edit_status(hub, subject, |status| edit(&mut status.images)).await
 }
 
 /// An upload as a draft, with its digest and size.
-pub(super) async fn receive_file(hub: &Hub, body: Body) -> Answer<(tempfile::NamedTempFile, Digest, u64)> {
+pub(super) async fn receive_file(
+    hub: &Hub,
+    body: Body,
+) -> Answer<(tempfile::NamedTempFile, Digest, u64)> {
     let (mut draft, mut hasher, mut size) = (hub.uploads.draft()?, Hasher::default(), 0);
     let mut chunks = body.into_data_stream();
-    while let Some(chunk) =
-        tokio::time::timeout(STALLED, chunks.next()).await.context("the upload has stalled")?.transpose()?
+    while let Some(chunk) = tokio::time::timeout(STALLED, chunks.next())
+        .await
+        .context("the upload has stalled")?
+        .transpose()?
     {
         draft.write_all(&chunk)?;
         hasher.update(&chunk);
@@ -148,7 +200,11 @@ async fn receive(hub: &Hub, body: Body) -> Answer<LoadedImage> {
         }
         files::commit(draft, &hub.uploads.path(sha256), files::PRIVATE)
     })?;
-    Ok(LoadedImage { sha256, size, names })
+    Ok(LoadedImage {
+        sha256,
+        size,
+        names,
+    })
 }
 
 #[derive(PartialEq)]
@@ -162,19 +218,24 @@ enum Import {
 /// How far each worker of a cluster is with an archive.
 fn imports(world: &World, cluster: Uid, archive: Digest) -> impl Iterator<Item = (Name, Import)> {
     let machines = world.objects.machines.values();
-    machines.filter(move |it| it.spec.cluster.uid == cluster && it.spec.role == Role::Worker && !it.is_deleting()).map(
-        move |machine| {
-            let import = match host_of(world, machine.id()).and_then(|host| world.contacts.get(&host)) {
-                Some(Contact::Reporting(report)) => match report.machines.get(&machine.id()) {
-                    Some(report) if report.images.contains(&archive) => Import::Done,
-                    Some(report) if report.refused_images.contains_key(&archive) => {
-                        Import::Refused(report.refused_images[&archive].clone())
-                    }
-                    report => report.and_then(|report| report.error.clone()).map_or(Import::Running, Import::Held),
-                },
-                _ => Import::Held("its host is not reporting".into()),
-            };
+    machines
+        .filter(move |it| {
+            it.spec.cluster.uid == cluster && it.spec.role == Role::Worker && !it.is_deleting()
+        })
+        .map(move |machine| {
+            let import =
+                match host_of(world, machine.id()).and_then(|host| world.contacts.get(&host)) {
+                    Some(Contact::Reporting(report)) => match report.machines.get(&machine.id()) {
+                        Some(report) if report.images.contains(&archive) => Import::Done,
+                        Some(report) if report.refused_images.contains_key(&archive) => {
+                            Import::Refused(report.refused_images[&archive].clone())
+                        }
+                        report => report
+                            .and_then(|report| report.error.clone())
+                            .map_or(Import::Running, Import::Held),
+                    },
+                    _ => Import::Held("its host is not reporting".into()),
+                };
             (machine.name(), import)
-        },
-    )
+        })
 }

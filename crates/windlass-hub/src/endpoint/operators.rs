@@ -1,39 +1,49 @@
 //! People's calls. The store's RBAC decides each one.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use axum::{
-    Json, Router,
-    extract::{DefaultBodyLimit, Path, Query, State},
-    http::StatusCode,
-    routing::{get, post},
-};
+use axum::extract::{DefaultBodyLimit, Path, Query, State};
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use axum::{Json, Router};
 use k8s_openapi::api::authentication::v1::TokenReview;
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
+};
 use kube::Api;
 use tokio::sync::oneshot;
 use windlass_agent::client::has_status;
-use windlass_api::objects::ClusterStatus;
-use windlass_api::{GROUP, Kind, Meta, Name, Subject, Uid, objects::Cluster, operator::LogQuery, protocol::LogRequest};
+use windlass_api::objects::{Cluster, ClusterStatus};
+use windlass_api::operator::{Differences, LogQuery};
+use windlass_api::protocol::{Component, LogRequest};
+use windlass_api::{GROUP, Kind, Meta, Name, Subject, Uid};
 use windlass_plan::World;
 
 use super::{Answer, Caller, Refusal};
-use crate::Hub;
-use crate::recovery;
-use windlass_api::{operator::Differences, protocol::Component};
+use crate::{Hub, recovery};
 
 pub(super) type Place = Path<(Name, Name)>;
 
 pub(super) fn routes() -> Router<Arc<Hub>> {
     Router::new()
         .route("/ready", get(ready))
-        .route("/plan", post(super::plan::forecast).layer(DefaultBodyLimit::max(32 << 20)))
-        .route("/namespaces/{namespace}/clusters/{name}/kubeconfig", get(super::kubeconfigs::own))
+        .route(
+            "/plan",
+            post(super::plan::forecast).layer(DefaultBodyLimit::max(32 << 20)),
+        )
+        .route(
+            "/namespaces/{namespace}/clusters/{name}/kubeconfig",
+            get(super::kubeconfigs::own),
+        )
         .route(
             "/namespaces/{namespace}/clusters/{name}/images",
             post(super::images::load).delete(super::images::unload),
         )
-        .route("/namespaces/{namespace}/clusters/{name}/preflight", post(super::preflight::check))
+        .route(
+            "/namespaces/{namespace}/clusters/{name}/preflight",
+            post(super::preflight::check),
+        )
         .route(
             "/namespaces/{namespace}/clusters/{name}/credentials",
             post(super::kubeconfigs::issue).get(super::kubeconfigs::list),
@@ -42,10 +52,22 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
             "/namespaces/{namespace}/clusters/{name}/credentials/{id}",
             axum::routing::delete(super::kubeconfigs::revoke),
         )
-        .route("/namespaces/{namespace}/clusters/{name}/restore", post(super::restore::order))
-        .route("/namespaces/{namespace}/backups/{name}/file", get(super::backups::file))
-        .route("/namespaces/{namespace}/backups/{name}/contents", get(super::backups::contents))
-        .route("/namespaces/{namespace}/clusters/{name}/timeline", get(super::timeline::of_cluster))
+        .route(
+            "/namespaces/{namespace}/clusters/{name}/restore",
+            post(super::restore::order),
+        )
+        .route(
+            "/namespaces/{namespace}/backups/{name}/file",
+            get(super::backups::file),
+        )
+        .route(
+            "/namespaces/{namespace}/backups/{name}/contents",
+            get(super::backups::contents),
+        )
+        .route(
+            "/namespaces/{namespace}/clusters/{name}/timeline",
+            get(super::timeline::of_cluster),
+        )
         .route("/differences", get(differences))
         .route("/resume", post(resume))
         .route("/bundles", post(super::bundles::import))
@@ -60,16 +82,26 @@ pub(super) async fn identify(hub: &Hub, caller: &Caller) -> Answer<(String, Vec<
             [&caller.claims.groups[..], &["system:authenticated".into()]].concat(),
         ));
     }
-    let unknown =
-        || Refusal(StatusCode::UNAUTHORIZED, "the store accepts neither this certificate nor this token".into());
+    let unknown = || {
+        Refusal(
+            StatusCode::UNAUTHORIZED,
+            "the store accepts neither this certificate nor this token".into(),
+        )
+    };
     let mut review = TokenReview::default();
     review.spec.token = Some(caller.token.clone().ok_or_else(unknown)?);
-    let status = Api::all(hub.client.clone()).create(&Default::default(), &review).await?.status;
+    let status = Api::all(hub.client.clone())
+        .create(&Default::default(), &review)
+        .await?
+        .status;
     let user = status
         .filter(|status| status.authenticated == Some(true))
         .and_then(|status| status.user)
         .ok_or_else(unknown)?;
-    Ok((user.username.ok_or_else(unknown)?, user.groups.unwrap_or_default()))
+    Ok((
+        user.username.ok_or_else(unknown)?,
+        user.groups.unwrap_or_default(),
+    ))
 }
 
 /// Fails unless the store would let the caller do `verb` to that part of the object.
@@ -81,8 +113,11 @@ pub(super) async fn authorise(
     Path((namespace, name)): Place,
     part: &str,
 ) -> Answer<Subject> {
-    let what =
-        ResourceAttributes { subresource: Some(part.into()), name: Some(name.to_string()), ..Default::default() };
+    let what = ResourceAttributes {
+        subresource: Some(part.into()),
+        name: Some(name.to_string()),
+        ..Default::default()
+    };
     review(hub, caller, verb, kind, Some(&namespace), what).await?;
     Ok(Subject::new(kind, Some(&namespace), &name))
 }
@@ -97,9 +132,18 @@ pub(super) async fn review(
     what: ResourceAttributes,
 ) -> Answer<()> {
     let (user, groups) = identify(hub, caller).await?;
-    let part = what.subresource.as_ref().map(|part| format!("/{part}")).unwrap_or_default();
-    let place = namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
-    let refusal = Refusal(StatusCode::FORBIDDEN, format!("{user} may not {verb} {}{part}{place}", kind.plural()));
+    let part = what
+        .subresource
+        .as_ref()
+        .map(|part| format!("/{part}"))
+        .unwrap_or_default();
+    let place = namespace
+        .map(|namespace| format!(" in {namespace}"))
+        .unwrap_or_default();
+    let refusal = Refusal(
+        StatusCode::FORBIDDEN,
+        format!("{user} may not {verb} {}{part}{place}", kind.plural()),
+    );
     let attributes = ResourceAttributes {
         group: Some(GROUP.into()),
         resource: Some(kind.plural()),
@@ -113,37 +157,70 @@ pub(super) async fn review(
         resource_attributes: Some(attributes),
         ..Default::default()
     };
-    let review = SubjectAccessReview { spec, ..Default::default() };
-    let review = Api::all(hub.client.clone()).create(&Default::default(), &review).await?;
-    if review.status.is_some_and(|status| status.allowed) { Ok(()) } else { Err(refusal) }
+    let review = SubjectAccessReview {
+        spec,
+        ..Default::default()
+    };
+    let review = Api::all(hub.client.clone())
+        .create(&Default::default(), &review)
+        .await?;
+    if review.status.is_some_and(|status| status.allowed) {
+        Ok(())
+    } else {
+        Err(refusal)
+    }
 }
 
 fn missing(subject: &Subject) -> Refusal {
     Refusal(
         StatusCode::NOT_FOUND,
-        format!("{subject} does not exist; `windlass get {}` lists them", subject.kind.plural()),
+        format!(
+            "{subject} does not exist; `windlass get {}` lists them",
+            subject.kind.plural()
+        ),
     )
 }
 
 pub(super) fn not_now(subject: &Subject, state: &str) -> Refusal {
     Refusal(
         StatusCode::CONFLICT,
-        format!("{subject} {state}; see `windlass why {} {}`", subject.kind, subject.key.name),
+        format!(
+            "{subject} {state}; see `windlass why {} {}`",
+            subject.kind, subject.key.name
+        ),
     )
 }
 
 /// From the store, since the caller may have seen a change that the hub has not.
 pub(super) async fn cluster(hub: &Hub, subject: &Subject) -> Answer<Cluster> {
-    let stored = crate::store::api_of(&hub.client, subject).get_opt(subject.key.name.as_str()).await?;
+    let stored = crate::store::api_of(&hub.client, subject)
+        .get_opt(subject.key.name.as_str())
+        .await?;
     // As the planner sees it, so that a refused edit does not stand in the way of a restore or a kubeconfig.
     let mut seen = World::new(None, windlass_api::Architecture::NATIVE);
-    seen.put_json(subject.clone(), serde_json::json!(stored.ok_or_else(|| missing(subject))?));
-    let cluster = seen.objects.clusters.get(&subject.key).cloned().ok_or_else(|| not_now(subject, "cannot be read"))?;
-    if cluster.is_deleting() { Err(not_now(subject, "is being deleted")) } else { Ok(cluster) }
+    seen.put_json(
+        subject.clone(),
+        serde_json::json!(stored.ok_or_else(|| missing(subject))?),
+    );
+    let cluster = seen
+        .objects
+        .clusters
+        .get(&subject.key)
+        .cloned()
+        .ok_or_else(|| not_now(subject, "cannot be read"))?;
+    if cluster.is_deleting() {
+        Err(not_now(subject, "is being deleted"))
+    } else {
+        Ok(cluster)
+    }
 }
 
 /// Changes what a user has asked for in a Cluster's status, however often the planner writes the rest meanwhile.
-pub(super) async fn edit_status(hub: &Hub, subject: &Subject, edit: impl Fn(&mut ClusterStatus)) -> Answer<Cluster> {
+pub(super) async fn edit_status(
+    hub: &Hub,
+    subject: &Subject,
+    edit: impl Fn(&mut ClusterStatus),
+) -> Answer<Cluster> {
     loop {
         let mut cluster = cluster(hub, subject).await?;
         edit(cluster.status.get_or_insert_default());
@@ -160,20 +237,45 @@ pub(super) async fn edit_status(hub: &Hub, subject: &Subject, edit: impl Fn(&mut
 
 /// Answers once every status in the store is this hub's own.
 async fn ready(State(hub): State<Arc<Hub>>) -> Answer<()> {
-    match hub.state.until(Duration::from_secs(3), |state| state.has_settled).await {
+    match hub
+        .state
+        .until(Duration::from_secs(3), |state| state.has_settled)
+        .await
+    {
         true => Ok(()),
-        false => Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, "the hub is still starting".into())),
+        false => Err(Refusal(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the hub is still starting".into(),
+        )),
     }
 }
 
 async fn differences(State(hub): State<Arc<Hub>>, caller: Caller) -> Answer<Json<Differences>> {
-    review(&hub, &caller, "update", Kind::Host, None, Default::default()).await?;
+    review(
+        &hub,
+        &caller,
+        "update",
+        Kind::Host,
+        None,
+        Default::default(),
+    )
+    .await?;
     Ok(Json(recovery::differences(&hub)?))
 }
 
 async fn resume(State(hub): State<Arc<Hub>>, caller: Caller) -> Answer<Json<Differences>> {
-    review(&hub, &caller, "update", Kind::Host, None, Default::default()).await?;
-    Ok(Json(tokio::spawn(async move { recovery::resume(&hub).await }).await??))
+    review(
+        &hub,
+        &caller,
+        "update",
+        Kind::Host,
+        None,
+        Default::default(),
+    )
+    .await?;
+    Ok(Json(
+        tokio::spawn(async move { recovery::resume(&hub).await }).await??,
+    ))
 }
 
 async fn log(
@@ -187,24 +289,40 @@ async fn log(
         .state
         .read(|state| state.world.objects.machines.get(&subject.key).map(Meta::id))
         .ok_or_else(|| missing(&subject))?;
-    let is_shared = hub
-        .state
-        .read(|state| state.world.objects.machines.get(&subject.key).is_none_or(|it| it.spec.hosts.selector.is_some()));
+    let is_shared = hub.state.read(|state| {
+        state
+            .world
+            .objects
+            .machines
+            .get(&subject.key)
+            .is_none_or(|it| it.spec.hosts.selector.is_some())
+    });
     // An agent's log tells of all that its host runs, and has run.
     if component == Component::Agent && is_shared {
         review(&hub, &caller, "get", Kind::Host, None, Default::default()).await?;
     }
     let (id, (reader, answer)) = (Uid::random(), oneshot::channel());
     hub.state.change_if(|state| {
-        if let Some(line) = host_of(&state.world, machine).and_then(|host| state.lines.get_mut(&host)) {
+        if let Some(line) =
+            host_of(&state.world, machine).and_then(|host| state.lines.get_mut(&host))
+        {
             line.readers.retain(|_, reader| !reader.is_closed());
             line.readers.insert(id, reader);
-            line.mail.send_modify(|mail| mail.logs.push(LogRequest { id, machine, component, lines }));
+            line.mail.send_modify(|mail| {
+                mail.logs.push(LogRequest {
+                    id,
+                    machine,
+                    component,
+                    lines,
+                })
+            });
         }
         false
     });
     match tokio::time::timeout(Duration::from_secs(10), answer).await {
-        Ok(Ok(log)) => log.map(Json).map_err(|reason| Refusal(StatusCode::NOT_FOUND, reason)),
+        Ok(Ok(log)) => log
+            .map(Json)
+            .map_err(|reason| Refusal(StatusCode::NOT_FOUND, reason)),
         _ => Err(not_now(&subject, "has no agent that answers")),
     }
 }
@@ -214,6 +332,11 @@ pub(super) fn host_of(world: &World, machine: Uid) -> Option<Uid> {
         .objects
         .hosts
         .values()
-        .find(|host| host.spec.bindings.iter().any(|binding| binding.machine.uid == machine))
+        .find(|host| {
+            host.spec
+                .bindings
+                .iter()
+                .any(|binding| binding.machine.uid == machine)
+        })
         .map(Meta::id)
 }

@@ -1,16 +1,18 @@
 //! `upgrade --check`: the checks that an upgrade would begin with, for a spec that is not stored.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use axum::{Json, extract::State};
+use axum::Json;
+use axum::extract::State;
 use jiff::Timestamp;
-use windlass_api::{Finding, Kind, Meta, Uid, objects::Waiver, operator::PreflightQuery};
+use windlass_api::objects::Waiver;
+use windlass_api::operator::PreflightQuery;
+use windlass_api::{Finding, Kind, Meta, Uid};
 use windlass_plan::{World, upgrade};
 
-use super::{
-    Answer, Caller,
-    operators::{Place, authorise, cluster, not_now},
-};
+use super::operators::{Place, authorise, cluster, not_now};
+use super::{Answer, Caller};
 use crate::Hub;
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -21,14 +23,17 @@ pub(super) struct Asking<'h>(&'h Hub, (Uid, Uid));
 impl<'h> Asking<'h> {
     pub fn begin(hub: &'h Hub, cluster: Uid) -> Self {
         let asking = Self(hub, (cluster, Uid::random()));
-        hub.state.change(|state| _ = state.world.preflights.insert(asking.1));
+        hub.state
+            .change(|state| _ = state.world.preflights.insert(asking.1));
         asking
     }
 }
 
 impl Drop for Asking<'_> {
     fn drop(&mut self) {
-        self.0.state.change(|state| _ = state.world.preflights.remove(&self.1));
+        self.0
+            .state
+            .change(|state| _ = state.world.preflights.remove(&self.1));
     }
 }
 
@@ -41,13 +46,24 @@ pub(super) async fn check(
     let subject = authorise(&hub, &caller, "get", Kind::Cluster, place, "preflight").await?;
     let mut cluster = cluster(&hub, &subject).await?;
     if !cluster.is_founded() {
-        return Err(not_now(&subject, "has not run yet, so there is nothing to check"));
+        return Err(not_now(
+            &subject,
+            "has not run yet, so there is nothing to check",
+        ));
     }
-    cluster.spec.waivers.extend(waive.into_iter().map(|check| Waiver { check, release: to.clone() }));
+    cluster
+        .spec
+        .waivers
+        .extend(waive.into_iter().map(|check| Waiver {
+            check,
+            release: to.clone(),
+        }));
     cluster.spec.release = to;
 
     let _asking = Asking::begin(&hub, cluster.id());
     let check = |world: &World| upgrade::check(world, Timestamp::now(), &cluster);
-    hub.state.until(PATIENCE, |state| check(&state.world).1).await;
+    hub.state
+        .until(PATIENCE, |state| check(&state.world).1)
+        .await;
     Ok(Json(hub.state.read(|state| check(&state.world).0)))
 }

@@ -2,17 +2,14 @@
 
 use std::sync::Arc;
 
-use axum::{
-    Json,
-    extract::{Path, State},
-};
+use axum::Json;
+use axum::extract::{Path, State};
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
-use windlass_api::{Kind, Meta, Subject, operator::Operation};
+use windlass_api::operator::Operation;
+use windlass_api::{Kind, Meta, Subject};
 
-use super::{
-    Answer, Caller,
-    operators::{Place, review},
-};
+use super::operators::{Place, review};
+use super::{Answer, Caller};
 use crate::Hub;
 
 pub(super) async fn of_cluster(
@@ -20,9 +17,18 @@ pub(super) async fn of_cluster(
     caller: Caller,
     Path((namespace, name)): Place,
 ) -> Answer<Json<Vec<Operation>>> {
-    let which = ResourceAttributes { name: Some(name.to_string()), ..Default::default() };
+    let which = ResourceAttributes {
+        name: Some(name.to_string()),
+        ..Default::default()
+    };
     review(&hub, &caller, "get", Kind::Cluster, Some(&namespace), which).await?;
     let key = Subject::new(Kind::Cluster, Some(&namespace), &name).key;
-    let operations = hub.state.read(|state| Some(state.timelines.of(state.world.objects.clusters.get(&key)?.id())));
+    let operations = hub.state.read(|state| {
+        Some(
+            state
+                .timelines
+                .of(state.world.objects.clusters.get(&key)?.id()),
+        )
+    });
     Ok(Json(operations.unwrap_or_default()))
 }

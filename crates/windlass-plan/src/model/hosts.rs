@@ -1,19 +1,16 @@
 //! Hosts: each obeys its last assignment and reports, as an agent and its spoke would.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::{Ipv4Addr, SocketAddrV4},
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv4Addr, SocketAddrV4};
 
-use windlass_api::{
-    Architecture, Digest, Mac, Uid, Version,
-    forecast::Verb,
-    objects::{Inventory, Provider},
-    protocol::{
-        Assignment, Component, Disk, Duty, LEVEL, MachineAssignment, MachineReport, Probe, Probed, ProcessState, Report,
-    },
-    tuning::Tuning,
+use windlass_api::forecast::Verb;
+use windlass_api::objects::{Inventory, Provider};
+use windlass_api::protocol::{
+    Assignment, Component, Disk, Duty, LEVEL, MachineAssignment, MachineReport, Probe, Probed,
+    ProcessState, Report,
 };
+use windlass_api::tuning::Tuning;
+use windlass_api::{Architecture, Digest, Mac, Uid, Version};
 
 use super::Inside;
 use crate::{Action, Contact, Fetch, Sandbox, World};
@@ -96,34 +93,59 @@ impl Host {
             disks,
             interfaces,
         };
-        Self { made_for, address, is_on: true, inventory, machines, wiped, probes, low_disk: None, started }
+        Self {
+            made_for,
+            address,
+            is_on: true,
+            inventory,
+            machines,
+            wiped,
+            probes,
+            low_disk: None,
+            started,
+        }
     }
 }
 
 pub fn peer_of(assignment: &MachineAssignment) -> Option<SocketAddrV4> {
-    Some(SocketAddrV4::new(assignment.address, assignment.replica_duty()?.ports.etcd_peer))
+    Some(SocketAddrV4::new(
+        assignment.address,
+        assignment.replica_duty()?.ports.etcd_peer,
+    ))
 }
 
 impl Hosts {
     pub fn machines(&self) -> impl Iterator<Item = (&Uid, &MachineAssignment)> {
-        self.all.values().flat_map(|host| &host.machines).map(|(uid, machine)| (uid, &**machine))
+        self.all
+            .values()
+            .flat_map(|host| &host.machines)
+            .map(|(uid, machine)| (uid, &**machine))
     }
 
     pub fn is_on(&self, machine: Uid) -> bool {
-        self.all.values().any(|host| host.is_on && host.machines.contains_key(&machine))
+        self.all
+            .values()
+            .any(|host| host.is_on && host.machines.contains_key(&machine))
     }
 
     /// Where a cluster's etcd runs.
     pub(super) fn up(&self, cluster: Uid) -> BTreeSet<SocketAddrV4> {
         let on = self.all.values().filter(|host| host.is_on);
         let started = on.flat_map(|host| {
-            host.machines.iter().filter(|(uid, _)| host.started.contains(uid) && !self.ailing.contains_key(uid))
+            host.machines
+                .iter()
+                .filter(|(uid, _)| host.started.contains(uid) && !self.ailing.contains_key(uid))
         });
-        started.filter(|(_, it)| it.cluster.uid == cluster).filter_map(|(_, it)| peer_of(it)).collect()
+        started
+            .filter(|(_, it)| it.cluster.uid == cluster)
+            .filter_map(|(_, it)| peer_of(it))
+            .collect()
     }
 
     pub fn has_quorum(&self, cluster: Uid) -> bool {
-        self.clusters.get(&cluster).is_some_and(|inside| inside.has_quorum(&self.up(cluster)))
+        self.clusters
+            .get(&cluster)
+            .is_some_and(|inside| inside.has_quorum(&self.up(cluster)))
     }
 
     /// Carries out an action, if it is one of the hub's jobs, and has `world` show it.
@@ -131,12 +153,32 @@ impl Hosts {
         match action {
             Action::FetchRelease(release) => drop(world.fetches.insert(release.uid, Fetch::Done)),
             Action::StartSandbox(host) => {
-                let Some(spec) = world.objects.hosts.get(&host.subject().key).map(|host| &host.spec) else { return };
-                let machine =
-                    spec.bindings.first().filter(|_| spec.provider == Provider::Sandbox).map(|it| it.machine.uid);
+                let Some(spec) = world
+                    .objects
+                    .hosts
+                    .get(&host.subject().key)
+                    .map(|host| &host.spec)
+                else {
+                    return;
+                };
+                let machine = spec
+                    .bindings
+                    .first()
+                    .filter(|_| spec.provider == Provider::Sandbox)
+                    .map(|it| it.machine.uid);
                 let address = spec.address.unwrap_or(Ipv4Addr::UNSPECIFIED);
-                self.all.entry(host.uid).or_insert(Host::new(machine, address)).is_on = true;
-                world.sandboxes.insert(host.uid, Sandbox { machine, address, running: Some(key_of(host.uid)) });
+                self.all
+                    .entry(host.uid)
+                    .or_insert(Host::new(machine, address))
+                    .is_on = true;
+                world.sandboxes.insert(
+                    host.uid,
+                    Sandbox {
+                        machine,
+                        address,
+                        running: Some(key_of(host.uid)),
+                    },
+                );
             }
             Action::Vm(order, host) => self.perform_on_vm(*order, host, world),
             Action::EraseBackup(backup) => _ = world.erased.insert(backup.uid),
@@ -152,7 +194,10 @@ impl Hosts {
 
     pub fn power_off(&mut self, host: Uid, world: &mut World) {
         self.all.entry(host).and_modify(|host| host.is_on = false);
-        world.vms.entry(host).and_modify(|sighting| sighting.is_stale = true);
+        world
+            .vms
+            .entry(host)
+            .and_modify(|sighting| sighting.is_stale = true);
         match world.sandboxes.get_mut(&host) {
             Some(sandbox) => {
                 sandbox.running = None;
@@ -163,20 +208,43 @@ impl Hosts {
     }
 
     /// Gives a host its orders.
-    pub fn obey(&mut self, host: Uid, Assignment { machines, wipes, probes, .. }: Assignment) {
-        let Some(host) = self.all.get_mut(&host) else { return };
+    pub fn obey(
+        &mut self,
+        host: Uid,
+        Assignment {
+            machines,
+            wipes,
+            probes,
+            ..
+        }: Assignment,
+    ) {
+        let Some(host) = self.all.get_mut(&host) else {
+            return;
+        };
         host.machines.retain(|machine, _| !wipes.contains(machine));
         for machine in &wipes {
-            if self.tunings.remove(machine).is_some_and(|tuning| !tuning.boot_arguments().is_empty()) {
+            if self
+                .tunings
+                .remove(machine)
+                .is_some_and(|tuning| !tuning.boot_arguments().is_empty())
+            {
                 let detail = "to be rid of its kernel arguments".into();
-                self.events.push(Event { machine: *machine, action: Verb::Reboot, detail });
+                self.events.push(Event {
+                    machine: *machine,
+                    action: Verb::Reboot,
+                    detail,
+                });
             }
         }
         (host.wiped, host.probes) = (wipes, probes);
         for (machine, offered) in machines {
             let held = host.machines.insert(machine, offered.clone());
-            let etcd_size = |it: &MachineAssignment| it.replica_duty().map(|duty| duty.limits.etcd_size);
-            if held.as_ref().is_some_and(|held| etcd_size(held) != etcd_size(&offered)) {
+            let etcd_size =
+                |it: &MachineAssignment| it.replica_duty().map(|duty| duty.limits.etcd_size);
+            if held
+                .as_ref()
+                .is_some_and(|held| etcd_size(held) != etcd_size(&offered))
+            {
                 self.events.push(Event {
                     machine,
                     action: Verb::Restart,
@@ -184,10 +252,19 @@ impl Hosts {
                 });
             }
             if let Some(held) = held.filter(|held| held.revision != offered.revision) {
-                let settings = |it: &MachineAssignment| it.replica_duty().map(|duty| duty.api_server.clone());
-                let first = if settings(&held) == settings(&offered) { "etcd" } else { "kube-apiserver" };
+                let settings =
+                    |it: &MachineAssignment| it.replica_duty().map(|duty| duty.api_server.clone());
+                let first = if settings(&held) == settings(&offered) {
+                    "etcd"
+                } else {
+                    "kube-apiserver"
+                };
                 let detail = format!("{first}, kube-controller-manager, kube-scheduler");
-                self.events.push(Event { machine, action: Verb::Restart, detail });
+                self.events.push(Event {
+                    machine,
+                    action: Verb::Restart,
+                    detail,
+                });
             }
         }
     }
@@ -195,12 +272,22 @@ impl Hosts {
     /// Lets a host that is on do what it was last told, and returns what it then sees.
     pub fn work(&mut self, uid: Uid) -> Report {
         let assignments = self.all[&uid].machines.clone();
-        let machines =
-            assignments.iter().map(|(machine, assignment)| (*machine, self.run(uid, *machine, assignment).into()));
+        let machines = assignments
+            .iter()
+            .map(|(machine, assignment)| (*machine, self.run(uid, *machine, assignment).into()));
         let (machines, host) = (machines.collect(), &self.all[&uid]);
-        let answer =
-            |it: &Probe| if self.squatted.contains(&it.address) { Probed::Answered(Mac([2; 6])) } else { Probed::Free };
-        let probed = host.probes.iter().map(|(claim, probe)| (*claim, answer(probe))).collect();
+        let answer = |it: &Probe| {
+            if self.squatted.contains(&it.address) {
+                Probed::Answered(Mac([2; 6]))
+            } else {
+                Probed::Free
+            }
+        };
+        let probed = host
+            .probes
+            .iter()
+            .map(|(claim, probe)| (*claim, answer(probe)))
+            .collect();
         Report {
             inventory: host.inventory.clone(),
             machines,
@@ -213,12 +300,18 @@ impl Hosts {
 
     /// Notes that a Machine's processes have been started, and says whether that is news.
     pub(super) fn start(&mut self, host: Uid, machine: Uid) -> bool {
-        self.all.get_mut(&host).is_some_and(|host| host.started.insert(machine))
+        self.all
+            .get_mut(&host)
+            .is_some_and(|host| host.started.insert(machine))
     }
 
     /// Notes the Release that a Machine is started from, and says whether it ran another before.
     pub(super) fn switch(&mut self, machine: Uid, assignment: &MachineAssignment) -> bool {
-        assignment.release_uid.is_some_and(|new| self.releases.insert(machine, new).is_some_and(|old| old != new))
+        assignment.release_uid.is_some_and(|new| {
+            self.releases
+                .insert(machine, new)
+                .is_some_and(|old| old != new)
+        })
     }
 
     fn run(&mut self, host: Uid, machine: Uid, assignment: &MachineAssignment) -> MachineReport {
@@ -229,7 +322,11 @@ impl Hosts {
                 None => self.run_replica(host, machine, assignment, duty),
             },
         };
-        let staged = assignment.staged.keys().map(|release| (*release, Ok(()))).collect();
+        let staged = assignment
+            .staged
+            .keys()
+            .map(|release| (*release, Ok(())))
+            .collect();
         let served = self.served.get(&machine).map(|(release, _)| *release);
         let limits = assignment.replica_duty().map(|duty| duty.limits);
         MachineReport {
@@ -243,11 +340,24 @@ impl Hosts {
 }
 
 pub(super) fn serving(components: &[Component]) -> MachineReport {
-    let components = components.iter().map(|component| (*component, ProcessState::Running)).collect();
-    MachineReport { components, serving: true, ..MachineReport::default() }
+    let components = components
+        .iter()
+        .map(|component| (*component, ProcessState::Running))
+        .collect();
+    MachineReport {
+        components,
+        serving: true,
+        ..MachineReport::default()
+    }
 }
 
 pub(super) fn failing(component: Component) -> MachineReport {
-    let state = ProcessState::Failing { exit: "exited with status 1".into(), log: vec!["bad setting".into()] };
-    MachineReport { components: [(component, state)].into(), ..MachineReport::default() }
+    let state = ProcessState::Failing {
+        exit: "exited with status 1".into(),
+        log: vec!["bad setting".into()],
+    };
+    MachineReport {
+        components: [(component, state)].into(),
+        ..MachineReport::default()
+    }
 }

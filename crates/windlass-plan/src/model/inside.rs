@@ -1,15 +1,14 @@
 //! What a cluster keeps in its own etcd: members, Nodes and Services.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::SocketAddrV4,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddrV4;
 
-use windlass_api::{
-    Name, Uid,
-    objects::Member,
-    protocol::{AddonOrder, AddonReport, Grant, Marks, MemberReport, NodeOrder, NodeState, ServiceReport, Survey},
+use windlass_api::objects::Member;
+use windlass_api::protocol::{
+    AddonOrder, AddonReport, Grant, Marks, MemberReport, NodeOrder, NodeState, ServiceReport,
+    Survey,
 };
+use windlass_api::{Name, Uid};
 use windlass_checks::etcd::{Change, Listed, MemberId, judge};
 
 #[derive(Default)]
@@ -45,7 +44,11 @@ pub struct Inside {
 
 impl Inside {
     pub fn founded_by(peer: SocketAddrV4) -> Self {
-        Self { members: [(peer, (MemberId(0), true))].into(), leader: Some(MemberId(0)), ..Self::default() }
+        Self {
+            members: [(peer, (MemberId(0), true))].into(),
+            leader: Some(MemberId(0)),
+            ..Self::default()
+        }
     }
 
     /// `up` are the peer addresses at which an etcd runs.
@@ -55,7 +58,11 @@ impl Inside {
     }
 
     /// Takes one step with the spoke's real rules. This etcd refuses nothing that would cost its quorum.
-    pub fn change_members(&mut self, orders: &[Member], up: &BTreeSet<SocketAddrV4>) -> BTreeMap<Uid, MemberReport> {
+    pub fn change_members(
+        &mut self,
+        orders: &[Member],
+        up: &BTreeSet<SocketAddrV4>,
+    ) -> BTreeMap<Uid, MemberReport> {
         let listed = self.members.iter().map(|(peer, &(id, votes))| Listed {
             id,
             peer: Some(*peer),
@@ -66,8 +73,14 @@ impl Inside {
         let verdict = judge(orders, &Vec::from_iter(listed));
         let before = self.members.clone();
         match verdict.next.map(|(_, change)| change) {
-            Some(Change::Add(peer)) if self.members.iter().all(|(peer, (_, votes))| *votes && up.contains(peer)) => {
-                self.members.insert(peer, (MemberId(self.changes + 1), false));
+            Some(Change::Add(peer))
+                if self
+                    .members
+                    .iter()
+                    .all(|(peer, (_, votes))| *votes && up.contains(peer)) =>
+            {
+                self.members
+                    .insert(peer, (MemberId(self.changes + 1), false));
             }
             Some(Change::Promote(id)) => {
                 self.members
@@ -77,19 +90,29 @@ impl Inside {
             }
             Some(Change::HandOver(_, heir)) => self.leader = Some(heir),
             Some(Change::Remove(id)) => {
-                let is_up = self.members.iter().any(|(peer, it)| it.0 == id && up.contains(peer));
-                self.harm
-                    .extend((is_up && self.leader == Some(id)).then_some("a leader is removed without a handover"));
+                let is_up = self
+                    .members
+                    .iter()
+                    .any(|(peer, it)| it.0 == id && up.contains(peer));
+                self.harm.extend(
+                    (is_up && self.leader == Some(id))
+                        .then_some("a leader is removed without a handover"),
+                );
                 self.members.retain(|_, it| it.0 != id);
             }
             _ => {}
         }
         self.changes += u64::from(self.members != before);
-        self.harm.extend((!self.has_quorum(up)).then_some("a change of membership costs etcd its quorum"));
+        self.harm.extend(
+            (!self.has_quorum(up)).then_some("a change of membership costs etcd its quorum"),
+        );
         verdict.members
     }
 
-    pub fn keep_addons(&mut self, orders: &BTreeMap<Uid, AddonOrder>) -> BTreeMap<Uid, AddonReport> {
+    pub fn keep_addons(
+        &mut self,
+        orders: &BTreeMap<Uid, AddonOrder>,
+    ) -> BTreeMap<Uid, AddonReport> {
         for (addon, order) in orders {
             let next = match (self.user_addons.get(addon), &order.version) {
                 _ if order.remove => AddonReport::Removed,
@@ -99,7 +122,11 @@ impl Inside {
             };
             self.user_addons.insert(*addon, next);
         }
-        self.user_addons.clone().into_iter().filter(|(addon, _)| orders.contains_key(addon)).collect()
+        self.user_addons
+            .clone()
+            .into_iter()
+            .filter(|(addon, _)| orders.contains_key(addon))
+            .collect()
     }
 
     pub fn publish(&mut self, grants: Option<&BTreeMap<Uid, Grant>>) {
@@ -110,8 +137,11 @@ impl Inside {
 
     /// Lifts the cordon of a drain that has ended, and says what is then on the Node.
     pub fn mark(&mut self, worker: Uid, marks: &Marks, order: Option<&NodeOrder>) -> (u32, bool) {
-        self.nodes.entry(worker).and_modify(|is_drained| *is_drained &= marks.keeps_cordon || order.is_some());
-        self.held.retain(|held| *held != worker || marks.keeps_cordon || order.is_some());
+        self.nodes
+            .entry(worker)
+            .and_modify(|is_drained| *is_drained &= marks.keeps_cordon || order.is_some());
+        self.held
+            .retain(|held| *held != worker || marks.keeps_cordon || order.is_some());
         (marks.revision, self.is_cordoned(worker))
     }
 

@@ -1,7 +1,10 @@
 //! A model of all that the planner acts on. `plan` rolls it forward from the real world with nothing going wrong, and
 //! the simulator from nothing with everything going wrong.
 
-#![expect(missing_docs, reason = "its fields mirror those of the real things, and are open so that a test can do harm")]
+#![expect(
+    missing_docs,
+    reason = "its fields mirror those of the real things, and are open so that a test can do harm"
+)]
 
 mod backups;
 mod forecast;

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use serde::{Serialize, de::DeserializeOwned};
-use windlass_api::{ABANDON, Meta, objects::Provider};
-use windlass_api::{Key, Kind, Subject, Uid, objects::Object};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use windlass_api::objects::{Object, Provider};
+use windlass_api::{ABANDON, Key, Kind, Meta, Subject, Uid};
 
 use crate::{Action, Objects, World, Write};
 
@@ -31,9 +32,18 @@ impl Store {
     /// One that holds what the hub sees.
     pub(super) fn like(world: &World) -> Self {
         let mut objects = world.objects.clone();
-        world.edits.values().flatten().for_each(|edited| objects.insert(edited.clone()));
+        world
+            .edits
+            .values()
+            .flatten()
+            .for_each(|edited| objects.insert(edited.clone()));
         // No real store's versions come near this.
-        Self { objects, keys: world.keys.clone(), version: 1 << 62, ..Self::default() }
+        Self {
+            objects,
+            keys: world.keys.clone(),
+            version: 1 << 62,
+            ..Self::default()
+        }
     }
 
     /// Carries out an action, if it is one on the store, and says whether that wrote anything.
@@ -53,7 +63,8 @@ impl Store {
         let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
         let Some(mut stored) = self.objects.get(&subject) else {
             if how == Write::Create {
-                let uid = u128::from(self.version + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835);
+                let uid = u128::from(self.version + 1)
+                    .wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835);
                 let metadata = sent.metadata_mut();
                 metadata.uid = Some(uuid::Uuid::from_u128(uid).to_string());
                 metadata.generation = Some(1);
@@ -62,7 +73,9 @@ impl Store {
             }
             return how == Write::Create;
         };
-        if how == Write::Create || sent.metadata().resource_version != stored.metadata().resource_version {
+        if how == Write::Create
+            || sent.metadata().resource_version != stored.metadata().resource_version
+        {
             return false;
         }
         let before = stored.clone();
@@ -72,9 +85,16 @@ impl Store {
                     return false;
                 }
             }
-            Write::Finalizers => stored.metadata_mut().finalizers = sent.metadata().finalizers.clone(),
+            Write::Finalizers => {
+                stored.metadata_mut().finalizers = sent.metadata().finalizers.clone()
+            }
             _ if is_vital(&stored) => return false,
-            _ => drop(stored.metadata_mut().deletion_timestamp.get_or_insert(Time(now))),
+            _ => drop(
+                stored
+                    .metadata_mut()
+                    .deletion_timestamp
+                    .get_or_insert(Time(now)),
+            ),
         }
         let is_mended = how == Write::Update && self.garbled.remove(&stored.reference().uid);
         if stored != before || is_mended {
@@ -89,7 +109,8 @@ impl Store {
         self.version += 1;
         let (subject, metadata) = (object.subject(), object.metadata_mut());
         metadata.resource_version = Some(self.version.to_string());
-        let is_gone = metadata.deletion_timestamp.is_some() && metadata.finalizers.as_ref().is_none_or(Vec::is_empty);
+        let is_gone = metadata.deletion_timestamp.is_some()
+            && metadata.finalizers.as_ref().is_none_or(Vec::is_empty);
         let object = (!is_gone).then_some(object);
         match &object {
             Some(object) => self.objects.insert(object.clone()),
@@ -114,7 +135,10 @@ impl Store {
         };
         let is_change = before != place;
         self.version += u64::from(is_change);
-        self.watches.entry(None).or_default().push_back(Event::Keys(cluster, place));
+        self.watches
+            .entry(None)
+            .or_default()
+            .push_back(Event::Keys(cluster, place));
         is_change
     }
 
@@ -148,14 +172,30 @@ fn take(how: Write, stored: &mut Object, sent: &Object) -> serde_json::Result<()
             }
         };
     }
-    of!(Release, Network, Cluster, NodePolicy, NodePool, Addon, Backup, Machine, Host, AddressClaim)
+    of!(
+        Release,
+        Network,
+        Cluster,
+        NodePolicy,
+        NodePool,
+        Addon,
+        Backup,
+        Machine,
+        Host,
+        AddressClaim
+    )
 }
 
 /// Whether the store's policies refuse its deletion.
 fn is_vital(object: &Object) -> bool {
     match object {
         Object::Host(host) if host.spec.provider == Provider::Joined => {
-            !host.has_flag(ABANDON) && host.spec.bindings.iter().any(|binding| binding.ports.is_some())
+            !host.has_flag(ABANDON)
+                && host
+                    .spec
+                    .bindings
+                    .iter()
+                    .any(|binding| binding.ports.is_some())
         }
         _ => object.is_only_copy(),
     }

@@ -1,19 +1,22 @@
 //! The waits that only a user can end. Each excuses an object from being Ready only while it is true.
 
-use windlass_api::{
-    Kind, Meta, Name, Subject,
-    objects::{Cluster, NodePool, Object, Provider, Role, Usage},
-    tuning::Tuning,
-};
+use windlass_api::objects::{Cluster, NodePool, Object, Provider, Role, Usage};
+use windlass_api::tuning::Tuning;
+use windlass_api::{Kind, Meta, Name, Subject};
 use windlass_plan::Objects;
 
-use crate::{simulation::Simulation, users::FATAL_MAX_PODS};
+use crate::simulation::Simulation;
+use crate::users::FATAL_MAX_PODS;
 
 /// What a pool's policies add up to, unless they disagree.
 pub fn sum_of(objects: &Objects, pool: &NodePool) -> Option<Tuning> {
-    let mut own =
-        objects.policies.values().filter(|it| !it.is_deleting() && it.bound_pool() == Some(&pool.reference()));
-    own.try_fold(Tuning::default(), |sum, policy| sum.with(&policy.tuning()).ok())
+    let mut own = objects
+        .policies
+        .values()
+        .filter(|it| !it.is_deleting() && it.bound_pool() == Some(&pool.reference()));
+    own.try_fold(Tuning::default(), |sum, policy| {
+        sum.with(&policy.tuning()).ok()
+    })
 }
 
 /// The name of the cluster that an object is part of, or names.
@@ -25,7 +28,10 @@ fn cluster_name(objects: &Objects, object: &Object) -> Option<Name> {
         Object::Backup(backup) => Some(backup.spec.cluster.clone()),
         Object::Machine(machine) => Some(machine.spec.cluster.name.clone()),
         Object::NodePolicy(policy) => cluster_name(objects, &objects.get(&policy.pool_subject())?),
-        Object::Host(host) => cluster_name(objects, &objects.get(&host.spec.bindings.first()?.machine.subject())?),
+        Object::Host(host) => cluster_name(
+            objects,
+            &objects.get(&host.spec.bindings.first()?.machine.subject())?,
+        ),
         _ => None,
     }
 }
@@ -44,19 +50,40 @@ impl<'s> Facts<'s> {
     pub fn of(simulation: &'s Simulation, objects: &'s Objects, subject: &Subject) -> Self {
         let object = objects.get(subject).unwrap();
         let name = cluster_name(objects, &object);
-        let cluster = objects.clusters.values().find(|cluster| Some(cluster.name()) == name);
-        let pools = objects.pools.values().filter(|pool| Some(&pool.spec.cluster) == name.as_ref()).collect();
-        Self { simulation, objects, object, name, cluster, pools }
+        let cluster = objects
+            .clusters
+            .values()
+            .find(|cluster| Some(cluster.name()) == name);
+        let pools = objects
+            .pools
+            .values()
+            .filter(|pool| Some(&pool.spec.cluster) == name.as_ref())
+            .collect();
+        Self {
+            simulation,
+            objects,
+            object,
+            name,
+            cluster,
+            pools,
+        }
     }
 
     fn lacks(&self, kind: Kind, name: &Name) -> bool {
-        let found = self.objects.metadata(&crate::users::subject(kind, name.as_str()));
+        let found = self
+            .objects
+            .metadata(&crate::users::subject(kind, name.as_str()));
         found.is_none_or(|metadata| metadata.deletion_timestamp.is_some())
     }
 
     fn releases(&self) -> Vec<&Name> {
-        let of_pools = self.pools.iter().filter_map(|pool| pool.spec.release.as_ref());
-        of_pools.chain(self.cluster.map(|cluster| &cluster.spec.release)).collect()
+        let of_pools = self
+            .pools
+            .iter()
+            .filter_map(|pool| pool.spec.release.as_ref());
+        of_pools
+            .chain(self.cluster.map(|cluster| &cluster.spec.release))
+            .collect()
     }
 
     fn networks(&self) -> Vec<Name> {
@@ -70,25 +97,41 @@ impl<'s> Facts<'s> {
     /// The object and the other parts of its cluster, as their users have written them.
     fn written(&self) -> Vec<Object> {
         let stored = &self.simulation.store.objects;
-        let all = [Kind::Cluster, Kind::NodePool, Kind::NodePolicy].into_iter().flat_map(|kind| stored.subjects(kind));
-        let is_part = |it: &Object| it.subject() == self.object.subject() || cluster_name(stored, it) == self.name;
-        all.filter_map(|subject| stored.get(&subject)).filter(is_part).collect()
+        let all = [Kind::Cluster, Kind::NodePool, Kind::NodePolicy]
+            .into_iter()
+            .flat_map(|kind| stored.subjects(kind));
+        let is_part = |it: &Object| {
+            it.subject() == self.object.subject() || cluster_name(stored, it) == self.name
+        };
+        all.filter_map(|subject| stored.get(&subject))
+            .filter(is_part)
+            .collect()
     }
 
     fn has_fatal_policy(&self) -> bool {
-        let is_fatal = |tuning: Tuning| tuning.kubelet.get("maxPods") == Some(&FATAL_MAX_PODS.into());
-        self.pools.iter().filter_map(|pool| sum_of(self.objects, pool)).any(is_fatal)
+        let is_fatal =
+            |tuning: Tuning| tuning.kubelet.get("maxPods") == Some(&FATAL_MAX_PODS.into());
+        self.pools
+            .iter()
+            .filter_map(|pool| sum_of(self.objects, pool))
+            .any(is_fatal)
     }
 
     /// Whether a node of this cluster is left on a tuning with which no kubelet starts.
     fn has_mistuned_node(&self) -> bool {
-        let tunings = self.workers().filter_map(|worker| self.simulation.hosts.tunings.get(&worker.id()));
-        tunings.into_iter().any(|tuning| tuning.kubelet.get("maxPods") == Some(&FATAL_MAX_PODS.into()))
+        let tunings = self
+            .workers()
+            .filter_map(|worker| self.simulation.hosts.tunings.get(&worker.id()));
+        tunings
+            .into_iter()
+            .any(|tuning| tuning.kubelet.get("maxPods") == Some(&FATAL_MAX_PODS.into()))
     }
 
     fn workers(&self) -> impl Iterator<Item = &windlass_api::objects::Machine> {
         let machines = self.objects.machines.values();
-        machines.filter(|it| it.spec.role == Role::Worker && Some(&it.spec.cluster.name) == self.name.as_ref())
+        machines.filter(|it| {
+            it.spec.role == Role::Worker && Some(&it.spec.cluster.name) == self.name.as_ref()
+        })
     }
 
     fn has_no_running_worker(&self) -> bool {
@@ -97,40 +140,61 @@ impl<'s> Facts<'s> {
 
     /// Whether one of its Machines has no host, and no joined host could take it.
     fn lacks_a_host(&self) -> bool {
-        let of_cluster = self.objects.machines.values().filter(|it| Some(&it.spec.cluster.name) == self.name.as_ref());
-        of_cluster.filter(|machine| machine.spec.host.is_none() && machine.spec.hosts.selector.is_some()).any(
-            |machine| {
-                let mut joined = self.objects.hosts.values().filter(|host| host.spec.provider == Provider::Joined);
+        let of_cluster = self
+            .objects
+            .machines
+            .values()
+            .filter(|it| Some(&it.spec.cluster.name) == self.name.as_ref());
+        of_cluster
+            .filter(|machine| machine.spec.host.is_none() && machine.spec.hosts.selector.is_some())
+            .any(|machine| {
+                let mut joined = self
+                    .objects
+                    .hosts
+                    .values()
+                    .filter(|host| host.spec.provider == Provider::Joined);
                 joined.all(|host| {
-                    let mut tenants =
-                        host.spec.bindings.iter().filter_map(|it| self.objects.machines.with_uid(it.machine.uid));
+                    let mut tenants = host
+                        .spec
+                        .bindings
+                        .iter()
+                        .filter_map(|it| self.objects.machines.with_uid(it.machine.uid));
                     tenants.any(|it| {
                         [it.spec.role, machine.spec.role].contains(&Role::Worker)
                             || it.spec.cluster == machine.spec.cluster
                     })
                 })
-            },
-        )
+            })
     }
 
     fn runs_another_release(&self) -> bool {
         let running = self.cluster.and_then(Cluster::release);
         let written = self.written();
-        let asked =
-            written.iter().filter_map(|it| if let Object::Cluster(it) = it { Some(&it.spec.release) } else { None });
-        asked.chain(self.releases()).any(|name| running.is_none_or(|running| running.name != *name))
-            || self.workers().any(|worker| Some(&worker.spec.release) != running)
-            || self.cluster.is_some_and(|cluster| cluster.upgrade().is_some())
+        let asked = written.iter().filter_map(|it| {
+            if let Object::Cluster(it) = it {
+                Some(&it.spec.release)
+            } else {
+                None
+            }
+        });
+        asked
+            .chain(self.releases())
+            .any(|name| running.is_none_or(|running| running.name != *name))
+            || self
+                .workers()
+                .any(|worker| Some(&worker.spec.release) != running)
+            || self
+                .cluster
+                .is_some_and(|cluster| cluster.upgrade().is_some())
     }
 
     /// Whether a wait with this code is a user's to end, and true.
     pub fn excuses(&self, code: &str) -> bool {
         let (objects, simulation) = (self.objects, self.simulation);
         let has_missing_source = || {
-            objects
-                .addons
-                .values()
-                .any(|it| Some(&it.spec.cluster) == self.name.as_ref() && it.spec.manifests_from.is_some())
+            objects.addons.values().any(|it| {
+                Some(&it.spec.cluster) == self.name.as_ref() && it.spec.manifests_from.is_some()
+            })
         };
         let is_used_up = |name: &Name| {
             let mut addresses = objects
@@ -139,7 +203,12 @@ impl<'s> Facts<'s> {
                 .filter(|it| it.name() == *name)
                 .flat_map(|it| &it.spec.ranges)
                 .flat_map(|range| range.addresses());
-            addresses.all(|address| objects.claims.values().any(|claim| claim.spec.address == address))
+            addresses.all(|address| {
+                objects
+                    .claims
+                    .values()
+                    .any(|claim| claim.spec.address == address)
+            })
         };
         match code {
             "InvalidSpec" => {
@@ -194,8 +263,13 @@ impl<'s> Facts<'s> {
     }
 
     fn has_deleted_host(&self) -> bool {
-        let is_ours =
-            |host: &&windlass_api::objects::Host| cluster_name(self.objects, &(*host).clone().into()) == self.name;
-        self.objects.hosts.values().filter(is_ours).any(Meta::is_deleting)
+        let is_ours = |host: &&windlass_api::objects::Host| {
+            cluster_name(self.objects, &(*host).clone().into()) == self.name
+        };
+        self.objects
+            .hosts
+            .values()
+            .filter(is_ours)
+            .any(Meta::is_deleting)
     }
 }

@@ -35,18 +35,31 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn for_each_seed(run: fn(u64)) {
     let seeds = std::env::var("WINDLASS_SEEDS").unwrap_or("0..30".into());
     let (first, end) = seeds.split_once("..").expect("WINDLASS_SEEDS is A..B");
-    let (seeds, cores) = (first.parse::<u64>().unwrap()..end.parse().unwrap(), available_parallelism().unwrap().get());
+    let (seeds, cores) = (
+        first.parse::<u64>().unwrap()..end.parse().unwrap(),
+        available_parallelism().unwrap().get(),
+    );
     let failed: Vec<u64> = std::thread::scope(|scope| {
         let fails = |seed: &u64| {
-            std::panic::catch_unwind(|| run(*seed)).inspect_err(|_| eprintln!("That was seed {seed}.")).is_err()
+            std::panic::catch_unwind(|| run(*seed))
+                .inspect_err(|_| eprintln!("That was seed {seed}."))
+                .is_err()
         };
         let share = |core| seeds.clone().skip(core).step_by(cores);
         let threads = Vec::from_iter(
-            (0..cores).map(share).map(|share| scope.spawn(move || Vec::from_iter(share.filter(fails).take(5)))),
+            (0..cores)
+                .map(share)
+                .map(|share| scope.spawn(move || Vec::from_iter(share.filter(fails).take(5)))),
         );
-        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+        threads
+            .into_iter()
+            .flat_map(|thread| thread.join().unwrap())
+            .collect()
     });
-    assert!(failed.is_empty(), "the seeds {failed:?} fail; repeat one with WINDLASS_SEEDS=N..N+1");
+    assert!(
+        failed.is_empty(),
+        "the seeds {failed:?} fail; repeat one with WINDLASS_SEEDS=N..N+1"
+    );
 }
 
 #[test]

@@ -1,17 +1,26 @@
 //! Stories of patch night.
 
 use serde_json::json;
-use windlass_api::{Kind, Meta, Subject, Uid, forecast::Verb, objects::Host};
+use windlass_api::forecast::Verb;
+use windlass_api::objects::Host;
+use windlass_api::{Kind, Meta, Subject, Uid};
 
-use crate::{
-    policies::done,
-    scenarios::{break_down, codes, going_after, on_metal, root_cause},
-    simulation::Simulation,
-    users::{self, apply, set, subject},
+use crate::policies::done;
+use crate::scenarios::{break_down, codes, going_after, on_metal, root_cause};
+use crate::simulation::Simulation;
+use crate::users::{
+    apply, set, subject, {self},
 };
 
 fn host(simulation: &Simulation, uid: Uid) -> Host {
-    simulation.store.objects.hosts.values().find(|host| host.id() == uid).unwrap().clone()
+    simulation
+        .store
+        .objects
+        .hosts
+        .values()
+        .find(|host| host.id() == uid)
+        .unwrap()
+        .clone()
 }
 
 fn ask(simulation: &mut Simulation, uid: Uid, what: &str, value: bool) -> Subject {
@@ -34,7 +43,10 @@ fn shared_hosts() -> (Simulation, [Uid; 3]) {
             &mut simulation,
             Kind::Cluster,
             name,
-            users::joined(users::replicated(users::cluster("stable", "sandbox-api"), 3)),
+            users::joined(users::replicated(
+                users::cluster("stable", "sandbox-api"),
+                3,
+            )),
         );
     }
     simulation.settle();
@@ -47,13 +59,22 @@ fn of_two_drains_that_would_cost_a_quorum_one_is_held_whenever_the_hub_crashes()
         let (simulation, hosts) = &mut shared_hosts();
         let [_, second] = [0, 1].map(|index| ask(simulation, hosts[index], "drain", true));
         (0..6).for_each(|step| _ = simulation.step(step == crash_at));
-        assert_eq!([0, 1].map(|index| is_drained(simulation, hosts[index])), [true, false]);
-        assert_eq!(codes(simulation, Kind::Host, second.key.name.as_str()), ["QuorumAtRisk"; 2]);
+        assert_eq!(
+            [0, 1].map(|index| is_drained(simulation, hosts[index])),
+            [true, false]
+        );
+        assert_eq!(
+            codes(simulation, Kind::Host, second.key.name.as_str()),
+            ["QuorumAtRisk"; 2]
+        );
 
         break_down(simulation, &hosts[..1]);
         assert_eq!(going_after(simulation, 3600), 0);
         ask(simulation, hosts[0], "drain", false);
-        assert!(!is_drained(simulation, hosts[1]), "the first host is resumed, but still off");
+        assert!(
+            !is_drained(simulation, hosts[1]),
+            "the first host is resumed, but still off"
+        );
         simulation.broken.clear();
         assert!(is_drained(simulation, hosts[1]));
     }
@@ -62,24 +83,45 @@ fn of_two_drains_that_would_cost_a_quorum_one_is_held_whenever_the_hub_crashes()
 #[test]
 fn lone_replica_holds_a_drain_and_is_moved_by_retiring_its_host() {
     let (simulation, workers) = &mut on_metal(2);
-    let lone = *simulation.hosts.all.keys().find(|host| !workers.contains(host)).unwrap();
+    let lone = *simulation
+        .hosts
+        .all
+        .keys()
+        .find(|host| !workers.contains(host))
+        .unwrap();
     let subject = ask(simulation, lone, "drain", true);
-    assert_eq!(root_cause(simulation, Kind::Host, subject.key.name.as_str()).unwrap(), "QuorumAtRisk");
+    assert_eq!(
+        root_cause(simulation, Kind::Host, subject.key.name.as_str()).unwrap(),
+        "QuorumAtRisk"
+    );
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
     users::join(simulation);
     ask(simulation, lone, "retire", true);
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
-    assert!(simulation.store.objects.get(&subject).is_none() && simulation.hosts.all[&lone].machines.is_empty());
+    assert!(
+        simulation.store.objects.get(&subject).is_none()
+            && simulation.hosts.all[&lone].machines.is_empty()
+    );
 }
 
 #[test]
 fn workers_are_drained_within_the_budget_and_not_replaced_while_they_are_off() {
     let (simulation, workers) = &mut on_metal(4);
-    workers[..2].iter().for_each(|worker| _ = ask(simulation, *worker, "drain", true));
-    assert_eq!((done(simulation), is_drained(simulation, workers[1])), (vec![Verb::Drain], false));
+    workers[..2]
+        .iter()
+        .for_each(|worker| _ = ask(simulation, *worker, "drain", true));
+    assert_eq!(
+        (done(simulation), is_drained(simulation, workers[1])),
+        (vec![Verb::Drain], false)
+    );
     break_down(simulation, &workers[..1]);
     assert_eq!(going_after(simulation, 3600), 0);
-    set(simulation, &subject(Kind::NodePool, "workers"), "maxUnavailable", 2.into());
+    set(
+        simulation,
+        &subject(Kind::NodePool, "workers"),
+        "maxUnavailable",
+        2.into(),
+    );
     assert!(is_drained(simulation, workers[1]));
     simulation.broken.clear();
     users::resume_every_host(simulation);
@@ -91,6 +133,15 @@ fn retired_worker_is_drained_replaced_wiped_and_revoked() {
     let (simulation, workers) = &mut on_metal(3);
     users::join(simulation);
     let retired = ask(simulation, workers[0], "retire", true);
-    assert_eq!((done(simulation), root_cause(simulation, Kind::Cluster, "demo")), (vec![Verb::Drain], None));
-    assert!(simulation.store.objects.get(&retired).is_none() && simulation.hosts.all[&workers[0]].machines.is_empty());
+    assert_eq!(
+        (
+            done(simulation),
+            root_cause(simulation, Kind::Cluster, "demo")
+        ),
+        (vec![Verb::Drain], None)
+    );
+    assert!(
+        simulation.store.objects.get(&retired).is_none()
+            && simulation.hosts.all[&workers[0]].machines.is_empty()
+    );
 }

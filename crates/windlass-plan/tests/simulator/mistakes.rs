@@ -1,16 +1,16 @@
 //! What users do that could cost a cluster: invalid edits, objects that cannot be read, restores, and deleted hosts.
 
-use rand::{RngExt, seq::IndexedRandom};
+use rand::RngExt;
+use rand::seq::IndexedRandom;
 use serde_json::json;
-use windlass_api::{
-    ABANDON, Kind, Meta, Subject,
-    objects::{Host, Object, Provider, Stage},
-};
-use windlass_plan::{Write, model::peer_of};
+use windlass_api::objects::{Host, Object, Provider, Stage};
+use windlass_api::{ABANDON, Kind, Meta, Subject};
+use windlass_plan::Write;
+use windlass_plan::model::peer_of;
 
-use crate::{
-    simulation::Simulation,
-    users::{self, subject},
+use crate::simulation::Simulation;
+use crate::users::{
+    subject, {self},
 };
 
 /// No host may ever be given one of these.
@@ -19,24 +19,45 @@ pub const BAD_SYSCTL: &str = "not a sysctl";
 
 fn any(simulation: &mut Simulation, kinds: &[Kind]) -> Option<Subject> {
     let kind = *kinds.choose(&mut simulation.random)?;
-    simulation.store.objects.subjects(kind).choose(&mut simulation.random).cloned()
+    simulation
+        .store
+        .objects
+        .subjects(kind)
+        .choose(&mut simulation.random)
+        .cloned()
 }
 
 pub fn random_risk(simulation: &mut Simulation) {
     let cluster = *["red", "blue"].choose(&mut simulation.random).unwrap();
     let edited = [Kind::Cluster, Kind::NodePool, Kind::NodePolicy];
-    let all = [Kind::Cluster, Kind::NodePool, Kind::NodePolicy, Kind::Machine, Kind::Host, Kind::Addon, Kind::Backup];
+    let all = [
+        Kind::Cluster,
+        Kind::NodePool,
+        Kind::NodePolicy,
+        Kind::Machine,
+        Kind::Host,
+        Kind::Addon,
+        Kind::Backup,
+    ];
     match simulation.random.random_range(0..12) {
-        0..3 => any(simulation, &edited).iter().for_each(|it| edit_wrongly(simulation, it)),
-        3 | 4 => any(simulation, &all).iter().for_each(|it| garble(simulation, it)),
+        0..3 => any(simulation, &edited)
+            .iter()
+            .for_each(|it| edit_wrongly(simulation, it)),
+        3 | 4 => any(simulation, &all)
+            .iter()
+            .for_each(|it| garble(simulation, it)),
         5 => {
             let name = format!("by-hand-{}", simulation.store.version);
             users::apply(simulation, Kind::Backup, &name, json!({"cluster": cluster}));
         }
-        6 => any(simulation, &[Kind::Backup]).iter().for_each(|it| users::delete(simulation, it)),
+        6 => any(simulation, &[Kind::Backup])
+            .iter()
+            .for_each(|it| users::delete(simulation, it)),
         7 | 8 => users::restore(simulation, cluster, false),
         9 => mend_what_was_never_read(simulation),
-        _ => any(simulation, &[Kind::Host]).iter().for_each(|it| delete_joined_host(simulation, it)),
+        _ => any(simulation, &[Kind::Host])
+            .iter()
+            .for_each(|it| delete_joined_host(simulation, it)),
     }
 }
 
@@ -62,24 +83,47 @@ pub fn garble(simulation: &mut Simulation, subject: &Subject) {
 /// An object with no accepted spec to fall back on waits for a user, however it is deleted.
 pub fn mend_what_was_never_read(simulation: &mut Simulation) {
     let objects = &simulation.store.objects;
-    let all = Kind::ALL.into_iter().flat_map(|kind| objects.subjects(kind)).filter_map(|it| objects.get(&it));
-    let garbled = Vec::from_iter(all.filter(|it| simulation.store.garbled.contains(&it.reference().uid)));
-    for object in garbled.into_iter().filter(|it| json!(it)["status"]["accepted"].is_null()) {
-        assert!(simulation.store.write(Write::Update, object, simulation.now));
+    let all = Kind::ALL
+        .into_iter()
+        .flat_map(|kind| objects.subjects(kind))
+        .filter_map(|it| objects.get(&it));
+    let garbled =
+        Vec::from_iter(all.filter(|it| simulation.store.garbled.contains(&it.reference().uid)));
+    for object in garbled
+        .into_iter()
+        .filter(|it| json!(it)["status"]["accepted"].is_null())
+    {
+        assert!(
+            simulation
+                .store
+                .write(Write::Update, object, simulation.now)
+        );
     }
 }
 
 /// Whether each of its replicas can be lost, as `windlass delete host` asks before it overrules the store.
 fn can_be_lost(simulation: &Simulation, host: &Host) -> bool {
     let (objects, hosts) = (&simulation.store.objects, &simulation.hosts);
-    let machines = host.spec.bindings.iter().filter_map(|binding| objects.machines.with_uid(binding.machine.uid));
-    machines.filter_map(|machine| objects.clusters.with_uid(machine.spec.cluster.uid)).all(|cluster| {
-        let members = cluster.members();
-        let runs = |peer| hosts.machines().any(|(uid, it)| peer_of(it) == Some(peer) && hosts.is_on(*uid));
-        members.len() >= 3
-            && cluster.upgrade().is_none()
-            && members.iter().all(|member| member.stage == Stage::Voting && runs(member.peer))
-    })
+    let machines = host
+        .spec
+        .bindings
+        .iter()
+        .filter_map(|binding| objects.machines.with_uid(binding.machine.uid));
+    machines
+        .filter_map(|machine| objects.clusters.with_uid(machine.spec.cluster.uid))
+        .all(|cluster| {
+            let members = cluster.members();
+            let runs = |peer| {
+                hosts
+                    .machines()
+                    .any(|(uid, it)| peer_of(it) == Some(peer) && hosts.is_on(*uid))
+            };
+            members.len() >= 3
+                && cluster.upgrade().is_none()
+                && members
+                    .iter()
+                    .all(|member| member.stage == Stage::Voting && runs(member.peer))
+        })
 }
 
 /// If the store lets it go, the machine is switched off for good.
@@ -92,8 +136,15 @@ pub fn delete_joined_host(simulation: &mut Simulation, place: &Subject) {
         host.metadata.annotations = Some([(ABANDON.into(), "true".into())].into());
         simulation.store.commit(host.clone().into());
     }
-    let stored: Object = simulation.store.objects.get(&subject(Kind::Host, host.name().as_str())).unwrap();
-    if simulation.store.write(Write::Delete, stored, simulation.now) {
+    let stored: Object = simulation
+        .store
+        .objects
+        .get(&subject(Kind::Host, host.name().as_str()))
+        .unwrap();
+    if simulation
+        .store
+        .write(Write::Delete, stored, simulation.now)
+    {
         simulation.hosts.all.remove(&host.id());
         simulation.world.contacts.remove(&host.id());
     }

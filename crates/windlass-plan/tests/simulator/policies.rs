@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 use serde_json::{Value, json};
-use windlass_api::{Kind, Meta, RETRY, forecast::Verb, protocol::MachineReport, tuning::Tuning};
+use windlass_api::forecast::Verb;
+use windlass_api::protocol::MachineReport;
+use windlass_api::tuning::Tuning;
+use windlass_api::{Kind, Meta, RETRY};
 
-use crate::{
-    scenarios::{break_down, codes, demo, on_metal, root_cause},
-    simulation::Simulation,
-    users::{self, FATAL_MAX_PODS, apply, set, subject},
+use crate::scenarios::{break_down, codes, demo, on_metal, root_cause};
+use crate::simulation::Simulation;
+use crate::users::{
+    FATAL_MAX_PODS, apply, set, subject, {self},
 };
 
 pub fn tune(simulation: &mut Simulation, name: &str, mut spec: Value) {
@@ -20,7 +23,12 @@ pub fn tune(simulation: &mut Simulation, name: &str, mut spec: Value) {
 /// What has been done to nodes since this was last asked, once all is at rest.
 pub fn done(simulation: &mut Simulation) -> Vec<Verb> {
     simulation.settle();
-    simulation.hosts.events.drain(..).map(|event| event.action).collect()
+    simulation
+        .hosts
+        .events
+        .drain(..)
+        .map(|event| event.action)
+        .collect()
 }
 
 #[test]
@@ -28,24 +36,54 @@ fn changes_of_several_policies_share_one_reboot_of_each_node_in_turn() {
     let (simulation, _) = &mut on_metal(3);
     tune(simulation, "isolate", json!({"kernelArgs": ["isolcpus=1"]}));
     (0..20).for_each(|_| _ = simulation.step(false));
-    tune(simulation, "pages", json!({"hugepages": {"2Mi": 8}, "kubelet": {"maxPods": 64}}));
-    assert_eq!(done(simulation), [Verb::Drain, Verb::Reboot, Verb::Drain, Verb::Reboot]);
+    tune(
+        simulation,
+        "pages",
+        json!({"hugepages": {"2Mi": 8}, "kubelet": {"maxPods": 64}}),
+    );
+    assert_eq!(
+        done(simulation),
+        [Verb::Drain, Verb::Reboot, Verb::Drain, Verb::Reboot]
+    );
     assert_eq!(root_cause(simulation, Kind::NodePolicy, "pages"), None);
 }
 
 #[test]
 fn setting_that_stops_the_kubelet_harms_one_node_whatever_the_budget() {
     let (simulation, _) = &mut on_metal(4);
-    set(simulation, &subject(Kind::NodePool, "workers"), "maxUnavailable", 3.into());
-    tune(simulation, "bad", json!({"kernelArgs": ["nosmt"], "kubelet": {"maxPods": FATAL_MAX_PODS}}));
+    set(
+        simulation,
+        &subject(Kind::NodePool, "workers"),
+        "maxUnavailable",
+        3.into(),
+    );
+    tune(
+        simulation,
+        "bad",
+        json!({"kernelArgs": ["nosmt"], "kubelet": {"maxPods": FATAL_MAX_PODS}}),
+    );
     assert_eq!(done(simulation), [Verb::Drain, Verb::Reboot, Verb::Reboot]);
-    assert_eq!(root_cause(simulation, Kind::NodePolicy, "bad").unwrap(), "RolloutStopped");
+    assert_eq!(
+        root_cause(simulation, Kind::NodePolicy, "bad").unwrap(),
+        "RolloutStopped"
+    );
     // A node that is added meanwhile gets what works.
     users::join(simulation);
-    set(simulation, &subject(Kind::NodePool, "workers"), "replicas", 4.into());
+    set(
+        simulation,
+        &subject(Kind::NodePool, "workers"),
+        "replicas",
+        4.into(),
+    );
     simulation.restart_hub();
     assert_eq!(done(simulation), []);
-    assert!(simulation.hosts.tunings.values().eq([&Tuning::default(); 4]));
+    assert!(
+        simulation
+            .hosts
+            .tunings
+            .values()
+            .eq([&Tuning::default(); 4])
+    );
     tune(simulation, "bad", json!({"kubelet": {"maxPods": 64}}));
     assert_eq!(done(simulation), [Verb::Restart; 4]);
 }
@@ -53,12 +91,32 @@ fn setting_that_stops_the_kubelet_harms_one_node_whatever_the_budget() {
 #[test]
 fn new_pool_whose_policy_fails_starts_no_node_untuned() {
     let simulation = &mut Simulation::new(0);
-    apply(simulation, Kind::Cluster, "demo", users::cluster("stable", "sandbox-api"));
-    tune(simulation, "bad", json!({"kubelet": {"maxPods": FATAL_MAX_PODS}}));
-    apply(simulation, Kind::NodePool, "workers", users::pool("demo", 3));
+    apply(
+        simulation,
+        Kind::Cluster,
+        "demo",
+        users::cluster("stable", "sandbox-api"),
+    );
+    tune(
+        simulation,
+        "bad",
+        json!({"kubelet": {"maxPods": FATAL_MAX_PODS}}),
+    );
+    apply(
+        simulation,
+        Kind::NodePool,
+        "workers",
+        users::pool("demo", 3),
+    );
     assert_eq!(done(simulation), [Verb::Tune]);
     assert!(codes(simulation, Kind::Cluster, "demo").contains(&"RolloutStopped".into()));
-    assert!(simulation.hosts.clusters.values().all(|inside| inside.nodes.is_empty()));
+    assert!(
+        simulation
+            .hosts
+            .clusters
+            .values()
+            .all(|inside| inside.nodes.is_empty())
+    );
     tune(simulation, "bad", json!({"kubelet": {"maxPods": 64}}));
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
 }
@@ -66,44 +124,111 @@ fn new_pool_whose_policy_fails_starts_no_node_untuned() {
 #[test]
 fn node_that_was_broken_already_neither_stops_a_rollout_nor_vouches_for_it() {
     let simulation = &mut demo();
-    let broken = simulation.store.objects.machines.values().find(|it| it.spec.pool.is_some()).unwrap().id();
-    simulation.hosts.ailing.insert(broken, MachineReport { error: Some("no room".into()), ..MachineReport::default() });
+    let broken = simulation
+        .store
+        .objects
+        .machines
+        .values()
+        .find(|it| it.spec.pool.is_some())
+        .unwrap()
+        .id();
+    simulation.hosts.ailing.insert(
+        broken,
+        MachineReport {
+            error: Some("no room".into()),
+            ..MachineReport::default()
+        },
+    );
     tune(simulation, "any", json!({"labels": {"a": "b"}}));
     for _ in 0..7 {
         (0..10).for_each(|_| _ = simulation.step(false));
         simulation.now += SignedDuration::from_secs(1);
     }
-    let rollout = simulation.store.objects.pools.values().next().unwrap().rollout().unwrap();
-    assert!(rollout.nodes.values().all(|node| node.turn.is_some() || !node.vouches), "{rollout:#?}");
+    let rollout = simulation
+        .store
+        .objects
+        .pools
+        .values()
+        .next()
+        .unwrap()
+        .rollout()
+        .unwrap();
+    assert!(
+        rollout
+            .nodes
+            .values()
+            .all(|node| node.turn.is_some() || !node.vouches),
+        "{rollout:#?}"
+    );
     assert_eq!(root_cause(simulation, Kind::NodePolicy, "any"), None);
 }
 
 #[test]
 fn node_that_was_only_starting_is_reverted_from_a_change_that_breaks_it() {
     let simulation = &mut demo();
-    let starting = simulation.store.objects.machines.values().find(|it| it.spec.pool.is_some()).unwrap().id();
-    simulation.hosts.ailing.insert(starting, MachineReport::default());
-    tune(simulation, "bad", json!({"kubelet": {"maxPods": FATAL_MAX_PODS}}));
+    let starting = simulation
+        .store
+        .objects
+        .machines
+        .values()
+        .find(|it| it.spec.pool.is_some())
+        .unwrap()
+        .id();
+    simulation
+        .hosts
+        .ailing
+        .insert(starting, MachineReport::default());
+    tune(
+        simulation,
+        "bad",
+        json!({"kubelet": {"maxPods": FATAL_MAX_PODS}}),
+    );
     while simulation.hosts.tunings[&starting] == Tuning::default() {
         simulation.step(false);
         simulation.now += SignedDuration::from_secs(1);
     }
     simulation.hosts.ailing.clear();
-    assert_eq!(root_cause(simulation, Kind::NodePolicy, "bad").unwrap(), "RolloutStopped");
-    assert!(simulation.hosts.tunings.values().eq([&Tuning::default(); 2]));
+    assert_eq!(
+        root_cause(simulation, Kind::NodePolicy, "bad").unwrap(),
+        "RolloutStopped"
+    );
+    assert!(
+        simulation
+            .hosts
+            .tunings
+            .values()
+            .eq([&Tuning::default(); 2])
+    );
 }
 
 #[test]
 fn stopped_rollout_is_tried_again_on_request() {
     let simulation = &mut demo();
-    tune(simulation, "bad", json!({"kubelet": {"maxPods": FATAL_MAX_PODS}}));
+    tune(
+        simulation,
+        "bad",
+        json!({"kubelet": {"maxPods": FATAL_MAX_PODS}}),
+    );
     assert_eq!(done(simulation), [Verb::Restart; 2]);
     simulation.hosts.stops_kubelet = None;
     assert_eq!(done(simulation), []);
-    let mut pool = simulation.store.objects.pools.values().next().unwrap().clone();
+    let mut pool = simulation
+        .store
+        .objects
+        .pools
+        .values()
+        .next()
+        .unwrap()
+        .clone();
     pool.metadata.annotations = Some([(RETRY.into(), "1".into())].into());
     simulation.store.commit(pool.into());
-    assert_eq!((done(simulation), root_cause(simulation, Kind::Cluster, "demo")), (vec![Verb::Restart; 2], None));
+    assert_eq!(
+        (
+            done(simulation),
+            root_cause(simulation, Kind::Cluster, "demo")
+        ),
+        (vec![Verb::Restart; 2], None)
+    );
 }
 
 #[test]
@@ -111,13 +236,26 @@ fn policies_that_disagree_leave_the_nodes_as_they_are() {
     let simulation = &mut demo();
     tune(simulation, "first", json!({"kubelet": {"maxPods": 64}}));
     done(simulation);
-    tune(simulation, "second", json!({"kubelet": {"maxPods": 65}, "labels": {"a": "b"}}));
+    tune(
+        simulation,
+        "second",
+        json!({"kubelet": {"maxPods": 65}, "labels": {"a": "b"}}),
+    );
     assert_eq!(
-        (done(simulation), root_cause(simulation, Kind::Cluster, "demo").unwrap()),
+        (
+            done(simulation),
+            root_cause(simulation, Kind::Cluster, "demo").unwrap()
+        ),
         (vec![], "PolicyConflict".into())
     );
     users::delete(simulation, &subject(Kind::NodePolicy, "second"));
-    assert_eq!((done(simulation), root_cause(simulation, Kind::Cluster, "demo")), (vec![], None));
+    assert_eq!(
+        (
+            done(simulation),
+            root_cause(simulation, Kind::Cluster, "demo")
+        ),
+        (vec![], None)
+    );
 }
 
 #[test]
@@ -126,15 +264,26 @@ fn pause_holds_every_change_and_a_window_those_that_disrupt() {
     set(simulation, &cluster, "maintenance", json!({"paused": true}));
     tune(simulation, "any", json!({"labels": {"a": "b"}}));
     assert_eq!(
-        (done(simulation), codes(simulation, Kind::Cluster, "demo").pop().unwrap()),
+        (
+            done(simulation),
+            codes(simulation, Kind::Cluster, "demo").pop().unwrap()
+        ),
         (vec![], "RolloutPaused".into())
     );
     // The simulation starts at 08:00 UTC.
-    set(simulation, &cluster, "maintenance", json!({"window": {"start": "22:00", "end": "02:00"}}));
+    set(
+        simulation,
+        &cluster,
+        "maintenance",
+        json!({"window": {"start": "22:00", "end": "02:00"}}),
+    );
     assert_eq!(done(simulation), [Verb::Tune; 2]);
     tune(simulation, "any", json!({"kubelet": {"maxPods": 64}}));
     assert_eq!(
-        (done(simulation), codes(simulation, Kind::Cluster, "demo").pop().unwrap()),
+        (
+            done(simulation),
+            codes(simulation, Kind::Cluster, "demo").pop().unwrap()
+        ),
         (vec![], "OutsideWindow".into())
     );
     simulation.now += SignedDuration::from_hours(14);
@@ -147,7 +296,10 @@ fn dead_node_spends_the_budget() {
     break_down(simulation, &workers[..1]);
     tune(simulation, "any", json!({"kubelet": {"maxPods": 64}}));
     assert_eq!(
-        (done(simulation), codes(simulation, Kind::NodePool, "workers").remove(0)),
+        (
+            done(simulation),
+            codes(simulation, Kind::NodePool, "workers").remove(0)
+        ),
         (vec![], "BudgetSpent".into())
     );
 }
@@ -158,8 +310,19 @@ fn new_node_is_tuned_before_it_registers_and_needs_no_drain() {
     tune(simulation, "any", json!({"kernelArgs": ["nosmt"]}));
     done(simulation);
     users::join(simulation);
-    set(simulation, &subject(Kind::NodePool, "workers"), "replicas", 2.into());
-    assert_eq!((done(simulation), root_cause(simulation, Kind::Cluster, "demo")), (vec![Verb::Reboot], None));
+    set(
+        simulation,
+        &subject(Kind::NodePool, "workers"),
+        "replicas",
+        2.into(),
+    );
+    assert_eq!(
+        (
+            done(simulation),
+            root_cause(simulation, Kind::Cluster, "demo")
+        ),
+        (vec![Verb::Reboot], None)
+    );
 }
 
 #[test]
@@ -172,7 +335,10 @@ fn sandboxes_refuse_what_would_reach_their_machine() {
     ] {
         tune(simulation, "any", spec);
         assert_eq!(
-            (done(simulation), root_cause(simulation, Kind::NodePolicy, "any").unwrap()),
+            (
+                done(simulation),
+                root_cause(simulation, Kind::NodePolicy, "any").unwrap()
+            ),
             (vec![], "PolicyUnsupported".into())
         );
     }
@@ -180,30 +346,60 @@ fn sandboxes_refuse_what_would_reach_their_machine() {
 
 #[test]
 fn recreated_cluster_inherits_no_policy() {
-    let all = [(Kind::Cluster, "demo"), (Kind::NodePool, "workers")].map(|(kind, name)| subject(kind, name));
+    let all = [(Kind::Cluster, "demo"), (Kind::NodePool, "workers")]
+        .map(|(kind, name)| subject(kind, name));
     for forced in [&all[..1], &all[..]] {
         let (simulation, workers) = &mut on_metal(2);
         tune(simulation, "old", json!({"kernelArgs": ["nosmt"]}));
         done(simulation);
         break_down(simulation, workers);
-        forced.iter().for_each(|subject| users::force_delete(simulation, subject));
-        simulation.store.objects.subjects(Kind::Machine).iter().for_each(|it| users::force_delete(simulation, it));
-        apply(simulation, Kind::Cluster, "demo", users::joined(users::cluster("stable", "sandbox-api")));
+        forced
+            .iter()
+            .for_each(|subject| users::force_delete(simulation, subject));
+        simulation
+            .store
+            .objects
+            .subjects(Kind::Machine)
+            .iter()
+            .for_each(|it| users::force_delete(simulation, it));
+        apply(
+            simulation,
+            Kind::Cluster,
+            "demo",
+            users::joined(users::cluster("stable", "sandbox-api")),
+        );
         if forced.len() == 1 {
             simulation.settle();
         }
-        apply(simulation, Kind::NodePool, "workers", users::joined(users::pool("demo", 1)));
+        apply(
+            simulation,
+            Kind::NodePool,
+            "workers",
+            users::joined(users::pool("demo", 1)),
+        );
         simulation.settle();
         simulation.broken.clear();
         // The one reboot is the wipe's.
-        assert_eq!((done(simulation), root_cause(simulation, Kind::Cluster, "demo")), (vec![Verb::Reboot], None));
+        assert_eq!(
+            (
+                done(simulation),
+                root_cause(simulation, Kind::Cluster, "demo")
+            ),
+            (vec![Verb::Reboot], None)
+        );
         for _ in 0..10 {
             simulation.restart_hub();
             assert_eq!(done(simulation), []);
         }
         assert!(simulation.store.objects.policies.is_empty());
         assert_eq!(
-            BTreeSet::from_iter(simulation.hosts.tunings.values().map(|it| json!(it).to_string())),
+            BTreeSet::from_iter(
+                simulation
+                    .hosts
+                    .tunings
+                    .values()
+                    .map(|it| json!(it).to_string())
+            ),
             [json!(Tuning::default()).to_string()].into()
         );
     }

@@ -2,21 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use windlass_api::{
-    Kind, Meta, Uid,
-    objects::{Cluster, Machine, Object, Stage},
-};
+use windlass_api::objects::{Cluster, Machine, Object, Stage};
+use windlass_api::{Kind, Meta, Uid};
 use windlass_plan::model::Inside;
 
-use crate::{
-    scenarios::{break_down, codes, demo, going_after, root_cause},
-    simulation::Simulation,
-    users::{self, apply, subject},
+use crate::scenarios::{break_down, codes, demo, going_after, root_cause};
+use crate::simulation::Simulation;
+use crate::users::{
+    apply, subject, {self},
 };
 
 fn scale(simulation: &mut Simulation, replicas: u32, is_joined: bool) {
     let spec = users::replicated(users::cluster("stable", "sandbox-api"), replicas);
-    apply(simulation, Kind::Cluster, "demo", if is_joined { users::joined(spec) } else { spec });
+    apply(
+        simulation,
+        Kind::Cluster,
+        "demo",
+        if is_joined { users::joined(spec) } else { spec },
+    );
 }
 
 fn cluster(simulation: &Simulation) -> &Cluster {
@@ -28,13 +31,20 @@ fn etcd(simulation: &Simulation) -> &Inside {
 }
 
 fn members(simulation: &Simulation) -> Vec<Machine> {
-    let machine =
-        |it: &windlass_api::objects::Member| simulation.store.objects.machines[&it.machine.subject().key].clone();
+    let machine = |it: &windlass_api::objects::Member| {
+        simulation.store.objects.machines[&it.machine.subject().key].clone()
+    };
     cluster(simulation).members().iter().map(machine).collect()
 }
 
 fn host_of(simulation: &Simulation, machine: &Machine) -> Uid {
-    *simulation.hosts.all.iter().find(|(_, host)| host.machines.contains_key(&machine.id())).unwrap().0
+    *simulation
+        .hosts
+        .all
+        .iter()
+        .find(|(_, host)| host.machines.contains_key(&machine.id()))
+        .unwrap()
+        .0
 }
 
 /// Three replicas on joined hosts, which are in these zones.
@@ -42,7 +52,14 @@ fn three_among(zones: &str) -> Simulation {
     let mut simulation = Simulation::new(0);
     for zone in zones.chars() {
         let uid = users::join(&mut simulation);
-        let mut host = simulation.store.objects.hosts.values().find(|host| host.id() == uid).unwrap().clone();
+        let mut host = simulation
+            .store
+            .objects
+            .hosts
+            .values()
+            .find(|host| host.id() == uid)
+            .unwrap()
+            .clone();
         host.metadata.labels = Some([("topology.kubernetes.io/zone".into(), zone.into())].into());
         simulation.store.commit(host.into());
     }
@@ -82,9 +99,15 @@ fn growth_that_is_reverted_at_any_moment_leaves_no_half_joined_member() {
 #[test]
 fn replicas_are_spread_over_zones() {
     let simulation = &three_among("aaabbc");
-    let host =
-        |it: &Machine| simulation.store.objects.get(&subject(Kind::Host, it.spec.host.as_ref().unwrap().as_str()));
-    let zones = members(simulation).into_iter().map(|it| host(&it).unwrap().metadata().labels.clone());
+    let host = |it: &Machine| {
+        simulation.store.objects.get(&subject(
+            Kind::Host,
+            it.spec.host.as_ref().unwrap().as_str(),
+        ))
+    };
+    let zones = members(simulation)
+        .into_iter()
+        .map(|it| host(&it).unwrap().metadata().labels.clone());
     assert_eq!(BTreeSet::from_iter(zones).len(), 3);
 }
 
@@ -94,7 +117,13 @@ fn control_plane_stays_at_one_voter_until_it_can_have_three() {
     assert_eq!(etcd(simulation).members.len(), 1);
     assert!(codes(simulation, Kind::Cluster, "demo").contains(&"TooFewHosts".into()));
     users::join(simulation);
-    assert_eq!((root_cause(simulation, Kind::Cluster, "demo"), etcd(simulation).members.len()), (None, 3));
+    assert_eq!(
+        (
+            root_cause(simulation, Kind::Cluster, "demo"),
+            etcd(simulation).members.len()
+        ),
+        (None, 3)
+    );
 }
 
 #[test]
@@ -102,18 +131,31 @@ fn dead_replica_is_removed_through_its_peers_and_replaced_after_the_grace_period
     let simulation = &mut three_among("abcd");
     let dead = members(simulation).remove(0);
     break_down(simulation, &[host_of(simulation, &dead)]);
-    assert_eq!((going_after(simulation, 299), going_after(simulation, 1)), (0, 1));
-    assert!(members(simulation).iter().all(|it| it.id() != dead.id() && Object::from(it.clone()).is_ready()));
+    assert_eq!(
+        (going_after(simulation, 299), going_after(simulation, 1)),
+        (0, 1)
+    );
+    assert!(
+        members(simulation)
+            .iter()
+            .all(|it| it.id() != dead.id() && Object::from(it.clone()).is_ready())
+    );
     assert_eq!(etcd(simulation).members.len(), 3);
 }
 
 #[test]
 fn lost_quorum_is_named_and_nothing_is_replaced() {
     let simulation = &mut three_among("abcde");
-    let hosts: Vec<_> = members(simulation).iter().map(|it| host_of(simulation, it)).collect();
+    let hosts: Vec<_> = members(simulation)
+        .iter()
+        .map(|it| host_of(simulation, it))
+        .collect();
     break_down(simulation, &hosts[1..]);
     assert_eq!(
-        (going_after(simulation, 3600), codes(simulation, Kind::Cluster, "demo").remove(0)),
+        (
+            going_after(simulation, 3600),
+            codes(simulation, Kind::Cluster, "demo").remove(0)
+        ),
         (0, "QuorumLost".into())
     );
 }
@@ -125,7 +167,13 @@ fn healthy_replica_is_not_let_go_while_another_is_down() {
     break_down(simulation, &[host_of(simulation, &all[1])]);
     users::delete(simulation, &all[2].subject());
     simulation.settle();
-    assert!(cluster(simulation).members().iter().map(|it| it.stage).eq([Stage::Voting; 3]));
+    assert!(
+        cluster(simulation)
+            .members()
+            .iter()
+            .map(|it| it.stage)
+            .eq([Stage::Voting; 3])
+    );
     simulation.broken.clear();
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
 }
@@ -134,9 +182,14 @@ fn healthy_replica_is_not_let_go_while_another_is_down() {
 fn replica_is_replaced_on_its_own_host_when_there_is_no_other() {
     let simulation = &mut three_among("abc");
     let old = members(simulation);
-    old.iter().for_each(|replica| users::delete(simulation, &replica.subject()));
+    old.iter()
+        .for_each(|replica| users::delete(simulation, &replica.subject()));
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
-    assert!(members(simulation).iter().all(|new| old.iter().all(|old| old.id() != new.id())));
+    assert!(
+        members(simulation)
+            .iter()
+            .all(|new| old.iter().all(|old| old.id() != new.id()))
+    );
 }
 
 #[test]
@@ -144,7 +197,9 @@ fn five_replicas_without_a_spare_host_are_replaced_one_by_one() {
     let simulation = &mut three_among("abcde");
     scale(simulation, 5, true);
     simulation.settle();
-    members(simulation).iter().for_each(|replica| users::delete(simulation, &replica.subject()));
+    members(simulation)
+        .iter()
+        .for_each(|replica| users::delete(simulation, &replica.subject()));
     for _ in 0..150 {
         simulation.step(false);
         assert!(etcd(simulation).members.len() >= 4);
@@ -158,18 +213,33 @@ fn lone_replica_hands_its_data_to_a_successor() {
     let old = members(simulation).remove(0);
     users::delete(simulation, &old.subject());
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
-    assert_eq!((etcd(simulation).changes, etcd(simulation).nodes.len()), (3, 2));
+    assert_eq!(
+        (etcd(simulation).changes, etcd(simulation).nodes.len()),
+        (3, 2)
+    );
 }
 
 #[test]
 fn cluster_with_an_older_agent_says_so_and_grows_once_that_is_new() {
     let simulation = &mut demo();
     let host = host_of(simulation, &members(simulation).remove(0));
-    simulation.hosts.all.get_mut(&host).unwrap().inventory.protocol -= 1;
+    simulation
+        .hosts
+        .all
+        .get_mut(&host)
+        .unwrap()
+        .inventory
+        .protocol -= 1;
     scale(simulation, 3, false);
     simulation.settle();
     assert!(codes(simulation, Kind::Cluster, "demo").contains(&"AgentTooOld".into()));
     assert_eq!(members(simulation).len(), 1);
-    simulation.hosts.all.get_mut(&host).unwrap().inventory.protocol += 1;
+    simulation
+        .hosts
+        .all
+        .get_mut(&host)
+        .unwrap()
+        .inventory
+        .protocol += 1;
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
 }

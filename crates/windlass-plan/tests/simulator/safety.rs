@@ -2,24 +2,36 @@
 
 use jiff::SignedDuration;
 use serde_json::json;
-use windlass_api::{
-    Kind, Meta, Uid,
-    objects::{Backup, Machine, Occasion, Role},
-};
+use windlass_api::objects::{Backup, Machine, Occasion, Role};
+use windlass_api::{Kind, Meta, Uid};
 
-use crate::{
-    mistakes::{delete_joined_host, edit_wrongly, garble},
-    scenarios::{break_down, codes, demo, on_metal, root_cause},
-    simulation::Simulation,
-    users::{self, apply, set, subject},
+use crate::mistakes::{delete_joined_host, edit_wrongly, garble};
+use crate::scenarios::{break_down, codes, demo, on_metal, root_cause};
+use crate::simulation::Simulation;
+use crate::users::{
+    apply, set, subject, {self},
 };
 
 fn machines(simulation: &Simulation, role: Role) -> Vec<Machine> {
-    simulation.store.objects.machines.values().filter(|machine| machine.spec.role == role).cloned().collect()
+    simulation
+        .store
+        .objects
+        .machines
+        .values()
+        .filter(|machine| machine.spec.role == role)
+        .cloned()
+        .collect()
 }
 
 fn backups(simulation: &Simulation) -> Vec<Backup> {
-    simulation.store.objects.backups.values().filter(|backup| backup.file().is_some()).cloned().collect()
+    simulation
+        .store
+        .objects
+        .backups
+        .values()
+        .filter(|backup| backup.file().is_some())
+        .cloned()
+        .collect()
 }
 
 fn pass_hours(simulation: &mut Simulation, hours: i64) {
@@ -28,12 +40,21 @@ fn pass_hours(simulation: &mut Simulation, hours: i64) {
 }
 
 fn drained(simulation: &Simulation) -> Vec<Uid> {
-    let drains = simulation.hosts.events.iter().filter(|event| event.action == windlass_api::forecast::Verb::Drain);
+    let drains = simulation
+        .hosts
+        .events
+        .iter()
+        .filter(|event| event.action == windlass_api::forecast::Verb::Drain);
     drains.map(|event| event.machine).collect()
 }
 
 fn pin_cpus(simulation: &mut Simulation) {
-    apply(simulation, Kind::NodePolicy, "pin", json!({"pool": "workers", "kubelet": {"cpuManagerPolicy": "static"}}));
+    apply(
+        simulation,
+        Kind::NodePolicy,
+        "pin",
+        json!({"pool": "workers", "kubelet": {"cpuManagerPolicy": "static"}}),
+    );
 }
 
 #[test]
@@ -42,13 +63,22 @@ fn cluster_and_pool_heal_as_before_while_an_edit_is_refused_or_unreadable() {
         let simulation = &mut demo();
         spoil(simulation, &subject(Kind::Cluster, "demo"));
         spoil(simulation, &subject(Kind::NodePool, "workers"));
-        let lost = [Role::ControlPlane, Role::Worker].map(|role| machines(simulation, role).remove(0));
-        lost.iter().for_each(|machine| users::delete(simulation, &machine.subject()));
+        let lost =
+            [Role::ControlPlane, Role::Worker].map(|role| machines(simulation, role).remove(0));
+        lost.iter()
+            .for_each(|machine| users::delete(simulation, &machine.subject()));
         simulation.settle();
-        assert_eq!(codes(simulation, Kind::Cluster, "demo"), ["InvalidSpec", "DependencyNotReady", "InvalidSpec"]);
+        assert_eq!(
+            codes(simulation, Kind::Cluster, "demo"),
+            ["InvalidSpec", "DependencyNotReady", "InvalidSpec"]
+        );
         let all = [Role::ControlPlane, Role::Worker].map(|role| machines(simulation, role));
         assert_eq!((all[0].len(), all[1].len()), (1, 2));
-        assert!(all.concat().iter().all(|it| lost.iter().all(|lost| lost.id() != it.id())));
+        assert!(
+            all.concat()
+                .iter()
+                .all(|it| lost.iter().all(|lost| lost.id() != it.id()))
+        );
     }
 }
 
@@ -57,26 +87,56 @@ fn unreadable_machine_holds_up_no_other_cluster() {
     let simulation = &mut demo();
     let worker = machines(simulation, Role::Worker).remove(0);
     garble(simulation, &worker.subject());
-    apply(simulation, Kind::Cluster, "other", users::cluster("stable", "sandbox-api"));
-    apply(simulation, Kind::NodePool, "others", users::pool("other", 1));
+    apply(
+        simulation,
+        Kind::Cluster,
+        "other",
+        users::cluster("stable", "sandbox-api"),
+    );
+    apply(
+        simulation,
+        Kind::NodePool,
+        "others",
+        users::pool("other", 1),
+    );
     assert_eq!(root_cause(simulation, Kind::Cluster, "other"), None);
     users::delete(simulation, &subject(Kind::Cluster, "other"));
     simulation.settle();
-    assert_eq!((simulation.store.objects.clusters.len(), simulation.hosts.all.len()), (1, 3));
+    assert_eq!(
+        (
+            simulation.store.objects.clusters.len(),
+            simulation.hosts.all.len()
+        ),
+        (1, 3)
+    );
 }
 
 #[test]
 fn only_copy_cannot_be_deleted_while_it_is_down() {
     let (mut simulation, workers) = on_metal(2);
-    let host = *simulation.hosts.all.keys().find(|host| !workers.contains(host)).unwrap();
+    let host = *simulation
+        .hosts
+        .all
+        .keys()
+        .find(|host| !workers.contains(host))
+        .unwrap();
     break_down(&mut simulation, &[host]);
     let replica = machines(&simulation, Role::ControlPlane).remove(0);
     users::delete(&mut simulation, &replica.subject());
-    let place = simulation.store.objects.hosts.with_uid(host).unwrap().subject();
+    let place = simulation
+        .store
+        .objects
+        .hosts
+        .with_uid(host)
+        .unwrap()
+        .subject();
     delete_joined_host(&mut simulation, &place);
     simulation.broken.clear();
     assert_eq!(root_cause(&mut simulation, Kind::Cluster, "demo"), None);
-    assert_eq!(machines(&simulation, Role::ControlPlane)[0].id(), replica.id());
+    assert_eq!(
+        machines(&simulation, Role::ControlPlane)[0].id(),
+        replica.id()
+    );
 }
 
 #[test]
@@ -90,7 +150,11 @@ fn limits_reach_one_replica_at_a_time() {
     let mut counts = Vec::from_iter((0..60).map(|_| {
         simulation.step(false);
         simulation.now += SignedDuration::from_secs(1);
-        let limits = simulation.hosts.machines().filter_map(|(_, it)| it.replica_duty()).map(|duty| json!(duty.limits));
+        let limits = simulation
+            .hosts
+            .machines()
+            .filter_map(|(_, it)| it.replica_duty())
+            .map(|duty| json!(duty.limits));
         limits.filter(|limits| limits["memory"] == "8Gi").count()
     }));
     counts.dedup();
@@ -122,7 +186,12 @@ fn upgrade_and_restore_each_begin_with_a_backup_unless_backups_are_off() {
         users::restore(simulation, "demo", false);
         assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
         for occasion in [Occasion::Upgrade, Occasion::Restore] {
-            assert_eq!(backups(simulation).iter().any(|backup| backup.spec.before == Some(occasion)), enabled);
+            assert_eq!(
+                backups(simulation)
+                    .iter()
+                    .any(|backup| backup.spec.before == Some(occasion)),
+                enabled
+            );
         }
     }
 }
@@ -132,7 +201,12 @@ fn canary_that_starts_no_pod_stops_an_upgrade_before_another_node_is_drained() {
     let simulation = &mut demo();
     let next = users::uid_of(simulation, Kind::Release, "next");
     simulation.hosts.stops_pods.insert(next);
-    set(simulation, &subject(Kind::Cluster, "demo"), "release", "next".into());
+    set(
+        simulation,
+        &subject(Kind::Cluster, "demo"),
+        "release",
+        "next".into(),
+    );
     simulation.settle();
     assert!(codes(simulation, Kind::Cluster, "demo").contains(&"RolloutStopped".into()));
     assert_eq!(drained(simulation).len(), 1);
@@ -142,13 +216,25 @@ fn canary_that_starts_no_pod_stops_an_upgrade_before_another_node_is_drained() {
 fn node_that_is_cordoned_by_hand_counts_against_the_budget() {
     let simulation = &mut demo();
     let cordoned = machines(simulation, Role::Worker)[1].id();
-    simulation.hosts.clusters.values_mut().for_each(|inside| inside.cordoned = [cordoned].into());
+    simulation
+        .hosts
+        .clusters
+        .values_mut()
+        .for_each(|inside| inside.cordoned = [cordoned].into());
     simulation.settle();
     pin_cpus(simulation);
     simulation.settle();
-    assert!(drained(simulation).iter().all(|machine| *machine == cordoned));
+    assert!(
+        drained(simulation)
+            .iter()
+            .all(|machine| *machine == cordoned)
+    );
     assert!(codes(simulation, Kind::NodePool, "workers").contains(&"BudgetSpent".into()));
-    simulation.hosts.clusters.values_mut().for_each(|inside| inside.cordoned.clear());
+    simulation
+        .hosts
+        .clusters
+        .values_mut()
+        .for_each(|inside| inside.cordoned.clear());
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
 }
 
@@ -157,7 +243,12 @@ fn pool_with_a_surge_never_has_fewer_open_nodes_than_it_asks_for() {
     let simulation = &mut demo();
     let workers = |it: &Simulation| Vec::from_iter(machines(it, Role::Worker).iter().map(Meta::id));
     let before = workers(simulation);
-    set(simulation, &subject(Kind::NodePool, "workers"), "maxSurge", 1.into());
+    set(
+        simulation,
+        &subject(Kind::NodePool, "workers"),
+        "maxSurge",
+        1.into(),
+    );
     pin_cpus(simulation);
     for _ in 0..200 {
         simulation.step(false);
@@ -165,7 +256,13 @@ fn pool_with_a_surge_never_has_fewer_open_nodes_than_it_asks_for() {
         let nodes = &simulation.hosts.clusters.values().next().unwrap().nodes;
         assert!(nodes.values().filter(|is_drained| !**is_drained).count() >= 2);
     }
-    assert_eq!((root_cause(simulation, Kind::Cluster, "demo"), workers(simulation)), (None, before));
+    assert_eq!(
+        (
+            root_cause(simulation, Kind::Cluster, "demo"),
+            workers(simulation)
+        ),
+        (None, before)
+    );
     assert!(drained(simulation).len() >= 2);
 }
 
@@ -173,11 +270,22 @@ fn pool_with_a_surge_never_has_fewer_open_nodes_than_it_asks_for() {
 fn backups_in_a_place_of_the_users_outlive_their_schedule() {
     for later in [json!({"enabled": false}), json!({"keep": 1})] {
         let (simulation, cluster) = (&mut demo(), subject(Kind::Cluster, "demo"));
-        set(simulation, &cluster, "backup", json!({"to": "/shelf", "everySeconds": 3600, "keep": 90}));
+        set(
+            simulation,
+            &cluster,
+            "backup",
+            json!({"to": "/shelf", "everySeconds": 3600, "keep": 90}),
+        );
         (0..10).for_each(|_| pass_hours(simulation, 1));
         set(simulation, &cluster, "backup", later);
         (0..3).for_each(|_| pass_hours(simulation, 12));
-        assert_eq!(backups(simulation).iter().filter(|backup| !backup.is_on_the_hub()).count(), 10);
+        assert_eq!(
+            backups(simulation)
+                .iter()
+                .filter(|backup| !backup.is_on_the_hub())
+                .count(),
+            10
+        );
     }
 }
 
@@ -187,7 +295,13 @@ fn restore_destroys_nothing_while_the_backup_of_the_present_data_is_unfinished()
     let (simulation, is_replicas) = (&mut simulation, |host: &&Uid| !workers.contains(host));
     let host = *simulation.hosts.all.keys().find(is_replicas).unwrap();
     users::restore(simulation, "demo", false);
-    while simulation.store.objects.backups.values().all(|backup| backup.spec.before.is_none()) {
+    while simulation
+        .store
+        .objects
+        .backups
+        .values()
+        .all(|backup| backup.spec.before.is_none())
+    {
         simulation.step(false);
     }
     break_down(simulation, &[host]);
@@ -195,5 +309,9 @@ fn restore_destroys_nothing_while_the_backup_of_the_present_data_is_unfinished()
     assert!(!machines(simulation, Role::ControlPlane)[0].is_deleting());
     simulation.broken.clear();
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
-    assert!(backups(simulation).iter().any(|backup| backup.spec.before == Some(Occasion::Restore)));
+    assert!(
+        backups(simulation)
+            .iter()
+            .any(|backup| backup.spec.before == Some(Occasion::Restore))
+    );
 }

@@ -1,23 +1,36 @@
 //! Single stories, each with the answer that a user must get.
 
 use jiff::SignedDuration;
-use windlass_api::{Kind, Meta, Uid, objects::STALLED};
+use windlass_api::objects::STALLED;
+use windlass_api::{Kind, Meta, Uid};
 use windlass_plan::{Action, Contact, World, Write, plan, root_causes};
 
-use crate::{
-    simulation::Simulation,
-    users::{self, apply, subject},
+use crate::simulation::Simulation;
+use crate::users::{
+    apply, subject, {self},
 };
 
 pub fn root_cause(simulation: &mut Simulation, kind: Kind, name: &str) -> Option<String> {
     simulation.settle();
-    root_causes(&simulation.store.objects, &subject(kind, name)).pop().map(|(_, waiting)| waiting.finding.code)
+    root_causes(&simulation.store.objects, &subject(kind, name))
+        .pop()
+        .map(|(_, waiting)| waiting.finding.code)
 }
 
 pub fn demo() -> Simulation {
     let mut simulation = Simulation::new(0);
-    apply(&mut simulation, Kind::Cluster, "demo", users::cluster("stable", "sandbox-api"));
-    apply(&mut simulation, Kind::NodePool, "workers", users::pool("demo", 2));
+    apply(
+        &mut simulation,
+        Kind::Cluster,
+        "demo",
+        users::cluster("stable", "sandbox-api"),
+    );
+    apply(
+        &mut simulation,
+        Kind::NodePool,
+        "workers",
+        users::pool("demo", 2),
+    );
     assert_eq!(root_cause(&mut simulation, Kind::Cluster, "demo"), None);
     simulation
 }
@@ -25,12 +38,28 @@ pub fn demo() -> Simulation {
 #[test]
 fn cluster_names_what_is_missing_and_goes_on_when_it_appears() {
     let simulation = &mut Simulation::new(0);
-    apply(simulation, Kind::Cluster, "demo", users::cluster("late", "late"));
-    assert_eq!(root_cause(simulation, Kind::Cluster, "demo").unwrap(), "ReleaseMissing");
+    apply(
+        simulation,
+        Kind::Cluster,
+        "demo",
+        users::cluster("late", "late"),
+    );
+    assert_eq!(
+        root_cause(simulation, Kind::Cluster, "demo").unwrap(),
+        "ReleaseMissing"
+    );
     apply(simulation, Kind::Release, "late", users::release());
-    assert_eq!(root_cause(simulation, Kind::Cluster, "demo").unwrap(), "NetworkMissing");
+    assert_eq!(
+        root_cause(simulation, Kind::Cluster, "demo").unwrap(),
+        "NetworkMissing"
+    );
     assert!(simulation.store.objects.claims.is_empty());
-    apply(simulation, Kind::Network, "late", users::network("10.77.20.10", "ControlPlane"));
+    apply(
+        simulation,
+        Kind::Network,
+        "late",
+        users::network("10.77.20.10", "ControlPlane"),
+    );
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
     assert_eq!(simulation.announced, ["ReleaseMissing", "NetworkMissing"]);
 }
@@ -41,29 +70,72 @@ fn founder_that_is_not_started_names_what_its_cluster_lacks() {
     let mut network = users::network("10.77.20.10", "ControlPlane");
     network["probe"] = false.into();
     apply(simulation, Kind::Network, "quiet", network);
-    apply(simulation, Kind::Cluster, "demo", users::cluster("stable", "quiet"));
-    while simulation.store.objects.clusters.values().all(|it| it.status.as_ref().is_none_or(|it| it.endpoint.is_none()))
+    apply(
+        simulation,
+        Kind::Cluster,
+        "demo",
+        users::cluster("stable", "quiet"),
+    );
+    while simulation
+        .store
+        .objects
+        .clusters
+        .values()
+        .all(|it| it.status.as_ref().is_none_or(|it| it.endpoint.is_none()))
     {
         simulation.step(false);
     }
     while simulation.store.objects.machines.is_empty() {
         simulation.step(false);
     }
-    apply(simulation, Kind::Cluster, "demo", users::cluster("late", "quiet"));
+    apply(
+        simulation,
+        Kind::Cluster,
+        "demo",
+        users::cluster("late", "quiet"),
+    );
     simulation.settle();
-    let founder = simulation.store.objects.machines.values().next().unwrap().name();
-    assert_eq!(codes(simulation, Kind::Machine, founder.as_str()), ["DependencyNotReady", "ReleaseMissing"]);
+    let founder = simulation
+        .store
+        .objects
+        .machines
+        .values()
+        .next()
+        .unwrap()
+        .name();
+    assert_eq!(
+        codes(simulation, Kind::Machine, founder.as_str()),
+        ["DependencyNotReady", "ReleaseMissing"]
+    );
 }
 
 #[test]
 fn founder_is_wiped_only_once_no_late_write_could_found_its_cluster() {
     let simulation = &mut Simulation::new(0);
     users::join(simulation);
-    apply(simulation, Kind::Cluster, "demo", users::joined(users::cluster("stable", "sandbox-api")));
-    while simulation.store.objects.clusters.values().all(|cluster| cluster.members().is_empty()) {
+    apply(
+        simulation,
+        Kind::Cluster,
+        "demo",
+        users::joined(users::cluster("stable", "sandbox-api")),
+    );
+    while simulation
+        .store
+        .objects
+        .clusters
+        .values()
+        .all(|cluster| cluster.members().is_empty())
+    {
         simulation.step(false);
     }
-    let founder = simulation.store.objects.machines.values().next().unwrap().subject();
+    let founder = simulation
+        .store
+        .objects
+        .machines
+        .values()
+        .next()
+        .unwrap()
+        .subject();
     users::delete(simulation, &founder);
     simulation.restart_hub();
     let orders = windlass_plan::plan(&simulation.world, simulation.now).assignments;
@@ -75,18 +147,38 @@ fn founder_is_wiped_only_once_no_late_write_could_found_its_cluster() {
 fn order_to_wipe_a_worker_stands_when_its_cluster_is_founded() {
     let simulation = &mut Simulation::new(0);
     let host = users::join(simulation);
-    apply(simulation, Kind::Cluster, "demo", users::cluster("stable", "sandbox-api"));
-    apply(simulation, Kind::NodePool, "workers", users::joined(users::pool("demo", 1)));
+    apply(
+        simulation,
+        Kind::Cluster,
+        "demo",
+        users::cluster("stable", "sandbox-api"),
+    );
+    apply(
+        simulation,
+        Kind::NodePool,
+        "workers",
+        users::joined(users::pool("demo", 1)),
+    );
     while simulation.hosts.all[&host].machines.is_empty() {
         simulation.step(false);
     }
-    let worker = simulation.store.objects.machines.values().find(|it| it.spec.pool.is_some()).unwrap().reference();
+    let worker = simulation
+        .store
+        .objects
+        .machines
+        .values()
+        .find(|it| it.spec.pool.is_some())
+        .unwrap()
+        .reference();
     users::delete(simulation, &worker.subject());
     let mut is_wiped = false;
     for _ in 0..30 {
         simulation.step(false);
         is_wiped |= simulation.hosts.all[&host].wiped.contains(&worker.uid);
-        assert!(!(is_wiped && simulation.hosts.is_on(worker.uid)), "a wiped Machine runs again");
+        assert!(
+            !(is_wiped && simulation.hosts.is_on(worker.uid)),
+            "a wiped Machine runs again"
+        );
     }
     assert!(is_wiped);
 }
@@ -94,31 +186,68 @@ fn order_to_wipe_a_worker_stands_when_its_cluster_is_founded() {
 #[test]
 fn worker_that_has_been_drained_is_given_nothing_to_start_a_kubelet_with() {
     let simulation = &mut demo();
-    let worker = simulation.store.objects.machines.values().find(|it| it.spec.pool.is_some()).unwrap().reference();
+    let worker = simulation
+        .store
+        .objects
+        .machines
+        .values()
+        .find(|it| it.spec.pool.is_some())
+        .unwrap()
+        .reference();
     users::delete(simulation, &worker.subject());
-    while !simulation.world.objects.machines[&worker.subject().key].status.as_ref().unwrap().drained {
+    while !simulation.world.objects.machines[&worker.subject().key]
+        .status
+        .as_ref()
+        .unwrap()
+        .drained
+    {
         simulation.step(false);
     }
     let orders = windlass_plan::plan(&simulation.world, simulation.now).assignments;
-    let duty = &orders.values().find_map(|host| host.machines.get(&worker.uid)).unwrap().duty;
+    let duty = &orders
+        .values()
+        .find_map(|host| host.machines.get(&worker.uid))
+        .unwrap()
+        .duty;
     assert!(matches!(duty, windlass_api::protocol::Duty::Worker(duty) if duty.tunnels.is_empty()));
 }
 
 #[test]
 fn founder_that_fails_says_so_and_does_not_point_back_at_its_cluster() {
     let simulation = &mut Simulation::new(0);
-    apply(simulation, Kind::Cluster, "demo", users::cluster("broken", "sandbox-api"));
-    assert_eq!(root_cause(simulation, Kind::Cluster, "demo").unwrap(), "ComponentFailing");
+    apply(
+        simulation,
+        Kind::Cluster,
+        "demo",
+        users::cluster("broken", "sandbox-api"),
+    );
+    assert_eq!(
+        root_cause(simulation, Kind::Cluster, "demo").unwrap(),
+        "ComponentFailing"
+    );
 }
 
 #[test]
 fn full_network_is_a_named_wait_that_ends_by_itself() {
     let simulation = &mut Simulation::new(0);
-    apply(simulation, Kind::Network, "one", users::network("10.77.20.10", "ControlPlane"));
+    apply(
+        simulation,
+        Kind::Network,
+        "one",
+        users::network("10.77.20.10", "ControlPlane"),
+    );
     for name in ["first", "second"] {
-        apply(simulation, Kind::Cluster, name, users::cluster("stable", "one"));
+        apply(
+            simulation,
+            Kind::Cluster,
+            name,
+            users::cluster("stable", "one"),
+        );
     }
-    assert_eq!(root_cause(simulation, Kind::Cluster, "second").unwrap(), "NetworkFull");
+    assert_eq!(
+        root_cause(simulation, Kind::Cluster, "second").unwrap(),
+        "NetworkFull"
+    );
     users::delete(simulation, &subject(Kind::Cluster, "first"));
     assert_eq!(root_cause(simulation, Kind::Cluster, "second"), None);
 }
@@ -128,10 +257,18 @@ fn recreated_cluster_inherits_nothing() {
     let simulation = &mut demo();
     let old: Vec<_> = simulation.hosts.all.keys().copied().collect();
     users::force_delete(simulation, &subject(Kind::Cluster, "demo"));
-    apply(simulation, Kind::Cluster, "demo", users::cluster("stable", "sandbox-api"));
+    apply(
+        simulation,
+        Kind::Cluster,
+        "demo",
+        users::cluster("stable", "sandbox-api"),
+    );
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
     assert!(
-        simulation.store.objects.pools.is_empty() && old.iter().all(|host| !simulation.hosts.all.contains_key(host))
+        simulation.store.objects.pools.is_empty()
+            && old
+                .iter()
+                .all(|host| !simulation.hosts.all.contains_key(host))
     );
 }
 
@@ -145,7 +282,10 @@ fn owner_that_cannot_be_read_is_not_taken_for_deleted() {
     assert!(world.unreadable.contains_key(&cluster.subject()));
     let actions = plan(&world, jiff::Timestamp::UNIX_EPOCH).actions;
     assert!(
-        actions.iter().all(|(_, action)| matches!(action, Action::Write(Write::Status, _) | Action::Announce(..))),
+        actions.iter().all(|(_, action)| matches!(
+            action,
+            Action::Write(Write::Status, _) | Action::Announce(..)
+        )),
         "{actions:#?}"
     );
 }
@@ -160,11 +300,23 @@ fn hosts_that_do_not_report_stall_at_their_deadline_and_are_left_alone() {
         for (_, action) in plan.actions {
             match action {
                 Action::Write(Write::Status, object) => simulation.world.objects.insert(object),
-                action => assert!(matches!(action, Action::Announce(..) | Action::FetchRelease(_)), "{action:?}"),
+                action => assert!(
+                    matches!(action, Action::Announce(..) | Action::FetchRelease(_)),
+                    "{action:?}"
+                ),
             }
         }
-        let mut healths = simulation.world.objects.hosts.values().map(|host| &host.status.as_ref().unwrap().health);
-        assert!(healths.all(|health| !health.is_ready() && health.condition(STALLED).is_some() == is_overdue));
+        let mut healths = simulation
+            .world
+            .objects
+            .hosts
+            .values()
+            .map(|host| &host.status.as_ref().unwrap().health);
+        assert!(
+            healths
+                .all(|health| !health.is_ready()
+                    && health.condition(STALLED).is_some() == is_overdue)
+        );
         assert!(is_overdue || plan.wake == Some(now + SignedDuration::from_secs(30)));
         now += SignedDuration::from_secs(30);
     }
@@ -174,9 +326,19 @@ fn hosts_that_do_not_report_stall_at_their_deadline_and_are_left_alone() {
 pub fn on_metal(hosts: u32) -> (Simulation, Vec<Uid>) {
     let mut simulation = Simulation::new(0);
     let all: Vec<_> = (0..hosts).map(|_| users::join(&mut simulation)).collect();
-    apply(&mut simulation, Kind::Cluster, "demo", users::joined(users::cluster("stable", "sandbox-api")));
+    apply(
+        &mut simulation,
+        Kind::Cluster,
+        "demo",
+        users::joined(users::cluster("stable", "sandbox-api")),
+    );
     simulation.settle();
-    apply(&mut simulation, Kind::NodePool, "workers", users::joined(users::pool("demo", hosts - 1)));
+    apply(
+        &mut simulation,
+        Kind::NodePool,
+        "workers",
+        users::joined(users::pool("demo", hosts - 1)),
+    );
     assert_eq!(root_cause(&mut simulation, Kind::Cluster, "demo"), None);
     (simulation, all[1..].into())
 }
@@ -191,7 +353,13 @@ pub fn break_down(simulation: &mut Simulation, hosts: &[Uid]) {
 pub fn going_after(simulation: &mut Simulation, seconds: i64) -> usize {
     simulation.now += SignedDuration::from_secs(seconds);
     simulation.settle();
-    simulation.store.objects.machines.values().filter(|machine| machine.is_deleting()).count()
+    simulation
+        .store
+        .objects
+        .machines
+        .values()
+        .filter(|machine| machine.is_deleting())
+        .count()
 }
 
 pub fn codes(simulation: &Simulation, kind: Kind, name: &str) -> Vec<String> {
@@ -210,8 +378,27 @@ fn dead_worker_is_replaced_only_after_a_whole_grace_period_under_one_hub() {
     simulation.restart_hub();
     assert_eq!(going_after(&mut simulation, 3600), 0);
     break_down(&mut simulation, &workers[..1]);
-    assert_eq!((going_after(&mut simulation, 299), going_after(&mut simulation, 1)), (0, 1));
-    assert_eq!(simulation.store.objects.pools.values().next().unwrap().status.as_ref().unwrap().ready_replicas, 3);
+    assert_eq!(
+        (
+            going_after(&mut simulation, 299),
+            going_after(&mut simulation, 1)
+        ),
+        (0, 1)
+    );
+    assert_eq!(
+        simulation
+            .store
+            .objects
+            .pools
+            .values()
+            .next()
+            .unwrap()
+            .status
+            .as_ref()
+            .unwrap()
+            .ready_replicas,
+        3
+    );
 }
 
 #[test]
@@ -219,27 +406,53 @@ fn workers_that_all_look_dead_at_once_are_not_replaced() {
     let (mut simulation, workers) = on_metal(4);
     break_down(&mut simulation, &workers[..2]);
     assert_eq!(going_after(&mut simulation, 3600), 0);
-    assert_eq!(codes(&simulation, Kind::NodePool, "workers")[0], "ReplacementHeld");
+    assert_eq!(
+        codes(&simulation, Kind::NodePool, "workers")[0],
+        "ReplacementHeld"
+    );
     // The last to come back is given a whole grace period too.
     simulation.broken.remove(&workers[0]);
     simulation.settle();
-    assert_eq!((going_after(&mut simulation, 299), going_after(&mut simulation, 1)), (0, 1));
+    assert_eq!(
+        (
+            going_after(&mut simulation, 299),
+            going_after(&mut simulation, 1)
+        ),
+        (0, 1)
+    );
 }
 
 #[test]
 fn dead_worker_with_local_volumes_is_not_replaced() {
     let (mut simulation, workers) = on_metal(4);
     break_down(&mut simulation, &workers[..1]);
-    let (mut world, later) = (simulation.world, simulation.now + SignedDuration::from_hours(1));
-    let deletes =
-        |world: &World| plan(world, later).actions.iter().any(|(_, it)| matches!(it, Action::Write(Write::Delete, _)));
+    let (mut world, later) = (
+        simulation.world,
+        simulation.now + SignedDuration::from_hours(1),
+    );
+    let deletes = |world: &World| {
+        plan(world, later)
+            .actions
+            .iter()
+            .any(|(_, it)| matches!(it, Action::Write(Write::Delete, _)))
+    };
     assert!(deletes(&world));
-    let reports = world
-        .contacts
-        .values_mut()
-        .filter_map(|it| if let Contact::Reporting(report) = it { Some(report) } else { None });
-    for spoke in reports.flat_map(|report| report.machines.values_mut()).filter_map(|machine| machine.spoke.as_mut()) {
-        spoke.local_volumes = spoke.nodes.keys().map(|worker| (*worker, vec!["volume data".into()])).collect();
+    let reports = world.contacts.values_mut().filter_map(|it| {
+        if let Contact::Reporting(report) = it {
+            Some(report)
+        } else {
+            None
+        }
+    });
+    for spoke in reports
+        .flat_map(|report| report.machines.values_mut())
+        .filter_map(|machine| machine.spoke.as_mut())
+    {
+        spoke.local_volumes = spoke
+            .nodes
+            .keys()
+            .map(|worker| (*worker, vec!["volume data".into()]))
+            .collect();
     }
     assert!(!deletes(&world));
 }
@@ -247,10 +460,31 @@ fn dead_worker_with_local_volumes_is_not_replaced() {
 #[test]
 fn machine_without_a_host_holds_up_no_other() {
     let (mut simulation, _) = on_metal(2);
-    apply(&mut simulation, Kind::NodePool, "workers", users::joined(users::pool("demo", 3)));
+    apply(
+        &mut simulation,
+        Kind::NodePool,
+        "workers",
+        users::joined(users::pool("demo", 3)),
+    );
     users::join(&mut simulation);
-    assert_eq!(root_cause(&mut simulation, Kind::NodePool, "workers").unwrap(), "TooFewHosts");
-    assert_eq!(simulation.store.objects.pools.values().next().unwrap().status.as_ref().unwrap().ready_replicas, 2);
+    assert_eq!(
+        root_cause(&mut simulation, Kind::NodePool, "workers").unwrap(),
+        "TooFewHosts"
+    );
+    assert_eq!(
+        simulation
+            .store
+            .objects
+            .pools
+            .values()
+            .next()
+            .unwrap()
+            .status
+            .as_ref()
+            .unwrap()
+            .ready_replicas,
+        2
+    );
 }
 
 #[test]
@@ -263,7 +497,9 @@ fn host_that_was_off_while_its_cluster_was_forced_away_is_wiped_when_it_returns(
     let machine = simulation.store.objects.subjects(Kind::Machine).remove(0);
     users::force_delete(&mut simulation, &machine);
     simulation.settle();
-    assert!(simulation.store.objects.clusters.is_empty() && simulation.hosts.machines().count() == 1);
+    assert!(
+        simulation.store.objects.clusters.is_empty() && simulation.hosts.machines().count() == 1
+    );
     simulation.broken.clear();
     simulation.settle();
     assert_eq!(simulation.hosts.machines().count(), 0);

@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
-use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
-use windlass_api::{Architecture, Uid, objects::Judged, protocol::Assignment};
-use windlass_plan::{
-    Action, Contact, World,
-    model::{Hosts, Store, key_of},
-    plan,
-};
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+use windlass_api::objects::Judged;
+use windlass_api::protocol::Assignment;
+use windlass_api::{Architecture, Uid};
+use windlass_plan::model::{Hosts, Store, key_of};
+use windlass_plan::{Action, Contact, World, plan};
 
-use crate::{invariants, scopes, trace::Trace, users};
+use crate::trace::Trace;
+use crate::{invariants, scopes, users};
 
 pub struct Simulation {
     pub random: StdRng,
@@ -46,7 +48,9 @@ impl Simulation {
             now: Timestamp::from_second(1_800_000_000).unwrap(),
             store: Store::default(),
             hosts: Hosts {
-                stops_kubelet: Some(|it| it.kubelet.get("maxPods") == Some(&users::FATAL_MAX_PODS.into())),
+                stops_kubelet: Some(|it| {
+                    it.kubelet.get("maxPods") == Some(&users::FATAL_MAX_PODS.into())
+                }),
                 ..Hosts::default()
             },
             world: World::new("10.77.0.0/16".parse().ok(), Architecture::Amd64),
@@ -79,7 +83,9 @@ impl Simulation {
         self.hosts.enrol(&mut self.store, self.now);
         self.hosts.send_backups(&mut self.store, self.now);
         // Each watch lags by itself, so the hub sees mixes of old and new that the store never held.
-        self.store.deliver(&mut self.world, |waiting| self.random.random_range(0..=waiting * 2).min(waiting));
+        self.store.deliver(&mut self.world, |waiting| {
+            self.random.random_range(0..=waiting * 2).min(waiting)
+        });
         for host in self.hosts.all.keys().copied().collect::<Vec<_>>() {
             match self.random.random_range(0..100) {
                 0 | 1 if !self.hosts_fail => {}
@@ -95,7 +101,11 @@ impl Simulation {
         if self.random.random_ratio(1, 3) {
             self.land_late_writes();
         }
-        if self.unseen.iter().all(|action| action.shows_in(&self.world)) {
+        if self
+            .unseen
+            .iter()
+            .all(|action| action.shows_in(&self.world))
+        {
             let crashes = self.random.random_ratio(1, 12);
             self.pass(crashes);
         }
@@ -108,7 +118,9 @@ impl Simulation {
         for _ in 0..2000 {
             self.store.deliver(&mut self.world, |waiting| waiting);
             assert_eq!(
-                self.unseen.iter().find(|action| !action.shows_in(&self.world)),
+                self.unseen
+                    .iter()
+                    .find(|action| !action.shows_in(&self.world)),
                 None,
                 "a write changed nothing"
             );
@@ -116,16 +128,33 @@ impl Simulation {
             let is_quiet = (!self.hear_everything() && quiet > 0) || self.pass(false) == 0;
             quiet = if is_quiet { quiet + 1 } else { 0 };
             // Only the short pauses of a rollout or an upgrade are sat out.
-            let is_upgrading = self.world.objects.clusters.values().any(|cluster| cluster.upgrade().is_some());
-            let is_rolling = is_upgrading || self.world.objects.pools.values().any(|pool| pool.rollout().is_some());
+            let is_upgrading = self
+                .world
+                .objects
+                .clusters
+                .values()
+                .any(|cluster| cluster.upgrade().is_some());
+            let is_rolling = is_upgrading
+                || self
+                    .world
+                    .objects
+                    .pools
+                    .values()
+                    .any(|pool| pool.rollout().is_some());
             let pause = SignedDuration::from_secs(if is_upgrading { 15 } else { 10 });
-            match self.wake.filter(|wake| is_rolling && *wake <= self.now + pause) {
+            match self
+                .wake
+                .filter(|wake| is_rolling && *wake <= self.now + pause)
+            {
                 _ if quiet < 6 => {}
                 Some(wake) => (self.now, quiet) = (wake, 0),
                 None => return invariants::check_indexes(self),
             }
         }
-        panic!("the planner never rests: {:?}", plan(&self.world, self.now).actions);
+        panic!(
+            "the planner never rests: {:?}",
+            plan(&self.world, self.now).actions
+        );
     }
 
     /// Takes one step without faults, but for a crash of the hub if that is asked for.
@@ -148,26 +177,45 @@ impl Simulation {
 
     /// Plans once and carries the plan out in any order. A crash comes after any number of its actions.
     fn pass(&mut self, crashes: bool) -> usize {
-        self.trace.iter_mut().for_each(|trace| trace.print_changes(&self.store.objects, self.now));
+        self.trace
+            .iter_mut()
+            .for_each(|trace| trace.print_changes(&self.store.objects, self.now));
         let plan = plan(&self.world, self.now);
-        assert!(plan.wake.is_none_or(|wake| wake > self.now), "the planner asks to be woken in the past");
-        self.last.take().iter().for_each(|last| scopes::check(last, &self.world, self.now, &plan));
+        assert!(
+            plan.wake.is_none_or(|wake| wake > self.now),
+            "the planner asks to be woken in the past"
+        );
+        self.last
+            .take()
+            .iter()
+            .for_each(|last| scopes::check(last, &self.world, self.now, &plan));
         let mut actions: Vec<_> = plan.actions.into_iter().map(|(_, action)| action).collect();
         // With no cluster that is ready, a scope leaves nothing out.
-        self.last = (!crashes && self.world.objects.clusters.values().any(Judged::is_ready)).then(|| scopes::Last {
-            world: self.world.clone(),
-            assignments: plan.assignments.clone(),
-            actions: actions.clone(),
-            wake: plan.wake,
-        });
+        self.last =
+            (!crashes && self.world.objects.clusters.values().any(Judged::is_ready)).then(|| {
+                scopes::Last {
+                    world: self.world.clone(),
+                    assignments: plan.assignments.clone(),
+                    actions: actions.clone(),
+                    wake: plan.wake,
+                }
+            });
         let count = actions.len();
         (self.assignments, self.wake) = (plan.assignments, plan.wake);
         self.unseen.clear();
         actions.shuffle(&mut self.random);
-        let lost = actions.split_off(if crashes { self.random.random_range(0..=count) } else { count });
+        let lost = actions.split_off(if crashes {
+            self.random.random_range(0..=count)
+        } else {
+            count
+        });
         actions.into_iter().for_each(|action| self.perform(action));
         if crashes {
-            self.in_flight.extend(lost.into_iter().filter(|action| action.target().is_some()).take(2));
+            self.in_flight.extend(
+                lost.into_iter()
+                    .filter(|action| action.target().is_some())
+                    .take(2),
+            );
             self.restart_hub();
         }
         count
@@ -175,7 +223,9 @@ impl Simulation {
 
     fn land_late_writes(&mut self) {
         let unseen = std::mem::take(&mut self.unseen);
-        std::mem::take(&mut self.in_flight).into_iter().for_each(|action| self.perform(action));
+        std::mem::take(&mut self.in_flight)
+            .into_iter()
+            .for_each(|action| self.perform(action));
         self.unseen = unseen;
     }
 
@@ -216,12 +266,27 @@ impl Simulation {
         if !host.is_on {
             return has_fallen_silent;
         }
-        let is_known = self.world.objects.hosts.with_uid(uid).is_some_and(|it| it.spec.key == Some(key_of(uid)));
+        let is_known = self
+            .world
+            .objects
+            .hosts
+            .with_uid(uid)
+            .is_some_and(|it| it.spec.key == Some(key_of(uid)));
         let is_news = |offered: &&Assignment| {
-            (&offered.machines, &offered.wipes, &offered.probes) != (&host.machines, &host.wiped, &host.probes)
+            (&offered.machines, &offered.wipes, &offered.probes)
+                != (&host.machines, &host.wiped, &host.probes)
         };
-        if let Some(assignment) = self.assignments.get(&uid).filter(|_| is_known).filter(is_news).cloned() {
-            assignment.wipes.iter().for_each(|machine| invariants::check_destruction(self, uid, *machine));
+        if let Some(assignment) = self
+            .assignments
+            .get(&uid)
+            .filter(|_| is_known)
+            .filter(is_news)
+            .cloned()
+        {
+            assignment
+                .wipes
+                .iter()
+                .for_each(|machine| invariants::check_destruction(self, uid, *machine));
             for (machine, offered) in &assignment.machines {
                 invariants::check_assignment(&self.hosts, uid, *machine, offered);
             }
@@ -230,7 +295,9 @@ impl Simulation {
         }
         let contact = Contact::Reporting(self.hosts.work(uid).into());
         let is_news = is_known && self.world.contacts.get(&uid) != Some(&contact);
-        self.world.contacts.extend(is_news.then_some((uid, contact)));
+        self.world
+            .contacts
+            .extend(is_news.then_some((uid, contact)));
         if is_news {
             invariants::check_state(self);
         }

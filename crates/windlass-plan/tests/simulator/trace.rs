@@ -13,7 +13,10 @@ pub struct Trace(BTreeMap<Subject, BTreeMap<String, Value>>);
 
 fn fields(path: String, value: Value) -> Vec<(String, Value)> {
     match value {
-        Value::Object(all) => all.into_iter().flat_map(|(key, it)| fields(format!("{path}.{key}"), it)).collect(),
+        Value::Object(all) => all
+            .into_iter()
+            .flat_map(|(key, it)| fields(format!("{path}.{key}"), it))
+            .collect(),
         other => vec![(path, other)],
     }
 }
@@ -25,14 +28,23 @@ impl Trace {
 
     pub fn print_changes(&mut self, objects: &Objects, now: Timestamp) {
         let mut before = std::mem::take(&mut self.0);
-        for subject in Kind::ALL.into_iter().flat_map(|kind| objects.subjects(kind)) {
+        for subject in Kind::ALL
+            .into_iter()
+            .flat_map(|kind| objects.subjects(kind))
+        {
             let new = BTreeMap::from_iter(fields(String::new(), json!(objects.get(&subject))));
             let old = before.remove(&subject).unwrap_or_default();
-            for path in BTreeSet::from_iter(old.keys().chain(new.keys()).filter(|it| old.get(*it) != new.get(*it))) {
+            for path in BTreeSet::from_iter(
+                old.keys()
+                    .chain(new.keys())
+                    .filter(|it| old.get(*it) != new.get(*it)),
+            ) {
                 println!("{now:.0} {subject} {path} = {}", json!(new.get(path)));
             }
             self.0.insert(subject, new);
         }
-        before.keys().for_each(|subject| println!("{now:.0} {subject} is gone"));
+        before
+            .keys()
+            .for_each(|subject| println!("{now:.0} {subject} is gone"));
     }
 }

@@ -4,27 +4,36 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 use serde_json::{Value, json};
-use windlass_api::{
-    Kind, Meta, RETRY, Subject, Uid, Version,
-    forecast::Verb,
-    objects::{COMPATIBLE, Cluster, Role, UpgradeStage},
-    protocol::{AddonReport, Disk},
-};
-use windlass_plan::{model::Inside, upgrade};
+use windlass_api::forecast::Verb;
+use windlass_api::objects::{COMPATIBLE, Cluster, Role, UpgradeStage};
+use windlass_api::protocol::{AddonReport, Disk};
+use windlass_api::{Kind, Meta, RETRY, Subject, Uid, Version};
+use windlass_plan::model::Inside;
+use windlass_plan::upgrade;
 
-use crate::{
-    for_each_seed,
-    policies::tune,
-    scenarios::{codes, demo, root_cause},
-    simulation::Simulation,
-    users::{self, apply, set, subject, uid_of},
+use crate::for_each_seed;
+use crate::policies::tune;
+use crate::scenarios::{codes, demo, root_cause};
+use crate::simulation::Simulation;
+use crate::users::{
+    apply, set, subject, uid_of, {self},
 };
 
 fn three_replicas(seed: u64) -> Simulation {
     let mut simulation = Simulation::new(seed);
     simulation.hosts_fail = false;
-    apply(&mut simulation, Kind::Cluster, "demo", users::replicated(users::cluster("stable", "sandbox-api"), 3));
-    apply(&mut simulation, Kind::NodePool, "workers", users::pool("demo", 3));
+    apply(
+        &mut simulation,
+        Kind::Cluster,
+        "demo",
+        users::replicated(users::cluster("stable", "sandbox-api"), 3),
+    );
+    apply(
+        &mut simulation,
+        Kind::NodePool,
+        "workers",
+        users::pool("demo", 3),
+    );
     assert_eq!(root_cause(&mut simulation, Kind::Cluster, "demo"), None);
     simulation.hosts.events.clear();
     simulation
@@ -51,10 +60,22 @@ fn inside(simulation: &mut Simulation) -> &mut Inside {
 /// The names of the Releases that the Machines of one role really run.
 fn running(simulation: &Simulation, role: Role) -> Vec<String> {
     let (objects, releases) = (&simulation.store.objects, &simulation.hosts.releases);
-    let machines = objects.machines.values().filter(|machine| machine.spec.role == role);
-    let release =
-        |machine| objects.releases.values().find(|it| it.id() == releases[&machine]).unwrap().name().to_string();
-    BTreeSet::from_iter(machines.map(|machine| release(machine.id()))).into_iter().collect()
+    let machines = objects
+        .machines
+        .values()
+        .filter(|machine| machine.spec.role == role);
+    let release = |machine| {
+        objects
+            .releases
+            .values()
+            .find(|it| it.id() == releases[&machine])
+            .unwrap()
+            .name()
+            .to_string()
+    };
+    BTreeSet::from_iter(machines.map(|machine| release(machine.id())))
+        .into_iter()
+        .collect()
 }
 
 #[test]
@@ -69,24 +90,69 @@ fn upgrade_walks_each_minor_in_order_and_one_at_a_time_whenever_the_hub_crashes(
                 .machines()
                 .filter(|(uid, it)| it.replica_duty().is_some_and(|it| it.is_resting(**uid)));
             assert!(resting.count() <= 1, "two replicas rest at once");
-            assert!(inside(simulation).nodes.values().filter(|is_drained| **is_drained).count() <= 1);
+            assert!(
+                inside(simulation)
+                    .nodes
+                    .values()
+                    .filter(|is_drained| **is_drained)
+                    .count()
+                    <= 1
+            );
         }
         assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
-        let is_replica = |uid| cluster(simulation).members().iter().any(|member| member.machine.uid == uid);
-        let restarts = simulation.hosts.events.iter().filter(|event| event.action == Verb::Restart);
-        let order = Vec::from_iter(restarts.map(|it| (is_replica(it.machine), it.detail.rsplit(' ').next().unwrap())));
-        let expected = [(true, "v1.35.0"), (false, "v1.35.0"), (true, "v1.36.0"), (false, "v1.36.0")];
+        let is_replica = |uid| {
+            cluster(simulation)
+                .members()
+                .iter()
+                .any(|member| member.machine.uid == uid)
+        };
+        let restarts = simulation
+            .hosts
+            .events
+            .iter()
+            .filter(|event| event.action == Verb::Restart);
+        let order = Vec::from_iter(restarts.map(|it| {
+            (
+                is_replica(it.machine),
+                it.detail.rsplit(' ').next().unwrap(),
+            )
+        }));
+        let expected = [
+            (true, "v1.35.0"),
+            (false, "v1.35.0"),
+            (true, "v1.36.0"),
+            (false, "v1.36.0"),
+        ];
         assert_eq!(order, expected.map(|step| [step; 3]).concat());
-        assert!(cluster(simulation).status.as_ref().unwrap().snapshot.is_some());
+        assert!(
+            cluster(simulation)
+                .status
+                .as_ref()
+                .unwrap()
+                .snapshot
+                .is_some()
+        );
     });
 }
 
 #[test]
 fn preflight_names_everything_at_once_touches_nothing_and_honours_each_waiver() {
     let simulation = &mut three_replicas(0);
-    apply(simulation, Kind::Addon, "probe", json!({"cluster": "demo", "manifests": "a"}));
+    apply(
+        simulation,
+        Kind::Addon,
+        "probe",
+        json!({"cluster": "demo", "manifests": "a"}),
+    );
     simulation.settle();
-    let worker = simulation.store.objects.machines.values().find(|it| it.spec.pool.is_some()).unwrap().id();
+    let worker = simulation
+        .store
+        .objects
+        .machines
+        .values()
+        .find(|it| it.spec.pool.is_some())
+        .unwrap()
+        .id();
     let harmed = inside(simulation);
     if let Some(AddonReport::Applied(_, troubles)) = harmed.user_addons.values_mut().next() {
         troubles.push("pod probe has not started".into());
@@ -94,27 +160,58 @@ fn preflight_names_everything_at_once_touches_nothing_and_honours_each_waiver() 
     harmed.guarded = [(worker, vec!["pod db cannot be evicted".into()])].into();
     harmed.survey.unavailable_apis.push("apiservice a".into());
     harmed.survey.unserved_webhooks.push("webhook b".into());
-    harmed.survey.expiring_apis = [("c".into(), Version(1, 35, 0)), ("d".into(), Version(1, 36, 0))].into();
-    simulation.hosts.all.values_mut().next().unwrap().low_disk =
-        Some(Disk { folder: "/".into(), free: 1 << 30, size: 1 << 40 });
-    let holds =
-        ["DiskLow", "ApiServiceUnavailable", "WebhookUnserved", "DrainBlocked", "RemovedApiInUse", "AddonUnhealthy"];
+    harmed.survey.expiring_apis = [
+        ("c".into(), Version(1, 35, 0)),
+        ("d".into(), Version(1, 36, 0)),
+    ]
+    .into();
+    simulation.hosts.all.values_mut().next().unwrap().low_disk = Some(Disk {
+        folder: "/".into(),
+        free: 1 << 30,
+        size: 1 << 40,
+    });
+    let holds = [
+        "DiskLow",
+        "ApiServiceUnavailable",
+        "WebhookUnserved",
+        "DrainBlocked",
+        "RemovedApiInUse",
+        "AddonUnhealthy",
+    ];
 
     for waived in 0..holds.len() {
-        let waivers = holds
-            .iter()
-            .enumerate()
-            .map(|(at, it)| json!({"check": it, "release": if at < waived { "next" } else { "after" }}));
+        let waivers = holds.iter().enumerate().map(
+            |(at, it)| json!({"check": it, "release": if at < waived { "next" } else { "after" }}),
+        );
         edit(simulation, "waivers", waivers.collect());
         go_to(simulation, "next");
-        let (findings, is_complete) = upgrade::check(&simulation.world, simulation.now, cluster(simulation));
-        assert!(is_complete && findings.iter().map(|it| &it.code).eq(&holds[waived..]), "{findings:#?}");
-        assert_eq!(codes(simulation, Kind::Cluster, "demo")[..holds.len() - waived], holds[waived..]);
-        assert!(findings.iter().all(|it| it.code != "RemovedApiInUse" || it.evidence == ["c is removed in v1.35.0"]));
-        assert_eq!((&simulation.hosts.events, cluster(simulation).upgrade()), (&Vec::new(), None));
+        let (findings, is_complete) =
+            upgrade::check(&simulation.world, simulation.now, cluster(simulation));
+        assert!(
+            is_complete && findings.iter().map(|it| &it.code).eq(&holds[waived..]),
+            "{findings:#?}"
+        );
+        assert_eq!(
+            codes(simulation, Kind::Cluster, "demo")[..holds.len() - waived],
+            holds[waived..]
+        );
+        assert!(
+            findings.iter().all(
+                |it| it.code != "RemovedApiInUse" || it.evidence == ["c is removed in v1.35.0"]
+            )
+        );
+        assert_eq!(
+            (&simulation.hosts.events, cluster(simulation).upgrade()),
+            (&Vec::new(), None)
+        );
     }
     inside(simulation).guarded.clear();
-    apply(simulation, Kind::Addon, "probe", json!({"cluster": "demo", "manifests": "mended"}));
+    apply(
+        simulation,
+        Kind::Addon,
+        "probe",
+        json!({"cluster": "demo", "manifests": "mended"}),
+    );
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
     assert_eq!(running(simulation, Role::Worker), ["next"]);
 }
@@ -124,14 +221,23 @@ fn first_replica_that_does_not_come_up_goes_back_and_is_tried_again_only_when_as
     for simulation in [&mut three_replicas(0), &mut demo()] {
         assert_eq!(go_to(simulation, "broken").unwrap(), "UpgradeReverted");
         let failure = &cluster(simulation).upgrade_failure().unwrap().finding;
-        assert!(failure.cause.contains("kube-apiserver exited") && failure.evidence == ["bad setting"], "{failure:?}");
+        assert!(
+            failure.cause.contains("kube-apiserver exited") && failure.evidence == ["bad setting"],
+            "{failure:?}"
+        );
         assert_eq!(
-            (running(simulation, Role::ControlPlane), simulation.hosts.events.len()),
+            (
+                running(simulation, Role::ControlPlane),
+                simulation.hosts.events.len()
+            ),
             (vec!["stable".into()], 2)
         );
 
         simulation.hosts.stops_api.clear();
-        assert_eq!(root_cause(simulation, Kind::Cluster, "demo").unwrap(), "UpgradeReverted");
+        assert_eq!(
+            root_cause(simulation, Kind::Cluster, "demo").unwrap(),
+            "UpgradeReverted"
+        );
         let mut retried = cluster(simulation).clone();
         retried.metadata.annotations = Some([(RETRY.into(), "1".into())].into());
         simulation.store.commit(retried.into());
@@ -144,13 +250,19 @@ fn first_replica_that_does_not_come_up_goes_back_and_is_tried_again_only_when_as
 fn replica_that_does_not_come_up_goes_back_as_soon_although_it_is_being_deleted() {
     let simulation = &mut demo();
     edit(simulation, "release", "broken".into());
-    while cluster(simulation).upgrade().is_none_or(|it| it.replicas.is_empty()) {
+    while cluster(simulation)
+        .upgrade()
+        .is_none_or(|it| it.replicas.is_empty())
+    {
         simulation.step(false);
     }
     let replica = cluster(simulation).members()[0].machine.subject();
     users::delete(simulation, &replica);
     (0..5).for_each(|_| _ = simulation.step(false));
-    assert!(codes(simulation, Kind::Machine, replica.key.name.as_str()).contains(&"ComponentFailing".into()));
+    assert!(
+        codes(simulation, Kind::Machine, replica.key.name.as_str())
+            .contains(&"ComponentFailing".into())
+    );
     simulation.settle();
     assert!(codes(simulation, Kind::Cluster, "demo").contains(&"UpgradeReverted".into()));
     assert_eq!(running(simulation, Role::ControlPlane), ["stable"]);
@@ -164,9 +276,20 @@ fn upgrade_that_is_called_off_at_any_step_goes_back_whole_or_on_whole() {
         edit(simulation, "release", "next".into());
         (0..steps).for_each(|_| _ = simulation.step(false));
         let outcome = go_to(simulation, "stable");
-        let has_served = simulation.hosts.served.values().any(|(_, version)| version.1 == 35);
-        assert_eq!(outcome.as_deref(), has_served.then_some("DowngradeRefused"), "after {steps} steps");
-        assert_eq!(running(simulation, Role::ControlPlane), [if has_served { "next" } else { "stable" }]);
+        let has_served = simulation
+            .hosts
+            .served
+            .values()
+            .any(|(_, version)| version.1 == 35);
+        assert_eq!(
+            outcome.as_deref(),
+            has_served.then_some("DowngradeRefused"),
+            "after {steps} steps"
+        );
+        assert_eq!(
+            running(simulation, Role::ControlPlane),
+            [if has_served { "next" } else { "stable" }]
+        );
         outcomes.insert(has_served);
     }
     assert_eq!(outcomes.len(), 2);
@@ -175,14 +298,28 @@ fn upgrade_that_is_called_off_at_any_step_goes_back_whole_or_on_whole() {
 #[test]
 fn release_that_fails_after_one_replica_has_served_is_replaced_by_another_of_its_minor() {
     let simulation = &mut three_replicas(0);
-    apply(simulation, Kind::Release, "mended", users::release_of("v1.35.1"));
+    apply(
+        simulation,
+        Kind::Release,
+        "mended",
+        users::release_of("v1.35.1"),
+    );
     edit(simulation, "release", "next".into());
-    while !cluster(simulation).upgrade().is_some_and(|it| it.has_served) {
+    while !cluster(simulation)
+        .upgrade()
+        .is_some_and(|it| it.has_served)
+    {
         simulation.step(false);
     }
-    simulation.hosts.stops_api.insert(uid_of(simulation, Kind::Release, "next"));
+    simulation
+        .hosts
+        .stops_api
+        .insert(uid_of(simulation, Kind::Release, "next"));
     assert_eq!(go_to(simulation, "next").unwrap(), "Upgrading");
-    assert_eq!(cluster(simulation).upgrade().unwrap().stage, UpgradeStage::Replicas);
+    assert_eq!(
+        cluster(simulation).upgrade().unwrap().stage,
+        UpgradeStage::Replicas
+    );
     assert_eq!(go_to(simulation, "mended"), None);
     assert_eq!(running(simulation, Role::ControlPlane), ["mended"]);
 }
@@ -190,13 +327,24 @@ fn release_that_fails_after_one_replica_has_served_is_replaced_by_another_of_its
 #[test]
 fn replicas_that_fail_alike_do_not_wait_for_each_other_to_be_mended() {
     let simulation = &mut three_replicas(0);
-    apply(simulation, Kind::Release, "mended", users::release_of("v1.35.1"));
+    apply(
+        simulation,
+        Kind::Release,
+        "mended",
+        users::release_of("v1.35.1"),
+    );
     edit(simulation, "release", "next".into());
-    while cluster(simulation).upgrade().is_none_or(|it| it.replicas.len() < 2) {
+    while cluster(simulation)
+        .upgrade()
+        .is_none_or(|it| it.replicas.len() < 2)
+    {
         simulation.step(false);
         simulation.now += SignedDuration::from_secs(1);
     }
-    simulation.hosts.stops_api.insert(uid_of(simulation, Kind::Release, "next"));
+    simulation
+        .hosts
+        .stops_api
+        .insert(uid_of(simulation, Kind::Release, "next"));
     assert_eq!(go_to(simulation, "mended"), None);
     assert_eq!(running(simulation, Role::ControlPlane), ["mended"]);
 }
@@ -205,17 +353,34 @@ fn replicas_that_fail_alike_do_not_wait_for_each_other_to_be_mended() {
 fn control_plane_that_has_failed_as_a_whole_is_mended_although_a_replica_is_being_deleted() {
     let mut without_a_spare_host = Simulation::new(0);
     (0..3).for_each(|_| _ = users::join(&mut without_a_spare_host));
-    let spec = users::joined(users::replicated(users::cluster("stable", "sandbox-api"), 3));
+    let spec = users::joined(users::replicated(
+        users::cluster("stable", "sandbox-api"),
+        3,
+    ));
     apply(&mut without_a_spare_host, Kind::Cluster, "demo", spec);
-    apply(&mut without_a_spare_host, Kind::NodePool, "workers", users::pool("demo", 1));
+    apply(
+        &mut without_a_spare_host,
+        Kind::NodePool,
+        "workers",
+        users::pool("demo", 1),
+    );
     without_a_spare_host.settle();
     for mut simulation in [demo(), three_replicas(0), without_a_spare_host] {
         let simulation = &mut simulation;
-        apply(simulation, Kind::Release, "mended", users::release_of("v1.35.1"));
+        apply(
+            simulation,
+            Kind::Release,
+            "mended",
+            users::release_of("v1.35.1"),
+        );
         until_first_turn(simulation, true);
-        inside(simulation).addons = [("coredns".parse().unwrap(), vec!["it crashes".into()])].into();
+        inside(simulation).addons =
+            [("coredns".parse().unwrap(), vec!["it crashes".into()])].into();
         simulation.settle();
-        simulation.hosts.stops_api.insert(uid_of(simulation, Kind::Release, "next"));
+        simulation
+            .hosts
+            .stops_api
+            .insert(uid_of(simulation, Kind::Release, "next"));
         inside(simulation).addons.clear();
         let replica = cluster(simulation).members()[0].machine.subject();
         users::delete(simulation, &replica);
@@ -228,15 +393,36 @@ fn control_plane_that_has_failed_as_a_whole_is_mended_although_a_replica_is_bein
 #[test]
 fn failed_replica_is_mended_although_the_only_one_that_serves_is_being_deleted() {
     let simulation = &mut three_replicas(0);
-    apply(simulation, Kind::Release, "mended", users::release_of("v1.35.1"));
+    apply(
+        simulation,
+        Kind::Release,
+        "mended",
+        users::release_of("v1.35.1"),
+    );
     let first = until_first_turn(simulation, true);
-    while !cluster(simulation).upgrade().is_some_and(|it| it.has_served) {
+    while !cluster(simulation)
+        .upgrade()
+        .is_some_and(|it| it.has_served)
+    {
         simulation.step(false);
     }
-    simulation.hosts.stops_api.insert(uid_of(simulation, Kind::Release, "next"));
-    apply(simulation, Kind::Cluster, "demo", users::cluster("next", "sandbox-api"));
-    let others = cluster(simulation).members().iter().filter(|it| it.machine.uid != first);
-    Vec::from_iter(others.map(|it| it.machine.subject())).iter().for_each(|it| users::delete(simulation, it));
+    simulation
+        .hosts
+        .stops_api
+        .insert(uid_of(simulation, Kind::Release, "next"));
+    apply(
+        simulation,
+        Kind::Cluster,
+        "demo",
+        users::cluster("next", "sandbox-api"),
+    );
+    let others = cluster(simulation)
+        .members()
+        .iter()
+        .filter(|it| it.machine.uid != first);
+    Vec::from_iter(others.map(|it| it.machine.subject()))
+        .iter()
+        .for_each(|it| users::delete(simulation, it));
     simulation.settle();
     assert_eq!(go_to(simulation, "mended"), None);
     assert_eq!(cluster(simulation).members().len(), 1);
@@ -245,12 +431,31 @@ fn failed_replica_is_mended_although_the_only_one_that_serves_is_being_deleted()
 #[test]
 fn node_that_does_not_come_up_on_a_release_goes_back_and_no_other_is_tried() {
     let simulation = &mut three_replicas(0);
-    simulation.hosts.stops_workers.insert(uid_of(simulation, Kind::Release, "next"));
+    simulation
+        .hosts
+        .stops_workers
+        .insert(uid_of(simulation, Kind::Release, "next"));
     go_to(simulation, "after");
     assert!(codes(simulation, Kind::Cluster, "demo").contains(&"RolloutStopped".into()));
-    assert_eq!([Role::ControlPlane, Role::Worker].map(|role| running(simulation, role)), [["next"], ["stable"]]);
-    assert_eq!(simulation.hosts.events.iter().filter(|event| event.action == Verb::Drain).count(), 1);
-    set(simulation, &subject(Kind::NodePool, "workers"), "replicas", 4.into());
+    assert_eq!(
+        [Role::ControlPlane, Role::Worker].map(|role| running(simulation, role)),
+        [["next"], ["stable"]]
+    );
+    assert_eq!(
+        simulation
+            .hosts
+            .events
+            .iter()
+            .filter(|event| event.action == Verb::Drain)
+            .count(),
+        1
+    );
+    set(
+        simulation,
+        &subject(Kind::NodePool, "workers"),
+        "replicas",
+        4.into(),
+    );
     simulation.settle();
     assert_eq!(running(simulation, Role::Worker), ["stable"]);
 }
@@ -260,22 +465,39 @@ fn pool_stays_on_its_own_release_while_the_skew_policy_allows() {
     let (simulation, pool) = (&mut demo(), subject(Kind::NodePool, "workers"));
     set(simulation, &pool, "release", "stable".into());
     for minor in [37, 38] {
-        apply(simulation, Kind::Release, &format!("r{minor}"), users::release_of(&format!("v1.{minor}.0")));
+        apply(
+            simulation,
+            Kind::Release,
+            &format!("r{minor}"),
+            users::release_of(&format!("v1.{minor}.0")),
+        );
     }
     assert_eq!(go_to(simulation, "r38").unwrap(), "VersionSkew");
     assert_eq!(running(simulation, Role::ControlPlane), ["stable"]);
     assert_eq!(go_to(simulation, "r37"), None);
     set(simulation, &pool, "replicas", 3.into());
     simulation.settle();
-    assert_eq!([Role::ControlPlane, Role::Worker].map(|role| running(simulation, role)), [["r37"], ["stable"]]);
+    assert_eq!(
+        [Role::ControlPlane, Role::Worker].map(|role| running(simulation, role)),
+        [["r37"], ["stable"]]
+    );
 
     set(simulation, &pool, "release", "r38".into());
-    assert_eq!(root_cause(simulation, Kind::NodePool, "workers").unwrap(), "VersionSkew");
+    assert_eq!(
+        root_cause(simulation, Kind::NodePool, "workers").unwrap(),
+        "VersionSkew"
+    );
     set(simulation, &pool, "release", Value::Null);
     users::delete(simulation, &subject(Kind::Release, "stable"));
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
     assert_eq!(running(simulation, Role::Worker), ["r37"]);
-    assert!(simulation.store.objects.get(&subject(Kind::Release, "stable")).is_none());
+    assert!(
+        simulation
+            .store
+            .objects
+            .get(&subject(Kind::Release, "stable"))
+            .is_none()
+    );
 }
 
 #[test]
@@ -293,8 +515,18 @@ fn upgrade_that_cannot_be_made_says_why_and_touches_nothing() {
     ] {
         apply(simulation, Kind::Release, name, spec);
     }
-    apply(simulation, Kind::Release, "low", with_etcd("v1.37.0", "3.4.16"));
-    apply(simulation, Kind::Release, "high", with_etcd("v1.38.0", "3.6.5"));
+    apply(
+        simulation,
+        Kind::Release,
+        "low",
+        with_etcd("v1.37.0", "3.4.16"),
+    );
+    apply(
+        simulation,
+        Kind::Release,
+        "high",
+        with_etcd("v1.38.0", "3.6.5"),
+    );
     let refusals = [
         ("old", "DowngradeRefused"),
         ("far", "UpgradePathMissing"),
@@ -305,18 +537,41 @@ fn upgrade_that_cannot_be_made_says_why_and_touches_nothing() {
     for (release, code) in refusals {
         assert_eq!(go_to(simulation, release).unwrap(), code);
     }
-    let compatible =
-        |name| simulation.store.objects.get(&subject(Kind::Release, name))?.health()?.condition(COMPATIBLE).cloned();
-    assert_eq!(["old", "far"].map(|name| compatible(name).unwrap().reason), ["ReleaseIncompatible", "Compatible"]);
+    let compatible = |name| {
+        simulation
+            .store
+            .objects
+            .get(&subject(Kind::Release, name))?
+            .health()?
+            .condition(COMPATIBLE)
+            .cloned()
+    };
+    assert_eq!(
+        ["old", "far"].map(|name| compatible(name).unwrap().reason),
+        ["ReleaseIncompatible", "Compatible"]
+    );
 
     edit(simulation, "maintenance", json!({"paused": true}));
     assert_eq!(go_to(simulation, "next").unwrap(), "RolloutPaused");
-    edit(simulation, "maintenance", json!({"window": {"start": "22:00", "end": "23:00"}}));
+    edit(
+        simulation,
+        "maintenance",
+        json!({"window": {"start": "22:00", "end": "23:00"}}),
+    );
     assert_eq!(go_to(simulation, "next").unwrap(), "OutsideWindow");
     edit(simulation, "maintenance", Value::Null);
-    simulation.hosts.all.values_mut().next().unwrap().inventory.protocol -= 1;
+    simulation
+        .hosts
+        .all
+        .values_mut()
+        .next()
+        .unwrap()
+        .inventory
+        .protocol -= 1;
     go_to(simulation, "next");
-    assert!(crate::scenarios::codes(simulation, Kind::Cluster, "demo").contains(&"AgentTooOld".into()));
+    assert!(
+        crate::scenarios::codes(simulation, Kind::Cluster, "demo").contains(&"AgentTooOld".into())
+    );
     assert_eq!(simulation.hosts.events, []);
 }
 
@@ -325,7 +580,9 @@ fn until_first_turn(simulation: &mut Simulation, is_started: bool) -> Uid {
     edit(simulation, "release", "next".into());
     loop {
         simulation.step(false);
-        let upgrade = cluster(simulation).upgrade().filter(|upgrade| upgrade.replicas.is_empty() != is_started);
+        let upgrade = cluster(simulation)
+            .upgrade()
+            .filter(|upgrade| upgrade.replicas.is_empty() != is_started);
         if let Some(turn) = upgrade.and_then(|upgrade| upgrade.turn.as_ref()) {
             return turn.machine.uid;
         }
@@ -354,18 +611,35 @@ fn replica_that_dies_while_it_hands_over_is_named_as_dead() {
 fn no_healthy_member_leaves_while_another_is_being_upgraded() {
     let simulation = &mut three_replicas(0);
     let upgrading = until_first_turn(simulation, true);
-    let other = cluster(simulation).members().iter().find(|it| it.machine.uid != upgrading).unwrap().machine.clone();
+    let other = cluster(simulation)
+        .members()
+        .iter()
+        .find(|it| it.machine.uid != upgrading)
+        .unwrap()
+        .machine
+        .clone();
     users::delete(simulation, &other.subject());
     (0..60).for_each(|_| _ = simulation.step(false));
     assert_eq!(inside(simulation).members.len(), 4);
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
-    assert_eq!((inside(simulation).members.len(), running(simulation, Role::ControlPlane)), (3, vec!["next".into()]));
+    assert_eq!(
+        (
+            inside(simulation).members.len(),
+            running(simulation, Role::ControlPlane)
+        ),
+        (3, vec!["next".into()])
+    );
 }
 
 #[test]
 fn pools_wait_for_addons_whatever_the_spec_says_and_skip_a_release_that_is_replaced() {
     let simulation = &mut three_replicas(0);
-    apply(simulation, Kind::Release, "mended", users::release_of("v1.35.1"));
+    apply(
+        simulation,
+        Kind::Release,
+        "mended",
+        users::release_of("v1.35.1"),
+    );
     until_first_turn(simulation, true);
     inside(simulation).addons = [("coredns".parse().unwrap(), vec!["it crashes".into()])].into();
     for release in ["next", "stable", "slip", "after"] {
@@ -375,7 +649,15 @@ fn pools_wait_for_addons_whatever_the_spec_says_and_skip_a_release_that_is_repla
     go_to(simulation, "mended");
     inside(simulation).addons.clear();
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
-    assert_eq!(simulation.hosts.events.iter().filter(|event| event.action == Verb::Drain).count(), 3);
+    assert_eq!(
+        simulation
+            .hosts
+            .events
+            .iter()
+            .filter(|event| event.action == Verb::Drain)
+            .count(),
+        3
+    );
 }
 
 #[test]
@@ -395,7 +677,12 @@ fn pool_whose_policies_disagree_holds_the_upgrade() {
 /// A cluster on `next`, whose pool has stayed on `stable`. `patch` comes after `next`.
 fn with_pool_behind() -> (Simulation, Subject) {
     let (mut simulation, pool) = (demo(), subject(Kind::NodePool, "workers"));
-    apply(&mut simulation, Kind::Release, "patch", users::release_of("v1.35.1"));
+    apply(
+        &mut simulation,
+        Kind::Release,
+        "patch",
+        users::release_of("v1.35.1"),
+    );
     set(&mut simulation, &pool, "release", "stable".into());
     assert_eq!(go_to(&mut simulation, "next"), None);
     (simulation, pool)
@@ -408,7 +695,13 @@ fn nodes_that_have_yet_to_start_do_not_wait_for_the_upgrade_that_waits_for_them(
     set(simulation, pool, "replicas", 0.into());
     simulation.settle();
     set(simulation, pool, "replicas", 2.into());
-    while !simulation.store.objects.machines.values().any(|it| it.spec.pool.is_some() && it.spec.host.is_some()) {
+    while !simulation
+        .store
+        .objects
+        .machines
+        .values()
+        .any(|it| it.spec.pool.is_some() && it.spec.host.is_some())
+    {
         simulation.step(false);
     }
     set(simulation, pool, "release", Value::Null);
@@ -416,7 +709,8 @@ fn nodes_that_have_yet_to_start_do_not_wait_for_the_upgrade_that_waits_for_them(
 }
 
 #[test]
-fn new_node_that_cannot_take_its_pools_old_tuning_does_not_hold_the_upgrade_that_the_pool_waits_for() {
+fn new_node_that_cannot_take_its_pools_old_tuning_does_not_hold_the_upgrade_that_the_pool_waits_for()
+ {
     let (simulation, pool) = &mut with_pool_behind();
     set(simulation, pool, "replicas", 0.into());
     simulation.settle();
@@ -446,13 +740,22 @@ fn worker_whose_release_went_as_it_was_made_is_made_again_and_one_that_runs_is_k
     pool["release"] = "own".into();
     apply(simulation, Kind::NodePool, "pinned", pool);
     let pinned = |simulation: &Simulation| {
-        simulation.store.objects.machines.values().find(|it| it.spec.release.name.as_str() == "own").map(Meta::id)
+        simulation
+            .store
+            .objects
+            .machines
+            .values()
+            .find(|it| it.spec.release.name.as_str() == "own")
+            .map(Meta::id)
     };
     while pinned(simulation).is_none() {
         simulation.step(false);
     }
     users::force_delete(simulation, &release);
-    assert_eq!(root_cause(simulation, Kind::NodePool, "pinned").unwrap(), "ReleaseMissing");
+    assert_eq!(
+        root_cause(simulation, Kind::NodePool, "pinned").unwrap(),
+        "ReleaseMissing"
+    );
     assert_eq!(pinned(simulation), None);
 
     apply(simulation, Kind::Release, "own", users::release());
@@ -466,7 +769,11 @@ fn worker_whose_release_went_as_it_was_made_is_made_again_and_one_that_runs_is_k
 #[test]
 fn corrected_policy_frees_an_upgrade_although_its_pool_waits_for_that_upgrade() {
     let (simulation, pool) = &mut with_pool_behind();
-    tune(simulation, "pods", json!({"kubelet": {"maxPods": users::FATAL_MAX_PODS}}));
+    tune(
+        simulation,
+        "pods",
+        json!({"kubelet": {"maxPods": users::FATAL_MAX_PODS}}),
+    );
     simulation.settle();
     set(simulation, pool, "release", Value::Null);
     assert_eq!(go_to(simulation, "patch").unwrap(), "NodesNotReady");
@@ -479,5 +786,13 @@ fn pool_that_is_behind_is_drained_once_for_two_releases_of_one_minor() {
     let (simulation, pool) = &mut with_pool_behind();
     set(simulation, pool, "release", Value::Null);
     assert_eq!(go_to(simulation, "patch"), None);
-    assert_eq!(simulation.hosts.events.iter().filter(|event| event.action == Verb::Drain).count(), 2);
+    assert_eq!(
+        simulation
+            .hosts
+            .events
+            .iter()
+            .filter(|event| event.action == Verb::Drain)
+            .count(),
+        2
+    );
 }

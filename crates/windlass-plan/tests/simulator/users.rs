@@ -1,20 +1,17 @@
 //! Simulated users: they reuse a few names, so that objects meet their predecessors' remains.
 
-use std::{collections::BTreeMap, net::Ipv4Addr};
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 
-use rand::{RngExt, rngs::StdRng, seq::IndexedRandom};
+use rand::RngExt;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
 use serde_json::{Value, json};
-use windlass_api::Meta;
-use windlass_api::{
-    API_VERSION, Kind, Subject, Uid,
-    objects::{Object, REQUIRED_PROGRAMS, ServiceReference},
-    protocol::ServiceReport,
-};
-use windlass_api::{Digest, objects::Restore};
-use windlass_plan::{
-    Write,
-    model::{Host, key_of},
-};
+use windlass_api::objects::{Object, REQUIRED_PROGRAMS, Restore, ServiceReference};
+use windlass_api::protocol::ServiceReport;
+use windlass_api::{API_VERSION, Digest, Kind, Meta, Subject, Uid};
+use windlass_plan::Write;
+use windlass_plan::model::{Host, key_of};
 
 use crate::simulation::Simulation;
 
@@ -22,18 +19,30 @@ use crate::simulation::Simulation;
 pub const FATAL_MAX_PODS: u32 = 13;
 
 pub fn subject(kind: Kind, name: &str) -> Subject {
-    Subject::new(kind, Some(&"default".parse().unwrap()), &name.parse().unwrap())
+    Subject::new(
+        kind,
+        Some(&"default".parse().unwrap()),
+        &name.parse().unwrap(),
+    )
 }
 
 pub fn uid_of(simulation: &Simulation, kind: Kind, name: &str) -> Uid {
-    simulation.store.objects.get(&subject(kind, name)).unwrap().reference().uid
+    simulation
+        .store
+        .objects
+        .get(&subject(kind, name))
+        .unwrap()
+        .reference()
+        .uid
 }
 
 /// An object with this spec, as it would be written.
 pub fn object(simulation: &Simulation, kind: Kind, name: &str, spec: Value) -> Object {
     let stored = simulation.store.objects.metadata(&subject(kind, name));
-    let metadata =
-        stored.map_or(json!({"name": name, "namespace": kind.is_namespaced().then_some("default")}), |it| json!(it));
+    let metadata = stored.map_or(
+        json!({"name": name, "namespace": kind.is_namespaced().then_some("default")}),
+        |it| json!(it),
+    );
     let object = json!({"apiVersion": API_VERSION, "kind": kind.as_str(), "metadata": metadata, "spec": spec});
     Object::from_json(kind, &object).unwrap()
 }
@@ -41,7 +50,11 @@ pub fn object(simulation: &Simulation, kind: Kind, name: &str, spec: Value) -> O
 /// Creates an object, or replaces its spec.
 pub fn apply(simulation: &mut Simulation, kind: Kind, name: &str, spec: Value) {
     let object = object(simulation, kind, name, spec);
-    let how = if object.metadata().uid.is_some() { Write::Update } else { Write::Create };
+    let how = if object.metadata().uid.is_some() {
+        Write::Update
+    } else {
+        Write::Create
+    };
     assert!(simulation.store.write(how, object, simulation.now));
 }
 
@@ -65,13 +78,19 @@ pub fn random_policy(random: &mut StdRng, pool: &str, is_for_metal: bool) -> Val
     spec["sysctls"] = choose(json!([{}, {"net.core.somaxconn": "1"}, {"net.core.somaxconn": "2"}]));
     spec["kubelet"]["maxPods"] = choose(json!([null, null, 64, 99]));
     spec["kubelet"]["cpuManagerPolicy"] = choose(json!([null, null, "static"]));
-    spec["kernelArgs"] = choose(if is_for_metal { json!([[], ["nosmt"], ["isolcpus=1"]]) } else { json!([[]]) });
+    spec["kernelArgs"] = choose(if is_for_metal {
+        json!([[], ["nosmt"], ["isolcpus=1"]])
+    } else {
+        json!([[]])
+    });
     spec
 }
 
 pub fn delete(simulation: &mut Simulation, subject: &Subject) {
     if let Some(object) = simulation.store.objects.get(subject) {
-        simulation.store.write(Write::Delete, object, simulation.now);
+        simulation
+            .store
+            .write(Write::Delete, object, simulation.now);
     }
 }
 
@@ -81,7 +100,9 @@ pub fn force_delete(simulation: &mut Simulation, subject: &Subject) {
     if let Some(mut object) = simulation.store.objects.get(subject) {
         simulation.forced.insert(object.reference().uid);
         object.metadata_mut().finalizers = None;
-        simulation.store.write(Write::Finalizers, object, simulation.now);
+        simulation
+            .store
+            .write(Write::Finalizers, object, simulation.now);
     }
 }
 
@@ -112,19 +133,45 @@ pub fn replicated(mut spec: Value, replicas: u32) -> Value {
 /// Creates a Service of type LoadBalancer inside a cluster, or changes what it asks for.
 pub fn expose(simulation: &mut Simulation, cluster: &str, name: &str, asks: Option<Ipv4Addr>) {
     let uid = Uid(uuid::Uuid::from_u128(simulation.random.random()));
-    let Some(services) = services_of(simulation, cluster) else { return };
-    let service = ServiceReference { namespace: "default".parse().unwrap(), name: name.parse().unwrap(), uid };
-    let uid = services.values().find(|it| it.service.name == service.name).map_or(uid, |it| it.service.uid);
-    services.entry(uid).or_insert(ServiceReport { service, asks: Ok(None), has: None, health_port: None }).asks =
-        Ok(asks);
+    let Some(services) = services_of(simulation, cluster) else {
+        return;
+    };
+    let service = ServiceReference {
+        namespace: "default".parse().unwrap(),
+        name: name.parse().unwrap(),
+        uid,
+    };
+    let uid = services
+        .values()
+        .find(|it| it.service.name == service.name)
+        .map_or(uid, |it| it.service.uid);
+    services
+        .entry(uid)
+        .or_insert(ServiceReport {
+            service,
+            asks: Ok(None),
+            has: None,
+            health_port: None,
+        })
+        .asks = Ok(asks);
 }
 
 pub fn unexpose(simulation: &mut Simulation, cluster: &str, name: &str) {
-    services_of(simulation, cluster).into_iter().for_each(|all| all.retain(|_, it| it.service.name.as_str() != name));
+    services_of(simulation, cluster)
+        .into_iter()
+        .for_each(|all| all.retain(|_, it| it.service.name.as_str() != name));
 }
 
-pub fn services_of<'s>(simulation: &'s mut Simulation, cluster: &str) -> Option<&'s mut BTreeMap<Uid, ServiceReport>> {
-    let cluster = simulation.store.objects.get(&subject(Kind::Cluster, cluster))?.reference().uid;
+pub fn services_of<'s>(
+    simulation: &'s mut Simulation,
+    cluster: &str,
+) -> Option<&'s mut BTreeMap<Uid, ServiceReport>> {
+    let cluster = simulation
+        .store
+        .objects
+        .get(&subject(Kind::Cluster, cluster))?
+        .reference()
+        .uid;
     Some(&mut simulation.hosts.clusters.get_mut(&cluster)?.services)
 }
 
@@ -134,14 +181,22 @@ pub fn pool(cluster: &str, replicas: u32) -> Value {
 
 /// The same spec, on joined hosts.
 pub fn joined(mut spec: Value) -> Value {
-    let hosts = if spec.get("hosts").is_some() { &mut spec["hosts"] } else { &mut spec["controlPlane"]["hosts"] };
+    let hosts = if spec.get("hosts").is_some() {
+        &mut spec["hosts"]
+    } else {
+        &mut spec["controlPlane"]["hosts"]
+    };
     *hosts = json!({"selector": {}});
     spec
 }
 
 /// The same spec, on VMs of this size.
 pub fn on_vsphere(mut spec: Value, cpus: u32) -> Value {
-    let hosts = if spec.get("hosts").is_some() { &mut spec["hosts"] } else { &mut spec["controlPlane"]["hosts"] };
+    let hosts = if spec.get("hosts").is_some() {
+        &mut spec["hosts"]
+    } else {
+        &mut spec["controlPlane"]["hosts"]
+    };
     *hosts = json!({"vsphere": {
         "server": "vcenter", "credentials": "vcenter", "datacenter": "dc", "resourcePool": "pool", "datastore": "disks",
         "template": "debian", "cpus": cpus, "networks": [{"name": "lan", "addressFrom": "sandbox-hosts"}],
@@ -151,13 +206,27 @@ pub fn on_vsphere(mut spec: Value, cpus: u32) -> Value {
 
 /// Enrols a machine, and returns its Host's UID.
 pub fn join(simulation: &mut Simulation) -> Uid {
-    let is_free =
-        |number: &u8| simulation.store.objects.get(&subject(Kind::Host, &format!("metal-{number}"))).is_none();
+    let is_free = |number: &u8| {
+        simulation
+            .store
+            .objects
+            .get(&subject(Kind::Host, &format!("metal-{number}")))
+            .is_none()
+    };
     let number = (0..).find(is_free).unwrap();
-    let (name, address) = (format!("metal-{number}"), Ipv4Addr::new(10, 77, 9, number + 1));
+    let (name, address) = (
+        format!("metal-{number}"),
+        Ipv4Addr::new(10, 77, 9, number + 1),
+    );
     let mut spec = json!({"provider": "Joined", "approved": true, "address": address});
     apply(simulation, Kind::Host, &name, spec.clone());
-    let uid = simulation.store.objects.get(&subject(Kind::Host, &name)).unwrap().reference().uid;
+    let uid = simulation
+        .store
+        .objects
+        .get(&subject(Kind::Host, &name))
+        .unwrap()
+        .reference()
+        .uid;
     spec["key"] = json!(key_of(uid));
     apply(simulation, Kind::Host, &name, spec);
     simulation.hosts.all.insert(uid, Host::new(None, address));
@@ -166,49 +235,110 @@ pub fn join(simulation: &mut Simulation) -> Uid {
 
 pub fn install_built_ins(simulation: &mut Simulation) {
     apply(simulation, Kind::Release, "stable", release());
-    for (name, version) in [("next", "v1.35.0"), ("after", "v1.36.0"), ("broken", "v1.35.0")] {
+    for (name, version) in [
+        ("next", "v1.35.0"),
+        ("after", "v1.36.0"),
+        ("broken", "v1.35.0"),
+    ] {
         apply(simulation, Kind::Release, name, release_of(version));
     }
-    simulation.hosts.stops_api.insert(uid_of(simulation, Kind::Release, "broken"));
-    apply(simulation, Kind::Network, "sandbox-hosts", network("10.77.0.2-10.77.0.149", "Host"));
-    apply(simulation, Kind::Network, "sandbox-api", network("10.77.0.150-10.77.0.199", "ControlPlane"));
-    apply(simulation, Kind::Network, "sandbox-services", network("10.77.0.200-10.77.0.204", "LoadBalancer"));
-    simulation.hosts.squatted = [Ipv4Addr::new(10, 77, 0, 150), Ipv4Addr::new(10, 77, 0, 201)].into();
+    simulation
+        .hosts
+        .stops_api
+        .insert(uid_of(simulation, Kind::Release, "broken"));
+    apply(
+        simulation,
+        Kind::Network,
+        "sandbox-hosts",
+        network("10.77.0.2-10.77.0.149", "Host"),
+    );
+    apply(
+        simulation,
+        Kind::Network,
+        "sandbox-api",
+        network("10.77.0.150-10.77.0.199", "ControlPlane"),
+    );
+    apply(
+        simulation,
+        Kind::Network,
+        "sandbox-services",
+        network("10.77.0.200-10.77.0.204", "LoadBalancer"),
+    );
+    simulation.hosts.squatted =
+        [Ipv4Addr::new(10, 77, 0, 150), Ipv4Addr::new(10, 77, 0, 201)].into();
 }
 
 pub fn random_edit(simulation: &mut Simulation) {
     let random = &mut simulation.random;
     let name = *["red", "blue"].choose(random).unwrap();
-    let release_name = *["stable", "stable", "stable", "late"].choose(random).unwrap();
-    let pool_name = format!("{name}-{}", random.random_range(0..2));
-    let replicas = random.random_range(0..4);
-    let kind = *[Kind::Cluster, Kind::NodePool, Kind::Machine, Kind::Machine, Kind::Host, Kind::AddressClaim]
+    let release_name = *["stable", "stable", "stable", "late"]
         .choose(random)
         .unwrap();
+    let pool_name = format!("{name}-{}", random.random_range(0..2));
+    let replicas = random.random_range(0..4);
+    let kind = *[
+        Kind::Cluster,
+        Kind::NodePool,
+        Kind::Machine,
+        Kind::Machine,
+        Kind::Host,
+        Kind::AddressClaim,
+    ]
+    .choose(random)
+    .unwrap();
     let mut victims = simulation.store.objects.subjects(kind);
     // `mistakes` deletes joined hosts, and switches them off.
     victims.retain(|victim| !victim.key.name.as_str().starts_with("metal-"));
     let victim = victims.choose(random).cloned();
-    let sources: [fn(Value) -> Value; 6] =
-        [joined, joined, |it| it, |it| it, |it| on_vsphere(it, 2), |it| on_vsphere(it, 4)];
+    let sources: [fn(Value) -> Value; 6] = [
+        joined,
+        joined,
+        |it| it,
+        |it| it,
+        |it| on_vsphere(it, 2),
+        |it| on_vsphere(it, 4),
+    ];
     let source = *sources.choose(random).unwrap();
     let network_name = if name == "red" { "sandbox-api" } else { "late" };
-    let mut spec = replicated(cluster(release_name, network_name), *[1, 1, 3, 3, 5].choose(random).unwrap());
-    let services = if name == "red" { "sandbox-services" } else { "late-services" };
+    let mut spec = replicated(
+        cluster(release_name, network_name),
+        *[1, 1, 3, 3, 5].choose(random).unwrap(),
+    );
+    let services = if name == "red" {
+        "sandbox-services"
+    } else {
+        "late-services"
+    };
     spec["loadBalancer"] = json!({"network": services, "enabled": random.random_ratio(5, 6)});
     let service = format!("web-{}", random.random_range(0..4));
-    let asks = random.random_ratio(1, 4).then(|| Ipv4Addr::new(10, 77, 0, random.random_range(200..206)));
-    let (policy_name, is_for_metal) =
-        (format!("{pool_name}-{}", random.random_range(0..4) / 3), random.random_ratio(1, 3));
+    let asks = random
+        .random_ratio(1, 4)
+        .then(|| Ipv4Addr::new(10, 77, 0, random.random_range(200..206)));
+    let (policy_name, is_for_metal) = (
+        format!("{pool_name}-{}", random.random_range(0..4) / 3),
+        random.random_ratio(1, 3),
+    );
     let mut policy = random_policy(random, &pool_name, is_for_metal);
     if random.random_ratio(1, 6) {
         policy["kubelet"]["maxPods"] = FATAL_MAX_PODS.into();
     }
-    let host = simulation.store.objects.subjects(Kind::Host).choose(random).cloned();
+    let host = simulation
+        .store
+        .objects
+        .subjects(Kind::Host)
+        .choose(random)
+        .cloned();
     let newer = *["next", "next", "after", "broken"].choose(random).unwrap();
-    let addon =
-        [json!({"cluster": name, "manifests": "a"}), json!({"cluster": name, "manifestsFrom": {"secret": "none"}})];
-    let cluster = simulation.store.objects.clusters.get(&subject(Kind::Cluster, name).key).filter(|it| it.is_founded());
+    let addon = [
+        json!({"cluster": name, "manifests": "a"}),
+        json!({"cluster": name, "manifestsFrom": {"secret": "none"}}),
+    ];
+    let cluster = simulation
+        .store
+        .objects
+        .clusters
+        .get(&subject(Kind::Cluster, name).key)
+        .filter(|it| it.is_founded());
     let is_founded = cluster.is_some();
     // Most edits leave the release as it is.
     if let Some(cluster) = cluster.filter(|_| random.random_ratio(3, 4)) {
@@ -220,22 +350,44 @@ pub fn random_edit(simulation: &mut Simulation) {
         pool_spec["maxSurge"] = u32::from(random.random_ratio(1, 3)).into();
     }
     spec["backup"] = json!({"enabled": random.random_ratio(7, 8)});
-    spec["controlPlane"]["limits"] =
-        [json!({}), json!({}), json!({"memory": "8Gi"}), json!({"etcdSize": "4Gi"})].choose(random).unwrap().clone();
+    spec["controlPlane"]["limits"] = [
+        json!({}),
+        json!({}),
+        json!({"memory": "8Gi"}),
+        json!({"etcdSize": "4Gi"}),
+    ]
+    .choose(random)
+    .unwrap()
+    .clone();
     if random.random_ratio(1, 6) {
         spec["controlPlane"]["apiServer"] = json!({"extraArgs": {"event-ttl": "2h"}});
     }
     match (random.random_range(0..47), victim) {
         (46, _) => delete(simulation, &subject(Kind::Addon, name)),
-        (45, _) => apply(simulation, Kind::Addon, name, addon[replicas as usize / 3].clone()),
-        (40.., _) if is_founded => set(simulation, &subject(Kind::Cluster, name), "release", newer.into()),
+        (45, _) => apply(
+            simulation,
+            Kind::Addon,
+            name,
+            addon[replicas as usize / 3].clone(),
+        ),
+        (40.., _) if is_founded => set(
+            simulation,
+            &subject(Kind::Cluster, name),
+            "release",
+            newer.into(),
+        ),
         (40.., _) => {}
-        (38.., _) => host.iter().for_each(|host| set(simulation, host, "drain", (replicas > 0).into())),
+        (38.., _) => host
+            .iter()
+            .for_each(|host| set(simulation, host, "drain", (replicas > 0).into())),
         (37, _) => delete(simulation, &subject(Kind::NodePolicy, &policy_name)),
         (32.., _) => apply(simulation, Kind::NodePolicy, &policy_name, policy),
-        (31, _) => {
-            apply(simulation, Kind::Network, "late-services", network("10.77.30.10-10.77.30.12", "LoadBalancer"))
-        }
+        (31, _) => apply(
+            simulation,
+            Kind::Network,
+            "late-services",
+            network("10.77.30.10-10.77.30.12", "LoadBalancer"),
+        ),
         (29.., _) => unexpose(simulation, name, &service),
         (25.., _) => expose(simulation, name, &service, asks),
         (23 | 24, _) => apply(simulation, Kind::Cluster, name, source(spec)),
@@ -243,29 +395,69 @@ pub fn random_edit(simulation: &mut Simulation) {
         (0..4, _) => apply(simulation, Kind::Cluster, name, source(spec)),
         (4..11, _) => apply(simulation, Kind::NodePool, &pool_name, source(pool_spec)),
         (11, _) => apply(simulation, Kind::Release, "late", release()),
-        (12 | 13, _) => apply(simulation, Kind::Network, "late", network("10.77.20.10", "ControlPlane")),
-        (14, _) => delete(simulation, &subject(if replicas < 2 { Kind::Release } else { Kind::Network }, "late")),
-        (15, Some(victim)) if matches!(kind, Kind::Cluster | Kind::NodePool) => force_delete(simulation, &victim),
+        (12 | 13, _) => apply(
+            simulation,
+            Kind::Network,
+            "late",
+            network("10.77.20.10", "ControlPlane"),
+        ),
+        (14, _) => delete(
+            simulation,
+            &subject(
+                if replicas < 2 {
+                    Kind::Release
+                } else {
+                    Kind::Network
+                },
+                "late",
+            ),
+        ),
+        (15, Some(victim)) if matches!(kind, Kind::Cluster | Kind::NodePool) => {
+            force_delete(simulation, &victim)
+        }
         (_, Some(victim)) => delete(simulation, &victim),
         (_, None) => {}
     }
 }
 
 pub fn delete_everything(simulation: &mut Simulation) {
-    for kind in [Kind::Release, Kind::Network, Kind::Cluster, Kind::NodePool, Kind::NodePolicy, Kind::Addon] {
-        simulation.store.objects.subjects(kind).iter().for_each(|subject| delete(simulation, subject));
+    for kind in [
+        Kind::Release,
+        Kind::Network,
+        Kind::Cluster,
+        Kind::NodePool,
+        Kind::NodePolicy,
+        Kind::Addon,
+    ] {
+        simulation
+            .store
+            .objects
+            .subjects(kind)
+            .iter()
+            .for_each(|subject| delete(simulation, subject));
     }
     // The hub's own go by themselves.
-    let own = simulation.store.objects.backups.values().filter(|backup| !backup.is_automatic());
-    Vec::from_iter(own.map(Meta::subject)).iter().for_each(|backup| delete(simulation, backup));
+    let own = simulation
+        .store
+        .objects
+        .backups
+        .values()
+        .filter(|backup| !backup.is_automatic());
+    Vec::from_iter(own.map(Meta::subject))
+        .iter()
+        .for_each(|backup| delete(simulation, backup));
 }
 
 /// Orders a restore in place, as the hub does once the snapshot has been seen to start.
 pub fn restore(simulation: &mut Simulation, name: &str, abandon: bool) {
-    let Some(Object::Cluster(mut cluster)) = simulation.store.objects.get(&subject(Kind::Cluster, name)) else {
+    let Some(Object::Cluster(mut cluster)) =
+        simulation.store.objects.get(&subject(Kind::Cluster, name))
+    else {
         return;
     };
-    let Some(status) = cluster.status.as_mut().filter(|status| status.founded) else { return };
+    let Some(status) = cluster.status.as_mut().filter(|status| status.founded) else {
+        return;
+    };
     let fresh = Restore {
         sha256: Digest([0; 32]),
         size: 1,
@@ -277,7 +469,14 @@ pub fn restore(simulation: &mut Simulation, name: &str, abandon: bool) {
         copy: false,
         source: None,
     };
-    status.restore = Some(Restore { abandon, ..status.restore.unwrap_or(fresh) });
+    status.restore = Some(Restore {
+        abandon,
+        ..status.restore.unwrap_or(fresh)
+    });
     status.health.conditions.clear();
-    assert!(simulation.store.write(Write::Status, Object::Cluster(cluster), simulation.now));
+    assert!(
+        simulation
+            .store
+            .write(Write::Status, Object::Cluster(cluster), simulation.now)
+    );
 }

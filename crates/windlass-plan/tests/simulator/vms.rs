@@ -3,23 +3,33 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
-use windlass_api::{Kind, Meta, Uid, forecast::Verb};
-use windlass_plan::{Code, model::forecast};
+use windlass_api::forecast::Verb;
+use windlass_api::{Kind, Meta, Uid};
+use windlass_plan::Code;
+use windlass_plan::model::forecast;
 
-use crate::{
-    scenarios::{codes, going_after, root_cause},
-    simulation::Simulation,
-    users::{self, apply, on_vsphere},
+use crate::scenarios::{codes, going_after, root_cause};
+use crate::simulation::Simulation;
+use crate::users::{
+    apply, on_vsphere, {self},
 };
 
 fn cluster(replicas: u32, cpus: u32) -> serde_json::Value {
-    on_vsphere(users::replicated(users::cluster("stable", "sandbox-api"), replicas), cpus)
+    on_vsphere(
+        users::replicated(users::cluster("stable", "sandbox-api"), replicas),
+        cpus,
+    )
 }
 
 fn on_vms(replicas: u32) -> Simulation {
     let mut simulation = Simulation::new(0);
     apply(&mut simulation, Kind::Cluster, "demo", cluster(replicas, 2));
-    apply(&mut simulation, Kind::NodePool, "workers", on_vsphere(users::pool("demo", 3), 2));
+    apply(
+        &mut simulation,
+        Kind::NodePool,
+        "workers",
+        on_vsphere(users::pool("demo", 3), 2),
+    );
     assert_eq!(root_cause(&mut simulation, Kind::Cluster, "demo"), None);
     simulation
 }
@@ -27,25 +37,52 @@ fn on_vms(replicas: u32) -> Simulation {
 /// The Hosts of the workers, or of the replicas.
 fn hosts(simulation: &Simulation, of_workers: bool) -> BTreeSet<Uid> {
     let hosts = simulation.store.objects.hosts.values();
-    hosts.filter(|host| host.spec.bindings[0].ports.is_none() == of_workers).map(Meta::id).collect()
+    hosts
+        .filter(|host| host.spec.bindings[0].ports.is_none() == of_workers)
+        .map(Meta::id)
+        .collect()
 }
 
 #[test]
 fn new_size_replaces_every_vm_new_before_old_as_plan_says() {
     let simulation = &mut on_vms(3);
-    let changes =
-        [(Kind::Cluster, "demo", cluster(3, 8)), (Kind::NodePool, "workers", on_vsphere(users::pool("demo", 3), 8))];
-    let objects = changes.clone().map(|(kind, name, spec)| users::object(simulation, kind, name, spec));
+    let changes = [
+        (Kind::Cluster, "demo", cluster(3, 8)),
+        (
+            Kind::NodePool,
+            "workers",
+            on_vsphere(users::pool("demo", 3), 8),
+        ),
+    ];
+    let objects = changes
+        .clone()
+        .map(|(kind, name, spec)| users::object(simulation, kind, name, spec));
     let steps = forecast(&simulation.world, simulation.now, &objects, || false).steps;
-    let of_workers = steps.iter().filter(|step| step.subject.starts_with("machine/workers")).map(|step| step.action);
-    assert_eq!(Vec::from_iter(of_workers), [Verb::Create, Verb::Drain, Verb::Delete].repeat(3));
+    let of_workers = steps
+        .iter()
+        .filter(|step| step.subject.starts_with("machine/workers"))
+        .map(|step| step.action);
+    assert_eq!(
+        Vec::from_iter(of_workers),
+        [Verb::Create, Verb::Drain, Verb::Delete].repeat(3)
+    );
 
     let old = simulation.hosts.vms.clone();
-    changes.into_iter().for_each(|(kind, name, spec)| apply(simulation, kind, name, spec));
+    changes
+        .into_iter()
+        .for_each(|(kind, name, spec)| apply(simulation, kind, name, spec));
     for step in 0..400 {
         simulation.step(step % 7 == 0);
         let inside = simulation.hosts.clusters.values().next().unwrap();
-        assert!(inside.nodes.values().filter(|is_drained| !**is_drained).count() >= 3 && inside.members.len() >= 3);
+        assert!(
+            inside
+                .nodes
+                .values()
+                .filter(|is_drained| !**is_drained)
+                .count()
+                >= 3
+                && inside.members.len() >= 3
+        );
         assert!(hosts(simulation, true).len() <= 4 && hosts(simulation, false).len() <= 4);
     }
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
@@ -55,30 +92,72 @@ fn new_size_replaces_every_vm_new_before_old_as_plan_says() {
 #[test]
 fn new_certificate_or_folder_replaces_nothing() {
     let simulation = &mut on_vms(1);
-    let (old, mut pool) = (simulation.hosts.vms.clone(), on_vsphere(users::pool("demo", 3), 2));
-    (pool["hosts"]["vsphere"]["fingerprint"], pool["hosts"]["vsphere"]["folder"]) =
-        (json!("1".repeat(64)), json!("new"));
+    let (old, mut pool) = (
+        simulation.hosts.vms.clone(),
+        on_vsphere(users::pool("demo", 3), 2),
+    );
+    (
+        pool["hosts"]["vsphere"]["fingerprint"],
+        pool["hosts"]["vsphere"]["folder"],
+    ) = (json!("1".repeat(64)), json!("new"));
     apply(simulation, Kind::NodePool, "workers", pool);
-    assert_eq!((root_cause(simulation, Kind::Cluster, "demo"), &simulation.hosts.vms), (None, &old));
-    let sources = simulation.store.objects.hosts.values().filter_map(|host| host.spec.vm.as_ref());
-    assert_eq!(sources.filter(|vm| vm.source.fingerprint.is_some()).count(), 3);
+    assert_eq!(
+        (
+            root_cause(simulation, Kind::Cluster, "demo"),
+            &simulation.hosts.vms
+        ),
+        (None, &old)
+    );
+    let sources = simulation
+        .store
+        .objects
+        .hosts
+        .values()
+        .filter_map(|host| host.spec.vm.as_ref());
+    assert_eq!(
+        sources.filter(|vm| vm.source.fingerprint.is_some()).count(),
+        3
+    );
 }
 
 #[test]
 fn replacement_waits_while_paused_and_spares_a_worker_with_local_volumes() {
     let simulation = &mut on_vms(1);
-    let (old, demo) = (simulation.hosts.vms.clone(), users::subject(Kind::Cluster, "demo"));
+    let (old, demo) = (
+        simulation.hosts.vms.clone(),
+        users::subject(Kind::Cluster, "demo"),
+    );
     let inside = simulation.hosts.clusters.values_mut().next().unwrap();
-    inside.local_volumes.insert(*inside.nodes.keys().next().unwrap(), vec!["volume data".into()]);
+    inside.local_volumes.insert(
+        *inside.nodes.keys().next().unwrap(),
+        vec!["volume data".into()],
+    );
     users::set(simulation, &demo, "maintenance", json!({"paused": true}));
-    apply(simulation, Kind::NodePool, "workers", on_vsphere(users::pool("demo", 3), 8));
+    apply(
+        simulation,
+        Kind::NodePool,
+        "workers",
+        on_vsphere(users::pool("demo", 3), 8),
+    );
     assert_eq!(
-        (root_cause(simulation, Kind::NodePool, "workers").unwrap(), &simulation.hosts.vms),
+        (
+            root_cause(simulation, Kind::NodePool, "workers").unwrap(),
+            &simulation.hosts.vms
+        ),
         ("RolloutPaused".into(), &old)
     );
     users::set(simulation, &demo, "maintenance", json!({}));
-    assert_eq!(root_cause(simulation, Kind::NodePool, "workers").unwrap(), "HoldsLocalVolumes");
-    assert_eq!((simulation.hosts.vms.intersection(&old).count(), simulation.hosts.vms.len()), (2, 4));
+    assert_eq!(
+        root_cause(simulation, Kind::NodePool, "workers").unwrap(),
+        "HoldsLocalVolumes"
+    );
+    assert_eq!(
+        (
+            simulation.hosts.vms.intersection(&old).count(),
+            simulation.hosts.vms.len()
+        ),
+        (2, 4)
+    );
 }
 
 fn delete_behind_our_back(simulation: &mut Simulation, host: Uid) {
@@ -90,7 +169,10 @@ fn delete_behind_our_back(simulation: &mut Simulation, host: Uid) {
 fn deleted_vm_is_replaced_once_vcenter_says_so_but_never_a_sole_replicas() {
     let simulation = &mut on_vms(1);
     let worker = hosts(simulation, true).pop_first().unwrap();
-    simulation.hosts.vcenter_troubles.insert(worker, (Code::VsphereUnreachable, "no answer".into()));
+    simulation
+        .hosts
+        .vcenter_troubles
+        .insert(worker, (Code::VsphereUnreachable, "no answer".into()));
     delete_behind_our_back(simulation, worker);
     assert_eq!(going_after(simulation, 1), 0);
     simulation.hosts.vcenter_troubles.clear();
@@ -100,7 +182,10 @@ fn deleted_vm_is_replaced_once_vcenter_says_so_but_never_a_sole_replicas() {
 
     let replica = hosts(simulation, false);
     delete_behind_our_back(simulation, *replica.first().unwrap());
-    assert_eq!((going_after(simulation, 3600), hosts(simulation, false)), (0, replica));
+    assert_eq!(
+        (going_after(simulation, 3600), hosts(simulation, false)),
+        (0, replica)
+    );
     assert!(codes(simulation, Kind::Cluster, "demo").contains(&"VmGone".into()));
 }
 
@@ -109,27 +194,57 @@ fn dead_node_stays_until_its_vm_is_off_whatever_its_budgets_say() {
     let simulation = &mut on_vms(1);
     let host = hosts(simulation, true).pop_first().unwrap();
     let machine = simulation.hosts.all[&host].made_for.unwrap();
-    let has_node =
-        |simulation: &Simulation| simulation.hosts.clusters.values().any(|it| it.nodes.contains_key(&machine));
-    simulation.hosts.clusters.values_mut().for_each(|inside| _ = inside.guarded.insert(machine, vec!["pod db".into()]));
+    let has_node = |simulation: &Simulation| {
+        simulation
+            .hosts
+            .clusters
+            .values()
+            .any(|it| it.nodes.contains_key(&machine))
+    };
+    simulation
+        .hosts
+        .clusters
+        .values_mut()
+        .for_each(|inside| _ = inside.guarded.insert(machine, vec!["pod db".into()]));
     simulation.hosts.hung.insert(host);
-    simulation.hosts.vcenter_troubles.insert(host, (Code::VsphereUnreachable, "no answer".into()));
+    simulation
+        .hosts
+        .vcenter_troubles
+        .insert(host, (Code::VsphereUnreachable, "no answer".into()));
     simulation.power_off(host);
     simulation.settle();
-    assert_eq!((going_after(simulation, 300), has_node(simulation)), (1, true));
+    assert_eq!(
+        (going_after(simulation, 300), has_node(simulation)),
+        (1, true)
+    );
     simulation.hosts.vcenter_troubles.clear();
     simulation.power_off(host);
-    assert_eq!((going_after(simulation, 1), has_node(simulation)), (0, false));
+    assert_eq!(
+        (going_after(simulation, 1), has_node(simulation)),
+        (0, false)
+    );
 }
 
 #[test]
 fn no_vm_is_made_for_a_host_that_is_being_deleted() {
     let simulation = &mut on_vms(1);
-    apply(simulation, Kind::NodePool, "workers", on_vsphere(users::pool("demo", 4), 2));
+    apply(
+        simulation,
+        Kind::NodePool,
+        "workers",
+        on_vsphere(users::pool("demo", 4), 2),
+    );
     let host = loop {
         simulation.step(false);
-        let mut checked = simulation.store.objects.hosts.values().filter(|it| it.vm_id().is_none());
-        if let Some(host) = checked.find(|it| it.status.as_ref().is_some_and(|status| status.vm.is_some())) {
+        let mut checked = simulation
+            .store
+            .objects
+            .hosts
+            .values()
+            .filter(|it| it.vm_id().is_none());
+        if let Some(host) =
+            checked.find(|it| it.status.as_ref().is_some_and(|status| status.vm.is_some()))
+        {
             break host.reference();
         }
     };

@@ -5,10 +5,10 @@ use std::net::Ipv4Addr;
 use anyhow::{Context, Result, bail};
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
-use windlass_api::{
-    AddressRange, Uid,
-    objects::{Network, NetworkSpec, Purpose, SANDBOX_API, SANDBOX_HOSTS, SANDBOX_SERVICES},
+use windlass_api::objects::{
+    Network, NetworkSpec, Purpose, SANDBOX_API, SANDBOX_HOSTS, SANDBOX_SERVICES,
 };
+use windlass_api::{AddressRange, Uid};
 use windlass_system::network::{Netlink, enable_forwarding, hardware_for};
 
 use super::firewall;
@@ -25,11 +25,19 @@ pub struct Bridge {
 impl Bridge {
     /// A new bridge, in `subnet` or else in one that no route uses.
     pub async fn choose(subnet: Option<Ipv4Net>) -> Result<Self> {
-        let routes: Vec<_> = Netlink::open()?.routes().await?.into_iter().map(|route| route.to).collect();
+        let routes: Vec<_> = Netlink::open()?
+            .routes()
+            .await?
+            .into_iter()
+            .map(|route| route.to)
+            .collect();
         let subnet = subnet
             .or_else(|| free_subnet(&routes))
             .context("routes cover every usual subnet; name one with --subnet")?;
-        let bridge = Self { id: Uid::random(), subnet };
+        let bridge = Self {
+            id: Uid::random(),
+            subnet,
+        };
         bridge.check_routes(0).await.map(|()| bridge)
     }
 
@@ -55,7 +63,10 @@ impl Bridge {
             (SANDBOX_SERVICES, Purpose::LoadBalancer, 200, 254),
         ]
         .map(|(name, purpose, first, last)| {
-            let ranges = vec![AddressRange { first: self.address(first), last: self.address(last) }];
+            let ranges = vec![AddressRange {
+                first: self.address(first),
+                last: self.address(last),
+            }];
             Network::new(
                 name,
                 NetworkSpec {
@@ -75,8 +86,13 @@ impl Bridge {
     async fn check_routes(&self, shortest: u8) -> Result<()> {
         let netlink = Netlink::open()?;
         let own = netlink.find(&self.name()).await?.map(|link| link.index);
-        let mut others = netlink.routes().await?.into_iter().filter(|route| own.is_none() || route.link != own);
-        match others.find(|route| route.to.prefix_len() >= shortest && hides(route.to, self.subnet)) {
+        let mut others = netlink
+            .routes()
+            .await?
+            .into_iter()
+            .filter(|route| own.is_none() || route.link != own);
+        match others.find(|route| route.to.prefix_len() >= shortest && hides(route.to, self.subnet))
+        {
             Some(route) => bail!(
                 "the sandbox subnet {} overlaps this machine's route to {}; stop what made that route (another hub, perhaps), or give a new hub another --subnet",
                 self.subnet,
@@ -91,16 +107,27 @@ impl Bridge {
         // A broader route, such as a VPN may have added since, gives way to the bridge's own.
         self.check_routes(self.subnet.prefix_len()).await?;
         let netlink = Netlink::open()?;
-        let uplink =
-            netlink.routes().await?.into_iter().find(|route| route.to.prefix_len() == 0).and_then(|route| route.link);
+        let uplink = netlink
+            .routes()
+            .await?
+            .into_iter()
+            .find(|route| route.to.prefix_len() == 0)
+            .and_then(|route| route.link);
         let mtu = netlink
             .links()
             .await?
             .iter()
             .find(|link| Some(link.index) == uplink)
             .map_or(1500, |link| link.mtu.min(1500));
-        let link = netlink.bridge(&self.name(), mtu, hardware_for(self.gateway())).await?;
-        netlink.add_address(&link, Ipv4Net::new_assert(self.gateway(), self.subnet.prefix_len())).await?;
+        let link = netlink
+            .bridge(&self.name(), mtu, hardware_for(self.gateway()))
+            .await?;
+        netlink
+            .add_address(
+                &link,
+                Ipv4Net::new_assert(self.gateway(), self.subnet.prefix_len()),
+            )
+            .await?;
         enable_forwarding()?;
         firewall::open(self, hub_port).await
     }
@@ -129,7 +156,9 @@ fn hides(route: Ipv4Net, subnet: Ipv4Net) -> bool {
 
 /// Stays clear of the default pod and service ranges, and tries Docker's usual ones last.
 fn free_subnet(routes: &[Ipv4Net]) -> Option<Ipv4Net> {
-    let candidates = (77..96).map(|second| (10, second)).chain((16..32).rev().map(|second| (172, second)));
+    let candidates = (77..96)
+        .map(|second| (10, second))
+        .chain((16..32).rev().map(|second| (172, second)));
     (candidates.map(|(first, second)| Ipv4Net::new_assert(Ipv4Addr::new(first, second, 0, 0), 16)))
         .find(|subnet| !routes.iter().any(|route| hides(*route, *subnet)))
 }
@@ -140,9 +169,18 @@ mod tests {
 
     #[test]
     fn chosen_subnet_is_one_that_no_route_uses() {
-        let chosen =
-            |routes: &[&str]| free_subnet(&routes.iter().map(|route| route.parse().unwrap()).collect::<Vec<_>>());
-        assert_eq!(chosen(&["0.0.0.0/0", "0.0.0.0/1"]), "10.77.0.0/16".parse().ok());
+        let chosen = |routes: &[&str]| {
+            free_subnet(
+                &routes
+                    .iter()
+                    .map(|route| route.parse().unwrap())
+                    .collect::<Vec<_>>(),
+            )
+        };
+        assert_eq!(
+            chosen(&["0.0.0.0/0", "0.0.0.0/1"]),
+            "10.77.0.0/16".parse().ok()
+        );
         assert_eq!(chosen(&["10.77.3.4/32"]), "10.78.0.0/16".parse().ok());
         assert_eq!(chosen(&["10.0.0.0/8"]), "172.31.0.0/16".parse().ok());
         assert_eq!(chosen(&["10.0.0.0/8", "172.16.0.0/12"]), None);

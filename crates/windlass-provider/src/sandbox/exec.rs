@@ -3,34 +3,29 @@
 //! The caller sends its three descriptors with the protocol's version, then the command as a line of JSON, then a
 //! byte for each interrupt. The init answers with one byte, the exit status.
 
-use std::{
-    ffi::OsString,
-    fs::File,
-    io::{BufRead, BufReader, IoSlice, IoSliceMut, Read, Write},
-    mem::MaybeUninit,
-    os::{
-        fd::OwnedFd,
-        unix::net::{UnixListener, UnixStream},
-    },
-    process::Command,
-    sync::Arc,
-    thread,
-};
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{BufRead, BufReader, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::process::Command;
+use std::sync::Arc;
+use std::thread;
 
 use anyhow::{Context, Result, ensure};
-use rustix::{
-    net::{
-        RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
-        recvmsg, sendmsg,
-    },
-    process::{Signal, kill_process_group},
-    stdio,
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
+use rustix::process::{Signal, kill_process_group};
+use rustix::stdio;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use windlass_agent::CONTAINERD_SOCKET;
 use windlass_system::socket;
 
-use super::{Sandbox, init::Children};
+use super::Sandbox;
+use super::init::Children;
 
 pub(super) const SOCKET: &str = "exec.sock";
 const VERSION: u8 = 1;
@@ -43,7 +38,12 @@ pub async fn run(sandbox: &Sandbox, command: &[OsString]) -> Result<u8> {
     let mut space = [MaybeUninit::uninit(); SPACE];
     let mut descriptors = SendAncillaryBuffer::new(&mut space);
     descriptors.push(SendAncillaryMessage::ScmRights(&streams));
-    sendmsg(&stream, &[IoSlice::new(&[VERSION])], &mut descriptors, SendFlags::empty())?;
+    sendmsg(
+        &stream,
+        &[IoSlice::new(&[VERSION])],
+        &mut descriptors,
+        SendFlags::empty(),
+    )?;
     writeln!(stream, "{}", serde_json::to_string(command)?)?;
 
     stream.set_nonblocking(true)?;
@@ -66,12 +66,21 @@ pub(super) fn serve(listener: &UnixListener, children: &Arc<Children>) {
 fn receive_streams(stream: &UnixStream) -> Result<[OwnedFd; 3]> {
     let (mut version, mut space) = ([0], [MaybeUninit::uninit(); SPACE]);
     let mut descriptors = RecvAncillaryBuffer::new(&mut space);
-    recvmsg(stream, &mut [IoSliceMut::new(&mut version)], &mut descriptors, RecvFlags::CMSG_CLOEXEC)?;
+    recvmsg(
+        stream,
+        &mut [IoSliceMut::new(&mut version)],
+        &mut descriptors,
+        RecvFlags::CMSG_CLOEXEC,
+    )?;
     ensure!(version == [VERSION], "unknown protocol");
     let Some(RecvAncillaryMessage::ScmRights(streams)) = descriptors.drain().next() else {
         anyhow::bail!("no streams")
     };
-    streams.collect::<Vec<_>>().try_into().ok().context("not three streams")
+    streams
+        .collect::<Vec<_>>()
+        .try_into()
+        .ok()
+        .context("not three streams")
 }
 
 fn answer(mut stream: UnixStream, children: &Children) -> Result<()> {
@@ -81,12 +90,24 @@ fn answer(mut stream: UnixStream, children: &Children) -> Result<()> {
     let words: Vec<OsString> = serde_json::from_str(&line)?;
     let (program, arguments) = words.split_first().context("no command")?;
     let mut command = Command::new(program);
-    command.args(arguments).stdin(stdin).stdout(stdout).stderr(stderr.try_clone()?);
-    command.envs([("HOME", "/root"), ("CONTAINERD_ADDRESS", CONTAINERD_SOCKET), ("CONTAINERD_NAMESPACE", "k8s.io")]);
+    command
+        .args(arguments)
+        .stdin(stdin)
+        .stdout(stdout)
+        .stderr(stderr.try_clone()?);
+    command.envs([
+        ("HOME", "/root"),
+        ("CONTAINERD_ADDRESS", CONTAINERD_SOCKET),
+        ("CONTAINERD_NAMESPACE", "k8s.io"),
+    ]);
     let (pid, status) = match children.spawn(command) {
         Ok(child) => child,
         Err(error) => {
-            writeln!(File::from(stderr), "cannot run {}: {error}", program.display())?;
+            writeln!(
+                File::from(stderr),
+                "cannot run {}: {error}",
+                program.display()
+            )?;
             return Ok(stream.write_all(&[127])?);
         }
     };

@@ -21,7 +21,12 @@ fn accepts(bridge: &Bridge, hub_port: u16) -> [String; 3] {
 }
 
 async fn iptables(action: &str, rule: &str) -> Result<String> {
-    programs::run("iptables", ["-w", action].into_iter().chain(rule.split(' ')), "").await
+    programs::run(
+        "iptables",
+        ["-w", action].into_iter().chain(rule.split(' ')),
+        "",
+    )
+    .await
 }
 
 pub(super) async fn open(bridge: &Bridge, hub_port: u16) -> Result<()> {
@@ -36,8 +41,13 @@ pub(super) async fn open(bridge: &Bridge, hub_port: u16) -> Result<()> {
 
 /// Adds the accepts that are missing. A machine whose iptables filters nothing is left without a table of them.
 async fn make_way(bridge: &Bridge, hub_port: u16) -> Result<()> {
-    let rules = programs::run("iptables", ["-w", "-S"], "").await.unwrap_or_default();
-    if rules.lines().any(|line| !(line.starts_with("-P ") && line.ends_with(" ACCEPT"))) {
+    let rules = programs::run("iptables", ["-w", "-S"], "")
+        .await
+        .unwrap_or_default();
+    if rules
+        .lines()
+        .any(|line| !(line.starts_with("-P ") && line.ends_with(" ACCEPT")))
+    {
         for rule in accepts(bridge, hub_port) {
             if iptables("-C", &rule).await.is_err() {
                 iptables("-I", &rule).await?;

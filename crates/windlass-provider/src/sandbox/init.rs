@@ -1,31 +1,29 @@
 //! A sandbox's first process: it builds the host, keeps the agent running, reaps orphans and serves `sandbox exec`.
 
-use std::{
-    collections::HashMap,
-    os::unix::{net::UnixListener, process::CommandExt},
-    path::PathBuf,
-    process::{Command, Stdio},
-    sync::{Arc, Mutex, MutexGuard, mpsc},
-    thread,
-    time::{Duration, Instant},
-};
+use std::collections::HashMap;
+use std::os::unix::net::UnixListener;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use ipnet::Ipv4Net;
 use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, wait, waitid};
 use windlass_agent::Folder;
-use windlass_system::cgroup;
-use windlass_system::{
-    Backoff, files, kernel,
-    network::{Netlink, hardware_for},
-    process, programs, socket,
-};
+use windlass_system::network::{Netlink, hardware_for};
+use windlass_system::{Backoff, cgroup, files, kernel, process, programs, socket};
 
-use super::{Sandbox, Spec, exec, launch::DONE, mounts};
+use super::launch::DONE;
+use super::{Sandbox, Spec, exec, mounts};
 
 /// Boots the sandbox in `folder`, and then runs until it is killed. The process must have one thread.
 pub async fn run(folder: PathBuf) -> Result<()> {
-    let listener = boot(&Sandbox(folder)).await.inspect_err(|error| println!("{error:#}"))?;
+    let listener = boot(&Sandbox(folder))
+        .await
+        .inspect_err(|error| println!("{error:#}"))?;
     println!("{DONE}");
     let children = Arc::new(Children::default());
     thread::scope(|scope| {
@@ -46,7 +44,10 @@ async fn boot(sandbox: &Sandbox) -> Result<UnixListener> {
     }
     kernel::unshare_host().context("cannot make the sandbox's namespaces")?;
     println!("{DONE}");
-    ensure!(std::io::stdin().lines().next().is_some(), "the launcher has gone");
+    ensure!(
+        std::io::stdin().lines().next().is_some(),
+        "the launcher has gone"
+    );
 
     rustix::process::umask(0o022.into());
     rustix::system::sethostname(spec.name.as_str().as_bytes())?;
@@ -61,8 +62,15 @@ async fn connect(spec: &Spec) -> Result<()> {
     let netlink = Netlink::open()?;
     netlink.raise(&netlink.link("lo").await?, None).await?;
     let cable = netlink.link(&spec.far_end()).await?;
-    netlink.raise(&cable, Some(("eth0", hardware_for(spec.address)))).await?;
-    netlink.add_address(&cable, Ipv4Net::new(spec.address, spec.bridge.subnet.prefix_len())?).await?;
+    netlink
+        .raise(&cable, Some(("eth0", hardware_for(spec.address))))
+        .await?;
+    netlink
+        .add_address(
+            &cable,
+            Ipv4Net::new(spec.address, spec.bridge.subnet.prefix_len())?,
+        )
+        .await?;
     netlink.set_default_route(spec.bridge.gateway()).await
 }
 
@@ -71,7 +79,10 @@ fn keep_agent(children: &Children) {
     loop {
         let began = Instant::now();
         let mut agent = process::windlass();
-        agent.arg("agent").stdin(Stdio::null()).stdout(Stdio::null());
+        agent
+            .arg("agent")
+            .stdin(Stdio::null())
+            .stdout(Stdio::null());
         // On a full disk, an agent without a log can still say that the disk is full.
         if let Ok(log) = files::append(&Folder(Folder::USUAL.into()).log(), files::PRIVATE) {
             agent.stderr(log);
@@ -92,13 +103,20 @@ pub(super) struct Children(Mutex<HashMap<Pid, mpsc::Sender<u8>>>);
 
 impl Children {
     fn lock(&self) -> MutexGuard<'_, HashMap<Pid, mpsc::Sender<u8>>> {
-        self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+        self.0
+            .lock()
+            .unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 
     /// Starts `command` in a process group of its own. Its exit status arrives as a shell would give it.
     pub fn spawn(&self, mut command: Command) -> std::io::Result<(Pid, mpsc::Receiver<u8>)> {
         let mut waiting = self.lock();
-        let pid = Pid::from_child(&command.env("PATH", programs::PATH).process_group(0).spawn()?);
+        let pid = Pid::from_child(
+            &command
+                .env("PATH", programs::PATH)
+                .process_group(0)
+                .spawn()?,
+        );
         let (sender, status) = mpsc::channel();
         waiting.insert(pid, sender);
         Ok((pid, status))
@@ -111,7 +129,9 @@ impl Children {
             }
             let mut waiting = self.lock();
             while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
-                let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+                let code = status
+                    .exit_status()
+                    .or(status.terminating_signal().map(|signal| 128 + signal));
                 if let Some(waiter) = waiting.remove(&pid) {
                     let _ = waiter.send(code.unwrap_or(1) as u8);
                 }

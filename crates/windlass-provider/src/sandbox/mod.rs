@@ -15,25 +15,23 @@ pub mod launch;
 mod mounts;
 pub mod preflight;
 
-use std::{
-    fs::File,
-    net::Ipv4Addr,
-    path::{Path, PathBuf},
-    process::Stdio,
-    time::Duration,
-};
+use std::fs::File;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bridge::Bridge;
 use serde::{Deserialize, Serialize};
 use windlass_agent::{Folder, Settings};
 use windlass_api::{Digest, Name, Uid};
-use windlass_system::{
-    cgroup, files, kernel,
-    keys::Claims,
-    network::Netlink,
-    process::{self, ProcessId},
+use windlass_system::keys::Claims;
+use windlass_system::network::Netlink;
+use windlass_system::process::{
+    ProcessId, {self},
 };
+use windlass_system::{cgroup, files, kernel};
 
 /// Where a sandbox sees the machine's download cache.
 pub const SHARED_CACHE: &str = "/var/cache/windlass";
@@ -78,7 +76,9 @@ impl Sandbox {
     pub fn all(folder: &Path) -> Result<Vec<(Uid, Self)>> {
         let mut all = Vec::new();
         if folder.exists() {
-            for entry in std::fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))? {
+            for entry in std::fs::read_dir(folder)
+                .with_context(|| format!("cannot read {}", folder.display()))?
+            {
                 let entry = entry?;
                 all.extend(
                     entry
@@ -128,8 +128,13 @@ impl Sandbox {
     /// Its init and the digest of its agent's key, if it runs.
     pub async fn running(&self) -> Result<Option<(ProcessId, Digest)>> {
         let _turn = self.take_turn().await?;
-        let Some(init) = self.traces()?.init.filter(|init| init.is_running()) else { return Ok(None) };
-        Ok(Some((init, Claims::of_pem(&self.agent().identity()?.certificate)?.key)))
+        let Some(init) = self.traces()?.init.filter(|init| init.is_running()) else {
+            return Ok(None);
+        };
+        Ok(Some((
+            init,
+            Claims::of_pem(&self.agent().identity()?.certificate)?.key,
+        )))
     }
 
     /// Makes it if need be, and starts it unless it runs. Its disk and key are kept from any earlier start.
@@ -142,14 +147,26 @@ impl Sandbox {
         self.agent().identity()?;
 
         let mut launcher = process::windlass();
-        kernel::detach(launcher.args(["internal", "sandbox-launch"]).arg(&self.0).stdin(Stdio::null()));
-        let output = tokio::process::Command::from(launcher).output().await.context("cannot start the launcher")?;
+        kernel::detach(
+            launcher
+                .args(["internal", "sandbox-launch"])
+                .arg(&self.0)
+                .stdin(Stdio::null()),
+        );
+        let output = tokio::process::Command::from(launcher)
+            .output()
+            .await
+            .context("cannot start the launcher")?;
         ensure!(
             output.status.success(),
             "{}",
-            String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("error: ")
+            String::from_utf8_lossy(&output.stderr)
+                .trim()
+                .trim_start_matches("error: ")
         );
-        self.running().await?.context("the sandbox ended as soon as it had started")
+        self.running()
+            .await?
+            .context("the sandbox ended as soon as it had started")
     }
 
     /// Powers it off. Its disk stays.
@@ -160,7 +177,10 @@ impl Sandbox {
 
     /// Has its agent stop all that it runs, in order. Its power stays on.
     pub async fn halt(&self) -> Result<()> {
-        windlass_agent::halt(&Folder(self.root().join(Folder::USUAL.trim_start_matches('/')))).await
+        windlass_agent::halt(&Folder(
+            self.root().join(Folder::USUAL.trim_start_matches('/')),
+        ))
+        .await
     }
 
     /// Powers it off and removes its disk.
@@ -172,7 +192,10 @@ impl Sandbox {
         self.clear().await?;
         // The sandbox's mounts were in its own namespace, and are gone with it. The spec goes last: it holds the address.
         let (root, folder) = (self.root(), self.0.clone());
-        tokio::task::spawn_blocking(move || files::remove(&root).and_then(|()| files::remove(&folder))).await?
+        tokio::task::spawn_blocking(move || {
+            files::remove(&root).and_then(|()| files::remove(&folder))
+        })
+        .await?
     }
 
     /// Removes all that the kernel holds for it.

@@ -2,22 +2,19 @@
 //!
 //! Whatever it or its pods write goes under that folder, and it sees neither the hub's state nor anyone's home.
 
-use std::{
-    ffi::CString,
-    fs,
-    net::Ipv4Addr,
-    os::unix::fs::{PermissionsExt, symlink},
-    path::Path,
-};
+use std::ffi::CString;
+use std::fs;
+use std::net::Ipv4Addr;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use rustix::mount::{
-    MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_bind, mount_bind_recursive, mount_change,
-    mount_remount, unmount,
+    MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_bind, mount_bind_recursive,
+    mount_change, mount_remount, unmount,
 };
 use windlass_release::Cache;
-use windlass_system::cgroup;
-use windlass_system::files;
+use windlass_system::{cgroup, files};
 
 use super::{SHARED_CACHE, Sandbox, Spec};
 
@@ -34,8 +31,14 @@ const KUBELET_SYSCTLS: [(&str, &str); 6] = [
 pub(super) fn mount_new(kind: &str, at: impl AsRef<Path>, options: &str) -> Result<()> {
     let at = at.as_ref();
     fs::create_dir_all(at)?;
-    mount(kind, at, kind, MountFlags::empty(), &*CString::new(options)?)
-        .with_context(|| format!("cannot mount {kind} at {}", at.display()))
+    mount(
+        kind,
+        at,
+        kind,
+        MountFlags::empty(),
+        &*CString::new(options)?,
+    )
+    .with_context(|| format!("cannot mount {kind} at {}", at.display()))
 }
 
 fn share(folder: &Path, at: &Path, is_writable: bool) -> Result<()> {
@@ -52,18 +55,32 @@ fn share(folder: &Path, at: &Path, is_writable: bool) -> Result<()> {
 
 /// Keeps this process's mounts from showing anywhere else.
 pub(super) fn make_private() -> Result<()> {
-    mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC).context("cannot make mounts private")
+    mount_change(
+        "/",
+        MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
+    )
+    .context("cannot make mounts private")
 }
 
 /// Mounts a copy-on-write view of `/etc` at `at`, with its changes in the present folder.
 pub(super) fn overlay_etc(at: &str) -> Result<()> {
     // Relative paths, because overlayfs gives commas and colons in its options a meaning.
-    ["etc-changes", "etc-work"].iter().try_for_each(fs::create_dir_all)?;
-    mount_new("overlay", at, "lowerdir=/etc,upperdir=etc-changes,workdir=etc-work")
+    ["etc-changes", "etc-work"]
+        .iter()
+        .try_for_each(fs::create_dir_all)?;
+    mount_new(
+        "overlay",
+        at,
+        "lowerdir=/etc,upperdir=etc-changes,workdir=etc-work",
+    )
 }
 
 /// Builds the sandbox's file system and makes it this process's root.
-pub(super) fn enter(sandbox: &Sandbox, spec: &Spec, hierarchies: &[cgroup::Hierarchy]) -> Result<()> {
+pub(super) fn enter(
+    sandbox: &Sandbox,
+    spec: &Spec,
+    hierarchies: &[cgroup::Hierarchy],
+) -> Result<()> {
     make_private()?;
     let root = sandbox.root();
     let inside = |path: &str| root.join(path.trim_start_matches('/'));
@@ -76,7 +93,11 @@ pub(super) fn enter(sandbox: &Sandbox, spec: &Spec, hierarchies: &[cgroup::Hiera
             Err(_) => {}
         }
     }
-    share(Cache::new(&spec.cache).contents(), Cache::new(inside(SHARED_CACHE)).contents(), false)?;
+    share(
+        Cache::new(&spec.cache).contents(),
+        Cache::new(inside(SHARED_CACHE)).contents(),
+        false,
+    )?;
     share("/dev".as_ref(), &inside("/dev"), true)?;
     mount_new("proc", inside("/proc"), "")?;
     mount_new("sysfs", inside("/sys"), "")?;
@@ -91,7 +112,9 @@ pub(super) fn enter(sandbox: &Sandbox, spec: &Spec, hierarchies: &[cgroup::Hiera
 
     mount_new("tmpfs", "/run", "mode=755")?;
     mount_new("tmpfs", "/dev/shm", "")?;
-    ["/tmp", "/root", "/var/log"].iter().try_for_each(fs::create_dir_all)?;
+    ["/tmp", "/root", "/var/log"]
+        .iter()
+        .try_for_each(fs::create_dir_all)?;
     fs::set_permissions("/tmp", fs::Permissions::from_mode(0o1777))?;
     if !Path::new("/var/run").is_symlink() {
         symlink("/run", "/var/run")?;
@@ -100,12 +123,18 @@ pub(super) fn enter(sandbox: &Sandbox, spec: &Spec, hierarchies: &[cgroup::Hiera
     mask_sysctls()?;
     write_identity(spec, &resolver)?;
     // Pods' volumes may ask for mount propagation.
-    Ok(mount_change("/", MountPropagationFlags::SHARED | MountPropagationFlags::REC)?)
+    Ok(mount_change(
+        "/",
+        MountPropagationFlags::SHARED | MountPropagationFlags::REC,
+    )?)
 }
 
 fn mount_cgroups(hierarchies: &[cgroup::Hierarchy]) -> Result<()> {
     let top = Path::new(cgroup::MOUNT);
-    if hierarchies.iter().all(|hierarchy| hierarchy.controllers.is_empty()) {
+    if hierarchies
+        .iter()
+        .all(|hierarchy| hierarchy.controllers.is_empty())
+    {
         return mount_new("cgroup2", top, "");
     }
     mount_new("tmpfs", top, "mode=755")?;
@@ -114,7 +143,10 @@ fn mount_cgroups(hierarchies: &[cgroup::Hierarchy]) -> Result<()> {
             Some(name) => mount_new("cgroup", top.join(name), &format!("none,{controllers}"))?,
             None => mount_new("cgroup", top.join(controllers), controllers)?,
         }
-        for controller in controllers.split(',').filter(|controller| controller != controllers) {
+        for controller in controllers
+            .split(',')
+            .filter(|controller| controller != controllers)
+        {
             symlink(controllers, top.join(controller))?;
         }
     }
@@ -123,7 +155,10 @@ fn mount_cgroups(hierarchies: &[cgroup::Hierarchy]) -> Result<()> {
 
 fn mask_sysctls() -> Result<()> {
     for (setting, value) in KUBELET_SYSCTLS {
-        let (mask, real) = (Path::new("/run/sysctls").join(setting), Path::new("/proc/sys").join(setting));
+        let (mask, real) = (
+            Path::new("/run/sysctls").join(setting),
+            Path::new("/proc/sys").join(setting),
+        );
         if real.exists() {
             files::write(&mask, format!("{value}\n"), files::PUBLIC)?;
             mount_bind(mask, real).with_context(|| format!("cannot mask the sysctl {setting}"))?;
@@ -133,10 +168,18 @@ fn mask_sysctls() -> Result<()> {
 }
 
 fn write_identity(spec: &Spec, resolver: &str) -> Result<()> {
-    let Spec { name, address, host, .. } = spec;
+    let Spec {
+        name,
+        address,
+        host,
+        ..
+    } = spec;
     [
         ("/etc/hostname", format!("{name}\n")),
-        ("/etc/hosts", format!("127.0.0.1 localhost\n::1 localhost\n{address} {name}\n")),
+        (
+            "/etc/hosts",
+            format!("127.0.0.1 localhost\n::1 localhost\n{address} {name}\n"),
+        ),
         ("/etc/machine-id", format!("{}\n", host.0.simple())),
         ("/etc/resolv.conf", resolver.into()),
     ]
@@ -149,10 +192,31 @@ fn write_identity(spec: &Spec, resolver: &str) -> Result<()> {
 fn resolver(gateway: Ipv4Addr) -> String {
     let reachable = |path: &str| {
         let text = fs::read_to_string(path).unwrap_or_default();
-        let servers = text.lines().filter_map(|line| line.strip_prefix("nameserver")?.trim().parse::<Ipv4Addr>().ok());
-        Some(servers.filter(|server| !server.is_loopback()).take(3).collect::<Vec<_>>()).filter(|all| !all.is_empty())
+        let servers = text.lines().filter_map(|line| {
+            line.strip_prefix("nameserver")?
+                .trim()
+                .parse::<Ipv4Addr>()
+                .ok()
+        });
+        Some(
+            servers
+                .filter(|server| !server.is_loopback())
+                .take(3)
+                .collect::<Vec<_>>(),
+        )
+        .filter(|all| !all.is_empty())
     };
-    let files = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf", "/run/NetworkManager/no-stub-resolv.conf"];
-    let servers = files.into_iter().find_map(reachable).unwrap_or(vec![gateway]);
-    servers.iter().map(|server| format!("nameserver {server}\n")).collect()
+    let files = [
+        "/etc/resolv.conf",
+        "/run/systemd/resolve/resolv.conf",
+        "/run/NetworkManager/no-stub-resolv.conf",
+    ];
+    let servers = files
+        .into_iter()
+        .find_map(reachable)
+        .unwrap_or(vec![gateway]);
+    servers
+        .iter()
+        .map(|server| format!("nameserver {server}\n"))
+        .collect()
 }

@@ -3,13 +3,18 @@
 use std::path::Path;
 
 use anyhow::Result;
-use windlass_system::cgroup;
-use windlass_system::{kernel, network::Netlink, programs};
+use windlass_system::network::Netlink;
+use windlass_system::{cgroup, kernel, programs};
 
 use super::mounts;
 
-const NAMESPACES: [(&str, &str); 5] =
-    [("net", "NET_NS"), ("pid", "PID_NS"), ("uts", "UTS_NS"), ("ipc", "IPC_NS"), ("cgroup", "CGROUPS")];
+const NAMESPACES: [(&str, &str); 5] = [
+    ("net", "NET_NS"),
+    ("pid", "PID_NS"),
+    ("uts", "UTS_NS"),
+    ("ipc", "IPC_NS"),
+    ("cgroup", "CGROUPS"),
+];
 
 /// The nftables expressions that Windlass and kube-proxy use, each with a rule that needs it.
 const NFT_RULES: [(&str, &str); 6] = [
@@ -32,11 +37,19 @@ pub async fn missing_features(scratch: &Path) -> Result<Vec<String>> {
             cgroup::MOUNT
         ));
     }
-    for (namespace, option) in NAMESPACES.iter().filter(|(name, _)| !Path::new("/proc/self/ns").join(name).exists()) {
-        missing.push(format!("{namespace} namespaces: the kernel needs CONFIG_{option}"));
+    for (namespace, option) in NAMESPACES
+        .iter()
+        .filter(|(name, _)| !Path::new("/proc/self/ns").join(name).exists())
+    {
+        missing.push(format!(
+            "{namespace} namespaces: the kernel needs CONFIG_{option}"
+        ));
     }
     if !Path::new("/dev/kmsg").exists() {
-        missing.push("/dev/kmsg, which the kubelet reads: if this is a container, pass that device in".into());
+        missing.push(
+            "/dev/kmsg, which the kubelet reads: if this is a container, pass that device in"
+                .into(),
+        );
     }
     if let Err(error) = kernel::unshare_host() {
         missing
@@ -54,16 +67,37 @@ pub async fn missing_features(scratch: &Path) -> Result<Vec<String>> {
     }
     let netlink = Netlink::open()?;
     let cabled = async {
-        netlink.plug(&netlink.bridge("probe", 1500, vec![2; 6]).await?, "near", "far", std::process::id()).await
+        netlink
+            .plug(
+                &netlink.bridge("probe", 1500, vec![2; 6]).await?,
+                "near",
+                "far",
+                std::process::id(),
+            )
+            .await
     };
-    missing.extend(cabled.await.err().map(|error| format!("virtual networking: {error}")));
-    if programs::replace_nft_table("probe", "chain probe {}").await.is_err() {
-        missing.push("nftables: the kernel needs CONFIG_NF_TABLES and CONFIG_NF_TABLES_IPV4".into());
+    missing.extend(
+        cabled
+            .await
+            .err()
+            .map(|error| format!("virtual networking: {error}")),
+    );
+    if programs::replace_nft_table("probe", "chain probe {}")
+        .await
+        .is_err()
+    {
+        missing
+            .push("nftables: the kernel needs CONFIG_NF_TABLES and CONFIG_NF_TABLES_IPV4".into());
         return Ok(missing);
     }
     for (option, rule) in NFT_RULES {
-        if programs::replace_nft_table("probe", &format!("chain probe {{ {rule}; }}")).await.is_err() {
-            missing.push(format!("the nftables rule `{rule}`: the kernel needs CONFIG_{option}"));
+        if programs::replace_nft_table("probe", &format!("chain probe {{ {rule}; }}"))
+            .await
+            .is_err()
+        {
+            missing.push(format!(
+                "the nftables rule `{rule}`: the kernel needs CONFIG_{option}"
+            ));
         }
     }
     Ok(missing)

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use windlass_api::{Mac, Memory};
 
-use super::{
-    trouble::{Trouble, expect},
-    xml::{Element, branch, leaf},
-};
+use super::trouble::{Trouble, expect};
+use super::xml::{Element, branch, leaf};
 
 /// The disks that came with the clone: the key of each, with its UUID once that is known.
 pub(super) type OwnDisks = BTreeMap<i32, Option<String>>;
@@ -16,14 +14,30 @@ pub(super) type OwnDisks = BTreeMap<i32, Option<String>>;
 pub(super) struct Devices(Vec<Element>);
 
 fn key(device: &Element) -> i32 {
-    device.text_at("key").and_then(|key| key.parse().ok()).unwrap_or_default()
+    device
+        .text_at("key")
+        .and_then(|key| key.parse().ok())
+        .unwrap_or_default()
 }
 
 /// With no `fileOperation`, a disk that is removed keeps its files.
 fn change(operation: &str, mut device: Element) -> Element {
     // A server may name a class that the schema already declares. VMware's own client sends none back.
-    device.children.iter_mut().filter(|part| part.is("Description")).for_each(|part| part.class = None);
-    branch("deviceChange", [leaf("operation", operation), Element { name: "device".into(), ..device }])
+    device
+        .children
+        .iter_mut()
+        .filter(|part| part.is("Description"))
+        .for_each(|part| part.class = None);
+    branch(
+        "deviceChange",
+        [
+            leaf("operation", operation),
+            Element {
+                name: "device".into(),
+                ..device
+            },
+        ],
+    )
 }
 
 impl Devices {
@@ -38,11 +52,15 @@ impl Devices {
     }
 
     fn cards(&self) -> impl Iterator<Item = &Element> {
-        self.0.iter().filter(|device| device.at("macAddress").is_some() || device.at("addressType").is_some())
+        self.0.iter().filter(|device| {
+            device.at("macAddress").is_some() || device.at("addressType").is_some()
+        })
     }
 
     pub fn macs(&self) -> Vec<Mac> {
-        self.cards().filter_map(|card| card.text_at("macAddress")?.parse().ok()).collect()
+        self.cards()
+            .filter_map(|card| card.text_at("macAddress")?.parse().ok())
+            .collect()
     }
 
     /// What a clone of this will have.
@@ -52,36 +70,58 @@ impl Devices {
 
     /// A volume of VMware's CSI driver has a `vDiskId`. Another disk in one of our slots has another UUID.
     fn is_own(disk: &Element, own: &OwnDisks) -> bool {
-        let is_the_same = |uuid: &Option<String>| uuid.is_none() || uuid.as_deref() == disk.text_at("backing/uuid");
+        let is_the_same = |uuid: &Option<String>| {
+            uuid.is_none() || uuid.as_deref() == disk.text_at("backing/uuid")
+        };
         disk.at("vDiskId").is_none() && own.get(&key(disk)).is_some_and(is_the_same)
     }
 
     /// The same disks, with their UUIDs.
     pub fn identify(&self, own: &OwnDisks) -> OwnDisks {
         let disks = self.disks().filter(|disk| Self::is_own(disk, own));
-        disks.map(|disk| (key(disk), disk.text_at("backing/uuid").map(String::from))).collect()
+        disks
+            .map(|disk| (key(disk), disk.text_at("backing/uuid").map(String::from)))
+            .collect()
     }
 
     pub fn detach_all_but(&self, own: &OwnDisks) -> Vec<Element> {
-        self.disks().filter(|disk| !Self::is_own(disk, own)).map(|disk| change("remove", disk.clone())).collect()
+        self.disks()
+            .filter(|disk| !Self::is_own(disk, own))
+            .map(|disk| change("remove", disk.clone()))
+            .collect()
     }
 
     /// Takes out every network card, and puts in a new one for each backing.
     pub fn replace_cards(&self, backings: &[Element]) -> Vec<Element> {
         let new = backings.iter().zip(1..).map(|(backing, nth): (_, i32)| {
-            let flags = [leaf("startConnected", true), leaf("allowGuestControl", true), leaf("connected", false)];
-            let card =
-                [leaf("key", -nth), backing.clone(), branch("connectable", flags), leaf("addressType", "generated")];
+            let flags = [
+                leaf("startConnected", true),
+                leaf("allowGuestControl", true),
+                leaf("connected", false),
+            ];
+            let card = [
+                leaf("key", -nth),
+                backing.clone(),
+                branch("connectable", flags),
+                leaf("addressType", "generated"),
+            ];
             change("add", branch("device", card).of_class("VirtualVmxnet3"))
         });
-        self.cards().map(|card| change("remove", card.clone())).chain(new).collect()
+        self.cards()
+            .map(|card| change("remove", card.clone()))
+            .chain(new)
+            .collect()
     }
 
     /// The change that gives the first disk this size, if it has not.
     pub fn grow_first_disk(&self, size: Option<Memory>) -> Result<Option<Element>, Trouble> {
         let Some(size) = size else { return Ok(None) };
         let mut disk = expect(self.disks().next(), "disk")?.clone();
-        let has = expect(disk.text_at("capacityInKB").and_then(|it| it.parse::<u64>().ok()), "disk size")? << 10;
+        let has = expect(
+            disk.text_at("capacityInKB")
+                .and_then(|it| it.parse::<u64>().ok()),
+            "disk size",
+        )? << 10;
         if size.0 < has {
             return Err(Trouble::Refused(format!(
                 "disk: {size} is less than the template's {}; write at least that",
@@ -104,7 +144,11 @@ mod tests {
     use super::*;
 
     fn disk(key: i32, uuid: &str, more: Option<Element>) -> Element {
-        let parts = [leaf("key", key), branch("backing", [leaf("uuid", uuid)]), leaf("capacityInKB", 1 << 20)];
+        let parts = [
+            leaf("key", key),
+            branch("backing", [leaf("uuid", uuid)]),
+            leaf("capacityInKB", 1 << 20),
+        ];
         branch("VirtualDevice", parts.into_iter().chain(more)).of_class("VirtualDisk")
     }
 
@@ -113,8 +157,17 @@ mod tests {
         let devices = |disks: [Element; 3]| Devices::of(Some(&branch("val", disks)));
         let made = devices([disk(1, "a", None), disk(2, "b", None), disk(3, "c", None)]);
         let own = made.identify(&made.disks_of_a_clone());
-        let later = devices([disk(1, "a", None), disk(2, "other", None), disk(3, "c", Some(branch("vDiskId", [])))]);
-        let detached = Vec::from_iter(later.detach_all_but(&own).iter().map(|it| key(it.at("device").unwrap())));
+        let later = devices([
+            disk(1, "a", None),
+            disk(2, "other", None),
+            disk(3, "c", Some(branch("vDiskId", []))),
+        ]);
+        let detached = Vec::from_iter(
+            later
+                .detach_all_but(&own)
+                .iter()
+                .map(|it| key(it.at("device").unwrap())),
+        );
         assert_eq!(detached, [2, 3]);
     }
 
@@ -122,6 +175,12 @@ mod tests {
     fn disk_is_never_shrunk() {
         let devices = Devices::of(Some(&branch("val", [disk(1, "a", None)])));
         assert_eq!(devices.grow_first_disk(Some(Memory(1 << 30))), Ok(None));
-        assert!(devices.grow_first_disk(Some(Memory(1 << 29))).unwrap_err().to_string().contains("template's 1Gi"));
+        assert!(
+            devices
+                .grow_first_disk(Some(Memory(1 << 29)))
+                .unwrap_err()
+                .to_string()
+                .contains("template's 1Gi")
+        );
     }
 }

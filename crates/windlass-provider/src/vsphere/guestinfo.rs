@@ -3,7 +3,8 @@
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
-use windlass_api::{Mac, protocol::HUB_NAME};
+use windlass_api::Mac;
+use windlass_api::protocol::HUB_NAME;
 use windlass_system::keys;
 
 use super::Order;
@@ -16,7 +17,10 @@ pub(super) const TROUBLE: &str = "guestinfo.windlass.trouble";
 pub(super) fn settings(order: &Order, macs: &[Mac]) -> Result<Vec<(String, String)>> {
     let documents = [
         ("metadata", metadata(order, macs).to_string()),
-        ("userdata", format!("#cloud-config\n{}", userdata(order, macs)?)),
+        (
+            "userdata",
+            format!("#cloud-config\n{}", userdata(order, macs)?),
+        ),
     ];
     let pair = |(name, text): (&str, String)| {
         [
@@ -30,11 +34,20 @@ pub(super) fn settings(order: &Order, macs: &[Mac]) -> Result<Vec<(String, Strin
 fn metadata(order: &Order, macs: &[Mac]) -> Value {
     let card = |(at, mac): (usize, &Mac)| {
         let mut card = match order.vm.address_of(at) {
-            Some(own) => json!({"addresses": [own.address], "nameservers": {"addresses": own.dns_servers}}),
+            Some(own) => {
+                json!({"addresses": [own.address], "nameservers": {"addresses": own.dns_servers}})
+            }
             None if at == 0 => json!({"dhcp4": true, "dhcp-identifier": "mac"}),
-            None => json!({"dhcp4": true, "dhcp-identifier": "mac", "dhcp4-overrides": {"route-metric": 1000}}),
+            None => {
+                json!({"dhcp4": true, "dhcp-identifier": "mac", "dhcp4-overrides": {"route-metric": 1000}})
+            }
         };
-        if let Some(gateway) = order.vm.address_of(at).and_then(|own| own.gateway).filter(|_| at == 0) {
+        if let Some(gateway) = order
+            .vm
+            .address_of(at)
+            .and_then(|own| own.gateway)
+            .filter(|_| at == 0)
+        {
             card["routes"] = json!([{"to": "0.0.0.0/0", "via": gateway}]);
         }
         (card["match"], card["set-name"]) = (json!({"macaddress": mac}), json!(format!("eth{at}")));
@@ -49,7 +62,16 @@ fn metadata(order: &Order, macs: &[Mac]) -> Value {
     })
 }
 
-fn userdata(Order { hub, authority, token, vm, .. }: &Order, macs: &[Mac]) -> Result<Value> {
+fn userdata(
+    Order {
+        hub,
+        authority,
+        token,
+        vm,
+        ..
+    }: &Order,
+    macs: &[Mac],
+) -> Result<Value> {
     // The hub takes no connection without a key, so the download brings one that means nothing.
     let stranger = keys::new_authority("windlass vm")?;
     let download = format!(
@@ -68,7 +90,12 @@ fn userdata(Order { hub, authority, token, vm, .. }: &Order, macs: &[Mac]) -> Re
         ("hub", hub.to_string()),
         ("hub.crt", authority.clone()),
         ("stranger.pem", stranger.certificate + &stranger.key.0),
-        ("address", vm.address_of(0).map(|first| first.address.addr().to_string()).unwrap_or_default()),
+        (
+            "address",
+            vm.address_of(0)
+                .map(|first| first.address.addr().to_string())
+                .unwrap_or_default(),
+        ),
         ("mac", macs.first().map(Mac::to_string).unwrap_or_default()),
         ("token", token.to_string()),
     ];

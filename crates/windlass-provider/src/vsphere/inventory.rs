@@ -2,11 +2,9 @@
 
 use windlass_api::objects::VsphereSource;
 
-use super::{
-    session::Session,
-    trouble::{Fault, Trouble, expect},
-    xml::{Element, Managed, branch, leaf},
-};
+use super::session::Session;
+use super::trouble::{Fault, Trouble, expect};
+use super::xml::{Element, Managed, branch, leaf};
 
 const PORT_GROUP: &str = "DistributedVirtualPortgroup";
 
@@ -22,7 +20,9 @@ pub(super) struct Places {
 
 /// A name as vCenter stores it. A user may write `%2f` for a slash, to say that it is not between two names.
 fn escaped(name: &str) -> String {
-    name.replace('%', "%25").replace("%252f", "%2f").replace('\\', "%5c")
+    name.replace('%', "%25")
+        .replace("%252f", "%2f")
+        .replace('\\', "%5c")
 }
 
 /// The object of one of `kinds` at `path` below `top`, and its whole path. A slash may be between two names or within
@@ -34,22 +34,35 @@ async fn find(
     kinds: &[&str],
     field: &str,
 ) -> Result<(Managed, String), Fault> {
-    let (index, parts) = (session.service("searchIndex").await?, Vec::from_iter(path.split('/').map(escaped)));
+    let (index, parts) = (
+        session.service("searchIndex").await?,
+        Vec::from_iter(path.split('/').map(escaped)),
+    );
     let (mut open, mut found) = (vec![(top.to_owned(), 0)], Vec::new());
     while let Some((above, start)) = open.pop() {
         for end in start + 1..=parts.len() {
             let whole = format!("{above}/{}", parts[start..end].join("%2f"));
-            let object = session.call("FindByInventoryPath", &index, &[leaf("inventoryPath", &whole[1..])]).await?;
+            let object = session
+                .call(
+                    "FindByInventoryPath",
+                    &index,
+                    &[leaf("inventoryPath", &whole[1..])],
+                )
+                .await?;
             match object.and_then(|object| object.managed()) {
                 Some(_) if end < parts.len() => open.push((whole, end)),
-                Some(object) if kinds.contains(&object.kind.as_str()) => found.push((object, whole)),
+                Some(object) if kinds.contains(&object.kind.as_str()) => {
+                    found.push((object, whole))
+                }
                 _ => {}
             }
         }
     }
     let problem = match found.pop() {
         Some(only) if found.is_empty() => return Ok(only),
-        Some(_) => format!("{field}: vCenter has more than one {top}/{path}; write %2f for a slash within a name"),
+        Some(_) => format!(
+            "{field}: vCenter has more than one {top}/{path}; write %2f for a slash within a name"
+        ),
         None if field == "resourcePool" => {
             format!("{field}: vCenter has no CLUSTER or CLUSTER/Resources/POOL at {top}/{path}")
         }
@@ -59,23 +72,43 @@ async fn find(
 }
 
 async fn datacenter(session: &Session, source: &VsphereSource) -> Result<(Managed, String), Fault> {
-    find(session, "", &source.datacenter, &["Datacenter"], "datacenter").await
+    find(
+        session,
+        "",
+        &source.datacenter,
+        &["Datacenter"],
+        "datacenter",
+    )
+    .await
 }
 
 pub(super) async fn template(session: &Session, source: &VsphereSource) -> Result<Managed, Fault> {
     let top = datacenter(session, source).await?.1 + "/vm";
-    Ok(find(session, &top, &source.template, &["VirtualMachine"], "template").await?.0)
+    Ok(find(
+        session,
+        &top,
+        &source.template,
+        &["VirtualMachine"],
+        "template",
+    )
+    .await?
+    .0)
 }
 
 async fn reference(session: &Session, object: &Managed, property: &str) -> Result<Managed, Fault> {
     let properties = session.properties(object, &[property]).await?;
-    Ok(expect(properties.get(property).and_then(Element::managed), property)?)
+    Ok(expect(
+        properties.get(property).and_then(Element::managed),
+        property,
+    )?)
 }
 
 pub(super) async fn places(session: &Session, source: &VsphereSource) -> Result<Places, Fault> {
     let (datacenter, top) = datacenter(session, source).await?;
     let below = async |folder: &str, path: &str, kinds: &[&str], field: &str| {
-        find(session, &format!("{top}/{folder}"), path, kinds, field).await.map(|(object, _)| object)
+        find(session, &format!("{top}/{folder}"), path, kinds, field)
+            .await
+            .map(|(object, _)| object)
     };
     let folder = match &source.folder {
         Some(folder) => below("vm", folder, &["Folder"], "folder").await?,
@@ -88,23 +121,51 @@ pub(super) async fn places(session: &Session, source: &VsphereSource) -> Result<
     }
     let mut backings = Vec::new();
     for (at, card) in source.networks.iter().enumerate() {
-        let network = below("network", &card.name, &["Network", PORT_GROUP], &format!("networks[{at}].name")).await?;
+        let network = below(
+            "network",
+            &card.name,
+            &["Network", PORT_GROUP],
+            &format!("networks[{at}].name"),
+        )
+        .await?;
         backings.push(backing(session, &network).await?);
     }
     let datastore = below("datastore", &source.datastore, &["Datastore"], "datastore").await?;
     let template = below("vm", &source.template, &["VirtualMachine"], "template").await?;
-    Ok(Places { template, folder, pool, datastore, backings })
+    Ok(Places {
+        template,
+        folder,
+        pool,
+        datastore,
+        backings,
+    })
 }
 
 async fn backing(session: &Session, network: &Managed) -> Result<Element, Fault> {
     let text = async |object: &Managed, property: &str| {
-        Ok::<_, Fault>(expect(session.properties(object, &[property]).await?.remove(property), property)?.text)
+        Ok::<_, Fault>(
+            expect(
+                session
+                    .properties(object, &[property])
+                    .await?
+                    .remove(property),
+                property,
+            )?
+            .text,
+        )
     };
     if network.kind != PORT_GROUP {
-        let parts = [leaf("deviceName", text(network, "name").await?), network.named("network")];
+        let parts = [
+            leaf("deviceName", text(network, "name").await?),
+            network.named("network"),
+        ];
         return Ok(branch("backing", parts).of_class("VirtualEthernetCardNetworkBackingInfo"));
     }
     let switch = reference(session, network, "config.distributedVirtualSwitch").await?;
-    let port = [leaf("switchUuid", text(&switch, "uuid").await?), leaf("portgroupKey", text(network, "key").await?)];
-    Ok(branch("backing", [branch("port", port)]).of_class("VirtualEthernetCardDistributedVirtualPortBackingInfo"))
+    let port = [
+        leaf("switchUuid", text(&switch, "uuid").await?),
+        leaf("portgroupKey", text(network, "key").await?),
+    ];
+    Ok(branch("backing", [branch("port", port)])
+        .of_class("VirtualEthernetCardDistributedVirtualPortBackingInfo"))
 }

@@ -1,6 +1,7 @@
 //! Keeps a bad password from locking its account. Refusals are on disk, so a hub that keeps restarting tries no more.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
@@ -32,7 +33,9 @@ impl Lockout {
 
     pub fn verdict(&self, version: &str, now: Timestamp) -> Result<Verdict> {
         let refusals = self.refusals(now)?;
-        let recent = refusals.values().filter(|refused| now.duration_since(**refused) < WINDOW);
+        let recent = refusals
+            .values()
+            .filter(|refused| now.duration_since(**refused) < WINDOW);
         Ok(match recent.count() {
             _ if refusals.contains_key(version) => Verdict::Refused,
             MOST_IN_A_WINDOW.. => Verdict::TooSoon,
@@ -54,11 +57,25 @@ mod tests {
     #[test]
     fn refused_password_rests_an_hour_and_a_run_of_others_is_slowed() {
         let folder = tempfile::tempdir().unwrap();
-        let (lockout, now) = (Lockout(folder.path().join("account")), Timestamp::UNIX_EPOCH);
-        let allows = |version, after| lockout.verdict(version, now + after).unwrap() == Verdict::Try;
+        let (lockout, now) = (
+            Lockout(folder.path().join("account")),
+            Timestamp::UNIX_EPOCH,
+        );
+        let allows =
+            |version, after| lockout.verdict(version, now + after).unwrap() == Verdict::Try;
         lockout.note_refusal("1", now).unwrap();
-        assert_eq!([allows("1", REST / 2), allows("1", REST), allows("2", SignedDuration::ZERO)], [false, true, true]);
+        assert_eq!(
+            [
+                allows("1", REST / 2),
+                allows("1", REST),
+                allows("2", SignedDuration::ZERO)
+            ],
+            [false, true, true]
+        );
         lockout.note_refusal("2", now).unwrap();
-        assert_eq!([allows("3", WINDOW / 2), allows("3", WINDOW)], [false, true]);
+        assert_eq!(
+            [allows("3", WINDOW / 2), allows("3", WINDOW)],
+            [false, true]
+        );
     }
 }

@@ -12,26 +12,25 @@ mod trouble;
 mod vm;
 mod xml;
 
-use std::{
-    collections::HashMap,
-    hash::Hash,
-    path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use lockout::Lockout;
 use session::Session;
-use tokio::{sync::Semaphore, time::Instant};
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
 use trouble::Fault;
 pub use trouble::Trouble;
 use vm::Vm;
-use windlass_api::{
-    Digest, HubAddress, Name, Uid,
-    joining::Token,
-    objects::{self, VmId},
-    protocol::Secret,
+use windlass_api::joining::Token;
+use windlass_api::objects::{
+    VmId, {self},
 };
+use windlass_api::protocol::Secret;
+use windlass_api::{Digest, HubAddress, Name, Uid};
 use windlass_system::keys::sha256;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(30);
@@ -106,20 +105,48 @@ impl<K: Eq + Hash, V> Table<K, V> {
 impl Vcenters {
     /// `folder` is for its records.
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, sessions: Table::of([]), lockouts: Table::of([]), clones: Table::of([]), doubts: Table::of([]) }
+        Self {
+            folder,
+            sessions: Table::of([]),
+            lockouts: Table::of([]),
+            clones: Table::of([]),
+            doubts: Table::of([]),
+        }
     }
 
     /// Notes that a call for this Host's clone may be on its way.
     pub fn doubt(&self, host: Uid) {
-        self.doubts.lock().insert(host, Instant::now() + CALL_DEADLINE);
+        self.doubts
+            .lock()
+            .insert(host, Instant::now() + CALL_DEADLINE);
     }
 
-    fn session(&self, Order { vm, credentials, .. }: &Order) -> Result<Arc<Session>, Trouble> {
-        let (source, digest) = (&vm.source, |parts: serde_json::Value| sha256(parts.to_string().as_bytes()));
-        let account = digest(serde_json::json!([source.server, credentials.username.to_lowercase()]));
-        let key = digest(serde_json::json!([source.server, source.ca, source.fingerprint, credentials.version]));
+    fn session(
+        &self,
+        Order {
+            vm, credentials, ..
+        }: &Order,
+    ) -> Result<Arc<Session>, Trouble> {
+        let (source, digest) = (&vm.source, |parts: serde_json::Value| {
+            sha256(parts.to_string().as_bytes())
+        });
+        let account = digest(serde_json::json!([
+            source.server,
+            credentials.username.to_lowercase()
+        ]));
+        let key = digest(serde_json::json!([
+            source.server,
+            source.ca,
+            source.fingerprint,
+            credentials.version
+        ]));
         let record = || Arc::new(Lockout(self.folder.join(format!("{account}.json"))).into());
-        let lockout = self.lockouts.lock().entry(account).or_insert_with(record).clone();
+        let lockout = self
+            .lockouts
+            .lock()
+            .entry(account)
+            .or_insert_with(record)
+            .clone();
         let mut sessions = self.sessions.lock();
         let session = match sessions.get(&key) {
             Some(session) => session.clone(),
@@ -133,11 +160,18 @@ impl Vcenters {
     pub async fn check(&self, order: &Order) -> Result<(), Trouble> {
         let (session, source) = (self.session(order)?, &order.vm.source);
         let template = inventory::places(&session, source).await?.template;
-        vm::devices_of(&session, &template).await?.grow_first_disk(source.disk).map(drop)
+        vm::devices_of(&session, &template)
+            .await?
+            .grow_first_disk(source.disk)
+            .map(drop)
     }
 
     /// The VM, once it is certain whether there is one.
-    async fn find<'a>(&self, session: &'a Session, order: &'a Order) -> Result<Option<Vm<'a>>, Fault> {
+    async fn find<'a>(
+        &self,
+        session: &'a Session,
+        order: &'a Order,
+    ) -> Result<Option<Vm<'a>>, Fault> {
         let doubt = self.doubts.lock().get(&order.host).copied();
         let mut found = Vm::find(session, order).await?;
         while found.is_none() && doubt.is_some_and(|until| Instant::now() < until) {
@@ -153,24 +187,39 @@ impl Vcenters {
     }
 
     /// Clones the VM unless it exists, or by the time of its turn is no longer wanted.
-    pub async fn make(&self, order: &Order, is_wanted: impl Fn() -> bool) -> Result<Option<Seen>, Trouble> {
+    pub async fn make(
+        &self,
+        order: &Order,
+        is_wanted: impl Fn() -> bool,
+    ) -> Result<Option<Seen>, Trouble> {
         let session = self.session(order)?;
         if let Some(vm) = self.find(&session, order).await? {
             return Ok(Some(vm.seen()));
         }
         let server = order.vm.source.server.to_string();
-        let turns = self.clones.lock().entry(server).or_insert_with(|| Semaphore::new(MOST_CLONES).into()).clone();
+        let turns = self
+            .clones
+            .lock()
+            .entry(server)
+            .or_insert_with(|| Semaphore::new(MOST_CLONES).into())
+            .clone();
         let _turn = turns.acquire().await;
         if is_wanted() {
             let places = inventory::places(&session, &order.vm.source).await?;
             // vCenter's own refusal of the call or the task leaves no doubt.
-            let is_final =
-                |fault: &Fault| matches!(fault, Fault::Other(Trouble::Refused(_) | Trouble::PrivilegeMissing(_)));
-            vm::clone(&session, order, &places).await.inspect_err(|fault| {
-                if !is_final(fault) {
-                    self.doubt(order.host);
-                }
-            })?;
+            let is_final = |fault: &Fault| {
+                matches!(
+                    fault,
+                    Fault::Other(Trouble::Refused(_) | Trouble::PrivilegeMissing(_))
+                )
+            };
+            vm::clone(&session, order, &places)
+                .await
+                .inspect_err(|fault| {
+                    if !is_final(fault) {
+                        self.doubt(order.host);
+                    }
+                })?;
         }
         Ok(Vm::find(&session, order).await?.map(|vm| vm.seen()))
     }
@@ -178,7 +227,9 @@ impl Vcenters {
     /// Looks at the VM; with `start`, after setting it up if it never has been, and powering it on.
     pub async fn look(&self, order: &Order, start: bool) -> Result<Option<Seen>, Trouble> {
         let session = self.session(order)?;
-        let Some(mut vm) = self.find(&session, order).await? else { return Ok(None) };
+        let Some(mut vm) = self.find(&session, order).await? else {
+            return Ok(None);
+        };
         if start {
             vm.start().await?;
         }
@@ -201,7 +252,11 @@ async fn until_clones_end(session: &Session, order: &Order) -> Result<(), Fault>
         Err(Fault::Other(Trouble::PathMissing(_))) => return Ok(()),
         template => template?,
     };
-    let recent = session.properties(&template, &["recentTask"]).await?.remove("recentTask").unwrap_or_default();
+    let recent = session
+        .properties(&template, &["recentTask"])
+        .await?
+        .remove("recentTask")
+        .unwrap_or_default();
     for task in recent.children.iter().filter_map(xml::Element::managed) {
         match session.until_ended(&task).await {
             Ok(_) | Err(Fault::NotFound(_)) => {}

@@ -38,19 +38,40 @@ pub(super) enum Fault {
 impl Fault {
     /// `fault` is a `MethodFault`, and `words` are vCenter's for it.
     pub fn of(doing: &str, fault: Option<&Element>, words: Option<&str>) -> Self {
-        let text = |path| fault.and_then(|fault| fault.text_at(path)).unwrap_or_default();
-        let class = fault.map_or("", |it| it.class.as_deref().unwrap_or(it.name.trim_end_matches("Fault")));
+        let text = |path| {
+            fault
+                .and_then(|fault| fault.text_at(path))
+                .unwrap_or_default()
+        };
+        let class = fault.map_or("", |it| {
+            it.class
+                .as_deref()
+                .unwrap_or(it.name.trim_end_matches("Fault"))
+        });
         Self::Other(match class {
             "NotAuthenticated" => return Self::NotAuthenticated,
             "ManagedObjectNotFound" => return Self::NotFound(text("obj").into()),
             "InvalidLogin" => Trouble::LoginRefused(String::new()),
             "NoPermission" => {
-                let kind = fault.and_then(|fault| fault.at("object")?.kind.as_deref()).unwrap_or_default();
-                Trouble::PrivilegeMissing(format!("{} on {kind} {}, for {doing}", text("privilegeId"), text("object")))
+                let kind = fault
+                    .and_then(|fault| fault.at("object")?.kind.as_deref())
+                    .unwrap_or_default();
+                Trouble::PrivilegeMissing(format!(
+                    "{} on {kind} {}, for {doing}",
+                    text("privilegeId"),
+                    text("object")
+                ))
             }
             _ => {
-                let details = fault.iter().flat_map(|it| it.all("faultMessage")).filter_map(|it| it.text_at("message"));
-                let words: Vec<_> = words.into_iter().chain(details).filter(|words| !words.is_empty()).collect();
+                let details = fault
+                    .iter()
+                    .flat_map(|it| it.all("faultMessage"))
+                    .filter_map(|it| it.text_at("message"));
+                let words: Vec<_> = words
+                    .into_iter()
+                    .chain(details)
+                    .filter(|words| !words.is_empty())
+                    .collect();
                 Trouble::Refused(format!("{doing} failed: {} ({class})", words.join(" ")))
             }
         })
@@ -58,7 +79,11 @@ impl Fault {
 
     /// The same, for a `LocalizedMethodFault`.
     pub fn localized(doing: &str, error: Option<&Element>) -> Self {
-        Self::of(doing, error.and_then(|it| it.at("fault")), error.and_then(|it| it.text_at("localizedMessage")))
+        Self::of(
+            doing,
+            error.and_then(|it| it.at("fault")),
+            error.and_then(|it| it.text_at("localizedMessage")),
+        )
     }
 }
 
@@ -71,7 +96,9 @@ impl From<Trouble> for Fault {
 impl From<Fault> for Trouble {
     fn from(fault: Fault) -> Self {
         match fault {
-            Fault::NotAuthenticated => Self::Refused("vCenter ends each session as soon as it begins".into()),
+            Fault::NotAuthenticated => {
+                Self::Refused("vCenter ends each session as soon as it begins".into())
+            }
             Fault::NotFound(object) => Self::Refused(format!("vCenter no longer has {object}")),
             Fault::Other(trouble) => trouble,
         }

@@ -1,17 +1,15 @@
 //! Simulated hosts. Each speaks the real protocol under a key of its own, and what it reports comes from the planner's model.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    net::Ipv4Addr,
-    sync::{Arc, Mutex},
-    time::{Duration, Instant},
-};
+use std::collections::{BTreeMap, HashMap};
+use std::net::Ipv4Addr;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::sync::watch;
-use windlass_api::{
-    Uid,
-    protocol::{Assignment, Duty, Probed, Report, SYNC_HOLD, SyncRequest, SyncResponse, WorkerKeys},
+use windlass_api::Uid;
+use windlass_api::protocol::{
+    Assignment, Duty, Probed, Report, SYNC_HOLD, SyncRequest, SyncResponse, WorkerKeys,
 };
 use windlass_plan::model::{Host, Hosts};
 use windlass_system::tls::{HubClient, send};
@@ -34,15 +32,25 @@ impl Agent {
         let mut models = BTreeMap::<Uid, watch::Receiver<Hosts>>::new();
         for call in 0.. {
             let (report, mut watched) = (self.report(uid, &held), models.clone());
-            let request = SyncRequest { run: uid, call, has, holds: None, report: report.clone() };
+            let request = SyncRequest {
+                run: uid,
+                call,
+                has,
+                holds: None,
+                report: report.clone(),
+            };
             let answer = async {
-                let response = send(self.hub.post("sync").json(&request).timeout(SYNC_HOLD * 6)).await?;
+                let response =
+                    send(self.hub.post("sync").json(&request).timeout(SYNC_HOLD * 6)).await?;
                 anyhow::Ok(response.json::<SyncResponse>().await?)
             };
             let news = async {
                 tokio::time::sleep(Duration::from_millis(20)).await;
                 while !watched.is_empty() && self.report(uid, &held) == report {
-                    let _ = futures::future::select_all(watched.values_mut().map(|it| Box::pin(it.changed()))).await;
+                    let _ = futures::future::select_all(
+                        watched.values_mut().map(|it| Box::pin(it.changed())),
+                    )
+                    .await;
                 }
             };
             let issued = tokio::select! {
@@ -62,11 +70,21 @@ impl Agent {
 
     /// What a real agent asks the hub for as it starts a Machine.
     async fn fetch_secrets(&self, held: &Assignment, next: &Assignment) -> Result<()> {
-        for (uid, machine) in next.machines.iter().filter(|(uid, _)| !held.machines.contains_key(uid)) {
-            let keys = WorkerKeys { kubelet: self.public_key.clone(), proxy: self.public_key.clone() };
+        for (uid, machine) in next
+            .machines
+            .iter()
+            .filter(|(uid, _)| !held.machines.contains_key(uid))
+        {
+            let keys = WorkerKeys {
+                kubelet: self.public_key.clone(),
+                proxy: self.public_key.clone(),
+            };
             let request = match machine.duty {
                 Duty::ControlPlane(_) => self.hub.get(&format!("machines/{uid}/keys")),
-                Duty::Worker(_) => self.hub.post(&format!("machines/{uid}/certificates")).json(&keys),
+                Duty::Worker(_) => self
+                    .hub
+                    .post(&format!("machines/{uid}/certificates"))
+                    .json(&keys),
             };
             send(request).await?.bytes().await?;
         }
@@ -76,11 +94,29 @@ impl Agent {
     fn obey(&self, host: Uid, assignment: &Assignment) -> BTreeMap<Uid, watch::Receiver<Hosts>> {
         let mut models = BTreeMap::new();
         for (uid, machine) in &assignment.machines {
-            self.assigned.lock().unwrap().insert(machine.cluster.uid, Instant::now());
-            let model = self.clusters.lock().unwrap().entry(machine.cluster.uid).or_default().clone();
+            self.assigned
+                .lock()
+                .unwrap()
+                .insert(machine.cluster.uid, Instant::now());
+            let model = self
+                .clusters
+                .lock()
+                .unwrap()
+                .entry(machine.cluster.uid)
+                .or_default()
+                .clone();
             model.send_modify(|model| {
-                model.all.entry(host).or_insert_with(|| Host::new(None, self.address));
-                model.obey(host, Assignment { machines: [(*uid, machine.clone())].into(), ..Default::default() });
+                model
+                    .all
+                    .entry(host)
+                    .or_insert_with(|| Host::new(None, self.address));
+                model.obey(
+                    host,
+                    Assignment {
+                        machines: [(*uid, machine.clone())].into(),
+                        ..Default::default()
+                    },
+                );
                 model.work(host);
             });
             models.insert(machine.cluster.uid, model.subscribe());
@@ -89,17 +125,32 @@ impl Agent {
     }
 
     fn report(&self, host: Uid, held: &Assignment) -> Report {
-        let (inventory, probed) =
-            (Host::new(None, self.address).inventory, held.probes.keys().map(|it| (*it, Probed::Free)).collect());
+        let (inventory, probed) = (
+            Host::new(None, self.address).inventory,
+            held.probes.keys().map(|it| (*it, Probed::Free)).collect(),
+        );
         let mut machines = BTreeMap::new();
         for machine in held.machines.values() {
             self.clusters.lock().unwrap()[&machine.cluster.uid].send_if_modified(|model| {
-                let nodes = |model: &Hosts| model.clusters.values().map(|it| it.nodes.len()).sum::<usize>();
+                let nodes = |model: &Hosts| {
+                    model
+                        .clusters
+                        .values()
+                        .map(|it| it.nodes.len())
+                        .sum::<usize>()
+                };
                 let before = nodes(model);
                 machines.extend(model.work(host).machines);
                 nodes(model) != before
             });
         }
-        Report { inventory, machines, probed, wiped: held.wipes.clone(), low_disk: None, upgraded: None }
+        Report {
+            inventory,
+            machines,
+            probed,
+            wiped: held.wipes.clone(),
+            low_disk: None,
+            upgraded: None,
+        }
     }
 }

@@ -3,30 +3,26 @@
 
 mod hosts;
 
-use std::{
-    collections::BTreeMap,
-    net::Ipv4Addr,
-    path::PathBuf,
-    process::Command,
-    time::{Duration, Instant},
-};
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client};
 use serde_json::{Value, json};
-use windlass_api::{
-    Kind, Name, SYSTEM_NAMESPACE, Uid,
-    joining::{Application, Invitation, Token},
-    objects::ServiceReference,
-    operator::{ADDRESS_KEY, AUTHORITY_KEY, HUB},
-    protocol::ServiceReport,
-};
+use windlass_api::joining::{Application, Invitation, Token};
+use windlass_api::objects::ServiceReference;
+use windlass_api::operator::{ADDRESS_KEY, AUTHORITY_KEY, HUB};
+use windlass_api::protocol::ServiceReport;
+use windlass_api::{Kind, Name, SYSTEM_NAMESPACE, Uid};
 use windlass_hub::{invitations, store};
-use windlass_system::{
-    keys::{self, Claims},
-    tls::{HubClient, send},
+use windlass_system::keys::{
+    Claims, {self},
 };
+use windlass_system::tls::{HubClient, send};
 
 const HOSTS_EACH: usize = 5;
 const HOSTS_A_TOKEN: usize = 25;
@@ -37,27 +33,59 @@ const IDLE: Duration = Duration::from_secs(30);
 const PARTS: [(&str, &str); 2] = [("hub", "^windlass hub$"), ("store", "state/store/")];
 
 fn files_of(pattern: &str, file: &str) -> Vec<String> {
-    let pids = String::from_utf8(Command::new("pgrep").args(["-f", pattern]).output().unwrap().stdout).unwrap();
-    pids.lines().map(|pid| std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap()).collect()
+    let pids = String::from_utf8(
+        Command::new("pgrep")
+            .args(["-f", pattern])
+            .output()
+            .unwrap()
+            .stdout,
+    )
+    .unwrap();
+    pids.lines()
+        .map(|pid| std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap())
+        .collect()
 }
 
 fn cpu_seconds() -> [f64; 2] {
     let ticks = |stat: &String| {
-        stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2).map(|it| it.parse::<f64>().unwrap()).sum::<f64>()
+        stat.rsplit(") ")
+            .next()
+            .unwrap()
+            .split(' ')
+            .skip(11)
+            .take(2)
+            .map(|it| it.parse::<f64>().unwrap())
+            .sum::<f64>()
     };
     PARTS.map(|(_, pattern)| files_of(pattern, "stat").iter().map(ticks).sum::<f64>() / 100.0)
 }
 
 fn cpu_since(before: [f64; 2]) -> String {
     let now = cpu_seconds();
-    format!("CPU: hub {:.1} s, store {:.1} s", now[0] - before[0], now[1] - before[1])
+    format!(
+        "CPU: hub {:.1} s, store {:.1} s",
+        now[0] - before[0],
+        now[1] - before[1]
+    )
 }
 
 fn mebibytes(pattern: &str, field: &str) -> u64 {
     let kilobytes = |status: &String| {
-        status.split_once(field).unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap()
+        status
+            .split_once(field)
+            .unwrap()
+            .1
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
     };
-    files_of(pattern, "status").iter().map(kilobytes).sum::<u64>() >> 10
+    files_of(pattern, "status")
+        .iter()
+        .map(kilobytes)
+        .sum::<u64>()
+        >> 10
 }
 
 /// The sum of the series that start with `prefix`.
@@ -70,33 +98,62 @@ fn sum(metrics: &str, prefix: &str) -> f64 {
 }
 
 async fn hub_metrics() -> String {
-    let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-    http.get(format!("http://{}/metrics", std::env::var("WINDLASS_METRICS").unwrap()))
-        .send()
-        .await
-        .unwrap()
-        .text()
-        .await
-        .unwrap()
+    let http = reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .build()
+        .unwrap();
+    http.get(format!(
+        "http://{}/metrics",
+        std::env::var("WINDLASS_METRICS").unwrap()
+    ))
+    .send()
+    .await
+    .unwrap()
+    .text()
+    .await
+    .unwrap()
 }
 
 async fn until_ready(kind: Kind, count: usize) {
-    let (began, series) = (Instant::now(), format!("windlass_objects{{kind=\"{kind}\",ready=\"true\"}}"));
+    let (began, series) = (
+        Instant::now(),
+        format!("windlass_objects{{kind=\"{kind}\",ready=\"true\"}}"),
+    );
     while sum(&hub_metrics().await, &series) < count as f64 {
-        assert!(began.elapsed() < Duration::from_secs(900), "{}", hub_metrics().await);
+        assert!(
+            began.elapsed() < Duration::from_secs(900),
+            "{}",
+            hub_metrics().await
+        );
         tokio::time::sleep(Duration::from_millis(500)).await;
     }
 }
 
 /// By the store's own count, for each resource but Leases.
 async fn writes(client: &Client) -> BTreeMap<String, f64> {
-    let metrics = client.request_text(http::Request::get("/metrics").body(Vec::new()).unwrap()).await.unwrap();
+    let metrics = client
+        .request_text(http::Request::get("/metrics").body(Vec::new()).unwrap())
+        .await
+        .unwrap();
     let is_write = |line: &&str| {
-        ["POST", "PUT", "PATCH", "APPLY", "DELETE"].iter().any(|verb| line.contains(&format!("verb=\"{verb}\"")))
+        ["POST", "PUT", "PATCH", "APPLY", "DELETE"]
+            .iter()
+            .any(|verb| line.contains(&format!("verb=\"{verb}\"")))
     };
     let mut counts = BTreeMap::new();
-    for line in metrics.lines().filter(|line| line.starts_with("apiserver_request_total")).filter(is_write) {
-        let resource = line.split_once(",resource=\"").unwrap().1.split('"').next().unwrap();
+    for line in metrics
+        .lines()
+        .filter(|line| line.starts_with("apiserver_request_total"))
+        .filter(is_write)
+    {
+        let resource = line
+            .split_once(",resource=\"")
+            .unwrap()
+            .1
+            .split('"')
+            .next()
+            .unwrap();
         *counts.entry(resource.to_owned()).or_default() += sum(line, "");
     }
     counts.retain(|resource, _| resource != "leases");
@@ -109,45 +166,96 @@ async fn writes_since(client: &Client, before: BTreeMap<String, f64>) -> String 
         .into_iter()
         .map(|(resource, count)| (count - before.get(&resource).unwrap_or(&0.0), resource));
     let more = Vec::from_iter(more.filter(|(count, _)| *count > 0.0));
-    format!("{} writes {more:?}", more.iter().fold(0.0, |all, it| all + it.0))
+    format!(
+        "{} writes {more:?}",
+        more.iter().fold(0.0, |all, it| all + it.0)
+    )
 }
 
 async fn create(client: &Client, kind: Kind, name: String, spec: Value) {
     let object = json!({"apiVersion": windlass_api::API_VERSION, "kind": kind.as_str(), "metadata": {"name": name}, "spec": spec});
     let api = store::api(client, kind, Some(&Name::fixed("default")));
-    api.create(&Default::default(), &serde_json::from_value(object).unwrap()).await.unwrap();
+    api.create(
+        &Default::default(),
+        &serde_json::from_value(object).unwrap(),
+    )
+    .await
+    .unwrap();
 }
 
 async fn join(client: &Client, count: usize, agent: impl Fn(HubClient, Ipv4Addr) -> hosts::Agent) {
-    let sign = Api::<ConfigMap>::namespaced(client.clone(), SYSTEM_NAMESPACE).get(HUB).await.unwrap().data.unwrap();
+    let sign = Api::<ConfigMap>::namespaced(client.clone(), SYSTEM_NAMESPACE)
+        .get(HUB)
+        .await
+        .unwrap()
+        .data
+        .unwrap();
     let (hub, authority) = (sign[ADDRESS_KEY].parse().unwrap(), &sign[AUTHORITY_KEY]);
     let batch = async |first: usize| {
-        let token = Token { secret: Uid::random(), authority: Claims::of_pem(authority).unwrap().key };
-        let role = if (first / HOSTS_A_TOKEN).is_multiple_of(HOSTS_EACH) { "plane" } else { "worker" };
-        let (secret, expires, labels) =
-            (invitations::digest(&token), jiff::Timestamp::MAX, [("role".into(), role.into())].into());
+        let token = Token {
+            secret: Uid::random(),
+            authority: Claims::of_pem(authority).unwrap().key,
+        };
+        let role = if (first / HOSTS_A_TOKEN).is_multiple_of(HOSTS_EACH) {
+            "plane"
+        } else {
+            "worker"
+        };
+        let (secret, expires, labels) = (
+            invitations::digest(&token),
+            jiff::Timestamp::MAX,
+            [("role".into(), role.into())].into(),
+        );
         let (namespaces, spent_by, enrolled) = Default::default();
-        let terms =
-            Invitation { secret, expires, uses: HOSTS_A_TOKEN, approve: true, labels, namespaces, spent_by, enrolled };
+        let terms = Invitation {
+            secret,
+            expires,
+            uses: HOSTS_A_TOKEN,
+            approve: true,
+            labels,
+            namespaces,
+            spent_by,
+            enrolled,
+        };
         invitations::create(client, &terms).await.unwrap();
         for index in first..count.min(first + HOSTS_A_TOKEN) {
             let address = Ipv4Addr::from_bits(Ipv4Addr::new(10, 1, 0, 1).to_bits() + index as u32);
-            let hub = HubClient::new(&hub, authority, &keys::new_authority("simulated").unwrap(), None).unwrap();
+            let hub = HubClient::new(
+                &hub,
+                authority,
+                &keys::new_authority("simulated").unwrap(),
+                None,
+            )
+            .unwrap();
             let inventory = windlass_plan::model::Host::new(None, address).inventory;
-            send(hub.post("enrol").json(&Application { token, name: None, address, inventory })).await.unwrap();
+            send(hub.post("enrol").json(&Application {
+                token,
+                name: None,
+                address,
+                inventory,
+            }))
+            .await
+            .unwrap();
             tokio::spawn(agent(hub, address).run());
         }
     };
-    stream::iter((0..count).step_by(HOSTS_A_TOKEN)).for_each_concurrent(4, batch).await;
+    stream::iter((0..count).step_by(HOSTS_A_TOKEN))
+        .for_each_concurrent(4, batch)
+        .await;
     until_ready(Kind::Host, count).await;
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     windlass_system::tls::init();
-    let count: usize = std::env::var("CLUSTERS").expect("run bench/fleet").parse().unwrap();
+    let count: usize = std::env::var("CLUSTERS")
+        .expect("run bench/fleet")
+        .parse()
+        .unwrap();
     let home = PathBuf::from(std::env::var_os("WINDLASS_HOME").unwrap());
-    let client = windlass_agent::client::follow(home.join("hub.kubeconfig")).await.unwrap();
+    let client = windlass_agent::client::follow(home.join("hub.kubeconfig"))
+        .await
+        .unwrap();
     let (clusters, assigned) = (hosts::Clusters::default(), std::sync::Arc::default());
     let public_key = keys::public_key(&keys::new_key().unwrap()).unwrap();
 
@@ -160,14 +268,22 @@ async fn main() {
         assigned: Clone::clone(&assigned),
     };
     join(&client, count * HOSTS_EACH, agent).await;
-    println!("{} simulated hosts joined in {:.1?}; {}", count * HOSTS_EACH, began.elapsed(), cpu_since(cpu));
+    println!(
+        "{} simulated hosts joined in {:.1?}; {}",
+        count * HOSTS_EACH,
+        began.elapsed(),
+        cpu_since(cpu)
+    );
 
     let network = json!({"cidr": "10.2.0.0/16", "ranges": ["10.2.0.1-10.2.255.254"], "purposes": ["ControlPlane", "LoadBalancer"]});
     create(&client, Kind::Network, "fleet".into(), network).await;
     let (written, began, cpu) = (writes(&client).await, Instant::now(), cpu_seconds());
     let hosts = |role| json!({"selector": {"matchLabels": {"role": role}}});
     let one = async |index| {
-        let (name, plane) = (format!("c{index}"), json!({"network": "fleet", "hosts": hosts("plane")}));
+        let (name, plane) = (
+            format!("c{index}"),
+            json!({"network": "fleet", "hosts": hosts("plane")}),
+        );
         let spec = json!({"release": "v1.34.3", "controlPlane": plane, "backup": {"enabled": false}, "loadBalancer": {"network": "fleet"}});
         create(&client, Kind::Cluster, name.clone(), spec).await;
         create(
@@ -190,17 +306,34 @@ async fn main() {
     tokio::time::sleep(IDLE / 3).await;
     let (written, cpu) = (writes(&client).await, cpu_seconds());
     tokio::time::sleep(IDLE).await;
-    println!("idle for {IDLE:?}: {}; {}", cpu_since(cpu), writes_since(&client, written).await);
+    println!(
+        "idle for {IDLE:?}: {}; {}",
+        cpu_since(cpu),
+        writes_since(&client, written).await
+    );
 
     // A spoke sees a new Service, and a worker is told to probe an address for it. The hub stores a claim in between.
     let (models, mut delays) = (Vec::from_iter(clusters.lock().unwrap().clone()), Vec::new());
     let before = hub_metrics().await;
     for (cluster, model) in models.iter().cycle().take(CHANGES) {
-        let (service, changed) = (json!({"namespace": "default", "name": "web", "uid": Uid::random()}), Instant::now());
+        let (service, changed) = (
+            json!({"namespace": "default", "name": "web", "uid": Uid::random()}),
+            Instant::now(),
+        );
         let service: ServiceReference = serde_json::from_value(service).unwrap();
-        let asker = ServiceReport { service, asks: Ok(None), has: None, health_port: None };
+        let asker = ServiceReport {
+            service,
+            asks: Ok(None),
+            has: None,
+            health_port: None,
+        };
         model.send_modify(|model| {
-            _ = model.clusters.get_mut(cluster).unwrap().services.insert(asker.service.uid, asker)
+            _ = model
+                .clusters
+                .get_mut(cluster)
+                .unwrap()
+                .services
+                .insert(asker.service.uid, asker)
         });
         delays.push(loop {
             match assigned.lock().unwrap()[cluster].checked_duration_since(changed) {
@@ -213,8 +346,8 @@ async fn main() {
     }
     delays.sort();
     let after = hub_metrics().await;
-    let [seconds, plans] =
-        ["windlass_plan_seconds_sum", "windlass_plan_seconds_count"].map(|it| sum(&after, it) - sum(&before, it));
+    let [seconds, plans] = ["windlass_plan_seconds_sum", "windlass_plan_seconds_count"]
+        .map(|it| sum(&after, it) - sum(&before, it));
     let (median, worst) = (delays[CHANGES / 2], delays[CHANGES * 99 / 100 - 1]);
     println!(
         "change to assignment: median {median:.1?}, 99th percentile {worst:.1?}; {plans} plans of {:.1} ms",

@@ -1,6 +1,7 @@
 //! The arguments for backing up and restoring.
 
-use std::{num::NonZeroUsize, path::PathBuf};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use clap::Args;
 use windlass_api::{HubAddress, Location, Name, Recipient};
@@ -95,7 +96,11 @@ pub struct HubRestore {
 /// On this machine, so a path may be relative.
 fn location(text: &str) -> Result<Location, String> {
     match text.contains("://") {
-        true => text.parse().map_err(|error: windlass_api::ParseError| error.to_string()),
-        false => std::path::absolute(text).map(Location::Folder).map_err(|error| error.to_string()),
+        true => text
+            .parse()
+            .map_err(|error: windlass_api::ParseError| error.to_string()),
+        false => std::path::absolute(text)
+            .map(Location::Folder)
+            .map_err(|error| error.to_string()),
     }
 }

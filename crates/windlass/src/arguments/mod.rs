@@ -3,15 +3,19 @@
 mod backup;
 mod credentials;
 
+use std::ffi::OsString;
+use std::net::Ipv4Addr;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
 pub use backup::*;
-pub use credentials::*;
-
-use std::{ffi::OsString, net::Ipv4Addr, num::NonZeroUsize, path::PathBuf, time::Duration};
-
 use clap::{Args, Parser, Subcommand, ValueEnum};
+pub use credentials::*;
 use ipnet::Ipv4Net;
 use url::Url;
-use windlass_api::{HubAddress, Kind, Name, Version, objects, protocol::Component};
+use windlass_api::protocol::Component;
+use windlass_api::{HubAddress, Kind, Name, Version, objects};
 
 use crate::commands::join::Check;
 
@@ -218,7 +222,10 @@ pub struct Selection {
 
 impl Selection {
     pub fn into_parts(self) -> (Kind, Vec<Name>) {
-        (self.kind.0, self.kind.1.into_iter().chain(self.names).collect())
+        (
+            self.kind.0,
+            self.kind.1.into_iter().chain(self.names).collect(),
+        )
     }
 }
 
@@ -238,7 +245,9 @@ pub struct Get {
 }
 
 #[derive(Args)]
-#[command(override_usage = "windlass delete [OPTIONS] <KIND> <NAME>...\n       windlass delete [OPTIONS] -f <FILE>")]
+#[command(
+    override_usage = "windlass delete [OPTIONS] <KIND> <NAME>...\n       windlass delete [OPTIONS] -f <FILE>"
+)]
 pub struct Delete {
     /// cluster, nodepool, nodepolicy, addon, backup, machine, host, release, network or addressclaim; or KIND/NAME
     #[arg(value_parser = kind_and_name, required_unless_present = "file")]
@@ -319,7 +328,9 @@ pub struct Target {
 }
 
 #[derive(Args)]
-#[command(override_usage = "windlass logs [OPTIONS] <MACHINE> <COMPONENT>\n       windlass logs [OPTIONS] --hub")]
+#[command(
+    override_usage = "windlass logs [OPTIONS] <MACHINE> <COMPONENT>\n       windlass logs [OPTIONS] --hub"
+)]
 pub struct Logs {
     #[arg(required_unless_present = "hub", value_parser = name)]
     pub machine: Option<Name>,
@@ -623,41 +634,61 @@ pub enum Format {
 }
 
 fn kind_and_name(text: &str) -> Result<(Kind, Option<Name>), windlass_api::ParseError> {
-    let (kind, name) = text.split_once('/').map_or((text, None), |(kind, name)| (kind, Some(name)));
+    let (kind, name) = text
+        .split_once('/')
+        .map_or((text, None), |(kind, name)| (kind, Some(name)));
     Ok((kind.parse()?, name.map(str::parse).transpose()?))
 }
 
 /// A name, or the `kind/name` that Windlass itself prints.
 fn name(text: &str) -> Result<Name, windlass_api::ParseError> {
-    text.split_once('/').filter(|(kind, _)| kind.parse::<Kind>().is_ok()).map_or(text, |(_, name)| name).parse()
+    text.split_once('/')
+        .filter(|(kind, _)| kind.parse::<Kind>().is_ok())
+        .map_or(text, |(_, name)| name)
+        .parse()
 }
 
 fn check(text: &str) -> Result<objects::Check, String> {
-    let all = objects::Check::ALL.map(|check| format!("{check:?}")).join(", ");
+    let all = objects::Check::ALL
+        .map(|check| format!("{check:?}"))
+        .join(", ");
     objects::Check::with_code(text).ok_or(format!("the checks that can be waived are {all}"))
 }
 
 fn mirror(text: &str) -> Result<Url, &'static str> {
-    let url = text.parse::<Url>().ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
+    let url = text
+        .parse::<Url>()
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
     let url = url.ok_or("write a URL such as https://mirror.example.com/kubernetes")?;
     let is_public = url.username().is_empty() && url.password().is_none();
-    is_public.then_some(url).ok_or("leave out the password, which anyone who may read Releases would see")
+    is_public
+        .then_some(url)
+        .ok_or("leave out the password, which anyone who may read Releases would see")
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(key, value)| windlass_api::is_label(key, value));
-    pair.map(|(key, value)| (key.into(), value.into())).ok_or("write a Kubernetes label, such as role=worker")
+    let pair = text
+        .split_once('=')
+        .filter(|(key, value)| windlass_api::is_label(key, value));
+    pair.map(|(key, value)| (key.into(), value.into()))
+        .ok_or("write a Kubernetes label, such as role=worker")
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse::<jiff::SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
+    let duration = text
+        .parse::<jiff::SignedDuration>()
+        .ok()
+        .and_then(|duration| Duration::try_from(duration).ok());
     duration
         .filter(|duration| duration.as_secs() <= 366 * 86400)
         .ok_or("write a duration such as 90s, 5m or 48h, of at most a year")
 }
 
 fn subnet(text: &str) -> Result<Ipv4Net, String> {
-    let subnet: Ipv4Net = text.parse().map_err(|_| "write an IPv4 range such as 10.77.0.0/16")?;
+    let subnet: Ipv4Net = text
+        .parse()
+        .map_err(|_| "write an IPv4 range such as 10.77.0.0/16")?;
     match windlass_api::objects::cidr_flaw("", subnet, 8..=24) {
         Some(flaw) => Err(format!("{}; {}", flaw.problem, flaw.fix)),
         None => Ok(subnet),

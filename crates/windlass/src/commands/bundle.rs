@@ -10,24 +10,31 @@ use windlass_release::{Bundle, Upstream};
 use windlass_system::tls::send;
 
 use super::release;
-use crate::{
-    home::Home,
-    output::{BadInput, print},
-    progress::Board,
-    session::Session,
-};
+use crate::home::Home;
+use crate::output::{BadInput, print};
+use crate::progress::Board;
+use crate::session::Session;
 
 pub async fn export(home: &Home, name: &Name, file: Option<PathBuf>) -> Result<()> {
     let release = release::find_anywhere(home, name).await?;
     let path = file.unwrap_or_else(|| format!("{}.bundle", release.name()).into());
     if path.symlink_metadata().is_ok() && !Bundle::begins(&path) {
-        bail!(BadInput(format!("{} exists and is not a bundle; name another file", path.display())));
+        bail!(BadInput(format!(
+            "{} exists and is not a bundle; name another file",
+            path.display()
+        )));
     }
-    if let Some(folder) = path.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
+    if let Some(folder) = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir())
+    {
         bail!(BadInput(format!("there is no folder {}", folder.display())));
     }
     let installed = release::install(home, &release.spec).await?;
-    let (step, upstream) = (Board::default().step(format!("writing {}", path.display())), Upstream::new()?);
+    let (step, upstream) = (
+        Board::default().step(format!("writing {}", path.display())),
+        Upstream::new()?,
+    );
     for download in installed.artifacts.files() {
         home.cache().fetch(download, &upstream, drop).await?;
     }
@@ -42,7 +49,10 @@ pub fn open(path: &Path) -> Result<Bundle> {
     let refuse = |why: String| BadInput(format!("{}: {why}\nNothing was changed.", path.display()));
     let bundle = Bundle::open(path).map_err(|error| refuse(format!("{error:#}")))?;
     if release::is_taken(&Objects::default(), &bundle.release) {
-        bail!(refuse(format!("its {} is not the built-in one of that name", bundle.release.subject())));
+        bail!(refuse(format!(
+            "its {} is not the built-in one of that name",
+            bundle.release.subject()
+        )));
     }
     Ok(bundle)
 }
@@ -67,7 +77,10 @@ pub async fn import(home: &Home, path: &Path) -> Result<()> {
 /// The hub may be on another machine, so it is sent the file.
 pub async fn hand_to(session: &Session, bundle: &Bundle, path: &Path) -> Result<()> {
     let step = Board::default().step(format!("sending {} to the hub", path.display()));
-    let body = reqwest::Body::wrap_stream(ReaderStream::with_capacity(tokio::fs::File::open(path).await?, 1 << 18));
+    let body = reqwest::Body::wrap_stream(ReaderStream::with_capacity(
+        tokio::fs::File::open(path).await?,
+        1 << 18,
+    ));
     send(session.hub()?.post("bundles").body(body)).await?;
     step.finish();
     release::store(session, &bundle.release).await

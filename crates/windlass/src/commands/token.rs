@@ -2,33 +2,49 @@
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use windlass_api::{
-    Uid,
-    joining::{Invitation, Token},
-};
+use windlass_api::Uid;
+use windlass_api::joining::{Invitation, Token};
 use windlass_hub::invitations;
 use windlass_system::keys::Claims;
 
-use crate::{
-    arguments,
-    output::{note, print, table},
-    session::{Place, Session},
-};
+use crate::arguments;
+use crate::output::{note, print, table};
+use crate::session::{Place, Session};
 
 pub async fn run(Place { home, .. }: Place, command: arguments::Token) -> Result<()> {
     let session = Session::open(&home).await?;
     let (client, now) = (&session.client, Timestamp::now());
     let all = invitations::list(client).await?;
     match command {
-        arguments::Token::Create { ttl, uses, approve, labels: arguments::Labels { labels, namespaces } } => {
+        arguments::Token::Create {
+            ttl,
+            uses,
+            approve,
+            labels: arguments::Labels { labels, namespaces },
+        } => {
             let (address, authority) = session.sign()?;
-            let token = Token { secret: Uid::random(), authority: Claims::of_pem(authority)?.key };
-            let (secret, expires, labels) =
-                (invitations::digest(&token), now.checked_add(ttl)?, labels.into_iter().collect());
+            let token = Token {
+                secret: Uid::random(),
+                authority: Claims::of_pem(authority)?.key,
+            };
+            let (secret, expires, labels) = (
+                invitations::digest(&token),
+                now.checked_add(ttl)?,
+                labels.into_iter().collect(),
+            );
             let (spent_by, enrolled) = Default::default();
             invitations::create(
                 client,
-                &Invitation { secret, expires, uses: uses.get(), approve, labels, namespaces, spent_by, enrolled },
+                &Invitation {
+                    secret,
+                    expires,
+                    uses: uses.get(),
+                    approve,
+                    labels,
+                    namespaces,
+                    spent_by,
+                    enrolled,
+                },
             )
             .await?;
             note(format_args!(
@@ -42,8 +58,16 @@ pub async fn run(Place { home, .. }: Place, command: arguments::Token) -> Result
         }
         arguments::Token::List => {
             let row = |it: &Invitation| {
-                let labels: Vec<_> = it.labels.iter().map(|(label, value)| format!("{label}={value}")).collect();
-                let expires = if it.expires <= now { "expired".into() } else { format!("{:.0}", it.expires) };
+                let labels: Vec<_> = it
+                    .labels
+                    .iter()
+                    .map(|(label, value)| format!("{label}={value}"))
+                    .collect();
+                let expires = if it.expires <= now {
+                    "expired".into()
+                } else {
+                    format!("{:.0}", it.expires)
+                };
                 vec![
                     invitations::name(it.secret),
                     expires,
@@ -52,14 +76,25 @@ pub async fn run(Place { home, .. }: Place, command: arguments::Token) -> Result
                     labels.join(","),
                 ]
             };
-            let headings = ["NAME", "EXPIRES", "USED", "APPROVES", "LABELS"].map(String::from).into();
-            print(table(&[headings].into_iter().chain(all.iter().map(row)).collect::<Vec<_>>()));
+            let headings = ["NAME", "EXPIRES", "USED", "APPROVES", "LABELS"]
+                .map(String::from)
+                .into();
+            print(table(
+                &[headings]
+                    .into_iter()
+                    .chain(all.iter().map(row))
+                    .collect::<Vec<_>>(),
+            ));
         }
         arguments::Token::Delete { name } => {
-            let found = all.iter().find(|invitation| invitations::name(invitation.secret) == name.as_str());
+            let found = all
+                .iter()
+                .find(|invitation| invitations::name(invitation.secret) == name.as_str());
             invitations::delete(
                 client,
-                found.with_context(|| format!("there is no token {name}; `windlass token list` lists them"))?,
+                found.with_context(|| {
+                    format!("there is no token {name}; `windlass token list` lists them")
+                })?,
             )
             .await?;
             print(format_args!("{name} deleted"));

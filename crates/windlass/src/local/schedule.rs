@@ -1,6 +1,7 @@
 //! The schedule of the hub's own backups, which the keeper follows.
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -9,10 +10,9 @@ use windlass_api::{Location, Recipient};
 use windlass_backup::Key;
 use windlass_system::files;
 
-use crate::{
-    commands::{backup::BucketAccess, recovery},
-    home::Home,
-};
+use crate::commands::backup::BucketAccess;
+use crate::commands::recovery;
+use crate::home::Home;
 
 /// A new hub has nothing worth keeping at first.
 const FIRST_AFTER: Duration = Duration::from_secs(600);
@@ -35,7 +35,13 @@ pub struct Schedule {
 impl Default for Schedule {
     /// Each holds every loaded image, so few are kept.
     fn default() -> Self {
-        Self { to: None, recipient: None, access: BucketAccess::default(), every_seconds: 6 * 3600, keep: Some(3) }
+        Self {
+            to: None,
+            recipient: None,
+            access: BucketAccess::default(),
+            every_seconds: 6 * 3600,
+            keep: Some(3),
+        }
     }
 }
 
@@ -56,17 +62,32 @@ impl Schedule {
     /// Takes one backup now.
     pub async fn back_up(&self, home: &Home) -> Result<Location> {
         // No namespace has such a name.
-        let to = self.to.clone().unwrap_or(Location::Folder(home.backups().join("_hub")));
+        let to = self
+            .to
+            .clone()
+            .unwrap_or(Location::Folder(home.backups().join("_hub")));
         let own = || {
-            Key::read(&home.hub_folder().join(windlass_hub::BACKUP_KEY)).context("run `windlass up` first")?.recipient()
+            Key::read(&home.hub_folder().join(windlass_hub::BACKUP_KEY))
+                .context("run `windlass up` first")?
+                .recipient()
         };
-        recovery::write(home, &to, &self.access, &self.recipient.clone().map_or_else(own, Ok)?, self.keep).await
+        recovery::write(
+            home,
+            &to,
+            &self.access,
+            &self.recipient.clone().map_or_else(own, Ok)?,
+            self.keep,
+        )
+        .await
     }
 }
 
 /// Notes that the schedule is met as of now.
 pub fn note_backup(home: &Home) -> Result<()> {
-    files::save(&home.hub_folder().join(windlass_hub::BACKED_UP), &Timestamp::now())
+    files::save(
+        &home.hub_folder().join(windlass_hub::BACKED_UP),
+        &Timestamp::now(),
+    )
 }
 
 pub async fn keep(home: &Home) {
@@ -74,7 +95,8 @@ pub async fn keep(home: &Home) {
     loop {
         let home = home.clone();
         // Packing would keep the keeper from all else.
-        let attempt = move || tokio::runtime::Handle::current().block_on(back_up_if_due(&home, began));
+        let attempt =
+            move || tokio::runtime::Handle::current().block_on(back_up_if_due(&home, began));
         if let Ok(Err(error)) = tokio::task::spawn_blocking(attempt).await {
             tracing::warn!("cannot back the hub up: {error:#}");
             tokio::time::sleep(AFTER_A_FAILURE).await;
@@ -86,7 +108,9 @@ pub async fn keep(home: &Home) {
 async fn back_up_if_due(home: &Home, began: Timestamp) -> Result<()> {
     let schedule = Schedule::load(home)?.unwrap_or_default();
     let last = files::load::<Timestamp>(&home.hub_folder().join(windlass_hub::BACKED_UP))?;
-    let due = last.map_or(began + FIRST_AFTER, |last| last + Duration::from_secs(schedule.every_seconds));
+    let due = last.map_or(began + FIRST_AFTER, |last| {
+        last + Duration::from_secs(schedule.every_seconds)
+    });
     // A paused hub holds what an older backup does, and would push newer ones out.
     if due <= Timestamp::now() && !windlass_hub::is_paused(&home.hub_folder()) {
         tracing::info!("the hub is backed up to {}", schedule.back_up(home).await?);

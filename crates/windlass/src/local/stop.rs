@@ -2,20 +2,20 @@
 
 use anyhow::{Result, bail};
 use windlass_agent::supervisor::Supervisor;
-use windlass_api::{Meta, protocol::Component};
+use windlass_api::Meta;
+use windlass_api::protocol::Component;
 use windlass_provider::sandbox::Sandbox;
-use windlass_system::{files, network::Netlink, systemd};
+use windlass_system::network::Netlink;
+use windlass_system::{files, systemd};
 
-use super::{
-    keeper::{self, Order, PARTS},
-    root,
+use super::keeper::{
+    Order, PARTS, {self},
 };
-use crate::{
-    home::{Home, KEEPER_SOCKET, Runner, Site},
-    output::{BadInput, confirm, note},
-    progress::Board,
-    session::Session,
-};
+use super::root;
+use crate::home::{Home, KEEPER_SOCKET, Runner, Site};
+use crate::output::{BadInput, confirm, note};
+use crate::progress::Board;
+use crate::session::Session;
 
 pub async fn request(home: &Home, purge: bool, yes: bool) -> Result<()> {
     let Some(site) = home.site()? else {
@@ -24,7 +24,10 @@ pub async fn request(home: &Home, purge: bool, yes: bool) -> Result<()> {
     };
     if purge
         && !yes
-        && confirm(&format!("Delete every cluster in {}, with its data?", home.state.display())) == Some(false)
+        && confirm(&format!(
+            "Delete every cluster in {}, with its data?",
+            home.state.display()
+        )) == Some(false)
     {
         bail!("nothing was changed");
     }
@@ -32,10 +35,25 @@ pub async fn request(home: &Home, purge: bool, yes: bool) -> Result<()> {
         && site.runner != Runner::User
         && let Ok(session) = Session::open(home).await
     {
-        let hosts = session.snapshot().await.map(|snapshot| snapshot.objects.hosts);
-        for host in hosts.or_else(|error| if yes { Ok(Default::default()) } else { Err(error) })?.values() {
+        let hosts = session
+            .snapshot()
+            .await
+            .map(|snapshot| snapshot.objects.hosts);
+        for host in hosts
+            .or_else(|error| {
+                if yes {
+                    Ok(Default::default())
+                } else {
+                    Err(error)
+                }
+            })?
+            .values()
+        {
             match !host.spec.provider.is_sandbox() && !host.spec.bindings.is_empty() {
-                true if yes => note(format_args!("warning: {} is left running, with no hub", host.subject())),
+                true if yes => note(format_args!(
+                    "warning: {} is left running, with no hub",
+                    host.subject()
+                )),
                 true => bail!(BadInput(format!(
                     "{} would keep running a cluster that no hub knows; delete that first, or add --yes",
                     host.subject()
@@ -54,22 +72,35 @@ pub async fn request(home: &Home, purge: bool, yes: bool) -> Result<()> {
         if !root::is_root() {
             note("The keeper is not running, so clearing up takes sudo.");
         }
-        root::run(home, ["internal", "stop"].into_iter().chain(purge.then_some("--purge")))?;
+        root::run(
+            home,
+            ["internal", "stop"]
+                .into_iter()
+                .chain(purge.then_some("--purge")),
+        )?;
     }
     note(match purge {
-        true => format!("Deleted. On this machine, only the downloads in {} remain.", home.downloads.display()),
+        true => format!(
+            "Deleted. On this machine, only the downloads in {} remain.",
+            home.downloads.display()
+        ),
         false => "Stopped. `windlass up` brings everything back with its data.".into(),
     });
     Ok(())
 }
 
 async fn has_bridge(site: &Site) -> Result<bool> {
-    let Some(bridge) = site.bridge() else { return Ok(false) };
+    let Some(bridge) = site.bridge() else {
+        return Ok(false);
+    };
     Ok(Netlink::open()?.find(&bridge.name()).await?.is_some())
 }
 
 pub async fn without_keeper(home: &Home, purge: bool) -> Result<()> {
-    let (runner, folder) = (home.existing_site()?.runner, std::fs::File::open(home.hub_settings()?.folder));
+    let (runner, folder) = (
+        home.existing_site()?.runner,
+        std::fs::File::open(home.hub_settings()?.folder),
+    );
     if runner == Runner::User && folder.is_ok_and(|folder| folder.try_lock().is_err()) {
         bail!("`windlass hub` is running; stop it first");
     } else if runner == Runner::Service {
@@ -86,8 +117,10 @@ pub async fn everything(home: &Home, supervisor: &mut Supervisor, purge: bool) -
     windlass_hub::end_rehearsals(&home.hub_folder()).await?;
     for is_control_plane in [false, true].into_iter().filter(|_| !purge) {
         let mut sandboxes = Sandbox::all(&home.sandboxes())?;
-        sandboxes
-            .retain(|(_, it)| it.spec().is_ok_and(|spec| spec.is_some_and(|it| it.has_priority == is_control_plane)));
+        sandboxes.retain(|(_, it)| {
+            it.spec()
+                .is_ok_and(|spec| spec.is_some_and(|it| it.has_priority == is_control_plane))
+        });
         futures::future::try_join_all(sandboxes.iter().map(|(_, sandbox)| sandbox.halt())).await?;
     }
     // Without the bridge, a launcher that has outlived the hub can start nothing.
@@ -95,8 +128,13 @@ pub async fn everything(home: &Home, supervisor: &mut Supervisor, purge: bool) -
         bridge.remove(site.hub_port).await?;
     }
     let sandboxes = Sandbox::all(&home.sandboxes())?;
-    let stops =
-        sandboxes.iter().map(async |(_, sandbox)| if purge { sandbox.destroy().await } else { sandbox.stop().await });
+    let stops = sandboxes.iter().map(async |(_, sandbox)| {
+        if purge {
+            sandbox.destroy().await
+        } else {
+            sandbox.stop().await
+        }
+    });
     futures::future::try_join_all(stops).await?;
     for part in PARTS {
         supervisor.stop(part).await?;
@@ -104,5 +142,9 @@ pub async fn everything(home: &Home, supervisor: &mut Supervisor, purge: bool) -
     if purge && site.runner == Runner::Service {
         systemd::HUB.uninstall().await?;
     }
-    if purge { home.purge() } else { files::remove(&home.state.join(KEEPER_SOCKET)) }
+    if purge {
+        home.purge()
+    } else {
+        files::remove(&home.state.join(KEEPER_SOCKET))
+    }
 }

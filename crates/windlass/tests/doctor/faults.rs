@@ -5,37 +5,63 @@ use serde_json::{Value, json};
 use crate::{Desk, list, object, waiting_pod};
 
 fn found(objects: &[&Value]) -> String {
-    Desk::new().write("all.json", list(objects)).codes("all.json")
+    Desk::new()
+        .write("all.json", list(objects))
+        .codes("all.json")
 }
 
 /// Shows when the dump was made.
 fn clock(time: &str) -> Value {
     let spec = json!({"renewTime": format!("2025-05-06T{time}:00Z")});
-    object("coordination.k8s.io/v1/Lease", "kube-node-lease/w1", json!({"spec": spec}))
+    object(
+        "coordination.k8s.io/v1/Lease",
+        "kube-node-lease/w1",
+        json!({"spec": spec}),
+    )
 }
 
 #[test]
 fn policies_of_a_deleted_cluster_are_listed_by_line() {
     let desk = Desk::new();
-    desk.write("p.csv", "\u{feff}id;Cluster ID;cluster_name\r\n7;AA-1;edge\r\n8;bb-2;edge\r\n");
-    desk.write("c.csv", "id,name\nBB-2,edge\n").write("both.csv", "id\naa-1\nbb-2\n").write("other.csv", "id\n1\n");
+    desk.write(
+        "p.csv",
+        "\u{feff}id;Cluster ID;cluster_name\r\n7;AA-1;edge\r\n8;bb-2;edge\r\n",
+    );
+    desk.write("c.csv", "id,name\nBB-2,edge\n")
+        .write("both.csv", "id\naa-1\nbb-2\n")
+        .write("other.csv", "id\n1\n");
     let (status, said) = desk.sh("windlass doctor --policies p.csv --clusters c.csv");
     assert!(
-        status == 1 && said.contains("p.csv:2: id 7") && said.contains("c.csv:2") && !said.contains("id 8"),
+        status == 1
+            && said.contains("p.csv:2: id 7")
+            && said.contains("c.csv:2")
+            && !said.contains("id 8"),
         "{said}"
     );
     assert_eq!(desk.codes("--policies p.csv --clusters both.csv"), "");
-    assert_eq!(desk.codes("--policies p.csv --clusters other.csv"), "PolicyOutlivesCluster? PolicyOutlivesCluster?");
+    assert_eq!(
+        desk.codes("--policies p.csv --clusters other.csv"),
+        "PolicyOutlivesCluster? PolicyOutlivesCluster?"
+    );
     let (status, said) = desk.sh("windlass doctor --policies c.csv --clusters c.csv");
     assert!(status == 2 && said.contains("--policies-column"), "{said}");
 }
 
 #[test]
 fn object_of_an_earlier_owner_of_the_same_name_is_found() {
-    let cluster = object("lab.invalid/v1/Site", "a/edge", json!({"metadata": {"uid": "new"}}));
+    let cluster = object(
+        "lab.invalid/v1/Site",
+        "a/edge",
+        json!({"metadata": {"uid": "new"}}),
+    );
     let policy = |uid| {
-        let owner = json!({"apiVersion": "lab.invalid/v1", "kind": "Site", "name": "edge", "uid": uid});
-        object("lab.invalid/v1/Policy", "a/tuned", json!({"metadata": {"ownerReferences": [owner]}}))
+        let owner =
+            json!({"apiVersion": "lab.invalid/v1", "kind": "Site", "name": "edge", "uid": uid});
+        object(
+            "lab.invalid/v1/Policy",
+            "a/tuned",
+            json!({"metadata": {"ownerReferences": [owner]}}),
+        )
     };
     assert_eq!(found(&[&cluster, &policy("old")]), "OwnerReplaced");
     assert_eq!(found(&[&cluster, &policy("new")]), "");
@@ -52,24 +78,61 @@ fn releases_are_a_fault_only_when_none_is_compatible() {
             json!({"status": {"conditions": conditions}}),
         )
     };
-    assert_eq!(found(&[&release("/v1", "False"), &release("/v2", "False")]), "NoCompatibleRelease");
-    assert_eq!(found(&[&release("/v1", "False"), &release("/v2", "True")]), "");
+    assert_eq!(
+        found(&[&release("/v1", "False"), &release("/v2", "False")]),
+        "NoCompatibleRelease"
+    );
+    assert_eq!(
+        found(&[&release("/v1", "False"), &release("/v2", "True")]),
+        ""
+    );
 }
 
 #[test]
 fn addon_without_its_image_is_the_root_cause_and_a_rollout_is_only_suspected() {
     let spec = json!({"replicas": 1, "selector": {"matchLabels": {"app": "gauge"}}});
-    let addon = object("apps/v1/Deployment", "kube-system/gauge", json!({"spec": spec, "status": {"replicas": 1}}));
-    let service = object("v1/Service", "kube-system/gauge", json!({"spec": {"selector": {"app": "gauge"}}}));
+    let addon = object(
+        "apps/v1/Deployment",
+        "kube-system/gauge",
+        json!({"spec": spec, "status": {"replicas": 1}}),
+    );
+    let service = object(
+        "v1/Service",
+        "kube-system/gauge",
+        json!({"spec": {"selector": {"app": "gauge"}}}),
+    );
     let api = json!({"spec": {"service": {"namespace": "kube-system", "name": "gauge"}},
         "status": {"conditions": [{"type": "Available", "status": "False"}]}});
-    let api = object("apiregistration.k8s.io/v1/APIService", "/v1.gauge.lab.invalid", api);
+    let api = object(
+        "apiregistration.k8s.io/v1/APIService",
+        "/v1.gauge.lab.invalid",
+        api,
+    );
     let pod = waiting_pod("kube-system/gauge-1", "ImagePullBackOff", 1);
-    let report = Desk::new().write("all.json", list(&[&api, &addon, &service, &pod])).report(".");
-    assert_eq!(crate::codes(&report), "AddonUnhealthy ApiServiceUnavailable");
-    assert_eq!(report["findings"][1]["causedBy"], "deployment/kube-system/gauge");
-    assert!(report["findings"][0]["cause"].as_str().unwrap().contains("lab.invalid/gauge:1, and may have lost"));
-    assert_eq!(found(&[&addon, &waiting_pod("kube-system/gauge-1", "ContainerCreating", 0)]), "AddonUnhealthy?");
+    let report = Desk::new()
+        .write("all.json", list(&[&api, &addon, &service, &pod]))
+        .report(".");
+    assert_eq!(
+        crate::codes(&report),
+        "AddonUnhealthy ApiServiceUnavailable"
+    );
+    assert_eq!(
+        report["findings"][1]["causedBy"],
+        "deployment/kube-system/gauge"
+    );
+    assert!(
+        report["findings"][0]["cause"]
+            .as_str()
+            .unwrap()
+            .contains("lab.invalid/gauge:1, and may have lost")
+    );
+    assert_eq!(
+        found(&[
+            &addon,
+            &waiting_pod("kube-system/gauge-1", "ContainerCreating", 0)
+        ]),
+        "AddonUnhealthy?"
+    );
 }
 
 #[test]
@@ -84,7 +147,10 @@ fn address_is_compared_with_the_network_that_its_service_names() {
             json!({"metadata": metadata, "status": {"loadBalancer": {"ingress": [{"ip": address}]}}}),
         )
     };
-    assert_eq!(found(&[&setting, &service("192.0.2.128")]), "AddressOutsideNetwork");
+    assert_eq!(
+        found(&[&setting, &service("192.0.2.128")]),
+        "AddressOutsideNetwork"
+    );
     assert_eq!(found(&[&setting, &service("192.0.2.127")]), "");
     assert_eq!(found(&[&service("192.0.2.128")]), "AddressOutsideNetwork?");
 }
@@ -93,28 +159,54 @@ fn address_is_compared_with_the_network_that_its_service_names() {
 fn machine_without_a_node_has_another_name_or_has_not_joined_or_there_is_no_telling() {
     let addresses = |kind, name, last| json!([{"type": kind, "address": name}, {"type": "InternalIP", "address": format!("192.0.2.{last}")}]);
     let status = json!({"phase": "Provisioned", "addresses": addresses("InternalDNS", "02-00-00-00-00-07", 7)});
-    let machine = json!({"spec": {"clusterName": "shop", "providerID": "agent://7"}, "status": status});
-    let machine = object("cluster.x-k8s.io/v1beta1/Machine", "clusters-shop/pool-1", machine);
+    let machine =
+        json!({"spec": {"clusterName": "shop", "providerID": "agent://7"}, "status": status});
+    let machine = object(
+        "cluster.x-k8s.io/v1beta1/Machine",
+        "clusters-shop/pool-1",
+        machine,
+    );
     let node = |last| {
         let status = json!({"addresses": addresses("Hostname", "w1", last), "conditions": [{"type": "Ready", "status": "True"}]});
         object("v1/Node", "/w1", json!({"status": status}))
     };
     let with = |time, folder: &str, node: &Value| {
         let desk = Desk::new();
-        desk.write("dump/namespaces/clusters-shop/cluster.x-k8s.io/machines.yaml", list(&[&machine, &clock(time)]));
-        desk.write(&format!("dump/{folder}cluster-scoped-resources/core/nodes/w1.yaml"), node).codes("dump")
+        desk.write(
+            "dump/namespaces/clusters-shop/cluster.x-k8s.io/machines.yaml",
+            list(&[&machine, &clock(time)]),
+        );
+        desk.write(
+            &format!("dump/{folder}cluster-scoped-resources/core/nodes/w1.yaml"),
+            node,
+        )
+        .codes("dump")
     };
-    assert_eq!(with("10:00", "hostedcluster-shop/", &node(7)), "NodeHasOtherName");
-    assert_eq!(with("10:00", "hostedcluster-shop/", &node(8)), "NodeNotJoined");
+    assert_eq!(
+        with("10:00", "hostedcluster-shop/", &node(7)),
+        "NodeHasOtherName"
+    );
+    assert_eq!(
+        with("10:00", "hostedcluster-shop/", &node(8)),
+        "NodeNotJoined"
+    );
     assert_eq!(with("08:05", "hostedcluster-shop/", &node(8)), "");
-    assert_eq!(with("10:00", "hostedcluster-other/", &node(7)), "MachineWithoutNode?");
+    assert_eq!(
+        with("10:00", "hostedcluster-other/", &node(7)),
+        "MachineWithoutNode?"
+    );
     assert_eq!(with("10:00", "", &node(7)), "MachineWithoutNode?");
 }
 
 #[test]
 fn delete_is_stuck_by_the_time_of_the_dump_and_not_todays() {
-    let metadata = json!({"deletionTimestamp": "2025-05-06T09:00:00Z", "finalizers": ["lab.invalid/clean"]});
-    let site = object("lab.invalid/v1/Site", "a/edge", json!({"metadata": metadata}));
+    let metadata =
+        json!({"deletionTimestamp": "2025-05-06T09:00:00Z", "finalizers": ["lab.invalid/clean"]});
+    let site = object(
+        "lab.invalid/v1/Site",
+        "a/edge",
+        json!({"metadata": metadata}),
+    );
     assert_eq!(found(&[&site, &clock("10:00")]), "DeleteStuck");
     assert_eq!(found(&[&site, &clock("09:01")]), "");
     assert_eq!(found(&[&site]), "DeleteStuck?");
@@ -122,9 +214,9 @@ fn delete_is_stuck_by_the_time_of_the_dump_and_not_todays() {
 
 #[test]
 fn known_issues_are_found_in_logs_alone_and_a_routine_conflict_is_not() {
-    let conflict =
-        "stderr F E0102 cvmi_controller.go:1] \\\"error creating/updating TKR\\\" the object has been modified";
-    let after = |time| format!("2025-01-02T23:55:00Z {conflict}\r\n{time}Z stderr F reconciling\r\n");
+    let conflict = "stderr F E0102 cvmi_controller.go:1] \\\"error creating/updating TKR\\\" the object has been modified";
+    let after =
+        |time| format!("2025-01-02T23:55:00Z {conflict}\r\n{time}Z stderr F reconciling\r\n");
     let addon = "Waiting for deployment \\\"dns\\\" rollout to finish\nfailed to start all system specs after 900 with exit code 124";
     let logs = [
         ("StaleNodePolicy?", "pool np9: Expected attributes did not match in cr status".into()),
@@ -140,43 +232,91 @@ fn known_issues_are_found_in_logs_alone_and_a_routine_conflict_is_not() {
     for (code, log) in logs {
         let desk = Desk::new();
         desk.write("manager.log", &log);
-        assert_eq!([desk.codes("manager.log"), desk.codes("<manager.log")], [code, code], "{log}");
+        assert_eq!(
+            [desk.codes("manager.log"), desk.codes("<manager.log")],
+            [code, code],
+            "{log}"
+        );
     }
 }
 
 #[test]
 fn silence_is_not_measured_from_one_pods_log_to_anothers_and_what_ends_it_is_not_quoted() {
-    let conflict = "2025-01-02T10:00:00Z error creating/updating TKR: the object has been modified\n";
+    let conflict =
+        "2025-01-02T10:00:00Z error creating/updating TKR: the object has been modified\n";
     let later = "2025-01-02T11:00:00Z swordfish\n";
     let desk = Desk::new();
-    desk.write("two", [conflict, later].map(|log| format!("==== START logs\n{log}==== END logs\n")).concat());
+    desk.write(
+        "two",
+        [conflict, later]
+            .map(|log| format!("==== START logs\n{log}==== END logs\n"))
+            .concat(),
+    );
     assert_eq!(desk.codes("two"), "ReleaseControllerStalled?");
-    let (_, said) = desk.write("one.log", [conflict, later].concat()).sh("windlass doctor one.log");
-    assert!(said.contains("one.log:2: the next line comes 60 minutes later") && !said.contains("swordfish"), "{said}");
+    let (_, said) = desk
+        .write("one.log", [conflict, later].concat())
+        .sh("windlass doctor one.log");
+    assert!(
+        said.contains("one.log:2: the next line comes 60 minutes later")
+            && !said.contains("swordfish"),
+        "{said}"
+    );
 }
 
 #[test]
 fn node_that_is_joining_and_pod_that_is_between_crashes_are_only_suspected() {
-    let node = object("v1/Node", "/w1", json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}}));
+    let node = object(
+        "v1/Node",
+        "/w1",
+        json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}}),
+    );
     assert_eq!(
-        [found(&[&node, &clock("08:01")]), found(&[&node, &clock("09:00")])],
+        [
+            found(&[&node, &clock("08:01")]),
+            found(&[&node, &clock("09:00")])
+        ],
         ["NodesNotReady?", "NodesNotReady"]
     );
     let mut pod = waiting_pod("shop/till", "", 40);
     let container = &mut pod["status"]["containerStatuses"][0];
-    (container["state"], container["lastState"]) = (json!({"running": {}}), json!({"terminated": {"exitCode": 137}}));
+    (container["state"], container["lastState"]) = (
+        json!({"running": {}}),
+        json!({"terminated": {"exitCode": 137}}),
+    );
     assert_eq!(found(&[&pod]), "CrashLoop?");
 }
 
 #[test]
 fn own_known_issue_is_used_and_one_that_fails_its_samples_is_refused() {
     let page = include_str!("../../../../docs/doctor.md");
-    let issue = page.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+    let issue = page
+        .split("```yaml\n")
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
     let desk = Desk::new();
-    desk.write("own/disk.yaml", issue).write("bad/disk.yaml", issue.replace("expect: nothing", "expect: confirmed"));
+    desk.write("own/disk.yaml", issue).write(
+        "bad/disk.yaml",
+        issue.replace("expect: nothing", "expect: confirmed"),
+    );
     desk.write("etcd.log", "starting\nslow fdatasync took=4.5s\n");
-    assert_eq!([desk.codes("etcd.log"), desk.codes("etcd.log --known-issues own")], ["", "EtcdDiskSlow?"]);
-    assert!(desk.sh("windlass doctor etcd.log --known-issues own -o markdown").1.contains("    etcd.log:2: slow"));
+    assert_eq!(
+        [
+            desk.codes("etcd.log"),
+            desk.codes("etcd.log --known-issues own")
+        ],
+        ["", "EtcdDiskSlow?"]
+    );
+    assert!(
+        desk.sh("windlass doctor etcd.log --known-issues own -o markdown")
+            .1
+            .contains("    etcd.log:2: slow")
+    );
     let (status, said) = desk.sh("windlass doctor etcd.log --known-issues bad");
-    assert!(status == 2 && said.contains("bad/disk.yaml: samples"), "{said}");
+    assert!(
+        status == 2 && said.contains("bad/disk.yaml: samples"),
+        "{said}"
+    );
 }

@@ -15,47 +15,92 @@ fn yaml(value: &Value) -> String {
 #[test]
 fn every_layout_is_read_in_every_packing() {
     let mut bare = crashing();
-    bare.as_object_mut().unwrap().retain(|field, _| field != "kind" && field != "apiVersion");
+    bare.as_object_mut()
+        .unwrap()
+        .retain(|field, _| field != "kind" && field != "apiVersion");
     let layouts = [
         (
             "namespaces/shop/core/pods.yaml",
             yaml(&json!({"apiVersion": "v1", "kind": "PodList", "items": [crashing()]})),
         ),
-        ("shop/pods.json", format!("{:#}", json!({"items": [bare], "kind": "PodList", "apiVersion": "v1"}))),
-        ("cluster-resources/pods/shop.json", format!("{:#}", json!([bare]))),
-        ("clusters/one/resources/shop/Pod/till-1.yaml", yaml(&crashing()).replace('\n', "\r\n")),
+        (
+            "shop/pods.json",
+            format!(
+                "{:#}",
+                json!({"items": [bare], "kind": "PodList", "apiVersion": "v1"})
+            ),
+        ),
+        (
+            "cluster-resources/pods/shop.json",
+            format!("{:#}", json!([bare])),
+        ),
+        (
+            "clusters/one/resources/shop/Pod/till-1.yaml",
+            yaml(&crashing()).replace('\n', "\r\n"),
+        ),
     ];
     for (file, content) in layouts {
         let desk = Desk::new();
         desk.write(&format!("d/{file}"), content);
-        let pack =
-            "tar cf d.tar d; tar czf d.tgz d; tar cJf d.txz d; python3 -m zipfile -c d.zip d; tar czf nested d.zip";
+        let pack = "tar cf d.tar d; tar czf d.tgz d; tar cJf d.txz d; python3 -m zipfile -c d.zip d; tar czf nested d.zip";
         assert_eq!(desk.sh(pack), (0, String::new()));
-        for input in ["d", "d.tar", "d.tgz", "d.txz", "d.zip", "nested", "- <d.tgz"] {
+        for input in [
+            "d", "d.tar", "d.tgz", "d.txz", "d.zip", "nested", "- <d.tgz",
+        ] {
             let report = desk.report(input);
             assert_eq!(codes(&report), "CrashLoop", "{file} in {input}");
-            assert!(report["findings"][0]["evidence"][0].as_str().unwrap().contains(file), "{report}");
+            assert!(
+                report["findings"][0]["evidence"][0]
+                    .as_str()
+                    .unwrap()
+                    .contains(file),
+                "{report}"
+            );
         }
     }
 }
 
 #[test]
 fn yaml_that_has_been_redacted_is_still_read() {
-    let redacted = yaml(&crashing()) + "peers:\n  at-***HIDDEN***: ***HIDDEN***\n  at-***HIDDEN***: 2\n";
-    assert_eq!(Desk::new().write("saved-as.log", redacted).codes("."), "CrashLoop");
+    let redacted =
+        yaml(&crashing()) + "peers:\n  at-***HIDDEN***: ***HIDDEN***\n  at-***HIDDEN***: 2\n";
+    assert_eq!(
+        Desk::new().write("saved-as.log", redacted).codes("."),
+        "CrashLoop"
+    );
 }
 
 #[test]
 fn corrupt_file_costs_only_itself() {
     let desk = Desk::new();
-    desk.write("d/a.json", &list(&[&crashing()])[..200]).write("d/b.yaml", "kind: Pod\nmetadata: {name: [\n");
+    desk.write("d/a.json", &list(&[&crashing()])[..200])
+        .write("d/b.yaml", "kind: Pod\nmetadata: {name: [\n");
     desk.write("d/pod.yaml", yaml(&crashing()));
-    assert_eq!(desk.sh("seq 99999 | gzip >whole; head -c 999 whole >d/c.log.gz; tar czf d.tgz d").0, 0);
+    assert_eq!(
+        desk.sh("seq 99999 | gzip >whole; head -c 999 whole >d/c.log.gz; tar czf d.tgz d")
+            .0,
+        0
+    );
     for input in ["d", "d.tgz"] {
         let report = desk.report(input);
-        let unread = report["unread"].as_array().unwrap().iter().map(|it| it["source"].as_str().unwrap());
-        let files = unread.map(|source| source.rsplit('/').next().unwrap().split(':').next().unwrap());
-        assert_eq!((&*codes(&report), Vec::from_iter(files)), ("CrashLoop", vec!["a.json", "b.yaml", "c.log.gz"]));
+        let unread = report["unread"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["source"].as_str().unwrap());
+        let files = unread.map(|source| {
+            source
+                .rsplit('/')
+                .next()
+                .unwrap()
+                .split(':')
+                .next()
+                .unwrap()
+        });
+        assert_eq!(
+            (&*codes(&report), Vec::from_iter(files)),
+            ("CrashLoop", vec!["a.json", "b.yaml", "c.log.gz"])
+        );
     }
 }
 
@@ -63,15 +108,27 @@ fn corrupt_file_costs_only_itself() {
 fn what_is_past_a_limit_is_refused_by_name() {
     let desk = Desk::new();
     let aliases = (1..40).map(|it| format!("a{it}: &a{it} [*a{0}, *a{0}]\n", it - 1));
-    desk.write("aliases.yaml", format!("kind: Pod\na0: &a0 [x]\n{}", String::from_iter(aliases)));
-    desk.write("deep.json", format!("{{\"kind\": \"Pod\", \"spec\": {}", "[".repeat(100_000)));
+    desk.write(
+        "aliases.yaml",
+        format!("kind: Pod\na0: &a0 [x]\n{}", String::from_iter(aliases)),
+    );
+    desk.write(
+        "deep.json",
+        format!("{{\"kind\": \"Pod\", \"spec\": {}", "[".repeat(100_000)),
+    );
     let pack = "seq 9 >layers; for _ in $(seq 9); do gzip layers; mv layers.gz layers; done
         yes '' | head -c 90M | gzip | gzip >bomb.log";
     assert_eq!(desk.sh(pack).0, 0);
     let report = desk.report(".");
     assert_eq!(report["unread"].as_array().unwrap().len(), 4, "{report}");
-    assert_eq!(report["unread"][1]["reason"], "it expands to over 400 times its size");
-    assert_eq!(report["unread"][3]["reason"], "it is packed in over 7 layers");
+    assert_eq!(
+        report["unread"][1]["reason"],
+        "it expands to over 400 times its size"
+    );
+    assert_eq!(
+        report["unread"][3]["reason"],
+        "it is packed in over 7 layers"
+    );
 }
 
 #[test]
@@ -79,37 +136,75 @@ fn data_of_a_secret_is_never_printed_even_if_it_is_damaged_or_holds_a_mark() {
     let data = json!({"note": "failed to find node with name swordfish"});
     let metadata = json!({"deletionTimestamp": "2025-05-06T09:00:00Z", "finalizers": ["lab.invalid/keep"],
         "annotations": {"kubectl.kubernetes.io/last-applied-configuration": data.to_string()}});
-    let secret = object("v1/Secret", "a/b", json!({"metadata": metadata, "stringData": data}));
+    let secret = object(
+        "v1/Secret",
+        "a/b",
+        json!({"metadata": metadata, "stringData": data}),
+    );
     let desk = Desk::new();
-    desk.write("whole.yaml", yaml(&secret))
-        .write("paste.txt", format!("$ kubectl get secret b -o yaml\n{}", yaml(&secret)));
-    desk.write("compact.json", &secret).write("broken.yaml", yaml(&secret).replace("note: ", "note: [\""));
-    desk.write("broken.json", format!("{secret:#}").replace("\"note\":", "\"note\""));
+    desk.write("whole.yaml", yaml(&secret)).write(
+        "paste.txt",
+        format!("$ kubectl get secret b -o yaml\n{}", yaml(&secret)),
+    );
+    desk.write("compact.json", &secret)
+        .write("broken.yaml", yaml(&secret).replace("note: ", "note: [\""));
+    desk.write(
+        "broken.json",
+        format!("{secret:#}").replace("\"note\":", "\"note\""),
+    );
     for format in ["text", "json", "markdown"] {
         let (_, said) = desk.sh(&format!("windlass doctor . -o {format}"));
-        assert!(said.contains("secret/a/b") && said.contains("broken.json") && !said.contains("swordfish"), "{said}");
+        assert!(
+            said.contains("secret/a/b")
+                && said.contains("broken.json")
+                && !said.contains("swordfish"),
+            "{said}"
+        );
     }
 }
 
 #[test]
 fn paste_may_mix_prompts_objects_and_logs() {
-    let paste =
-        format!("$ kubectl get pod -o yaml\n{}$ kubectl logs x\nfailed to find node with name w9\n", yaml(&crashing()));
-    assert_eq!(Desk::new().write("paste", paste).codes("<paste"), "CrashLoop NodeNotFoundByName?");
+    let paste = format!(
+        "$ kubectl get pod -o yaml\n{}$ kubectl logs x\nfailed to find node with name w9\n",
+        yaml(&crashing())
+    );
+    assert_eq!(
+        Desk::new().write("paste", paste).codes("<paste"),
+        "CrashLoop NodeNotFoundByName?"
+    );
     let paste = format!(
         "{}{}\nkind: Lease\nerror: failed to find node with name w9\n",
         list(&[]).replace('\n', ""),
         crashing()
     );
-    assert_eq!(Desk::new().write("paste", paste).codes("<paste"), "CrashLoop NodeNotFoundByName?");
+    assert_eq!(
+        Desk::new().write("paste", paste).codes("<paste"),
+        "CrashLoop NodeNotFoundByName?"
+    );
 }
 
 #[test]
 fn exit_status_tells_health_from_faults_from_bad_input() {
     let desk = Desk::new();
-    desk.write("fine.log", "started\n").write("pod.json", crashing());
+    desk.write("fine.log", "started\n")
+        .write("pod.json", crashing());
     let status = |arguments| desk.sh(&format!("windlass doctor {arguments}")).0;
-    assert_eq!(["fine.log", "pod.json", "absent", "--kubeconfig pod.json", "</dev/null"].map(status), [0, 1, 2, 2, 2]);
+    assert_eq!(
+        [
+            "fine.log",
+            "pod.json",
+            "absent",
+            "--kubeconfig pod.json",
+            "</dev/null"
+        ]
+        .map(status),
+        [0, 1, 2, 2, 2]
+    );
     desk.write("odd.json", crashing().to_string().replace(":9", ":[]"));
-    assert!(desk.sh("windlass doctor odd.json").1.contains("pod/shop/till-1 at line 1 has a field of the wrong type"));
+    assert!(
+        desk.sh("windlass doctor odd.json")
+            .1
+            .contains("pod/shop/till-1 at line 1 has a field of the wrong type")
+    );
 }

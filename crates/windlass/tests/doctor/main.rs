@@ -5,7 +5,8 @@
 mod faults;
 mod inputs;
 
-use std::{path::Path, process::Command};
+use std::path::Path;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -29,8 +30,16 @@ impl Desk {
         let folder = Path::new(env!("CARGO_BIN_EXE_windlass")).parent().unwrap();
         let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
         let mut command = Command::new("bash");
-        let output = command.args(["-ec", script]).env("PATH", path).current_dir(self.0.path()).output().unwrap();
-        (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+        let output = command
+            .args(["-ec", script])
+            .env("PATH", path)
+            .current_dir(self.0.path())
+            .output()
+            .unwrap();
+        (
+            output.status.code().unwrap(),
+            String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+        )
     }
 
     fn report(&self, arguments: &str) -> Value {
@@ -51,16 +60,26 @@ fn codes(report: &Value) -> String {
         let is_suspected = finding["confidence"] == "suspected";
         assert_eq!(finding["collect"].is_string(), is_suspected, "{finding}");
         assert_ne!(finding["evidence"], json!([]), "{finding}");
-        format!("{}{}", finding["code"].as_str().unwrap(), if is_suspected { "?" } else { "" })
+        format!(
+            "{}{}",
+            finding["code"].as_str().unwrap(),
+            if is_suspected { "?" } else { "" }
+        )
     };
     Vec::from_iter(report["findings"].as_array().unwrap().iter().map(code)).join(" ")
 }
 
 /// `kind` follows its API version, and `name` its namespace, after a slash. It was made at 08:00.
 fn object(kind: &str, name: &str, mut rest: Value) -> Value {
-    let ((version, kind), (namespace, name)) = (kind.rsplit_once('/').unwrap(), name.split_once('/').unwrap());
+    let ((version, kind), (namespace, name)) = (
+        kind.rsplit_once('/').unwrap(),
+        name.split_once('/').unwrap(),
+    );
     (rest["apiVersion"], rest["kind"]) = (json!(version), json!(kind));
-    (rest["metadata"]["name"], rest["metadata"]["creationTimestamp"]) = (json!(name), json!("2025-05-06T08:00:00Z"));
+    (
+        rest["metadata"]["name"],
+        rest["metadata"]["creationTimestamp"],
+    ) = (json!(name), json!("2025-05-06T08:00:00Z"));
     if !namespace.is_empty() {
         rest["metadata"]["namespace"] = json!(namespace);
     }
@@ -68,7 +87,10 @@ fn object(kind: &str, name: &str, mut rest: Value) -> Value {
 }
 
 fn list(items: &[&Value]) -> String {
-    format!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": items}))
+    format!(
+        "{:#}",
+        json!({"apiVersion": "v1", "kind": "List", "items": items})
+    )
 }
 
 fn waiting_pod(name: &str, reason: &str, restarts: u32) -> Value {

@@ -19,16 +19,28 @@ spec:
 const KNOT: &str = "{apiVersion: lab.invalid/v1, kind: Knot, metadata: {name: bowline, namespace: ropes, finalizers: [lab.invalid/untie]}}";
 
 fn map(name: &str) -> String {
-    format!("\n---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{says: ours}}}}")
+    format!(
+        "\n---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{says: ours}}}}"
+    )
 }
 
 fn keep(lab: &Lab, manifests: &str) {
-    lab.apply("Addon", "kit", json!({"cluster": "demo", "manifests": manifests}));
+    lab.apply(
+        "Addon",
+        "kit",
+        json!({"cluster": "demo", "manifests": manifests}),
+    );
 }
 
 fn is_mended_and_pruned(lab: &Lab) {
     lab.sh("kubectl create configmap theirs");
-    keep(lab, &format!("{KNOT}{}\n---{DEFINITION}", ["a", "lost", "theirs"].map(map).concat()));
+    keep(
+        lab,
+        &format!(
+            "{KNOT}{}\n---{DEFINITION}",
+            ["a", "lost", "theirs"].map(map).concat()
+        ),
+    );
     lab.until("windlass why addon kit && kubectl -n ropes get knot bowline");
 
     lab.stop_hub();
@@ -38,7 +50,10 @@ fn is_mended_and_pruned(lab: &Lab) {
     lab.until("kubectl get configmap a -o jsonpath={.data.says} | grep -x ours");
     lab.sh("windlass up");
 
-    keep(lab, &(map("b") + "\n---\n{apiVersion: v1, kind: Servise, metadata: {name: c}}"));
+    keep(
+        lab,
+        &(map("b") + "\n---\n{apiVersion: v1, kind: Servise, metadata: {name: c}}"),
+    );
     lab.until_why("addon kit", "the cluster has no kind Servise in v1");
     lab.sh("kubectl get configmap a");
     keep(lab, &map("b"));
@@ -58,29 +73,51 @@ fn follows_its_secret_without_showing_it(lab: &Lab) {
             "{HUB} create secret generic source --from-file inner.yaml --dry-run=client -o yaml | {HUB} apply -f -"
         ));
     };
-    let secret =
-        |word| format!("{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, stringData: {{word: {word}}}}}");
+    let secret = |word| {
+        format!(
+            "{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, stringData: {{word: {word}}}}}"
+        )
+    };
     store(&secret("7654321"));
-    lab.apply("Addon", "hidden", json!({"cluster": "demo", "manifestsFrom": {"secret": "source"}}));
+    lab.apply(
+        "Addon",
+        "hidden",
+        json!({"cluster": "demo", "manifestsFrom": {"secret": "source"}}),
+    );
     lab.until_why("addon hidden", "AddonSourceMissing");
-    lab.sh(&format!("{HUB} label secret source windlass.dev/addon-source=yes"));
-    assert!(!lab.until_why("addon hidden", "secret default/s is refused").contains("7654321"));
+    lab.sh(&format!(
+        "{HUB} label secret source windlass.dev/addon-source=yes"
+    ));
+    assert!(
+        !lab.until_why("addon hidden", "secret default/s is refused")
+            .contains("7654321")
+    );
     store(&(secret("hunter2") + &map("b")));
     lab.until_why("addon hidden", "configmap default/b belongs to addon/kit");
-    assert_eq!(lab.sh("kubectl get secret s -o jsonpath={.data.word} | base64 -d"), "hunter2");
+    assert_eq!(
+        lab.sh("kubectl get secret s -o jsonpath={.data.word} | base64 -d"),
+        "hunter2"
+    );
     lab.fails(1, "cat state/sandboxes/*/root/var/lib/windlass/{assignment.json,agent.log} state/store/logs/hub.log | grep hunter2");
 
     lab.sh("windlass delete addon kit --wait");
     lab.until("windlass why addon hidden && kubectl get configmap b");
     lab.sh("windlass delete addon hidden --wait");
     lab.fails(1, "kubectl get secret s");
-    assert_eq!(lab.sh("kubectl -n kube-system get configmaps -o name | grep -c windlass-addon"), "2");
+    assert_eq!(
+        lab.sh("kubectl -n kube-system get configmaps -o name | grep -c windlass-addon"),
+        "2"
+    );
 }
 
 #[test]
 fn addon_is_applied_mended_and_pruned_but_what_it_did_not_bring_stays() {
     let lab = Lab::with_hub();
-    lab.apply("Cluster", "demo", json!({"release": "v1.34.3", "controlPlane": {"hosts": {"sandbox": {}}}}));
+    lab.apply(
+        "Cluster",
+        "demo",
+        json!({"release": "v1.34.3", "controlPlane": {"hosts": {"sandbox": {}}}}),
+    );
     lab.until("windlass kubectl demo -- get namespace default");
     is_mended_and_pruned(&lab);
     follows_its_secret_without_showing_it(&lab);

@@ -4,10 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::{
-    lab::{HUB, Lab},
-    witness::Segment,
-};
+use crate::lab::{HUB, Lab};
+use crate::witness::Segment;
 
 const MANIFEST: &str = include_str!("two-clusters.yaml");
 
@@ -41,39 +39,68 @@ fn addresses(cluster: &str) -> String {
 }
 
 fn until_used(lab: &Lab, count: usize) {
-    lab.until(&format!("{HUB} get network apps -o jsonpath={{.status.used}} | grep -x {count}"));
+    lab.until(&format!(
+        "{HUB} get network apps -o jsonpath={{.status.used}} | grep -x {count}"
+    ));
 }
 
 fn own_endpoint_is_named_until_it_works(lab: &Lab) {
-    assert!(lab.until_why("cluster routed", "EndpointUnreachable").contains("10.77.0.1:443"));
+    assert!(
+        lab.until_why("cluster routed", "EndpointUnreachable")
+            .contains("10.77.0.1:443")
+    );
     let backend = format!(
         "$({HUB} get machines -l 'windlass.dev/cluster=routed,!windlass.dev/pool' -o jsonpath={{..status.address}})"
     );
     lab.write("proxy.py", PROXY);
-    lab.sh(&format!("setsid python3 proxy.py {backend} >/dev/null 2>&1 &"));
+    lab.sh(&format!(
+        "setsid python3 proxy.py {backend} >/dev/null 2>&1 &"
+    ));
     lab.until_ready("routed");
     let by_name = "windlass kubectl routed -- --tls-server-name api.example.org get nodes";
     assert!(lab.fails(1, by_name).contains("not api.example.org"));
     let servers = lab.pids("kube-apiserver");
-    lab.patch("cluster/routed", json!({"controlPlane": {"certificateNames": ["api.example.org"]}}));
+    lab.patch(
+        "cluster/routed",
+        json!({"controlPlane": {"certificateNames": ["api.example.org"]}}),
+    );
     lab.until(by_name);
     assert_eq!(lab.pids("kube-apiserver"), servers);
 }
 
 fn services_get_what_they_ask_for(lab: &Lab) {
     lab.load_busybox();
-    let nodes: Vec<_> = lab.machines("Worker").into_iter().filter(|name| name.starts_with("demo")).collect();
+    let nodes: Vec<_> = lab
+        .machines("Worker")
+        .into_iter()
+        .filter(|name| name.starts_with("demo"))
+        .collect();
     let local = json!({"loadBalancerIP": "10.77.30.99", "externalTrafficPolicy": "Local", "selector": {"run": "web"}});
     let services = [
         ("local", local),
         ("foreign", json!({"loadBalancerClass": "example.org/other"})),
-        ("ours", json!({"loadBalancerClass": "windlass.dev/load-balancer"})),
+        (
+            "ours",
+            json!({"loadBalancerClass": "windlass.dev/load-balancer"}),
+        ),
         ("stray", json!({"loadBalancerIP": "10.77.31.1"})),
     ];
-    lab.sh(&create(lab, "demo", services.map(|(name, spec)| (name.into(), spec))));
-    lab.until(&format!("{} | grep -x '10.77.30.99 10.77.30.1'", addresses("demo")));
-    lab.until("kubectl describe service stray | grep 'network/apps has no range that holds 10.77.31.1'");
-    assert!(lab.sh("windlass why cluster demo").contains("service default/stray"));
+    lab.sh(&create(
+        lab,
+        "demo",
+        services.map(|(name, spec)| (name.into(), spec)),
+    ));
+    lab.until(&format!(
+        "{} | grep -x '10.77.30.99 10.77.30.1'",
+        addresses("demo")
+    ));
+    lab.until(
+        "kubectl describe service stray | grep 'network/apps has no range that holds 10.77.31.1'",
+    );
+    assert!(
+        lab.sh("windlass why cluster demo")
+            .contains("service default/stray")
+    );
 
     // The address follows the only pod, which sees who calls.
     for node in &nodes {
@@ -97,9 +124,24 @@ fn services_of_two_clusters_get_distinct_addresses_and_give_them_back() {
     lab.until_ready("demo");
     services_get_what_they_ask_for(&lab);
 
-    let hundred = |cluster| create(&lab, cluster, (0..100).map(|n| (format!("web-{n}"), json!({}))));
-    lab.sh(&format!("{} & {}; wait $!", hundred("demo"), hundred("routed")));
-    let of = |cluster| lab.until(&format!("all=$({}); test $(wc -w <<<$all) = 100; echo $all", addresses(cluster)));
+    let hundred = |cluster| {
+        create(
+            &lab,
+            cluster,
+            (0..100).map(|n| (format!("web-{n}"), json!({}))),
+        )
+    };
+    lab.sh(&format!(
+        "{} & {}; wait $!",
+        hundred("demo"),
+        hundred("routed")
+    ));
+    let of = |cluster| {
+        lab.until(&format!(
+            "all=$({}); test $(wc -w <<<$all) = 100; echo $all",
+            addresses(cluster)
+        ))
+    };
     let all = format!("{} {}", of("demo"), of("routed"));
     assert_eq!(
         BTreeSet::from_iter(all.split(' ').map(String::from)),
@@ -109,8 +151,16 @@ fn services_of_two_clusters_get_distinct_addresses_and_give_them_back() {
     lab.until(&format!("{held} | grep -c 10.77.30 | grep -x 200"));
 
     for (right, wrong, words) in [
-        ("10.77.30.1-", "10.77.30.2-", "spec.ranges: no longer hold 10.77.30.1, which service default/web-"),
-        ("10.77.0.1:443", "10.77.0.9:443", "spec.controlPlane.endpoint: cannot change"),
+        (
+            "10.77.30.1-",
+            "10.77.30.2-",
+            "spec.ranges: no longer hold 10.77.30.1, which service default/web-",
+        ),
+        (
+            "10.77.0.1:443",
+            "10.77.0.9:443",
+            "spec.controlPlane.endpoint: cannot change",
+        ),
         (
             "network: sandbox-api",
             "network: sandbox-api\n    address: 10.77.0.151",
@@ -118,12 +168,21 @@ fn services_of_two_clusters_get_distinct_addresses_and_give_them_back() {
         ),
     ] {
         lab.write("wrong.yaml", MANIFEST.replace(right, wrong));
-        assert!(lab.fails(2, "windlass apply -f wrong.yaml").contains(words), "{words}");
+        assert!(
+            lab.fails(2, "windlass apply -f wrong.yaml").contains(words),
+            "{words}"
+        );
     }
-    assert!(lab.fails(2, "windlass delete network apps").contains("network/apps is in use"));
+    assert!(
+        lab.fails(2, "windlass delete network apps")
+            .contains("network/apps is in use")
+    );
 
     lab.sh(&create(&lab, "demo", [("one-more".into(), json!({}))]));
-    assert!(lab.until_why("cluster demo", "NetworkFull").contains("service default/one-more has no address"));
+    assert!(
+        lab.until_why("cluster demo", "NetworkFull")
+            .contains("service default/one-more has no address")
+    );
     lab.sh("windlass delete cluster routed --wait");
     lab.until("kubectl get service one-more -o jsonpath={..ingress[0].ip} | grep 10.77.30");
     until_used(&lab, 101);

@@ -2,16 +2,17 @@
 //!
 //! A seed fixes what is done, but not how it interleaves with the clusters' own work.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
+use std::time::Duration;
 
 use jiff::Timestamp;
-use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use crate::{
-    lab::{BUSYBOX, DEMO, HUB, Lab},
-    witness::Witness,
-};
+use crate::lab::{BUSYBOX, DEMO, HUB, Lab};
+use crate::witness::Witness;
 
 const MORTALS: [&str; 10] = [
     "windlass hub",
@@ -49,11 +50,18 @@ enum Fault {
 }
 
 fn text(object: &Value, pointer: &str) -> String {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default().into()
+    object
+        .pointer(pointer)
+        .and_then(Value::as_str)
+        .unwrap_or_default()
+        .into()
 }
 
 fn demo_machines(lab: &Lab) -> Vec<Value> {
-    lab.items("machines").into_iter().filter(|machine| machine["spec"]["cluster"]["name"] == "demo").collect()
+    lab.items("machines")
+        .into_iter()
+        .filter(|machine| machine["spec"]["cluster"]["name"] == "demo")
+        .collect()
 }
 
 impl Edit {
@@ -90,15 +98,25 @@ impl Edit {
                 on_workers(format!("grep -x {value} /proc/sys/net/core/somaxconn"))
             }
             Self::Kubelet(pods) => {
-                lab.apply("NodePolicy", "kubelet", json!({"pool": "demo-workers", "kubelet": {"maxPods": pods}}));
+                lab.apply(
+                    "NodePolicy",
+                    "kubelet",
+                    json!({"pool": "demo-workers", "kubelet": {"maxPods": pods}}),
+                );
                 format!(
                     "test $(kubectl get nodes -o jsonpath={{..capacity.pods}} | xargs -n 1 | sort -u | xargs | tr ' ' _) = {pods}"
                 )
             }
             Self::Addon(value) => {
                 let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "addon", "namespace": "kube-system"}, "data": {"v": value.to_string()}});
-                lab.apply("Addon", "note", json!({"cluster": "demo", "manifests": map.to_string()}));
-                format!("kubectl -n kube-system get configmap addon -o jsonpath={{.data.v}} | grep -x {value}")
+                lab.apply(
+                    "Addon",
+                    "note",
+                    json!({"cluster": "demo", "manifests": map.to_string()}),
+                );
+                format!(
+                    "kubectl -n kube-system get configmap addon -o jsonpath={{.data.v}} | grep -x {value}"
+                )
             }
             Self::Service(true) => {
                 lab.sh(
@@ -112,16 +130,26 @@ impl Edit {
                 "test -z \"$(windlass get claims -o json | grep LoadBalancer)\"".into()
             }
             Self::Neighbour(true) => {
-                lab.apply("Cluster", "edge", json!({"release": "v1.34.3", "controlPlane": {"hosts": {"sandbox": {}}}}));
+                lab.apply(
+                    "Cluster",
+                    "edge",
+                    json!({"release": "v1.34.3", "controlPlane": {"hosts": {"sandbox": {}}}}),
+                );
                 "windlass why cluster edge".into()
             }
             Self::Neighbour(false) => {
-                lab.sh(&format!("{HUB} delete cluster edge --ignore-not-found --wait=false"));
-                format!("test -z \"$({HUB} get clusters,machines,hosts,secrets -o name | grep edge)\"")
+                lab.sh(&format!(
+                    "{HUB} delete cluster edge --ignore-not-found --wait=false"
+                ));
+                format!(
+                    "test -z \"$({HUB} get clusters,machines,hosts,secrets -o name | grep edge)\""
+                )
             }
             Self::Replace(machine) => {
                 lab.sh(&format!("windlass delete machine {machine}"));
-                format!("test -z \"$({HUB} get machine/{machine} host/{machine} --ignore-not-found -o name)\"")
+                format!(
+                    "test -z \"$({HUB} get machine/{machine} host/{machine} --ignore-not-found -o name)\""
+                )
             }
         }
     }
@@ -132,12 +160,25 @@ impl Fault {
         let host = text(machines.choose(random).unwrap(), "/spec/host");
         match random.random_range(0..10) {
             0..5 => {
-                let pid = *lab.pids(MORTALS.choose(random).unwrap()).choose(random).unwrap();
-                Self::Kill(pid, lab.processes().remove(&pid).unwrap_or_default().chars().take(160).collect())
+                let pid = *lab
+                    .pids(MORTALS.choose(random).unwrap())
+                    .choose(random)
+                    .unwrap();
+                Self::Kill(
+                    pid,
+                    lab.processes()
+                        .remove(&pid)
+                        .unwrap_or_default()
+                        .chars()
+                        .take(160)
+                        .collect(),
+                )
             }
             5..7 => Self::PowerOff(host),
             7..9 => {
-                let uid = lab.sh(&format!("{HUB} get host {host} -o jsonpath={{.metadata.uid}}"));
+                let uid = lab.sh(&format!(
+                    "{HUB} get host {host} -o jsonpath={{.metadata.uid}}"
+                ));
                 Self::Partition(host, format!("wl{uid:.8}b"))
             }
             _ => Self::FullDisk,
@@ -153,15 +194,25 @@ impl Fault {
         };
         let link = |cable, how| format!("ip link set {cable} {how} || ! ip link show {cable}");
         match self {
-            Self::Kill(pid, _) => (format!("kill -9 {pid} || ! test -e /proc/{pid}"), "windlass up --hub-only".into()),
+            Self::Kill(pid, _) => (
+                format!("kill -9 {pid} || ! test -e /proc/{pid}"),
+                "windlass up --hub-only".into(),
+            ),
             Self::PowerOff(host) => (power(host, true), power(host, false)),
             Self::Partition(_, cable) => (link(cable, "down"), link(cable, "up")),
-            Self::FullDisk => ("! cat /dev/zero > state/ballast".into(), "rm -f state/ballast".into()),
+            Self::FullDisk => (
+                "! cat /dev/zero > state/ballast".into(),
+                "rm -f state/ballast".into(),
+            ),
         }
     }
 
     fn host(&self) -> Option<&str> {
-        if let Self::PowerOff(host) | Self::Partition(host, _) = self { Some(host) } else { None }
+        if let Self::PowerOff(host) | Self::Partition(host, _) = self {
+            Some(host)
+        } else {
+            None
+        }
     }
 
     /// Whether it may end a process of this Machine.
@@ -177,8 +228,16 @@ impl Fault {
 
 /// The seconds for which the manual lets a wait go unremarked.
 fn deadline_of(code: &str) -> i64 {
-    let row = include_str!("../../../../docs/codes.md").lines().find(|row| row.starts_with(&format!("| `{code}` |")));
-    row.unwrap().split(" | ").nth(2).unwrap().trim_end_matches(" s").parse().unwrap()
+    let row = include_str!("../../../../docs/codes.md")
+        .lines()
+        .find(|row| row.starts_with(&format!("| `{code}` |")));
+    row.unwrap()
+        .split(" | ")
+        .nth(2)
+        .unwrap()
+        .trim_end_matches(" s")
+        .parse()
+        .unwrap()
 }
 
 /// Whatever is not ready says why, and says so loudly once that has lasted too long.
@@ -186,47 +245,96 @@ fn check_waits_are_named(lab: &Lab) {
     /// Seconds in which a hub or a store that has been killed is back.
     const RESTART: i64 = 20;
     let now = Timestamp::now();
-    let listed = lab.until(&format!("{HUB} get clusters,nodepools,machines,hosts -o json --request-timeout 3s"));
-    for object in serde_json::from_str::<Value>(&listed).unwrap()["items"].as_array().unwrap() {
+    let listed = lab.until(&format!(
+        "{HUB} get clusters,nodepools,machines,hosts -o json --request-timeout 3s"
+    ));
+    for object in serde_json::from_str::<Value>(&listed).unwrap()["items"]
+        .as_array()
+        .unwrap()
+    {
         let ready = text(object, "/status/conditions/0/status");
-        assert!(ready.is_empty() || ready == "True" || !text(object, "/status/waits/0/fix").is_empty(), "{object}");
-        for wait in object["status"]["waits"].as_array().into_iter().flatten().filter(|it| it["severity"] == "info") {
-            let lasted = now.duration_since(text(wait, "/since").parse().unwrap()).as_secs();
-            assert!(lasted <= deadline_of(&text(wait, "/code")) + RESTART, "a wait is past its deadline: {object}");
+        assert!(
+            ready.is_empty() || ready == "True" || !text(object, "/status/waits/0/fix").is_empty(),
+            "{object}"
+        );
+        for wait in object["status"]["waits"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|it| it["severity"] == "info")
+        {
+            let lasted = now
+                .duration_since(text(wait, "/since").parse().unwrap())
+                .as_secs();
+            assert!(
+                lasted <= deadline_of(&text(wait, "/code")) + RESTART,
+                "a wait is past its deadline: {object}"
+            );
         }
     }
 }
 
 /// Each Node, sandbox, address and member of etcd belongs to exactly one Machine.
 fn check_ownership(lab: &Lab) {
-    let all = |objects: &[Value], pointer: &str| BTreeSet::from_iter(objects.iter().map(|it| text(it, pointer)));
+    let all = |objects: &[Value], pointer: &str| {
+        BTreeSet::from_iter(objects.iter().map(|it| text(it, pointer)))
+    };
     let (machines, hosts) = (lab.items("machines"), lab.items("hosts"));
-    let (workers, replicas): (Vec<_>, Vec<_>) =
-        demo_machines(lab).into_iter().partition(|it| it["spec"]["role"] == "Worker");
+    let (workers, replicas): (Vec<_>, Vec<_>) = demo_machines(lab)
+        .into_iter()
+        .partition(|it| it["spec"]["role"] == "Worker");
     let providers = lab.sh("kubectl get nodes -o jsonpath={..providerID}");
-    let of_nodes = BTreeSet::from_iter(providers.split(' ').map(|id| id.rsplit('/').next().unwrap().to_owned()));
+    let of_nodes = BTreeSet::from_iter(
+        providers
+            .split(' ')
+            .map(|id| id.rsplit('/').next().unwrap().to_owned()),
+    );
     assert_eq!(of_nodes, all(&workers, "/metadata/uid"));
-    assert_eq!(all(&hosts, "/spec/bindings/0/machine/uid"), all(&machines, "/metadata/uid"));
+    assert_eq!(
+        all(&hosts, "/spec/bindings/0/machine/uid"),
+        all(&machines, "/metadata/uid")
+    );
     assert_eq!(all(&hosts, "/spec/address").len(), hosts.len());
     assert!(all(&lab.items("claims"), "/spec/address").is_superset(&all(&hosts, "/spec/address")));
-    assert_eq!(lab.sh("ls state/sandboxes | wc -l"), hosts.len().to_string());
+    assert_eq!(
+        lab.sh("ls state/sandboxes | wc -l"),
+        hosts.len().to_string()
+    );
     let ask = "cd /var/lib/windlass/machines/*/secrets; \
         curl -s --cacert etcd-ca.crt --cert etcd.crt --key etcd.key -d {} https://127.0.0.1:12000/v3/cluster/member/list";
-    let members = lab.sh(&format!("windlass sandbox exec {} -- sh -c '{ask}'", text(&replicas[0], "/spec/host")));
+    let members = lab.sh(&format!(
+        "windlass sandbox exec {} -- sh -c '{ask}'",
+        text(&replicas[0], "/spec/host")
+    ));
     let members: Value = serde_json::from_str(&members).unwrap();
     assert_eq!(
-        (all(members["members"].as_array().unwrap(), "/name"), replicas.len()),
+        (
+            all(members["members"].as_array().unwrap(), "/name"),
+            replicas.len()
+        ),
         (all(&replicas, "/metadata/uid"), 3)
     );
 }
 
 fn round(lab: &Lab, random: &mut StdRng, number: u64) {
     let (machines, running) = (demo_machines(lab), lab.processes());
-    let (edit, fault) = (Edit::choose(random, &machines), Fault::choose(random, lab, &machines));
-    let [delay, lasts] = [3000, if random.random_ratio(1, 8) { 45_000 } else { 6000 }]
-        .map(|most| Duration::from_millis(random.random_range(0..most)));
+    let (edit, fault) = (
+        Edit::choose(random, &machines),
+        Fault::choose(random, lab, &machines),
+    );
+    let [delay, lasts] = [
+        3000,
+        if random.random_ratio(1, 8) {
+            45_000
+        } else {
+            6000
+        },
+    ]
+    .map(|most| Duration::from_millis(random.random_range(0..most)));
     let is_hub_away = random.random_ratio(1, 4) && fault.host().is_some();
-    eprintln!("fault {number}: {edit:?}; after {delay:?}, {fault:?} for {lasts:?}; hub away: {is_hub_away}");
+    eprintln!(
+        "fault {number}: {edit:?}; after {delay:?}, {fault:?} for {lasts:?}; hub away: {is_hub_away}"
+    );
     let (witness, (cause, end)) = (Witness::start(lab, "api $KUBECONFIG"), fault.scripts());
     let effect = edit.make(lab);
     std::thread::sleep(delay);
@@ -237,11 +345,20 @@ fn round(lab: &Lab, random: &mut StdRng, number: u64) {
     }
     std::thread::sleep(lasts);
     // While a member is being replaced, one more that is away may rightly cost the quorum.
-    let is_replica =
-        |name: &str| machines.iter().any(|it| it["metadata"]["name"] == name && it["spec"]["role"] != "Worker");
-    let is_second =
-        |going: &str| is_replica(going) && fault.host().is_some_and(|host| host != going && is_replica(host));
-    if !matches!(fault, Fault::FullDisk) && !matches!(&edit, Edit::Replace(going) if is_second(going)) {
+    let is_replica = |name: &str| {
+        machines
+            .iter()
+            .any(|it| it["metadata"]["name"] == name && it["spec"]["role"] != "Worker")
+    };
+    let is_second = |going: &str| {
+        is_replica(going)
+            && fault
+                .host()
+                .is_some_and(|host| host != going && is_replica(host))
+    };
+    if !matches!(fault, Fault::FullDisk)
+        && !matches!(&edit, Edit::Replace(going) if is_second(going))
+    {
         witness.until_answered();
     }
     if is_hub_away {
@@ -260,33 +377,54 @@ fn round(lab: &Lab, random: &mut StdRng, number: u64) {
     check_ownership(lab);
     let (now, kept) = (lab.processes(), demo_machines(lab));
     for machine in &machines {
-        let (name, is_worker) = (text(machine, "/metadata/name"), machine["spec"]["role"] == "Worker");
-        let is_kept = kept.iter().any(|it| it["metadata"]["uid"] == machine["metadata"]["uid"]);
+        let (name, is_worker) = (
+            text(machine, "/metadata/name"),
+            machine["spec"]["role"] == "Worker",
+        );
+        let is_kept = kept
+            .iter()
+            .any(|it| it["metadata"]["uid"] == machine["metadata"]["uid"]);
         match &edit {
             Edit::Replace(going) if *going == name => continue,
-            Edit::Scale(count) if is_worker && !is_kept && machines.len() > 3 + *count as usize => continue,
+            Edit::Scale(count) if is_worker && !is_kept && machines.len() > 3 + *count as usize => {
+                continue;
+            }
             Edit::Kubelet(_) if is_worker && is_kept => continue,
             _ => assert!(is_kept, "no one has asked for {name} to go"),
         }
         // A controller that loses its election ends itself.
         let folder = format!("/machines/{}/", text(machine, "/metadata/uid"));
         let is_its = |line: &str| line.contains(&folder) && !line.contains("--leader-elect");
-        assert!(running.values().any(|line| is_its(line)), "{name} had no process");
-        for (pid, line) in running.iter().filter(|(pid, line)| is_its(line) && !fault.reaches(machine, **pid)) {
-            assert!(now.contains_key(pid), "no one has asked for a restart of {line}");
+        assert!(
+            running.values().any(|line| is_its(line)),
+            "{name} had no process"
+        );
+        for (pid, line) in running
+            .iter()
+            .filter(|(pid, line)| is_its(line) && !fault.reaches(machine, **pid))
+        {
+            assert!(
+                now.contains_key(pid),
+                "no one has asked for a restart of {line}"
+            );
         }
     }
 }
 
 #[test]
 fn random_edits_under_random_faults_converge_lose_no_write_and_leave_nothing() {
-    let setting = |name, usual| std::env::var(name).map_or(usual, |text: String| text.parse::<u64>().unwrap());
+    let setting = |name, usual| {
+        std::env::var(name).map_or(usual, |text: String| text.parse::<u64>().unwrap())
+    };
     let (seed, faults) = (setting("WINDLASS_SEED", 1), setting("WINDLASS_FAULTS", 3));
     let (lab, mut random) = (Lab::new(), StdRng::seed_from_u64(seed));
     lab.sh("mkdir state && mount -t tmpfs -o size=4g,mode=700 campaign state");
     let kernel = "cat /proc/sys/vm/{overcommit_memory,panic_on_oom} /proc/sys/kernel/panic{,_on_oops} /proc/sys/net/core/somaxconn";
     let untouched = (lab.traces(), lab.sh(kernel));
-    lab.write("demo.yaml", DEMO.replace("controlPlane:", "controlPlane:\n    replicas: 3"));
+    lab.write(
+        "demo.yaml",
+        DEMO.replace("controlPlane:", "controlPlane:\n    replicas: 3"),
+    );
     lab.sh("windlass up -f demo.yaml");
     lab.load_busybox();
     lab.sh(&format!(
@@ -296,18 +434,32 @@ fn random_edits_under_random_faults_converge_lose_no_write_and_leave_nothing() {
     (0..faults).for_each(|number| round(&lab, &mut random, number));
 
     // A line of a cluster's key is on its replicas, and in no other file or log.
-    let replicas = demo_machines(&lab).into_iter().filter(|it| it["spec"]["role"] != "Worker");
-    let folders =
-        Vec::from_iter(replicas.map(|it| format!("/var/lib/windlass/machines/{}/", text(&it, "/metadata/uid"))));
-    let key = lab.sh(&format!("sed -n 3p state/sandboxes/*/root{}secrets/ca.key", folders[0]));
+    let replicas = demo_machines(&lab)
+        .into_iter()
+        .filter(|it| it["spec"]["role"] != "Worker");
+    let folders = Vec::from_iter(
+        replicas.map(|it| format!("/var/lib/windlass/machines/{}/", text(&it, "/metadata/uid"))),
+    );
+    let key = lab.sh(&format!(
+        "sed -n 3p state/sandboxes/*/root{}secrets/ca.key",
+        folders[0]
+    ));
     let holders = lab
         .sh(&format!("grep -rlF -D skip -- {key} state/sandboxes/*/root/var/lib/windlass state/store/logs state/hub"));
     for file in holders.lines() {
-        let within = folders.iter().find_map(|folder| Some(file.split_once(folder)?.1));
-        assert!(matches!(within, Some("secrets/ca.key" | "keys.json")), "{file}");
+        let within = folders
+            .iter()
+            .find_map(|folder| Some(file.split_once(folder)?.1));
+        assert!(
+            matches!(within, Some("secrets/ca.key" | "keys.json")),
+            "{file}"
+        );
     }
     lab.sh(&format!("{HUB} delete clusters --all --timeout 180s"));
     lab.until(&format!("left=$({HUB} get nodepools,nodepolicies,addons,machines,hosts,addressclaims,secrets -o name); test -z \"$left$(ls state/sandboxes)\""));
     lab.sh("windlass down --purge --yes");
-    assert_eq!(((lab.traces(), lab.sh(kernel)), lab.processes()), (untouched, Default::default()));
+    assert_eq!(
+        ((lab.traces(), lab.sh(kernel)), lab.processes()),
+        (untouched, Default::default())
+    );
 }

@@ -8,8 +8,15 @@ const READY: &str = "windlass apply -f demo.yaml --wait --timeout 180s";
 fn kill_and_await(lab: &Lab, start: &str) {
     let killed = lab.pids(start);
     lab.kill(&killed);
-    let old = killed.iter().map(u32::to_string).collect::<Vec<_>>().join("|");
-    lab.until(&format!("test $(pgrep -f '^([^ ]*/)?{start}( |$)' | grep -cvxE '{old}') -ge {}", killed.len()));
+    let old = killed
+        .iter()
+        .map(u32::to_string)
+        .collect::<Vec<_>>()
+        .join("|");
+    lab.until(&format!(
+        "test $(pgrep -f '^([^ ]*/)?{start}( |$)' | grep -cvxE '{old}') -ge {}",
+        killed.len()
+    ));
 }
 
 #[test]
@@ -19,18 +26,36 @@ fn killing_hub_and_agents_delays_creation_and_restarts_nothing_else() {
     lab.write("demo.yaml", DEMO);
     lab.sh("windlass apply -f demo.yaml");
     kill_and_await(&lab, "windlass hub");
-    for stage in ["windlass agent", "etcd", "containerd", "kube-scheduler", "kubelet"] {
-        lab.until(&format!("pgrep -f '^([^ ]*/)?{stage}( |$)' | wc -l | grep -vx {}", u8::from(stage == "etcd")));
+    for stage in [
+        "windlass agent",
+        "etcd",
+        "containerd",
+        "kube-scheduler",
+        "kubelet",
+    ] {
+        lab.until(&format!(
+            "pgrep -f '^([^ ]*/)?{stage}( |$)' | wc -l | grep -vx {}",
+            u8::from(stage == "etcd")
+        ));
         kill_and_await(&lab, "windlass agent");
         kill_and_await(&lab, "windlass hub");
     }
     lab.until("windlass why cluster demo");
-    assert_eq!((lab.items("machines").len(), lab.items("hosts").len(), lab.items("claims").len()), (3, 3, 4));
+    assert_eq!(
+        (
+            lab.items("machines").len(),
+            lab.items("hosts").len(),
+            lab.items("claims").len()
+        ),
+        (3, 3, 4)
+    );
     assert_eq!((lab.pids("etcd").len(), lab.pids("kubelet").len()), (2, 2));
 
     let others = || {
         let mut all = lab.processes();
-        all.retain(|_, line| !["windlass hub", "windlass agent", "windlass internal keeper"].contains(&line.as_str()));
+        all.retain(|_, line| {
+            !["windlass hub", "windlass agent", "windlass internal keeper"].contains(&line.as_str())
+        });
         all
     };
     let before = others();

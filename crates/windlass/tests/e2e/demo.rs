@@ -7,13 +7,17 @@ use crate::lab::{DEMO, Lab};
 /// A pod on `node` fetches a page from the Service `web` by its DNS name.
 fn fetch_from(lab: &Lab, client: &str, node: &str) -> String {
     lab.run_pod(client, node, "sleep 600");
-    let request =
-        r#"busybox sh -c '(echo -e "GET /hostname HTTP/1.0\r\n\r"; busybox sleep 1) | busybox nc -w 3 $0 80'"#;
+    let request = r#"busybox sh -c '(echo -e "GET /hostname HTTP/1.0\r\n\r"; busybox sleep 1) | busybox nc -w 3 $0 80'"#;
     let address = lab.until(&format!(
         "kubectl exec {client} -- busybox nslookup -type=a web.default.svc.cluster.local | awk '/^Name/ {{getline; print $2}}' | grep ."
     ));
-    assert_eq!(address, lab.sh("kubectl get service web -o jsonpath={.spec.clusterIP}"));
-    lab.until(&format!("kubectl exec {client} -- {request} web | tail -n 1 | grep ."))
+    assert_eq!(
+        address,
+        lab.sh("kubectl get service web -o jsonpath={.spec.clusterIP}")
+    );
+    lab.until(&format!(
+        "kubectl exec {client} -- {request} web | tail -n 1 | grep ."
+    ))
 }
 
 #[test]
@@ -21,7 +25,11 @@ fn demo_cluster_serves_dns_services_exec_logs_and_port_forward() {
     let lab = Lab::with_demo();
     assert_eq!(lab.sh("windlass why cluster demo"), "cluster/demo: Ready");
     let nodes = lab.machines("Worker");
-    lab.run_pod("web", &nodes[0], "sh -c 'echo serving; exec busybox httpd -f -p 8080 -h /etc'");
+    lab.run_pod(
+        "web",
+        &nodes[0],
+        "sh -c 'echo serving; exec busybox httpd -f -p 8080 -h /etc'",
+    );
     lab.sh("kubectl expose pod web --port 80 --target-port 8080");
     assert_eq!(fetch_from(&lab, "far", &nodes[1]), "web");
     assert_eq!(fetch_from(&lab, "near", &nodes[0]), "web");
@@ -33,29 +41,51 @@ fn demo_cluster_serves_dns_services_exec_logs_and_port_forward() {
         "web"
     );
     // The path that webhooks and aggregated APIs take.
-    assert_eq!(lab.sh("kubectl get --raw /api/v1/namespaces/default/services/web:80/proxy/hostname"), "web");
+    assert_eq!(
+        lab.sh("kubectl get --raw /api/v1/namespaces/default/services/web:80/proxy/hostname"),
+        "web"
+    );
 
     // An archive that containerd refuses is forgotten, and harms nothing.
     lab.sh("cp busybox.tar broken.tar && tar --delete -f broken.tar layer.tar");
-    assert!(lab.fails(1, "windlass image load demo broken.tar").contains("no node can import"));
-    assert_eq!(lab.items("clusters")[0]["status"]["images"].as_array().unwrap().len(), 1);
+    assert!(
+        lab.fails(1, "windlass image load demo broken.tar")
+            .contains("no node can import")
+    );
+    assert_eq!(
+        lab.items("clusters")[0]["status"]["images"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
     lab.sh("windlass why cluster demo");
 
     assert!(
-        lab.sh(&format!("windlass logs {} kubelet --tail 5000", nodes[0])).contains("Successfully registered node")
+        lab.sh(&format!("windlass logs {} kubelet --tail 5000", nodes[0]))
+            .contains("Successfully registered node")
     );
     assert_eq!(
-        lab.sh(&format!("echo in | windlass sandbox exec {} -- sh -c 'cat; hostname'", nodes[1])),
+        lab.sh(&format!(
+            "echo in | windlass sandbox exec {} -- sh -c 'cat; hostname'",
+            nodes[1]
+        )),
         format!("in\n{}", nodes[1])
     );
-    lab.fails(7, &format!("windlass sandbox exec {} -- sh -c 'exit 7'", nodes[1]));
+    lab.fails(
+        7,
+        &format!("windlass sandbox exec {} -- sh -c 'exit 7'", nodes[1]),
+    );
 }
 
 #[test]
 #[ignore = "downloads every release; .ci/slow runs it"]
 fn every_built_in_release_runs_a_cluster() {
     let lab = Lab::with_hub();
-    for version in catalogue::built_in().iter().map(|release| release.spec.kubernetes.to_string()) {
+    for version in catalogue::built_in()
+        .iter()
+        .map(|release| release.spec.kubernetes.to_string())
+    {
         lab.write("demo.yaml", DEMO.replace("v1.34.3", &version));
         lab.sh("windlass apply -f demo.yaml --wait --timeout 120s");
         let kubelets = lab.sh("windlass kubectl demo -- get nodes -o jsonpath={..kubeletVersion}");

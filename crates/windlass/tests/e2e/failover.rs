@@ -1,9 +1,7 @@
 //! Three replicas and separate networks: addresses come from the right one, and outlive their holders.
 
-use crate::{
-    lab::{BUSYBOX, Lab},
-    witness::{Segment, Witness},
-};
+use crate::lab::{BUSYBOX, Lab};
+use crate::witness::{Segment, Witness};
 
 const EXAMPLE: &str = include_str!("../../../../examples/separate-networks.yaml");
 const KUBECTL: &str = "kubectl --kubeconfig edge.kubeconfig --request-timeout 5s";
@@ -19,17 +17,32 @@ fn create_edge(lab: &Lab) {
     lab.until_why("cluster edge", "network/api does not exist");
     lab.kill(&lab.pids("windlass hub"));
     lab.until_why("cluster edge", "not ready for");
-    assert_eq!((lab.items("claims").len(), lab.items("machines").len()), (0, 0));
+    assert_eq!(
+        (lab.items("claims").len(), lab.items("machines").len()),
+        (0, 0)
+    );
 
     lab.write("all.yaml", EXAMPLE);
     lab.sh("windlass apply -f all.yaml --wait --timeout 240s && windlass kubeconfig edge > edge.kubeconfig");
-    assert_eq!(lab.items("clusters")[0]["status"]["endpoint"], format!("{API}:6443"));
-    assert!(lab.sh("windlass why network api").contains("02:57:0a:4d:00:01 answers for 10.77.20.10"));
-    assert_eq!(lab.sh("windlass get network api | awk 'END {print $3, $4, $5}'"), "1 41 1");
+    assert_eq!(
+        lab.items("clusters")[0]["status"]["endpoint"],
+        format!("{API}:6443")
+    );
+    assert!(
+        lab.sh("windlass why network api")
+            .contains("02:57:0a:4d:00:01 answers for 10.77.20.10")
+    );
+    assert_eq!(
+        lab.sh("windlass get network api | awk 'END {print $3, $4, $5}'"),
+        "1 41 1"
+    );
 }
 
 fn api_address_fails_over(lab: &Lab) {
-    let (replicas, witness) = (Segment::of(lab, "ControlPlane"), Witness::start(lab, "api edge.kubeconfig"));
+    let (replicas, witness) = (
+        Segment::of(lab, "ControlPlane"),
+        Witness::start(lab, "api edge.kubeconfig"),
+    );
     let first = replicas.holder(API, "");
     lab.sh(&format!("windlass sandbox stop {first}"));
     replicas.holder(API, &first);
@@ -47,7 +60,9 @@ fn api_address_fails_over(lab: &Lab) {
         let next = replicas.holder(API, &cut);
         witness.until_answered();
         replicas.set_cable(&cut, "up");
-        let direct = format!("--server https://$(windlass sandbox exec {cut} -- hostname -I | cut -d' ' -f1):16443");
+        let direct = format!(
+            "--server https://$(windlass sandbox exec {cut} -- hostname -I | cut -d' ' -f1):16443"
+        );
         lab.until(&format!("{KUBECTL} {direct} create configmap back-$RANDOM"));
         assert_eq!(replicas.holder(API, ""), next);
     }
@@ -55,7 +70,9 @@ fn api_address_fails_over(lab: &Lab) {
     // An agent that hangs cannot let go, so the kernel does.
     let hung = replicas.holder(API, "");
     let signal = |name| {
-        lab.sh(&format!("windlass sandbox exec {hung} -- sh -c 'kill -{name} $(pgrep -xf \"windlass agent.*\")'"))
+        lab.sh(&format!(
+            "windlass sandbox exec {hung} -- sh -c 'kill -{name} $(pgrep -xf \"windlass agent.*\")'"
+        ))
     };
     signal("STOP");
     replicas.holder(API, &hung);
@@ -81,8 +98,12 @@ fn service_address_fails_over(lab: &Lab) {
             "{KUBECTL} run {node} -l app=web --image {BUSYBOX} --overrides {overrides} -- httpd -f -h /etc"
         ));
     }
-    lab.sh(&format!("{KUBECTL} create service loadbalancer web --tcp 80"));
-    lab.until(&format!("{KUBECTL} get service web -o jsonpath={{..ingress[0].ip}} | grep -x {WEB}"));
+    lab.sh(&format!(
+        "{KUBECTL} create service loadbalancer web --tcp 80"
+    ));
+    lab.until(&format!(
+        "{KUBECTL} get service web -o jsonpath={{..ingress[0].ip}} | grep -x {WEB}"
+    ));
     let workers = Segment::of(lab, "Worker");
     for node in lab.machines("Worker") {
         lab.until(&format!("curl -s -m 1 {WEB}/hostname | grep -x {node}"));

@@ -7,7 +7,10 @@ fn bad_usage_is_refused_before_anything_starts() {
     let lab = Lab::new();
     lab.write("typo.yaml", DEMO.replace("replicas", "replcas"));
     for (command, words) in [
-        ("up -f typo.yaml", "typo.yaml:17: spec.replcas: unknown field\n  Fix: did you mean `replicas`?"),
+        (
+            "up -f typo.yaml",
+            "typo.yaml:17: spec.replcas: unknown field\n  Fix: did you mean `replicas`?",
+        ),
         ("apply -f - < /dev/zero", "larger than 10 MB"),
         ("apply -f absent.yaml", "absent.yaml: cannot be read"),
         ("up --subnet 10.77.0.1/16", "write 10.77.0.0/16"),
@@ -30,9 +33,18 @@ fn one_refused_object_keeps_the_whole_file_out() {
     lab.sh("windlass apply -f first.yaml");
     let added = waiting.replace("demo", "added");
     for (bad, words) in [
-        (waiting.replace("cluster: demo", "cluster: other"), "bad.yaml:35: spec.cluster: "),
-        (waiting.replace("none", "none\n  podCidrs: [10.77.0.0/16]"), "overlaps the hosts' network"),
-        (waiting.replace("name: demo\n", "name: demo\n  namespace: absent\n"), "create namespace absent"),
+        (
+            waiting.replace("cluster: demo", "cluster: other"),
+            "bad.yaml:35: spec.cluster: ",
+        ),
+        (
+            waiting.replace("none", "none\n  podCidrs: [10.77.0.0/16]"),
+            "overlaps the hosts' network",
+        ),
+        (
+            waiting.replace("name: demo\n", "name: demo\n  namespace: absent\n"),
+            "create namespace absent",
+        ),
     ] {
         lab.write("bad.yaml", format!("{added}---\n{bad}"));
         let said = lab.fails(2, "windlass apply -f bad.yaml");
@@ -40,10 +52,21 @@ fn one_refused_object_keeps_the_whole_file_out() {
         assert_eq!(lab.items("clusters").len(), 1);
     }
     // The store itself holds kubectl to the same rules.
-    for (right, wrong, words) in
-        [("none", "none\n  podCidrs: [10.96.0.0/12]", "must not overlap"), ("name: added\n", "name: a.b\n", "no dots")]
-    {
+    for (right, wrong, words) in [
+        (
+            "none",
+            "none\n  podCidrs: [10.96.0.0/12]",
+            "must not overlap",
+        ),
+        ("name: added\n", "name: a.b\n", "no dots"),
+    ] {
         lab.write("bad.yaml", added.replace(right, wrong));
-        assert!(lab.fails(1, "windlass kubectl --hub -- apply --dry-run=server -f bad.yaml").contains(words));
+        assert!(
+            lab.fails(
+                1,
+                "windlass kubectl --hub -- apply --dry-run=server -f bad.yaml"
+            )
+            .contains(words)
+        );
     }
 }

@@ -22,8 +22,14 @@ fn join(line: &str, number: u8) -> String {
 
 /// The status and the body of the hub's answer to `identity`.
 pub fn call(lab: &Lab, identity: &Identity, path: &str, body: Option<Value>) -> String {
-    lab.write("caller.pem", format!("{}{}", identity.certificate, identity.key.0));
-    lab.write("body.json", body.as_ref().map(Value::to_string).unwrap_or_default());
+    lab.write(
+        "caller.pem",
+        format!("{}{}", identity.certificate, identity.key.0),
+    );
+    lab.write(
+        "body.json",
+        body.as_ref().map(Value::to_string).unwrap_or_default(),
+    );
     let data = if body.is_some() {
         "-H 'Content-Type: application/json' -H 'Expect: 100-continue' --data-binary @body.json"
     } else {
@@ -53,8 +59,14 @@ fn only_a_good_token_and_an_approval_get_a_machine_anything() {
     let line = token(&lab, "--label role=worker");
     let (secret, pin) = line.rsplit_once(' ').unwrap().1.split_once('.').unwrap();
     for (bad, words) in [
-        (line.replace(secret, &"1".repeat(32)), "not one that this hub knows"),
-        (line.replace(pin, &"1".repeat(64)), "not the one that made this token"),
+        (
+            line.replace(secret, &"1".repeat(32)),
+            "not one that this hub knows",
+        ),
+        (
+            line.replace(pin, &"1".repeat(64)),
+            "not the one that made this token",
+        ),
         (token(&lab, "--ttl 0s"), "has expired"),
     ] {
         assert!(lab.fails(1, &join(&bad, 1)).contains(words), "{words}");
@@ -63,7 +75,10 @@ fn only_a_good_token_and_an_approval_get_a_machine_anything() {
         "busybox nc -l -p 10250 & trap 'kill $!' EXIT; until ss -ltn | grep -q 10250; do :; done; {}",
         join(&line, 1)
     );
-    assert!(lab.fails(1, &busy).contains("ports: the ports [10250] are in use\n    Fix: "));
+    assert!(
+        lab.fails(1, &busy)
+            .contains("ports: the ports [10250] are in use\n    Fix: ")
+    );
     assert_eq!(lab.items("hosts").len(), 0);
 
     lab.sh(&join(&line, 1));
@@ -80,18 +95,34 @@ fn only_a_good_token_and_an_approval_get_a_machine_anything() {
     lab.sh("windlass apply -f demo.yaml && windlass kubectl --hub -- wait cluster demo --for jsonpath={.status.founded}=true --timeout 90s");
     lab.until("(windlass why cluster demo || true) | grep 'host/m1 is not approved'");
     let identity: Identity = files::load(&lab.path("m1/identity.json")).unwrap().unwrap();
-    assert!(call(&lab, &identity, "sync", sync("m1")).contains(r#""assignment":{"machines":{},"wipes":[]}"#));
+    assert!(
+        call(&lab, &identity, "sync", sync("m1"))
+            .contains(r#""assignment":{"machines":{},"wipes":[]}"#)
+    );
     let public = keys::public_key(&identity.key).unwrap();
     for machine in lab.items("machines") {
         let path = format!("machines/{}", machine["metadata"]["uid"].as_str().unwrap());
         assert!(call(&lab, &identity, &format!("{path}/keys"), None).starts_with("403"));
         assert!(
-            call(&lab, &identity, &format!("{path}/certificates"), Some(json!({"kubelet": public, "proxy": public})))
-                .starts_with("403")
+            call(
+                &lab,
+                &identity,
+                &format!("{path}/certificates"),
+                Some(json!({"kubelet": public, "proxy": public}))
+            )
+            .starts_with("403")
         );
     }
     let blob = &lab.items("releases")[3]["spec"]["artifacts"][0]["downloads"][0]["sha256"];
-    assert!(call(&lab, &identity, &format!("blobs/{}", blob.as_str().unwrap()), None).starts_with("403"));
+    assert!(
+        call(
+            &lab,
+            &identity,
+            &format!("blobs/{}", blob.as_str().unwrap()),
+            None
+        )
+        .starts_with("403")
+    );
     for size in [40_000, 3_000_000] {
         assert!(call(&lab, &identity, "sync", sync(&"x".repeat(size))).starts_with("413"));
     }
@@ -110,13 +141,23 @@ fn machines_that_look_alike_become_distinct_hosts_and_none_displaces_another() {
     let line = token(&lab, "--uses 3 --approve");
     for number in 1..=3 {
         let application = json!({"token": line.rsplit(' ').next(), "address": format!("10.77.9.{number}"), "inventory": inventory("localhost")});
-        let answer = call(&lab, &keys::new_authority("agent").unwrap(), "enrol", Some(application));
+        let answer = call(
+            &lab,
+            &keys::new_authority("agent").unwrap(),
+            "enrol",
+            Some(application),
+        );
         assert!(
-            answer.starts_with("200") && answer.contains("same system UUID as host/localhost-") == (number > 1),
+            answer.starts_with("200")
+                && answer.contains("same system UUID as host/localhost-") == (number > 1),
             "{answer}"
         );
     }
-    let approved = |host: &Value| (host["spec"]["approved"] == true).then(|| host["spec"]["address"].clone());
+    let approved =
+        |host: &Value| (host["spec"]["approved"] == true).then(|| host["spec"]["address"].clone());
     let hosts = lab.items("hosts");
-    assert_eq!((hosts.len(), hosts.iter().filter_map(approved).collect()), (3, vec![json!("10.77.9.1")]));
+    assert_eq!(
+        (hosts.len(), hosts.iter().filter_map(approved).collect()),
+        (3, vec![json!("10.77.9.1")])
+    );
 }

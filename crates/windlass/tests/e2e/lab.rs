@@ -1,14 +1,12 @@
 //! A place for one test: its own network with no route out, its own mounts, processes and state folder.
 
-use std::{
-    collections::BTreeMap,
-    io::{BufRead, BufReader},
-    os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
-    process::{Child, Command, Output, Stdio},
-    sync::{Mutex, MutexGuard},
-    time::{Duration, Instant},
-};
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use windlass_release::{Cache, catalogue, image};
@@ -33,17 +31,28 @@ pub fn text(bytes: &[u8]) -> String {
 }
 
 fn cache() -> PathBuf {
-    let cache = PathBuf::from(std::env::var_os("WINDLASS_CACHE").expect("run these tests with .ci/test"));
-    assert!(Cache::new(&cache).installed(&catalogue::newest().spec).is_some(), "run these tests with .ci/test");
+    let cache =
+        PathBuf::from(std::env::var_os("WINDLASS_CACHE").expect("run these tests with .ci/test"));
+    assert!(
+        Cache::new(&cache)
+            .installed(&catalogue::newest().spec)
+            .is_some(),
+        "run these tests with .ci/test"
+    );
     cache
 }
 
 impl Lab {
     pub fn new() -> Self {
-        assert!(rustix::process::geteuid().is_root(), "clusters need root; run these tests with .ci/test");
+        assert!(
+            rustix::process::geteuid().is_root(),
+            "clusters need root; run these tests with .ci/test"
+        );
         let turn = TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        let dir =
-            tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o755)).tempdir_in("/var/tmp").unwrap();
+        let dir = tempfile::Builder::new()
+            .permissions(PermissionsExt::from_mode(0o755))
+            .tempdir_in("/var/tmp")
+            .unwrap();
         std::fs::copy(env!("CARGO_BIN_EXE_windlass"), dir.path().join("windlass")).unwrap();
         let mut holder = Command::new("unshare");
         holder.args([
@@ -57,10 +66,25 @@ impl Lab {
             "-c",
             "echo; read",
         ]);
-        let mut holder = holder.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        BufReader::new(holder.stdout.take().unwrap()).lines().next().expect("cannot make namespaces").unwrap();
-        let lab = Self { dir, holder, _turn: turn };
-        lab.sh(&format!("mkdir cache && mount --bind '{}' cache", cache().display()));
+        let mut holder = holder
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        BufReader::new(holder.stdout.take().unwrap())
+            .lines()
+            .next()
+            .expect("cannot make namespaces")
+            .unwrap();
+        let lab = Self {
+            dir,
+            holder,
+            _turn: turn,
+        };
+        lab.sh(&format!(
+            "mkdir cache && mount --bind '{}' cache",
+            cache().display()
+        ));
         lab
     }
 
@@ -107,20 +131,43 @@ impl Lab {
     /// The same, with this many seconds before it is ended.
     pub fn command_within(&self, seconds: u32, script: &str) -> Command {
         let namespace = |flag, name| format!("--{flag}=/proc/{}/ns/{name}", self.holder.id());
-        let kubectl =
-            Cache::new(self.path("cache")).locate(&catalogue::newest().spec).unwrap().program("kubectl").unwrap();
-        let (dir, kubectl) = (self.dir.path().display(), kubectl.parent().unwrap().display());
+        let kubectl = Cache::new(self.path("cache"))
+            .locate(&catalogue::newest().spec)
+            .unwrap()
+            .program("kubectl")
+            .unwrap();
+        let (dir, kubectl) = (
+            self.dir.path().display(),
+            kubectl.parent().unwrap().display(),
+        );
         let mut command = Command::new("nsenter");
-        command.args([namespace("mount", "mnt"), namespace("net", "net"), namespace("pid", "pid_for_children")]);
+        command.args([
+            namespace("mount", "mnt"),
+            namespace("net", "net"),
+            namespace("pid", "pid_for_children"),
+        ]);
         command
-            .args(["timeout", &seconds.to_string(), "bash", "-euo", "pipefail", "-c", &format!("cd; {script}")])
+            .args([
+                "timeout",
+                &seconds.to_string(),
+                "bash",
+                "-euo",
+                "pipefail",
+                "-c",
+                &format!("cd; {script}"),
+            ])
             .stdin(Stdio::null());
+        command.env_clear().env("HOME", self.dir.path()).env(
+            "PATH",
+            format!("{dir}:{kubectl}:{}", windlass_system::programs::PATH),
+        );
         command
-            .env_clear()
-            .env("HOME", self.dir.path())
-            .env("PATH", format!("{dir}:{kubectl}:{}", windlass_system::programs::PATH));
-        command.env("WINDLASS_HOME", self.path("state")).env("WINDLASS_CACHE", self.path("cache"));
-        command.env("KUBECONFIG", self.path("state/kubeconfigs/demo.default.yaml"));
+            .env("WINDLASS_HOME", self.path("state"))
+            .env("WINDLASS_CACHE", self.path("cache"));
+        command.env(
+            "KUBECONFIG",
+            self.path("state/kubeconfigs/demo.default.yaml"),
+        );
         command
     }
 
@@ -131,8 +178,17 @@ impl Lab {
     /// The standard output of a script that must succeed.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
-        let Output { status, stdout, stderr } = self.try_sh(script);
-        assert!(status.success(), "`{script}` ended with {status}:\n{}{}", text(&stdout), text(&stderr));
+        let Output {
+            status,
+            stdout,
+            stderr,
+        } = self.try_sh(script);
+        assert!(
+            status.success(),
+            "`{script}` ended with {status}:\n{}{}",
+            text(&stdout),
+            text(&stderr)
+        );
         text(&stdout).trim().into()
     }
 
@@ -169,24 +225,44 @@ impl Lab {
 
     /// The names of the Machines in one role, which are also those of their Hosts and Nodes.
     pub fn machines(&self, role: &str) -> Vec<String> {
-        let machines = self.items("machines").into_iter().filter(|machine| machine["spec"]["role"] == role);
-        machines.map(|machine| machine["metadata"]["name"].as_str().unwrap().into()).collect()
+        let machines = self
+            .items("machines")
+            .into_iter()
+            .filter(|machine| machine["spec"]["role"] == role);
+        machines
+            .map(|machine| machine["metadata"]["name"].as_str().unwrap().into())
+            .collect()
     }
 
     /// Starts a busybox pod on `node`, and waits until it is Ready.
     pub fn run_pod(&self, name: &str, node: &str, command: &str) {
-        let overrides = format!(r#"'{{"spec": {{"nodeName": "{node}", "terminationGracePeriodSeconds": 1}}}}'"#);
-        self.sh(&format!("kubectl run {name} --image {BUSYBOX} --overrides {overrides} -- {command}"));
-        self.sh(&format!("kubectl wait pod/{name} --for condition=Ready --timeout 120s"));
+        let overrides = format!(
+            r#"'{{"spec": {{"nodeName": "{node}", "terminationGracePeriodSeconds": 1}}}}'"#
+        );
+        self.sh(&format!(
+            "kubectl run {name} --image {BUSYBOX} --overrides {overrides} -- {command}"
+        ));
+        self.sh(&format!(
+            "kubectl wait pod/{name} --for condition=Ready --timeout 120s"
+        ));
     }
 
     /// The lab's lasting processes by PID, without its own shells and what plugins run for a moment.
     pub fn processes(&self) -> BTreeMap<u32, String> {
-        let ours = ["windlass", "etcd", "kube", "containerd", "pause", "coredns", "busybox"];
+        let ours = [
+            "windlass",
+            "etcd",
+            "kube",
+            "containerd",
+            "pause",
+            "coredns",
+            "busybox",
+        ];
         let all = self.sh("ps -e -o pid=,stat=,comm=,args=");
         let process = |line: &str| {
             let words: Vec<_> = line.split_whitespace().collect();
-            let is_ours = !words.get(1)?.starts_with('Z') && ours.iter().any(|name| words[2].starts_with(name));
+            let is_ours = !words.get(1)?.starts_with('Z')
+                && ours.iter().any(|name| words[2].starts_with(name));
             is_ours.then(|| (words[0].parse().unwrap(), words[3..].join(" ")))
         };
         all.lines().filter_map(process).collect()
@@ -195,14 +271,27 @@ impl Lab {
     /// The PIDs, all within this lab, of the processes whose command lines start with `start`.
     pub fn pids(&self, start: &str) -> Vec<u32> {
         let matches = |line: &str| {
-            line.split(' ').next().is_some_and(|it| Path::new(it).ends_with(start)) || line.starts_with(start)
+            line.split(' ')
+                .next()
+                .is_some_and(|it| Path::new(it).ends_with(start))
+                || line.starts_with(start)
         };
-        self.processes().into_iter().filter(|(_, line)| matches(line)).map(|(pid, _)| pid).collect()
+        self.processes()
+            .into_iter()
+            .filter(|(_, line)| matches(line))
+            .map(|(pid, _)| pid)
+            .collect()
     }
 
     pub fn kill(&self, pids: &[u32]) {
         assert!(!pids.is_empty(), "nothing to kill");
-        self.sh(&format!("kill -9 {}", pids.iter().map(u32::to_string).collect::<Vec<_>>().join(" ")));
+        self.sh(&format!(
+            "kill -9 {}",
+            pids.iter()
+                .map(u32::to_string)
+                .collect::<Vec<_>>()
+                .join(" ")
+        ));
     }
 
     /// Stops the hub, and the keeper that would start it again. `windlass up` brings both back.
@@ -220,7 +309,10 @@ impl Lab {
 
     /// Applies a merge patch to the spec of `kind/name`.
     pub fn patch(&self, object: &str, spec: Value) {
-        self.sh(&format!("{HUB} patch {object} --type merge -p '{}'", serde_json::json!({"spec": spec})));
+        self.sh(&format!(
+            "{HUB} patch {object} --type merge -p '{}'",
+            serde_json::json!({"spec": spec})
+        ));
     }
 
     /// Returns once the hub has seen the present spec of a cluster and found it met.
@@ -230,7 +322,9 @@ impl Lab {
 
     /// Returns once `why` says `words` of an object.
     pub fn until_why(&self, object: &str, words: &str) -> String {
-        self.until(&format!("said=$(windlass why {object} || true); grep -q '{words}' <<<$said; echo \"$said\""))
+        self.until(&format!(
+            "said=$(windlass why {object} || true); grep -q '{words}' <<<$said; echo \"$said\""
+        ))
     }
 
     /// All that Windlass could leave on a machine, apart from files.
@@ -249,6 +343,10 @@ impl Drop for Lab {
         let down = self.try_sh("windlass down --purge --yes");
         drop(self.holder.stdin.take());
         self.holder.wait().unwrap();
-        assert!(down.status.success() || std::thread::panicking(), "{}", text(&down.stderr));
+        assert!(
+            down.status.success() || std::thread::panicking(),
+            "{}",
+            text(&down.stderr)
+        );
     }
 }

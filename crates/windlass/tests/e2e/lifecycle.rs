@@ -10,23 +10,38 @@ fn kubectl_against_the_hub_creates_scales_and_deletes_leaving_nothing() {
     lab.until("pgrep -f '^[^ ]*/kube-controller-manager '");
     let (traces, processes) = (lab.traces(), lab.processes());
     lab.write("demo.yaml", DEMO);
-    lab.sh(&format!("{HUB} apply -f demo.yaml && {HUB} wait -f demo.yaml --for condition=Ready --timeout 120s"));
-    let parsed =
-        |command: &str| serde_json::from_str::<Value>(&lab.sh(&format!("{command} get releases -o json"))).unwrap();
+    lab.sh(&format!(
+        "{HUB} apply -f demo.yaml && {HUB} wait -f demo.yaml --for condition=Ready --timeout 120s"
+    ));
+    let parsed = |command: &str| {
+        serde_json::from_str::<Value>(&lab.sh(&format!("{command} get releases -o json"))).unwrap()
+    };
     assert_eq!(parsed("windlass"), parsed(HUB));
     lab.load_busybox();
-    let scale = |replicas| lab.sh(&format!("{HUB} scale nodepool demo-workers --replicas {replicas}"));
+    let scale = |replicas| {
+        lab.sh(&format!(
+            "{HUB} scale nodepool demo-workers --replicas {replicas}"
+        ))
+    };
     let nodes = || lab.sh("windlass kubectl demo -- get nodes -o jsonpath={..metadata.name}");
 
     let before = lab.machines("Worker");
     scale(3);
-    lab.sh(&format!("{HUB} wait nodepool demo-workers --for condition=Ready --timeout 120s"));
+    lab.sh(&format!(
+        "{HUB} wait nodepool demo-workers --for condition=Ready --timeout 120s"
+    ));
     assert_eq!(nodes(), lab.machines("Worker").join(" "));
-    let newest = lab.machines("Worker").into_iter().find(|machine| !before.contains(machine)).unwrap();
+    let newest = lab
+        .machines("Worker")
+        .into_iter()
+        .find(|machine| !before.contains(machine))
+        .unwrap();
     lab.run_pod("guarded", &newest, "sleep 600");
 
     // A pod that comes back whenever it is evicted must not hold the drain for ever.
-    lab.sh(&format!("kubectl create deployment stubborn --image {BUSYBOX} --replicas 0 -- busybox sleep 600"));
+    lab.sh(&format!(
+        "kubectl create deployment stubborn --image {BUSYBOX} --replicas 0 -- busybox sleep 600"
+    ));
     let pinned = format!(
         r#"{{"replicas": 1, "template": {{"spec": {{"nodeName": "{newest}", "terminationGracePeriodSeconds": 1}}}}}}"#
     );
@@ -46,17 +61,32 @@ fn kubectl_against_the_hub_creates_scales_and_deletes_leaving_nothing() {
     ));
     lab.until("(windlass why cluster demo || true) | grep 'volume disk is still attached'");
     lab.sh("kubectl delete -f attachment.json");
-    lab.sh(&format!("{HUB} wait nodepool demo-workers --for condition=Ready --timeout 120s"));
+    lab.sh(&format!(
+        "{HUB} wait nodepool demo-workers --for condition=Ready --timeout 120s"
+    ));
     assert_eq!(lab.machines("Worker"), [nodes()]);
 
-    lab.patch("cluster/demo", json!({"backup": {"keepAfterDeletionSeconds": 0}}));
-    lab.until(&format!("{HUB} get backups -o jsonpath={{..graceSeconds}} | grep -x 0"));
+    lab.patch(
+        "cluster/demo",
+        json!({"backup": {"keepAfterDeletionSeconds": 0}}),
+    );
+    lab.until(&format!(
+        "{HUB} get backups -o jsonpath={{..graceSeconds}} | grep -x 0"
+    ));
     lab.sh(&format!("{HUB} delete cluster demo --timeout 120s"));
     lab.until(&format!(
         "left=$({HUB} get backups,secrets -o name; find state/backups -path '*/default/*'); test -z \"$left\""
     ));
-    assert_eq!(lab.sh(&format!("{HUB} get clusters,nodepools,machines,hosts,addressclaims,secrets -o name")), "");
-    assert_eq!(lab.sh("find state/sandboxes state/kubeconfigs state/hub/blobs/sha256 -mindepth 1"), "");
+    assert_eq!(
+        lab.sh(&format!(
+            "{HUB} get clusters,nodepools,machines,hosts,addressclaims,secrets -o name"
+        )),
+        ""
+    );
+    assert_eq!(
+        lab.sh("find state/sandboxes state/kubeconfigs state/hub/blobs/sha256 -mindepth 1"),
+        ""
+    );
     assert_eq!((lab.traces(), lab.processes()), (traces, processes));
 }
 
@@ -67,9 +97,15 @@ fn down_keeps_the_data_and_purge_leaves_nothing() {
     lab.sh("windlass up --yes");
     lab.load_busybox();
     let node = &lab.machines("Worker")[0];
-    lab.sh("kubectl create configmap kept --from-literal word=anchor && cp $KUBECONFIG old.kubeconfig");
-    lab.sh(&format!("windlass sandbox exec {node} -- sh -c 'echo chain > /var/kept'"));
-    lab.sh(&format!("kubectl create deployment app --image {BUSYBOX} -- busybox sleep 600"));
+    lab.sh(
+        "kubectl create configmap kept --from-literal word=anchor && cp $KUBECONFIG old.kubeconfig",
+    );
+    lab.sh(&format!(
+        "windlass sandbox exec {node} -- sh -c 'echo chain > /var/kept'"
+    ));
+    lab.sh(&format!(
+        "kubectl create deployment app --image {BUSYBOX} -- busybox sleep 600"
+    ));
     lab.sh("kubectl rollout status deployment app --timeout 120s");
     let hosts = || {
         lab.items("hosts")
@@ -79,7 +115,8 @@ fn down_keeps_the_data_and_purge_leaves_nothing() {
     };
     let before = hosts();
 
-    let script = "trap 'echo stopped > /host/stopped; exit' TERM; while :; do busybox sleep 1; done";
+    let script =
+        "trap 'echo stopped > /host/stopped; exit' TERM; while :; do busybox sleep 1; done";
     let mounts = json!([{"name": "host", "mountPath": "/host"}]);
     let container = json!({"name": "polite", "image": BUSYBOX, "args": ["sh", "-c", script], "volumeMounts": mounts});
     let volumes = json!([{"name": "host", "hostPath": {"path": "/var"}}]);
@@ -89,37 +126,65 @@ fn down_keeps_the_data_and_purge_leaves_nothing() {
     lab.sh("windlass down");
     assert_eq!(lab.sh("cat state/sandboxes/*/root/var/stopped"), "stopped");
     assert_eq!((lab.traces(), lab.processes().len()), (traces.clone(), 0));
-    assert!(lab.fails(1, "windlass status").contains("run `windlass up`"));
-    assert!(lab.fails(1, "mv state/store aside && windlass up").contains("the store's data"));
+    assert!(
+        lab.fails(1, "windlass status")
+            .contains("run `windlass up`")
+    );
+    assert!(
+        lab.fails(1, "mv state/store aside && windlass up")
+            .contains("the store's data")
+    );
     lab.sh("mv aside state/store && windlass up");
-    assert_eq!(lab.sh("kubectl --kubeconfig old.kubeconfig get configmap kept -o jsonpath={.data.word}"), "anchor");
-    assert_eq!(lab.sh(&format!("windlass sandbox exec {node} -- cat /var/kept")), "chain");
+    assert_eq!(
+        lab.sh("kubectl --kubeconfig old.kubeconfig get configmap kept -o jsonpath={.data.word}"),
+        "anchor"
+    );
+    assert_eq!(
+        lab.sh(&format!("windlass sandbox exec {node} -- cat /var/kept")),
+        "chain"
+    );
     assert_eq!(hosts(), before);
     lab.until("kubectl exec deployment/app -- busybox true");
 
     // Even without its keeper.
     lab.kill(&lab.pids("windlass internal keeper"));
     lab.sh("windlass down --purge");
-    assert_eq!((lab.traces(), lab.processes().len(), lab.path("state").exists()), (traces, 0, false));
+    assert_eq!(
+        (
+            lab.traces(),
+            lab.processes().len(),
+            lab.path("state").exists()
+        ),
+        (traces, 0, false)
+    );
 }
 
 /// Leaves the demo on `later`, which is v1.34.0.
 pub fn cluster_names_its_missing_release_and_goes_on_when_it_is_created(lab: &Lab) {
     lab.write("demo.yaml", DEMO.replace("v1.34.3", "later"));
-    assert!(lab.fails(1, "windlass apply -f demo.yaml --wait --timeout 3s").contains("Timed out"));
+    assert!(
+        lab.fails(1, "windlass apply -f demo.yaml --wait --timeout 3s")
+            .contains("Timed out")
+    );
     lab.until("(windlass why cluster demo || true) | grep 'release/later does not exist'");
-    let why: Value = serde_json::from_str(&lab.fails(1, "windlass why nodepool demo-workers -o json")).unwrap();
+    let why: Value =
+        serde_json::from_str(&lab.fails(1, "windlass why nodepool demo-workers -o json")).unwrap();
     assert_eq!(why["findings"][0]["code"], "ReleaseMissing");
     lab.until(&format!("{HUB} get events | grep ReleaseMissing"));
 
     // Another client keeps editing the release, so the hub's writes to it keep meeting conflicts.
-    lab.sh("windlass get release v1.34.0 -o yaml | sed 's/name: v1.34.0/name: later/' > release.yaml");
-    let edit =
-        format!("while :; do {HUB} annotate --overwrite release later edit=$RANDOM >/dev/null 2>&1 || true; done");
+    lab.sh(
+        "windlass get release v1.34.0 -o yaml | sed 's/name: v1.34.0/name: later/' > release.yaml",
+    );
+    let edit = format!(
+        "while :; do {HUB} annotate --overwrite release later edit=$RANDOM >/dev/null 2>&1 || true; done"
+    );
     lab.sh(&format!(
         "({edit}) & trap 'kill $!' EXIT; windlass apply -f release.yaml; \
          {HUB} wait cluster demo --for jsonpath={{.status.release.name}}=later --timeout 60s"
     ));
-    lab.sh(&format!("{HUB} wait cluster demo --for condition=Ready --timeout 120s"));
+    lab.sh(&format!(
+        "{HUB} wait cluster demo --for condition=Ready --timeout 120s"
+    ));
     lab.sh("windlass kubectl demo -- version");
 }

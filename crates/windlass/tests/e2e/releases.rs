@@ -8,13 +8,20 @@ use crate::lab::{HUB, Lab};
 #[test]
 fn hundred_releases_are_judged_while_another_client_edits_them_and_a_cluster_waits_for_its_own() {
     let lab = Lab::with_hub();
-    lab.apply("Cluster", "demo", json!({"release": "copy-99", "controlPlane": {"hosts": {"sandbox": {}}}}));
+    lab.apply(
+        "Cluster",
+        "demo",
+        json!({"release": "copy-99", "controlPlane": {"hosts": {"sandbox": {}}}}),
+    );
     lab.until_why("cluster demo", "release/copy-99 does not exist");
     lab.write("editor.py", include_str!("editor.py"));
     lab.sh(&format!("{HUB} proxy --port 8001 >/dev/null 2>&1 &"));
     lab.until("curl -sf 127.0.0.1:8001/version");
     let seen: Value = serde_json::from_str(&lab.sh("python3 editor.py 8001")).unwrap();
-    assert!(seen["judged"] == 100 && seen["edits"].as_u64() > Some(0), "{seen}");
+    assert!(
+        seen["judged"] == 100 && seen["edits"].as_u64() > Some(0),
+        "{seen}"
+    );
     lab.until_ready("demo");
 }
 
@@ -24,16 +31,29 @@ fn bundle_alone_yields_a_cluster_and_a_damaged_one_changes_nothing() {
     let lab = Lab::new();
     lab.sh("windlass release export v1.34.3 whole > sum && sha256sum --check sum && umount cache");
     lab.sh("head -c -1000 whole > short && cp whole altered && printf windlass | dd of=altered bs=1 seek=9999999 conv=notrunc");
-    for command in ["up --yes --bundle short", "release import altered", "hub install --advertise a --bundle altered"] {
-        assert!(lab.fails(2, &format!("windlass {command}")).contains("cut short or has been altered"));
+    for command in [
+        "up --yes --bundle short",
+        "release import altered",
+        "hub install --advertise a --bundle altered",
+    ] {
+        assert!(
+            lab.fails(2, &format!("windlass {command}"))
+                .contains("cut short or has been altered")
+        );
     }
-    assert_eq!(lab.sh("find cache -mindepth 1; ls state 2>/dev/null || true"), "");
+    assert_eq!(
+        lab.sh("find cache -mindepth 1; ls state 2>/dev/null || true"),
+        ""
+    );
 
     lab.sh("windlass up --yes --bundle whole");
     lab.until_ready("demo");
     let before = lab.sh("find cache state/hub -type f | sort");
     lab.fails(2, "windlass release import short");
-    assert!(lab.sh("windlass release import whole").contains("release/v1.34.3"));
+    assert!(
+        lab.sh("windlass release import whole")
+            .contains("release/v1.34.3")
+    );
     assert_eq!(lab.sh("find cache state/hub -type f | sort"), before);
 }
 
@@ -41,10 +61,16 @@ fn bundle_alone_yields_a_cluster_and_a_damaged_one_changes_nothing() {
 fn serve_upstream(lab: &Lab) {
     let (cache, newest) = (Cache::new(lab.path("cache")), &catalogue::newest().spec);
     let release = cache.locate(newest).unwrap();
-    let programs =
-        release.artifacts.downloads.iter().flat_map(|it| it.program_names()).map(|it| release.program(it).unwrap());
+    let programs = release
+        .artifacts
+        .downloads
+        .iter()
+        .flat_map(|it| it.program_names())
+        .map(|it| release.program(it).unwrap());
     let programs = Vec::from_iter(programs.map(|path| path.display().to_string())).join(" ");
-    let node = cache.blobs().path(release.artifacts.download_of("kubelet").unwrap().sha256);
+    let node = cache
+        .blobs()
+        .path(release.artifacts.download_of("kubelet").unwrap().sha256);
     lab.sh(&format!(
         "mkdir programs && cp {programs} $(which containerd containerd-shim-runc-v2 ctr runc busybox) programs"
     ));
@@ -66,9 +92,15 @@ fn release_from_upstreams_files_crosses_an_air_gap_and_runs_with_its_own_runtime
     lab.sh("umount cache");
     let add = "windlass release add v1.34.3 --mirror http://127.0.0.1:8000 --registry http://127.0.0.1:8000/project";
     assert!(lab.fails(2, add).contains("give --name"));
-    assert!(lab.fails(1, &format!("{add} --name x --runc v9.9.9")).contains("runc.sha256sum answers 404"));
+    assert!(
+        lab.fails(1, &format!("{add} --name x --runc v9.9.9"))
+            .contains("runc.sha256sum answers 404")
+    );
     lab.sh("cd mirror/dl.k8s.io/release/*/bin/linux/amd64 && cp kubelet ~/kubelet && printf x | dd of=kubelet bs=1 seek=99 conv=notrunc");
-    assert!(lab.fails(1, &format!("{add} --name x")).contains("cannot download kubelet: what arrived has the digest"));
+    assert!(
+        lab.fails(1, &format!("{add} --name x"))
+            .contains("cannot download kubelet: what arrived has the digest")
+    );
     lab.sh("mv kubelet mirror/dl.k8s.io/release/*/bin/linux/amd64");
     lab.sh(&format!(
         "{add} --name plain --no-metrics-server && {add} --name full && {add} --name older --etcd v3.4.16"
@@ -79,21 +111,40 @@ fn release_from_upstreams_files_crosses_an_air_gap_and_runs_with_its_own_runtime
     lab.sh("windlass up --yes --bundle plain.bundle");
     let kubectl = "windlass kubectl demo --";
     // Only a node with a pod has a shim.
-    let node = lab.sh(&format!("{kubectl} -n kube-system get pods -o jsonpath={{.items[0].spec.nodeName}}"));
+    let node = lab.sh(&format!(
+        "{kubectl} -n kube-system get pods -o jsonpath={{.items[0].spec.nodeName}}"
+    ));
     let runtime = lab.sh(&format!(
         "windlass sandbox exec {node} -- sh -c 'for it in $(pgrep containerd); do readlink /proc/$it/exe; done'"
     ));
-    assert!(runtime.lines().count() > 1 && runtime.lines().all(|program| program.contains("/programs/")), "{runtime}");
     assert!(
-        lab.sh(&format!("{kubectl} -n kube-system get deployment coredns -o jsonpath={{..image}}"))
-            .ends_with("/coredns:v1.12.1")
+        runtime.lines().count() > 1
+            && runtime
+                .lines()
+                .all(|program| program.contains("/programs/")),
+        "{runtime}"
+    );
+    assert!(
+        lab.sh(&format!(
+            "{kubectl} -n kube-system get deployment coredns -o jsonpath={{..image}}"
+        ))
+        .ends_with("/coredns:v1.12.1")
     );
 
     lab.sh("windlass release import older.bundle && windlass release import full.bundle");
-    assert!(lab.fails(2, "windlass upgrade demo --to older").contains("etcd cannot go from v3.6.5"));
+    assert!(
+        lab.fails(2, "windlass upgrade demo --to older")
+            .contains("etcd cannot go from v3.6.5")
+    );
     // The stand-in for metrics-server never becomes healthy, so the upgrade stops there, and is turned back.
     lab.sh("windlass upgrade demo --to full");
-    lab.until_why("cluster demo", "pod kube-system/metrics-server-.* has not started: CrashLoopBackOff");
+    lab.until_why(
+        "cluster demo",
+        "pod kube-system/metrics-server-.* has not started: CrashLoopBackOff",
+    );
     lab.sh("windlass upgrade demo --to plain --wait --timeout 280s");
-    lab.fails(1, &format!("{kubectl} get apiservice v1beta1.metrics.k8s.io"));
+    lab.fails(
+        1,
+        &format!("{kubectl} get apiservice v1beta1.metrics.k8s.io"),
+    );
 }

@@ -8,7 +8,9 @@ fn demo_runs_under_a_second_hub_whose_store_is_a_cluster_of_the_first() {
     let lab = Lab::with_hub();
     lab.write("store.yaml", DEMO.replace("replicas: 2", "replicas: 0"));
     lab.write("demo.yaml", DEMO);
-    lab.sh("windlass apply -f store.yaml --wait --timeout 120s && windlass kubeconfig demo > admin");
+    lab.sh(
+        "windlass apply -f store.yaml --wait --timeout 120s && windlass kubeconfig demo > admin",
+    );
     // Both the hub and its operator have only a token, and the hub only the rights that it asks for.
     lab.sh("
         export KUBECONFIG=admin
@@ -20,14 +22,25 @@ fn demo_runs_under_a_second_hub_whose_store_is_a_cluster_of_the_first() {
             kubectl --kubeconfig $file config delete-user demo
             kubectl --kubeconfig $file config set-credentials demo --token $(kubectl -n ${account%/*} create token $file)
         done");
-    let second = |command: &str| format!("WINDLASS_HOME=$PWD/second WINDLASS_KUBECONFIG=operator {command}");
+    let second =
+        |command: &str| format!("WINDLASS_HOME=$PWD/second WINDLASS_KUBECONFIG=operator {command}");
     let _purge = Purge(&lab);
-    lab.sh(&second("setsid windlass hub --kubeconfig hub >second.log 2>&1 & echo $! > second.pid"));
+    lab.sh(&second(
+        "setsid windlass hub --kubeconfig hub >second.log 2>&1 & echo $! > second.pid",
+    ));
     lab.until(&second("windlass get release v1.34.3"));
 
     lab.sh(&second("windlass apply -f demo.yaml --wait --timeout 120s"));
-    assert_eq!(lab.sh(&second("windlass kubectl demo -- get nodes -o name")).lines().count(), 2);
-    assert!(lab.fails(1, &second("windlass down --purge")).contains("stop it first"));
+    assert_eq!(
+        lab.sh(&second("windlass kubectl demo -- get nodes -o name"))
+            .lines()
+            .count(),
+        2
+    );
+    assert!(
+        lab.fails(1, &second("windlass down --purge"))
+            .contains("stop it first")
+    );
     lab.sh(&second("windlass delete cluster demo --wait --timeout 60s"));
     assert!(!lab.sh("cat second.log").contains("forbidden"));
 }
@@ -38,7 +51,9 @@ struct Purge<'a>(&'a Lab);
 impl Drop for Purge<'_> {
     fn drop(&mut self) {
         let stop = "tail -n 20 second.log; kill $(cat second.pid); while kill -0 $(cat second.pid); do sleep 0.1; done";
-        let purged = self.0.try_sh(&format!("set +e; {stop}; WINDLASS_HOME=$PWD/second windlass down --purge"));
+        let purged = self.0.try_sh(&format!(
+            "set +e; {stop}; WINDLASS_HOME=$PWD/second windlass down --purge"
+        ));
         eprintln!("{}", crate::lab::text(&purged.stdout));
         assert!(purged.status.success() || std::thread::panicking());
     }

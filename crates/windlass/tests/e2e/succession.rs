@@ -17,7 +17,9 @@ fn new_build_restarts_nothing_of_a_cluster_and_an_agent_that_crashes_goes_back()
     lab.run_pod("web", &lab.machines("Worker")[0], "sleep 3600");
     let others = || {
         let mut all = lab.processes();
-        all.retain(|_, line| !["windlass hub", "windlass agent", "windlass internal keeper"].contains(&line.as_str()));
+        all.retain(|_, line| {
+            !["windlass hub", "windlass agent", "windlass internal keeper"].contains(&line.as_str())
+        });
         all
     };
     let running_as = |build: &str| {
@@ -31,28 +33,46 @@ fn new_build_restarts_nothing_of_a_cluster_and_an_agent_that_crashes_goes_back()
         "next",
         "s/X-Remote-Extra-/X-Remote-Other-/g; s/initial-cluster-token/INITIAL-CLUSTER-TOKEN/g; s/clusterDomain/CLUSTERDOMAIN/g",
     );
-    assert!(lab.sh("next/windlass hub upgrade").contains("The hub and 3 of 3 agents run this binary."));
+    assert!(
+        lab.sh("next/windlass hub upgrade")
+            .contains("The hub and 3 of 3 agents run this binary.")
+    );
     assert_eq!(running_as("next/windlass"), "4");
     lab.sh("curl -f localhost:9440/healthz");
-    assert_eq!(lab.sh("find state/store/snapshots -type f -exec head -qn 1 {} +"), "age-encryption.org/v1");
+    assert_eq!(
+        lab.sh("find state/store/snapshots -type f -exec head -qn 1 {} +"),
+        "age-encryption.org/v1"
+    );
     lab.kill(&lab.pids("windlass agent"));
     // Each starts as the old binary. A tunnel answers only once the agents at its ends have done their work.
     lab.until("kubectl exec web -- busybox true");
     lab.until(
         "for node in $(kubectl get nodes -o name); do kubectl get --raw /api/v1/nodes/${node#*/}/proxy/healthz; done",
     );
-    assert_eq!((running_as("next/windlass"), others()), ("4".into(), before.clone()));
+    assert_eq!(
+        (running_as("next/windlass"), others()),
+        ("4".into(), before.clone())
+    );
 
     // Its hub works, but its agent cannot find its settings.
     build(&lab, "broken", "s/settings\\.json/settingz.json/g");
     let agents = lab.pids("windlass agent");
     let said = lab.fails(1, "broken/windlass hub upgrade");
     assert!(
-        said.contains("demo-workers") && said.contains("has gone back") && said.contains("not a Windlass host"),
+        said.contains("demo-workers")
+            && said.contains("has gone back")
+            && said.contains("not a Windlass host"),
         "{said}"
     );
     lab.until_ready("demo");
-    let untouched = lab.pids("windlass agent").into_iter().filter(|pid| agents.contains(pid)).count();
-    assert_eq!((untouched, running_as("next/windlass"), others()), (2, "3".into(), before));
+    let untouched = lab
+        .pids("windlass agent")
+        .into_iter()
+        .filter(|pid| agents.contains(pid))
+        .count();
+    assert_eq!(
+        (untouched, running_as("next/windlass"), others()),
+        (2, "3".into(), before)
+    );
     lab.sh("kubectl exec web -- busybox true");
 }

@@ -3,10 +3,8 @@
 use serde_json::{Value, json};
 use windlass_system::keys;
 
-use crate::{
-    joining::{call, inventory},
-    lab::{HUB, Lab},
-};
+use crate::joining::{call, inventory};
+use crate::lab::{HUB, Lab};
 
 const TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/vcenter");
 
@@ -17,11 +15,18 @@ struct Vcenter {
 
 impl Vcenter {
     fn start() -> Self {
-        let (lab, simulator) = (Lab::with_hub(), std::env::var("VCSIM").expect("run these tests with .ci/test"));
+        let (lab, simulator) = (
+            Lab::with_hub(),
+            std::env::var("VCSIM").expect("run these tests with .ci/test"),
+        );
         let fingerprint = lab.sh(&format!("VCSIM='{simulator}' '{TOOLS}/start'"));
         let addresses = json!({"cidr": "10.77.0.0/16", "ranges": ["10.77.9.2-10.77.9.30"], "purposes": ["Host"]});
         lab.apply("Network", "vms", addresses);
-        lab.apply("Cluster", "demo", json!({"release": "v1.34.3", "controlPlane": {"hosts": {"sandbox": {}}}}));
+        lab.apply(
+            "Cluster",
+            "demo",
+            json!({"release": "v1.34.3", "controlPlane": {"hosts": {"sandbox": {}}}}),
+        );
         Self { lab, fingerprint }
     }
 
@@ -32,7 +37,11 @@ impl Vcenter {
             "template": "debian <12> & co", "cpus": 3, "memory": "6Gi", "disk": "40Gi",
             "networks": [{"name": "VLAN 10.77.0.0/16", "addressFrom": "vms"}, {"name": "VM Network"}],
         });
-        changes.as_object().into_iter().flatten().for_each(|(field, value)| vsphere[field] = value.clone());
+        changes
+            .as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(field, value)| vsphere[field] = value.clone());
         let spec = json!({"cluster": "demo", "replicas": replicas, "deletionProtection": false, "hosts": {"vsphere": vsphere}});
         self.lab.apply("NodePool", name, spec);
     }
@@ -45,7 +54,10 @@ impl Vcenter {
     fn vms(&self) -> Vec<Value> {
         let mut vms: Vec<Value> = serde_json::from_str(&self.admin("vms")).unwrap();
         let foreign = vms.remove(0);
-        assert_eq!((&foreign["name"], &foreign["power"]), (&json!("not ours"), &json!("poweredOn")));
+        assert_eq!(
+            (&foreign["name"], &foreign["power"]),
+            (&json!("not ours"), &json!("poweredOn"))
+        );
         vms
     }
 
@@ -55,18 +67,28 @@ impl Vcenter {
         self.lab.until(&format!(
             "test \"$({states})\" = '{count} {count}' && test $(windlass get machines | grep -c Worker) = {count}"
         ));
-        let mut names = Vec::from_iter(self.vms().iter().map(|vm| vm["name"].as_str().unwrap().to_owned()));
+        let mut names = Vec::from_iter(
+            self.vms()
+                .iter()
+                .map(|vm| vm["name"].as_str().unwrap().to_owned()),
+        );
         names.sort();
         assert_eq!(names, self.lab.machines("Worker"));
         names
     }
 
     fn count(&self, method: &str) -> usize {
-        self.lab.sh(&format!("find requests -name '*-{method}' | wc -l")).parse().unwrap()
+        self.lab
+            .sh(&format!("find requests -name '*-{method}' | wc -l"))
+            .parse()
+            .unwrap()
     }
 
     fn arm(&self, faults: &[&str]) {
-        self.lab.sh(&format!("cd faults; rm -f held-*; touch {}", faults.join(" ")));
+        self.lab.sh(&format!(
+            "cd faults; rm -f held-*; touch {}",
+            faults.join(" ")
+        ));
     }
 
     /// Kills the hub in the middle of each call. The call goes on once the next hub is at work.
@@ -75,7 +97,10 @@ impl Vcenter {
             self.lab.until(&format!("ls faults/held-{fault}-*"));
             let hub = self.lab.pids("windlass hub");
             self.lab.kill(&hub);
-            self.lab.until(&format!("pgrep -fx 'windlass hub' | grep -vx {} && windlass why release v1.34.3", hub[0]));
+            self.lab.until(&format!(
+                "pgrep -fx 'windlass hub' | grep -vx {} && windlass why release v1.34.3",
+                hub[0]
+            ));
             self.lab.sh(&format!("rm faults/{fault}"));
         }
     }
@@ -90,8 +115,13 @@ fn pool_scales_and_is_deleted_with_exactly_the_right_vms_wherever_the_hub_is_kil
     lab.until_ready("demo");
     assert!(vcenter.vms().is_empty());
 
-    let growth =
-        ["before-Login", "before-CloneVM_Task", "after-CloneVM_Task", "after-ReconfigVM_Task", "after-PowerOnVM_Task"];
+    let growth = [
+        "before-Login",
+        "before-CloneVM_Task",
+        "after-CloneVM_Task",
+        "after-ReconfigVM_Task",
+        "after-PowerOnVM_Task",
+    ];
     vcenter.arm(&growth);
     vcenter.pool("vms", 3, json!({}));
     vcenter.kill_hub_at(&growth);
@@ -99,7 +129,10 @@ fn pool_scales_and_is_deleted_with_exactly_the_right_vms_wherever_the_hub_is_kil
     assert_eq!(vcenter.count("CloneVM_Task"), 3);
     let machines = lab.items("machines");
     for vm in vcenter.vms() {
-        let machine = machines.iter().find(|machine| machine["metadata"]["name"] == vm["name"]).unwrap();
+        let machine = machines
+            .iter()
+            .find(|machine| machine["metadata"]["name"] == vm["name"])
+            .unwrap();
         let shape = json!([
             vm["uuid"],
             vm["cpus"],
@@ -108,18 +141,31 @@ fn pool_scales_and_is_deleted_with_exactly_the_right_vms_wherever_the_hub_is_kil
             vm["diskUuids"],
             vm["macs"].as_array().unwrap().len()
         ]);
-        assert_eq!(shape, json!([machine["metadata"]["uid"], 3, 6144, [40], true, 2]));
+        assert_eq!(
+            shape,
+            json!([machine["metadata"]["uid"], 3, 6144, [40], true, 2])
+        );
     }
 
-    names.iter().for_each(|name| _ = vcenter.admin(&format!("attach {name}")));
-    let shrinkage = ["after-PowerOffVM_Task", "after-ReconfigVM_Task", "before-Destroy_Task", "after-Destroy_Task"];
+    names
+        .iter()
+        .for_each(|name| _ = vcenter.admin(&format!("attach {name}")));
+    let shrinkage = [
+        "after-PowerOffVM_Task",
+        "after-ReconfigVM_Task",
+        "before-Destroy_Task",
+        "after-Destroy_Task",
+    ];
     vcenter.arm(&shrinkage);
     vcenter.pool("vms", 1, json!({}));
     vcenter.kill_hub_at(&shrinkage[..2]);
     lab.until("ls faults/held-before-Destroy_Task-*");
-    let mut disks = Vec::from_iter(
-        vcenter.vms().iter().map(|vm| (vm["power"] == "poweredOn", vm["gigabytes"].as_array().unwrap().len())),
-    );
+    let mut disks = Vec::from_iter(vcenter.vms().iter().map(|vm| {
+        (
+            vm["power"] == "poweredOn",
+            vm["gigabytes"].as_array().unwrap().len(),
+        )
+    }));
     disks.sort();
     assert_eq!(
         (disks[0], disks[2]),
@@ -137,7 +183,10 @@ fn pool_scales_and_is_deleted_with_exactly_the_right_vms_wherever_the_hub_is_kil
     vcenter.kill_hub_at(&["before-CloneVM_Task"]);
     lab.until("! windlass get nodepool vms");
     assert_eq!((vcenter.vms().len(), vcenter.count("CloneVM_Task")), (0, 4));
-    assert_eq!((lab.items("hosts").len(), lab.items("claims").len()), (1, 2));
+    assert_eq!(
+        (lab.items("hosts").len(), lab.items("claims").len()),
+        (1, 2)
+    );
     lab.sh("! grep -l fileOperation requests/*");
 
     let methods = "CloneVM_Task Destroy_Task FindByInventoryPath FindByUuid Login PowerOffVM_Task PowerOnVM_Task \
@@ -154,7 +203,10 @@ fn only_vcenters_own_word_makes_a_vm_missing() {
 
     vcenter.admin("expire");
     vcenter.admin(&format!("complain {}", names[0]));
-    assert!(lab.until_why("nodepool vms", "swap is on").contains("its VM is on, but has not joined"));
+    assert!(
+        lab.until_why("nodepool vms", "swap is on")
+            .contains("its VM is on, but has not joined")
+    );
     assert_eq!(vcenter.count("Login"), 2);
 
     vcenter.arm(&["down"]);
@@ -168,16 +220,28 @@ fn only_vcenters_own_word_makes_a_vm_missing() {
     assert_eq!(vcenter.count("CloneVM_Task"), 2);
 
     // The token in its guestinfo gets one key that very Host.
-    let userdata = vcenter.vms()[0]["settings"]["guestinfo.userdata"].as_str().unwrap().to_owned();
-    let token = lab.sh(&format!("base64 -d <<<'{userdata}' | grep -oP 'Bearer \\K[0-9a-f.]+'"));
-    let address = lab.sh(&format!("{HUB} get host {} -o jsonpath={{.spec.address}}", successor[0]));
-    let application =
-        |address: &str| Some(json!({"token": token, "address": address, "inventory": inventory("localhost")}));
+    let userdata = vcenter.vms()[0]["settings"]["guestinfo.userdata"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    let token = lab.sh(&format!(
+        "base64 -d <<<'{userdata}' | grep -oP 'Bearer \\K[0-9a-f.]+'"
+    ));
+    let address = lab.sh(&format!(
+        "{HUB} get host {} -o jsonpath={{.spec.address}}",
+        successor[0]
+    ));
+    let application = |address: &str| {
+        Some(json!({"token": token, "address": address, "inventory": inventory("localhost")}))
+    };
     let [first, second] = [(); 2].map(|()| keys::new_authority("agent").unwrap());
     assert!(call(lab, &first, "agent", None).starts_with("403"));
     assert!(call(lab, &first, "enrol", application("10.77.9.99")).starts_with("409"));
     assert!(call(lab, &first, "enrol", application(&address)).contains(&successor[0]));
-    assert_eq!(call(lab, &second, "enrol", application(&address)), "403 the token is used up");
+    assert_eq!(
+        call(lab, &second, "enrol", application(&address)),
+        "403 the token is used up"
+    );
 
     vcenter.arm(&["down"]);
     lab.sh("windlass delete nodepool vms");
@@ -192,21 +256,30 @@ fn why_names_what_vcenter_refuses_and_a_bad_password_is_tried_once() {
     let vcenter = Vcenter::start();
     let lab = &vcenter.lab;
     let secret = |name: &str, server: &str| {
-        let keys =
-            format!("--from-literal server={server} --from-literal username=tester --from-literal password=wrong");
+        let keys = format!(
+            "--from-literal server={server} --from-literal username=tester --from-literal password=wrong"
+        );
         lab.sh(&format!("{HUB} create secret generic {name} {keys}"));
     };
     secret("wrong", "127.0.0.1:8443");
     secret("elsewhere", "vcenter.lab.invalid");
     let authority = std::fs::read_to_string(lab.path("ca.crt")).unwrap();
     let mistakes = [
-        ("password", json!({"credentials": "wrong"}), "refuses the login of tester.*VsphereLoginRefused"),
+        (
+            "password",
+            json!({"credentials": "wrong"}),
+            "refuses the login of tester.*VsphereLoginRefused",
+        ),
         (
             "secret",
             json!({"credentials": "elsewhere"}),
             "its .server. does not name 127.0.0.1:8443.*VsphereCredentialsMissing",
         ),
-        ("pin", json!({"fingerprint": "0".repeat(64)}), &format!("{}.*VsphereUntrusted", vcenter.fingerprint)),
+        (
+            "pin",
+            json!({"fingerprint": "0".repeat(64)}),
+            &format!("{}.*VsphereUntrusted", vcenter.fingerprint),
+        ),
         ("trust", json!({"fingerprint": null}), "VsphereUntrusted"),
         (
             "path",
@@ -215,12 +288,18 @@ fn why_names_what_vcenter_refuses_and_a_bad_password_is_tried_once() {
         ),
         ("disk", json!({"disk": "1Mi"}), "less than the template"),
     ];
-    mistakes.iter().for_each(|(name, change, _)| vcenter.pool(name, 2, change.clone()));
-    mistakes.iter().for_each(|(name, _, words)| _ = lab.until_why(&format!("nodepool {name}"), words));
+    mistakes
+        .iter()
+        .for_each(|(name, change, _)| vcenter.pool(name, 2, change.clone()));
+    mistakes
+        .iter()
+        .for_each(|(name, _, words)| _ = lab.until_why(&format!("nodepool {name}"), words));
     lab.kill(&lab.pids("windlass hub"));
 
     let fault = |detail: &str| {
-        format!("<Fault><faultstring>No space on LocalDS_0.</faultstring><detail>{detail}</detail></Fault>")
+        format!(
+            "<Fault><faultstring>No space on LocalDS_0.</faultstring><detail>{detail}</detail></Fault>"
+        )
     };
     let denial = "<NoPermissionFault xsi:type='NoPermission'><object type='Folder'>group-v3</object>\
         <privilegeId>VirtualMachine.Inventory.CreateFromExisting</privilegeId></NoPermissionFault>";
@@ -230,8 +309,14 @@ fn why_names_what_vcenter_refuses_and_a_bad_password_is_tried_once() {
         "nodepool path",
         "lacks the privilege VirtualMachine.Inventory.CreateFromExisting on Folder group-v3",
     );
-    lab.write("faults/answer-CloneVM_Task", fault("<NoDiskSpaceFault xsi:type='NoDiskSpace'/>"));
-    lab.until_why("nodepool path", "CloneVM_Task failed: No space on LocalDS_0. (NoDiskSpace)");
+    lab.write(
+        "faults/answer-CloneVM_Task",
+        fault("<NoDiskSpaceFault xsi:type='NoDiskSpace'/>"),
+    );
+    lab.until_why(
+        "nodepool path",
+        "CloneVM_Task failed: No space on LocalDS_0. (NoDiskSpace)",
+    );
 
     // No VM was ever ordered for these, so they go without vCenter.
     assert_eq!(lab.sh("grep -l '>wrong<' requests/* | wc -l"), "1");

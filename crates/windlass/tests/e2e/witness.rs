@@ -20,7 +20,11 @@ impl<'l> Witness<'l> {
         let mode = what.split(' ').next().unwrap().to_owned();
         lab.sh(&format!("rm -f {mode}.ready"));
         let script = format!("echo $$ > {mode}.pid; exec python3 witness.py {what}");
-        let child = lab.command_within(3600, &script).stdout(Stdio::piped()).spawn().unwrap();
+        let child = lab
+            .command_within(3600, &script)
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         lab.until(&format!("test -e {mode}.ready"));
         Self { lab, child, mode }
     }
@@ -34,9 +38,13 @@ impl<'l> Witness<'l> {
     /// No write that was acknowledged is lost, and no two hosts ever had the address. Returns all that it saw.
     pub fn saw_no_harm(self) -> Value {
         self.lab.sh(&format!("kill $(cat {}.pid)", self.mode));
-        let seen: Value = serde_json::from_slice(&self.child.wait_with_output().unwrap().stdout).unwrap();
+        let seen: Value =
+            serde_json::from_slice(&self.child.wait_with_output().unwrap().stdout).unwrap();
         assert!(seen["successes"].as_u64() > Some(1), "{seen}");
-        assert_eq!((&seen["lost"], &seen["twoHoldersAt"]), (&Value::Array(vec![]), &Value::Array(vec![])));
+        assert_eq!(
+            (&seen["lost"], &seen["twoHoldersAt"]),
+            (&Value::Array(vec![]), &Value::Array(vec![]))
+        );
         seen
     }
 }
@@ -52,15 +60,27 @@ impl<'l> Segment<'l> {
     pub fn of(lab: &'l Lab, role: &str) -> Self {
         let (names, hosts) = (lab.machines(role), lab.items("hosts"));
         let cable = |host: &Value| {
-            let [name, uid] = ["name", "uid"].map(|field| host["metadata"][field].as_str().unwrap().to_owned());
-            names.contains(&name).then(|| (name, format!("wl{uid:.8}b")))
+            let [name, uid] =
+                ["name", "uid"].map(|field| host["metadata"][field].as_str().unwrap().to_owned());
+            names
+                .contains(&name)
+                .then(|| (name, format!("wl{uid:.8}b")))
         };
-        Self { lab, cables: hosts.iter().filter_map(cable).collect() }
+        Self {
+            lab,
+            cables: hosts.iter().filter_map(cable).collect(),
+        }
     }
 
     /// The one sandbox, of all but `except`, that has `address`, once there is exactly one.
     pub fn holder(&self, address: &str, except: &str) -> String {
-        let names = Vec::from_iter(self.cables.iter().map(|it| it.0.as_str()).filter(|name| *name != except)).join(" ");
+        let names = Vec::from_iter(
+            self.cables
+                .iter()
+                .map(|it| it.0.as_str())
+                .filter(|name| *name != except),
+        )
+        .join(" ");
         self.lab.until(&format!(
             "all=$(for host in {names}; do windlass sandbox exec $host -- ip -o address show to {address} | sed \"s/.*/$host/\" || true; done); \
              test $(wc -w <<<$all) = 1; echo $all"
@@ -70,6 +90,8 @@ impl<'l> Segment<'l> {
     /// Runs `ip link set` on a sandbox's cable.
     pub fn set_cable(&self, host: &str, how: &str) {
         let (_, cable) = self.cables.iter().find(|(name, _)| name == host).unwrap();
-        self.lab.sh(&format!("bridge=$(ip -brief link show type bridge | cut -d' ' -f1); ip link set {cable} {how}"));
+        self.lab.sh(&format!(
+            "bridge=$(ip -brief link show type bridge | cut -d' ' -f1); ip link set {cable} {how}"
+        ));
     }
 }

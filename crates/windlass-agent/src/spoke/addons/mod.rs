@@ -5,7 +5,9 @@ mod dns;
 mod health;
 mod objects;
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 pub(super) use built_in::{BuiltIn, DNS_PODS, dns_pod};
@@ -13,12 +15,11 @@ pub(super) use dns::BUDGET as DNS_BUDGET;
 use kube::api::DynamicObject;
 use objects::Applier;
 use tokio::time::{Instant, timeout};
-use windlass_api::{
-    Uid,
-    manifest::cluster_objects,
-    protocol::{AddonContent, AddonOrder, AddonReport, AddonVersion},
-};
-use windlass_system::{files, tls::send};
+use windlass_api::Uid;
+use windlass_api::manifest::cluster_objects;
+use windlass_api::protocol::{AddonContent, AddonOrder, AddonReport, AddonVersion};
+use windlass_system::files;
+use windlass_system::tls::send;
 
 use super::Spoke;
 
@@ -37,12 +38,17 @@ struct Round<I, O> {
 
 impl<I: PartialEq, O> Round<I, O> {
     fn now(input: I, outcome: O) -> Self {
-        Self { ended: Instant::now(), input, outcome }
+        Self {
+            ended: Instant::now(),
+            input,
+            outcome,
+        }
     }
 
     /// Whether another look would be too soon.
     fn stands_for(&self, input: &I, is_well: bool) -> bool {
-        self.input == *input && self.ended.elapsed() < if is_well { WHILE_WELL } else { WHILE_UNWELL }
+        self.input == *input
+            && self.ended.elapsed() < if is_well { WHILE_WELL } else { WHILE_UNWELL }
     }
 }
 
@@ -55,14 +61,21 @@ struct Addon {
 }
 
 pub(super) async fn keep(spoke: &Spoke<'_>) {
-    let (mut assignments, mut addons) = (spoke.machine.assignment.clone(), BTreeMap::<Uid, Addon>::new());
+    let (mut assignments, mut addons) = (
+        spoke.machine.assignment.clone(),
+        BTreeMap::<Uid, Addon>::new(),
+    );
     loop {
-        let duty = assignments.borrow_and_update().replica_duty().map(|duty| (duty.addons.clone(), duty.survey));
+        let duty = assignments
+            .borrow_and_update()
+            .replica_duty()
+            .map(|duty| (duty.addons.clone(), duty.survey));
         let (orders, survey) = duty.unwrap_or_default();
         addons.retain(|uid, _| orders.contains_key(uid));
         spoke.report(|report| report.user_addons.retain(|uid, _| orders.contains_key(uid)));
-        for copy in
-            files::entries(&folder(spoke)).iter().filter(|it| orders.keys().all(|uid| !it.ends_with(uid.to_string())))
+        for copy in files::entries(&folder(spoke))
+            .iter()
+            .filter(|it| orders.keys().all(|uid| !it.ends_with(uid.to_string())))
         {
             let _ = files::remove(copy);
         }
@@ -74,9 +87,12 @@ pub(super) async fn keep(spoke: &Spoke<'_>) {
                 last: None,
             });
         }
-        let rivals = orders.iter().map(|(uid, order)| (uid.to_string(), format!("addon/{}", order.name)));
-        let rivals =
-            rivals.chain(built_in::NAMES.map(|name| (name.into(), format!("the built-in add-on {name}")))).collect();
+        let rivals = orders
+            .iter()
+            .map(|(uid, order)| (uid.to_string(), format!("addon/{}", order.name)));
+        let rivals = rivals
+            .chain(built_in::NAMES.map(|name| (name.into(), format!("the built-in add-on {name}"))))
+            .collect();
         let looks = addons
             .values_mut()
             .zip(orders.values())
@@ -95,15 +111,35 @@ fn folder(spoke: &Spoke) -> PathBuf {
 }
 
 impl Addon {
-    async fn keep(&mut self, spoke: &Spoke<'_>, input: (AddonOrder, bool), rivals: &BTreeMap<String, String>) {
+    async fn keep(
+        &mut self,
+        spoke: &Spoke<'_>,
+        input: (AddonOrder, bool),
+        rivals: &BTreeMap<String, String>,
+    ) {
         let is_well = |report: &AddonReport| matches!(report, AddonReport::Applied(_, troubles) if troubles.is_empty());
-        if self.last.as_ref().is_some_and(|last| last.stands_for(&input, is_well(&last.outcome))) {
+        if self
+            .last
+            .as_ref()
+            .is_some_and(|last| last.stands_for(&input, is_well(&last.outcome)))
+        {
             return;
         }
         spoke.until_in_term().await;
         let outcome = timeout(PATIENCE, self.look(spoke, &input.0, rivals)).await;
-        let outcome = outcome.unwrap_or_else(|_| Err(vec![format!("the API server has not taken it in {PATIENCE:?}")]));
-        let outcome = self.last.insert(Round::now(input, outcome.unwrap_or_else(AddonReport::Failed))).outcome.clone();
+        let outcome = outcome.unwrap_or_else(|_| {
+            Err(vec![format!(
+                "the API server has not taken it in {PATIENCE:?}"
+            )])
+        });
+        let outcome = self
+            .last
+            .insert(Round::now(
+                input,
+                outcome.unwrap_or_else(AddonReport::Failed),
+            ))
+            .outcome
+            .clone();
         spoke.report(|report| drop(report.user_addons.insert(self.uid, outcome)));
     }
 
@@ -114,19 +150,35 @@ impl Addon {
         rivals: &BTreeMap<String, String>,
     ) -> Result<AddonReport, Vec<String>> {
         if order.remove {
-            return self.applier.converge(&[], rivals).await.map(|_| AddonReport::Removed);
+            return self
+                .applier
+                .converge(&[], rivals)
+                .await
+                .map(|_| AddonReport::Removed);
         }
-        let is_due = |(held, _): &(AddonVersion, _)| order.version.as_ref().is_some_and(|wanted| wanted != held);
+        let is_due = |(held, _): &(AddonVersion, _)| {
+            order.version.as_ref().is_some_and(|wanted| wanted != held)
+        };
         let (version, objects) = match self.content.take().filter(|content| !is_due(content)) {
             Some(content) => self.content.insert(content),
             None => {
-                let content = self.content(spoke, order).await.map_err(|error| vec![format!("{error:#}")])?;
+                let content = self
+                    .content(spoke, order)
+                    .await
+                    .map_err(|error| vec![format!("{error:#}")])?;
                 self.applier.is_secret = content.secret;
-                self.content.insert((content.version.clone(), parse(&content)))
+                self.content
+                    .insert((content.version.clone(), parse(&content)))
             }
         };
-        let live = self.applier.converge(objects.as_ref().map_err(|why| vec![why.clone()])?, rivals).await?;
-        Ok(AddonReport::Applied(version.clone(), health::troubles(spoke.client, &live).await))
+        let live = self
+            .applier
+            .converge(objects.as_ref().map_err(|why| vec![why.clone()])?, rivals)
+            .await?;
+        Ok(AddonReport::Applied(
+            version.clone(),
+            health::troubles(spoke.client, &live).await,
+        ))
     }
 
     async fn content(&self, spoke: &Spoke<'_>, order: &AddonOrder) -> Result<AddonContent> {
@@ -135,16 +187,27 @@ impl Addon {
         if let Some(held) = held.filter(|held| order.version.as_ref() == Some(&held.version)) {
             return Ok(held);
         }
-        let request = machine.host.hub.get(&format!("machines/{}/addons/{}", machine.uid, self.uid));
-        let response = send(request.timeout(Duration::from_secs(20))).await.context("cannot get its manifests")?;
+        let request = machine
+            .host
+            .hub
+            .get(&format!("machines/{}/addons/{}", machine.uid, self.uid));
+        let response = send(request.timeout(Duration::from_secs(20)))
+            .await
+            .context("cannot get its manifests")?;
         let content = response.json().await?;
         files::save(&copy, &content).map(|()| content)
     }
 }
 
 fn parse(content: &AddonContent) -> Result<Vec<DynamicObject>, String> {
-    let all =
-        content.manifests.iter().map(|(key, text)| cluster_objects(&text.0).map_err(|error| format!("{key}: {error}")));
+    let all = content
+        .manifests
+        .iter()
+        .map(|(key, text)| cluster_objects(&text.0).map_err(|error| format!("{key}: {error}")));
     let objects = all.collect::<Result<Vec<_>, _>>()?.concat();
-    if objects.is_empty() { Err("its source has no keys".into()) } else { Ok(objects) }
+    if objects.is_empty() {
+        Err("its source has no keys".into())
+    } else {
+        Ok(objects)
+    }
 }

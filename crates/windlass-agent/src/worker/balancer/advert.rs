@@ -56,9 +56,20 @@ impl Advert {
 
     pub fn frames(&self) -> Vec<Vec<u8>> {
         let frame = |says: &[Say]| {
-            let mut frame = [START, self.cluster.0.as_bytes(), self.sender.0.as_bytes(), &[says.len() as u8]].concat();
+            let mut frame = [
+                START,
+                self.cluster.0.as_bytes(),
+                self.sender.0.as_bytes(),
+                &[says.len() as u8],
+            ]
+            .concat();
             for say in says {
-                frame.extend(say.address.octets().into_iter().chain([say.word as u8, say.fitness as u8]));
+                frame.extend(
+                    say.address
+                        .octets()
+                        .into_iter()
+                        .chain([say.word as u8, say.fitness as u8]),
+                );
             }
             frame
         };
@@ -74,11 +85,22 @@ impl Advert {
             Some(Say {
                 address: Ipv4Addr::new(a, b, c, d),
                 word: *[Word::Resigns, Word::Claims, Word::Holds].get(usize::from(word))?,
-                fitness: *[Fitness::Unfit, Fitness::Reluctant, Fitness::Fit].get(usize::from(fitness))?,
+                fitness: *[Fitness::Unfit, Fitness::Reluctant, Fitness::Fit]
+                    .get(usize::from(fitness))?,
             })
         };
-        let says = rest.as_chunks().0.get(..usize::from(*count))?.iter().map(say).collect::<Option<_>>()?;
-        Some(Self { cluster: Uid(Uuid::from_bytes(*cluster)), sender: Uid(Uuid::from_bytes(*sender)), says })
+        let says = rest
+            .as_chunks()
+            .0
+            .get(..usize::from(*count))?
+            .iter()
+            .map(say)
+            .collect::<Option<_>>()?;
+        Some(Self {
+            cluster: Uid(Uuid::from_bytes(*cluster)),
+            sender: Uid(Uuid::from_bytes(*sender)),
+            says,
+        })
     }
 }
 
@@ -88,10 +110,28 @@ mod tests {
 
     #[test]
     fn advert_is_read_whole_or_not_at_all() {
-        let says = vec![Say { address: Ipv4Addr::new(10, 77, 30, 10), word: Word::Holds, fitness: Fitness::Reluctant }];
-        let advert = Advert { cluster: Uid(Uuid::from_u128(1)), sender: Uid(Uuid::from_u128(2)), says };
+        let says = vec![Say {
+            address: Ipv4Addr::new(10, 77, 30, 10),
+            word: Word::Holds,
+            fitness: Fitness::Reluctant,
+        }];
+        let advert = Advert {
+            cluster: Uid(Uuid::from_u128(1)),
+            sender: Uid(Uuid::from_u128(2)),
+            says,
+        };
         let frame = advert.frames().remove(0);
-        assert_eq!(frame, [b"WL\x01", &[0; 15][..], &[1], &[0; 15], &[2, 1, 10, 77, 30, 10, 2, 1]].concat());
+        assert_eq!(
+            frame,
+            [
+                b"WL\x01",
+                &[0; 15][..],
+                &[1],
+                &[0; 15],
+                &[2, 1, 10, 77, 30, 10, 2, 1]
+            ]
+            .concat()
+        );
         assert!((0..frame.len()).all(|length| Advert::read(&frame[..length]).is_none()));
         assert_eq!(Advert::read(&[frame, vec![0; 10]].concat()), Some(advert));
     }

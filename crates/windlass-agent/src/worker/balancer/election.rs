@@ -4,11 +4,9 @@
 //! claims it, and takes it unless it hears a better claim. Of two who want one address the fitter wins, then the one
 //! that holds it, then the one with the higher lot. So an address moves only for a reason.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::Ipv4Addr,
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use tokio::time::Instant;
 use windlass_api::Uid;
@@ -49,14 +47,21 @@ fn lot(worker: Uid, address: Ipv4Addr) -> windlass_api::Digest {
 
 impl Role {
     fn word(self) -> Word {
-        if self == Self::Holding { Word::Holds } else { Word::Claims }
+        if self == Self::Holding {
+            Word::Holds
+        } else {
+            Word::Claims
+        }
     }
 }
 
 impl Election {
     /// `held` are the addresses that an earlier run of the agent has left on the link.
     pub fn new(own: Uid, held: &BTreeSet<Ipv4Addr>, now: Instant) -> Self {
-        let roles = held.iter().map(|address| (*address, Role::Holding)).collect();
+        let roles = held
+            .iter()
+            .map(|address| (*address, Role::Holding))
+            .collect();
         let (fitness, taken_until, resigned, contested) = Default::default();
         let deaf_until = now + TAKEOVER;
         Self {
@@ -83,14 +88,26 @@ impl Election {
     }
 
     fn fitness_for(&self, address: Ipv4Addr) -> Fitness {
-        self.fitness.get(&address).copied().filter(|_| self.has_carrier).unwrap_or(Fitness::Unfit)
+        self.fitness
+            .get(&address)
+            .copied()
+            .filter(|_| self.has_carrier)
+            .unwrap_or(Fitness::Unfit)
     }
 
     fn free_at(&self, address: Ipv4Addr) -> Instant {
-        self.taken_until.get(&address).copied().unwrap_or(self.deaf_until)
+        self.taken_until
+            .get(&address)
+            .copied()
+            .unwrap_or(self.deaf_until)
     }
 
-    fn give_up(&mut self, address: Ipv4Addr, is_worth_saying: impl FnOnce(Role) -> bool, now: Instant) {
+    fn give_up(
+        &mut self,
+        address: Ipv4Addr,
+        is_worth_saying: impl FnOnce(Role) -> bool,
+        now: Instant,
+    ) {
         if self.roles.remove(&address).is_some_and(is_worth_saying) {
             self.resigned.insert(address);
             self.next_advert = now;
@@ -98,27 +115,40 @@ impl Election {
     }
 
     pub fn hear(&mut self, sender: Uid, says: &[Say], now: Instant) {
-        for &Say { address, word, fitness } in says {
+        for &Say {
+            address,
+            word,
+            fitness,
+        } in says
+        {
             let own = self.fitness_for(address);
             let role = self.roles.get(&address).copied();
-            let outranks =
-                |role: &Role| (own, role.word(), lot(self.own, address)) > (fitness, word, lot(sender, address));
+            let outranks = |role: &Role| {
+                (own, role.word(), lot(self.own, address)) > (fitness, word, lot(sender, address))
+            };
             match role.filter(|role| word == Word::Resigns || outranks(role)) {
                 Some(_) => {
-                    self.contested.extend((word != Word::Claims).then_some(address));
+                    self.contested
+                        .extend((word != Word::Claims).then_some(address));
                     self.next_advert = now;
                 }
                 None => {
                     self.give_up(address, |role| role == Role::Holding, now);
                     let is_open = word == Word::Resigns || own > fitness;
-                    self.taken_until.insert(address, if is_open { now } else { now + TAKEOVER });
+                    self.taken_until
+                        .insert(address, if is_open { now } else { now + TAKEOVER });
                 }
             }
         }
     }
 
     /// Takes the addresses that there are now, each with this worker's fitness for it, and returns what to say.
-    pub fn step(&mut self, fitness: &BTreeMap<Ipv4Addr, Fitness>, has_carrier: bool, now: Instant) -> Vec<Say> {
+    pub fn step(
+        &mut self,
+        fitness: &BTreeMap<Ipv4Addr, Fitness>,
+        has_carrier: bool,
+        now: Instant,
+    ) -> Vec<Say> {
         if *fitness != self.fitness {
             (self.fitness, self.next_advert) = (fitness.clone(), now);
         }
@@ -126,7 +156,8 @@ impl Election {
             (self.taken_until, self.deaf_until) = (BTreeMap::new(), now + TAKEOVER);
         }
         self.last_step = now;
-        self.taken_until.retain(|address, until| *until > now || fitness.contains_key(address));
+        self.taken_until
+            .retain(|address, until| *until > now || fitness.contains_key(address));
         for address in BTreeSet::from_iter(self.roles.keys().chain(fitness.keys()).copied()) {
             let role = match self.roles.get(&address) {
                 _ if self.fitness_for(address) == Fitness::Unfit => {
@@ -144,9 +175,21 @@ impl Election {
             return Vec::new();
         }
         self.next_advert = now + RENEWAL;
-        let resigned = std::mem::take(&mut self.resigned).into_iter().map(|address| (address, Word::Resigns));
-        let words = resigned.chain(self.roles.iter().map(|(address, role)| (*address, role.word())));
-        words.map(|(address, word)| Say { address, word, fitness: self.fitness_for(address) }).collect()
+        let resigned = std::mem::take(&mut self.resigned)
+            .into_iter()
+            .map(|address| (address, Word::Resigns));
+        let words = resigned.chain(
+            self.roles
+                .iter()
+                .map(|(address, role)| (*address, role.word())),
+        );
+        words
+            .map(|(address, word)| Say {
+                address,
+                word,
+                fitness: self.fitness_for(address),
+            })
+            .collect()
     }
 
     /// When to take the next step, unless something happens before. With no addresses there is none to take.
@@ -158,7 +201,11 @@ impl Election {
         };
         // The pause gathers a burst of claims into one answer.
         let earliest = self.last_step + Duration::from_millis(10);
-        self.fitness.keys().map(due).min().map(|due| due.min(self.next_advert).max(earliest))
+        self.fitness
+            .keys()
+            .map(due)
+            .min()
+            .map(|due| due.min(self.next_advert).max(earliest))
     }
 }
 
@@ -179,8 +226,17 @@ mod tests {
     impl Segment {
         fn settled() -> Self {
             let now = Instant::now();
-            let worker = |n| (Election::new(Uid(uuid::Uuid::from_u128(n)), &BTreeSet::new(), now), Fitness::Fit, 0);
-            let mut segment = Self { now, workers: (0..3).map(worker).collect() };
+            let worker = |n| {
+                (
+                    Election::new(Uid(uuid::Uuid::from_u128(n)), &BTreeSet::new(), now),
+                    Fitness::Fit,
+                    0,
+                )
+            };
+            let mut segment = Self {
+                now,
+                workers: (0..3).map(worker).collect(),
+            };
             segment.run(5000, 1);
             segment
         }
@@ -192,16 +248,31 @@ mod tests {
                 let now = self.now;
                 let step = |(election, fitness, side): &mut (Election, Fitness, u8)| {
                     let fitness = addresses().map(|address| (address, *fitness)).collect();
-                    let is_due = election.wake().is_some_and(|wake| wake <= now) || fitness != election.fitness;
+                    let is_due = election.wake().is_some_and(|wake| wake <= now)
+                        || fitness != election.fitness;
                     is_due.then(|| (election.own, *side, election.step(&fitness, true, now)))
                 };
-                for (sender, side, says) in Vec::from_iter(self.workers.iter_mut().filter_map(step)) {
-                    let hearers = self.workers.iter_mut().filter(|it| it.0.own != sender && it.2 == side);
+                for (sender, side, says) in Vec::from_iter(self.workers.iter_mut().filter_map(step))
+                {
+                    let hearers = self
+                        .workers
+                        .iter_mut()
+                        .filter(|it| it.0.own != sender && it.2 == side);
                     hearers.for_each(|(election, ..)| election.hear(sender, &says, now));
                 }
-                assert!(addresses().all(|it| self.workers.iter().filter(|worker| worker.0.holds(it)).count() <= most));
+                assert!(addresses().all(|it| {
+                    self.workers
+                        .iter()
+                        .filter(|worker| worker.0.holds(it))
+                        .count()
+                        <= most
+                }));
             }
-            [0, 1, 2].map(|index| addresses().filter(|address| self.workers[index].0.holds(*address)).count())
+            [0, 1, 2].map(|index| {
+                addresses()
+                    .filter(|address| self.workers[index].0.holds(*address))
+                    .count()
+            })
         }
     }
 
@@ -209,7 +280,10 @@ mod tests {
     fn addresses_are_spread_and_stay_where_they_are() {
         let mut segment = Segment::settled();
         let shares = segment.run(0, 1);
-        assert!(shares.iter().sum::<usize>() == 30 && shares.iter().all(|share| *share > 0), "{shares:?}");
+        assert!(
+            shares.iter().sum::<usize>() == 30 && shares.iter().all(|share| *share > 0),
+            "{shares:?}"
+        );
         assert_eq!(segment.run(20_000, 1), shares);
     }
 

@@ -7,26 +7,32 @@ mod election;
 mod fitness;
 mod signature;
 
-use std::{collections::BTreeSet, convert::Infallible, net::Ipv4Addr, time::Duration};
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use advert::{Advert, ETHER_TYPE, Word};
 use anyhow::{Context, Result};
 use election::Election;
 use fitness::Condition;
-use tokio::{sync::watch, time::Instant};
-use windlass_api::protocol::Secret;
-use windlass_api::protocol::{Balancing, Duty, MachineAssignment};
-use windlass_system::{Task, kernel::FrameSocket, programs};
+use tokio::sync::watch;
+use tokio::time::Instant;
+use windlass_api::protocol::{Balancing, Duty, MachineAssignment, Secret};
+use windlass_system::kernel::FrameSocket;
+use windlass_system::{Task, programs};
 
-use crate::{
-    floating::{Mooring, TENURE},
-    machine::Machine,
-};
+use crate::floating::{Mooring, TENURE};
+use crate::machine::Machine;
 
 const TABLE: &str = "windlass_services";
 
 fn balancing_of(assignment: &MachineAssignment) -> Balancing {
-    if let Duty::Worker(duty) = &assignment.duty { duty.balancing.clone() } else { Balancing::default() }
+    if let Duty::Worker(duty) = &assignment.duty {
+        duty.balancing.clone()
+    } else {
+        Balancing::default()
+    }
 }
 
 /// `client` has the kubelet's rights, and goes to the cluster's endpoint.
@@ -49,7 +55,8 @@ pub(super) fn start(machine: Machine, client: kube::Client) -> Result<Task> {
                 tracing::warn!("cannot hold the addresses of Services: {error:#}");
                 let releases = balancing_of(&machine.assignment.borrow()).releases;
                 machine.report(|report| {
-                    (report.released, report.address_trouble) = (releases, Some(format!("{error:#}")))
+                    (report.released, report.address_trouble) =
+                        (releases, Some(format!("{error:#}")))
                 });
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
@@ -69,27 +76,47 @@ async fn hold(
     key: &watch::Receiver<Option<Secret>>,
 ) -> Result<Infallible> {
     let mut assignments = machine.assignment.clone();
-    let MachineAssignment { address: own, cluster, .. } = assignments.borrow().clone();
+    let MachineAssignment {
+        address: own,
+        cluster,
+        ..
+    } = assignments.borrow().clone();
     let mut mooring = Mooring::open(own).await?;
-    let socket = FrameSocket::open(mooring.link.index, ETHER_TYPE).context("cannot listen for other workers")?;
+    let socket = FrameSocket::open(mooring.link.index, ETHER_TYPE)
+        .context("cannot listen for other workers")?;
     let mut orders = balancing_of(&assignments.borrow_and_update());
-    let mut held: BTreeSet<_> =
-        mooring.present().await?.into_iter().filter(|it| orders.addresses.contains_key(it)).collect();
+    let mut held: BTreeSet<_> = mooring
+        .present()
+        .await?
+        .into_iter()
+        .filter(|it| orders.addresses.contains_key(it))
+        .collect();
     let mut election = Election::new(machine.uid, &held, Instant::now());
     let mut shielded = None;
     let mut signatures = signature::Signatures::begin(&machine.folder.join("election.json"));
     loop {
-        let addresses: BTreeSet<_> = orders.addresses.keys().copied().filter(|_| cluster.kube_proxy).collect();
+        let addresses: BTreeSet<_> = orders
+            .addresses
+            .keys()
+            .copied()
+            .filter(|_| cluster.kube_proxy)
+            .collect();
         if shielded.as_ref() != Some(&addresses) {
             shield(shielded.insert(addresses)).await?;
         }
         let fitness = condition.borrow_and_update().fitness(machine, &orders);
         let says = election.step(&fitness, mooring.has_carrier().await?, Instant::now());
-        for lost in held.extract_if(.., |address| !election.holds(*address)).collect::<Vec<_>>() {
+        for lost in held
+            .extract_if(.., |address| !election.holds(*address))
+            .collect::<Vec<_>>()
+        {
             tracing::info!("letting go of {lost}");
             mooring.let_go(lost).await?;
         }
-        election.take_contested().into_iter().for_each(|address| mooring.reassert(address));
+        election
+            .take_contested()
+            .into_iter()
+            .for_each(|address| mooring.reassert(address));
         // Renewed before the others hear of it, so that it runs out before they take over.
         for say in says.iter().filter(|say| say.word == Word::Holds) {
             mooring.hold(say.address, Instant::now() + TENURE).await?;
@@ -97,13 +124,23 @@ async fn hold(
                 tracing::info!("taking {}", say.address);
             }
         }
-        for mut frame in (Advert { cluster: cluster.uid, sender: machine.uid, says }).frames() {
+        for mut frame in (Advert {
+            cluster: cluster.uid,
+            sender: machine.uid,
+            says,
+        })
+        .frames()
+        {
             if let Some(key) = &*key.borrow() {
                 frame = signatures.sign(key, frame);
             }
-            socket.broadcast(&frame).context("cannot reach other workers")?;
+            socket
+                .broadcast(&frame)
+                .context("cannot reach other workers")?;
         }
-        machine.report(|report| (report.released, report.address_trouble) = (orders.releases.clone(), None));
+        machine.report(|report| {
+            (report.released, report.address_trouble) = (orders.releases.clone(), None)
+        });
 
         loop {
             let wake = election.wake();

@@ -5,12 +5,16 @@
 //!             8        16
 //! ```
 
-use std::{collections::HashMap, path::Path, time::Duration};
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 use tokio::sync::watch;
-use windlass_api::{Uid, protocol::Secret};
-use windlass_system::{Backoff, files, keys, tls::send};
+use windlass_api::Uid;
+use windlass_api::protocol::Secret;
+use windlass_system::tls::send;
+use windlass_system::{Backoff, files, keys};
 
 use super::advert::Advert;
 use crate::machine::Machine;
@@ -22,8 +26,14 @@ pub(super) async fn fetch_key(machine: &Machine, key: &watch::Sender<Option<Secr
         if let Some(key) = files::load(&path)? {
             return Ok(key);
         }
-        let request = machine.host.hub.get(&format!("machines/{}/election-key", machine.uid));
-        let key = send(request.timeout(Duration::from_secs(10))).await?.json().await?;
+        let request = machine
+            .host
+            .hub
+            .get(&format!("machines/{}/election-key", machine.uid));
+        let key = send(request.timeout(Duration::from_secs(10)))
+            .await?
+            .json()
+            .await?;
         files::save(&path, &key).map(|()| key)
     };
     let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
@@ -46,9 +56,15 @@ impl Signatures {
     /// `record` keeps the sequence from going back with the clock. On a full disk, the clock has to do.
     pub fn begin(record: &Path) -> Self {
         let last = files::load::<u64>(record).ok().flatten().unwrap_or(0);
-        let start = jiff::Timestamp::now().as_second().unsigned_abs().max(last + 1);
+        let start = jiff::Timestamp::now()
+            .as_second()
+            .unsigned_abs()
+            .max(last + 1);
         let _ = files::save(record, &start);
-        Self { sent: start << 32, heard: HashMap::new() }
+        Self {
+            sent: start << 32,
+            heard: HashMap::new(),
+        }
     }
 
     pub fn sign(&mut self, key: &Secret, mut frame: Vec<u8>) -> Vec<u8> {
@@ -60,13 +76,20 @@ impl Signatures {
 
     /// Whether `frame`, which holds `advert`, has been signed with `key`, and has not been heard before.
     pub fn check(&mut self, key: &Secret, advert: &Advert, frame: &[u8]) -> bool {
-        let Some((signed, rest)) = frame.split_at_checked(advert.length() + 8) else { return false };
-        let (Some(sequence), Some(tag)) = (signed.last_chunk(), rest.first_chunk::<16>()) else { return false };
+        let Some((signed, rest)) = frame.split_at_checked(advert.length() + 8) else {
+            return false;
+        };
+        let (Some(sequence), Some(tag)) = (signed.last_chunk(), rest.first_chunk::<16>()) else {
+            return false;
+        };
         // Digests are compared, so that the time that this takes tells nothing of the right tag.
         if keys::sha256(tag) != keys::sha256(&keys::derive(key, signed)) {
             return false;
         }
-        let (sequence, last) = (u64::from_be_bytes(*sequence), self.heard.entry(advert.sender).or_default());
+        let (sequence, last) = (
+            u64::from_be_bytes(*sequence),
+            self.heard.entry(advert.sender).or_default(),
+        );
         sequence > std::mem::replace(last, sequence.max(*last))
     }
 }
@@ -85,8 +108,16 @@ mod tests {
             word: super::super::advert::Word::Holds,
             fitness: super::super::advert::Fitness::Fit,
         }];
-        let advert = Advert { cluster: Uid::default(), sender: Uid::default(), says };
-        let (plain, mut sender, mut listener) = (advert.frames().remove(0), begin("sender"), begin("listener"));
+        let advert = Advert {
+            cluster: Uid::default(),
+            sender: Uid::default(),
+            says,
+        };
+        let (plain, mut sender, mut listener) = (
+            advert.frames().remove(0),
+            begin("sender"),
+            begin("listener"),
+        );
         let signed = sender.sign(&key, plain.clone());
         for at in 0..signed.len() {
             let mut altered = signed.clone();

@@ -1,6 +1,8 @@
 //! What `join` checks first. Facts are gathered apart from judging them, and every problem is listed at once.
 
-use std::{fs, net::TcpListener, path::Path};
+use std::fs;
+use std::net::TcpListener;
+use std::path::Path;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -46,7 +48,13 @@ pub(super) struct Facts {
 impl Facts {
     pub async fn gather(folder: &Folder, hub_time: Timestamp, wants_service: bool) -> Result<Self> {
         let read = |path| fs::read_to_string(path).unwrap_or_default();
-        let disk = rustix::fs::statvfs(folder.0.ancestors().find(|folder| folder.exists()).unwrap_or(Path::new(".")))?;
+        let disk = rustix::fs::statvfs(
+            folder
+                .0
+                .ancestors()
+                .find(|folder| folder.exists())
+                .unwrap_or(Path::new(".")),
+        )?;
         let is_content = |entry: &fs::DirEntry| entry.file_name() != "lost+found";
         Ok(Self {
             kernel: Version::find_in(&rustix::system::uname().release().to_string_lossy()),
@@ -72,35 +80,69 @@ impl Facts {
     /// What is wrong, and its fix.
     fn judge(&self, check: Check) -> Option<(String, &'static str)> {
         match check {
-            Check::Kernel => (self.kernel.filter(|kernel| *kernel < LEAST_KERNEL))
-                .map(|kernel| (format!("the kernel is {kernel}"), "install Linux 5.13 or newer")),
+            Check::Kernel => (self.kernel.filter(|kernel| *kernel < LEAST_KERNEL)).map(|kernel| {
+                (
+                    format!("the kernel is {kernel}"),
+                    "install Linux 5.13 or newer",
+                )
+            }),
             Check::Cgroups => (!self.missing_controllers.is_empty()).then(|| {
                 let missing = self.missing_controllers.join(", ");
-                (format!("the cgroup controllers {missing} are missing"), "boot with cgroup_enable=NAME for each")
+                (
+                    format!("the cgroup controllers {missing} are missing"),
+                    "boot with cgroup_enable=NAME for each",
+                )
             }),
-            Check::Swap => {
-                self.has_swap.then(|| ("swap is on".into(), "run `swapoff -a`, and remove it from /etc/fstab"))
-            }
+            Check::Swap => self.has_swap.then(|| {
+                (
+                    "swap is on".into(),
+                    "run `swapoff -a`, and remove it from /etc/fstab",
+                )
+            }),
             Check::Disk => (self.free_disk < LEAST_DISK).then(|| {
-                (format!("only {} MB of disk are free", self.free_disk / 1_000_000), "free 5 GB under /var/lib")
+                (
+                    format!("only {} MB of disk are free", self.free_disk / 1_000_000),
+                    "free 5 GB under /var/lib",
+                )
             }),
-            Check::Ports => (!self.busy_ports.is_empty())
-                .then(|| (format!("the ports {:?} are in use", self.busy_ports), "stop what `ss -ltnp` shows on them")),
+            Check::Ports => (!self.busy_ports.is_empty()).then(|| {
+                (
+                    format!("the ports {:?} are in use", self.busy_ports),
+                    "stop what `ss -ltnp` shows on them",
+                )
+            }),
             Check::Clock => (self.skew.abs() > MOST_SKEW).then(|| {
-                (format!("the clock is {} s off the hub's", self.skew.abs()), "run `timedatectl set-ntp true` on both")
+                (
+                    format!("the clock is {} s off the hub's", self.skew.abs()),
+                    "run `timedatectl set-ntp true` on both",
+                )
             }),
             Check::Selinux => self.enforces_selinux.then(|| {
-                ("SELinux is enforcing".into(), "run `setenforce 0`, and set SELINUX=permissive in /etc/selinux/config")
+                (
+                    "SELinux is enforcing".into(),
+                    "run `setenforce 0`, and set SELINUX=permissive in /etc/selinux/config",
+                )
             }),
             Check::Firewalld => self.runs_firewalld.then(|| {
-                ("firewalld is running".into(), "run `systemctl disable --now firewalld`, or open the documented ports")
+                (
+                    "firewalld is running".into(),
+                    "run `systemctl disable --now firewalld`, or open the documented ports",
+                )
             }),
             Check::Kubelet => self.has_kubelet_files.then(|| {
-                let problem = format!("{KUBELET_FOLDER} holds another kubelet's files, which a wipe would delete");
-                (problem, "remove that Kubernetes first, as with `kubeadm reset`")
+                let problem = format!(
+                    "{KUBELET_FOLDER} holds another kubelet's files, which a wipe would delete"
+                );
+                (
+                    problem,
+                    "remove that Kubernetes first, as with `kubeadm reset`",
+                )
             }),
             Check::Systemd => (self.lacks_systemd).then(|| {
-                ("systemd is not running".into(), "add --no-service, and keep `windlass agent` running yourself")
+                (
+                    "systemd is not running".into(),
+                    "add --no-service, and keep `windlass agent` running yourself",
+                )
             }),
         }
     }
@@ -109,9 +151,16 @@ impl Facts {
 pub(super) fn problems(facts: &Facts, skipped: &[Check]) -> Vec<String> {
     let line = |check: &Check| {
         let (problem, fix) = facts.judge(*check)?;
-        Some(format!("  {}: {problem}\n    Fix: {fix}\n", format!("{check:?}").to_lowercase()))
+        Some(format!(
+            "  {}: {problem}\n    Fix: {fix}\n",
+            format!("{check:?}").to_lowercase()
+        ))
     };
-    Check::value_variants().iter().filter(|check| !skipped.contains(check)).filter_map(line).collect()
+    Check::value_variants()
+        .iter()
+        .filter(|check| !skipped.contains(check))
+        .filter_map(line)
+        .collect()
 }
 
 #[cfg(test)]

@@ -28,7 +28,9 @@ const SECRETS: [&str; 11] = [
 pub fn of_text(text: &str) -> String {
     static PATTERNS: LazyLock<[Regex; 11]> =
         LazyLock::new(|| SECRETS.map(|it| Regex::new(it).expect("a test compiles each")));
-    PATTERNS.iter().fold(text.into(), |text, secret| secret.replace_all(&text, format!("${{1}}{REMOVED}")).into())
+    PATTERNS.iter().fold(text.into(), |text, secret| {
+        secret.replace_all(&text, format!("${{1}}{REMOVED}")).into()
+    })
 }
 
 /// Removes the fields that hold whatever a user has put there.
@@ -38,17 +40,25 @@ pub fn of_object(mut object: Value) -> Value {
             // Before YAML folds it, which could part a secret from the word that marks it.
             Value::String(text) => *text = of_text(text),
             Value::Array(items) => items.iter_mut().for_each(clean),
-            Value::Object(fields) => fields.iter_mut().for_each(|(name, value)| match (name.as_str(), value) {
-                ("manifests", value) => *value = REMOVED.into(),
-                ("url", Value::String(url)) if let Some((path, _)) = url.split_once('?') => {
-                    *url = format!("{}?{REMOVED}", of_text(path));
-                }
-                ("annotations" | "extraArgs", Value::Object(all)) => {
-                    let foreign = all.iter_mut().filter(|(name, _)| !name.starts_with("windlass.dev/"));
-                    foreign.for_each(|(_, value)| *value = REMOVED.into());
-                }
-                (_, value) => clean(value),
-            }),
+            Value::Object(fields) => {
+                fields
+                    .iter_mut()
+                    .for_each(|(name, value)| match (name.as_str(), value) {
+                        ("manifests", value) => *value = REMOVED.into(),
+                        ("url", Value::String(url))
+                            if let Some((path, _)) = url.split_once('?') =>
+                        {
+                            *url = format!("{}?{REMOVED}", of_text(path));
+                        }
+                        ("annotations" | "extraArgs", Value::Object(all)) => {
+                            let foreign = all
+                                .iter_mut()
+                                .filter(|(name, _)| !name.starts_with("windlass.dev/"));
+                            foreign.for_each(|(_, value)| *value = REMOVED.into());
+                        }
+                        (_, value) => clean(value),
+                    })
+            }
             _ => {}
         }
     }
@@ -64,9 +74,15 @@ mod tests {
     fn secrets_go_and_the_words_around_them_stay() {
         let token = format!("--token {}.{} next", "a".repeat(32), "b".repeat(64));
         for (text, expected) in [
-            ("a -----BEGIN EC PRIVATE KEY-----\nMHc\n-----END EC PRIVATE KEY----- b", "a (removed) b"),
+            (
+                "a -----BEGIN EC PRIVATE KEY-----\nMHc\n-----END EC PRIVATE KEY----- b",
+                "a (removed) b",
+            ),
             ("cut -----BEGIN PRIVATE KEY-----\nMHc", "cut (removed)"),
-            ("as eyJhbGciOiJub25l.eyJzdWIiOiJ4In0.c2ln failed", "as (removed) failed"),
+            (
+                "as eyJhbGciOiJub25l.eyJzdWIiOiJ4In0.c2ln failed",
+                "as (removed) failed",
+            ),
             (&token, "--token (removed) next"),
             (
                 "GET https://me:hunter2@mirror.invalid/x?X-Amz-Signature=abc&y=1",
@@ -76,9 +92,18 @@ mod tests {
                 "https://t0ken@mirror.invalid/x?sv=1&sig=abc failed",
                 "https://(removed)mirror.invalid/x?(removed) failed",
             ),
-            ("password = 'two words', passwd=a&b,c d", "password = (removed), passwd=(removed) d"),
-            ("Authorization: Bearer 0123456789abcdef", "Authorization: Bearer (removed)"),
-            (r#"{"password":"two words","user":"me"}"#, r#"{"password":(removed),"user":"me"}"#),
+            (
+                "password = 'two words', passwd=a&b,c d",
+                "password = (removed), passwd=(removed) d",
+            ),
+            (
+                "Authorization: Bearer 0123456789abcdef",
+                "Authorization: Bearer (removed)",
+            ),
+            (
+                r#"{"password":"two words","user":"me"}"#,
+                r#"{"password":(removed),"user":"me"}"#,
+            ),
             (
                 "a.pin: got &value.valueUnstructured{Value:4433}\nnext",
                 "a.pin: got &value.valueUnstructured{Value:(removed)\nnext",
@@ -87,10 +112,19 @@ mod tests {
                 r#"invalid argument "a\"b" for "--event-ttl" flag: invalid duration "a\"b""#,
                 r#"invalid argument (removed) for "--event-ttl" flag: (removed)"#,
             ),
-            (".stringData: expected map, got &{[map[pin:4433]]}", ".stringData: expected map, got &{(removed)"),
+            (
+                ".stringData: expected map, got &{[map[pin:4433]]}",
+                ".stringData: expected map, got &{(removed)",
+            ),
             ("invalid argument \"cut sho", "invalid argument (removed)"),
-            (r#"["err=\"bad token=(removed)\""]"#, r#"["err=\"bad token=(removed)\""]"#),
-            ("AWS_SECRET_ACCESS_KEY=abc/def x", "AWS_SECRET_ACCESS_KEY=(removed) x"),
+            (
+                r#"["err=\"bad token=(removed)\""]"#,
+                r#"["err=\"bad token=(removed)\""]"#,
+            ),
+            (
+                "AWS_SECRET_ACCESS_KEY=abc/def x",
+                "AWS_SECRET_ACCESS_KEY=(removed) x",
+            ),
         ] {
             assert_eq!(of_text(text), expected);
         }
