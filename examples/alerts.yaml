@@ -1,4 +1,4 @@
-# Prometheus rules for a hub that is scraped as the job `windlass`. docs/monitoring.md lists the metrics.
+# Prometheus rules for a hub that is scraped as the job `windlass`. docs/how-to/monitor.md lists the metrics.
 groups:
   - name: windlass
     rules:

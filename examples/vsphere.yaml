@@ -1,4 +1,4 @@
-# A cluster on VMs that Windlass makes. docs/vsphere.md says how to make the template and the Secret.
+# A cluster on VMs that Windlass makes. docs/how-to/use-vsphere.md says how to make the template and the Secret.
 apiVersion: windlass.dev/v1alpha1
 kind: Network
 metadata: {name: lan}
