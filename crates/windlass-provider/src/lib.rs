@@ -1,4 +1,67 @@
 //! Makes and destroys hosts. What runs on a host is the agent's business, not a provider's.
+//!
+//! Each source of hosts is a folder that implements [`Provider`], and has a line in [`Providers::new`].
 
+mod error;
+mod provider;
+mod request;
 pub mod sandbox;
-pub mod vsphere;
+mod vsphere;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use error::{Error, Result};
+pub use provider::{Answer, Goal, LocalHost, Provider};
+pub use request::{Request, UserSecret};
+use sandbox::Sandboxes;
+use sandbox::bridge::Bridge;
+use windlass_api::objects::Provider as Kind;
+
+/// What the providers of one hub are started with.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The hub's own folder. A provider may keep records in a folder below it.
+    pub folder: PathBuf,
+    /// The folder of its sandboxes.
+    pub sandboxes: PathBuf,
+    /// The download cache.
+    pub cache: PathBuf,
+    /// The bridge of its sandboxes, if it runs any.
+    pub bridge: Option<Bridge>,
+}
+
+/// Every provider of one hub.
+pub struct Providers {
+    all: Vec<(Kind, Arc<dyn Provider>)>,
+    local: Arc<dyn Provider>,
+}
+
+impl Providers {
+    /// This is the only place that says which code makes which kind of host.
+    pub fn new(settings: Settings) -> Self {
+        let local = Arc::new(Sandboxes {
+            folder: settings.sandboxes,
+            cache: settings.cache,
+            bridge: settings.bridge,
+        });
+        let folder = &settings.folder;
+        let all: Vec<(Kind, Arc<dyn Provider>)> = vec![
+            (Kind::Sandbox, local.clone()),
+            (Kind::BareSandbox, local.clone()),
+            (Kind::Vsphere, Arc::new(vsphere::Vcenters::new(folder))),
+        ];
+        Self { all, local }
+    }
+
+    /// The provider of such hosts. Those that users have joined have none.
+    pub fn of(&self, kind: Kind) -> Option<&dyn Provider> {
+        let (_, provider) = self.all.iter().find(|(known, _)| *known == kind)?;
+        Some(provider.as_ref())
+    }
+
+    /// The provider of the hosts on the hub's own machine, which can be asked about one whose Host is gone.
+    pub fn local(&self) -> &dyn Provider {
+        self.local.as_ref()
+    }
+}

@@ -2,16 +2,16 @@
 
 use std::net::Ipv4Addr;
 
-use anyhow::{Context, Result, bail};
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 use windlass_api::objects::{
     Network, NetworkSpec, Purpose, SANDBOX_API, SANDBOX_HOSTS, SANDBOX_SERVICES,
 };
 use windlass_api::{AddressRange, Uid};
-use windlass_system::network::{Netlink, enable_forwarding, hardware_for};
+use windlass_linux::network::{Netlink, enable_forwarding, hardware_for};
 
-use super::firewall;
+use super::firewall::Firewall;
+use crate::error::{Error, Result, with_causes};
 
 /// The bridge that one state folder's sandboxes are on.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -25,20 +25,15 @@ pub struct Bridge {
 impl Bridge {
     /// A new bridge, in `subnet` or else in one that no route uses.
     pub async fn choose(subnet: Option<Ipv4Net>) -> Result<Self> {
-        let routes: Vec<_> = Netlink::open()?
-            .routes()
-            .await?
-            .into_iter()
-            .map(|route| route.to)
-            .collect();
-        let subnet = subnet
-            .or_else(|| free_subnet(&routes))
-            .context("routes cover every usual subnet; name one with --subnet")?;
+        let routes = Netlink::open()?.routes().await?;
+        let routes: Vec<_> = routes.iter().map(|route| route.to).collect();
+        let subnet = subnet.or_else(|| free_subnet(&routes));
         let bridge = Self {
             id: Uid::random(),
-            subnet,
+            subnet: subnet.ok_or(Error::NoFreeSubnet)?,
         };
-        bridge.check_routes(0).await.map(|()| bridge)
+        bridge.check_routes(0).await?;
+        Ok(bridge)
     }
 
     /// The name of its network interface.
@@ -67,18 +62,16 @@ impl Bridge {
                 first: self.address(first),
                 last: self.address(last),
             }];
-            Network::new(
-                name,
-                NetworkSpec {
-                    gateway: None,
-                    namespaces: Vec::new(),
-                    dns_servers: Vec::new(),
-                    cidr: Ipv4Net::new_assert(self.address(0), 24),
-                    ranges,
-                    purposes: vec![purpose],
-                    probe: true,
-                },
-            )
+            let spec = NetworkSpec {
+                gateway: None,
+                namespaces: Vec::new(),
+                dns_servers: Vec::new(),
+                cidr: Ipv4Net::new_assert(self.address(0), 24),
+                ranges,
+                purposes: vec![purpose],
+                probe: true,
+            };
+            Network::new(name, spec)
         })
     }
 
@@ -86,19 +79,22 @@ impl Bridge {
     async fn check_routes(&self, shortest: u8) -> Result<()> {
         let netlink = Netlink::open()?;
         let own = netlink.find(&self.name()).await?.map(|link| link.index);
-        let mut others = netlink
-            .routes()
-            .await?
-            .into_iter()
-            .filter(|route| own.is_none() || route.link != own);
-        match others.find(|route| route.to.prefix_len() >= shortest && hides(route.to, self.subnet))
-        {
-            Some(route) => bail!(
-                "the sandbox subnet {} overlaps this machine's route to {}; stop what made that route (another hub, perhaps), or give a new hub another --subnet",
-                self.subnet,
-                route.to
-            ),
-            None => Ok(()),
+        let subnet = self.subnet;
+        for route in netlink.routes().await? {
+            let is_own = own.is_some() && route.link == own;
+            let route = route.to;
+            if !is_own && route.prefix_len() >= shortest && hides(route, subnet) {
+                return Err(Error::SubnetInUse { subnet, route });
+            }
+        }
+        Ok(())
+    }
+
+    fn firewall(&self, hub_port: u16) -> Firewall {
+        Firewall {
+            table: format!("windlass_{}", self.id.short()),
+            bridge: self.name(),
+            hub_port,
         }
     }
 
@@ -107,45 +103,34 @@ impl Bridge {
         // A broader route, such as a VPN may have added since, gives way to the bridge's own.
         self.check_routes(self.subnet.prefix_len()).await?;
         let netlink = Netlink::open()?;
-        let uplink = netlink
-            .routes()
-            .await?
-            .into_iter()
-            .find(|route| route.to.prefix_len() == 0)
-            .and_then(|route| route.link);
-        let mtu = netlink
-            .links()
-            .await?
-            .iter()
-            .find(|link| Some(link.index) == uplink)
-            .map_or(1500, |link| link.mtu.min(1500));
-        let link = netlink
-            .bridge(&self.name(), mtu, hardware_for(self.gateway()))
-            .await?;
-        netlink
-            .add_address(
-                &link,
-                Ipv4Net::new_assert(self.gateway(), self.subnet.prefix_len()),
-            )
-            .await?;
+        let routes = netlink.routes().await?;
+        let default_route = routes.iter().find(|route| route.to.prefix_len() == 0);
+        let uplink = default_route.and_then(|route| route.link);
+        let links = netlink.links().await?;
+        let uplink = links.iter().find(|link| Some(link.index) == uplink);
+        let mtu = uplink.map_or(1500, |link| link.mtu.min(1500));
+        let hardware = hardware_for(self.gateway());
+        let link = netlink.bridge(&self.name(), mtu, hardware).await?;
+        let address = Ipv4Net::new_assert(self.gateway(), self.subnet.prefix_len());
+        netlink.add_address(&link, address).await?;
         enable_forwarding()?;
-        firewall::open(self, hub_port).await
+        self.firewall(hub_port).open(self.subnet).await
     }
 
     /// Keeps the way open when Docker or a firewall starts, or reloads its rules, after the bridge was raised.
     pub async fn keep_open(self, hub_port: u16) {
         loop {
             tokio::time::sleep(std::time::Duration::from_secs(15)).await;
-            if let Err(error) = firewall::open(&self, hub_port).await {
-                tracing::warn!("{error:#}");
+            if let Err(error) = self.firewall(hub_port).open(self.subnet).await {
+                tracing::warn!("{}", with_causes(error));
             }
         }
     }
 
     /// Removes it and its firewall rules. Forwarding stays on, since other software may have come to rely on it.
     pub async fn remove(&self, hub_port: u16) -> Result<()> {
-        firewall::close(self, hub_port).await?;
-        Netlink::open()?.delete(&self.name()).await
+        self.firewall(hub_port).close().await?;
+        Ok(Netlink::open()?.delete(&self.name()).await?)
     }
 }
 
@@ -156,10 +141,11 @@ fn hides(route: Ipv4Net, subnet: Ipv4Net) -> bool {
 
 /// Stays clear of the default pod and service ranges, and tries Docker's usual ones last.
 fn free_subnet(routes: &[Ipv4Net]) -> Option<Ipv4Net> {
-    let candidates = (77..96)
-        .map(|second| (10, second))
-        .chain((16..32).rev().map(|second| (172, second)));
-    (candidates.map(|(first, second)| Ipv4Net::new_assert(Ipv4Addr::new(first, second, 0, 0), 16)))
+    let preferred = (77..96).map(|second| Ipv4Addr::new(10, second, 0, 0));
+    let dockers = (16..32).map(|second| Ipv4Addr::new(172, second, 0, 0));
+    preferred
+        .chain(dockers.rev())
+        .map(|network| Ipv4Net::new_assert(network, 16))
         .find(|subnet| !routes.iter().any(|route| hides(*route, *subnet)))
 }
 
@@ -170,12 +156,8 @@ mod tests {
     #[test]
     fn chosen_subnet_is_one_that_no_route_uses() {
         let chosen = |routes: &[&str]| {
-            free_subnet(
-                &routes
-                    .iter()
-                    .map(|route| route.parse().unwrap())
-                    .collect::<Vec<_>>(),
-            )
+            let routes: Vec<_> = routes.iter().map(|route| route.parse().unwrap()).collect();
+            free_subnet(&routes)
         };
         assert_eq!(
             chosen(&["0.0.0.0/0", "0.0.0.0/1"]),

@@ -2,17 +2,17 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use windlass_system::network::Netlink;
-use windlass_system::process::{
-    ProcessId, {self},
-};
-use windlass_system::{cgroup, kernel};
+use anyhow::{Context, ensure};
+use windlass_linux::network::Netlink;
+use windlass_linux::process::{self, ProcessId};
+use windlass_linux::{cgroup, kernel};
 
-use super::{Sandbox, Traces};
+use super::folder::{Sandbox, Traces};
+use super::spec::Spec;
+use crate::error::Result;
 
 /// What the init says after each of its two stages, unless it has a complaint instead.
 pub(super) const DONE: &str = "done";
@@ -27,60 +27,52 @@ pub async fn run(folder: PathBuf) -> Result<()> {
     sandbox.clear().await?;
     let spec = sandbox.spec()?.context("the sandbox has been destroyed")?;
     let name = format!("windlass-{}", spec.host.short());
-    let cgroups = cgroup::hierarchies()?
-        .iter()
-        .map(|hierarchy| hierarchy.parent().join(&name))
-        .collect();
-    let mut traces = Traces {
-        cgroups,
-        init: None,
-    };
+    let mut traces = Traces::default();
+    for hierarchy in cgroup::hierarchies()? {
+        traces.cgroups.push(hierarchy.parent().join(&name));
+    }
     sandbox.record(&traces)?;
 
     kernel::unshare_pids().context("cannot make a PID namespace")?;
     let mut command = process::windlass();
-    command
-        .args(["internal", "sandbox-init"])
-        .arg(&sandbox.0)
-        .env_clear();
+    command.args(["internal", "sandbox-init"]).arg(&sandbox.0);
     // If this process dies before it says to go on, the init finds its input closed, and ends.
-    let mut child = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()?;
+    command.stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut child = command.env_clear().stderr(Stdio::null()).spawn()?;
     let init = ProcessId::of(child.id())?;
-    let (mut orders, answers) = child
-        .stdin
-        .take()
-        .zip(child.stdout.take())
-        .context("the init has no pipes")?;
-    let mut answers = BufReader::new(answers).lines();
-    let mut stage = || {
-        let answer = answers
-            .next()
-            .context("the sandbox's init ended without a word")??;
-        ensure!(answer == DONE, "{answer}");
-        Ok(())
-    };
-    let booted = async {
-        stage()?;
-        let netlink = Netlink::open()?;
-        let bridge = netlink
-            .link(&spec.bridge.name())
-            .await
-            .context("run `windlass down` and `windlass up`")?;
-        netlink
-            .plug(&bridge, &spec.near_end(), &spec.far_end(), init.pid)
-            .await?;
-        traces.init = Some(init);
-        sandbox.record(&traces)?;
-        writeln!(orders)?;
-        stage()
-    };
-    let booted = booted.await;
+    traces.init = Some(init);
+    let booted = boot(&sandbox, &spec, &traces, &mut child).await;
     if booted.is_err() {
         init.stop(Duration::ZERO).await?;
     }
-    booted
+    Ok(booted?)
+}
+
+/// Between the init's two stages, plugs in its cable and records `traces`.
+async fn boot(
+    sandbox: &Sandbox,
+    spec: &Spec,
+    traces: &Traces,
+    init: &mut Child,
+) -> anyhow::Result<()> {
+    let pid = init.id();
+    let pipes = init.stdin.as_mut().zip(init.stdout.as_mut());
+    let (orders, answers) = pipes.context("the init has no pipes")?;
+    let mut answers = BufReader::new(answers).lines();
+    let mut stage = || {
+        let answer = answers.next();
+        let answer = answer.context("the sandbox's init ended without a word")??;
+        ensure!(answer == DONE, "{answer}");
+        Ok(())
+    };
+    stage()?;
+    let netlink = Netlink::open()?;
+    let bridge = netlink.link(&spec.bridge.name()).await;
+    let bridge = bridge.context("run `windlass down` and `windlass up`")?;
+    netlink
+        .plug(&bridge, &spec.near_end(), &spec.far_end(), pid)
+        .await?;
+    sandbox.record(traces)?;
+    writeln!(orders)?;
+    stage()
 }

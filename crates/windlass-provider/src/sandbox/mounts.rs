@@ -13,10 +13,11 @@ use rustix::mount::{
     MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_bind, mount_bind_recursive,
     mount_change, mount_remount, unmount,
 };
+use windlass_linux::{cgroup, files};
 use windlass_release::Cache;
-use windlass_system::{cgroup, files};
 
-use super::{SHARED_CACHE, Sandbox, Spec};
+use super::folder::Sandbox;
+use super::spec::{SHARED_CACHE, Spec};
 
 /// The kubelet sets these for the whole machine, unless they already read as it wants.
 const KUBELET_SYSCTLS: [(&str, &str); 6] = [
@@ -28,25 +29,22 @@ const KUBELET_SYSCTLS: [(&str, &str); 6] = [
     ("kernel/keys/root_maxbytes", "25000000"),
 ];
 
-pub(super) fn mount_new(kind: &str, at: impl AsRef<Path>, options: &str) -> Result<()> {
+fn mount_new(kind: &str, at: impl AsRef<Path>, options: &str) -> Result<()> {
     let at = at.as_ref();
     fs::create_dir_all(at)?;
-    mount(
-        kind,
-        at,
-        kind,
-        MountFlags::empty(),
-        &*CString::new(options)?,
-    )
-    .with_context(|| format!("cannot mount {kind} at {}", at.display()))
+    let options = CString::new(options)?;
+    mount(kind, at, kind, MountFlags::empty(), &*options)
+        .with_context(|| format!("cannot mount {kind} at {}", at.display()))
 }
 
 fn share(folder: &Path, at: &Path, is_writable: bool) -> Result<()> {
     fs::create_dir_all(at)?;
     let shared = || {
         mount_bind_recursive(folder, at)?;
-        for point in files::mounts_under(at)?.iter().filter(|_| !is_writable) {
-            mount_remount(point, MountFlags::BIND | MountFlags::RDONLY, "")?;
+        if !is_writable {
+            for point in files::mounts_under(at)? {
+                mount_remount(&point, MountFlags::BIND | MountFlags::RDONLY, "")?;
+            }
         }
         anyhow::Ok(())
     };
@@ -55,24 +53,17 @@ fn share(folder: &Path, at: &Path, is_writable: bool) -> Result<()> {
 
 /// Keeps this process's mounts from showing anywhere else.
 pub(super) fn make_private() -> Result<()> {
-    mount_change(
-        "/",
-        MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
-    )
-    .context("cannot make mounts private")
+    let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
+    mount_change("/", private).context("cannot make mounts private")
 }
 
 /// Mounts a copy-on-write view of `/etc` at `at`, with its changes in the present folder.
 pub(super) fn overlay_etc(at: &str) -> Result<()> {
     // Relative paths, because overlayfs gives commas and colons in its options a meaning.
-    ["etc-changes", "etc-work"]
-        .iter()
-        .try_for_each(fs::create_dir_all)?;
-    mount_new(
-        "overlay",
-        at,
-        "lowerdir=/etc,upperdir=etc-changes,workdir=etc-work",
-    )
+    fs::create_dir_all("etc-changes")?;
+    fs::create_dir_all("etc-work")?;
+    let options = "lowerdir=/etc,upperdir=etc-changes,workdir=etc-work";
+    mount_new("overlay", at, options)
 }
 
 /// Builds the sandbox's file system and makes it this process's root.
@@ -93,11 +84,8 @@ pub(super) fn enter(
             Err(_) => {}
         }
     }
-    share(
-        Cache::new(&spec.cache).contents(),
-        Cache::new(inside(SHARED_CACHE)).contents(),
-        false,
-    )?;
+    let shared = Cache::new(inside(SHARED_CACHE));
+    share(Cache::new(&spec.cache).contents(), shared.contents(), false)?;
     share("/dev".as_ref(), &inside("/dev"), true)?;
     mount_new("proc", inside("/proc"), "")?;
     mount_new("sysfs", inside("/sys"), "")?;
@@ -112,9 +100,9 @@ pub(super) fn enter(
 
     mount_new("tmpfs", "/run", "mode=755")?;
     mount_new("tmpfs", "/dev/shm", "")?;
-    ["/tmp", "/root", "/var/log"]
-        .iter()
-        .try_for_each(fs::create_dir_all)?;
+    for folder in ["/tmp", "/root", "/var/log"] {
+        fs::create_dir_all(folder)?;
+    }
     fs::set_permissions("/tmp", fs::Permissions::from_mode(0o1777))?;
     if !Path::new("/var/run").is_symlink() {
         symlink("/run", "/var/run")?;
@@ -123,18 +111,14 @@ pub(super) fn enter(
     mask_sysctls()?;
     write_identity(spec, &resolver)?;
     // Pods' volumes may ask for mount propagation.
-    Ok(mount_change(
-        "/",
-        MountPropagationFlags::SHARED | MountPropagationFlags::REC,
-    )?)
+    let propagation = MountPropagationFlags::SHARED | MountPropagationFlags::REC;
+    Ok(mount_change("/", propagation)?)
 }
 
 fn mount_cgroups(hierarchies: &[cgroup::Hierarchy]) -> Result<()> {
     let top = Path::new(cgroup::MOUNT);
-    if hierarchies
-        .iter()
-        .all(|hierarchy| hierarchy.controllers.is_empty())
-    {
+    let is_unified = |hierarchy: &cgroup::Hierarchy| hierarchy.controllers.is_empty();
+    if hierarchies.iter().all(is_unified) {
         return mount_new("cgroup2", top, "");
     }
     mount_new("tmpfs", top, "mode=755")?;
@@ -143,11 +127,10 @@ fn mount_cgroups(hierarchies: &[cgroup::Hierarchy]) -> Result<()> {
             Some(name) => mount_new("cgroup", top.join(name), &format!("none,{controllers}"))?,
             None => mount_new("cgroup", top.join(controllers), controllers)?,
         }
-        for controller in controllers
-            .split(',')
-            .filter(|controller| controller != controllers)
-        {
-            symlink(controllers, top.join(controller))?;
+        for controller in controllers.split(',') {
+            if controller != controllers {
+                symlink(controllers, top.join(controller))?;
+            }
         }
     }
     Ok(())
@@ -155,10 +138,8 @@ fn mount_cgroups(hierarchies: &[cgroup::Hierarchy]) -> Result<()> {
 
 fn mask_sysctls() -> Result<()> {
     for (setting, value) in KUBELET_SYSCTLS {
-        let (mask, real) = (
-            Path::new("/run/sysctls").join(setting),
-            Path::new("/proc/sys").join(setting),
-        );
+        let mask = Path::new("/run/sysctls").join(setting);
+        let real = Path::new("/proc/sys").join(setting);
         if real.exists() {
             files::write(&mask, format!("{value}\n"), files::PUBLIC)?;
             mount_bind(mask, real).with_context(|| format!("cannot mask the sysctl {setting}"))?;
@@ -168,55 +149,38 @@ fn mask_sysctls() -> Result<()> {
 }
 
 fn write_identity(spec: &Spec, resolver: &str) -> Result<()> {
-    let Spec {
-        name,
-        address,
-        host,
-        ..
-    } = spec;
-    [
+    let Spec { name, address, .. } = spec;
+    let hosts = format!("127.0.0.1 localhost\n::1 localhost\n{address} {name}\n");
+    for (path, content) in [
         ("/etc/hostname", format!("{name}\n")),
-        (
-            "/etc/hosts",
-            format!("127.0.0.1 localhost\n::1 localhost\n{address} {name}\n"),
-        ),
-        ("/etc/machine-id", format!("{}\n", host.0.simple())),
+        ("/etc/hosts", hosts),
+        ("/etc/machine-id", format!("{}\n", spec.host.0.0.simple())),
         ("/etc/resolv.conf", resolver.into()),
-    ]
-    .into_iter()
-    .try_for_each(|(path, content)| files::write(path.as_ref(), content, files::PUBLIC))
+    ] {
+        files::write(path.as_ref(), content, files::PUBLIC)?;
+    }
+    Ok(())
 }
 
 /// The machine's name servers, less those on its loopback, which a sandbox cannot reach. CoreDNS refuses to start
 /// without one, so an offline machine names the gateway.
 fn resolver(gateway: Ipv4Addr) -> String {
-    let reachable = |path: &str| {
-        let text = fs::read_to_string(path).unwrap_or_default();
-        let servers = text.lines().filter_map(|line| {
-            line.strip_prefix("nameserver")?
-                .trim()
-                .parse::<Ipv4Addr>()
-                .ok()
-        });
-        Some(
-            servers
-                .filter(|server| !server.is_loopback())
-                .take(3)
-                .collect::<Vec<_>>(),
-        )
-        .filter(|all| !all.is_empty())
-    };
-    let files = [
+    for path in [
         "/etc/resolv.conf",
         "/run/systemd/resolve/resolv.conf",
         "/run/NetworkManager/no-stub-resolv.conf",
-    ];
-    let servers = files
-        .into_iter()
-        .find_map(reachable)
-        .unwrap_or(vec![gateway]);
-    servers
-        .iter()
-        .map(|server| format!("nameserver {server}\n"))
-        .collect()
+    ] {
+        let text = fs::read_to_string(path).unwrap_or_default();
+        let reachable: String = text
+            .lines()
+            .filter_map(|line| line.strip_prefix("nameserver")?.trim().parse().ok())
+            .filter(|server: &Ipv4Addr| !server.is_loopback())
+            .take(3)
+            .map(|server| format!("nameserver {server}\n"))
+            .collect();
+        if !reachable.is_empty() {
+            return reachable;
+        }
+    }
+    format!("nameserver {gateway}\n")
 }

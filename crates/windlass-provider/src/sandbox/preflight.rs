@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use anyhow::Result;
-use windlass_system::network::Netlink;
-use windlass_system::{cgroup, kernel, programs};
+use windlass_linux::network::Netlink;
+use windlass_linux::{cgroup, kernel, programs};
 
 use super::mounts;
+use crate::error::Result;
 
 const NAMESPACES: [(&str, &str); 5] = [
     ("net", "NET_NS"),
@@ -37,13 +37,12 @@ pub async fn missing_features(scratch: &Path) -> Result<Vec<String>> {
             cgroup::MOUNT
         ));
     }
-    for (namespace, option) in NAMESPACES
-        .iter()
-        .filter(|(name, _)| !Path::new("/proc/self/ns").join(name).exists())
-    {
-        missing.push(format!(
-            "{namespace} namespaces: the kernel needs CONFIG_{option}"
-        ));
+    for (namespace, option) in NAMESPACES {
+        if !Path::new("/proc/self/ns").join(namespace).exists() {
+            missing.push(format!(
+                "{namespace} namespaces: the kernel needs CONFIG_{option}"
+            ));
+        }
     }
     if !Path::new("/dev/kmsg").exists() {
         missing.push(
@@ -67,34 +66,21 @@ pub async fn missing_features(scratch: &Path) -> Result<Vec<String>> {
     }
     let netlink = Netlink::open()?;
     let cabled = async {
-        netlink
-            .plug(
-                &netlink.bridge("probe", 1500, vec![2; 6]).await?,
-                "near",
-                "far",
-                std::process::id(),
-            )
-            .await
+        let bridge = netlink.bridge("probe", 1500, vec![2; 6]).await?;
+        let pid = std::process::id();
+        netlink.plug(&bridge, "near", "far", pid).await
     };
-    missing.extend(
-        cabled
-            .await
-            .err()
-            .map(|error| format!("virtual networking: {error}")),
-    );
-    if programs::replace_nft_table("probe", "chain probe {}")
-        .await
-        .is_err()
-    {
+    if let Err(error) = cabled.await {
+        missing.push(format!("virtual networking: {error}"));
+    }
+    let takes = async |chain: &str| programs::replace_nft_table("probe", chain).await.is_ok();
+    if !takes("chain probe {}").await {
         missing
             .push("nftables: the kernel needs CONFIG_NF_TABLES and CONFIG_NF_TABLES_IPV4".into());
         return Ok(missing);
     }
     for (option, rule) in NFT_RULES {
-        if programs::replace_nft_table("probe", &format!("chain probe {{ {rule}; }}"))
-            .await
-            .is_err()
-        {
+        if !takes(&format!("chain probe {{ {rule}; }}")).await {
             missing.push(format!(
                 "the nftables rule `{rule}`: the kernel needs CONFIG_{option}"
             ));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use windlass_api::{Mac, Memory};
 
-use super::trouble::{Trouble, expect};
+use super::fault::{Fault, Result, expect};
 use super::xml::{Element, branch, leaf};
 
 /// The disks that came with the clone: the key of each, with its UUID once that is known.
@@ -14,30 +14,20 @@ pub(super) type OwnDisks = BTreeMap<i32, Option<String>>;
 pub(super) struct Devices(Vec<Element>);
 
 fn key(device: &Element) -> i32 {
-    device
-        .text_at("key")
-        .and_then(|key| key.parse().ok())
-        .unwrap_or_default()
+    let key = device.text_at("key").unwrap_or_default();
+    key.parse().unwrap_or_default()
 }
 
 /// With no `fileOperation`, a disk that is removed keeps its files.
 fn change(operation: &str, mut device: Element) -> Element {
     // A server may name a class that the schema already declares. VMware's own client sends none back.
-    device
-        .children
-        .iter_mut()
-        .filter(|part| part.is("Description"))
-        .for_each(|part| part.class = None);
-    branch(
-        "deviceChange",
-        [
-            leaf("operation", operation),
-            Element {
-                name: "device".into(),
-                ..device
-            },
-        ],
-    )
+    for part in &mut device.children {
+        if part.is("Description") {
+            part.class = None;
+        }
+    }
+    device.name = "device".into();
+    branch("deviceChange", [leaf("operation", operation), device])
 }
 
 impl Devices {
@@ -114,19 +104,18 @@ impl Devices {
     }
 
     /// The change that gives the first disk this size, if it has not.
-    pub fn grow_first_disk(&self, size: Option<Memory>) -> Result<Option<Element>, Trouble> {
+    pub fn grow_first_disk(&self, size: Option<Memory>) -> Result<Option<Element>> {
         let Some(size) = size else { return Ok(None) };
         let mut disk = expect(self.disks().next(), "disk")?.clone();
-        let has = expect(
-            disk.text_at("capacityInKB")
-                .and_then(|it| it.parse::<u64>().ok()),
-            "disk size",
-        )? << 10;
-        if size.0 < has {
-            return Err(Trouble::Refused(format!(
-                "disk: {size} is less than the template's {}; write at least that",
-                Memory(has)
-            )));
+        let kibibytes = disk.text_at("capacityInKB").unwrap_or_default();
+        let has = Memory(expect(kibibytes.parse::<u64>().ok(), "disk size")? << 10);
+        if size.0 < has.0 {
+            let why =
+                format!("disk: {size} is less than the template's {has}; write at least that");
+            return Err(Fault::Refused(why));
+        }
+        if size.0 == has.0 {
+            return Ok(None);
         }
         for part in &mut disk.children {
             match part.name.as_str() {
@@ -135,7 +124,7 @@ impl Devices {
                 _ => {}
             }
         }
-        Ok((size.0 > has).then(|| change("edit", disk)))
+        Ok(Some(change("edit", disk)))
     }
 }
 
@@ -162,25 +151,16 @@ mod tests {
             disk(2, "other", None),
             disk(3, "c", Some(branch("vDiskId", []))),
         ]);
-        let detached = Vec::from_iter(
-            later
-                .detach_all_but(&own)
-                .iter()
-                .map(|it| key(it.at("device").unwrap())),
-        );
-        assert_eq!(detached, [2, 3]);
+        let changes = later.detach_all_but(&own);
+        let detached = changes.iter().map(|change| change.at("device").unwrap());
+        assert_eq!(detached.map(key).collect::<Vec<_>>(), [2, 3]);
     }
 
     #[test]
     fn disk_is_never_shrunk() {
         let devices = Devices::of(Some(&branch("val", [disk(1, "a", None)])));
         assert_eq!(devices.grow_first_disk(Some(Memory(1 << 30))), Ok(None));
-        assert!(
-            devices
-                .grow_first_disk(Some(Memory(1 << 29)))
-                .unwrap_err()
-                .to_string()
-                .contains("template's 1Gi")
-        );
+        let shrunk = devices.grow_first_disk(Some(Memory(1 << 29)));
+        assert!(shrunk.unwrap_err().to_string().contains("template's 1Gi"));
     }
 }

@@ -2,8 +2,8 @@
 
 use windlass_api::objects::VsphereSource;
 
+use super::fault::{Fault, Result, expect};
 use super::session::Session;
-use super::trouble::{Fault, Trouble, expect};
 use super::xml::{Element, Managed, branch, leaf};
 
 const PORT_GROUP: &str = "DistributedVirtualPortgroup";
@@ -33,23 +33,17 @@ async fn find(
     path: &str,
     kinds: &[&str],
     field: &str,
-) -> Result<(Managed, String), Fault> {
-    let (index, parts) = (
-        session.service("searchIndex").await?,
-        Vec::from_iter(path.split('/').map(escaped)),
-    );
-    let (mut open, mut found) = (vec![(top.to_owned(), 0)], Vec::new());
+) -> Result<(Managed, String)> {
+    let index = session.service("searchIndex").await?;
+    let parts: Vec<_> = path.split('/').map(escaped).collect();
+    let mut open = vec![(top.to_owned(), 0)];
+    let mut found = Vec::new();
     while let Some((above, start)) = open.pop() {
         for end in start + 1..=parts.len() {
             let whole = format!("{above}/{}", parts[start..end].join("%2f"));
-            let object = session
-                .call(
-                    "FindByInventoryPath",
-                    &index,
-                    &[leaf("inventoryPath", &whole[1..])],
-                )
-                .await?;
-            match object.and_then(|object| object.managed()) {
+            let arguments = [leaf("inventoryPath", &whole[1..])];
+            let object = session.call("FindByInventoryPath", &index, &arguments);
+            match object.await?.and_then(|object| object.managed()) {
                 Some(_) if end < parts.len() => open.push((whole, end)),
                 Some(object) if kinds.contains(&object.kind.as_str()) => {
                     found.push((object, whole))
@@ -68,42 +62,31 @@ async fn find(
         }
         None => format!("{field}: vCenter has no {} at {top}/{path}", kinds[0]),
     };
-    Err(Trouble::PathMissing(problem).into())
+    Err(Fault::PathMissing(problem))
 }
 
-async fn datacenter(session: &Session, source: &VsphereSource) -> Result<(Managed, String), Fault> {
-    find(
-        session,
-        "",
-        &source.datacenter,
-        &["Datacenter"],
-        "datacenter",
-    )
-    .await
+async fn datacenter(session: &Session, source: &VsphereSource) -> Result<(Managed, String)> {
+    let path = &source.datacenter;
+    find(session, "", path, &["Datacenter"], "datacenter").await
 }
 
-pub(super) async fn template(session: &Session, source: &VsphereSource) -> Result<Managed, Fault> {
+pub(super) async fn template(session: &Session, source: &VsphereSource) -> Result<Managed> {
     let top = datacenter(session, source).await?.1 + "/vm";
-    Ok(find(
-        session,
-        &top,
-        &source.template,
-        &["VirtualMachine"],
-        "template",
-    )
-    .await?
-    .0)
+    let path = &source.template;
+    let (template, _) = find(session, &top, path, &["VirtualMachine"], "template").await?;
+    Ok(template)
 }
 
-async fn reference(session: &Session, object: &Managed, property: &str) -> Result<Managed, Fault> {
-    let properties = session.properties(object, &[property]).await?;
-    Ok(expect(
-        properties.get(property).and_then(Element::managed),
-        property,
-    )?)
+async fn reference(session: &Session, object: &Managed, property: &str) -> Result<Managed> {
+    let value = session.property(object, property).await?;
+    expect(value.and_then(|value| value.managed()), property)
 }
 
-pub(super) async fn places(session: &Session, source: &VsphereSource) -> Result<Places, Fault> {
+async fn text(session: &Session, object: &Managed, property: &str) -> Result<String> {
+    Ok(expect(session.property(object, property).await?, property)?.text)
+}
+
+pub(super) async fn places(session: &Session, source: &VsphereSource) -> Result<Places> {
     let (datacenter, top) = datacenter(session, source).await?;
     let below = async |folder: &str, path: &str, kinds: &[&str], field: &str| {
         find(session, &format!("{top}/{folder}"), path, kinds, field)
@@ -121,13 +104,8 @@ pub(super) async fn places(session: &Session, source: &VsphereSource) -> Result<
     }
     let mut backings = Vec::new();
     for (at, card) in source.networks.iter().enumerate() {
-        let network = below(
-            "network",
-            &card.name,
-            &["Network", PORT_GROUP],
-            &format!("networks[{at}].name"),
-        )
-        .await?;
+        let field = format!("networks[{at}].name");
+        let network = below("network", &card.name, &["Network", PORT_GROUP], &field).await?;
         backings.push(backing(session, &network).await?);
     }
     let datastore = below("datastore", &source.datastore, &["Datastore"], "datastore").await?;
@@ -141,30 +119,18 @@ pub(super) async fn places(session: &Session, source: &VsphereSource) -> Result<
     })
 }
 
-async fn backing(session: &Session, network: &Managed) -> Result<Element, Fault> {
-    let text = async |object: &Managed, property: &str| {
-        Ok::<_, Fault>(
-            expect(
-                session
-                    .properties(object, &[property])
-                    .await?
-                    .remove(property),
-                property,
-            )?
-            .text,
-        )
-    };
+async fn backing(session: &Session, network: &Managed) -> Result<Element> {
     if network.kind != PORT_GROUP {
         let parts = [
-            leaf("deviceName", text(network, "name").await?),
+            leaf("deviceName", text(session, network, "name").await?),
             network.named("network"),
         ];
         return Ok(branch("backing", parts).of_class("VirtualEthernetCardNetworkBackingInfo"));
     }
     let switch = reference(session, network, "config.distributedVirtualSwitch").await?;
     let port = [
-        leaf("switchUuid", text(&switch, "uuid").await?),
-        leaf("portgroupKey", text(network, "key").await?),
+        leaf("switchUuid", text(session, &switch, "uuid").await?),
+        leaf("portgroupKey", text(session, network, "key").await?),
     ];
     Ok(branch("backing", [branch("port", port)])
         .of_class("VirtualEthernetCardDistributedVirtualPortBackingInfo"))

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
-use windlass_system::files;
+use windlass_linux::files;
 
 /// How long a password rests. Directories usually forget a failure after half an hour.
 const REST: SignedDuration = SignedDuration::from_hours(1);
@@ -33,20 +33,20 @@ impl Lockout {
 
     pub fn verdict(&self, version: &str, now: Timestamp) -> Result<Verdict> {
         let refusals = self.refusals(now)?;
-        let recent = refusals
-            .values()
-            .filter(|refused| now.duration_since(**refused) < WINDOW);
-        Ok(match recent.count() {
-            _ if refusals.contains_key(version) => Verdict::Refused,
-            MOST_IN_A_WINDOW.. => Verdict::TooSoon,
-            _ => Verdict::Try,
-        })
+        if refusals.contains_key(version) {
+            return Ok(Verdict::Refused);
+        }
+        let ages = refusals.values().map(|when| now.duration_since(*when));
+        if ages.filter(|age| *age < WINDOW).count() >= MOST_IN_A_WINDOW {
+            return Ok(Verdict::TooSoon);
+        }
+        Ok(Verdict::Try)
     }
 
     pub fn note_refusal(&self, version: &str, now: Timestamp) -> Result<()> {
         let mut refusals = self.refusals(now)?;
         refusals.insert(version.into(), now);
-        files::save(&self.0, &refusals)
+        Ok(files::save(&self.0, &refusals)?)
     }
 }
 
@@ -57,25 +57,16 @@ mod tests {
     #[test]
     fn refused_password_rests_an_hour_and_a_run_of_others_is_slowed() {
         let folder = tempfile::tempdir().unwrap();
-        let (lockout, now) = (
-            Lockout(folder.path().join("account")),
-            Timestamp::UNIX_EPOCH,
-        );
+        let lockout = Lockout(folder.path().join("account"));
+        let now = Timestamp::UNIX_EPOCH;
         let allows =
             |version, after| lockout.verdict(version, now + after).unwrap() == Verdict::Try;
         lockout.note_refusal("1", now).unwrap();
-        assert_eq!(
-            [
-                allows("1", REST / 2),
-                allows("1", REST),
-                allows("2", SignedDuration::ZERO)
-            ],
-            [false, true, true]
-        );
+        assert!(!allows("1", REST / 2));
+        assert!(allows("1", REST));
+        assert!(allows("2", SignedDuration::ZERO));
         lockout.note_refusal("2", now).unwrap();
-        assert_eq!(
-            [allows("3", WINDOW / 2), allows("3", WINDOW)],
-            [false, true]
-        );
+        assert!(!allows("3", WINDOW / 2));
+        assert!(allows("3", WINDOW));
     }
 }

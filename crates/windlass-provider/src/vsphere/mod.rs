@@ -4,260 +4,204 @@
 //! that was killed, a VM counts as absent only once that call's deadline has passed and the template's clones are over.
 
 mod devices;
+mod fault;
 mod guestinfo;
 mod inventory;
 mod lockout;
 mod session;
-mod trouble;
+mod spec;
 mod vm;
 mod xml;
 
 use std::collections::HashMap;
-use std::hash::Hash;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use fault::{Fault, Result};
 use lockout::Lockout;
-use session::Session;
+use serde_json::json;
+use session::{CALL_DEADLINE, Session};
+use spec::Spec;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
-use trouble::Fault;
-pub use trouble::Trouble;
 use vm::Vm;
-use windlass_api::joining::Token;
-use windlass_api::objects::{
-    VmId, {self},
-};
-use windlass_api::protocol::Secret;
-use windlass_api::{Digest, HubAddress, Name, Uid};
-use windlass_system::keys::sha256;
+use windlass_api::objects::Host;
+use windlass_api::provisioning::{HostState, ProviderError};
+use windlass_api::{Code, Digest, HostId, Meta};
+use windlass_pki::keys::sha256;
 
-const CALL_DEADLINE: Duration = Duration::from_secs(30);
+use crate::provider::{Answer, Goal, Provider};
+use crate::request::Request;
+
 const MOST_CLONES: usize = 4;
 
-/// What a Secret says.
-#[derive(Clone, Debug)]
-pub struct Credentials {
-    /// The user's name.
-    pub username: String,
-    /// The user's password.
-    pub password: Secret,
-    /// Tells these from any others, without giving the password away.
-    pub version: String,
-}
-
-/// All that is known of one Host's VM.
-pub struct Order {
-    /// The Host's UID, which is the VM's instance UUID.
-    pub host: Uid,
-    /// The Machine's UID, which is the VM's BIOS UUID.
-    pub machine: Uid,
-    /// The VM's name, and its host name.
-    pub name: Name,
-    /// What it is made from.
-    pub vm: objects::Vm,
-    /// vCenter's ID of it, once that is stored.
-    pub id: Option<VmId>,
-    /// How to log in.
-    pub credentials: Credentials,
-    /// Where its agent finds the hub.
-    pub hub: HubAddress,
-    /// The hub's authority, in PEM form.
-    pub authority: String,
-    /// What lets its agent enrol as this Host.
-    pub token: Token,
-}
-
-/// A VM that exists.
-#[derive(Debug)]
-pub struct Seen {
-    /// vCenter's ID of it.
-    pub id: VmId,
-    /// Whether it is powered on.
-    pub is_on: bool,
-    /// What its guest has last said of a failure to join.
-    pub said: Vec<String>,
-}
-
 /// Every vCenter that a hub uses.
-pub struct Vcenters {
-    folder: PathBuf,
-    sessions: Table<Digest, Arc<Session>>,
-    lockouts: Table<Digest, Arc<tokio::sync::Mutex<Lockout>>>,
-    clones: Table<String, Arc<Semaphore>>,
-    /// For each Host whose clone may be under way unseen, when the call for it can no longer arrive.
-    doubts: Table<Uid, Instant>,
+pub(crate) struct Vcenters {
+    /// Where refused logins are recorded.
+    logins: PathBuf,
+    tables: Mutex<Tables>,
 }
 
-struct Table<K, V>(Mutex<HashMap<K, V>>);
+#[derive(Default)]
+struct Tables {
+    sessions: HashMap<Digest, Arc<Session>>,
+    lockouts: HashMap<Digest, Arc<tokio::sync::Mutex<Lockout>>>,
+    /// Each server's turns to clone.
+    clones: HashMap<String, Arc<Semaphore>>,
+    /// For each Host whose clone may be under way unseen, when the call for it can no longer arrive.
+    doubts: HashMap<HostId, Instant>,
+}
 
-impl<K: Eq + Hash, V> Table<K, V> {
-    fn of(entries: impl IntoIterator<Item = (K, V)>) -> Self {
-        Self(Mutex::new(entries.into_iter().collect()))
+impl Provider for Vcenters {
+    fn ensure<'a>(&'a self, request: &'a Request, goal: Goal) -> Answer<'a> {
+        Box::pin(async move {
+            let (session, spec) = self.open(request)?;
+            if goal == Goal::Checked {
+                check(&session, &spec).await?;
+                return Ok(HostState::Gone);
+            }
+            let mut found = self.find(&session, &spec).await?;
+            match (goal, &mut found) {
+                (Goal::Made, None) => found = self.make(&session, &spec).await?,
+                (Goal::On, Some(vm)) => vm.start().await?,
+                (Goal::Off, Some(vm)) => vm.power_off().await?,
+                _ => {}
+            }
+            Ok(found.map_or(HostState::Gone, |vm| vm.state()))
+        })
     }
 
-    fn lock(&self) -> MutexGuard<'_, HashMap<K, V>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn observe<'a>(&'a self, request: &'a Request) -> Answer<'a> {
+        Box::pin(async {
+            let (session, spec) = self.open(request)?;
+            let found = self.find(&session, &spec).await?;
+            Ok(found.map_or(HostState::Gone, |vm| vm.state()))
+        })
+    }
+
+    fn destroy<'a>(&'a self, request: &'a Request) -> Answer<'a> {
+        Box::pin(async {
+            let (session, spec) = self.open(request)?;
+            while let Some(vm) = self.find(&session, &spec).await? {
+                vm.destroy().await?;
+            }
+            Ok(HostState::Gone)
+        })
+    }
+
+    /// An earlier hub may have asked for any VM that is stored as ordered, and has not been seen.
+    fn resume(&self, host: &Host) {
+        let ordered = host.status.as_ref().and_then(|status| status.vm.as_ref());
+        if ordered.is_some_and(|vm| vm.id.is_none()) {
+            self.doubt(host.id());
+        }
+    }
+
+    /// A clone can fail late, after much has been copied.
+    fn backs_off(&self, error: &ProviderError) -> bool {
+        error.code == Code::VsphereRefused
     }
 }
 
 impl Vcenters {
-    /// `folder` is for its records.
-    pub fn new(folder: PathBuf) -> Self {
+    pub fn new(hub_folder: &Path) -> Self {
         Self {
-            folder,
-            sessions: Table::of([]),
-            lockouts: Table::of([]),
-            clones: Table::of([]),
-            doubts: Table::of([]),
+            logins: hub_folder.join("logins"),
+            tables: Mutex::default(),
         }
+    }
+
+    fn tables(&self) -> MutexGuard<'_, Tables> {
+        self.tables.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Notes that a call for this Host's clone may be on its way.
-    pub fn doubt(&self, host: Uid) {
-        self.doubts
-            .lock()
-            .insert(host, Instant::now() + CALL_DEADLINE);
+    fn doubt(&self, host: HostId) {
+        let deadline = Instant::now() + CALL_DEADLINE;
+        self.tables().doubts.insert(host, deadline);
     }
 
-    fn session(
-        &self,
-        Order {
-            vm, credentials, ..
-        }: &Order,
-    ) -> Result<Arc<Session>, Trouble> {
-        let (source, digest) = (&vm.source, |parts: serde_json::Value| {
-            sha256(parts.to_string().as_bytes())
-        });
-        let account = digest(serde_json::json!([
-            source.server,
-            credentials.username.to_lowercase()
-        ]));
-        let key = digest(serde_json::json!([
-            source.server,
-            source.ca,
-            source.fingerprint,
-            credentials.version
-        ]));
-        let record = || Arc::new(Lockout(self.folder.join(format!("{account}.json"))).into());
-        let lockout = self
-            .lockouts
-            .lock()
-            .entry(account)
-            .or_insert_with(record)
-            .clone();
-        let mut sessions = self.sessions.lock();
-        let session = match sessions.get(&key) {
-            Some(session) => session.clone(),
-            None => Arc::new(Session::new(source, credentials.clone(), lockout)?),
-        };
-        sessions.insert(key, session.clone());
-        Ok(session)
-    }
-
-    /// Fails unless all that the settings name is there, and will do.
-    pub async fn check(&self, order: &Order) -> Result<(), Trouble> {
-        let (session, source) = (self.session(order)?, &order.vm.source);
-        let template = inventory::places(&session, source).await?.template;
-        vm::devices_of(&session, &template)
-            .await?
-            .grow_first_disk(source.disk)
-            .map(drop)
+    /// Reads a request, and finds the session that all with the same server, trust and credentials share.
+    fn open<'a>(&self, request: &'a Request) -> Result<(Arc<Session>, Spec<'a>)> {
+        let spec = Spec::of(request)?;
+        let Spec {
+            source,
+            credentials,
+            ..
+        } = &spec;
+        let server = &source.server;
+        let digest = |parts: serde_json::Value| sha256(parts.to_string().as_bytes());
+        let version = &credentials.version;
+        let key = digest(json!([server, source.ca, source.fingerprint, version]));
+        let mut tables = self.tables();
+        if let Some(session) = tables.sessions.get(&key) {
+            return Ok((session.clone(), spec));
+        }
+        let account = digest(json!([server, credentials.username.to_lowercase()]));
+        let record = Arc::new(Lockout(self.logins.join(format!("{account}.json"))).into());
+        let lockout = tables.lockouts.entry(account).or_insert(record).clone();
+        let session = Arc::new(Session::new(source, credentials.clone(), lockout)?);
+        tables.sessions.insert(key, session.clone());
+        Ok((session, spec))
     }
 
     /// The VM, once it is certain whether there is one.
-    async fn find<'a>(
-        &self,
-        session: &'a Session,
-        order: &'a Order,
-    ) -> Result<Option<Vm<'a>>, Fault> {
-        let doubt = self.doubts.lock().get(&order.host).copied();
-        let mut found = Vm::find(session, order).await?;
+    async fn find<'a>(&self, session: &'a Session, spec: &'a Spec<'a>) -> Result<Option<Vm<'a>>> {
+        let doubt = self.tables().doubts.get(&spec.host).copied();
+        let mut found = Vm::find(session, spec).await?;
         while found.is_none() && doubt.is_some_and(|until| Instant::now() < until) {
             tokio::time::sleep(Duration::from_secs(2)).await;
-            found = Vm::find(session, order).await?;
+            found = Vm::find(session, spec).await?;
         }
         if found.is_none() && doubt.is_some() {
-            until_clones_end(session, order).await?;
-            found = Vm::find(session, order).await?;
+            until_clones_end(session, spec).await?;
+            found = Vm::find(session, spec).await?;
         }
-        self.doubts.lock().remove(&order.host);
+        self.tables().doubts.remove(&spec.host);
         Ok(found)
     }
 
-    /// Clones the VM unless it exists, or by the time of its turn is no longer wanted.
-    pub async fn make(
-        &self,
-        order: &Order,
-        is_wanted: impl Fn() -> bool,
-    ) -> Result<Option<Seen>, Trouble> {
-        let session = self.session(order)?;
-        if let Some(vm) = self.find(&session, order).await? {
-            return Ok(Some(vm.seen()));
-        }
-        let server = order.vm.source.server.to_string();
-        let turns = self
-            .clones
-            .lock()
-            .entry(server)
-            .or_insert_with(|| Semaphore::new(MOST_CLONES).into())
-            .clone();
+    fn turns_to_clone(&self, server: String) -> Arc<Semaphore> {
+        let turns = Arc::new(Semaphore::new(MOST_CLONES));
+        self.tables().clones.entry(server).or_insert(turns).clone()
+    }
+
+    /// Clones the VM, unless by the time of its turn it is no longer wanted.
+    async fn make<'a>(&self, session: &'a Session, spec: &'a Spec<'a>) -> Result<Option<Vm<'a>>> {
+        let turns = self.turns_to_clone(spec.source.server.to_string());
         let _turn = turns.acquire().await;
-        if is_wanted() {
-            let places = inventory::places(&session, &order.vm.source).await?;
-            // vCenter's own refusal of the call or the task leaves no doubt.
-            let is_final = |fault: &Fault| {
-                matches!(
-                    fault,
-                    Fault::Other(Trouble::Refused(_) | Trouble::PrivilegeMissing(_))
-                )
-            };
-            vm::clone(&session, order, &places)
-                .await
-                .inspect_err(|fault| {
-                    if !is_final(fault) {
-                        self.doubt(order.host);
-                    }
-                })?;
+        if (spec.request.is_wanted)() {
+            let places = inventory::places(session, spec.source).await?;
+            if let Err(fault) = vm::clone(session, spec, &places).await {
+                // vCenter's own refusal of the call or the task leaves no doubt.
+                if !matches!(fault, Fault::Refused(_) | Fault::PrivilegeMissing(_)) {
+                    self.doubt(spec.host);
+                }
+                return Err(fault);
+            }
         }
-        Ok(Vm::find(&session, order).await?.map(|vm| vm.seen()))
-    }
-
-    /// Looks at the VM; with `start`, after setting it up if it never has been, and powering it on.
-    pub async fn look(&self, order: &Order, start: bool) -> Result<Option<Seen>, Trouble> {
-        let session = self.session(order)?;
-        let Some(mut vm) = self.find(&session, order).await? else {
-            return Ok(None);
-        };
-        if start {
-            vm.start().await?;
-        }
-        Ok(Some(vm.seen()))
-    }
-
-    /// Powers the VM off, detaches the disks that are not its own, and destroys it. One that is gone needs nothing.
-    pub async fn destroy(&self, order: &Order) -> Result<(), Trouble> {
-        let session = self.session(order)?;
-        while let Some(vm) = self.find(&session, order).await? {
-            vm.destroy().await?;
-        }
-        Ok(())
+        Vm::find(session, spec).await
     }
 }
 
+/// Fails unless all that the settings name is there, and will do.
+async fn check(session: &Session, spec: &Spec<'_>) -> Result<()> {
+    let template = inventory::places(session, spec.source).await?.template;
+    let devices = vm::devices_of(session, &template).await?;
+    devices.grow_first_disk(spec.source.disk)?;
+    Ok(())
+}
+
 /// A task does not say what it will make, so this waits for all that the template has now.
-async fn until_clones_end(session: &Session, order: &Order) -> Result<(), Fault> {
-    let template = match inventory::template(session, &order.vm.source).await {
-        Err(Fault::Other(Trouble::PathMissing(_))) => return Ok(()),
+async fn until_clones_end(session: &Session, spec: &Spec<'_>) -> Result<()> {
+    let template = match inventory::template(session, spec.source).await {
+        Err(Fault::PathMissing(_)) => return Ok(()),
         template => template?,
     };
-    let recent = session
-        .properties(&template, &["recentTask"])
-        .await?
-        .remove("recentTask")
-        .unwrap_or_default();
-    for task in recent.children.iter().filter_map(xml::Element::managed) {
+    let recent = session.property(&template, "recentTask").await?;
+    let tasks = recent.unwrap_or_default().children;
+    for task in tasks.iter().filter_map(xml::Element::managed) {
         match session.until_ended(&task).await {
             Ok(_) | Err(Fault::NotFound(_)) => {}
             Err(fault) => return Err(fault),

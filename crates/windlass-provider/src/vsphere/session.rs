@@ -8,13 +8,16 @@ use jiff::Timestamp;
 use reqwest::header::{CONTENT_TYPE, COOKIE, SET_COOKIE};
 use tokio::sync::{Mutex, OnceCell};
 use windlass_api::objects::VsphereSource;
-use windlass_system::{Backoff, tls};
+use windlass_linux::Backoff;
+use windlass_pki::tls;
 
+use super::fault::{Fault, Result, expect};
 use super::lockout::{Lockout, Verdict};
-use super::trouble::{Fault, Trouble, expect};
+use super::spec::Credentials;
 use super::xml::{Element, Managed, branch, envelope, leaf};
-use super::{CALL_DEADLINE, Credentials};
+use crate::error::with_causes;
 
+pub(super) const CALL_DEADLINE: Duration = Duration::from_secs(30);
 /// Every later vCenter still speaks this version.
 const VERSION: &str = "urn:vim25/6.5";
 const LARGEST_ANSWER: usize = 4 << 20;
@@ -40,25 +43,23 @@ impl Session {
         source: &VsphereSource,
         credentials: Credentials,
         lockout: Arc<Mutex<Lockout>>,
-    ) -> Result<Self, Trouble> {
+    ) -> Result<Self> {
         let builder = reqwest::Client::builder()
             .no_proxy()
-            .redirect(reqwest::redirect::Policy::none());
-        let builder = builder
+            .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(Duration::from_secs(10))
             .timeout(CALL_DEADLINE);
-        let http = tls::trusting(builder, source.ca.as_deref(), source.fingerprint)
-            .and_then(|it| Ok(it.build()?));
-        let http = http.map_err(|error| Trouble::Untrusted(format!("{error:#}")))?;
-        let (url, (services, cookie)) =
-            (format!("https://{}/sdk", source.server), Default::default());
+        let build = || {
+            let builder = tls::trusting(builder, source.ca.as_deref(), source.fingerprint)?;
+            anyhow::Ok(builder.build()?)
+        };
         Ok(Self {
-            http,
-            url,
+            http: build().map_err(|error| Fault::Untrusted(with_causes(error)))?,
+            url: format!("https://{}/sdk", source.server),
             credentials,
             lockout,
-            services,
-            cookie,
+            services: OnceCell::new(),
+            cookie: Mutex::default(),
         })
     }
 
@@ -68,101 +69,69 @@ impl Session {
         method: &str,
         body: &str,
         cookie: Option<&str>,
-    ) -> Result<(Element, Option<String>), Fault> {
-        let request = self
-            .http
-            .post(&self.url)
-            .header(CONTENT_TYPE, "text/xml; charset=utf-8");
-        let request = cookie
-            .into_iter()
-            .fold(request, |request, cookie| request.header(COOKIE, cookie));
-        let mut response = request
-            .header("SOAPAction", VERSION)
-            .body(body.to_owned())
-            .send()
-            .await
-            .map_err(unreachable)?;
-        let cookies = response
-            .headers()
-            .get_all(SET_COOKIE)
-            .iter()
-            .filter_map(|it| it.to_str().ok()?.split(';').next());
+    ) -> Result<(Element, Option<String>)> {
+        let mut request = self.http.post(&self.url).body(body.to_owned());
+        request = request.header(CONTENT_TYPE, "text/xml; charset=utf-8");
+        if let Some(cookie) = cookie {
+            request = request.header(COOKIE, cookie);
+        }
+        let mut response = request.header("SOAPAction", VERSION).send().await?;
+        let cookies = response.headers().get_all(SET_COOKIE).iter();
         let cookie = cookies
-            .into_iter()
-            .find(|it| it.starts_with("vmware_soap_session="))
+            .filter_map(|header| header.to_str().ok()?.split(';').next())
+            .find(|cookie| cookie.starts_with("vmware_soap_session="))
             .map(String::from);
-        let (status, mut text) = (response.status(), Vec::new());
-        while let Some(chunk) = response
-            .chunk()
-            .await
-            .map_err(unreachable)?
-            .filter(|_| text.len() < LARGEST_ANSWER)
+        let mut text = Vec::new();
+        while let Some(chunk) = response.chunk().await?
+            && text.len() < LARGEST_ANSWER
         {
             text.extend(chunk);
         }
         let answer = Element::parse(&String::from_utf8_lossy(&text))
-            .and_then(|it| it.at("Body")?.children.first().cloned());
-        match answer {
-            Some(fault) if fault.name == "Fault" => {
-                let detail = fault
-                    .at("detail")
-                    .and_then(|detail| detail.children.first());
-                Err(Fault::of(method, detail, fault.text_at("faultstring")))
-            }
-            Some(answer) if answer.name.strip_suffix("Response") == Some(method) => {
-                // A read in a session that has ended succeeds, and gives the fault in place of each property.
-                let objects = answer
-                    .all("returnval")
-                    .flat_map(|result| result.all("objects"));
-                let missing = objects.flat_map(|object| object.all("missingSet")).next();
-                let fault = missing.map(|missing| Fault::localized(method, missing.at("fault")));
-                fault.map_or(Ok((answer, cookie)), Err)
-            }
-            _ => Err(Trouble::Unreachable(format!(
-                "{} gives HTTP {status}, and no SOAP",
-                self.url
-            ))
-            .into()),
+            .and_then(|envelope| envelope.at("Body")?.children.first().cloned())
+            .unwrap_or_default();
+        if answer.name == "Fault" {
+            let detail = answer.at("detail").and_then(|all| all.children.first());
+            return Err(Fault::of(method, detail, answer.text_at("faultstring")));
         }
+        if answer.name.strip_suffix("Response") != Some(method) {
+            let why = format!("{} gives HTTP {}, and no SOAP", self.url, response.status());
+            return Err(Fault::Unreachable(why));
+        }
+        // A read in a session that has ended succeeds, and gives the fault in place of each property.
+        for object in answer.all("returnval").flat_map(|set| set.all("objects")) {
+            if let Some(missing) = object.at("missingSet") {
+                return Err(Fault::localized(method, missing.at("fault")));
+            }
+        }
+        Ok((answer, cookie))
     }
 
     /// One of the objects that every vCenter has, such as `searchIndex`.
-    pub async fn service(&self, name: &str) -> Result<Managed, Fault> {
+    pub async fn service(&self, name: &str) -> Result<Managed> {
         let fetch = async || {
-            let body = envelope(
-                "RetrieveServiceContent",
-                &Managed::new("ServiceInstance", "ServiceInstance"),
-                &[],
-            );
-            self.send("RetrieveServiceContent", &body, None)
-                .await
-                .map(|(answer, _)| answer)
+            let method = "RetrieveServiceContent";
+            let instance = Managed::new("ServiceInstance", "ServiceInstance");
+            let body = envelope(method, &instance, &[]);
+            Ok::<_, Fault>(self.send(method, &body, None).await?.0)
         };
-        let services = self.services.get_or_try_init(fetch).await?;
-        Ok(expect(
-            services
-                .at("returnval")
-                .and_then(|all| all.at(name)?.managed()),
-            name,
-        )?)
+        let services = self.services.get_or_try_init(fetch).await?.at("returnval");
+        expect(services.and_then(|all| all.at(name)?.managed()), name)
     }
 
     /// The session's cookie. If that is `ended`, it logs in again first.
-    async fn cookie(&self, ended: Option<&str>) -> Result<String, Fault> {
+    async fn cookie(&self, ended: Option<&str>) -> Result<String> {
         let mut cookie = self.cookie.lock().await;
-        match cookie
-            .clone()
-            .filter(|cookie| Some(cookie.as_str()) != ended)
+        if let Some(current) = cookie.as_deref()
+            && Some(current) != ended
         {
-            Some(current) => Ok(current),
-            None => {
-                *cookie = None;
-                Ok(cookie.insert(self.log_in().await?).clone())
-            }
+            return Ok(current.into());
         }
+        *cookie = None;
+        Ok(cookie.insert(self.log_in().await?).clone())
     }
 
-    async fn log_in(&self) -> Result<String, Fault> {
+    async fn log_in(&self) -> Result<String> {
         let Credentials {
             username,
             password,
@@ -170,36 +139,30 @@ impl Session {
         } = &self.credentials;
         let arguments = [leaf("userName", username), leaf("password", &password.0)];
         let body = envelope("Login", &self.service("sessionManager").await?, &arguments);
-        let (lockout, refused) = (
-            self.lockout.lock().await,
-            Trouble::LoginRefused(username.clone()),
-        );
+        let lockout = self.lockout.lock().await;
+        let refused = Fault::LoginRefused(username.clone());
         let unrecorded = |error| {
-            Trouble::Refused(format!(
-                "the hub cannot keep count of refused logins: {error:#}"
-            ))
+            let why = format!("the hub cannot keep count of refused logins: {error:#}");
+            Fault::Refused(why)
         };
-        match lockout
-            .verdict(version, Timestamp::now())
-            .map_err(unrecorded)?
-        {
+        let verdict = lockout.verdict(version, Timestamp::now());
+        match verdict.map_err(unrecorded)? {
             Verdict::Try => {}
-            Verdict::Refused => return Err(refused.into()),
+            Verdict::Refused => return Err(refused),
             Verdict::TooSoon => {
                 let why = format!(
                     "{username} has just had two passwords refused, so the next waits up to three minutes"
                 );
-                return Err(Trouble::Refused(why).into());
+                return Err(Fault::Refused(why));
             }
         }
         match self.send("Login", &body, None).await {
-            Err(Fault::Other(Trouble::LoginRefused(_))) => {
-                lockout
-                    .note_refusal(version, Timestamp::now())
-                    .map_err(unrecorded)?;
-                Err(refused.into())
+            Err(Fault::LoginRefused(_)) => {
+                let noted = lockout.note_refusal(version, Timestamp::now());
+                noted.map_err(unrecorded)?;
+                Err(refused)
             }
-            answer => Ok(expect(answer?.1, "session cookie")?),
+            answer => expect(answer?.1, "session cookie"),
         }
     }
 
@@ -209,42 +172,36 @@ impl Session {
         method: &str,
         this: &Managed,
         arguments: &[Element],
-    ) -> Result<Option<Element>, Fault> {
-        let (body, cookie) = (envelope(method, this, arguments), self.cookie(None).await?);
-        let answer = match self.send(method, &body, Some(&cookie)).await {
-            Err(Fault::NotAuthenticated) => {
-                self.send(method, &body, Some(&self.cookie(Some(&cookie)).await?))
-                    .await
-            }
-            answer => answer,
-        };
+    ) -> Result<Option<Element>> {
+        let body = envelope(method, this, arguments);
+        let cookie = self.cookie(None).await?;
+        let mut answer = self.send(method, &body, Some(&cookie)).await;
+        if matches!(answer, Err(Fault::NotAuthenticated)) {
+            let renewed = self.cookie(Some(&cookie)).await?;
+            answer = self.send(method, &body, Some(&renewed)).await;
+        }
         Ok(answer?.0.at("returnval").cloned())
     }
 
-    pub async fn properties(&self, object: &Managed, paths: &[&str]) -> Result<Properties, Fault> {
-        let wanted = [leaf("type", &object.kind)]
-            .into_iter()
-            .chain(paths.iter().map(|path| leaf("pathSet", path)));
+    pub async fn properties(&self, object: &Managed, paths: &[&str]) -> Result<Properties> {
+        let mut wanted = vec![leaf("type", &object.kind)];
+        wanted.extend(paths.iter().map(|path| leaf("pathSet", path)));
         let filter = [
             branch("propSet", wanted),
             branch("objectSet", [object.named("obj")]),
             leaf("reportMissingObjectsInResults", false),
         ];
-        let (collector, arguments) = (
-            self.service("propertyCollector").await?,
-            [branch("specSet", filter), branch("options", [])],
-        );
-        let result = self
-            .call("RetrievePropertiesEx", &collector, &arguments)
-            .await?;
-        let found = expect(
-            result.as_ref().and_then(|result| result.at("objects")),
-            &object.id,
-        )?;
-        Ok(found
-            .all("propSet")
-            .filter_map(|it| Some((it.text_at("name")?.into(), it.at("val")?.clone())))
-            .collect())
+        let collector = self.service("propertyCollector").await?;
+        let arguments = [branch("specSet", filter), branch("options", [])];
+        let result = self.call("RetrievePropertiesEx", &collector, &arguments);
+        let result = result.await?.unwrap_or_default();
+        let found = expect(result.at("objects"), &object.id)?.all("propSet");
+        let entry = |set: &Element| Some((set.text_at("name")?.into(), set.at("val")?.clone()));
+        Ok(found.filter_map(entry).collect())
+    }
+
+    pub async fn property(&self, object: &Managed, path: &str) -> Result<Option<Element>> {
+        Ok(self.properties(object, &[path]).await?.remove(path))
     }
 
     /// Starts a task, and returns its result once it has ended.
@@ -253,20 +210,10 @@ impl Session {
         method: &str,
         this: &Managed,
         arguments: &[Element],
-    ) -> Result<Option<Element>, Fault> {
-        let task = expect(
-            self.call(method, this, arguments)
-                .await?
-                .and_then(|it| it.managed()),
-            "task",
-        )?;
-        let lost = |fault| {
-            Trouble::Unreachable(format!(
-                "{} cannot be followed: {}",
-                task.id,
-                Trouble::from(fault)
-            ))
-        };
+    ) -> Result<Option<Element>> {
+        let task = self.call(method, this, arguments).await?;
+        let task = expect(task.and_then(|task| task.managed()), "task")?;
+        let lost = |fault| Fault::Unreachable(format!("{} cannot be followed: {fault}", task.id));
         let info = self.until_ended(&task).await.map_err(lost)?;
         match info.text_at("state") {
             Some("success") => Ok(info.at("result").cloned()),
@@ -274,46 +221,23 @@ impl Session {
         }
     }
 
-    pub async fn until_ended(&self, task: &Managed) -> Result<Element, Fault> {
+    pub async fn until_ended(&self, task: &Managed) -> Result<Element> {
         let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
+        let has_ended = |info: &Element| matches!(info.text_at("state"), Some("success" | "error"));
         let ended = async {
             let mut misses = 0;
             loop {
-                match self
-                    .properties(task, &["info"])
-                    .await
-                    .map(|mut properties| properties.remove("info"))
-                {
-                    Ok(Some(info))
-                        if matches!(info.text_at("state"), Some("success" | "error")) =>
-                    {
-                        return Ok(info);
-                    }
+                match self.property(task, "info").await {
+                    Ok(Some(info)) if has_ended(&info) => return Ok(info),
                     Ok(_) => misses = 0,
-                    Err(Fault::Other(Trouble::Unreachable(_))) if misses < MOST_MISSES => {
-                        misses += 1
-                    }
+                    Err(Fault::Unreachable(_)) if misses < MOST_MISSES => misses += 1,
                     Err(fault) => return Err(fault),
                 }
                 tokio::time::sleep(backoff.pause()).await;
             }
         };
-        let overdue =
-            || Trouble::Unreachable(format!("{} has not ended in an hour", task.id)).into();
-        tokio::time::timeout(TASK_DEADLINE, ended)
-            .await
-            .unwrap_or_else(|_| Err(overdue()))
-    }
-}
-
-fn unreachable(error: reqwest::Error) -> Trouble {
-    let cause = anyhow::Error::new(error)
-        .root_cause()
-        .to_string()
-        .replace("unexpected error: ", "");
-    if cause.contains("certificate") {
-        Trouble::Untrusted(cause)
-    } else {
-        Trouble::Unreachable(cause)
+        let overdue = |_| Fault::Unreachable(format!("{} has not ended in an hour", task.id));
+        let ended = tokio::time::timeout(TASK_DEADLINE, ended).await;
+        ended.map_err(overdue)?
     }
 }

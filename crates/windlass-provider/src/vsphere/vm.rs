@@ -1,13 +1,15 @@
 //! One Host's VM. It is found by ID, never by name, and counts as ours only if it bears the Host's UID.
 
 use windlass_api::objects::VmId;
+use windlass_api::provisioning::HostState;
 
 use super::devices::{Devices, OwnDisks};
+use super::fault::{Fault, Result, expect};
+use super::guestinfo;
 use super::inventory::Places;
-use super::session::Session;
-use super::trouble::{Fault, Trouble, expect};
+use super::session::{Properties, Session};
+use super::spec::Spec;
 use super::xml::{Element, Managed, branch, leaf};
-use super::{Order, Seen, guestinfo};
 
 /// Settings in a VM's `extraConfig`. A guest can change only those that start with `guestinfo`.
 const OWNER: &str = "windlass.host";
@@ -18,80 +20,60 @@ const DEVICES: &str = "config.hardware.device";
 
 pub(super) struct Vm<'a> {
     session: &'a Session,
-    order: &'a Order,
+    spec: &'a Spec<'a>,
     this: Managed,
-    properties: super::session::Properties,
+    properties: Properties,
 }
 
-fn option((key, value): (impl std::fmt::Display, String)) -> Element {
-    branch(
-        "extraConfig",
-        [
-            leaf("key", key),
-            leaf("value", value).of_class("xsd:string"),
-        ],
-    )
+fn option(key: &str, value: impl std::fmt::Display) -> Element {
+    let value = leaf("value", value).of_class("xsd:string");
+    branch("extraConfig", [leaf("key", key), value])
 }
 
 fn disks_option(disks: &OwnDisks) -> Element {
-    option((DISKS, serde_json::json!(disks).to_string()))
+    option(DISKS, serde_json::json!(disks))
 }
 
-pub(super) async fn devices_of(session: &Session, vm: &Managed) -> Result<Devices, Fault> {
-    Ok(Devices::of(
-        session.properties(vm, &[DEVICES]).await?.get(DEVICES),
-    ))
+pub(super) async fn devices_of(session: &Session, vm: &Managed) -> Result<Devices> {
+    Ok(Devices::of(session.property(vm, DEVICES).await?.as_ref()))
 }
 
 /// Clones the template, powered off, and marks the clone as ours in the same step.
-pub(super) async fn clone(session: &Session, order: &Order, places: &Places) -> Result<(), Fault> {
+pub(super) async fn clone(session: &Session, spec: &Spec<'_>, places: &Places) -> Result<()> {
     let devices = devices_of(session, &places.template).await?;
     let note = format!(
         "Windlass made this VM for host/{}, and destroys it with that.",
-        order.name
+        spec.name
     );
-    let config = [leaf("instanceUuid", order.host), leaf("annotation", note)]
-        .into_iter()
-        .chain(devices.replace_cards(&places.backings))
-        .chain([
-            option((OWNER, order.host.to_string())),
-            disks_option(&devices.disks_of_a_clone()),
-        ])
-        // With vApp settings, cloud-init would take its OVF source instead.
-        .chain([leaf("vAppConfigRemoved", true)]);
-    let location = branch(
-        "location",
-        [
-            places.datastore.named("datastore"),
-            places.pool.named("pool"),
-        ],
-    );
-    let spec = branch(
-        "spec",
-        [
-            location,
-            leaf("template", false),
-            branch("config", config),
-            leaf("powerOn", false),
-        ],
-    );
+    let mut config = vec![leaf("instanceUuid", spec.host), leaf("annotation", note)];
+    config.extend(devices.replace_cards(&places.backings));
+    config.push(option(OWNER, spec.host));
+    config.push(disks_option(&devices.disks_of_a_clone()));
+    // With vApp settings, cloud-init would take its OVF source instead.
+    config.push(leaf("vAppConfigRemoved", true));
+    let datastore = places.datastore.named("datastore");
+    let clone = [
+        branch("location", [datastore, places.pool.named("pool")]),
+        leaf("template", false),
+        branch("config", config),
+        leaf("powerOn", false),
+    ];
     let arguments = [
         places.folder.named("folder"),
-        leaf("name", &order.name),
-        spec,
+        leaf("name", &spec.name),
+        branch("spec", clone),
     ];
-    session
-        .run("CloneVM_Task", &places.template, &arguments)
-        .await
-        .map(drop)
+    let template = &places.template;
+    session.run("CloneVM_Task", template, &arguments).await?;
+    Ok(())
 }
 
 impl<'a> Vm<'a> {
     /// Nothing, only if vCenter says both that the stored ID names no VM of ours, and that none has its instance UUID.
     /// A VM that the user may no longer see is not found by the second, and one that was registered again by the first.
-    pub async fn find(session: &'a Session, order: &'a Order) -> Result<Option<Self>, Fault> {
-        if let Some(VmId(id)) = &order.id {
-            match Self::read(session, order, Managed::new("VirtualMachine", id)).await {
+    pub async fn find(session: &'a Session, spec: &'a Spec<'a>) -> Result<Option<Self>> {
+        if let Some(VmId(id)) = spec.request.host.vm_id() {
+            match Self::read(session, spec, Managed::new("VirtualMachine", id)).await {
                 Ok(vm) if vm.is_ours() => return Ok(Some(vm)),
                 Ok(_) => {}
                 Err(Fault::NotFound(missing)) if missing == *id => {}
@@ -99,30 +81,26 @@ impl<'a> Vm<'a> {
             }
         }
         let arguments = [
-            leaf("uuid", order.host),
+            leaf("uuid", spec.host),
             leaf("vmSearch", true),
             leaf("instanceUuid", true),
         ];
-        let found = session
-            .call(
-                "FindByUuid",
-                &session.service("searchIndex").await?,
-                &arguments,
-            )
-            .await?;
-        let Some(found) = found else { return Ok(None) };
-        let vm = Self::read(session, order, expect(found.managed(), "VM")?).await?;
+        let index = session.service("searchIndex").await?;
+        let Some(found) = session.call("FindByUuid", &index, &arguments).await? else {
+            return Ok(None);
+        };
+        let vm = Self::read(session, spec, expect(found.managed(), "VM")?).await?;
         if !vm.is_ours() {
             let why = format!(
                 "{} has this host's instance UUID but not its setting {OWNER}, so it is left alone",
                 vm.this.id
             );
-            return Err(Trouble::Refused(why).into());
+            return Err(Fault::Refused(why));
         }
         Ok(Some(vm))
     }
 
-    async fn read(session: &'a Session, order: &'a Order, this: Managed) -> Result<Self, Fault> {
+    async fn read(session: &'a Session, spec: &'a Spec<'a>, this: Managed) -> Result<Self> {
         let paths = [
             "config.uuid",
             "config.extraConfig",
@@ -133,7 +111,7 @@ impl<'a> Vm<'a> {
         ];
         let vm = Self {
             session,
-            order,
+            spec,
             properties: session.properties(&this, &paths).await?,
             this,
         };
@@ -145,14 +123,9 @@ impl<'a> Vm<'a> {
                     vm.this.id,
                     state.unwrap_or("not connected")
                 );
-                Err(Trouble::Refused(why).into())
+                Err(Fault::Refused(why))
             }
         }
-    }
-
-    async fn refresh(&mut self) -> Result<(), Fault> {
-        *self = Self::read(self.session, self.order, self.this.clone()).await?;
-        Ok(())
     }
 
     fn text(&self, path: &str) -> Option<&str> {
@@ -167,7 +140,7 @@ impl<'a> Vm<'a> {
     }
 
     fn bears(&self, key: &str) -> bool {
-        self.setting(key).and_then(|uid| uid.parse().ok()) == Some(self.order.host)
+        self.setting(key).and_then(|uid| uid.parse().ok()) == Some(self.spec.host)
     }
 
     fn is_ours(&self) -> bool {
@@ -189,117 +162,101 @@ impl<'a> Vm<'a> {
         self.text("runtime.powerState") == Some(state)
     }
 
-    pub fn seen(&self) -> Seen {
-        let said = self
-            .setting(guestinfo::TROUBLE)
-            .unwrap_or_default()
-            .lines()
-            .filter(|line| !line.trim().is_empty());
-        Seen {
-            id: VmId(self.this.id.clone()),
-            is_on: self.is_in("poweredOn"),
-            said: said.map(Into::into).collect(),
+    pub fn state(&self) -> HostState {
+        let id = VmId(self.this.id.clone());
+        if !self.is_in("poweredOn") {
+            return HostState::Off(id);
         }
+        let said = self.setting(guestinfo::TROUBLE).unwrap_or_default();
+        let lines = said.lines().filter(|line| !line.trim().is_empty());
+        HostState::On(id, lines.map(Into::into).collect())
     }
 
-    async fn run(&mut self, method: &str, arguments: &[Element]) -> Result<(), Fault> {
+    /// Runs a task on it, and reads it again.
+    async fn run(&mut self, method: &str, arguments: &[Element]) -> Result<()> {
         self.session.run(method, &self.this, arguments).await?;
-        self.refresh().await
+        *self = Self::read(self.session, self.spec, self.this.clone()).await?;
+        Ok(())
     }
 
-    async fn power_off(&mut self) -> Result<(), Fault> {
+    pub async fn power_off(&mut self) -> Result<()> {
         if self.is_in("poweredOff") {
-            Ok(())
-        } else {
-            self.run("PowerOffVM_Task", &[]).await
+            return Ok(());
         }
+        self.run("PowerOffVM_Task", &[]).await
     }
 
     /// One change gives it its size, its identity and its guestinfo, which needs the addresses of its cards.
-    async fn set_up(&mut self) -> Result<(), Fault> {
-        let (order, source, devices) = (self.order, &self.order.vm.source, self.devices());
+    async fn set_up(&mut self) -> Result<()> {
+        let source = self.spec.source;
+        let devices = self.devices();
         let macs = devices.macs();
-        if macs.len() != source.networks.len() {
-            let why = format!(
-                "{} has {} network cards, not {}",
-                self.this.id,
-                macs.len(),
-                source.networks.len()
-            );
-            return Err(Trouble::Refused(why).into());
+        let (has, needs) = (macs.len(), source.networks.len());
+        if has != needs {
+            let why = format!("{} has {has} network cards, not {needs}", self.this.id);
+            return Err(Fault::Refused(why));
         }
-        let guestinfo = guestinfo::settings(order, &macs)
-            .map_err(|error| Trouble::Refused(format!("{error:#}")))?;
-        let hardware = [
-            leaf("uuid", order.machine),
+        let guestinfo = guestinfo::settings(self.spec, &macs)
+            .map_err(|error| Fault::Refused(format!("{error:#}")))?;
+        let mut change = vec![
+            leaf("uuid", self.spec.machine),
             // VMware's CSI driver finds its disks by their UUIDs.
             branch("flags", [leaf("diskUuidEnabled", true)]),
             leaf("numCPUs", source.cpus),
             leaf("numCoresPerSocket", source.cpus),
             leaf("memoryMB", source.memory.0 >> 20),
         ];
-        let marks = [
-            disks_option(&devices.identify(&self.own_disks())),
-            option((SET_UP_FOR, order.host.to_string())),
-        ];
-        let spec = (hardware
-            .into_iter()
-            .chain(devices.grow_first_disk(source.disk)?))
-        .chain(guestinfo.into_iter().map(option))
-        .chain(marks);
-        self.run("ReconfigVM_Task", &[branch("spec", spec)]).await
+        change.extend(devices.grow_first_disk(source.disk)?);
+        change.extend(guestinfo.iter().map(|(key, value)| option(key, value)));
+        change.push(disks_option(&devices.identify(&self.own_disks())));
+        change.push(option(SET_UP_FOR, self.spec.host));
+        self.reconfigure(change).await
     }
 
-    pub async fn start(&mut self) -> Result<(), Fault> {
+    async fn reconfigure(&mut self, change: Vec<Element>) -> Result<()> {
+        self.run("ReconfigVM_Task", &[branch("spec", change)]).await
+    }
+
+    pub async fn start(&mut self) -> Result<()> {
         if !self.bears(SET_UP_FOR) {
             // Someone may have powered the bare clone on.
             self.power_off().await?;
             self.set_up().await?;
         }
         let uuid = self.text("config.uuid").unwrap_or_default();
-        if uuid.parse().ok() != Some(self.order.machine) {
+        if uuid.parse().ok() != Some(self.spec.machine) {
             let why = format!(
                 "{} has the BIOS UUID {uuid}, but its provider ID names {}",
-                self.this.id, self.order.machine
+                self.this.id, self.spec.machine
             );
-            return Err(Trouble::Refused(why).into());
+            return Err(Fault::Refused(why));
         }
         if self.is_in("poweredOn") {
-            Ok(())
-        } else {
-            self.run("PowerOnVM_Task", &[]).await
+            return Ok(());
         }
+        self.run("PowerOnVM_Task", &[]).await
     }
 
     /// Destroying a VM deletes every disk that it or a snapshot of it has, so that comes only once those are all ours.
-    pub async fn destroy(mut self) -> Result<(), Fault> {
+    pub async fn destroy(mut self) -> Result<()> {
         self.power_off().await?;
-        if self
-            .properties
-            .get("snapshot")
-            .is_some_and(|snapshots| snapshots.at("rootSnapshotList").is_some())
-        {
+        let snapshots = self.properties.get("snapshot");
+        if snapshots.is_some_and(|snapshots| snapshots.at("rootSnapshotList").is_some()) {
             let why = format!(
                 "{} has a snapshot, which may hold users' disks; delete the snapshot",
                 self.this.id
             );
-            return Err(Trouble::Refused(why).into());
+            return Err(Fault::Refused(why));
         }
         let detachments = self.devices().detach_all_but(&self.own_disks());
         if !detachments.is_empty() {
-            self.run("ReconfigVM_Task", &[branch("spec", detachments)])
-                .await?;
+            self.reconfigure(detachments).await?;
         }
         if !self.devices().detach_all_but(&self.own_disks()).is_empty() {
-            return Err(Trouble::Refused(format!(
-                "{} still has a disk that is not its own",
-                self.this.id
-            ))
-            .into());
+            let why = format!("{} still has a disk that is not its own", self.this.id);
+            return Err(Fault::Refused(why));
         }
-        self.session
-            .run("Destroy_Task", &self.this, &[])
-            .await
-            .map(drop)
+        self.session.run("Destroy_Task", &self.this, &[]).await?;
+        Ok(())
     }
 }

@@ -1,10 +1,15 @@
 //! The XML of vSphere's API, as a tree. Text is escaped in one place, as it is written.
 
-use std::fmt::{
-    Display, {self},
-};
+use std::fmt::{self, Display};
+
+use quick_xml::escape::{partial_escape, unescape};
+use quick_xml::events::{BytesStart, Event};
+use quick_xml::name::{Namespace, NamespaceResolver, ResolveResult};
+use quick_xml::{NsReader, XmlVersion};
 
 const XSI: &str = "http://www.w3.org/2001/XMLSchema-instance";
+/// Copying or dropping a tree recurses, and users choose the server that sends it.
+const DEEPEST: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Element {
@@ -60,36 +65,55 @@ pub(super) fn branch(name: &str, children: impl IntoIterator<Item = Element>) ->
 impl Element {
     /// Nothing, for what is not XML as vCenter writes it.
     pub fn parse(text: &str) -> Option<Self> {
-        is_shallow(text)
-            .then(|| roxmltree::Document::parse(text).ok())
-            .flatten()
-            .map(|it| Self::of(it.root_element()))
+        let mut reader = NsReader::from_str(text);
+        reader.config_mut().expand_empty_elements = true;
+        let mut open = Vec::new();
+        while open.len() < DEEPEST {
+            let text = match reader.read_event().ok()? {
+                Event::Start(tag) => {
+                    open.push(Self::opened_by(&tag, reader.resolver())?);
+                    continue;
+                }
+                Event::End(_) => {
+                    let element = open.pop()?;
+                    let Some(parent) = open.last_mut() else {
+                        return Some(element);
+                    };
+                    parent.text.clear();
+                    parent.children.push(element);
+                    continue;
+                }
+                Event::Decl(_) => continue,
+                Event::Text(text) => text.xml10_content().ok()?.into_owned(),
+                Event::GeneralRef(name) => {
+                    unescape(&format!("&{};", name.decode().ok()?)).ok()?.into()
+                }
+                _ => return None,
+            };
+            // Text between elements is only layout.
+            if let Some(element) = open.last_mut()
+                && element.children.is_empty()
+            {
+                element.text += &text;
+            }
+        }
+        None
     }
 
-    fn of(node: roxmltree::Node) -> Self {
-        let attribute = |namespace| {
-            let found = node
-                .attributes()
-                .find(|it| it.name() == "type" && it.namespace() == namespace);
-            found.map(|it| it.value().to_owned())
-        };
-        let children: Vec<_> = node
-            .children()
-            .filter(roxmltree::Node::is_element)
-            .map(Self::of)
-            .collect();
-        let text = node
-            .text()
-            .filter(|_| children.is_empty())
-            .unwrap_or_default()
-            .into();
-        Self {
-            name: node.tag_name().name().into(),
-            class: attribute(Some(XSI)),
-            kind: attribute(None),
-            text,
-            children,
+    fn opened_by(tag: &BytesStart, namespaces: &NamespaceResolver) -> Option<Self> {
+        let mut element = branch(str::from_utf8(tag.local_name().into_inner()).ok()?, []);
+        for attribute in tag.attributes() {
+            let attribute = attribute.ok()?;
+            let value = attribute.normalized_value(XmlVersion::Implicit1_0).ok()?;
+            let (namespace, name) = namespaces.resolve_attribute(attribute.key);
+            let is_type = name.as_ref() == b"type";
+            if is_type && namespace == ResolveResult::Bound(Namespace(XSI.as_bytes())) {
+                element.class = Some(value.into());
+            } else if is_type && namespace == ResolveResult::Unbound {
+                element.kind = Some(value.into());
+            }
         }
+        Some(element)
     }
 
     pub fn of_class(self, class: &str) -> Self {
@@ -123,73 +147,36 @@ impl Element {
     }
 }
 
-/// Parsing recurses, and users choose the server. Comments could hide tags from this count, and vCenter writes none.
-fn is_shallow(text: &str) -> bool {
-    let closes_itself = |tag: &str| {
-        let mut quote = None;
-        let is_end = |c: char| {
-            quote = if quote == Some(c) {
-                None
-            } else {
-                quote.or(Some(c).filter(|c| "\"'".contains(*c)))
-            };
-            c == '>' && quote.is_none()
-        };
-        tag.split(is_end)
-            .next()
-            .is_some_and(|inside| inside.ends_with('/'))
-    };
-    let mut tags = text
-        .split('<')
-        .skip(if text.starts_with("<?xml") { 2 } else { 1 });
-    let deeper = |depth: u8, tag: &str| match tag.chars().next()? {
-        '!' | '?' => None,
-        '/' => depth.checked_sub(1),
-        _ => Some(depth + u8::from(!closes_itself(tag))).filter(|depth| *depth < 64),
-    };
-    tags.try_fold(0, deeper).is_some()
-}
-
+/// A parser would read a bare carriage return as a line feed.
 fn escaped(text: &str) -> String {
-    let entities = [
-        ("&", "&amp;"),
-        ("<", "&lt;"),
-        (">", "&gt;"),
-        ("\"", "&quot;"),
-        ("\r", "&#13;"),
-    ];
-    entities
-        .into_iter()
-        .fold(text.into(), |text, (character, entity)| {
-            text.replace(character, entity)
-        })
+    let text = partial_escape(text);
+    text.replace('"', "&quot;").replace('\r', "&#13;")
 }
 
 impl Display for Element {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "<{}", self.name)?;
         for (attribute, value) in [("xsi:type", &self.class), ("type", &self.kind)] {
-            value
-                .iter()
-                .try_for_each(|value| write!(f, " {attribute}=\"{}\"", escaped(value)))?;
+            if let Some(value) = value {
+                write!(f, " {attribute}=\"{}\"", escaped(value))?;
+            }
         }
         write!(f, ">{}", escaped(&self.text))?;
-        self.children.iter().try_for_each(|child| child.fmt(f))?;
+        for child in &self.children {
+            child.fmt(f)?;
+        }
         write!(f, "</{}>", self.name)
     }
 }
 
 /// The whole request for one call.
 pub(super) fn envelope(method: &str, this: &Managed, arguments: &[Element]) -> String {
-    let arguments: String = [this.named("_this")]
-        .iter()
-        .chain(arguments)
-        .map(Element::to_string)
-        .collect();
+    let this = this.named("_this");
+    let arguments: String = arguments.iter().map(Element::to_string).collect();
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<soapenv:Envelope \
          xmlns:soapenv=\"http://schemas.xmlsoap.org/soap/envelope/\" xmlns:xsd=\"http://www.w3.org/2001/XMLSchema\" \
-         xmlns:xsi=\"{XSI}\"><soapenv:Body><{method} xmlns=\"urn:vim25\">{arguments}</{method}></soapenv:Body>\
+         xmlns:xsi=\"{XSI}\"><soapenv:Body><{method} xmlns=\"urn:vim25\">{this}{arguments}</{method}></soapenv:Body>\
          </soapenv:Envelope>"
     )
 }
@@ -201,18 +188,11 @@ mod tests {
     #[test]
     fn answer_that_would_overflow_the_stack_is_no_answer() {
         for opening in ["<a>", "<a b='/>'>", "<a><!-- </a> -->"] {
-            assert_eq!(
-                Element::parse(&(opening.repeat(200_000) + &"</a>".repeat(200_000))),
-                None
-            );
+            let deep = opening.repeat(200_000) + &"</a>".repeat(200_000);
+            assert_eq!(Element::parse(&deep), None);
         }
-        assert_eq!(
-            Element::parse(&format!("<a>{}</a>", "<b/>".repeat(99)))
-                .unwrap()
-                .children
-                .len(),
-            99
-        );
+        let wide = format!("<a>{}</a>", "<b/>".repeat(99));
+        assert_eq!(Element::parse(&wide).unwrap().children.len(), 99);
     }
 
     #[test]

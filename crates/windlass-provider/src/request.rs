@@ -1,0 +1,70 @@
+//! All that the hub tells a provider about one host.
+
+use std::collections::BTreeMap;
+
+use windlass_api::HubAddress;
+use windlass_api::joining::Token;
+use windlass_api::objects::Host;
+use windlass_api::protocol::Secret;
+use windlass_pki::keys;
+
+use crate::error::{Error, Result};
+
+/// One host, and what it takes to make it and have it join.
+pub struct Request {
+    /// The Host as it is stored. `spec.vm` says what a VM is made from.
+    pub host: Host,
+    /// Where its agent finds the hub.
+    pub hub: HubAddress,
+    /// The hub's authority, in PEM form.
+    pub authority: String,
+    /// What lets its agent enrol as this Host.
+    pub token: Token,
+    /// The Secret that `VmSource::credentials` names, or why that cannot be read. If none is named, this is empty.
+    pub secret: Result<UserSecret, String>,
+    /// Whether the Host is still there and not being deleted. A provider asks this after it has waited for its turn.
+    pub is_wanted: Box<dyn Fn() -> bool + Send + Sync>,
+}
+
+/// The content of a Secret that a user has given the hub.
+#[derive(Default)]
+pub struct UserSecret {
+    data: BTreeMap<String, Vec<u8>>,
+    retry: Option<String>,
+    version_key: String,
+}
+
+impl UserSecret {
+    /// `retry` is the value of its `RETRY` annotation. `version_key` is a private key that outlasts the hub's process.
+    pub fn new(
+        data: BTreeMap<String, Vec<u8>>,
+        retry: Option<String>,
+        version_key: &Secret,
+    ) -> Self {
+        Self {
+            data,
+            retry,
+            version_key: version_key.0.clone(),
+        }
+    }
+
+    /// A value, without the end of line that a file has given it.
+    pub fn line(&self, key: &str) -> Result<&str> {
+        let bytes = self.data.get(key).map_or(&[][..], Vec::as_slice);
+        let text = str::from_utf8(bytes).unwrap_or_default();
+        let line = text.trim_end_matches(['\r', '\n']);
+        if line.is_empty() || line.contains(char::is_control) {
+            return Err(Error::SecretLacks(key.into()));
+        }
+        Ok(line)
+    }
+
+    /// Changes when one of `values` does, or the user asks for another try. It gives none of them away, so it may be stored.
+    pub fn version(&self, values: &[&str]) -> String {
+        let mut parts: Vec<_> = values.iter().copied().map(Some).collect();
+        parts.push(self.retry.as_deref());
+        let key = Secret(self.version_key.clone());
+        let digest = keys::derive(&key, serde_json::json!(parts).to_string());
+        uuid::Uuid::from_bytes(digest).to_string()
+    }
+}
