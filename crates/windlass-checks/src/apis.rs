@@ -9,15 +9,16 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde_json::Value;
 use windlass_api::Version;
 
-/// Why an aggregated API does not answer. While it does not, namespaces cannot be deleted and discovery fails.
+use crate::workloads::unmet;
+
+/// Why an aggregated API does not answer. While it does not, namespaces cannot be deleted and
+/// discovery fails.
 pub fn api_service_trouble(api_service: &Value) -> Option<String> {
-    let (name, service) = (
-        api_service["metadata"]["name"].as_str()?,
-        api_service["spec"]["service"].as_object(),
-    );
-    service
-        .and(crate::workloads::unmet(api_service, "Available"))
-        .map(|why| format!("apiservice {name} {why}"))
+    if !api_service["spec"]["service"].is_object() {
+        return None;
+    }
+    let name = api_service["metadata"]["name"].as_str()?;
+    unmet(api_service, "Available").map(|why| format!("apiservice {name} {why}"))
 }
 
 /// Each webhook that refuses requests when its Service does not answer, with that Service.
@@ -25,63 +26,46 @@ pub fn strict_webhooks(
     validating: &[ValidatingWebhookConfiguration],
     mutating: &[MutatingWebhookConfiguration],
 ) -> Vec<(String, ServiceReference)> {
-    let validating = validating
-        .iter()
-        .flat_map(|it| it.webhooks.iter().flatten());
-    let mutating = mutating.iter().flat_map(|it| it.webhooks.iter().flatten());
-    (validating.map(|it| (&it.name, &it.failure_policy, &it.client_config)))
-        .chain(mutating.map(|it| (&it.name, &it.failure_policy, &it.client_config)))
+    let validating = validating.iter().flat_map(|all| &all.webhooks).flatten();
+    let validating = validating.map(|hook| (&hook.name, &hook.failure_policy, &hook.client_config));
+    let mutating = mutating.iter().flat_map(|all| &all.webhooks).flatten();
+    let mutating = mutating.map(|hook| (&hook.name, &hook.failure_policy, &hook.client_config));
+    validating
+        .chain(mutating)
         .filter(|(_, policy, _)| policy.as_deref() != Some("Ignore"))
         .filter_map(|(name, _, client)| Some((name.clone(), client.service.clone()?)))
         .collect()
 }
 
 /// What to say of such a webhook when its Service has no endpoint.
-pub fn unserved(
-    webhook: &str,
-    ServiceReference {
-        namespace, name, ..
-    }: &ServiceReference,
-) -> String {
-    format!(
-        "webhook {webhook} calls service {namespace}/{name}, which has no endpoint that is ready"
-    )
+pub fn unserved(webhook: &str, service: &ServiceReference) -> String {
+    let service = format!("{}/{}", service.namespace, service.name);
+    format!("webhook {webhook} calls service {service}, which has no endpoint that is ready")
 }
 
 /// Whether the Service whose slices these are has an endpoint that is ready.
 pub fn has_endpoint(slices: &[EndpointSlice]) -> bool {
-    let mut endpoints = slices.iter().flat_map(|slice| &slice.endpoints);
-    endpoints.any(|endpoint| endpoint.conditions.as_ref().and_then(|it| it.ready) != Some(false))
+    let endpoints = slices.iter().flat_map(|slice| &slice.endpoints);
+    let mut readiness = endpoints.map(|endpoint| endpoint.conditions.as_ref()?.ready);
+    readiness.any(|ready| ready != Some(false))
 }
 
-/// The APIs that an API server has been asked for since it started and that are to be removed, each with the first
-/// version that lacks it. `metrics` is what it serves at `/metrics`.
+/// The APIs that an API server has been asked for since it started and that are to be removed, each
+/// with the first version that lacks it. `metrics` is what it serves at `/metrics`.
 pub fn expiring_apis(metrics: &str) -> BTreeMap<String, Version> {
-    let read = |line: &str| {
-        let (labels, _) = line
-            .strip_prefix("apiserver_requested_deprecated_apis{")?
-            .split_once('}')?;
-        let label = |name: &str| {
-            labels.split(',').find_map(|pair| {
-                Some(
-                    pair.strip_prefix(name)?
-                        .strip_prefix('=')?
-                        .trim_matches('"'),
-                )
-            })
-        };
-        let api_version = [label("group")?, label("version")?].join("/");
-        let api = format!(
-            "{} of {}",
-            label("resource")?,
-            api_version.trim_start_matches('/')
-        );
-        Some((
-            api,
-            format!("{}.0", label("removed_release")?).parse().ok()?,
-        ))
-    };
-    metrics.lines().filter_map(read).collect()
+    metrics.lines().filter_map(expiring_api).collect()
+}
+
+fn expiring_api(line: &str) -> Option<(String, Version)> {
+    let line = line.strip_prefix("apiserver_requested_deprecated_apis{")?;
+    let (labels, _) = line.split_once('}')?;
+    let pairs = labels.split(',').filter_map(|pair| pair.split_once('='));
+    let labels: BTreeMap<_, _> = pairs.collect();
+    let label = |name| Some(labels.get(name)?.trim_matches('"'));
+    let api_version = format!("{}/{}", label("group")?, label("version")?);
+    let api_version = api_version.trim_start_matches('/');
+    let removed = format!("{}.0", label("removed_release")?).parse().ok()?;
+    Some((format!("{} of {api_version}", label("resource")?), removed))
 }
 
 #[cfg(test)]
@@ -117,6 +101,6 @@ mod tests {
             hook("c", "Fail", &json!({"url": "https://c"})),
         ];
         let strict = strict_webhooks(&[from_value(json!({"webhooks": hooks})).unwrap()], &[]);
-        assert_eq!(Vec::from_iter(strict.iter().map(|it| it.0.as_str())), ["a"]);
+        assert_eq!(Vec::from_iter(strict.iter().map(|(name, _)| name)), ["a"]);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddrV4;
 
-use windlass_api::Uid;
+use windlass_api::MachineId;
 use windlass_api::objects::{Member, Stage};
 use windlass_api::protocol::{MemberReport, Standing};
 
@@ -42,21 +42,20 @@ pub enum Change {
 /// What the hub's orders come to.
 #[derive(Debug, Default)]
 pub struct Verdict {
-    /// The one change to make now, with the UID of the Machine that it is for.
-    pub next: Option<(Uid, Change)>,
-    /// How each member stands before that change, by its Machine's UID.
-    pub members: BTreeMap<Uid, MemberReport>,
+    /// The one change to make now, with the Machine that it is for.
+    pub next: Option<(MachineId, Change)>,
+    /// How each member stands before that change, by its Machine.
+    pub members: BTreeMap<MachineId, MemberReport>,
 }
 
-/// Removals come first, and of those the broken members, since each one that goes makes the next change safer.
+/// Removals come first, and of those the broken members, since each one that goes makes the next
+/// change safer.
 pub fn judge(orders: &[Member], listed: &[Listed]) -> Verdict {
-    let find = |member: &Member| listed.iter().find(|it| it.peer == Some(member.peer));
+    let find = |member: &Member| listed.iter().find(|found| found.peer == Some(member.peer));
     let mut by_urgency: Vec<_> = orders.iter().collect();
-    by_urgency.sort_by_key(|it| {
-        (
-            it.stage != Stage::Leaving,
-            find(it).is_some_and(|found| found.unhealthy.is_none()),
-        )
+    by_urgency.sort_by_key(|member| {
+        let is_healthy = find(member).is_some_and(|found| found.unhealthy.is_none());
+        (member.stage != Stage::Leaving, is_healthy)
     });
     let mut verdict = Verdict::default();
     for member in by_urgency {
@@ -68,90 +67,81 @@ pub fn judge(orders: &[Member], listed: &[Listed]) -> Verdict {
             Some(_) => Standing::Voter,
         };
         let change = change_for(member, found, orders, listed);
-        verdict.next = verdict.next.or(change
-            .clone()
-            .ok()
-            .flatten()
-            .map(|change| (member.machine.uid, change)));
-        let unhealthy = found.and_then(|found| found.unhealthy.clone());
-        verdict.members.insert(
-            member.machine.uid,
-            MemberReport {
-                standing,
-                leads: found.is_some_and(|it| it.is_leader),
-                unhealthy,
-                held: change.err(),
-            },
-        );
+
+        if let Ok(Some(change)) = change {
+            verdict.next.get_or_insert((member.machine.uid, change));
+        }
+        let report = MemberReport {
+            standing,
+            leads: found.is_some_and(|found| found.is_leader),
+            unhealthy: found.and_then(|found| found.unhealthy.clone()),
+            held: change.err(),
+        };
+        verdict.members.insert(member.machine.uid, report);
     }
     verdict
 }
 
+/// The change that `member` needs, or why it must wait.
 fn change_for(
     member: &Member,
     found: Option<&Listed>,
     orders: &[Member],
     listed: &[Listed],
 ) -> Result<Option<Change>, String> {
-    let stage_of = |it: &Listed| {
-        orders
-            .iter()
-            .find(|order| Some(order.peer) == it.peer)
-            .map(|order| order.stage)
+    let order_at = |peer| orders.iter().find(|order| Some(order.peer) == peer);
+    let Some(found) = found else {
+        // etcd takes one learner at a time, and a call that timed out can leave one behind.
+        let is_stray = |other: &&Listed| other.is_learner && order_at(other.peer).is_none();
+        return match (member.stage, listed.iter().find(is_stray)) {
+            (Stage::Adding, Some(stray)) => Ok(Some(Change::Remove(stray.id))),
+            (Stage::Adding, None) => Ok(Some(Change::Add(member.peer))),
+            (Stage::Learning, _) => Err("etcd no longer lists it".into()),
+            _ => Ok(None),
+        };
     };
-    let others = || {
-        listed
-            .iter()
-            .filter(|it| !it.is_learner && Some(*it) != found)
-    };
+    let is_other_voter = |other: &&Listed| !other.is_learner && *other != found;
+    let others = listed.iter().filter(is_other_voter);
     // A resting member's host may be switched off at any moment.
-    let rests = |it: &Listed| {
+    let rests = |peer| {
         orders
             .iter()
-            .any(|order| Some(order.peer) == it.peer && order.resting)
+            .any(|order| order.resting && Some(order.peer) == peer)
     };
-    let healthy = || others().filter(|it| it.unhealthy.is_none() && !rests(it));
-    let heir = || healthy().min_by_key(|it| stage_of(it) != Some(Stage::Voting));
-    let keeps_quorum = || match (healthy().count(), others().count()) {
-        (well, all) if well * 2 > all => Ok(()),
-        (well, all) => Err(format!(
-            "only {well} of the other {all} voters are healthy, so etcd could lose its quorum"
+    let is_healthy = |other: &&Listed| other.unhealthy.is_none() && !rests(other.peer);
+    let healthy = others.clone().filter(is_healthy);
+    let quorum = check_quorum(healthy.clone().count(), others.count());
+    let stays = |peer| order_at(peer).is_some_and(|order| order.stage == Stage::Voting);
+    let successor = healthy.min_by_key(|other| !stays(other.peer));
+    let hand_over = successor.map(|successor| Change::HandOver(found.id, successor.id));
+    match member.stage {
+        Stage::Adding if !found.is_learner => Err(format!(
+            "etcd already has a voter at {}, which Windlass did not add",
+            member.peer
         )),
-    };
-    Ok(Some(match (member.stage, found) {
-        (Stage::Adding, None) => match listed
-            .iter()
-            .find(|it| it.is_learner && stage_of(it).is_none())
-        {
-            // etcd takes one learner at a time, and a call that timed out can leave one behind.
-            Some(stray) => Change::Remove(stray.id),
-            None => Change::Add(member.peer),
-        },
-        (Stage::Adding, Some(found)) if !found.is_learner => {
-            return Err(format!(
-                "etcd already has a voter at {}, which Windlass did not add",
-                member.peer
-            ));
-        }
-        (Stage::Learning, None) => return Err("etcd no longer lists it".into()),
-        (Stage::Learning, Some(found)) if found.is_learner => {
-            keeps_quorum().map(|()| Change::Promote(found.id))?
-        }
-        (Stage::Leaving, Some(found)) if found.is_learner => Change::Remove(found.id),
-        (Stage::Leaving, Some(found)) => {
-            keeps_quorum()?;
-            match heir() {
-                Some(heir) if found.is_leader && found.unhealthy.is_none() => {
-                    Change::HandOver(found.id, heir.id)
-                }
-                _ => Change::Remove(found.id),
+        Stage::Learning if found.is_learner => quorum.and(Ok(Some(Change::Promote(found.id)))),
+        Stage::Leaving if found.is_learner => Ok(Some(Change::Remove(found.id))),
+        Stage::Leaving => {
+            quorum?;
+            if found.is_leader && found.unhealthy.is_none() && hand_over.is_some() {
+                return Ok(hand_over);
             }
+            Ok(Some(Change::Remove(found.id)))
         }
-        (_, Some(found)) if member.resting && found.is_leader => {
-            Change::HandOver(found.id, heir().ok_or("no other member can lead")?.id)
+        _ if member.resting && found.is_leader => {
+            Ok(Some(hand_over.ok_or("no other member can lead")?))
         }
-        _ => return Ok(None),
-    }))
+        _ => Ok(None),
+    }
+}
+
+fn check_quorum(healthy: usize, all: usize) -> Result<(), String> {
+    if healthy * 2 > all {
+        return Ok(());
+    }
+    Err(format!(
+        "only {healthy} of the other {all} voters are healthy, so etcd could lose its quorum"
+    ))
 }
 
 #[cfg(test)]
@@ -171,7 +161,7 @@ mod tests {
             kind: Kind::Machine,
             namespace: None,
             name: Name::fixed("m"),
-            uid: Uid::random(),
+            uid: MachineId::random(),
         };
         let order = |(index, &stage)| Member {
             machine: machine(),

@@ -2,86 +2,80 @@
 
 use serde_json::Value;
 
-fn condition<'v>(object: &'v Value, name: &str) -> Option<&'v Value> {
-    object["status"]["conditions"]
-        .as_array()?
-        .iter()
-        .find(|condition| condition["type"] == name)
+/// The condition of that type in an object's status.
+pub fn condition<'v>(object: &'v Value, name: &str) -> Option<&'v Value> {
+    let all = object["status"]["conditions"].as_array()?;
+    all.iter().find(|condition| condition["type"] == name)
 }
 
-fn words(condition: &Value) -> &str {
-    let texts = [&condition["message"], &condition["reason"]].map(Value::as_str);
-    texts
-        .into_iter()
-        .flatten()
-        .find(|text| !text.is_empty())
-        .unwrap_or("it gives no reason")
+/// A condition's message, or else its reason.
+pub fn explanation(condition: &Value) -> &str {
+    let field = |name| condition[name].as_str().filter(|text| !text.is_empty());
+    let words = field("message").or(field("reason"));
+    words.unwrap_or("it gives no reason")
 }
 
 /// Why a condition that must be true is not.
 pub(crate) fn unmet(object: &Value, name: &str) -> Option<String> {
     match condition(object, name) {
         Some(condition) if condition["status"] == "True" => None,
-        Some(condition) => Some(format!("is not {name}: {}", words(condition))),
+        Some(condition) => Some(format!("is not {name}: {}", explanation(condition))),
         None => Some(format!("is not {name} yet")),
     }
 }
 
-/// What an object lacks, as words to follow its name. One whose kind is not known here is judged by a `Ready`
-/// condition, if it has one.
+/// What an object lacks, as words to follow its name. One whose kind is not known here is judged by
+/// a `Ready` condition, if it has one.
 pub fn shortfall(object: &Value) -> Option<String> {
-    let (spec, status) = (&object["spec"], &object["status"]);
-    let count = |field: &str| status[field].as_u64().unwrap_or(0);
-    let is_seen =
-        status["observedGeneration"].as_i64() >= object["metadata"]["generation"].as_i64();
-    let rolls = |strategy: &Value| {
-        strategy["type"] != "OnDelete" && strategy["rollingUpdate"]["partition"].as_u64() < Some(1)
-    };
-    let pods = |wanted: u64, ready: u64, outdated: u64| match () {
-        _ if !object["metadata"]["deletionTimestamp"].is_null() => Some("is being deleted".into()),
-        _ if !is_seen => Some("has not been seen by its controller yet".into()),
-        _ if ready < wanted => Some(format!("has {ready} of {wanted} pods ready")),
-        _ => (outdated > 0).then(|| format!("has {outdated} pods that are yet to be replaced")),
-    };
-    let (wanted, outdated) = (
-        spec["replicas"].as_u64().unwrap_or(1),
-        count("replicas").saturating_sub(count("updatedReplicas")),
-    );
-    let group = object["apiVersion"]
-        .as_str()
-        .unwrap_or_default()
-        .split('/')
-        .next()
-        .unwrap_or_default();
+    let api_version = object["apiVersion"].as_str().unwrap_or_default();
+    let group = api_version.split('/').next().unwrap_or_default();
     match (group, object["kind"].as_str().unwrap_or_default()) {
-        ("apps", "Deployment") => pods(wanted, count("availableReplicas"), outdated),
-        ("apps", "ReplicaSet") => pods(wanted, count("availableReplicas"), 0),
-        ("apps", "StatefulSet") => pods(
-            wanted,
-            count("readyReplicas"),
-            outdated * u64::from(rolls(&spec["updateStrategy"])),
-        ),
-        ("apps", "DaemonSet") => {
-            let wanted = count("desiredNumberScheduled");
-            let outdated = wanted.saturating_sub(count("updatedNumberScheduled"));
-            pods(
-                wanted,
-                count("numberAvailable"),
-                outdated * u64::from(rolls(&spec["updateStrategy"])),
-            )
+        ("apps", kind @ ("Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet")) => {
+            missing_pods(object, kind)
         }
-        ("batch", "Job") if spec["suspend"] == true => None,
-        ("batch", "Job") => {
-            match condition(object, "Failed").filter(|failed| failed["status"] == "True") {
-                Some(failed) => Some(format!("has failed: {}", words(failed))),
-                None => unmet(object, "Complete"),
+        ("batch", "Job") if object["spec"]["suspend"] == true => None,
+        ("batch", "Job") => match condition(object, "Failed") {
+            Some(failed) if failed["status"] == "True" => {
+                Some(format!("has failed: {}", explanation(failed)))
             }
-        }
-        ("v1", "Pod") => unmet(object, "Ready").filter(|_| status["phase"] != "Succeeded"),
+            _ => unmet(object, "Complete"),
+        },
+        ("v1", "Pod") if object["status"]["phase"] == "Succeeded" => None,
+        ("v1", "Pod") => unmet(object, "Ready"),
         ("apiextensions.k8s.io", "CustomResourceDefinition") => unmet(object, "Established"),
         ("apiregistration.k8s.io", "APIService") => unmet(object, "Available"),
         _ => condition(object, "Ready").and_then(|_| unmet(object, "Ready")),
     }
+}
+
+fn missing_pods(object: &Value, kind: &str) -> Option<String> {
+    let status = &object["status"];
+    if !object["metadata"]["deletionTimestamp"].is_null() {
+        return Some("is being deleted".into());
+    }
+    if status["observedGeneration"].as_i64() < object["metadata"]["generation"].as_i64() {
+        return Some("has not been seen by its controller yet".into());
+    }
+    let count = |field: &str| status[field].as_u64().unwrap_or(0);
+    let replicas = object["spec"]["replicas"].as_u64().unwrap_or(1);
+    let (wanted, ready) = match kind {
+        "DaemonSet" => (count("desiredNumberScheduled"), count("numberAvailable")),
+        "StatefulSet" => (replicas, count("readyReplicas")),
+        _ => (replicas, count("availableReplicas")),
+    };
+    if ready < wanted {
+        return Some(format!("has {ready} of {wanted} pods ready"));
+    }
+    let strategy = &object["spec"]["updateStrategy"];
+    let is_partitioned = strategy["rollingUpdate"]["partition"].as_u64() > Some(0);
+    let is_rolled_by_hand = strategy["type"] == "OnDelete" || is_partitioned;
+    let outdated = match kind {
+        "ReplicaSet" => 0,
+        "StatefulSet" | "DaemonSet" if is_rolled_by_hand => 0,
+        "DaemonSet" => wanted.saturating_sub(count("updatedNumberScheduled")),
+        _ => count("replicas").saturating_sub(count("updatedReplicas")),
+    };
+    (outdated > 0).then(|| format!("has {outdated} pods that are yet to be replaced"))
 }
 
 #[cfg(test)]
