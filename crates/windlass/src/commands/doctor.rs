@@ -6,61 +6,85 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use clap::{Args, ValueEnum};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
+use windlass_api::Version;
 use windlass_doctor::{Catalogue, Doctor, Export};
 
-use crate::arguments::{
-    Format, ReportFormat, {self},
-};
-use crate::output::{BadInput, note, print, render};
+use crate::ui::{BadInput, Format, exit_code, note, print, refuse, render};
 
-pub async fn run(arguments: arguments::Doctor) -> Result<ExitCode> {
-    let bad = |error: anyhow::Error| BadInput(format!("{error:#}"));
-    let (dashes, paths): (Vec<PathBuf>, Vec<_>) = arguments
-        .paths
-        .into_iter()
-        .partition(|path| path.as_os_str() == "-");
-    if let Some((path, error)) = paths
-        .iter()
-        .find_map(|path| Some((path, path.metadata().err()?)))
-    {
-        bail!(BadInput(format!(
-            "{}: {error}; name a dump, a folder or a file",
-            path.display()
-        )));
+#[derive(Args)]
+#[command(after_help = "It only reads, and needs neither a hub nor root.")]
+pub struct Arguments {
+    /// Dumps (folders, tar, tar.gz, tar.xz or zip), YAML, JSON or logs; - or nothing for standard input
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Examine the live cluster of this kubeconfig; repeat it for a management cluster and its workload cluster
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Vec<PathBuf>,
+    /// The context to use, instead of the kubeconfig's current one
+    #[arg(long, requires = "kubeconfig")]
+    context: Option<String>,
+    /// The Kubernetes version to check an upgrade for [default: the next minor version]
+    #[arg(long, value_name = "VERSION")]
+    to: Option<Version>,
+    /// A folder of known issues of your own
+    #[arg(long, value_name = "FOLDER")]
+    known_issues: Vec<PathBuf>,
+    /// A CSV export of Telco Cloud Automation's node policies, to list the stale ones
+    #[arg(long, value_name = "FILE", requires = "clusters")]
+    policies: Option<PathBuf>,
+    /// A CSV export of its clusters
+    #[arg(long, value_name = "FILE", requires = "policies")]
+    clusters: Option<PathBuf>,
+    /// The heading of the cluster IDs in --policies [default: cluster_id]
+    #[arg(long, value_name = "HEADING", requires = "policies")]
+    policies_column: Option<String>,
+    /// The heading of the IDs in --clusters [default: cluster_id or id]
+    #[arg(long, value_name = "HEADING", requires = "clusters")]
+    clusters_column: Option<String>,
+    /// How to print the findings
+    #[arg(short, long, ignore_case = true, default_value = "text")]
+    output: ReportFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ReportFormat {
+    Text,
+    Json,
+    Yaml,
+    #[value(alias = "md")]
+    Markdown,
+}
+
+pub async fn run(arguments: Arguments) -> Result<ExitCode> {
+    let is_dash = |path: &PathBuf| path.as_os_str() == "-";
+    let (dashes, paths): (Vec<_>, Vec<_>) = arguments.paths.into_iter().partition(is_dash);
+    for path in &paths {
+        if let Err(error) = path.metadata() {
+            let path = path.display();
+            refuse!("{path}: {error}; name a dump, a folder or a file");
+        }
     }
     let is_comparing = arguments.policies.is_some();
-    let reads_input = !dashes.is_empty()
-        || (paths.is_empty() && arguments.kubeconfig.is_empty() && !is_comparing);
-    let mut doctor = Doctor::new(Catalogue::load(&arguments.known_issues).map_err(bad)?);
+    let has_input = !paths.is_empty() || !arguments.kubeconfig.is_empty() || is_comparing;
+    let mut doctor = Doctor::new(Catalogue::load(&arguments.known_issues).map_err(BadInput::of)?);
     if let Some((policies, clusters)) = arguments.policies.zip(arguments.clusters) {
-        let policies = Export {
-            path: policies,
-            column: arguments.policies_column,
-        };
-        doctor
-            .compare(
-                &policies,
-                &Export {
-                    path: clusters,
-                    column: arguments.clusters_column,
-                },
-            )
-            .map_err(bad)?;
+        let export = |path, column| Export { path, column };
+        let policies = export(policies, arguments.policies_column);
+        let clusters = export(clusters, arguments.clusters_column);
+        doctor.compare(&policies, &clusters).map_err(BadInput::of)?;
     }
     for path in &arguments.kubeconfig {
-        let client = connect(path, arguments.context.clone())
-            .await
-            .map_err(bad)?;
+        let client = connect(path, arguments.context.clone()).await;
+        let client = client.map_err(BadInput::of)?;
         let name = format!("the cluster of {}", path.display());
-        doctor
-            .read_cluster(&name, &client)
-            .await
-            .with_context(|| format!("cannot use {name}"))?;
+        let read = doctor.read_cluster(&name, &client).await;
+        read.with_context(|| format!("cannot use {name}"))?;
     }
     doctor.read_paths(&paths);
-    if reads_input {
+    if !has_input || !dashes.is_empty() {
         if std::io::stdin().is_terminal() {
             note(
                 "Paste logs or objects, and end with Ctrl-D. `windlass doctor --help` shows what else it reads.",
@@ -75,51 +99,36 @@ pub async fn run(arguments: arguments::Doctor) -> Result<ExitCode> {
         ReportFormat::Json => render(&report, Format::Json)?,
         ReportFormat::Yaml => render(&report, Format::Yaml)?,
     });
-    if report.findings.is_empty()
-        && report.read.objects == 0
-        && !is_comparing
-        && matches!(arguments.output, ReportFormat::Text)
-    {
-        note(
-            "It saw no objects. Get them with `kubectl get -o yaml`, not as tables; give CSV to --policies and --clusters.",
-        );
+    if report.findings.is_empty() && report.read.objects == 0 {
+        if !is_comparing && matches!(arguments.output, ReportFormat::Text) {
+            note(
+                "It saw no objects. Get them with `kubectl get -o yaml`, not as tables; give CSV to --policies and --clusters.",
+            );
+        }
+        if report.read.sources == 0 {
+            refuse!("nothing could be read; name a dump, YAML, JSON or a log");
+        }
     }
-    Ok(
-        match (
-            report.findings.is_empty(),
-            report.read.sources == 0 && report.read.objects == 0,
-        ) {
-            (true, true) => bail!(BadInput(
-                "nothing could be read; name a dump, YAML, JSON or a log".into()
-            )),
-            (true, false) if report.unread.is_empty() => ExitCode::SUCCESS,
-            _ => ExitCode::FAILURE,
-        },
-    )
+    let is_well = report.findings.is_empty() && report.unread.is_empty();
+    Ok(exit_code(is_well))
 }
 
 /// As kubectl would, with the user's proxy and credential plugins.
 async fn connect(path: &Path, context: Option<String>) -> Result<Client> {
-    path.metadata()
-        .with_context(|| path.display().to_string())?;
+    let file = path.display();
+    path.metadata().context(file.to_string())?;
     // The parser's words could quote a key.
-    let kubeconfig = Kubeconfig::read_from(path)
-        .ok()
-        .with_context(|| format!("{} is not a kubeconfig", path.display()))?;
-    let config = Config::from_custom_kubeconfig(
-        kubeconfig,
-        &KubeConfigOptions {
-            context,
-            ..Default::default()
-        },
-    )
-    .await;
-    let mut config = config.with_context(|| {
-        format!(
-            "cannot use {}; choose a context with --context",
-            path.display()
-        )
-    })?;
-    (config.connect_timeout, config.default_retry) = (Some(Duration::from_secs(10)), false);
-    Client::try_from(config).with_context(|| format!("cannot use {}", path.display()))
+    let Ok(kubeconfig) = Kubeconfig::read_from(path) else {
+        bail!("{file} is not a kubeconfig");
+    };
+    let options = KubeConfigOptions {
+        context,
+        ..Default::default()
+    };
+    let mut config = Config::from_custom_kubeconfig(kubeconfig, &options)
+        .await
+        .with_context(|| format!("cannot use {file}; choose a context with --context"))?;
+    config.connect_timeout = Some(Duration::from_secs(10));
+    config.default_retry = false;
+    Client::try_from(config).with_context(|| format!("cannot use {file}"))
 }

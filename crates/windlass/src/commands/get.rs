@@ -1,133 +1,115 @@
 //! `get`: what kubectl would print.
 
 use anyhow::Result;
-use kube::api::{DynamicObject, ListParams};
-use serde::Serialize;
-use serde_json::{Value, json};
-use windlass_agent::client::{has_status, plain};
-use windlass_hub::store;
+use kube::api::ListParams;
+use serde_json::Value;
+use windlass_api::Name;
+use windlass_client::kubernetes::{api_error, has_status};
+use windlass_client::store;
 
-use crate::arguments::Get;
-use crate::output::{BadInput, note, print, render, table};
-use crate::session::Place;
+use crate::arguments::Selection;
+use crate::session::Scope;
+use crate::ui::{Format, as_list, note, print, refuse, render, table};
 
-pub async fn run(
-    place: Place,
-    Get {
-        selection,
-        all_namespaces,
-        selector,
-        output,
-    }: Get,
-) -> Result<()> {
-    let (kind, names) = selection.into_parts();
-    let session = place.open().await?;
-    let api = store::api(
-        &session.client,
-        kind,
-        Some(&place.namespace()).filter(|_| !all_namespaces),
-    );
-    let parameters = ListParams {
-        label_selector: selector,
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    selection: Selection,
+    /// Look in every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Only objects with these labels, such as windlass.dev/pool=demo-workers
+    #[arg(short = 'l', long, conflicts_with = "names")]
+    selector: Option<String>,
+    /// Print whole objects, not a table
+    #[arg(short, long, ignore_case = true)]
+    output: Option<Format>,
+}
+
+pub async fn run(scope: Scope, arguments: Arguments) -> Result<()> {
+    let (kind, names) = arguments.selection.into_parts();
+    let session = scope.open().await?;
+    let namespace = (!arguments.all_namespaces).then(|| scope.namespace());
+    let api = store::api(&session.client, kind, namespace.as_ref());
+    let which = ListParams {
+        label_selector: arguments.selector,
         ..ListParams::default()
     };
-    let mut objects: Vec<DynamicObject> = Vec::new();
+    let mut objects = Vec::new();
     for name in &names {
-        objects.push(session.get(&place.subject(kind, name)).await?);
+        objects.push(session.get(&scope.subject(kind, name)).await?);
     }
 
-    if let Some(format) = output {
+    if let Some(format) = arguments.output {
         if names.is_empty() {
-            objects = api.list(&parameters).await.map_err(bad_selector)?.items;
+            objects = listed(api.list(&which).await.map(|list| list.items))?;
         }
-        objects
-            .iter_mut()
-            .for_each(|object| object.metadata.managed_fields = None);
-        print(render(
-            &if names.len() == 1 {
-                json!(objects[0])
-            } else {
-                list(&objects)
-            },
-            format,
-        )?);
+        for object in &mut objects {
+            object.metadata.managed_fields = None;
+        }
+        print(match names.len() {
+            1 => render(&serde_json::json!(objects[0]), format)?,
+            _ => render(&as_list(&objects), format)?,
+        });
         return Ok(());
     }
 
     // The store lays out the table, from the columns in the CRD.
-    let mut request = kube::core::Request::new(api.resource_url()).list(&parameters)?;
-    request.headers_mut().insert(
-        http::header::ACCEPT,
-        "application/json;as=Table;v=v1;g=meta.k8s.io".parse()?,
-    );
-    let laid_out: Value = session
-        .client
-        .request(request)
-        .await
-        .map_err(bad_selector)?;
-    let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
-    let text = |cell: &Value| {
-        cell.as_str().map_or_else(
-            || {
-                if cell.is_null() {
-                    String::new()
-                } else {
-                    cell.to_string()
-                }
-            },
-            Into::into,
-        )
-    };
-    let first = |cell: Value| {
-        (all_namespaces && kind.is_namespaced())
-            .then_some(cell)
-            .into_iter()
-    };
-    let headings = first("Namespace".into()).chain(
-        items(&laid_out["columnDefinitions"])
-            .into_iter()
-            .map(|it| it["name"].clone()),
-    );
-    let mut rows = vec![
-        headings
-            .map(|heading| text(&heading).to_uppercase())
-            .collect(),
-    ];
-    for row in items(&laid_out["rows"]) {
-        let metadata = &row["object"]["metadata"];
-        if names.is_empty() || names.iter().any(|name| metadata["name"] == name.as_str()) {
-            rows.push(
-                first(metadata["namespace"].clone())
-                    .chain(items(&row["cells"]))
-                    .map(|cell| text(&cell))
-                    .collect(),
-            );
-        }
-    }
-    match rows.len() {
-        1 if parameters.label_selector.is_some() => {
-            note(format_args!("No {} have those labels.", kind.plural()))
-        }
-        1 if kind.is_namespaced() && !all_namespaces => note(format_args!(
-            "No {} in namespace {}.",
-            kind.plural(),
-            place.namespace()
-        )),
-        1 => note(format_args!("No {}.", kind.plural())),
-        _ => print(table(&rows)),
+    let mut request = kube::core::Request::new(api.resource_url()).list(&which)?;
+    let as_table = "application/json;as=Table;v=v1;g=meta.k8s.io".parse()?;
+    request.headers_mut().insert(http::header::ACCEPT, as_table);
+    let answer = listed(session.client.request(request).await)?;
+    let rows = rows(&answer, &names, kind.is_namespaced() && namespace.is_none());
+    let plural = kind.plural();
+    if rows.len() > 1 {
+        print(table(&rows));
+    } else if which.label_selector.is_some() {
+        note(format!("No {plural} have those labels."));
+    } else if kind.is_namespaced()
+        && let Some(namespace) = namespace
+    {
+        note(format!("No {plural} in namespace {namespace}."));
+    } else {
+        note(format!("No {plural}."));
     }
     Ok(())
 }
 
-/// Objects as kubectl wraps them.
-pub fn list(items: &[impl Serialize]) -> Value {
-    json!({"apiVersion": "v1", "kind": "List", "items": items, "metadata": {"resourceVersion": ""}})
+/// A kind that the store does not have yet has no objects.
+fn listed<T: Default>(answer: kube::Result<T>) -> Result<T> {
+    match answer {
+        Err(error) if has_status(&error, 404) => Ok(T::default()),
+        Err(error) if has_status(&error, 400) => {
+            refuse!("the selector is not valid: {}", api_error(error))
+        }
+        answer => Ok(answer.map_err(api_error)?),
+    }
 }
 
-fn bad_selector(error: kube::Error) -> anyhow::Error {
-    if has_status(&error, 400) {
-        BadInput(format!("the selector is not valid: {}", plain(error))).into()
-    } else {
-        plain(error)
+/// The headings and the rows of a Table from the store. With `names`, only the rows of those.
+fn rows(answer: &Value, names: &[Name], with_namespace: bool) -> Vec<Vec<String>> {
+    let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
+    let text = |cell: &Value| match cell {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    let mut rows = vec![vec!["NAMESPACE".to_owned()]];
+    for column in items(&answer["columnDefinitions"]) {
+        rows[0].push(text(&column["name"]).to_uppercase());
     }
+    for row in items(&answer["rows"]) {
+        let metadata = &row["object"]["metadata"];
+        if names.is_empty() || names.iter().any(|name| metadata["name"] == name.as_str()) {
+            let mut cells = vec![text(&metadata["namespace"])];
+            cells.extend(items(&row["cells"]).iter().map(text));
+            rows.push(cells);
+        }
+    }
+    if !with_namespace {
+        for row in &mut rows {
+            row.remove(0);
+        }
+    }
+    rows
 }

@@ -1,162 +1,110 @@
-//! The `host` commands, and `sandbox create`, `stop` and `start`. Each edits a Host, and the hub does the rest.
+//! `host`. Each of its commands edits a Host, and the hub does the rest.
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use clap::{Args, Subcommand};
 use kube::Api;
 use kube::api::Patch;
 use serde_json::{Value, json};
-use windlass_agent::client::plain;
-use windlass_api::objects::{Host, HostSpec, Provider};
+use windlass_api::objects::Host;
 use windlass_api::{Kind, Meta, Name};
-use windlass_plan::Code;
+use windlass_client::kubernetes::api_error;
+use windlass_explain::{Goal, Wanted};
 
-use crate::arguments::{HostChange, Labels};
-use crate::output::{BadInput, print};
-use crate::progress::{
-    Goal, {self},
-};
-use crate::session::{Place, Session};
+use crate::arguments::{Labels, Waiting, name};
+use crate::session::{Scope, Session};
+use crate::ui::print;
 
-const PATIENCE: Duration = Duration::from_secs(120);
-
-async fn edit(session: &Session, host: &Name, change: Value) -> Result<Host> {
-    Api::all(session.client.clone())
-        .patch(host.as_str(), &Default::default(), &Patch::Merge(change))
-        .await
-        .map_err(plain)
+#[derive(Subcommand)]
+pub enum Command {
+    /// Let hosts that have joined be given work
+    Approve {
+        #[arg(required = true, value_name = "HOST", value_parser = name)]
+        hosts: Vec<Name>,
+        #[command(flatten)]
+        labels: Labels,
+    },
+    /// Move work off a host so that it can be switched off, as far as budgets and quorums allow
+    Drain(HostChange),
+    /// Give a drained host its work back
+    Resume(HostChange),
+    /// Replace all that a host runs, wipe it, and revoke it
+    Retire(HostChange),
 }
 
-pub async fn approve(
-    place: Place,
-    hosts: Vec<Name>,
-    Labels { labels, namespaces }: Labels,
-) -> Result<()> {
-    let (session, labels) = (place.open().await?, BTreeMap::from_iter(labels));
-    for host in &hosts {
-        session.get(&place.subject(Kind::Host, host)).await?;
-    }
-    for host in &hosts {
-        let spec = if namespaces.is_empty() {
-            json!({"approved": true})
-        } else {
-            json!({"approved": true, "namespaces": namespaces})
-        };
-        edit(
-            &session,
-            host,
-            json!({"metadata": {"labels": labels}, "spec": spec}),
-        )
-        .await?;
-        print(format_args!("host/{host} approved"));
-    }
-    Ok(())
+#[derive(Args)]
+pub struct HostChange {
+    #[arg(value_parser = name)]
+    host: Name,
+    #[command(flatten)]
+    waiting: Waiting,
 }
 
-async fn change(place: &Place, host: &Name, spec: Value, outcome: &str) -> Result<(Session, Host)> {
-    let session = place.open().await?;
-    session.get(&place.subject(Kind::Host, host)).await?;
-    let host = edit(&session, host, json!({"spec": spec})).await?;
-    print(format_args!("{} {outcome}", host.subject()));
-    Ok((session, host))
-}
-
-pub async fn drain(place: Place, HostChange { host, waiting }: HostChange) -> Result<ExitCode> {
-    let (session, host) = change(&place, &host, json!({"drain": true}), "is being drained").await?;
-    progress::follow_if_asked(
-        &session,
-        Goal::Drained(host.subject(), host.metadata.generation),
-        waiting,
-    )
-    .await
-}
-
-pub async fn resume(place: Place, HostChange { host, waiting }: HostChange) -> Result<ExitCode> {
-    let (session, host) = change(
-        &place,
-        &host,
-        json!({"drain": false, "retire": false}),
-        "is being resumed",
-    )
-    .await?;
-    let objects = session.snapshot().await?.objects;
-    let machines = host
-        .spec
-        .bindings
-        .iter()
-        .filter_map(|binding| objects.machines.get(&binding.machine.subject().key));
-    let machines = machines
-        .filter(|machine| !machine.is_deleting())
-        .map(|machine| (machine.subject(), None));
-    progress::follow_if_asked(
-        &session,
-        Goal::Ready(
-            machines
-                .chain([(host.subject(), host.metadata.generation)])
-                .collect(),
-        ),
-        waiting,
-    )
-    .await
-}
-
-pub async fn retire(place: Place, HostChange { host, waiting }: HostChange) -> Result<ExitCode> {
-    let (session, host) =
-        change(&place, &host, json!({"retire": true}), "is being retired").await?;
-    progress::follow_if_asked(&session, Goal::Gone(vec![host.reference()]), waiting).await
-}
-
-pub async fn create_sandbox(
-    place: Place,
-    name: Name,
-    Labels { labels, namespaces }: Labels,
-) -> Result<ExitCode> {
-    if name.as_str().len() > 63 {
-        bail!(BadInput(
-            "a sandbox's name is its host name, and has at most 63 characters".into()
-        ));
-    }
-    let session = place.open().await?;
-    let mut host = Host::new(
-        name.as_str(),
-        HostSpec {
-            namespaces,
-            ..HostSpec::new(Provider::BareSandbox)
-        },
-    );
-    host.metadata.labels = Some(labels.into_iter().collect());
-    Api::all(session.client.clone())
-        .create(&Default::default(), &host)
-        .await
-        .map_err(plain)?;
-    print(format_args!("{} created", host.subject()));
-    progress::wait(
-        &session,
-        Goal::Ready(vec![(host.subject(), None)]),
-        PATIENCE,
-    )
-    .await
-}
-
-pub async fn power_sandbox(place: Place, name: Name, on: bool) -> Result<ExitCode> {
-    let (session, subject) = (place.open().await?, place.subject(Kind::Host, &name));
-    if !serde_json::from_value::<Provider>(
-        session.get(&subject).await?.data["spec"]["provider"].take(),
-    )?
-    .is_sandbox()
-    {
-        bail!(BadInput(format!("{subject} is not a sandbox")));
-    }
-    let generation = edit(&session, &name, json!({"spec": {"poweredOff": !on}}))
-        .await?
-        .metadata
-        .generation;
-    let goal = if on {
-        Goal::Ready(vec![(subject, generation)])
-    } else {
-        Goal::Says(subject, Code::HostPoweredOff)
+pub async fn run(scope: Scope, command: Command) -> Result<ExitCode> {
+    let session = scope.open().await?;
+    let change = async |name: &Name, spec: Value, outcome: &str| {
+        session.get(&scope.subject(Kind::Host, name)).await?;
+        let host = edit(&session, name, json!({"spec": spec})).await?;
+        print(format!("{} is being {outcome}", host.subject()));
+        anyhow::Ok(host)
     };
-    progress::wait(&session, goal, PATIENCE).await
+    let (goal, waiting) = match command {
+        Command::Approve { hosts, labels } => {
+            for host in &hosts {
+                session.get(&scope.subject(Kind::Host, host)).await?;
+            }
+            return approve(&session, &hosts, labels).await;
+        }
+        Command::Drain(HostChange { host, waiting }) => {
+            let host = change(&host, json!({"drain": true}), "drained").await?;
+            (Goal::Drained(Wanted::of(&host)), waiting)
+        }
+        Command::Resume(HostChange { host, waiting }) => {
+            let host = change(&host, json!({"drain": false, "retire": false}), "resumed").await?;
+            (back_at_work(&session, &host).await?, waiting)
+        }
+        Command::Retire(HostChange { host, waiting }) => {
+            let host = change(&host, json!({"retire": true}), "retired").await?;
+            (Goal::Gone(vec![host.reference().untyped()]), waiting)
+        }
+    };
+    session.wait_if_asked(goal, waiting).await
+}
+
+pub async fn edit(session: &Session, host: &Name, change: Value) -> Result<Host> {
+    let hosts = Api::all(session.client.clone());
+    let edited = hosts
+        .patch(host.as_str(), &Default::default(), &Patch::Merge(change))
+        .await;
+    Ok(edited.map_err(api_error)?)
+}
+
+async fn approve(session: &Session, hosts: &[Name], labels: Labels) -> Result<ExitCode> {
+    let metadata = json!({"labels": BTreeMap::from_iter(labels.labels)});
+    let mut change = json!({"metadata": metadata, "spec": {"approved": true}});
+    if !labels.namespaces.is_empty() {
+        change["spec"]["namespaces"] = json!(labels.namespaces);
+    }
+    for host in hosts {
+        edit(session, host, change.clone()).await?;
+        print(format!("host/{host} approved"));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The host is ready, and so is each of its Machines that is to stay.
+async fn back_at_work(session: &Session, host: &Host) -> Result<Goal> {
+    let objects = session.snapshot().await?.objects;
+    let mut wanted = Vec::new();
+    for binding in &host.spec.bindings {
+        let subject = binding.machine.subject();
+        let machine = objects.machines.get(&subject.key);
+        if machine.is_some_and(|machine| !machine.is_deleting()) {
+            wanted.push(Wanted::any(subject));
+        }
+    }
+    wanted.push(Wanted::of(host));
+    Ok(Goal::Ready(wanted))
 }

@@ -1,102 +1,107 @@
 //! `image`: hands an archive to the hub, which gives it to every node; and lists and unloads those.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use tokio_util::io::ReaderStream;
-use windlass_api::operator::ImageReceipt;
-use windlass_api::{Kind, Name};
-use windlass_system::tls::send;
+use windlass_api::objects::Image;
+use windlass_api::operator::{ImageReceipt, UnloadQuery};
+use windlass_api::{ClusterId, Kind, Meta, Name};
+use windlass_client::hub::send;
+use windlass_release::image::{full_name, names};
 
-use crate::output::{BadInput, note, print};
-use crate::progress::Board;
-use crate::session::{Place, path};
+use crate::arguments::name;
+use crate::session::Scope;
+use crate::session::calls::{call, path, upload};
+use crate::ui::{Spinner, exit_code, headings, note, print, refuse, table};
 
-pub async fn load(place: Place, cluster: Name, file: &Path) -> Result<ExitCode> {
-    windlass_release::image::names(file)
-        .map_err(|error| BadInput(format!("{}: {error}", file.display())))?;
-    let (session, subject) = (place.open().await?, place.subject(Kind::Cluster, &cluster));
-    session.get(&subject).await?;
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Put the images of an archive on every node of a cluster, present and future
+    Load {
+        #[arg(value_parser = name)]
+        cluster: Name,
+        /// A tar file, as `docker save` writes
+        file: PathBuf,
+    },
+    /// List the images that have been loaded into a cluster
+    List {
+        #[arg(value_parser = name)]
+        cluster: Name,
+    },
+    /// Take a loaded image off every node of a cluster
+    Unload {
+        #[arg(value_parser = name)]
+        cluster: Name,
+        /// Its name, as a pod would give it
+        image: String,
+    },
+}
 
-    let step = Board::default().step(format!("loading {}", file.display()));
-    let body = reqwest::Body::wrap_stream(ReaderStream::with_capacity(
-        tokio::fs::File::open(file).await?,
-        1 << 18,
-    ));
-    let receipt: ImageReceipt = send(session.hub()?.post(&path(&subject, "images")).body(body))
-        .await?
-        .json()
-        .await?;
-    step.finish();
-    let (loaded, all) = (
-        receipt.loaded.len(),
-        receipt.loaded.len() + receipt.pending.len(),
-    );
+pub async fn run(scope: Scope, command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Load { cluster, file } => return load(scope, &cluster, &file).await,
+        Command::List { cluster } => list(scope, &cluster).await?,
+        Command::Unload { cluster, image } => unload(scope, &cluster, image).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn load(scope: Scope, cluster: &Name, file: &Path) -> Result<ExitCode> {
+    if let Err(error) = names(file) {
+        refuse!("{}: {error}", file.display());
+    }
+    let (session, cluster) = scope.open_at(Kind::Cluster, cluster).await?;
+    let spinner = Spinner::start(format!("loading {}", file.display()));
+    let request = session.hub()?.post(&path(&cluster, "images"));
+    let receipt: ImageReceipt = call(request.body(upload(File::open(file)?))).await?;
+    spinner.finish();
+    let loaded = receipt.loaded.len();
+    let all = loaded + receipt.pending.len();
     for name in &receipt.names {
-        print(format_args!(
-            "{name} is on {loaded} of {all} nodes of {subject}; new nodes get it too"
+        print(format!(
+            "{name} is on {loaded} of {all} nodes of {cluster}; new nodes get it too"
         ));
     }
     for (node, reason) in &receipt.pending {
-        note(format_args!(
+        note(format!(
             "node {node} does not have it yet, and keeps trying: {reason}"
         ));
     }
-    Ok(if receipt.pending.is_empty() {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    Ok(exit_code(receipt.pending.is_empty()))
 }
 
-pub async fn list(place: Place, cluster: Name) -> Result<()> {
-    let stored = place
-        .open()
-        .await?
-        .get(&place.subject(Kind::Cluster, &cluster))
-        .await?
-        .data["status"]["images"]
-        .take();
-    let mut rows = std::collections::BTreeMap::new();
+async fn list(scope: Scope, cluster: &Name) -> Result<()> {
+    let session = scope.open().await?;
+    let cluster = session.get(&scope.subject(Kind::Cluster, cluster)).await?;
+    let id: ClusterId = cluster.metadata.uid.unwrap_or_default().parse()?;
+    let objects = session.snapshot().await?.objects;
+    let mut images: Vec<&Image> = objects.images.values().collect();
+    images.retain(|image| image.spec.cluster.uid == id && !image.is_deleting());
     // Of two archives with one name, the later counts.
-    for image in serde_json::from_value::<Option<Vec<windlass_api::objects::LoadedImage>>>(stored)?
-        .into_iter()
-        .flatten()
-    {
-        for name in image
-            .names
-            .iter()
-            .map(|name| windlass_release::image::full_name(name))
-        {
-            let archive = [
-                format!("{:.12}", image.sha256.to_string()),
-                format!("{} MB", image.size.div_ceil(1_000_000)),
-            ];
-            rows.insert(name.clone(), [name].into_iter().chain(archive).collect());
-        }
+    images.sort_by_key(|image| image.spec.loaded);
+    let mut archives = BTreeMap::new();
+    for archive in images.iter().map(|image| &image.spec.archive) {
+        archives.extend(archive.names.iter().map(|name| (full_name(name), archive)));
     }
-    let header = ["IMAGE", "ARCHIVE", "SIZE"].map(String::from).into();
-    print(crate::output::table(&Vec::from_iter(
-        [header].into_iter().chain(rows.into_values()),
-    )));
+    let mut rows = headings(&["IMAGE", "ARCHIVE", "SIZE"]);
+    for (name, archive) in archives {
+        let digest = format!("{:.12}", archive.sha256.to_string());
+        let size = format!("{} MB", archive.size.div_ceil(1_000_000));
+        rows.push(vec![name, digest, size]);
+    }
+    print(table(&rows));
     Ok(())
 }
 
-pub async fn unload(place: Place, cluster: Name, name: String) -> Result<()> {
-    let (session, subject) = (place.open().await?, place.subject(Kind::Cluster, &cluster));
-    session.get(&subject).await?;
-    let query = windlass_api::operator::UnloadQuery { name };
-    send(
-        session
-            .hub()?
-            .delete(&path(&subject, "images"))
-            .query(&query),
-    )
-    .await?;
-    print(format_args!(
-        "{} is being taken off the nodes of {subject}; containers that run it go on",
-        query.name
+async fn unload(scope: Scope, cluster: &Name, name: String) -> Result<()> {
+    let (session, cluster) = scope.open_at(Kind::Cluster, cluster).await?;
+    let request = session.hub()?.delete(&path(&cluster, "images"));
+    send(request.query(&UnloadQuery { name: name.clone() })).await?;
+    print(format!(
+        "{name} is being taken off the nodes of {cluster}; containers that run it go on"
     ));
     Ok(())
 }

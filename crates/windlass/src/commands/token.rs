@@ -1,104 +1,114 @@
 //! `token`: invitations for machines.
 
-use anyhow::{Context, Result};
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
 use jiff::Timestamp;
-use windlass_api::Uid;
 use windlass_api::joining::{Invitation, Token};
-use windlass_hub::invitations;
-use windlass_system::keys::Claims;
+use windlass_api::{Name, Uid};
+use windlass_client::invitations;
+use windlass_pki::keys::Claims;
 
-use crate::arguments;
-use crate::output::{note, print, table};
-use crate::session::{Place, Session};
+use crate::arguments::{Labels, duration};
+use crate::home::Home;
+use crate::session::Session;
+use crate::ui::{headings, note, print, table};
 
-pub async fn run(Place { home, .. }: Place, command: arguments::Token) -> Result<()> {
-    let session = Session::open(&home).await?;
-    let (client, now) = (&session.client, Timestamp::now());
-    let all = invitations::list(client).await?;
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print the line that joins a machine
+    Create(Create),
+    /// List tokens and their uses
+    List,
+    /// End a token; hosts that have joined with it stay
+    Delete { name: Name },
+}
+
+#[derive(clap::Args)]
+pub struct Create {
+    /// How long it works
+    #[arg(long, default_value = "1h", value_parser = duration)]
+    ttl: Duration,
+    /// How many machines may join with it
+    #[arg(long, default_value = "1")]
+    uses: NonZeroUsize,
+    /// Approve them at once, without `host approve`
+    #[arg(long)]
+    approve: bool,
+    #[command(flatten)]
+    labels: Labels,
+}
+
+pub async fn run(command: Command) -> Result<()> {
+    let session = Session::open(&Home::find()?).await?;
+    let all = invitations::list(&session.client).await?;
     match command {
-        arguments::Token::Create {
-            ttl,
-            uses,
-            approve,
-            labels: arguments::Labels { labels, namespaces },
-        } => {
-            let (address, authority) = session.sign()?;
-            let token = Token {
-                secret: Uid::random(),
-                authority: Claims::of_pem(authority)?.key,
-            };
-            let (secret, expires, labels) = (
-                invitations::digest(&token),
-                now.checked_add(ttl)?,
-                labels.into_iter().collect(),
-            );
-            let (spent_by, enrolled) = Default::default();
-            invitations::create(
-                client,
-                &Invitation {
-                    secret,
-                    expires,
-                    uses: uses.get(),
-                    approve,
-                    labels,
-                    namespaces,
-                    spent_by,
-                    enrolled,
-                },
-            )
-            .await?;
-            note(format_args!(
-                "{} works until {expires:.0}, for {uses} of your machines. Run this on each:",
-                invitations::name(secret)
-            ));
-            print(format_args!("windlass join {address} --token {token}"));
-            for expired in all.iter().filter(|invitation| invitation.expires <= now) {
-                invitations::delete(client, expired).await?;
+        Command::Create(arguments) => {
+            create(&session, arguments).await?;
+            for expired in all.iter().filter(|invitation| has_expired(invitation)) {
+                invitations::delete(&session.client, expired).await?;
             }
         }
-        arguments::Token::List => {
-            let row = |it: &Invitation| {
-                let labels: Vec<_> = it
-                    .labels
-                    .iter()
-                    .map(|(label, value)| format!("{label}={value}"))
-                    .collect();
-                let expires = if it.expires <= now {
-                    "expired".into()
-                } else {
-                    format!("{:.0}", it.expires)
-                };
-                vec![
-                    invitations::name(it.secret),
-                    expires,
-                    format!("{} of {}", it.spent_by.len(), it.uses),
-                    it.approve.to_string(),
-                    labels.join(","),
-                ]
-            };
-            let headings = ["NAME", "EXPIRES", "USED", "APPROVES", "LABELS"]
-                .map(String::from)
-                .into();
-            print(table(
-                &[headings]
-                    .into_iter()
-                    .chain(all.iter().map(row))
-                    .collect::<Vec<_>>(),
-            ));
+        Command::List => {
+            let mut rows = headings(&["NAME", "EXPIRES", "USED", "APPROVES", "LABELS"]);
+            rows.extend(all.iter().map(row));
+            print(table(&rows));
         }
-        arguments::Token::Delete { name } => {
-            let found = all
-                .iter()
-                .find(|invitation| invitations::name(invitation.secret) == name.as_str());
-            invitations::delete(
-                client,
-                found.with_context(|| {
-                    format!("there is no token {name}; `windlass token list` lists them")
-                })?,
-            )
-            .await?;
-            print(format_args!("{name} deleted"));
+        Command::Delete { name } => {
+            let is_it = |found: &&Invitation| invitations::name(found.secret) == name.as_str();
+            let Some(invitation) = all.iter().find(is_it) else {
+                bail!("there is no token {name}; `windlass token list` lists them");
+            };
+            invitations::delete(&session.client, invitation).await?;
+            print(format!("{name} deleted"));
         }
     }
     Ok(())
+}
+
+fn has_expired(invitation: &Invitation) -> bool {
+    invitation.expires <= Timestamp::now()
+}
+
+async fn create(session: &Session, arguments: Create) -> Result<()> {
+    let (address, authority) = session.hub_address()?;
+    let token = Token {
+        secret: Uid::random(),
+        authority: Claims::of_pem(authority)?.key,
+    };
+    let invitation = Invitation {
+        secret: invitations::digest(&token),
+        expires: Timestamp::now().checked_add(arguments.ttl)?,
+        uses: arguments.uses.get(),
+        approve: arguments.approve,
+        labels: arguments.labels.labels.into_iter().collect(),
+        namespaces: arguments.labels.namespaces,
+        spent_by: Default::default(),
+        enrolled: Default::default(),
+    };
+    invitations::create(&session.client, &invitation).await?;
+    let name = invitations::name(invitation.secret);
+    let Invitation { expires, uses, .. } = invitation;
+    note(format!(
+        "{name} works until {expires:.0}, for {uses} of your machines. Run this on each:"
+    ));
+    print(format!("windlass join {address} --token {token}"));
+    Ok(())
+}
+
+fn row(invitation: &Invitation) -> Vec<String> {
+    let pair = |(label, value)| format!("{label}={value}");
+    let expires = if has_expired(invitation) {
+        "expired".into()
+    } else {
+        format!("{:.0}", invitation.expires)
+    };
+    vec![
+        invitations::name(invitation.secret),
+        expires,
+        format!("{} of {}", invitation.spent_by.len(), invitation.uses),
+        invitation.approve.to_string(),
+        Vec::from_iter(invitation.labels.iter().map(pair)).join(","),
+    ]
 }

@@ -3,123 +3,127 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use jiff::Timestamp;
-use kube::Api;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
-use windlass_agent::client::plain;
 use windlass_api::objects::{Check, Cluster, Waiver};
 use windlass_api::operator::PreflightQuery;
-use windlass_api::{Finding, Kind, Meta, RETRY, Severity, Subject};
-use windlass_system::tls::send;
+use windlass_api::{Finding, Kind, Meta, Name, RETRY, Severity, Subject};
+use windlass_client::kubernetes::api_error;
+use windlass_explain::{Goal, Wanted};
 
-use super::release;
-use crate::arguments::{Format, Upgrade};
-use crate::output::{BadInput, note, print, render};
-use crate::progress::{
-    Goal, {self},
-};
-use crate::session::{Place, Session, path};
+use crate::arguments::{duration, name};
+use crate::releases;
+use crate::session::calls::{call, path};
+use crate::session::{Scope, Session};
+use crate::ui::{Format, exit_code, findings, note, print, refuse, render};
 
-pub async fn run(
-    place: Place,
-    Upgrade {
-        cluster,
-        to,
-        check,
-        waive,
-        output,
-        wait,
-        timeout,
-    }: Upgrade,
-) -> Result<ExitCode> {
-    let (session, subject) = (place.open().await?, place.subject(Kind::Cluster, &cluster));
-    session.get(&subject).await?;
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[arg(value_parser = name)]
+    cluster: Name,
+    /// The release to go to; minor versions on the way are taken one by one
+    #[arg(long, value_name = "RELEASE", value_parser = name)]
+    to: Name,
+    /// Only run the checks, and change nothing
+    #[arg(long, conflicts_with = "wait")]
+    check: bool,
+    /// A check that is not to hold this upgrade, by its code; repeat it for more
+    #[arg(long, value_name = "CODE", value_parser = check)]
+    waive: Vec<Check>,
+    /// Print the findings of --check
+    #[arg(short, long, ignore_case = true, requires = "check")]
+    output: Option<Format>,
+    /// Show progress until it is done
+    #[arg(long)]
+    wait: bool,
+    /// How long to wait, such as 90s or 5m
+    #[arg(long, default_value = "2h", value_parser = duration)]
+    timeout: Duration,
+}
+
+fn check(text: &str) -> Result<Check, String> {
+    let codes = Check::ALL.map(|check| check.code().to_string());
+    match codes
+        .iter()
+        .position(|code| code.eq_ignore_ascii_case(text))
+    {
+        Some(index) => Ok(Check::ALL[index]),
+        None => Err(format!(
+            "the checks that can be waived are {}",
+            codes.join(", ")
+        )),
+    }
+}
+
+pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
+    let (session, subject) = scope.open_at(Kind::Cluster, &arguments.cluster).await?;
     let objects = session.snapshot().await?.objects;
-    let cluster = objects
-        .clusters
-        .get(&subject.key)
-        .with_context(|| format!("{subject} cannot be read"))?;
-    let to = release::find(objects.releases.values(), &to)?.name();
-    let steps = windlass_plan::upgrade::path(&objects, cluster, &to);
-    let way = steps.as_ref().ok().and_then(|steps| release::way(steps));
-    if check {
-        return preflight(
-            &session,
-            &subject,
-            PreflightQuery { to, waive },
-            way,
-            output,
-        )
-        .await;
-    } else if let Err(refusal) = steps {
-        bail!(BadInput(format!(
-            "{}Nothing was changed.",
-            draw(&refusal.finding(&subject, true))
-        )));
-    } else if cluster.is_deleting() {
-        bail!(BadInput(format!("{subject} is being deleted")));
+    let Some(cluster) = objects.clusters.get(&subject.key) else {
+        bail!("{subject} cannot be read");
+    };
+    let to = releases::find(objects.releases.values(), &arguments.to)?.name();
+    let steps = windlass_plan::upgrade_path(&objects, cluster, &to);
+    let way = steps.as_deref().ok().and_then(releases::describe_path);
+    let waive = arguments.waive;
+    if arguments.check {
+        let query = PreflightQuery { to, waive };
+        return preflight(&session, &subject, query, way, arguments.output).await;
+    }
+    if let Err(wait) = steps {
+        refuse!("{}Nothing was changed.", draw(wait.finding(&subject, true)));
+    }
+    if cluster.is_deleting() {
+        refuse!("{subject} is being deleted");
     }
 
-    let mut waivers: Vec<_> = cluster
-        .spec
-        .waivers
-        .iter()
-        .filter(|it| it.release == to && !waive.contains(&it.check))
-        .cloned()
-        .collect();
-    waivers.extend(
-        Check::ALL
-            .into_iter()
-            .filter(|it| waive.contains(it))
-            .map(|check| Waiver {
-                check,
-                release: to.clone(),
-            }),
-    );
-    let (has_waivers, waivers) = (
-        !waivers.is_empty(),
-        Some(waivers).filter(|waivers| !waivers.is_empty()),
-    );
-    let mut change =
-        json!({"metadata": {"uid": cluster.id()}, "spec": {"release": to, "waivers": waivers}});
+    let mut waivers = cluster.spec.waivers.clone();
+    waivers.retain(|waiver| waiver.release == to && !waive.contains(&waiver.check));
+    for check in Check::ALL.into_iter().filter(|check| waive.contains(check)) {
+        let release = to.clone();
+        waivers.push(Waiver { check, release });
+    }
+    let changed = set_release(&session, cluster, &to, &waivers).await?;
+    print(match &way {
+        Some(way) => format!("{subject} goes to {way} once its checks pass"),
+        None if cluster.spec.release == to => format!("{subject} already has {to} as its release"),
+        None => format!("{subject} is set to {to}"),
+    });
+    if arguments.wait {
+        // What has been waived may keep the cluster from being ready afterwards, as it did before.
+        let goal = if waivers.is_empty() {
+            Goal::Ready(vec![Wanted::of(&changed)])
+        } else {
+            Goal::Upgraded(Wanted::of(&changed))
+        };
+        return session.wait(goal, arguments.timeout).await;
+    }
+    if way.is_some() {
+        let name = cluster.name();
+        note(format!("`windlass why cluster {name}` says how far it is."));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn set_release(
+    session: &Session,
+    cluster: &Cluster,
+    to: &Name,
+    waivers: &[Waiver],
+) -> Result<Cluster> {
+    // In a merge patch, null removes the field.
+    let spec = json!({"release": to, "waivers": (!waivers.is_empty()).then_some(waivers)});
+    let mut change = json!({"metadata": {"uid": cluster.id()}, "spec": spec});
     if cluster.upgrade_failure().is_some() {
         change["metadata"]["annotations"] = json!({RETRY: Timestamp::now()});
     }
-    let clusters =
-        Api::<Cluster>::namespaced(session.client.clone(), subject.key.namespace_or_default());
-    let by_user = PatchParams {
-        field_manager: Some("windlass".into()),
-        ..PatchParams::default()
-    };
-    let changed = clusters
-        .patch(subject.key.name.as_str(), &by_user, &Patch::Merge(change))
-        .await
-        .map_err(plain)?;
-    match &way {
-        Some(way) => print(format_args!("{subject} goes to {way} once its checks pass")),
-        None if cluster.spec.release == to => {
-            print(format_args!("{subject} already has {to} as its release"))
-        }
-        None => print(format_args!("{subject} is set to {to}")),
-    }
-    if wait {
-        // What has been waived may keep the cluster from being ready afterwards, as it did before.
-        let wanted = (subject, changed.metadata.generation);
-        let goal = if has_waivers {
-            Goal::Upgraded(wanted)
-        } else {
-            Goal::Ready(vec![wanted])
-        };
-        return progress::wait(&session, goal, timeout).await;
-    } else if way.is_some() {
-        note(format_args!(
-            "`windlass why cluster {}` says how far it is.",
-            subject.key.name
-        ));
-    }
-    Ok(ExitCode::SUCCESS)
+    let by_user = PatchParams::apply("windlass");
+    let changed = session
+        .api()
+        .patch(cluster.name().as_str(), &by_user, &Patch::Merge(change))
+        .await;
+    Ok(changed.map_err(api_error)?)
 }
 
 async fn preflight(
@@ -130,53 +134,32 @@ async fn preflight(
     format: Option<Format>,
 ) -> Result<ExitCode> {
     session.check_hub().await?;
-    let request = session
-        .hub()?
-        .post(&path(cluster, "preflight"))
-        .json(&query)
-        .timeout(Duration::from_secs(60));
-    let mut findings: Vec<Finding> = send(request).await?.json().await?;
+    let request = session.hub()?.post(&path(cluster, "preflight"));
+    let request = request.json(&query).timeout(Duration::from_secs(60));
+    let mut findings: Vec<Finding> = call(request).await?;
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    let holds: Vec<_> = findings
-        .iter()
-        .filter(|finding| finding.severity > Severity::Info)
-        .collect();
+    let is_obstacle = |finding: &&Finding| finding.severity > Severity::Info;
+    let obstacles = Vec::from_iter(findings.iter().filter(is_obstacle).cloned().map(draw));
     let to = way.clone().unwrap_or(query.to.to_string());
     print(match format {
         Some(format) => render(&json!({"findings": findings}), format)?,
-        None if !holds.is_empty() => {
-            format!(
-                "{cluster} cannot go to {to} now:\n\n{}",
-                Vec::from_iter(holds.iter().map(|it| draw(it))).join("\n")
-            )
-        }
+        None if !obstacles.is_empty() => format!(
+            "{cluster} cannot go to {to} now:\n\n{}",
+            obstacles.join("\n")
+        ),
         None if way.is_none() => format!("{cluster} already runs {to}."),
         None if findings.is_empty() => format!("{cluster} can go to {to}."),
         None => {
             format!("{cluster} can go to {to}. The upgrade begins by putting that on every host.")
         }
     });
-    Ok(if holds.is_empty() {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    Ok(exit_code(obstacles.is_empty()))
 }
 
-fn draw(
-    Finding {
-        code,
-        cause,
-        evidence,
-        fix,
-        ..
-    }: &Finding,
-) -> String {
-    let evidence: String = evidence.iter().map(|line| format!("   {line}\n")).collect();
-    let waiver =
-        Check::with_code(code).map(|_| format!(" To go ahead regardless, add `--waive {code}`."));
-    format!(
-        "{cause}   [{code}]\n{evidence}Fix: {fix}{}\n",
-        waiver.unwrap_or_default()
-    )
+fn draw(mut finding: Finding) -> String {
+    let code = finding.code;
+    if Check::ALL.map(Check::code).contains(&code) {
+        finding.fix += &format!(" To go ahead regardless, add `--waive {code}`.");
+    }
+    findings::draw(&finding)
 }

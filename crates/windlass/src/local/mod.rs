@@ -5,9 +5,10 @@
 //! down ──socket──────────► keeper stops the hub, the sandboxes, the store and itself
 //! ```
 
+pub mod backup;
+pub mod control;
 pub mod keeper;
 pub mod packages;
 pub mod root;
-pub mod schedule;
 pub mod start;
 pub mod stop;

@@ -2,10 +2,10 @@
 
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
-use windlass_system::programs;
+use anyhow::{Result, bail};
+use windlass_linux::programs;
 
-use crate::progress::Board;
+use crate::ui::Spinner;
 
 /// Each program with its package. A containerd that is there, Docker's for one, is used as it is.
 const PROGRAMS: [(&str, &str); 4] = [
@@ -28,12 +28,12 @@ const MANAGERS: [(&str, &[&str], &[&str]); 4] = [
 ];
 
 pub fn missing() -> Vec<&'static str> {
-    let mut missing: Vec<_> = PROGRAMS
-        .iter()
-        .filter(|(program, _)| programs::find(program).is_none())
-        .map(|it| it.1)
-        .collect();
-    missing.dedup();
+    let mut missing = Vec::new();
+    for (program, package) in PROGRAMS {
+        if programs::find(program).is_none() && !missing.contains(&package) {
+            missing.push(package);
+        }
+    }
     missing
 }
 
@@ -42,16 +42,13 @@ pub fn install_missing() -> Result<()> {
     if packages.is_empty() {
         return Ok(());
     }
-    let by_hand = format!(
-        "install {} yourself, and run this again",
-        packages.join(", ")
-    );
-    let found = MANAGERS
-        .into_iter()
-        .find_map(|(name, refresh, install)| Some((programs::find(name)?, refresh, install)));
-    let (manager, refresh, install) =
-        found.with_context(|| format!("there is no known package manager; {by_hand}"))?;
-    let step = Board::default().step(format!("installing {}", packages.join(", ")));
+    let names = packages.join(", ");
+    let by_hand = format!("install {names} yourself, and run this again");
+    let find = |(name, refresh, install)| Some((programs::find(name)?, refresh, install));
+    let Some((manager, refresh, install)) = MANAGERS.into_iter().find_map(find) else {
+        bail!("there is no known package manager; {by_hand}");
+    };
+    let spinner = Spinner::start(format!("installing {names}"));
     let run = |arguments: &[&str]| {
         Command::new(&manager)
             .args(arguments)
@@ -64,12 +61,10 @@ pub fn install_missing() -> Result<()> {
         run(refresh)?;
     }
     let output = run(&[install, &packages].concat())?;
-    ensure!(
-        output.status.success(),
-        "{} failed; {by_hand}:\n{}",
-        manager.display(),
-        String::from_utf8_lossy(&output.stderr).trim()
-    );
-    step.finish();
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        bail!("{} failed; {by_hand}:\n{}", manager.display(), said.trim());
+    }
+    spinner.finish();
     Ok(())
 }

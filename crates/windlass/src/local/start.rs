@@ -4,32 +4,32 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use ipnet::Ipv4Net;
+use windlass_api::protocol::Component;
 use windlass_api::{HubAddress, Uid};
+use windlass_linux::network::Netlink;
+use windlass_linux::{cgroup, files, kernel, process, programs, systemd};
 use windlass_provider::sandbox::bridge::Bridge;
 use windlass_release::{Bundle, catalogue};
-use windlass_system::network::Netlink;
-use windlass_system::{cgroup, files, kernel, process, programs, systemd};
 
-use super::{keeper, packages};
-use crate::commands::{bundle, release};
-use crate::home::{Home, Runner, Site};
+use super::{control, packages};
+use crate::home::{Home, Runner, Site, variables};
+use crate::releases;
 
 /// A new store runs from the release in `bundle`, if there is one.
 pub async fn run(home: &Home, subnet: Option<Ipv4Net>, bundle: Option<&Path>) -> Result<()> {
-    let _turn = keeper::take_turn(home)?;
-    if keeper::is_running(home) {
+    let _lock = control::lock(home)?;
+    if control::is_running(home) {
         return Ok(());
-    } else if home
-        .site()?
-        .is_some_and(|site| site.runner == Runner::Service)
-    {
-        systemd::HUB.start().await?;
-        return keeper::until_running(home, || true).await;
     }
-    let site = sandbox_site(home, Runner::Keeper, subnet).await?;
-    let site = prepare_store(home, site, bundle.map(bundle::open).transpose()?.as_ref()).await?;
+    if home.site()?.map(|site| site.runner) == Some(Runner::Service) {
+        systemd::HUB.start().await?;
+        return control::until_running(home, || true).await;
+    }
+    let mut site = sandbox_site(home, Runner::Keeper, subnet).await?;
+    let bundle = bundle.map(releases::open_bundle).transpose()?;
+    prepare_store(home, &mut site, bundle.as_ref()).await?;
     open_site(home, &site).await?;
     start_keeper(home, Vec::new()).await
 }
@@ -37,12 +37,8 @@ pub async fn run(home: &Home, subnet: Option<Ipv4Net>, bundle: Option<&Path>) ->
 /// Checks that this machine can run sandboxes, and returns the site that it has or is to have.
 pub async fn sandbox_site(home: &Home, runner: Runner, subnet: Option<Ipv4Net>) -> Result<Site> {
     packages::install_missing()?;
-    for prerequisite in &home
-        .cache()
-        .locate(&catalogue::newest().spec)?
-        .artifacts
-        .prerequisites
-    {
+    let newest = home.cache().locate(&catalogue::newest().spec)?;
+    for prerequisite in &newest.artifacts.prerequisites {
         programs::check(prerequisite).await?;
     }
     check_kernel(home)?;
@@ -56,22 +52,23 @@ pub async fn sandbox_site(home: &Home, runner: Runner, subnet: Option<Ipv4Net>) 
     }
 }
 
-/// Returns the site, whose store is to run from the release in `bundle` if it has never run.
-pub async fn prepare_store(home: &Home, mut site: Site, bundle: Option<&Bundle>) -> Result<Site> {
+/// Installs the store's release. A store that has never run takes the one in `bundle`.
+pub async fn prepare_store(home: &Home, site: &mut Site, bundle: Option<&Bundle>) -> Result<()> {
+    let has_data = home.store().join("etcd").exists();
     ensure!(
-        !site.has_been_up || home.store().join("etcd").exists(),
+        has_data || !site.has_been_up,
         "the store's data in {} is gone, and an empty store would disown every host; put it back, or delete \
          everything with `windlass down --purge`",
         home.store().display()
     );
     if let Some(bundle) = bundle {
         bundle.unpack(&home.cache())?;
-        if !home.store().join("etcd").exists() {
-            site = site.with_store(&bundle.release.spec);
+        if !has_data {
+            site.set_store_release(&bundle.release.spec);
         }
     }
-    release::install(home, site.store_release()?).await?;
-    Ok(site)
+    releases::install(home, site.store_release()?).await?;
+    Ok(())
 }
 
 /// Stores the site, and then raises its bridge if it has one.
@@ -85,23 +82,18 @@ pub async fn open_site(home: &Home, site: &Site) -> Result<()> {
 
 fn check_kernel(home: &Home) -> Result<()> {
     let scratch = tempfile::tempdir_in(&home.state)?;
-    let output = process::windlass()
-        .args(["internal", "preflight"])
-        .arg(scratch.path())
-        .output()?;
-    ensure!(
-        output.status.success(),
-        "cannot check this machine: {}",
-        String::from_utf8_lossy(&output.stderr).trim()
-    );
-    let missing: String = String::from_utf8_lossy(&output.stdout)
-        .lines()
-        .map(|line| format!("\n  - {line}"))
-        .collect();
-    ensure!(
-        missing.is_empty(),
-        "sandboxes cannot run here. This machine lacks:{missing}"
-    );
+    let mut command = process::windlass();
+    command.args(["internal", "preflight"]).arg(scratch.path());
+    let output = command.output()?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        bail!("cannot check this machine: {}", said.trim());
+    }
+    let said = String::from_utf8_lossy(&output.stdout);
+    let missing: String = said.lines().map(|line| format!("\n  - {line}")).collect();
+    if !missing.is_empty() {
+        bail!("sandboxes cannot run here. This machine lacks:{missing}");
+    }
     Ok(())
 }
 
@@ -133,42 +125,45 @@ pub fn new_site(runner: Runner, advertise: Option<HubAddress>) -> Result<Site> {
     })
 }
 
-pub async fn start_keeper(home: &Home, settings: Vec<(&str, String)>) -> Result<()> {
+pub async fn start_keeper(home: &Home, variables: Vec<(&str, String)>) -> Result<()> {
     // Under cgroup v2 the keeper needs a cgroup to itself. A scope is how systemd gives one, and it outlasts a logout.
     let mut command = process::windlass();
     if cgroup::is_unified() && systemd::is_running() {
         command = Command::new("systemd-run");
-        command.args([
-            "--scope",
-            "--quiet",
-            "--collect",
-            "--property=Delegate=yes",
-            "--description=Windlass hub and sandboxes",
-        ]);
-        command
-            .arg(format!("--unit=windlass-{}", Uid::random().short()))
-            .arg("--")
-            .arg(std::env::current_exe()?);
+        command.args(["--scope", "--quiet", "--collect", "--property=Delegate=yes"]);
+        command.arg("--description=Windlass hub and sandboxes");
+        command.arg(format!("--unit=windlass-{}", Uid::random().short()));
+        command.arg("--").arg(std::env::current_exe()?);
     }
     files::create_dir(&home.store(), 0o700)?;
-    let log = files::append(&keeper::log(home), files::PRIVATE)?;
-    command
-        .args(["internal", "keeper"])
-        .envs(settings)
-        .envs(home.variables())
-        .current_dir("/");
-    let mut child = kernel::detach(
-        command
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(log),
-    )
-    .spawn()?;
-    keeper::until_running(home, || matches!(child.try_wait(), Ok(None))).await
+    command.args(["internal", "keeper"]).current_dir("/");
+    command.envs(variables).envs(home.variables());
+    command.stdin(Stdio::null()).stdout(Stdio::null());
+    command.stderr(files::append(&control::log(home), files::PRIVATE)?);
+    let mut child = kernel::detach(&mut command).spawn()?;
+    control::until_running(home, || matches!(child.try_wait(), Ok(None))).await
+}
+
+/// Installs this binary as the hub's service, with this process's variables, in place of any that runs.
+pub async fn start_service(home: &Home) -> Result<()> {
+    let set = variables::optional().filter_map(|name| Some((name, std::env::var(name).ok()?)));
+    let folders = home
+        .variables()
+        .map(|(name, path)| (name, path.display().to_string()));
+    replace_service(home, Some(&Vec::from_iter(set.chain(folders)))).await
+}
+
+/// Without `variables`, the service keeps those that it has. The store runs on.
+pub async fn replace_service(home: &Home, variables: Option<&[(&str, String)]>) -> Result<()> {
+    // A keeper would adopt the hub that is running, which has the old binary and address.
+    systemd::HUB.stop().await?;
+    control::supervisor(home).stop(Component::Hub).await?;
+    systemd::HUB.install(variables).await?;
+    control::until_running(home, || true).await
 }
 
 /// A fresh network namespace has its loopback down, and etcd listens there.
 pub async fn raise_loopback() -> Result<()> {
     let netlink = Netlink::open()?;
-    netlink.raise(&netlink.link("lo").await?, None).await
+    Ok(netlink.raise(&netlink.link("lo").await?, None).await?)
 }

@@ -9,7 +9,7 @@ use clap::ValueEnum;
 use jiff::Timestamp;
 use windlass_agent::{Folder, KUBELET_FOLDER};
 use windlass_api::Version;
-use windlass_system::{cgroup, programs, systemd};
+use windlass_linux::{cgroup, programs, systemd};
 
 /// kube-proxy's nftables mode needs this.
 const LEAST_KERNEL: Version = Version(5, 13, 0);
@@ -31,6 +31,27 @@ pub enum Check {
     Systemd,
 }
 
+impl Check {
+    fn fix(self) -> &'static str {
+        match self {
+            Self::Kernel => "install Linux 5.13 or newer",
+            Self::Cgroups => "boot with cgroup_enable=NAME for each",
+            Self::Swap => "run `swapoff -a`, and remove it from /etc/fstab",
+            Self::Disk => "free 5 GB under /var/lib",
+            Self::Ports => "stop what `ss -ltnp` shows on them",
+            Self::Clock => "run `timedatectl set-ntp true` on both",
+            Self::Selinux => {
+                "run `setenforce 0`, and set SELINUX=permissive in /etc/selinux/config"
+            }
+            Self::Firewalld => {
+                "run `systemctl disable --now firewalld`, or open the documented ports"
+            }
+            Self::Kubelet => "remove that Kubernetes first, as with `kubeadm reset`",
+            Self::Systemd => "add --no-service, and keep `windlass agent` running yourself",
+        }
+    }
+}
+
 pub(super) struct Facts {
     kernel: Option<Version>,
     missing_controllers: Vec<&'static str>,
@@ -48,119 +69,65 @@ pub(super) struct Facts {
 impl Facts {
     pub async fn gather(folder: &Folder, hub_time: Timestamp, wants_service: bool) -> Result<Self> {
         let read = |path| fs::read_to_string(path).unwrap_or_default();
-        let disk = rustix::fs::statvfs(
-            folder
-                .0
-                .ancestors()
-                .find(|folder| folder.exists())
-                .unwrap_or(Path::new(".")),
-        )?;
-        let is_content = |entry: &fs::DirEntry| entry.file_name() != "lost+found";
+        let existing = folder.0.ancestors().find(|folder| folder.exists());
+        let disk = rustix::fs::statvfs(existing.unwrap_or(Path::new(".")))?;
+        let is_busy = |port: &u16| TcpListener::bind(("0.0.0.0", *port)).is_err();
+        let mut kubelet_files = fs::read_dir(KUBELET_FOLDER).into_iter().flatten().flatten();
         Ok(Self {
             kernel: Version::find_in(&rustix::system::uname().release().to_string_lossy()),
             missing_controllers: cgroup::missing_controllers()?,
             has_swap: read("/proc/swaps").lines().count() > 1,
             free_disk: disk.f_bavail * disk.f_frsize,
-            busy_ports: WORKER_PORTS
-                .into_iter()
-                .filter(|&port| TcpListener::bind(("0.0.0.0", port)).is_err())
-                .collect(),
+            busy_ports: WORKER_PORTS.into_iter().filter(is_busy).collect(),
             skew: Timestamp::now().duration_since(hub_time).as_secs(),
             enforces_selinux: read("/sys/fs/selinux/enforce").trim() == "1",
             runs_firewalld: programs::run("firewall-cmd", ["--state"], "").await.is_ok(),
-            has_kubelet_files: fs::read_dir(KUBELET_FOLDER)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .any(|entry| is_content(&entry)),
+            has_kubelet_files: kubelet_files.any(|entry| entry.file_name() != "lost+found"),
             lacks_systemd: wants_service && !systemd::is_running(),
         })
     }
 
-    /// What is wrong, and its fix.
-    fn judge(&self, check: Check) -> Option<(String, &'static str)> {
-        match check {
-            Check::Kernel => (self.kernel.filter(|kernel| *kernel < LEAST_KERNEL)).map(|kernel| {
-                (
-                    format!("the kernel is {kernel}"),
-                    "install Linux 5.13 or newer",
-                )
-            }),
-            Check::Cgroups => (!self.missing_controllers.is_empty()).then(|| {
+    fn problem(&self, check: Check) -> Option<String> {
+        Some(match check {
+            Check::Kernel if self.kernel? < LEAST_KERNEL => {
+                format!("the kernel is {}", self.kernel?)
+            }
+            Check::Cgroups if !self.missing_controllers.is_empty() => {
                 let missing = self.missing_controllers.join(", ");
-                (
-                    format!("the cgroup controllers {missing} are missing"),
-                    "boot with cgroup_enable=NAME for each",
-                )
-            }),
-            Check::Swap => self.has_swap.then(|| {
-                (
-                    "swap is on".into(),
-                    "run `swapoff -a`, and remove it from /etc/fstab",
-                )
-            }),
-            Check::Disk => (self.free_disk < LEAST_DISK).then(|| {
-                (
-                    format!("only {} MB of disk are free", self.free_disk / 1_000_000),
-                    "free 5 GB under /var/lib",
-                )
-            }),
-            Check::Ports => (!self.busy_ports.is_empty()).then(|| {
-                (
-                    format!("the ports {:?} are in use", self.busy_ports),
-                    "stop what `ss -ltnp` shows on them",
-                )
-            }),
-            Check::Clock => (self.skew.abs() > MOST_SKEW).then(|| {
-                (
-                    format!("the clock is {} s off the hub's", self.skew.abs()),
-                    "run `timedatectl set-ntp true` on both",
-                )
-            }),
-            Check::Selinux => self.enforces_selinux.then(|| {
-                (
-                    "SELinux is enforcing".into(),
-                    "run `setenforce 0`, and set SELINUX=permissive in /etc/selinux/config",
-                )
-            }),
-            Check::Firewalld => self.runs_firewalld.then(|| {
-                (
-                    "firewalld is running".into(),
-                    "run `systemctl disable --now firewalld`, or open the documented ports",
-                )
-            }),
-            Check::Kubelet => self.has_kubelet_files.then(|| {
-                let problem = format!(
-                    "{KUBELET_FOLDER} holds another kubelet's files, which a wipe would delete"
-                );
-                (
-                    problem,
-                    "remove that Kubernetes first, as with `kubeadm reset`",
-                )
-            }),
-            Check::Systemd => (self.lacks_systemd).then(|| {
-                (
-                    "systemd is not running".into(),
-                    "add --no-service, and keep `windlass agent` running yourself",
-                )
-            }),
-        }
+                format!("the cgroup controllers {missing} are missing")
+            }
+            Check::Swap if self.has_swap => "swap is on".into(),
+            Check::Disk if self.free_disk < LEAST_DISK => {
+                format!("only {} MB of disk are free", self.free_disk / 1_000_000)
+            }
+            Check::Ports if !self.busy_ports.is_empty() => {
+                format!("the ports {:?} are in use", self.busy_ports)
+            }
+            Check::Clock if self.skew.abs() > MOST_SKEW => {
+                format!("the clock is {} s off the hub's", self.skew.abs())
+            }
+            Check::Selinux if self.enforces_selinux => "SELinux is enforcing".into(),
+            Check::Firewalld if self.runs_firewalld => "firewalld is running".into(),
+            Check::Kubelet if self.has_kubelet_files => {
+                format!("{KUBELET_FOLDER} holds another kubelet's files, which a wipe would delete")
+            }
+            Check::Systemd if self.lacks_systemd => "systemd is not running".into(),
+            _ => return None,
+        })
     }
 }
 
 pub(super) fn problems(facts: &Facts, skipped: &[Check]) -> Vec<String> {
-    let line = |check: &Check| {
-        let (problem, fix) = facts.judge(*check)?;
-        Some(format!(
-            "  {}: {problem}\n    Fix: {fix}\n",
-            format!("{check:?}").to_lowercase()
-        ))
-    };
-    Check::value_variants()
-        .iter()
-        .filter(|check| !skipped.contains(check))
-        .filter_map(line)
-        .collect()
+    let mut problems = Vec::new();
+    for check in Check::value_variants() {
+        if !skipped.contains(check)
+            && let Some(problem) = facts.problem(*check)
+        {
+            let name = format!("{check:?}").to_lowercase();
+            problems.push(format!("  {name}: {problem}\n    Fix: {}\n", check.fix()));
+        }
+    }
+    problems
 }
 
 #[cfg(test)]

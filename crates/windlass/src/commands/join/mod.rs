@@ -1,121 +1,113 @@
-//! `join` and `leave`: making this machine a host, and undoing that.
+//! `join`: makes this machine a host.
 
 mod checks;
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-pub use checks::Check;
-use windlass_agent::{Folder, Settings, inventory};
-use windlass_api::HubAddress;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use checks::{Check, Facts};
+use windlass_agent::{Folder, inventory};
 use windlass_api::joining::{Admission, Application, Greeting, Token};
-use windlass_system::keys::{
-    Claims, {self},
-};
-use windlass_system::network::Netlink;
-use windlass_system::tls::{HubClient, send};
-use windlass_system::{files, systemd};
+use windlass_api::protocol::AgentSettings;
+use windlass_api::{HubAddress, Name};
+use windlass_client::hub::{HubClient, send};
+use windlass_linux::network::Netlink;
+use windlass_linux::{files, systemd};
+use windlass_pki::keys::{self, Claims};
 
-use crate::arguments::Join;
 use crate::home::Home;
 use crate::local::{packages, root};
-use crate::output::{BadInput, confirm, note, print};
+use crate::session::calls::call;
+use crate::ui::{BadInput, note, print, refuse};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The hub's name or address, and port
+    hub: HubAddress,
+    /// From `windlass token create`
+    #[arg(long, env = "WINDLASS_TOKEN", hide_env_values = true)]
+    token: String,
+    /// The Host's name [default: the host name and six characters of its key]
+    #[arg(long)]
+    name: Option<Name>,
+    /// The address at which other hosts reach this one [default: the one that leads to the hub]
+    #[arg(long)]
+    node_address: Option<Ipv4Addr>,
+    /// Checks to overrule
+    #[arg(long, value_name = "CHECK", value_delimiter = ',')]
+    skip: Vec<Check>,
+    /// Install no systemd unit; you keep `windlass agent` running
+    #[arg(long)]
+    no_service: bool,
+    /// The agent's state folder, with --no-service
+    #[arg(long, default_value = windlass_agent::Folder::USUAL, requires = "no_service")]
+    state: PathBuf,
+    /// Use sudo and install missing packages without asking
+    #[arg(short, long)]
+    yes: bool,
+}
 
 /// Nothing on the machine changes, and the token is not spent, until every check has passed.
-pub async fn join(
-    Join {
-        hub,
-        token,
-        name,
-        node_address,
-        skip,
-        no_service,
-        state,
-        yes,
-    }: Join,
-) -> Result<()> {
-    let token: Token = token
-        .parse()
-        .map_err(|error| BadInput(format!("--token: {error}")))?;
-    if root::rerun(
-        &Home::find()?,
-        "to make this machine a host",
-        &packages::missing(),
-        yes,
-    )? {
+pub async fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { hub, yes, .. } = arguments;
+    let token = arguments.token.parse::<Token>().context("--token");
+    let token = token.map_err(BadInput::of)?;
+    let missing = packages::missing();
+    if root::rerun(&Home::find()?, "to make this machine a host", &missing, yes)? {
         return Ok(());
     }
-    let folder = Folder(state);
-    ensure!(
-        folder.machines().is_empty(),
-        "this machine already runs part of a cluster; `windlass leave` wipes it"
-    );
+    let folder = Folder(arguments.state);
+    if !folder.machines().is_empty() {
+        bail!("this machine already runs part of a cluster; `windlass leave` wipes it");
+    }
     if let Some(foreign) = folder.foreign_entry() {
-        bail!(BadInput(format!(
-            "{} is not Windlass's; give --state a folder of its own",
-            foreign.display()
-        )));
+        let foreign = foreign.display();
+        refuse!("{foreign} is not Windlass's; give --state a folder of its own");
     }
-    let greeting = greet(&hub, &token).await?;
-    let address = match node_address {
-        Some(address) if address.is_loopback() => {
-            bail!(BadInput(format!(
-                "--node-address: no other host can reach {address}"
-            )))
-        }
-        Some(address) => Netlink::open()?
-            .link_with(address)
-            .await
-            .map(|_| address)
-            .map_err(|error| BadInput(format!("--node-address: {error}")))?,
-        None => address_towards(&hub).await?,
-    };
-    let problems = checks::problems(
-        &checks::Facts::gather(&folder, greeting.time, !no_service).await?,
-        &skip,
+    let Greeting {
+        authority, time, ..
+    } = greet(&hub, &token).await?;
+    let address = node_address(&hub, arguments.node_address).await?;
+    let facts = Facts::gather(&folder, time, !arguments.no_service).await?;
+    let problems = checks::problems(&facts, &arguments.skip).join("\n");
+    ensure!(
+        problems.is_empty(),
+        "this machine cannot be a host yet:\n\n{problems}\nNothing was changed. `--skip CHECK` overrules a check."
     );
-    if !problems.is_empty() {
-        bail!(
-            "this machine cannot be a host yet:\n\n{}\nNothing was changed. `--skip CHECK` overrules a check.",
-            problems.join("\n")
-        );
-    }
-    root::ask("", &packages::missing(), yes)?;
+    root::ask("", &missing, yes)?;
     packages::install_missing()?;
 
     files::create_dir(&folder.0, 0o755)?;
-    let client = HubClient::new(&hub, &greeting.authority, &folder.identity()?, None)?;
+    let client = HubClient::new(&hub, &authority, &folder.identity()?, None)?;
     let application = Application {
         token,
-        name,
+        name: arguments.name,
         address,
         inventory: inventory::take(false),
     };
-    let Admission { name, held } = send(client.post("enrol").json(&application).timeout(PATIENCE))
-        .await?
-        .json()
-        .await?;
-    let settings = Settings {
+    let request = client.post("enrol").json(&application).timeout(TIMEOUT);
+    let Admission { name, held } = call(request).await?;
+    folder.settle(&AgentSettings {
         hub,
-        authority: greeting.authority,
+        authority,
         is_sandbox: false,
         shared_cache: None,
-    };
-    folder.settle(&settings)?;
-    print(format_args!("This machine is host/{name}, at {address}."));
-    if no_service {
-        note(format_args!(
-            "Now keep `windlass agent --state {}` running.",
-            folder.0.display()
+    })?;
+    print(format!("This machine is host/{name}, at {address}."));
+    if arguments.no_service {
+        let state = folder.0.display();
+        note(format!(
+            "Now keep `windlass agent --state {state}` running."
         ));
     } else {
         systemd::AGENT.install(Some(&[])).await?;
     }
     if let Some(reason) = held {
-        note(format_args!(
+        note(format!(
             "It waits for approval, because {reason}. On the hub, run `windlass host approve {name}`."
         ));
     }
@@ -125,65 +117,38 @@ pub async fn join(
 /// The token's secret is sent only to a hub that has the authority that the token names.
 async fn greet(hub: &HubAddress, token: &Token) -> Result<Greeting> {
     let stranger = HubClient::unverified(hub, &keys::new_authority("windlass join")?)?;
-    let answer = send(stranger.get("greeting").timeout(PATIENCE)).await;
-    let answer = answer.map_err(|error| {
-        anyhow::anyhow!("cannot reach the hub at {hub}: {}", error.root_cause())
-    })?;
-    let greeting: Greeting = answer
-        .json()
-        .await
-        .with_context(|| format!("{hub} is not a Windlass hub"))?;
-    let is_pinned = greeting.authority.matches("BEGIN").count() == 1
-        && Claims::of_pem(&greeting.authority)?.key == token.authority;
-    ensure!(
-        is_pinned,
-        "the hub at {hub} is not the one that made this token"
-    );
+    let answer = match send(stranger.get("greeting").timeout(TIMEOUT)).await {
+        Ok(answer) => answer.json().await,
+        Err(error) => bail!(
+            "cannot reach the hub at {hub}: {}",
+            anyhow!(error).root_cause()
+        ),
+    };
+    let greeting: Greeting = answer.with_context(|| format!("{hub} is not a Windlass hub"))?;
+    let is_one_certificate = greeting.authority.matches("BEGIN").count() == 1;
+    if !is_one_certificate || Claims::of_pem(&greeting.authority)?.key != token.authority {
+        bail!("the hub at {hub} is not the one that made this token");
+    }
     Ok(greeting)
 }
 
-/// The address that this machine uses to reach the hub.
-async fn address_towards(hub: &HubAddress) -> Result<Ipv4Addr> {
+/// The address that was asked for, if this machine has it; or else the one with which it reaches the hub.
+async fn node_address(hub: &HubAddress, asked: Option<Ipv4Addr>) -> Result<Ipv4Addr> {
+    if let Some(address) = asked {
+        if address.is_loopback() {
+            refuse!("--node-address: no other host can reach {address}");
+        }
+        if let Err(error) = Netlink::open()?.link_with(address).await {
+            refuse!("--node-address: {error}");
+        }
+        return Ok(address);
+    }
     let socket = tokio::net::UdpSocket::bind("0.0.0.0:0").await?;
-    let address = socket
-        .connect(hub.to_string())
-        .await
-        .and_then(|()| socket.local_addr());
-    match address.map(|address| address.ip()) {
-        Ok(std::net::IpAddr::V4(address)) if !address.is_loopback() => Ok(address),
-        _ => bail!(BadInput(
-            "name the IPv4 address at which other hosts reach this one, with --node-address".into()
-        )),
+    let connected = socket.connect(hub.to_string()).await;
+    match connected.and_then(|()| socket.local_addr()) {
+        Ok(SocketAddr::V4(own)) if !own.ip().is_loopback() => Ok(*own.ip()),
+        _ => refuse!(
+            "name the IPv4 address at which other hosts reach this one, with --node-address"
+        ),
     }
-}
-
-pub async fn leave(folder: Folder, yes: bool) -> Result<()> {
-    ensure!(root::is_root(), "run this with sudo");
-    if !folder.has_identity() {
-        bail!(
-            "{} is not the folder of a Windlass host",
-            folder.0.display()
-        );
-    }
-    let question =
-        "Delete every control plane and pod that Windlass runs on this machine, with their data?";
-    match yes.then_some(true).or_else(|| confirm(question)) {
-        Some(true) => {}
-        Some(false) => bail!("nothing was changed"),
-        None => bail!(BadInput(
-            "this deletes all that Windlass runs on this machine; add --yes to allow that".into()
-        )),
-    }
-    let has_service = folder.0.as_os_str() == Folder::USUAL;
-    if has_service {
-        systemd::AGENT.stop().await?;
-    }
-    let _no_agent = folder.lock()?;
-    windlass_agent::wipe_all(&folder).await?;
-    if has_service {
-        systemd::AGENT.uninstall().await?;
-    }
-    folder.remove()?;
-    print("This machine is no longer a host. If its Host still exists, delete that on the hub.");
-    Ok(())
 }

@@ -1,0 +1,17 @@
+//! What `why`, `status`, `--wait` and the timeline show, as data. Drawing it is left to the caller.
+//!
+//! Everything here follows from the statuses that the planner has written. It does no I/O and reads no clock.
+
+mod causes;
+mod goal;
+mod preflight;
+mod snapshot;
+pub mod status;
+pub mod steps;
+pub mod timeline;
+pub mod why;
+
+pub use causes::{Cause, root_causes};
+pub use goal::{Goal, Wanted};
+pub use preflight::preflight;
+pub use snapshot::Snapshot;

@@ -1,0 +1,62 @@
+//! The keys and the storage of backups, as a user on this machine reaches them.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use windlass_api::Location;
+use windlass_backup::{Access, Key, Storage};
+use windlass_linux::files;
+
+use crate::ui::BadInput;
+
+pub fn read_key(file: &Path) -> Result<Key> {
+    Ok(Key::read(file).map_err(BadInput::of)?)
+}
+
+/// AWS's usual variables, with the certificate authority itself in place of the name of its file.
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+pub struct BucketAccess(BTreeMap<String, String>);
+
+impl BucketAccess {
+    /// What this process's environment has for that location.
+    pub fn find(location: &Location) -> Result<Self> {
+        if !matches!(location, Location::S3 { .. }) {
+            return Ok(Self::default());
+        }
+        let read = |name: &&str| Some((name.to_string(), std::env::var(name).ok()?));
+        let mut variables = BTreeMap::from_iter(Access::VARIABLES.iter().filter_map(read));
+        if let Some(authority) = variables.get_mut(Access::AUTHORITY_VARIABLE) {
+            let text = files::read(Path::new(authority)).context(Access::AUTHORITY_VARIABLE);
+            *authority = text.map_err(BadInput::of)?;
+        }
+        Ok(Self(variables))
+    }
+
+    pub fn storage(&self, location: &Location) -> Result<Storage> {
+        if !matches!(location, Location::S3 { .. }) {
+            return Ok(Storage(None));
+        }
+        let authority = self.0.get(Access::AUTHORITY_VARIABLE).map(String::as_bytes);
+        let access = Access::from(|name| self.0.get(name).cloned(), authority);
+        Ok(Storage(Some(access.map_err(BadInput::of)?)))
+    }
+}
+
+/// A bucket's keys come from AWS's usual variables.
+pub fn storage(location: &Location) -> Result<Storage> {
+    BucketAccess::find(location)?.storage(location)
+}
+
+/// Where a backup is unpacked: on a disk, since it may not fit in memory.
+pub fn scratch() -> PathBuf {
+    std::env::var_os("TMPDIR").map_or("/var/tmp".into(), Into::into)
+}
+
+/// Turns the reason why a backup cannot be restored into the command's error.
+pub fn refusal(backup: impl Display, why: impl Into<anyhow::Error>) -> anyhow::Error {
+    let why = why.into();
+    let text = format!("{backup} cannot be restored: {why:#}\nNothing was changed.");
+    BadInput(text).into()
+}

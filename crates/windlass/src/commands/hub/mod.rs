@@ -1,0 +1,55 @@
+//! `hub`: running it in the foreground, and looking after it on its own machine.
+
+mod backup;
+mod foreground;
+mod install;
+mod paused;
+mod restore;
+mod upgrade;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::home::Home;
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    foreground: foreground::Foreground,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Install the hub and its store as a systemd service, and start it
+    Install(install::Arguments),
+    /// Print a service account with the least rights that `hub --kubeconfig` needs, and the roles for teams
+    Rbac,
+    /// Make this binary the hub, and then its agents, one first; clusters are not touched
+    Upgrade(upgrade::Arguments),
+    /// Store an encrypted backup of the hub
+    Backup(backup::Arguments),
+    /// Start a paused hub on this machine from a backup
+    Restore(restore::Arguments),
+    /// Show how hosts differ from what a paused hub remembers
+    Diff(paused::Diff),
+    /// Let a paused hub act; what differs is left as it is
+    Resume(paused::Resume),
+}
+
+pub async fn run(arguments: Arguments) -> Result<ExitCode> {
+    match arguments.command {
+        None => foreground::run(&Home::find()?, arguments.foreground).await?,
+        Some(Command::Install(arguments)) => install::run(arguments).await?,
+        Some(Command::Rbac) => foreground::print_rbac(),
+        Some(Command::Upgrade(arguments)) => return upgrade::run(&Home::find()?, arguments).await,
+        Some(Command::Backup(arguments)) => backup::run(&Home::find()?, arguments).await?,
+        Some(Command::Restore(arguments)) => restore::run(arguments).await?,
+        Some(Command::Diff(arguments)) => return paused::diff(&Home::find()?, arguments).await,
+        Some(Command::Resume(arguments)) => paused::resume(&Home::find()?, arguments).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

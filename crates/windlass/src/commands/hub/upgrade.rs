@@ -1,0 +1,154 @@
+//! `hub upgrade`: this binary becomes the hub, and then every agent. Nothing that they run restarts.
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use windlass_api::objects::{Host, Judged};
+use windlass_api::protocol::{AgentOrder, Component};
+use windlass_api::{Code, Location, Meta};
+use windlass_client::secrets;
+use windlass_linux::{files, process};
+use windlass_plan::agents::{is_able, is_due, part};
+
+use crate::arguments::duration;
+use crate::home::{Home, Runner};
+use crate::local::backup::Schedule;
+use crate::local::{control, root, start};
+use crate::session::Session;
+use crate::ui::{Spinner, exit_code, note, print};
+
+const SNAPSHOTS_KEPT: usize = 3;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Use sudo without asking
+    #[arg(short, long)]
+    yes: bool,
+    /// How long to wait for the agents
+    #[arg(long, default_value = "30m", value_parser = duration)]
+    timeout: Duration,
+}
+
+pub async fn run(home: &Home, Arguments { yes, timeout }: Arguments) -> Result<ExitCode> {
+    let site = home.existing_site()?;
+    let (sha256, size) = process::own_digest()?;
+    site.store_release()?;
+    let order = AgentOrder {
+        sha256,
+        size,
+        since: Timestamp::now(),
+    };
+    let order_file = home.hub_folder().agent_order();
+    if site.runner == Runner::User {
+        files::save(&order_file, &order)?;
+        print(
+            "Back up the store, apply `windlass hub rbac`, and restart `windlass hub` as this binary. Its agents then follow.",
+        );
+        return Ok(ExitCode::SUCCESS);
+    }
+    if root::rerun(home, "to replace the hub", &[], yes)? {
+        return Ok(ExitCode::SUCCESS);
+    }
+    // Repeating the command must not push out the snapshot from before the upgrade.
+    if files::load::<AgentOrder>(&order_file)?.is_none_or(|earlier| earlier.sha256 != sha256) {
+        take_snapshot(home).await?;
+    }
+    files::save(&order_file, &order)?;
+    if site.runner == Runner::Service {
+        start::replace_service(home, None).await?;
+    } else {
+        let _lock = control::lock(home)?;
+        let variables = control::hub_variables(home)?;
+        control::end(home).await?;
+        control::supervisor(home).stop(Component::Hub).await?;
+        start::start_keeper(home, variables).await?;
+    }
+    let session = control::until_hub_answers(home).await.context(
+        "clusters run on; to go back, run `hub restore` on that snapshot with the earlier binary",
+    )?;
+    follow_agents(&session, &order, timeout).await
+}
+
+async fn take_snapshot(home: &Home) -> Result<()> {
+    let spinner = Spinner::start("taking a snapshot of the store");
+    let key = secrets::backup_key(&Session::open(home).await?.client).await?;
+    let key_file = home.hub_folder().backup_key();
+    files::write(&key_file, key.text(), files::PRIVATE)?;
+    let once = Schedule {
+        to: Some(Location::Folder(home.store().join("snapshots"))),
+        recipient: Some(key.recipient()?),
+        keep: Some(SNAPSHOTS_KEPT),
+        ..Schedule::default()
+    };
+    let snapshot = once.back_up(home).await?;
+    spinner.finish();
+    let key = key_file.display();
+    note(format!("The snapshot is {snapshot}, and its key {key}"));
+    Ok(())
+}
+
+async fn follow_agents(
+    session: &Session,
+    order: &AgentOrder,
+    timeout: Duration,
+) -> Result<ExitCode> {
+    let began = Instant::now();
+    let mut spinner: Option<Spinner> = None;
+    loop {
+        let objects = session.snapshot().await?.objects;
+        let mut hosts: Vec<&Host> = objects.hosts.values().collect();
+        hosts.retain(|host| is_due(host, order));
+        for host in &hosts {
+            if let Some(why) = part(host, order).and_then(|part| part.failure.as_ref()) {
+                drop(spinner);
+                let host = host.subject();
+                print(format!(
+                    "The agent of {host} has gone back, and no more are told to upgrade:\n   {why}"
+                ));
+                print(
+                    "Fix: Run `windlass hub upgrade` from a mended binary, or restore the snapshot with the earlier one.",
+                );
+                return Ok(ExitCode::FAILURE);
+            }
+        }
+        let all = hosts.len();
+        hosts.retain(|host| part(host, order).is_none_or(|part| !part.tried));
+        let is_settled = !hosts.iter().any(|host| may_follow(host, order));
+        if is_settled || began.elapsed() > timeout {
+            if let Some(spinner) = spinner {
+                spinner.finish();
+            }
+            print_outcome(all, &hosts);
+            return Ok(exit_code(is_settled));
+        }
+        spinner.get_or_insert_with(|| Spinner::start("upgrading one agent, and then the others"));
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// Whether an agent that is behind is worth waiting for.
+fn may_follow(host: &Host, order: &AgentOrder) -> bool {
+    let mut waits = host.health().into_iter().flat_map(|health| &health.waits);
+    let away = [Code::HostSilent, Code::HostPoweredOff, Code::Frozen];
+    let is_away = waits.any(|wait| away.contains(&wait.finding.code));
+    is_able(host) && (part(host, order).is_some() || !is_away)
+}
+
+fn print_outcome(all: usize, behind: &[&Host]) {
+    let done = all - behind.len();
+    print(format!(
+        "The hub and {done} of {all} agents run this binary."
+    ));
+    for host in behind {
+        let name = host.name();
+        print(if is_able(host) {
+            format!("host/{name} has yet to; see `windlass why host {name}`.")
+        } else {
+            format!(
+                "host/{name} cannot replace itself, and keeps what it runs. Put this binary on it and restart its agent; for a sandbox, run `windlass sandbox stop` and `start`."
+            )
+        });
+    }
+}

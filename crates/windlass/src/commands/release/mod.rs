@@ -1,0 +1,45 @@
+//! `release`. Each of its commands works without a hub.
+
+mod add;
+mod bundle;
+mod list;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use windlass_api::{Meta, Name};
+
+use crate::releases;
+use crate::session::Scope;
+use crate::ui::print;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the releases, and where each cluster can be upgraded to
+    List(list::Arguments),
+    /// Download a release into the cache; this needs no hub
+    Pull { version: Name },
+    /// Make a release of upstream's official binaries and images, and download it
+    Add(Box<add::Arguments>),
+    /// Write a release as one file; this needs no hub
+    Export(bundle::Export),
+    /// Check a file of `release export`, and give its release to the hub
+    Import { file: PathBuf },
+}
+
+pub async fn run(scope: Scope, command: Command) -> Result<()> {
+    let home = &scope.home;
+    match command {
+        Command::List(arguments) => list::run(&scope, arguments).await,
+        Command::Pull { version } => {
+            let release = releases::find_anywhere(home, &version).await?;
+            releases::install(home, &release.spec).await?;
+            let cache = home.downloads.display();
+            print(format!("{} is in {cache}", release.name()));
+            Ok(())
+        }
+        Command::Add(arguments) => add::run(home, *arguments).await,
+        Command::Export(arguments) => bundle::export(home, arguments).await,
+        Command::Import { file } => bundle::import(home, &file).await,
+    }
+}

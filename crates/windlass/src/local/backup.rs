@@ -1,0 +1,172 @@
+//! The hub's own backups, and their schedule, which the keeper follows.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use windlass_api::protocol::ClusterKeys;
+use windlass_api::{Location, Recipient};
+use windlass_backup::{Contents, EXTENSION, Key};
+use windlass_control_plane::Etcd;
+use windlass_linux::files;
+use windlass_release::Blobs;
+
+use crate::backups::BucketAccess;
+use crate::home::variables::certificate_life;
+use crate::home::{Home, Site};
+
+/// The start of the name of each backup of a hub.
+pub const PREFIX: &str = "hub-";
+/// A new hub has nothing worth keeping at first.
+const FIRST_AFTER: Duration = Duration::from_secs(600);
+const LOOK_EVERY: Duration = Duration::from_secs(5);
+const AFTER_A_FAILURE: Duration = Duration::from_secs(300);
+
+/// What a hub's backup holds beside its store's snapshot and the images that users have loaded.
+#[derive(Serialize, Deserialize)]
+pub struct OfHub {
+    pub taken: Timestamp,
+    pub site: Site,
+    pub keys: ClusterKeys,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<Schedule>,
+}
+
+/// Where and how often the hub is backed up.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Schedule {
+    /// Without it, the hub's own folder.
+    pub to: Option<Location>,
+    /// Without it, that of the hub's own key.
+    pub recipient: Option<Recipient>,
+    pub access: BucketAccess,
+    pub every_seconds: u64,
+    pub keep: Option<usize>,
+}
+
+impl Default for Schedule {
+    /// Each holds every loaded image, so few are kept.
+    fn default() -> Self {
+        Self {
+            to: None,
+            recipient: None,
+            access: BucketAccess::default(),
+            every_seconds: 6 * 3600,
+            keep: Some(3),
+        }
+    }
+}
+
+impl Schedule {
+    fn file(home: &Home) -> PathBuf {
+        home.store().join("backup-schedule.json")
+    }
+
+    /// The one that a user has set, if any has.
+    fn load(home: &Home) -> Result<Option<Self>> {
+        Ok(files::load(&Self::file(home))?)
+    }
+
+    pub fn save(&self, home: &Home) -> Result<()> {
+        Ok(files::save(&Self::file(home), self)?)
+    }
+
+    /// Takes one backup now, and keeps the newest `keep` of this hub's in that place.
+    pub async fn back_up(&self, home: &Home) -> Result<Location> {
+        // No namespace has such a name.
+        let usual = Location::Folder(home.backups().join("_hub"));
+        let to = self.to.as_ref().unwrap_or(&usual);
+        let recipient = match &self.recipient {
+            Some(recipient) => recipient.clone(),
+            None => {
+                let key = Key::read(&home.hub_folder().backup_key());
+                key.context("run `windlass up` first")?.recipient()?
+            }
+        };
+        let site = home.site_with_store("back it up")?;
+        let storage = self.access.storage(to)?;
+        let taken = Timestamp::now();
+        let ending = format!("-{}{EXTENSION}", site.id.short());
+        let time = taken.strftime("%Y%m%d-%H%M%S%3f");
+        let url = to.join(&format!("{PREFIX}{time}{ending}"));
+        let sealed = seal(home, site, taken, &recipient).await?;
+        storage.put(&url, &sealed).await?;
+        if let Some(keep) = self.keep {
+            let mut own = storage.list(to).await?;
+            own.retain(|name| name.starts_with(PREFIX) && name.ends_with(&ending));
+            for old in own.iter().rev().skip(keep).map(|name| to.join(name)) {
+                if old != url {
+                    storage.delete(&old).await?;
+                }
+            }
+        }
+        Ok(url)
+    }
+}
+
+/// A temporary file that holds the hub as it is now.
+async fn seal(home: &Home, site: Site, taken: Timestamp, to: &Recipient) -> Result<std::fs::File> {
+    let keys = home.load_store_keys()?;
+    let mut snapshot = tempfile::NamedTempFile::new_in(home.store())?;
+    Etcd::new(site.etcd_port, &keys.etcd)
+        .snapshot(certificate_life()?, &mut snapshot)
+        .await
+        .context("the store gives no snapshot; run `windlass up`")?;
+    let uploads = Blobs::new(home.hub_folder().uploads());
+    let digests = uploads.digests().into_iter();
+    let images: Vec<_> = digests.map(|digest| uploads.path(digest)).collect();
+    let mut size = snapshot.as_file().metadata()?.len();
+    for image in &images {
+        size += image.metadata().map_or(0, |metadata| metadata.len());
+    }
+    windlass_backup::check_room(&home.store(), 2 * size)?;
+    let schedule = Schedule::load(home)?;
+    let contents = Contents::Hub(OfHub {
+        taken,
+        site,
+        keys,
+        schedule,
+    });
+    let sealed = tempfile::tempfile_in(home.store())?;
+    windlass_backup::seal(&sealed, Some(to), &contents, snapshot.path(), &images)?;
+    Ok(sealed)
+}
+
+/// Notes that the schedule is met as of now.
+pub fn note_backup(home: &Home) -> Result<()> {
+    let file = home.hub_folder().backed_up();
+    Ok(files::save(&file, &Timestamp::now())?)
+}
+
+pub async fn follow_schedule(home: &Home) {
+    let began = Timestamp::now();
+    loop {
+        let home = home.clone();
+        // Packing would keep the keeper from all else.
+        let attempt =
+            move || tokio::runtime::Handle::current().block_on(back_up_if_due(&home, began));
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(attempt).await {
+            tracing::warn!("cannot back the hub up: {error:#}");
+            tokio::time::sleep(AFTER_A_FAILURE).await;
+        }
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+}
+
+async fn back_up_if_due(home: &Home, began: Timestamp) -> Result<()> {
+    let schedule = Schedule::load(home)?.unwrap_or_default();
+    let due = match files::load::<Timestamp>(&home.hub_folder().backed_up())? {
+        Some(last) => last + Duration::from_secs(schedule.every_seconds),
+        None => began + FIRST_AFTER,
+    };
+    // A paused hub holds what an older backup does, and would push newer ones out.
+    if due <= Timestamp::now() && !home.hub_folder().is_paused() {
+        let url = schedule.back_up(home).await?;
+        tracing::info!("the hub is backed up to {url}");
+        note_backup(home)?;
+    }
+    Ok(())
+}
