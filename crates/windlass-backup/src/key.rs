@@ -1,11 +1,15 @@
 //! The key that a user keeps. Its file is one that `age` itself reads and writes.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use age::secrecy::ExposeSecret;
 use age::x25519::Identity;
-use anyhow::{Context, Result, anyhow};
 use windlass_api::Recipient;
+use windlass_linux::Context;
+
+use crate::{Error, Result};
 
 /// Opens backups.
 pub struct Key(pub(crate) Identity);
@@ -19,17 +23,10 @@ impl Key {
     /// The first in a file.
     pub fn read(path: &Path) -> Result<Self> {
         let mut text = String::new();
-        std::fs::File::open(path)
-            .and_then(|file| {
-                std::io::Read::read_to_string(&mut std::io::Read::take(file, 1 << 16), &mut text)
-            })
+        File::open(path)
+            .and_then(|file| file.take(1 << 16).read_to_string(&mut text))
             .with_context(|| format!("cannot read the key {}", path.display()))?;
-        Self::find_in(&text).ok_or_else(|| {
-            anyhow!(
-                "{} holds no key; give the file that `windlass keygen` wrote",
-                path.display()
-            )
-        })
+        Self::find_in(&text).ok_or_else(|| Error::NoKeyIn(path.into()))
     }
 
     /// The first in a file's text.
@@ -42,15 +39,14 @@ impl Key {
 
     /// Its public half, with which backups are made.
     pub fn recipient(&self) -> Result<Recipient> {
-        Ok(self.0.to_public().to_string().parse()?)
+        let recipient = self.0.to_public().to_string().parse::<Recipient>();
+        recipient.map_err(|why| Error::Recipient(why.to_string()))
     }
 
     /// What its file holds.
     pub fn text(&self) -> String {
-        format!(
-            "# public key: {}\n{}\n",
-            self.0.to_public(),
-            self.0.to_string().expose_secret()
-        )
+        let public = self.0.to_public();
+        let private = self.0.to_string();
+        format!("# public key: {public}\n{}\n", private.expose_secret())
     }
 }

@@ -6,40 +6,16 @@
     reason = "the recipient of a post-quantum key has 2,000 characters, and users put it in manifests"
 )]
 
+mod access;
 mod archive;
+mod contents;
+mod error;
 mod key;
-mod shelf;
+mod storage;
 
-pub use archive::{Opened, SNAPSHOT, decrypt, open, seal};
-use jiff::Timestamp;
+pub use access::Access;
+pub use archive::{EXTENSION, Opened, SNAPSHOT, decrypt, open, seal};
+pub use contents::{Contents, OfCluster};
+pub use error::{Error, Result};
 pub use key::Key;
-use serde::{Deserialize, Serialize};
-pub use shelf::{Access, MARKER, Shelf};
-use windlass_api::objects::{Cluster, Milestone};
-use windlass_api::protocol::ClusterKeys;
-
-/// The end of every backup's name.
-pub const EXTENSION: &str = ".backup";
-
-/// The record of a backup. `Hub` is what its maker wants to know of a hub.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Contents<Hub = ()> {
-    /// A cluster's.
-    Cluster(Box<OfCluster>),
-    /// A hub's.
-    Hub(Hub),
-}
-
-/// What a cluster's backup holds beside its snapshot.
-#[derive(Serialize, Deserialize)]
-pub struct OfCluster {
-    /// When it was taken.
-    pub taken: Timestamp,
-    /// The Cluster as it then was.
-    pub cluster: Cluster,
-    /// What it ran.
-    pub versions: Milestone,
-    /// Its keys.
-    pub keys: ClusterKeys,
-}
+pub use storage::{MARKER, Storage, check_room};

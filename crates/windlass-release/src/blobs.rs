@@ -1,28 +1,18 @@
 //! A folder of files that are named by their digests.
 
 use std::fs::File;
-use std::io::{Read, Seek, Write};
-use std::path::PathBuf;
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
 use reqwest::header::RANGE;
 use reqwest::{RequestBuilder, StatusCode};
 use tokio::task::spawn_blocking;
 use windlass_api::Digest;
-use windlass_api::objects::Download;
-use windlass_system::files;
-use windlass_system::keys::Hasher;
+use windlass_linux::{Context, files};
+use windlass_pki::keys::digest_of;
 
-/// A download that is not what was asked for. Trying again soon would only fetch it all again.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}; it has been thrown away")]
-pub struct WrongContent(String);
-
-/// Where downloads come from.
-pub trait Source: Sync {
-    /// A request for the whole of `download`.
-    fn request(&self, download: &Download) -> Result<RequestBuilder>;
-}
+use crate::error::fail;
+use crate::{Error, Result, upstream};
 
 /// A folder of files that are named by their digests.
 #[derive(Clone, Debug)]
@@ -41,22 +31,18 @@ impl Blobs {
 
     /// The digest of each.
     pub fn digests(&self) -> Vec<Digest> {
-        files::entries(&self.0)
+        let paths = files::entries(&self.0);
+        paths
             .iter()
-            .filter_map(|path| path.file_name()?.to_str()?.parse().ok())
+            .filter_map(|path| digest_in_name(path))
             .collect()
     }
 
     /// Removes every blob that is not wanted, and every draft.
     pub fn retain(&self, is_wanted: impl Fn(Digest) -> bool) -> Result<()> {
-        for entry in std::fs::read_dir(&self.0).into_iter().flatten().flatten() {
-            if !entry
-                .file_name()
-                .to_str()
-                .and_then(|name| name.parse().ok())
-                .is_some_and(&is_wanted)
-            {
-                files::remove(&entry.path())?;
+        for path in files::entries(&self.0) {
+            if !digest_in_name(&path).is_some_and(&is_wanted) {
+                files::remove(&path)?;
             }
         }
         Ok(())
@@ -64,18 +50,18 @@ impl Blobs {
 
     /// A file in which to collect a blob whose digest is not known yet.
     pub fn draft(&self) -> Result<tempfile::NamedTempFile> {
-        files::draft(&self.0.join("draft"))
+        Ok(files::draft(&self.0.join("draft"))?)
     }
 
     /// Stores `content` under its digest, which must be `digest`.
-    pub fn put(&self, digest: Digest, content: impl Read) -> Result<()> {
+    pub fn put(&self, digest: Digest, mut content: impl Read) -> Result<()> {
         let mut draft = self.draft()?;
-        let found = copy_with_digest(content, &mut draft)?;
-        ensure!(
-            found == digest,
-            "what should have the digest {digest} has {found}"
-        );
-        files::commit(draft, &self.path(digest), files::PUBLIC)
+        io::copy(&mut content, &mut draft)?;
+        let (found, _) = digest_of(draft.reopen()?)?;
+        if found != digest {
+            return fail(format!("what should have the digest {digest} has {found}"));
+        }
+        Ok(files::commit(draft, &self.path(digest), files::PUBLIC)?)
     }
 
     /// Gets a blob unless it is here, going on from whatever an earlier try left. `progress` is told the bytes held.
@@ -86,10 +72,8 @@ impl Blobs {
         request: RequestBuilder,
         progress: impl Fn(u64),
     ) -> Result<PathBuf> {
-        let (path, partial) = (
-            self.path(digest),
-            self.path(digest).with_extension("partial"),
-        );
+        let path = self.path(digest);
+        let partial = path.with_extension("partial");
         if path.exists() {
             return Ok(path);
         }
@@ -103,12 +87,11 @@ impl Blobs {
         receive(&mut file, size, request, progress).await?;
         spawn_blocking(move || {
             file.rewind()?;
-            let found = copy_with_digest(&mut file, std::io::sink())?;
+            let (found, _) = digest_of(&file)?;
             if found != digest {
                 file.set_len(0)?;
-                bail!(WrongContent(format!(
-                    "what arrived has the digest {found}, not {digest}"
-                )));
+                let problem = format!("what arrived has the digest {found}, not {digest}");
+                return Err(Error::WrongContent(problem));
             }
             file.sync_all()?;
             std::fs::rename(&partial, &path)?;
@@ -118,17 +101,8 @@ impl Blobs {
     }
 }
 
-/// Copies all of `from`, and returns its digest.
-pub(crate) fn copy_with_digest(mut from: impl Read, mut to: impl Write) -> std::io::Result<Digest> {
-    let (mut hasher, mut buffer) = (Hasher::default(), vec![0; 1 << 16]);
-    loop {
-        let count = from.read(&mut buffer)?;
-        if count == 0 {
-            return Ok(hasher.finish());
-        }
-        hasher.update(&buffer[..count]);
-        to.write_all(&buffer[..count])?;
-    }
+fn digest_in_name(path: &Path) -> Option<Digest> {
+    path.file_name()?.to_str()?.parse().ok()
 }
 
 async fn receive(
@@ -143,34 +117,32 @@ async fn receive(
     } else if held > 0 {
         request = request.header(RANGE, format!("bytes={held}-"));
     }
-    let mut response = crate::upstream::send(request).await?;
+    let mut response = upstream::send(request).await?;
     match response.status() {
         StatusCode::PARTIAL_CONTENT => {}
         StatusCode::OK => {
             file.set_len(0)?;
             held = 0;
         }
-        status => bail!(
-            "{} answered {status}",
-            response.url().host_str().unwrap_or("the server")
-        ),
+        status => {
+            let server = response.url().host_str().unwrap_or("the server");
+            return fail(format!("{server} answered {status}"));
+        }
     }
-    while let Some(chunk) = response
-        .chunk()
-        .await
-        .map_err(reqwest::Error::without_url)?
-    {
+    let without_url = reqwest::Error::without_url;
+    while let Some(chunk) = response.chunk().await.map_err(without_url)? {
         held += chunk.len() as u64;
         if held > size {
             file.set_len(0)?;
-            bail!(WrongContent(format!(
-                "more than the expected {size} bytes arrived"
-            )));
+            let problem = format!("more than the expected {size} bytes arrived");
+            return Err(Error::WrongContent(problem));
         }
         file.write_all(&chunk).context("cannot store it")?;
         progress(held);
     }
-    ensure!(held == size, "only {held} of {size} bytes arrived");
+    if held != size {
+        return fail(format!("only {held} of {size} bytes arrived"));
+    }
     Ok(())
 }
 
@@ -180,7 +152,7 @@ mod tests {
 
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio::net::TcpListener;
-    use windlass_system::keys::sha256;
+    use windlass_pki::keys::sha256;
 
     use super::*;
 
@@ -190,7 +162,7 @@ mod tests {
     async fn server(
         answers: &'static [&str],
     ) -> (impl Fn() -> RequestBuilder, Arc<Mutex<Vec<String>>>) {
-        windlass_system::tls::init();
+        windlass_pki::tls::init();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/", listener.local_addr().unwrap());
         let requests = Arc::new(Mutex::new(Vec::new()));
@@ -200,31 +172,20 @@ mod tests {
                 let (mut stream, _) = listener.accept().await.unwrap();
                 let mut request = [0; 1024];
                 let length = stream.read(&mut request).await.unwrap();
-                noted
-                    .lock()
-                    .unwrap()
-                    .push(String::from_utf8_lossy(&request[..length]).into_owned());
-                stream
-                    .write_all(format!("HTTP/1.0 {answer}").as_bytes())
-                    .await
-                    .unwrap();
+                let request = String::from_utf8_lossy(&request[..length]).into_owned();
+                noted.lock().unwrap().push(request);
+                let answer = format!("HTTP/1.0 {answer}");
+                stream.write_all(answer.as_bytes()).await.unwrap();
             }
         });
-        (
-            move || {
-                reqwest::Client::builder()
-                    .no_proxy()
-                    .build()
-                    .unwrap()
-                    .get(&url)
-            },
-            requests,
-        )
+        let client = || reqwest::Client::builder().no_proxy().build().unwrap();
+        (move || client().get(&url), requests)
     }
 
-    async fn fetch_twice(answers: &'static [&str]) -> (String, Vec<String>) {
+    async fn fetch_twice(answers: &'static [&str]) -> (Error, Vec<String>) {
         let dir = tempfile::tempdir().unwrap();
-        let (blobs, digest) = (Blobs::new(dir.path().into()), sha256(BODY.as_bytes()));
+        let blobs = Blobs::new(dir.path().into());
+        let digest = sha256(BODY.as_bytes());
         let (request, requests) = server(answers).await;
         let error = blobs.fetch(digest, 10, request(), drop).await.unwrap_err();
         assert!(!blobs.path(digest).exists());
@@ -234,7 +195,7 @@ mod tests {
             .fetch(digest, 10, request(), drop)
             .await
             .expect("the server is gone, so this comes from the cache");
-        (error.to_string(), requests.lock().unwrap().clone())
+        (error, requests.lock().unwrap().clone())
     }
 
     #[tokio::test]
@@ -246,13 +207,15 @@ mod tests {
     #[tokio::test]
     async fn server_that_ignores_ranges_is_read_from_the_start() {
         let (error, _) = fetch_twice(&["200 OK\r\n\r\n0123", "200 OK\r\n\r\n0123456789"]).await;
-        assert!(error.contains("only 4 of 10"));
+        assert!(error.to_string().contains("only 4 of 10") && !error.is_wrong_content());
     }
 
     #[tokio::test]
     async fn wrong_bytes_are_thrown_away() {
         let (error, requests) =
             fetch_twice(&["200 OK\r\n\r\n012345678X", "200 OK\r\n\r\n0123456789"]).await;
-        assert!(error.contains("digest") && !requests[1].contains("range"));
+        assert!(error.to_string().contains("digest") && !requests[1].contains("range"));
+        let wrapped = Error::from(Err::<(), _>(error).context("no").unwrap_err());
+        assert!(wrapped.is_wrong_content());
     }
 }

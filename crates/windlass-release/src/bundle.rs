@@ -5,22 +5,21 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{BufReader, Read, Write, sink};
+use std::io::{BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use windlass_api::objects::{Release, ReleaseSpec};
+use windlass_api::objects::{Flaw, Release, ReleaseSpec};
 use windlass_api::{Architecture, Digest, Meta, Name};
-use windlass_system::files;
+use windlass_linux::{Context, files};
+use windlass_pki::keys::digest_of;
 
-use crate::Cache;
-use crate::blobs::copy_with_digest;
+use crate::error::fail;
 use crate::image::append;
+use crate::{Cache, Error, Result};
 
 const RECORD: &str = "bundle.json";
 const SEAL: u64 = 32;
-const NOT_A_BUNDLE: &str = "it is not a bundle; make one with `windlass release export`";
 
 #[derive(Serialize, Deserialize)]
 struct Record {
@@ -47,68 +46,62 @@ impl Bundle {
         append(&mut tar, RECORD, record.len() as u64, &record[..])?;
         for download in cache.locate(&release.spec)?.artifacts.files() {
             let blob = File::open(cache.blobs().path(download.sha256))?;
-            append(
-                &mut tar,
-                &format!("blobs/{}", download.sha256),
-                blob.metadata()?.len(),
-                blob,
-            )?;
+            let name = format!("blobs/{}", download.sha256);
+            append(&mut tar, &name, blob.metadata()?.len(), blob)?;
         }
         let mut draft = tar.into_inner()?;
-        let seal = copy_with_digest(draft.reopen()?, sink())?;
+        let (seal, _) = digest_of(draft.reopen()?)?;
         draft.write_all(&seal.0)?;
         // What is wrong with it should show on this side of the gap.
         Self::open(draft.path())
             .context("the download cache is damaged; delete it, and run this again")?;
-        let digest = copy_with_digest(draft.reopen()?, sink())?;
-        files::commit(draft, path, files::PUBLIC).map(|()| digest)
+        let (digest, _) = digest_of(draft.reopen()?)?;
+        files::commit(draft, path, files::PUBLIC)?;
+        Ok(digest)
     }
 
     /// Whether a file starts as a bundle does.
     pub fn begins(path: &Path) -> bool {
         let mut start = [0; RECORD.len()];
+        let read_start = |mut file: File| file.read_exact(&mut start);
         path.is_file()
-            && File::open(path)
-                .and_then(|mut it| it.read_exact(&mut start))
-                .is_ok()
+            && File::open(path).and_then(read_start).is_ok()
             && start == RECORD.as_bytes()
     }
 
     /// Reads all of a file, and fails unless it is just as it was written.
     pub fn open(path: &Path) -> Result<Self> {
-        ensure!(path.metadata()?.is_file(), NOT_A_BUNDLE);
-        let (mut file, mut seal) = (File::open(path)?, [0; SEAL as usize]);
-        ensure!(Self::begins(path), NOT_A_BUNDLE);
-        let digest = copy_with_digest(
-            (&file).take(file.metadata()?.len().saturating_sub(SEAL)),
-            sink(),
-        )?;
-        let is_sealed = file.read_exact(&mut seal).is_ok() && digest == Digest(seal);
-        ensure!(
-            is_sealed,
-            "it is cut short or has been altered; copy it again"
-        );
+        if !path.metadata()?.is_file() {
+            return Err(Error::NotABundle);
+        }
+        let mut file = File::open(path)?;
+        if !Self::begins(path) {
+            return Err(Error::NotABundle);
+        }
+        let length = file.metadata()?.len().saturating_sub(SEAL);
+        let (digest, _) = digest_of((&file).take(length))?;
+        let mut seal = [0; SEAL as usize];
+        if file.read_exact(&mut seal).is_err() || digest != Digest(seal) {
+            return Err(Error::DamagedBundle);
+        }
 
         let mut held = BTreeSet::new();
         let release = walk(path, |digest, blob| {
-            ensure!(
-                copy_with_digest(blob, sink())? == digest,
-                "its file {digest} has been altered"
-            );
+            if digest_of(blob)?.0 != digest {
+                return fail(format!("its file {digest} has been altered"));
+            }
             held.insert(digest);
             Ok(())
         })?;
-        if let Some(flaw) = release.flaws().first() {
-            bail!("its Release is not valid: {}: {}", flaw.field, flaw.problem);
+        if let Some(Flaw { field, problem, .. }) = release.flaws().first() {
+            return fail(format!("its Release is not valid: {field}: {problem}"));
         }
-        let artifacts = release.spec.artifacts_for(Architecture::NATIVE);
-        let files = artifacts
-            .with_context(|| format!("it has nothing for {}", Architecture::NATIVE))?
-            .files();
-        ensure!(
-            held == files.iter().map(|it| it.sha256).collect(),
-            "its files are not those that its Release names"
-        );
+        let Some(artifacts) = release.spec.artifacts_for(Architecture::NATIVE) else {
+            return fail(format!("it has nothing for {}", Architecture::NATIVE));
+        };
+        if held != artifacts.files().iter().map(|file| file.sha256).collect() {
+            return fail("its files are not those that its Release names");
+        }
         Ok(Self {
             path: path.into(),
             release,
@@ -120,31 +113,28 @@ impl Bundle {
         let blobs = cache.blobs();
         walk(&self.path, |digest, blob| {
             if blobs.path(digest).exists() {
-                Ok(())
-            } else {
-                blobs.put(digest, blob)
+                return Ok(());
             }
-        })
-        .map(drop)
+            blobs.put(digest, blob)
+        })?;
+        Ok(())
     }
 }
 
 fn walk(path: &Path, mut take: impl FnMut(Digest, &mut dyn Read) -> Result<()>) -> Result<Release> {
     let mut tar = tar::Archive::new(BufReader::new(File::open(path)?));
-    let (mut entries, mut record) = (tar.entries()?, Vec::new());
-    entries
-        .next()
-        .context(NOT_A_BUNDLE)??
-        .take(1 << 20)
-        .read_to_end(&mut record)?;
+    let mut entries = tar.entries()?;
+    let first = entries.next().ok_or(Error::NotABundle)??;
+    let mut record = Vec::new();
+    first.take(1 << 20).read_to_end(&mut record)?;
     let Record { name, spec } = files::decode(&record)?;
     for entry in entries {
         let mut entry = entry?;
-        let digest = entry
-            .path()?
-            .to_str()
-            .and_then(|path| path.strip_prefix("blobs/")?.parse().ok());
-        take(digest.context(NOT_A_BUNDLE)?, &mut entry)?;
+        let path = entry.path()?.to_string_lossy().into_owned();
+        let Some(Ok(digest)) = path.strip_prefix("blobs/").map(str::parse) else {
+            return Err(Error::NotABundle);
+        };
+        take(digest, &mut entry)?;
     }
     Ok(Release::new(name.as_str(), spec))
 }
@@ -153,18 +143,15 @@ fn walk(path: &Path, mut take: impl FnMut(Digest, &mut dyn Read) -> Result<()>) 
 mod tests {
     use serde_json::json;
     use windlass_api::objects::REQUIRED_PROGRAMS;
-    use windlass_system::keys::sha256;
+    use windlass_pki::keys::sha256;
 
     use super::*;
 
     #[test]
     fn bundle_comes_back_whole_and_any_cut_or_changed_byte_is_refused() {
         let dir = tempfile::tempdir().unwrap();
-        let (near, far, path) = (
-            Cache::new(dir.path().join("a")),
-            Cache::new(dir.path().join("b")),
-            dir.path().join("f"),
-        );
+        let [near, far] = ["a", "b"].map(|name| Cache::new(dir.path().join(name)));
+        let path = dir.path().join("f");
         let digest = sha256(b"programs");
         near.blobs().put(digest, &b"programs"[..]).unwrap();
         let downloads = json!([{"conda": "a.conda", "sha256": digest, "size": 8, "programs": REQUIRED_PROGRAMS}]);
@@ -175,7 +162,8 @@ mod tests {
         let release = Release::new("mine", spec);
 
         let announced = Bundle::write(&near, &release, &path).unwrap();
-        let (bundle, whole) = (Bundle::open(&path).unwrap(), std::fs::read(&path).unwrap());
+        let bundle = Bundle::open(&path).unwrap();
+        let whole = std::fs::read(&path).unwrap();
         bundle.unpack(&far).unwrap();
         assert_eq!((&bundle.release, announced), (&release, sha256(&whole)));
         assert_eq!(

@@ -3,15 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use tokio::task::spawn_blocking;
 use windlass_api::objects::{Artifacts, Download, ImageRecipe, Release, ReleaseSpec};
 use windlass_api::{Architecture, Digest, Meta};
-use windlass_system::files;
-use windlass_system::keys::sha256;
+use windlass_linux::{Context, files};
+use windlass_pki::keys::sha256;
 
-use crate::{Blobs, Source, image, pause, unpack};
+use crate::{Blobs, Result, Source, image, pause, unpack};
 
 /// A folder of downloads, and of the programs and images made from them. All of it can be made again.
 #[derive(Clone, Debug)]
@@ -43,10 +42,10 @@ impl Cache {
 
     /// Where the files of `release` are, or would be.
     pub fn locate(&self, release: &ReleaseSpec) -> Result<Installed> {
-        let (version, architecture) = (release.kubernetes, Architecture::NATIVE);
+        let native = Architecture::NATIVE;
         let artifacts = release
-            .artifacts_for(architecture)
-            .with_context(|| format!("{version} has no artifacts for {architecture}"))?;
+            .artifacts_for(native)
+            .with_context(|| format!("{} has no artifacts for {native}", release.kubernetes))?;
         Ok(Installed {
             folder: self.0.clone(),
             artifacts: artifacts.clone(),
@@ -55,17 +54,7 @@ impl Cache {
 
     /// The release, if all of it is here.
     pub fn installed(&self, release: &ReleaseSpec) -> Option<Installed> {
-        self.locate(release).ok().filter(|it| {
-            it.artifacts
-                .downloads
-                .iter()
-                .all(|download| it.has(download))
-                && it
-                    .artifacts
-                    .images
-                    .iter()
-                    .all(|recipe| it.image(recipe).exists())
-        })
+        self.locate(release).ok().filter(Installed::is_whole)
     }
 
     /// Gets one file as it was published, unless it is here. `progress` is told the bytes held of it.
@@ -75,11 +64,12 @@ impl Cache {
         source: &impl Source,
         progress: impl Fn(u64),
     ) -> Result<PathBuf> {
-        let (blobs, request) = (self.blobs(), source.request(download)?);
+        let blobs = self.blobs();
+        let request = source.request(download)?;
         let fetched = blobs
             .fetch(download.sha256, download.size, request, progress)
             .await;
-        fetched.with_context(|| format!("cannot download {}", download.label()))
+        Ok(fetched.with_context(|| format!("cannot download {}", download.label()))?)
     }
 
     /// Gets whatever is missing of `release`. `progress` is told each file's digest and the bytes held of it.
@@ -90,29 +80,22 @@ impl Cache {
         progress: impl Fn(Digest, u64) + Sync,
     ) -> Result<Installed> {
         let installed = self.locate(release)?;
-        let (this, progress) = (&installed, &progress);
-        let get = async |download: &Download, is_needed: bool| {
+        let get = async |download: &Download, is_needed: bool| -> Result<()> {
+            let progress = |held| progress(download.sha256, held);
             if is_needed {
-                let archive = self
-                    .fetch(download, source, |held| progress(download.sha256, held))
-                    .await?;
-                let (paths, folder) = (download.programs.clone(), this.folder_of(download));
-                if !paths.is_empty() {
-                    let unpacked =
-                        spawn_blocking(move || unpack::programs(&archive, &paths, &folder)).await?;
-                    unpacked.with_context(|| format!("cannot unpack {}", download.label()))?;
-                }
+                let archive = self.fetch(download, source, progress).await?;
+                installed.unpack(download, archive).await?;
             }
-            progress(download.sha256, download.size);
-            anyhow::Ok(())
+            progress(download.size);
+            Ok(())
         };
         let mut gets = Vec::new();
-        for download in &this.artifacts.downloads {
-            gets.push(get(download, !this.has(download)));
+        for download in &installed.artifacts.downloads {
+            gets.push(get(download, !installed.has(download)));
         }
-        for recipe in &this.artifacts.images {
+        for recipe in &installed.artifacts.images {
             for part in &recipe.parts {
-                gets.push(get(part, !this.image(recipe).exists()));
+                gets.push(get(part, !installed.image(recipe).exists()));
             }
         }
         try_join_all(gets).await?;
@@ -130,52 +113,44 @@ impl Cache {
 
     /// Those that `release` has, or would have.
     pub fn entries_of(&self, release: &ReleaseSpec) -> BTreeSet<PathBuf> {
+        let mut entries = BTreeSet::new();
         let Ok(installed) = self.locate(release) else {
-            return BTreeSet::new();
+            return entries;
         };
-        let Artifacts {
-            downloads, images, ..
-        } = &installed.artifacts;
-        let blobs = installed
-            .artifacts
-            .files()
-            .into_iter()
-            .map(|download| self.blobs().path(download.sha256));
-        (blobs.flat_map(|blob| [blob.with_extension("partial"), blob]))
-            .chain(
-                downloads
-                    .iter()
-                    .map(|download| installed.folder_of(download)),
-            )
-            .chain(images.iter().map(|recipe| installed.image(recipe)))
-            .collect()
+        for file in installed.artifacts.files() {
+            let blob = self.blobs().path(file.sha256);
+            entries.extend([blob.with_extension("partial"), blob]);
+        }
+        for download in &installed.artifacts.downloads {
+            entries.insert(installed.folder_of(download));
+        }
+        for recipe in &installed.artifacts.images {
+            entries.insert(installed.image(recipe));
+        }
+        entries
     }
 
     /// Notes a Release for which there is no hub, so that it can be exported.
     pub fn remember(&self, release: &Release) -> Result<()> {
-        files::write(
-            &self.0.join(format!("releases/{}.json", release.name())),
-            files::encode(release)?,
-            files::PUBLIC,
-        )
+        let path = self.0.join(format!("releases/{}.json", release.name()));
+        Ok(files::write(&path, files::encode(release)?, files::PUBLIC)?)
     }
 
     /// The Releases that were noted so.
     pub fn remembered(&self) -> Result<Vec<Release>> {
-        let records = files::entries(&self.0.join("releases"))
-            .into_iter()
-            .filter(|it| it.extension().is_some());
-        records
-            .filter_map(|record| files::load(&record).transpose())
-            .collect()
+        let mut releases = Vec::new();
+        for record in files::entries(&self.0.join("releases")) {
+            if record.extension().is_some() {
+                releases.extend(files::load(&record)?);
+            }
+        }
+        Ok(releases)
     }
 }
 
 impl Installed {
     fn folder_of(&self, download: &Download) -> PathBuf {
-        self.folder
-            .join("programs")
-            .join(download.sha256.to_string())
+        self.folder.join(format!("programs/{}", download.sha256))
     }
 
     fn has(&self, download: &Download) -> bool {
@@ -184,12 +159,27 @@ impl Installed {
             .all(|name| self.folder_of(download).join(name).exists())
     }
 
+    fn is_whole(&self) -> bool {
+        let mut downloads = self.artifacts.downloads.iter();
+        let mut images = self.artifacts.images.iter();
+        downloads.all(|download| self.has(download))
+            && images.all(|recipe| self.image(recipe).exists())
+    }
+
+    async fn unpack(&self, download: &Download, archive: PathBuf) -> Result<()> {
+        if download.programs.is_empty() {
+            return Ok(());
+        }
+        let paths = download.programs.clone();
+        let folder = self.folder_of(download);
+        let unpacked = spawn_blocking(move || unpack::programs(&archive, &paths, &folder)).await?;
+        Ok(unpacked.with_context(|| format!("cannot unpack {}", download.label()))?)
+    }
+
     /// The path of one of its programs.
     pub fn program(&self, name: &str) -> Result<PathBuf> {
-        let download = self
-            .artifacts
-            .download_of(name)
-            .with_context(|| format!("the release has no program {name}"))?;
+        let download = self.artifacts.download_of(name);
+        let download = download.with_context(|| format!("the release has no program {name}"))?;
         Ok(self.folder_of(download).join(name))
     }
 
@@ -203,47 +193,36 @@ impl Installed {
 
     /// The path of one of its image archives.
     pub fn image(&self, recipe: &ImageRecipe) -> PathBuf {
-        let source = recipe
-            .program
-            .as_ref()
-            .and_then(|name| Some((name.as_str(), self.artifacts.download_of(name.as_str())?)));
-        let mut source = source
-            .map(|(name, download)| format!("{name} {}", download.sha256))
-            .unwrap_or_default();
+        let mut source = format!("{} ", recipe.name);
+        if let Some(program) = &recipe.program
+            && let Some(download) = self.artifacts.download_of(program.as_str())
+        {
+            source += &format!("{} {}", program.as_str(), download.sha256);
+        }
         source.extend(recipe.parts.iter().map(|part| part.sha256.to_string()));
-        self.folder.join("images").join(format!(
-            "{}.tar",
-            sha256(format!("{} {source}", recipe.name).as_bytes())
-        ))
+        let digest = sha256(source.as_bytes());
+        self.folder.join(format!("images/{digest}.tar"))
     }
 
     fn assemble_images(&self, blobs: &Blobs) -> Result<()> {
-        for recipe in self
-            .artifacts
-            .images
-            .iter()
-            .filter(|recipe| !self.image(recipe).exists())
-        {
+        for recipe in &self.artifacts.images {
+            let path = self.image(recipe);
+            if path.exists() {
+                continue;
+            }
             if !recipe.parts.is_empty() {
-                let mut draft = files::draft(&self.image(recipe))?;
-                let parts: Vec<_> = recipe
-                    .parts
-                    .iter()
-                    .map(|part| blobs.path(part.sha256))
-                    .collect();
-                image::gather(&recipe.name, &parts, &mut draft)?;
-                files::commit(draft, &self.image(recipe), files::PUBLIC)?;
+                let mut draft = files::draft(&path)?;
+                let parts = recipe.parts.iter().map(|part| blobs.path(part.sha256));
+                image::gather(&recipe.name, &Vec::from_iter(parts), &mut draft)?;
+                files::commit(draft, &path, files::PUBLIC)?;
                 continue;
             }
             let (name, program) = match &recipe.program {
                 Some(name) => (name.as_str(), std::fs::read(self.program(name.as_str())?)?),
                 None => ("pause", pause::program()?),
             };
-            files::write(
-                &self.image(recipe),
-                image::assemble(&recipe.name, name, &program)?,
-                files::PUBLIC,
-            )?;
+            let archive = image::assemble(&recipe.name, name, &program)?;
+            files::write(&path, archive, files::PUBLIC)?;
         }
         Ok(())
     }

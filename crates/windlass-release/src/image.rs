@@ -4,10 +4,11 @@ use std::fs::File;
 use std::io::{BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use windlass_api::Architecture;
-use windlass_system::keys::sha256;
+use windlass_pki::keys::sha256;
+
+use crate::{Error, Result};
 
 /// An archive of one image whose only file is the static `program`. The same input gives the same bytes.
 pub fn assemble(image: &str, program_name: &str, program: &[u8]) -> Result<Vec<u8>> {
@@ -34,12 +35,8 @@ pub(crate) fn gather(image: &str, parts: &[PathBuf], archive: impl Write) -> Res
     let manifest =
         json!([{"Config": names[0], "RepoTags": [image], "Layers": names[1..]}]).to_string();
     let mut tar = tar::Builder::new(archive);
-    append(
-        &mut tar,
-        "manifest.json",
-        manifest.len() as u64,
-        manifest.as_bytes(),
-    )?;
+    let size = manifest.len() as u64;
+    append(&mut tar, "manifest.json", size, manifest.as_bytes())?;
     for (name, part) in names.iter().zip(parts) {
         append(&mut tar, name, part.metadata()?.len(), File::open(part)?)?;
     }
@@ -72,74 +69,58 @@ fn tar_of(files: &[(&str, &[u8])]) -> Result<Vec<u8>> {
 /// An image's name as containerd lists it: with its registry and its tag.
 pub fn full_name(name: &str) -> String {
     let is_registry = |first: &str| first.contains(['.', ':']) || first == "localhost";
-    let (registry, path) = name
-        .split_once('/')
-        .filter(|(first, _)| is_registry(first))
-        .unwrap_or(("docker.io", name));
-    let registry = if registry == "index.docker.io" {
-        "docker.io"
-    } else {
-        registry
+    let (registry, path) = match name.split_once('/') {
+        Some(("index.docker.io", path)) => ("docker.io", path),
+        Some((first, path)) if is_registry(first) => (first, path),
+        _ => ("docker.io", name),
     };
-    let library = if registry == "docker.io" && !path.contains('/') {
-        "library/"
-    } else {
-        ""
-    };
-    format!(
-        "{registry}/{library}{path}{}",
-        if path.contains([':', '@']) {
-            ""
-        } else {
-            ":latest"
-        }
-    )
+    let is_official = registry == "docker.io" && !path.contains('/');
+    let library = if is_official { "library/" } else { "" };
+    let has_version = path.contains([':', '@']);
+    let tag = if has_version { "" } else { ":latest" };
+    format!("{registry}/{library}{path}{tag}")
 }
 
 /// The names of the images in an archive. It fails on an archive that is cut short or names no image.
 pub fn names(archive: &Path) -> Result<Vec<String>> {
-    const NOT_AN_ARCHIVE: &str =
-        "it is not an image archive; make one with `docker save NAME -o FILE`, uncompressed";
     let mut file = File::open(archive)?;
     let mut magic = [0; 2];
-    ensure!(
-        file.read_exact(&mut magic).is_err() || magic != [0x1f, 0x8b],
-        "it is compressed; run gunzip on it first"
-    );
+    if file.read_exact(&mut magic).is_ok() && magic == [0x1f, 0x8b] {
+        return Err(Error::CompressedImageArchive);
+    }
     file.rewind()?;
     let size = file.metadata()?.len();
-    let (mut names, mut has_index) = (Vec::new(), false);
+    let mut names = Vec::new();
+    let mut has_index = false;
     for entry in tar::Archive::new(BufReader::new(file)).entries_with_seek()? {
-        let entry = entry.ok().context(NOT_AN_ARCHIVE)?;
-        ensure!(
-            entry.raw_file_position().saturating_add(entry.size()) <= size,
-            "it is cut short; save it again"
-        );
-        let path = entry.path()?.into_owned();
-        if matches!(
-            path.strip_prefix(".").unwrap_or(&path).to_str(),
-            Some("manifest.json" | "index.json")
-        ) {
-            let index: Value = serde_json::from_reader(entry.take(1 << 20))
-                .ok()
-                .context(NOT_AN_ARCHIVE)?;
+        let entry = entry.map_err(|_| Error::NotAnImageArchive)?;
+        if entry.raw_file_position().saturating_add(entry.size()) > size {
+            return Err(Error::ShortImageArchive);
+        }
+        let path = entry.path()?;
+        if is_named(&path, "manifest.json") || is_named(&path, "index.json") {
+            let index = serde_json::from_reader(entry.take(1 << 20));
+            let index = index.map_err(|_| Error::NotAnImageArchive)?;
             names.extend(names_in(&index).map(String::from));
             has_index = true;
         }
     }
-    ensure!(has_index, NOT_AN_ARCHIVE);
-    ensure!(
-        !names.is_empty(),
-        "its images have no names; save them by name and tag, not by ID"
-    );
+    if !has_index {
+        return Err(Error::NotAnImageArchive);
+    }
+    if names.is_empty() {
+        return Err(Error::UnnamedImages);
+    }
     if let Some(bad) = names.iter().find(|name| !is_reference(name)) {
-        anyhow::bail!(
-            "no pod could name its image {bad:?}; give it a name such as example.org/app:1.0, in lower case"
-        );
+        return Err(Error::BadImageName(bad.clone()));
     }
     names.sort_by_key(|name| (full_name(name), name.len()));
     names.dedup_by_key(|name| full_name(name));
     Ok(names)
+}
+
+fn is_named(path: &Path, name: &str) -> bool {
+    path.strip_prefix(".").unwrap_or(path) == Path::new(name)
 }
 
 /// Whether Kubernetes would take it as the name of an image.
@@ -160,8 +141,12 @@ fn is_reference(name: &str) -> bool {
 /// Writes `archive` again with each image of its OCI index under its full name. containerd would list a short name as
 /// it is, where no pod finds it, and would lose every other name of the same content. Says whether any was short.
 pub fn with_full_names(archive: &Path, copy: impl Write) -> Result<bool> {
-    let entries = || anyhow::Ok(tar::Archive::new(BufReader::new(File::open(archive)?)));
-    let is_index = |path: &Path| path.strip_prefix(".").unwrap_or(path) == Path::new("index.json");
+    let entries = || {
+        File::open(archive)
+            .map(BufReader::new)
+            .map(tar::Archive::new)
+    };
+    let is_index = |path: &Path| is_named(path, "index.json");
     let mut index = Value::Null;
     for entry in entries()?.entries_with_seek()? {
         let entry = entry?;
@@ -170,12 +155,10 @@ pub fn with_full_names(archive: &Path, copy: impl Write) -> Result<bool> {
         }
     }
     let before = index.clone();
-    for image in index
-        .get_mut("manifests")
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .flatten()
-    {
+    let Some(Value::Array(images)) = index.get_mut("manifests") else {
+        return Ok(false);
+    };
+    for image in images {
         if let Some(name) = oci_name(image).and_then(Value::as_str).map(full_name) {
             image["annotations"][CONTAINERD_NAME] = name.into();
         }
@@ -183,10 +166,12 @@ pub fn with_full_names(archive: &Path, copy: impl Write) -> Result<bool> {
     if index == before {
         return Ok(false);
     }
-    let (mut tar, index) = (tar::Builder::new(copy), index.to_string());
+    let mut tar = tar::Builder::new(copy);
+    let index = index.to_string();
     for entry in entries()?.entries()? {
         let entry = entry?;
-        let (path, mut header) = (entry.path()?.into_owned(), entry.header().clone());
+        let path = entry.path()?.into_owned();
+        let mut header = entry.header().clone();
         if is_index(&path) {
             append(&mut tar, "index.json", index.len() as u64, index.as_bytes())?;
         } else if !header.entry_type().is_dir() {

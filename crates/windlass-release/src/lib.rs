@@ -10,13 +10,16 @@ mod blobs;
 mod bundle;
 mod cache;
 pub mod catalogue;
+mod error;
 pub mod image;
 pub mod official;
 mod pause;
+mod registry;
 mod unpack;
 mod upstream;
 
-pub use blobs::{Blobs, Source, WrongContent};
+pub use blobs::Blobs;
 pub use bundle::Bundle;
 pub use cache::{Cache, Installed};
-pub use upstream::{MIRROR, Upstream};
+pub use error::{Error, Result};
+pub use upstream::{MIRROR, Source, Upstream};

@@ -2,8 +2,10 @@
 //!
 //! No release's downloads have one, and it is four system calls, so it is written out here.
 
-use anyhow::{Result, ensure};
 use windlass_api::Architecture;
+
+use crate::Result;
+use crate::error::fail;
 
 #[rustfmt::skip]
 const CODE: &[&[u8]] = &[
@@ -30,34 +32,22 @@ const CODE: &[&[u8]] = &[
 
 /// A static ELF executable that waits for SIGTERM or SIGINT, and then exits with status 0.
 pub(crate) fn program() -> Result<Vec<u8>> {
-    ensure!(
-        Architecture::NATIVE == Architecture::Amd64,
-        "on this architecture the Pause image must name a program"
-    );
+    if Architecture::NATIVE != Architecture::Amd64 {
+        return fail("on this architecture the Pause image must name a program");
+    }
     const BASE: u64 = 0x40_0000;
     const HEADERS: u64 = 64 + 56;
     let code = CODE.concat();
     let size = HEADERS + code.len() as u64;
     let mut elf = b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0".to_vec();
     // An x86-64 executable; its entry point and tables; their sizes and counts.
-    elf.extend([2u16, 62, 1, 0].into_iter().flat_map(u16::to_le_bytes));
-    elf.extend(
-        [BASE + HEADERS, 64, 0]
-            .into_iter()
-            .flat_map(u64::to_le_bytes),
-    );
-    elf.extend(
-        [0u16, 0, 64, 56, 1, 0, 0, 0]
-            .into_iter()
-            .flat_map(u16::to_le_bytes),
-    );
+    elf.extend([2u16, 62, 1, 0].map(u16::to_le_bytes).concat());
+    elf.extend([BASE + HEADERS, 64, 0].map(u64::to_le_bytes).concat());
+    elf.extend([0u16, 0, 64, 56, 1, 0, 0, 0].map(u16::to_le_bytes).concat());
     // One segment, readable and executable, that maps the whole file.
-    elf.extend([1u32, 5].into_iter().flat_map(u32::to_le_bytes));
-    elf.extend(
-        [0, BASE, BASE, size, size, 0x1000]
-            .into_iter()
-            .flat_map(u64::to_le_bytes),
-    );
+    elf.extend([1u32, 5].map(u32::to_le_bytes).concat());
+    let segment = [0, BASE, BASE, size, size, 0x1000];
+    elf.extend(segment.map(u64::to_le_bytes).concat());
     elf.extend(code);
     Ok(elf)
 }
@@ -66,8 +56,8 @@ pub(crate) fn program() -> Result<Vec<u8>> {
 mod tests {
     use std::time::Duration;
 
-    use windlass_system::files;
-    use windlass_system::process::ProcessId;
+    use windlass_linux::files;
+    use windlass_linux::process::ProcessId;
 
     #[tokio::test]
     async fn pause_waits_and_then_ends_cleanly_on_sigterm() {
@@ -76,17 +66,12 @@ mod tests {
         files::write(&path, super::program().unwrap(), 0o755).unwrap();
         let mut child = tokio::process::Command::new(path).spawn().unwrap();
         let pid = child.id().unwrap();
-        while !std::fs::read_to_string(format!("/proc/{pid}/status"))
-            .unwrap()
-            .contains("S (sleeping)")
-        {
+        let status = || std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+        while !status().contains("S (sleeping)") {
             assert_eq!(child.try_wait().unwrap(), None);
         }
-        ProcessId::of(pid)
-            .unwrap()
-            .stop(Duration::from_secs(30))
-            .await
-            .unwrap();
+        let process = ProcessId::of(pid).unwrap();
+        process.stop(Duration::from_secs(30)).await.unwrap();
         assert_eq!(child.wait().await.unwrap().code(), Some(0));
     }
 }

@@ -4,8 +4,10 @@ use std::fs::File;
 use std::io::{BufReader, Read, Seek};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use windlass_system::files;
+use windlass_linux::{Context, files};
+
+use crate::Result;
+use crate::error::fail;
 
 /// Copies the files at `paths` in `archive` into `folder`, under their file names. Nothing else is unpacked.
 pub(crate) fn programs(archive: &Path, paths: &[String], folder: &Path) -> Result<()> {
@@ -18,8 +20,8 @@ pub(crate) fn programs(archive: &Path, paths: &[String], folder: &Path) -> Resul
         b"PK" => {
             let mut zip = zip::ZipArchive::new(file)?;
             let is_payload = |index: &usize| {
-                zip.by_index(*index)
-                    .is_ok_and(|it| it.name_raw().starts_with(b"pkg-"))
+                let entry = zip.by_index(*index);
+                entry.is_ok_and(|entry| entry.name_raw().starts_with(b"pkg-"))
             };
             let payload = (0..3)
                 .find(is_payload)
@@ -28,7 +30,7 @@ pub(crate) fn programs(archive: &Path, paths: &[String], folder: &Path) -> Resul
         }
         b"\x1f\x8b" => copy_out(flate2::bufread::MultiGzDecoder::new(file), paths, folder),
         b"\x7fE" | b"#!" if let [path] = paths => place(file, path.as_ref(), folder),
-        _ => bail!("it is no .conda, .tar.bz2 or .tar.gz archive, nor one program"),
+        _ => fail("it is no .conda, .tar.bz2 or .tar.gz archive, nor one program"),
     }
 }
 
@@ -47,7 +49,9 @@ fn copy_out(tar: impl Read, paths: &[String], folder: &Path) -> Result<()> {
             missing.retain(|wanted| *wanted != path);
         }
     }
-    ensure!(missing.is_empty(), "it does not hold {missing:?}");
+    if !missing.is_empty() {
+        return fail(format!("it does not hold {missing:?}"));
+    }
     Ok(())
 }
 
@@ -55,5 +59,5 @@ fn place(mut program: impl Read, path: &Path, folder: &Path) -> Result<()> {
     let target = folder.join(path.file_name().context("a program has no name")?);
     let mut draft = files::draft(&target)?;
     std::io::copy(&mut program, &mut draft)?;
-    files::commit(draft, &target, 0o755)
+    Ok(files::commit(draft, &target, 0o755)?)
 }

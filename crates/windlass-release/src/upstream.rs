@@ -2,22 +2,29 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
 use rattler_conda_types::{Channel, ChannelConfig};
-use reqwest::header::WWW_AUTHENTICATE;
+use reqwest::header::{ACCEPT, WWW_AUTHENTICATE};
 use reqwest::{RequestBuilder, Response, StatusCode};
 use url::Url;
 use windlass_api::Architecture;
 use windlass_api::objects::Download;
+use windlass_linux::Context;
 
-use crate::Source;
+use crate::Result;
+use crate::error::fail;
+
+/// Where downloads come from.
+pub trait Source: Sync {
+    /// A request for the whole of `download`.
+    fn request(&self, download: &Download) -> Result<RequestBuilder>;
+}
 
 /// The variable that names a mirror of the conda-forge channel.
 pub const MIRROR: &str = "WINDLASS_CONDA_MIRROR";
 
 /// The internet, by way of the user's proxy, mirror and CA settings.
 pub struct Upstream {
-    pub(crate) http: reqwest::Client,
+    http: reqwest::Client,
     channel: Url,
 }
 
@@ -37,31 +44,61 @@ impl Upstream {
 
     /// Takes its settings from the environment.
     pub fn new() -> Result<Self> {
-        windlass_system::tls::init();
+        windlass_pki::tls::init();
         let channel = match std::env::var(MIRROR) {
             Ok(mirror) => format!("{}/", mirror.trim_end_matches('/'))
                 .parse()
-                .context(format!("{MIRROR} is not a URL"))?,
-            Err(_) => Channel::from_name(
-                "conda-forge",
-                &ChannelConfig::default_with_root_dir("/".into()),
-            )
-            .base_url
-            .into(),
+                .with_context(|| format!("{MIRROR} is not a URL"))?,
+            Err(_) => {
+                let defaults = ChannelConfig::default_with_root_dir("/".into());
+                Channel::from_name("conda-forge", &defaults).base_url.into()
+            }
         };
-        let http = || {
+        let builder = || {
             reqwest::Client::builder()
                 .user_agent(concat!("windlass/", env!("CARGO_PKG_VERSION")))
                 .connect_timeout(Duration::from_secs(15))
                 .read_timeout(Duration::from_secs(60))
         };
         // A machine behind an air gap may have no authorities, and needs none.
-        Ok(Self {
-            http: http()
-                .build()
-                .or_else(|_| http().tls_certs_only([]).build())?,
-            channel,
-        })
+        let without_authorities = |_| builder().tls_certs_only([]).build();
+        let http = builder().build().or_else(without_authorities)?;
+        Ok(Self { http, channel })
+    }
+
+    async fn get(&self, url: &Url, accepts: &str) -> Result<Response> {
+        let response = send(self.http.get(url.clone()).header(ACCEPT, accepts)).await;
+        let response = response.with_context(|| format!("cannot reach {url}"))?;
+        if !response.status().is_success() {
+            return fail(format!("{url} answers {}", response.status()));
+        }
+        Ok(response)
+    }
+
+    /// The body of a list or a manifest, neither of which is large.
+    pub(crate) async fn read(&self, url: &Url, accepts: &str) -> Result<Vec<u8>> {
+        let mut response = self.get(url, accepts).await?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await? {
+            body.extend(chunk);
+            if body.len() >= 4 << 20 {
+                return fail(format!("{url} is too large to be a checksum or a manifest"));
+            }
+        }
+        Ok(body)
+    }
+
+    /// The size of a file, which is read through only if the server does not tell.
+    pub(crate) async fn size_of(&self, url: &Url) -> Result<u64> {
+        let mut response = self.get(url, "*/*").await?;
+        if let Some(size) = response.content_length() {
+            return Ok(size);
+        }
+        let mut size = 0;
+        while let Some(chunk) = response.chunk().await? {
+            size += chunk.len() as u64;
+        }
+        Ok(size)
     }
 }
 
@@ -71,12 +108,13 @@ impl Source for Upstream {
             Architecture::Amd64 => "linux-64",
             Architecture::Arm64 => "linux-aarch64",
         };
-        Ok(self.http.get(match &download.url {
+        let url = match &download.url {
             Some(url) => url.clone(),
             None => self
                 .channel
                 .join(&format!("{folder}/{}", download.label()))?,
-        }))
+        };
+        Ok(self.http.get(url))
     }
 }
 
@@ -87,50 +125,37 @@ pub(crate) async fn send(request: RequestBuilder) -> reqwest::Result<Response> {
         let again = request.try_clone();
         let (http, request) = request.build_split();
         let response = http.execute(request?).await?;
-        let challenge = response
-            .headers()
-            .get(WWW_AUTHENTICATE)
-            .and_then(|header| token_url(header.to_str().ok()?));
-        let (StatusCode::UNAUTHORIZED, Some(url), Some(again)) =
-            (response.status(), challenge, again)
-        else {
-            return Ok(response);
-        };
-        let grant: serde_json::Value = http
-            .get(url)
-            .send()
-            .await?
-            .error_for_status()?
-            .json()
-            .await?;
-        again
-            .bearer_auth(
-                grant["token"]
-                    .as_str()
-                    .or(grant["access_token"].as_str())
-                    .unwrap_or_default(),
-            )
-            .send()
-            .await
+        if response.status() == StatusCode::UNAUTHORIZED
+            && let Some(challenge) = response.headers().get(WWW_AUTHENTICATE)
+            && let Some(url) = challenge.to_str().ok().and_then(token_url)
+            && let Some(again) = again
+        {
+            let answer = http.get(url).send().await?.error_for_status()?;
+            let grant: Grant = answer.json().await?;
+            let token = grant.token.or(grant.access_token).unwrap_or_default();
+            return again.bearer_auth(token).send().await;
+        }
+        Ok(response)
     };
     sent.await.map_err(reqwest::Error::without_url)
 }
 
+/// Registries differ in which of these they fill in.
+#[derive(serde::Deserialize)]
+struct Grant {
+    token: Option<String>,
+    access_token: Option<String>,
+}
+
 /// Where a challenge such as `Bearer realm="…",service="…",scope="…"` says to ask.
 fn token_url(challenge: &str) -> Option<Url> {
+    let fields = challenge.strip_prefix("Bearer ")?;
     let field = |name: &str| {
-        challenge
-            .split_once(&format!("{name}=\""))?
-            .1
-            .split('"')
-            .next()
+        let (_, rest) = fields.split_once(&format!("{name}=\""))?;
+        rest.split('"').next()
     };
     let query = ["service", "scope"]
         .into_iter()
         .filter_map(|name| Some((name, field(name)?)));
-    Url::parse_with_params(
-        field("realm").filter(|_| challenge.starts_with("Bearer "))?,
-        query,
-    )
-    .ok()
+    Url::parse_with_params(field("realm")?, query).ok()
 }

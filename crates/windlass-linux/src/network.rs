@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
 
-use anyhow::{Context, Result};
 use futures::TryStreamExt;
 use ipnet::Ipv4Net;
-use rtnetlink::packet_route::address::{AddressAttribute, CacheInfo};
+use rtnetlink::packet_route::address::{AddressAttribute, AddressMessage, CacheInfo};
 use rtnetlink::packet_route::link::{LinkAttribute, LinkFlags, LinkMessage};
 use rtnetlink::packet_route::route::{RouteAddress, RouteAttribute, RouteMessage, RouteProtocol};
 use rtnetlink::{Handle, LinkBridge, LinkUnspec, LinkVeth, RouteMessageBuilder};
 
-use crate::Task;
+use crate::{Context, Result, Task};
 
 /// Marks the routes to other nodes' pods as Windlass's own.
 const POD_ROUTES: RouteProtocol = RouteProtocol::Other(87);
@@ -67,7 +66,9 @@ pub struct Route {
 
 impl From<RouteMessage> for Route {
     fn from(message: RouteMessage) -> Self {
-        let (mut to, mut via, mut link) = (Ipv4Addr::UNSPECIFIED, None, None);
+        let mut to = Ipv4Addr::UNSPECIFIED;
+        let mut via = None;
+        let mut link = None;
         for attribute in &message.attributes {
             match *attribute {
                 RouteAttribute::Destination(RouteAddress::Inet(address)) => to = address,
@@ -109,96 +110,72 @@ impl Netlink {
 
     /// Every link.
     pub async fn links(&self) -> Result<Vec<Link>> {
-        Ok(self
-            .handle
-            .link()
-            .get()
-            .execute()
-            .map_ok(Link::from)
-            .try_collect()
-            .await?)
+        let messages = self.handle.link().get().execute();
+        Ok(messages.map_ok(Link::from).try_collect().await?)
     }
 
     /// The link called `name`, if there is one.
     pub async fn find(&self, name: &str) -> Result<Option<Link>> {
-        Ok(self
-            .links()
-            .await?
-            .into_iter()
-            .find(|link| link.name == name))
+        let links = self.links().await?;
+        Ok(links.into_iter().find(|link| link.name == name))
     }
 
     /// The link called `name`.
     pub async fn link(&self, name: &str) -> Result<Link> {
-        self.find(name)
-            .await?
-            .with_context(|| format!("there is no network interface {name}"))
+        let link = self.find(name).await?;
+        Ok(link.with_context(|| format!("there is no network interface {name}"))?)
     }
 
     /// The present state of `link`.
     pub async fn refresh(&self, link: &Link) -> Result<Link> {
-        let found = self
-            .handle
-            .link()
-            .get()
-            .match_index(link.index)
-            .execute()
-            .try_next()
-            .await;
-        found
-            .ok()
-            .flatten()
-            .map(Link::from)
-            .with_context(|| format!("the network interface {} is gone", link.name))
+        let request = self.handle.link().get().match_index(link.index);
+        let found = request.execute().try_next().await.unwrap_or_default();
+        let found =
+            found.with_context(|| format!("the network interface {} is gone", link.name))?;
+        Ok(found.into())
+    }
+
+    async fn address_messages(&self) -> Result<Vec<AddressMessage>> {
+        Ok(self.handle.address().get().execute().try_collect().await?)
+    }
+
+    /// A message for each link that has `address`.
+    async fn holders_of(&self, address: Ipv4Addr) -> Result<Vec<AddressMessage>> {
+        let local = AddressAttribute::Local(address.into());
+        let mut messages = self.address_messages().await?;
+        messages.retain(|message| message.attributes.contains(&local));
+        Ok(messages)
     }
 
     /// Every IPv4 address of this host.
     pub async fn addresses(&self) -> Result<BTreeSet<Ipv4Addr>> {
-        let messages: Vec<_> = self.handle.address().get().execute().try_collect().await?;
-        let local = |it| {
-            if let AddressAttribute::Local(IpAddr::V4(address)) = it {
-                Some(address)
-            } else {
-                None
+        let mut addresses = BTreeSet::new();
+        for message in self.address_messages().await? {
+            for attribute in message.attributes {
+                if let AddressAttribute::Local(IpAddr::V4(address)) = attribute {
+                    addresses.insert(address);
+                }
             }
-        };
-        Ok(messages
-            .into_iter()
-            .flat_map(|message| message.attributes)
-            .filter_map(local)
-            .collect())
+        }
+        Ok(addresses)
     }
 
     /// The link that has `address`.
     pub async fn link_with(&self, address: Ipv4Addr) -> Result<Link> {
-        let addresses: Vec<_> = self.handle.address().get().execute().try_collect().await?;
-        let local = AddressAttribute::Local(address.into());
-        let index = addresses
-            .iter()
-            .find(|it| it.attributes.contains(&local))
-            .map(|it| it.header.index);
-        let link = self
-            .links()
-            .await?
-            .into_iter()
-            .find(|link| Some(link.index) == index);
-        link.with_context(|| format!("no network interface has this host's address, {address}"))
+        let holders = self.holders_of(address).await?;
+        let index = holders.first().map(|holder| holder.header.index);
+        let links = self.links().await?;
+        let link = links.into_iter().find(|link| Some(link.index) == index);
+        Ok(link
+            .with_context(|| format!("no network interface has this host's address, {address}"))?)
     }
 
     /// The bridge called `name`, which is made if it is not there.
     pub async fn bridge(&self, name: &str, mtu: u32, hardware: Vec<u8>) -> Result<Link> {
         if self.find(name).await?.is_none() {
-            let bridge = LinkBridge::new(name)
-                .mtu(mtu)
-                .address(hardware)
-                .up()
-                .build();
-            self.handle
-                .link()
-                .add(bridge)
-                .execute()
-                .await
-                .context("cannot make a bridge; the kernel needs CONFIG_BRIDGE")?;
+            let bridge = LinkBridge::new(name).mtu(mtu).address(hardware).up();
+            let added = self.handle.link().add(bridge.build()).execute().await;
+            added.context("cannot make a bridge; the kernel needs CONFIG_BRIDGE")?;
         }
         self.link(name).await
     }
@@ -207,16 +184,10 @@ impl Netlink {
     pub async fn plug(&self, bridge: &Link, near: &str, far: &str, pid: u32) -> Result<()> {
         self.delete(near).await?;
         let links = self.handle.link();
-        let pair = LinkVeth::new(near, far)
-            .mtu(bridge.mtu)
-            .controller(bridge.index)
-            .up()
-            .build();
-        links
-            .add(pair)
-            .execute()
-            .await
-            .context("cannot make a veth pair; the kernel needs CONFIG_VETH")?;
+        let pair = LinkVeth::new(near, far).mtu(bridge.mtu);
+        let pair = pair.controller(bridge.index).up().build();
+        let added = links.add(pair).execute().await;
+        added.context("cannot make a veth pair; the kernel needs CONFIG_VETH")?;
         let far = LinkUnspec::new_with_index(self.link(far).await?.index)
             .mtu(bridge.mtu)
             .setns_by_pid(pid);
@@ -225,20 +196,13 @@ impl Netlink {
 
     /// Brings a link up, under a new name and Ethernet address if they are given.
     pub async fn raise(&self, link: &Link, identity: Option<(&str, Vec<u8>)>) -> Result<()> {
+        let links = self.handle.link();
         let this = || LinkUnspec::new_with_index(link.index);
         if let Some((name, hardware)) = identity {
-            self.handle
-                .link()
-                .set(this().name(name.to_owned()).address(hardware).build())
-                .execute()
-                .await?;
+            let renamed = this().name(name.to_owned()).address(hardware);
+            links.set(renamed.build()).execute().await?;
         }
-        Ok(self
-            .handle
-            .link()
-            .set(this().up().build())
-            .execute()
-            .await?)
+        Ok(links.set(this().up().build()).execute().await?)
     }
 
     /// Deletes the link called `name`. One that is not there counts as deleted.
@@ -251,85 +215,59 @@ impl Netlink {
         if deleted.is_err() && self.find(name).await?.is_none() {
             return Ok(());
         }
-        deleted.with_context(|| format!("cannot delete the network interface {name}"))
+        Ok(deleted.with_context(|| format!("cannot delete the network interface {name}"))?)
     }
 
     /// Gives `link` an address, unless it has it.
     pub async fn add_address(&self, link: &Link, address: Ipv4Net) -> Result<()> {
-        let request =
-            self.handle
-                .address()
-                .add(link.index, IpAddr::V4(address.addr()), address.prefix_len());
-        request
-            .replace()
-            .execute()
-            .await
-            .with_context(|| format!("cannot give {} the address {address}", link.name))
+        let addresses = self.handle.address();
+        let request = addresses.add(link.index, address.addr().into(), address.prefix_len());
+        let added = request.replace().execute().await;
+        Ok(added.with_context(|| format!("cannot give {} the address {address}", link.name))?)
     }
 
     /// Gives `link` an address that the kernel takes away again after `seconds`, unless this is called again.
     pub async fn lend_address(&self, link: &Link, address: Ipv4Addr, seconds: u32) -> Result<()> {
-        let mut request = self
-            .handle
-            .address()
-            .add(link.index, address.into(), 32)
-            .replace();
         let mut lifetime = CacheInfo::default();
-        (lifetime.ifa_valid, lifetime.ifa_preferred) = (seconds, seconds);
-        request
-            .message_mut()
-            .attributes
-            .push(AddressAttribute::CacheInfo(lifetime));
-        request
-            .execute()
-            .await
-            .with_context(|| format!("cannot give {} the address {address}", link.name))
+        lifetime.ifa_valid = seconds;
+        lifetime.ifa_preferred = seconds;
+        let mut request = self.handle.address().add(link.index, address.into(), 32);
+        let attributes = &mut request.message_mut().attributes;
+        attributes.push(AddressAttribute::CacheInfo(lifetime));
+        let added = request.replace().execute().await;
+        Ok(added.with_context(|| format!("cannot give {} the address {address}", link.name))?)
     }
 
     /// Takes a lent address back. One that has run out counts as taken.
-    pub async fn recall_address(&self, link: &Link, address: Ipv4Addr) -> Result<()> {
-        let message = self
-            .handle
-            .address()
-            .add(link.index, address.into(), 32)
-            .message_mut()
-            .clone();
-        match self.handle.address().del(message).execute().await {
-            Err(error) if self.addresses().await?.contains(&address) => {
-                Err(error).with_context(|| format!("cannot give up the address {address}"))
-            }
-            _ => Ok(()),
+    pub async fn take_back_address(&self, link: &Link, address: Ipv4Addr) -> Result<()> {
+        let mut request = self.handle.address().add(link.index, address.into(), 32);
+        let deleted = self
+            .delete_address(request.message_mut().clone(), address)
+            .await;
+        if deleted.is_err() && !self.addresses().await?.contains(&address) {
+            return Ok(());
         }
+        deleted
     }
 
     /// Takes an address from whichever link has it.
     pub async fn remove_address(&self, address: Ipv4Addr) -> Result<()> {
-        let addresses: Vec<_> = self.handle.address().get().execute().try_collect().await?;
-        for held in addresses.into_iter().filter(|it| {
-            it.attributes
-                .contains(&AddressAttribute::Local(address.into()))
-        }) {
-            self.handle
-                .address()
-                .del(held)
-                .execute()
-                .await
-                .with_context(|| format!("cannot give up the address {address}"))?;
+        for holder in self.holders_of(address).await? {
+            self.delete_address(holder, address).await?;
         }
         Ok(())
+    }
+
+    async fn delete_address(&self, holder: AddressMessage, address: Ipv4Addr) -> Result<()> {
+        let deleted = self.handle.address().del(holder).execute().await;
+        Ok(deleted.with_context(|| format!("cannot give up the address {address}"))?)
     }
 
     /// Every route.
     pub async fn routes(&self) -> Result<Vec<Route>> {
         let all = RouteMessageBuilder::<Ipv4Addr>::new().build();
-        Ok(self
-            .handle
-            .route()
-            .get(all)
-            .execute()
-            .map_ok(Route::from)
-            .try_collect()
-            .await?)
+        let messages = self.handle.route().get(all).execute();
+        Ok(messages.map_ok(Route::from).try_collect().await?)
     }
 
     /// Sends all other traffic to `gateway`.
@@ -342,12 +280,10 @@ impl Netlink {
 
     /// Makes the routes to other nodes' pods exactly these. Routes that Windlass did not make are left alone.
     pub async fn set_pod_routes(&self, mut wanted: BTreeMap<Ipv4Net, Ipv4Addr>) -> Result<()> {
-        for route in self
-            .routes()
-            .await?
-            .into_iter()
-            .filter(|route| route.message.header.protocol == POD_ROUTES)
-        {
+        for route in self.routes().await? {
+            if route.message.header.protocol != POD_ROUTES {
+                continue;
+            }
             if wanted.get(&route.to) == route.via.as_ref() {
                 wanted.remove(&route.to);
             } else {
@@ -356,15 +292,11 @@ impl Netlink {
         }
         for (to, via) in wanted {
             let route = RouteMessageBuilder::<Ipv4Addr>::new()
-                .destination_prefix(to.network(), to.prefix_len());
-            let request = self
-                .handle
-                .route()
-                .add(route.gateway(via).protocol(POD_ROUTES).build());
-            request
-                .execute()
-                .await
-                .with_context(|| format!("cannot route {to} by way of {via}"))?;
+                .destination_prefix(to.network(), to.prefix_len())
+                .gateway(via)
+                .protocol(POD_ROUTES);
+            let added = self.handle.route().add(route.build()).execute().await;
+            added.with_context(|| format!("cannot route {to} by way of {via}"))?;
         }
         Ok(())
     }

@@ -3,10 +3,8 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-
 use crate::process::THIS_PROGRAM;
-use crate::{files, programs};
+use crate::{Result, files, programs};
 
 /// Where services run the binary from.
 pub const PROGRAM: &str = "/usr/local/bin/windlass";
@@ -59,16 +57,15 @@ impl Service {
     /// Installs this binary and the unit, and starts it now and at every boot. Without `variables`, it keeps its own.
     pub async fn install(self, variables: Option<&[(&str, String)]>) -> Result<()> {
         let identity = |path: &str| {
-            std::fs::metadata(path)
-                .map(|file| (file.dev(), file.ino()))
-                .ok()
+            let file = std::fs::metadata(path).ok()?;
+            Some((file.dev(), file.ino()))
         };
         if identity(THIS_PROGRAM) != identity(PROGRAM) {
             files::write(PROGRAM.as_ref(), std::fs::read(THIS_PROGRAM)?, 0o755)?;
         }
-        variables.map_or(Ok(()), |variables| {
-            files::write(&self.settings_file(), settings(variables), files::PRIVATE)
-        })?;
+        if let Some(variables) = variables {
+            files::write(&self.settings_file(), settings(variables), files::PRIVATE)?;
+        }
         files::write(&self.unit_file(), self.unit(), files::PUBLIC)?;
         systemctl(&["daemon-reload"]).await?;
         systemctl(&["enable", self.name]).await?;
@@ -83,10 +80,9 @@ impl Service {
     /// Stops it, and leaves running what it has started. One that is not installed counts as stopped.
     pub async fn stop(self) -> Result<()> {
         if self.unit_file().exists() {
-            systemctl(&["stop", self.name]).await
-        } else {
-            Ok(())
+            systemctl(&["stop", self.name]).await?;
         }
+        Ok(())
     }
 
     /// Removes the unit, if there is one. The binary stays.
@@ -107,16 +103,15 @@ pub async fn systemctl(arguments: &[&str]) -> Result<()> {
 }
 
 fn settings(variables: &[(&str, String)]) -> String {
-    let escaped = |c: char| "\\\"$`".contains(c).then_some('\\').into_iter().chain([c]);
-    variables
-        .iter()
-        .map(|(name, value)| {
-            format!(
-                "{name}=\"{}\"\n",
-                value.chars().flat_map(escaped).collect::<String>()
-            )
-        })
-        .collect()
+    let mut text = String::new();
+    for (name, value) in variables {
+        let mut value = value.clone();
+        for special in ["\\", "\"", "$", "`"] {
+            value = value.replace(special, &format!("\\{special}"));
+        }
+        text += &format!("{name}=\"{value}\"\n");
+    }
+    text
 }
 
 #[cfg(test)]

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use windlass_api::Version;
 use windlass_api::objects::Prerequisite;
+
+use crate::{Context, Error, Result};
 
 /// Where programs are looked for. A sandbox sees these folders, and not the rest of a user's `PATH`.
 pub const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -27,15 +28,15 @@ pub async fn run(
     arguments: impl IntoIterator<Item: AsRef<OsStr>>,
     input: &str,
 ) -> Result<String> {
-    let mut child =
-        Command::new(find(program).with_context(|| format!("{program} is not installed"))?)
-            .args(arguments)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true)
-            .spawn()
-            .with_context(|| format!("cannot start {program}"))?;
+    let path = find(program).ok_or_else(|| Error::NotInstalled(program.into()))?;
+    let mut child = Command::new(path)
+        .args(arguments)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .with_context(|| format!("cannot start {program}"))?;
     if let Some(mut stdin) = child.stdin.take() {
         // A program that ends without reading says why in its own output.
         let _ = stdin.write_all(input.as_bytes()).await;
@@ -44,28 +45,23 @@ pub async fn run(
     let output = output
         .await
         .with_context(|| format!("{program} did not finish in ten minutes"))??;
-    ensure!(
-        output.status.success(),
-        "{program} failed: {}",
-        String::from_utf8_lossy(&output.stderr).trim()
-    );
+    if !output.status.success() {
+        let complaint = String::from_utf8_lossy(&output.stderr).trim().into();
+        return Err(Error::ProgramFailed(program.into(), complaint));
+    }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 /// Fails unless the host has the program, in a version that will do.
-pub async fn check(
-    Prerequisite {
-        program,
-        least_version,
-    }: &Prerequisite,
-) -> Result<()> {
-    let said = run(program.as_str(), ["--version"], "").await?;
+pub async fn check(prerequisite: &Prerequisite) -> Result<()> {
+    let program = prerequisite.program.as_str();
+    let least = prerequisite.least_version;
+    let said = run(program, ["--version"], "").await?;
     let version =
         Version::find_in(&said).with_context(|| format!("{program} does not say its version"))?;
-    ensure!(
-        version >= *least_version,
-        "{program} is {version}, and must be at least {least_version}"
-    );
+    if version < least {
+        return Err(Error::TooOld(program.into(), version, least));
+    }
     Ok(())
 }
 

@@ -3,11 +3,11 @@
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
 use windlass_api::Mac;
 
 use crate::kernel::FrameSocket;
 use crate::network::Link;
+use crate::{Context, Result};
 
 const ETHER_TYPE: u16 = 0x0806;
 const ETHERNET_IPV4_REQUEST: [u8; 8] = [0, 1, 8, 0, 6, 4, 0, 1];
@@ -29,17 +29,13 @@ impl Arp {
     }
 
     fn request(&self, sender: Ipv4Addr, target: Ipv4Addr) -> Result<()> {
-        let packet = [
-            &ETHERNET_IPV4_REQUEST[..],
-            &self.hardware,
-            &sender.octets(),
-            &[0; 6],
-            &target.octets(),
-        ]
-        .concat();
-        self.socket
-            .broadcast(&packet)
-            .with_context(|| format!("cannot send ARP for {target}"))
+        let mut packet = ETHERNET_IPV4_REQUEST.to_vec();
+        packet.extend(self.hardware);
+        packet.extend(sender.octets());
+        packet.extend([0; 6]);
+        packet.extend(target.octets());
+        let sent = self.socket.broadcast(&packet);
+        Ok(sent.with_context(|| format!("cannot send ARP for {target}"))?)
     }
 
     /// Tells every neighbour that `address` is now here.
@@ -54,7 +50,8 @@ impl Arp {
 
     /// Every sender that is heard within `time`.
     pub async fn listen(&self, time: Duration) -> Result<Vec<(Ipv4Addr, Mac)>> {
-        let (end, mut senders) = (tokio::time::Instant::now() + time, Vec::new());
+        let end = tokio::time::Instant::now() + time;
+        let mut senders = Vec::new();
         while let Ok(packet) = tokio::time::timeout_at(end, self.socket.receive()).await {
             senders.extend(sender_of(&packet.context("cannot listen for ARP")?));
         }

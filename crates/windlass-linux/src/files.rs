@@ -3,17 +3,17 @@
 //! What root creates here takes the owner of the folder that it is in. So a user's state and cache folders stay the
 //! user's under sudo, and a control plane's folder stays readable by the user that it runs as.
 
-use std::fs::{
-    File, Permissions, {self},
-};
+use std::fs::{self, File, Permissions};
 use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use rustix::fs::{Mode, OFlags};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
+
+use crate::{Context, Error, Failure, Result};
 
 /// The mode of a file that only its owner may read.
 pub const PRIVATE: u32 = 0o600;
@@ -26,14 +26,18 @@ fn parent_of(path: &Path) -> &Path {
         .unwrap_or(Path::new("."))
 }
 
+/// Says what could not be done to `path`.
+fn trying<T>(verb: &str, path: &Path, outcome: impl Context<T>) -> Result<T> {
+    Ok(outcome.with_context(|| format!("cannot {verb} {}", path.display()))?)
+}
+
 /// Gives `path` to the owner of its folder, when root has made it.
 pub fn inherit_owner(path: &Path) -> std::io::Result<()> {
     let parent = fs::metadata(parent_of(path))?;
     if rustix::process::geteuid().is_root() {
-        lchown(path, Some(parent.uid()), Some(parent.gid()))
-    } else {
-        Ok(())
+        lchown(path, Some(parent.uid()), Some(parent.gid()))?;
     }
+    Ok(())
 }
 
 /// Makes a folder, and any above it, whatever the umask. One that exists is left as it is.
@@ -42,36 +46,37 @@ pub fn create_dir(path: &Path, mode: u32) -> Result<()> {
         return Ok(());
     }
     create_dir(parent_of(path), 0o755)?;
-    let created = match fs::DirBuilder::new().mode(mode).create(path) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists && path.is_dir() => return Ok(()),
-        created => created,
+    let create = || {
+        match fs::DirBuilder::new().mode(mode).create(path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists && path.is_dir() => {
+                return Ok(());
+            }
+            created => created?,
+        }
+        fs::set_permissions(path, Permissions::from_mode(mode))?;
+        inherit_owner(path)?;
+        File::open(parent_of(path))?.sync_all()
     };
-    created
-        .and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode)))
-        .and_then(|()| inherit_owner(path))
-        .and_then(|()| File::open(parent_of(path))?.sync_all())
-        .with_context(|| format!("cannot create {}", path.display()))
+    trying("create", path, create())
 }
 
 /// A file that will become `path` when it is passed to [`commit`].
 pub fn draft(path: &Path) -> Result<NamedTempFile> {
     create_dir(parent_of(path), 0o755)?;
-    NamedTempFile::new_in(parent_of(path))
-        .with_context(|| format!("cannot write {}", path.display()))
+    trying("write", path, NamedTempFile::new_in(parent_of(path)))
 }
 
 /// Puts a draft in place: all of it, or none.
 pub fn commit(draft: NamedTempFile, path: &Path, mode: u32) -> Result<()> {
     let commit = || {
-        draft
-            .as_file()
-            .set_permissions(Permissions::from_mode(mode))?;
+        let file = draft.as_file();
+        file.set_permissions(Permissions::from_mode(mode))?;
         inherit_owner(draft.path())?;
-        draft.as_file().sync_all()?;
+        file.sync_all()?;
         draft.persist(path)?;
         File::open(parent_of(path))?.sync_all()
     };
-    commit().with_context(|| format!("cannot write {}", path.display()))
+    trying("write", path, commit())
 }
 
 /// Replaces a file's content at once. A file that already has that content is not touched.
@@ -80,42 +85,36 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
         return Ok(());
     }
     let mut draft = draft(path)?;
-    draft
-        .write_all(content.as_ref())
-        .with_context(|| format!("cannot write {}", path.display()))?;
+    trying("write", path, draft.write_all(content.as_ref()))?;
     commit(draft, path, mode)
 }
 
 /// Reads a file as text.
 pub fn read(path: &Path) -> Result<String> {
-    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+    trying("read", path, fs::read_to_string(path))
 }
 
 /// Opens a file to add to, making it if need be.
 pub fn append(path: &Path, mode: u32) -> Result<File> {
     create_dir(parent_of(path), 0o755)?;
-    let file = File::options()
-        .append(true)
-        .read(true)
-        .create(true)
-        .mode(mode)
-        .open(path);
-    file.and_then(|file| inherit_owner(path).map(|()| file))
-        .with_context(|| format!("cannot open {}", path.display()))
+    let mut options = File::options();
+    options.append(true).read(true).create(true).mode(mode);
+    let file = trying("open", path, options.open(path))?;
+    trying("open", path, inherit_owner(path))?;
+    Ok(file)
 }
 
 /// Removes a file or a whole folder. One that is not there counts as removed.
 pub fn remove(path: &Path) -> Result<()> {
     let is_dir = fs::symlink_metadata(path).is_ok_and(|metadata| metadata.is_dir());
-    match if is_dir {
+    let removed = if is_dir {
         fs::remove_dir_all(path)
     } else {
         fs::remove_file(path)
-    } {
-        Err(error) if error.kind() != ErrorKind::NotFound => {
-            Err(error).with_context(|| format!("cannot remove {}", path.display()))
-        }
-        _ => Ok(()),
+    };
+    match removed {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => trying("remove", path, removed),
     }
 }
 
@@ -142,45 +141,34 @@ pub fn mounts_under(folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// What is in a folder. One that cannot be read holds nothing.
 pub fn entries(folder: &Path) -> Vec<PathBuf> {
-    fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .collect()
+    let Ok(entries) = fs::read_dir(folder) else {
+        return Vec::new();
+    };
+    entries.flatten().map(|entry| entry.path()).collect()
 }
 
 /// The free bytes and the size of the file system that `path` is on. What is kept for root alone is not free.
 pub fn space(path: &Path) -> Result<(u64, u64)> {
-    let disk = rustix::fs::statvfs(path)
-        .with_context(|| format!("cannot measure the disk of {}", path.display()))?;
+    let disk = trying("measure the disk of", path, rustix::fs::statvfs(path))?;
     Ok((disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize))
 }
 
 /// The last lines of a log, from its last megabyte. Its folder may be another user's, so no link is followed.
 pub fn tail(path: &Path, lines: usize) -> Result<Vec<String>> {
-    use rustix::fs::{Mode, OFlags};
-    let opened = rustix::fs::open(
-        path,
-        OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC,
-        Mode::empty(),
-    );
-    let mut file = File::from(opened.with_context(|| format!("cannot read {}", path.display()))?);
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let opened = rustix::fs::open(path, flags, Mode::empty());
+    let mut file = File::from(trying("read", path, opened)?);
     let metadata = file.metadata()?;
-    anyhow::ensure!(
-        metadata.is_file() && metadata.nlink() <= 1,
-        "{} is not a plain file",
-        path.display()
-    );
+    if !metadata.is_file() || metadata.nlink() > 1 {
+        return Err(Failure::new(format!("{} is not a plain file", path.display())).into());
+    }
     let start = file.seek(SeekFrom::Start(metadata.len().saturating_sub(1 << 20)))?;
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
     let text = String::from_utf8_lossy(&bytes);
     let whole: Vec<_> = text.lines().skip(usize::from(start > 0)).collect();
-    Ok(whole[whole.len().saturating_sub(lines)..]
-        .iter()
-        .map(|line| line.to_string())
-        .collect())
+    let last = &whole[whole.len().saturating_sub(lines)..];
+    Ok(last.iter().map(|line| line.to_string()).collect())
 }
 
 /// The version of every JSON record that Windlass stores.
@@ -194,19 +182,16 @@ struct Record<T> {
 
 /// A value as a versioned record.
 pub fn encode(data: &impl Serialize) -> Result<Vec<u8>> {
-    Ok(serde_json::to_vec_pretty(&Record {
-        version: VERSION,
-        data,
-    })?)
+    let version = VERSION;
+    Ok(serde_json::to_vec_pretty(&Record { version, data })?)
 }
 
 /// The value in a versioned record.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     let Record::<serde::de::IgnoredAny> { version, .. } = serde_json::from_slice(bytes)?;
-    ensure!(
-        version == VERSION,
-        "it has format version {version}; use the Windlass that wrote it, or a newer one"
-    );
+    if version != VERSION {
+        return Err(Error::UnknownFormat(version));
+    }
     Ok(serde_json::from_slice::<Record<T>>(bytes)?.data)
 }
 
@@ -217,20 +202,17 @@ pub fn save(path: &Path, data: &impl Serialize) -> Result<()> {
 
 /// The value that [`save`] stored, if it did. A damaged record is an error, never an absence.
 pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        read => read
-            .map_err(Into::into)
-            .and_then(|bytes| decode(&bytes))
-            .map(Some),
-    }
-    .with_context(|| format!("cannot read {}", path.display()))
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        read => trying("read", path, read)?,
+    };
+    trying("read", path, decode(&bytes)).map(Some)
 }
 
-/// The stored value, or else a new one, which is stored before it is returned.
+/// The stored keys, or else new ones, which are stored before they are returned.
 pub fn load_or_save<T: Serialize + DeserializeOwned>(
     path: &Path,
-    make: impl FnOnce() -> Result<T>,
+    make: impl FnOnce() -> windlass_pki::Result<T>,
 ) -> Result<T> {
     if let Some(stored) = load(path)? {
         return Ok(stored);
@@ -250,10 +232,8 @@ mod tests {
         let [key, soft, hard] = ["key", "soft", "hard"].map(|name| folder.path().join(name));
         std::fs::write(&key, "secret\n").unwrap();
         std::os::unix::fs::symlink(&key, &soft).unwrap();
-        assert_eq!(
-            (tail(&key, 1).unwrap(), tail(&soft, 1).ok()),
-            (vec!["secret".into()], None)
-        );
+        assert_eq!(tail(&key, 1).unwrap(), ["secret"]);
+        assert!(tail(&soft, 1).is_err());
         std::fs::hard_link(&key, &hard).unwrap();
         assert!(tail(&hard, 1).is_err());
     }

@@ -7,9 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 
-use anyhow::{Context, Result};
-
-use crate::files;
+use crate::{Context, Result, files};
 
 fn by_short_path<T>(
     folder: &Path,

@@ -1,0 +1,58 @@
+//! Keys, as the store keeps them: Secrets that never change.
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, Client};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use windlass_api::{Name, SYSTEM_NAMESPACE};
+use windlass_backup::Key;
+use windlass_linux::{Context, files};
+
+use crate::Result;
+use crate::store::{named, unless_present};
+
+const FIELD: &str = "keys.json";
+
+/// The Secrets of a namespace, or else the hub's own.
+pub fn api(client: &Client, namespace: Option<&Name>) -> Api<Secret> {
+    let namespace = namespace.map_or(SYSTEM_NAMESPACE, Name::as_str);
+    Api::namespaced(client.clone(), namespace)
+}
+
+/// A Secret that holds `keys`.
+pub fn keys_secret(name: &str, keys: &impl Serialize) -> Result<Secret> {
+    Ok(Secret {
+        metadata: named(name),
+        type_: Some("windlass.dev/keys".into()),
+        immutable: Some(true),
+        data: Some([(FIELD.into(), ByteString(files::encode(keys)?))].into()),
+        ..Secret::default()
+    })
+}
+
+/// The keys in a stored Secret.
+pub async fn read_keys<T: DeserializeOwned>(secrets: &Api<Secret>, name: &str) -> Result<T> {
+    let data = secrets.get(name).await?.data.unwrap_or_default();
+    let keys = data.get(FIELD);
+    let keys = keys.with_context(|| format!("the Secret {name} has no {FIELD}"))?;
+    Ok(files::decode(&keys.0)?)
+}
+
+/// Stores `fresh` unless there is a Secret of that name, and returns what that then holds.
+pub async fn once<T: Serialize + DeserializeOwned>(
+    client: &Client,
+    name: &str,
+    fresh: &T,
+) -> Result<T> {
+    let secrets = api(client, None);
+    let secret = keys_secret(name, fresh)?;
+    unless_present(secrets.create(&Default::default(), &secret).await)?;
+    read_keys(&secrets, name).await
+}
+
+/// The key of the backups for which no user has given one. It is made on first use.
+pub async fn backup_key(client: &Client) -> Result<Key> {
+    let text = once(client, "backup-key", &Key::generate().text()).await?;
+    Ok(Key::find_in(&text).context("the Secret backup-key holds no key")?)
+}

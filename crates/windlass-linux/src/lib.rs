@@ -1,0 +1,18 @@
+//! What the hub, the agent and the sandboxes all need from the machine that they run on.
+
+pub mod arp;
+mod backoff;
+pub mod cgroup;
+mod error;
+pub mod files;
+pub mod kernel;
+pub mod network;
+pub mod process;
+pub mod programs;
+pub mod socket;
+pub mod systemd;
+mod task;
+
+pub use backoff::Backoff;
+pub use error::{Context, Error, Failure, Result};
+pub use task::Task;
