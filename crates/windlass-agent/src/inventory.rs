@@ -9,15 +9,13 @@ use windlass_api::objects::Inventory;
 
 /// Looks the host over. A sandbox sees the firmware and the disks of its machine, which are not its own.
 pub fn take(is_sandbox: bool) -> Inventory {
-    let (memory, names) = (rustix::system::sysinfo(), rustix::system::uname());
+    let memory = rustix::system::sysinfo();
+    let names = rustix::system::uname();
     let release = read("/etc/os-release".as_ref()).unwrap_or_default();
-    let sectors = |disk: &Path| {
-        read(&disk.join("size"))?
-            .parse::<u64>()
-            .ok()
-            .filter(|_| !is_sandbox)
-    };
-    Inventory {
+    let os = release
+        .lines()
+        .find_map(|line| line.strip_prefix("PRETTY_NAME="));
+    let mut inventory = Inventory {
         architecture: Architecture::NATIVE,
         cpus: std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u32),
         memory: memory.totalram * u64::from(memory.mem_unit),
@@ -26,22 +24,18 @@ pub fn take(is_sandbox: bool) -> Inventory {
         protocol: windlass_api::protocol::LEVEL,
         takes_kernel_args: !is_sandbox && crate::tuning::boot::is_supported(),
         host_name: names.nodename().to_string_lossy().into_owned(),
-        os: release
-            .lines()
-            .find_map(|line| line.strip_prefix("PRETTY_NAME="))
-            .unwrap_or_default()
-            .trim_matches('"')
-            .into(),
-        system_uuid: read("/sys/class/dmi/id/product_uuid".as_ref())
-            .filter(|_| !is_sandbox)
-            .and_then(|uuid| uuid.parse().ok()),
-        disks: devices("/sys/block", |disk| {
-            sectors(disk).map(|sectors| sectors * 512)
-        }),
-        interfaces: devices("/sys/class/net", |interface| {
-            read(&interface.join("address"))
-        }),
+        os: os.unwrap_or_default().trim_matches('"').into(),
+        system_uuid: None,
+        disks: BTreeMap::new(),
+        interfaces: devices("/sys/class/net", |link| read(&link.join("address"))),
+    };
+    if !is_sandbox {
+        let uuid = read("/sys/class/dmi/id/product_uuid".as_ref());
+        inventory.system_uuid = uuid.and_then(|uuid| uuid.parse().ok());
+        let bytes = |disk: &Path| Some(read(&disk.join("size"))?.parse::<u64>().ok()? * 512);
+        inventory.disks = devices("/sys/block", bytes);
     }
+    inventory
 }
 
 fn read(path: &Path) -> Option<String> {

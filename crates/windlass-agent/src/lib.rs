@@ -4,35 +4,28 @@
 //!            sync ◄──────────── report ◄───────────────┐
 //!   hub ◄──►  │                                        │
 //!             └─► assignment (on disk) ─► a task for each Machine
-//!                                           ├─ control plane: supervisor, API address, tunnel, spoke
+//!                                           ├─ replica: supervisor, API address, tunnel, spoke
 //!                                           └─ worker: supervisor, tuning, images, routes, tunnel, Service addresses
 //! ```
 //!
 //! Each task does what its assignment asks, again and again; none of it harms what is already right.
 
-pub mod client;
-pub mod control_plane;
-mod credentials;
-mod disk;
-mod floating;
-mod halt;
+mod announcer;
+mod error;
 mod host;
 pub mod inventory;
 mod machine;
-mod probes;
+mod replica;
 mod spoke;
-mod staging;
-mod succession;
-pub mod supervisor;
 mod sync;
+mod teardown;
 mod tuning;
 mod tunnel;
-mod wipe;
+mod upgrade;
+mod watched;
 mod worker;
 
-pub use halt::halt;
-pub use host::{Folder, Settings};
-pub use spoke::Etcd;
-pub use succession::start;
-pub use wipe::wipe_all;
-pub use worker::{CONTAINERD_SOCKET, KUBELET_FOLDER};
+pub use error::{Error, Result};
+pub use host::{CONTAINERD_SOCKET, Folder, KUBELET_FOLDER};
+pub use sync::start;
+pub use teardown::{halt, wipe_all};

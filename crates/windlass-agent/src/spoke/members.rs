@@ -5,33 +5,28 @@ use std::time::Duration;
 use anyhow::Result;
 use windlass_api::objects::{Member, Stage};
 use windlass_checks::etcd::judge;
+use windlass_control_plane::etcd::Session;
 
-use super::etcd::Session;
-use super::{Etcd, Spoke};
+use super::context::Spoke;
+use crate::error::describe;
 
 /// etcd announces neither a member's death nor that a learner has caught up.
 const AT_REST: Duration = Duration::from_secs(2);
 const IN_CHANGE: Duration = Duration::from_millis(200);
 
-pub(super) async fn keep(spoke: &Spoke<'_>, etcd: &Etcd) {
-    let (mut assignments, mut session) = (spoke.machine.assignment.clone(), None);
+pub(super) async fn run(spoke: &Spoke) {
+    let mut assignments = spoke.machine.assignment.clone();
+    let mut session = None;
     loop {
-        let orders = assignments
-            .borrow_and_update()
-            .replica_duty()
-            .and_then(|duty| duty.replication.clone())
-            .map(|it| it.members);
+        let duty = assignments.borrow_and_update().replica_duty().cloned();
         let mut pause = Duration::MAX;
-        if let Some(orders) = orders {
-            pause = if orders.iter().all(|member| member.stage == Stage::Voting) {
-                AT_REST
-            } else {
-                IN_CHANGE
-            };
-            let outcome = async {
-                let life = spoke.machine.assignment.borrow().cluster.certificate_life();
-                step(spoke, etcd.young(&mut session, life)?, &orders).await
-            };
+        if let Some(replication) = duty.and_then(|duty| duty.replication) {
+            let orders = replication.members;
+            let is_settled = orders.iter().all(|member| member.stage == Stage::Voting);
+            pause = if is_settled { AT_REST } else { IN_CHANGE };
+            let life = spoke.machine.certificate_life();
+            let outcome =
+                async { advance(spoke, spoke.etcd.renew(&mut session, life)?, &orders).await };
             match outcome.await {
                 Ok(true) => continue,
                 Ok(false) => {}
@@ -50,7 +45,7 @@ pub(super) async fn keep(spoke: &Spoke<'_>, etcd: &Etcd) {
 }
 
 /// Says whether it has changed anything.
-async fn step(spoke: &Spoke<'_>, etcd: &Session<'_>, orders: &[Member]) -> Result<bool> {
+async fn advance(spoke: &Spoke, etcd: &Session, orders: &[Member]) -> Result<bool> {
     spoke.until_in_term().await;
     let mut verdict = judge(orders, &etcd.members().await?);
     if let Some((machine, change)) = verdict.next {
@@ -60,10 +55,9 @@ async fn step(spoke: &Spoke<'_>, etcd: &Session<'_>, orders: &[Member]) -> Resul
             tracing::info!(%machine, "etcd: {change:?}");
             return Ok(true);
         };
-        verdict
-            .members
-            .entry(machine)
-            .and_modify(|member| member.held = Some(format!("{refusal:#}")));
+        if let Some(member) = verdict.members.get_mut(&machine) {
+            member.held = Some(describe(refusal));
+        }
     }
     spoke.report(|report| report.members = verdict.members);
     Ok(false)

@@ -7,16 +7,17 @@ use std::time::Duration;
 use anyhow::Result;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PartialObjectMeta};
+use kube::core::{ObjectMeta, TypeMeta};
 use kube::runtime::watcher;
 use kube::{Api, Client, ResourceExt};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 use windlass_api::Version;
-use windlass_system::files;
+use windlass_client::kubernetes::api_error;
+use windlass_linux::files;
 
-use super::{Spoke, mirror};
-use crate::client::plain;
+use super::context::Spoke;
 
 const DEFAULTS: &str = "kubernetes.io/bootstrapping=rbac-defaults";
 /// With this set to `false`, a user has taken an object over, and the API server leaves it alone too.
@@ -30,18 +31,14 @@ struct Originals {
     objects: BTreeMap<String, Vec<DynamicObject>>,
 }
 
-pub(super) async fn keep(spoke: &Spoke<'_>) {
-    fn all<K: kube::Resource<DynamicType = ()>>(client: &Client) -> Api<PartialObjectMeta<K>> {
-        Api::all(client.clone())
-    }
-    let ((news, mut has_news), which) = (watch::channel(()), || {
-        watcher::Config::default().labels(DEFAULTS)
-    });
+pub(super) async fn run(spoke: &Spoke) {
+    let (news, mut has_news) = watch::channel(());
+    let which = || watcher::Config::default().labels(DEFAULTS);
     let _watches = (
-        mirror(all::<ClusterRole>(spoke.client), which(), &news),
-        mirror(all::<Role>(spoke.client), which(), &news),
-        mirror(all::<ClusterRoleBinding>(spoke.client), which(), &news),
-        mirror(all::<RoleBinding>(spoke.client), which(), &news),
+        spoke.mirror::<PartialObjectMeta<ClusterRole>>(which(), &news),
+        spoke.mirror::<PartialObjectMeta<Role>>(which(), &news),
+        spoke.mirror::<PartialObjectMeta<ClusterRoleBinding>>(which(), &news),
+        spoke.mirror::<PartialObjectMeta<RoleBinding>>(which(), &news),
     );
     while has_news.changed().await.is_ok() {
         spoke.until_in_term().await;
@@ -54,62 +51,43 @@ pub(super) async fn keep(spoke: &Spoke<'_>) {
 }
 
 fn api(client: &Client, kind: &str, namespace: Option<&str>) -> Api<DynamicObject> {
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(
-        "rbac.authorization.k8s.io",
-        "v1",
-        kind,
-    ));
+    let kind = GroupVersionKind::gvk("rbac.authorization.k8s.io", "v1", kind);
+    let resource = ApiResource::from_gvk(&kind);
     match namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
         None => Api::all_with(client.clone(), &resource),
     }
 }
 
-async fn mend(spoke: &Spoke<'_>) -> Result<()> {
-    let mut present = BTreeMap::new();
+async fn mend(spoke: &Spoke) -> Result<()> {
+    let defaults = ListParams::default().labels(DEFAULTS);
+    let mut objects = BTreeMap::new();
     for kind in KINDS {
-        let listed = api(spoke.client, kind, None)
-            .list(&ListParams::default().labels(DEFAULTS))
-            .await
-            .map_err(plain)?;
-        present.insert(kind.to_owned(), listed.items);
+        let listed = api(&spoke.client, kind, None).list(&defaults).await;
+        objects.insert(kind.to_owned(), listed.map_err(api_error)?.items);
     }
-    let (path, kubernetes) = (
-        spoke.machine.folder.join("roles.json"),
-        spoke.machine.assignment.borrow().release.kubernetes,
-    );
-    let Some(mut originals) =
-        files::load::<Originals>(&path)?.filter(|it| it.kubernetes == kubernetes)
-    else {
-        let originals =
-            |all: Vec<DynamicObject>| all.into_iter().filter(is_untouched).map(pristine).collect();
-        let objects = present
-            .into_iter()
-            .map(|(kind, all)| (kind, originals(all)));
-        return files::save(
-            &path,
-            &Originals {
-                kubernetes,
-                objects: objects.collect(),
-            },
-        );
+    let path = spoke.machine.folder.join("roles.json");
+    let kubernetes = spoke.machine.assignment.borrow().release.kubernetes;
+    let stored = files::load::<Originals>(&path)?;
+    let Some(mut originals) = stored.filter(|stored| stored.kubernetes == kubernetes) else {
+        for all in objects.values_mut() {
+            *all = all.drain(..).filter(is_untouched).map(pristine).collect();
+        }
+        let originals = Originals {
+            kubernetes,
+            objects,
+        };
+        return Ok(files::save(&path, &originals)?);
     };
+    let key = |object: &DynamicObject| (object.namespace(), object.name_any());
     for kind in KINDS {
         for original in originals.objects.remove(kind).unwrap_or_default() {
-            let is_it = |it: &&DynamicObject| {
-                (it.namespace(), it.name_any()) == (original.namespace(), original.name_any())
-            };
-            if present[kind]
+            let found = objects[kind]
                 .iter()
-                .find(is_it)
-                .is_none_or(|found| mended(&original, found).is_some())
-            {
-                put_back(
-                    &api(spoke.client, kind, original.metadata.namespace.as_deref()),
-                    kind,
-                    original,
-                )
-                .await?;
+                .find(|found| key(found) == key(&original));
+            if found.is_none_or(|found| mended(&original, found).is_some()) {
+                let written = put_back(&spoke.client, kind, original).await;
+                written.map_err(api_error)?;
             }
         }
     }
@@ -118,37 +96,26 @@ async fn mend(spoke: &Spoke<'_>) -> Result<()> {
 
 /// Whether the API server made it, and all that it grants. What a user has granted, a user may take away.
 fn is_untouched(object: &DynamicObject) -> bool {
-    let (own, others): (Vec<_>, Vec<_>) = object
-        .managed_fields()
-        .iter()
-        .partition(|entry| entry.manager.as_deref() == Some("kube-apiserver"));
-    let mut others = others
-        .into_iter()
-        .filter_map(|entry| entry.fields_v1.as_ref());
-    let grants = others.any(|fields| {
-        fields
-            .0
-            .get("f:subjects")
-            .or(fields.0.get("f:rules"))
-            .is_some()
-    });
-    !own.is_empty() && (!grants || object.data.get("aggregationRule").is_some())
+    let mut is_own = false;
+    let mut others_grant = false;
+    for entry in object.managed_fields() {
+        if entry.manager.as_deref() == Some("kube-apiserver") {
+            is_own = true;
+        } else if let Some(fields) = &entry.fields_v1 {
+            others_grant |=
+                fields.0.get("f:subjects").is_some() || fields.0.get("f:rules").is_some();
+        }
+    }
+    is_own && (!others_grant || object.data.get("aggregationRule").is_some())
 }
 
 /// Without what the API server has noted on it.
 fn pristine(mut object: DynamicObject) -> DynamicObject {
-    let kube::core::ObjectMeta {
-        name,
-        namespace,
-        labels,
-        annotations,
-        ..
-    } = object.metadata;
-    object.metadata = kube::core::ObjectMeta {
-        name,
-        namespace,
-        labels,
-        annotations,
+    object.metadata = ObjectMeta {
+        name: object.metadata.name,
+        namespace: object.metadata.namespace,
+        labels: object.metadata.labels,
+        annotations: object.metadata.annotations,
         ..Default::default()
     };
 
@@ -157,57 +124,45 @@ fn pristine(mut object: DynamicObject) -> DynamicObject {
 
 /// `found` with what it has lost of `original`, if it has lost anything. What has been added to it stays.
 fn mended(original: &DynamicObject, found: &DynamicObject) -> Option<DynamicObject> {
-    let is_taken_over = found
-        .annotations()
-        .get(AUTO_UPDATE)
-        .is_some_and(|value| value == "false");
+    let auto_update = found.annotations().get(AUTO_UPDATE);
+    let is_taken_over = auto_update.is_some_and(|value| value == "false");
     if is_taken_over || original.data.get("aggregationRule").is_some() {
         return None;
     }
     let mut mended = found.clone();
     for field in ["subjects", "rules"] {
-        let mut items = found.data[field].as_array().cloned().unwrap_or_default();
-        let lost = original.data[field]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(|item| !items.contains(item));
-        let lost = Vec::from_iter(lost.cloned());
+        let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
+        let items = list(&found.data[field]);
+        let mut lost = list(&original.data[field]);
+        lost.retain(|item| !items.contains(item));
         if !lost.is_empty() {
-            items.extend(lost);
-            mended.data[field] = json!(items);
+            mended.data[field] = json!([items, lost].concat());
         }
     }
     mended.labels_mut().extend(original.labels().clone());
     (mended != *found || found.data["roleRef"] != original.data["roleRef"]).then_some(mended)
 }
 
-async fn put_back(api: &Api<DynamicObject>, kind: &str, mut original: DynamicObject) -> Result<()> {
+async fn put_back(client: &Client, kind: &str, mut original: DynamicObject) -> kube::Result<()> {
+    let api = api(client, kind, original.metadata.namespace.as_deref());
     let name = original.name_any();
-    if let Some(found) = api.get_opt(&name).await.map_err(plain)? {
+    if let Some(found) = api.get_opt(&name).await? {
         let Some(mended) = mended(&original, &found) else {
             return Ok(());
         };
         if found.data["roleRef"] == original.data["roleRef"] {
             tracing::info!("mending the {kind} {name}");
-            return api
-                .replace(&name, &Default::default(), &mended)
-                .await
-                .map(drop)
-                .map_err(plain);
+            api.replace(&name, &Default::default(), &mended).await?;
+            return Ok(());
         }
         // A binding's role cannot change.
-        api.delete(&name, &Default::default())
-            .await
-            .map_err(plain)?;
+        api.delete(&name, &Default::default()).await?;
     }
     tracing::info!("putting the {kind} {name} back");
-    original.types = Some(kube::core::TypeMeta {
+    original.types = Some(TypeMeta {
         api_version: "rbac.authorization.k8s.io/v1".into(),
         kind: kind.into(),
     });
-    api.create(&Default::default(), &original)
-        .await
-        .map(drop)
-        .map_err(plain)
+    api.create(&Default::default(), &original).await?;
+    Ok(())
 }

@@ -12,10 +12,11 @@ use kube::{Api, Client};
 use serde_json::json;
 use tokio::time::Instant;
 use windlass_api::protocol::{MachineAssignment, Survey};
-use windlass_checks::apis;
+use windlass_checks::{apis, is_bare, pod_name};
+use windlass_client::kubernetes::api_error;
+use windlass_control_plane::Etcd;
 
-use super::Etcd;
-use crate::client::plain;
+use crate::error::describe;
 use crate::machine::Machine;
 
 const AGAIN: Duration = Duration::from_secs(2);
@@ -31,26 +32,17 @@ pub(crate) async fn survey(machine: Machine, client: Client, etcd: Etcd) {
             let mut last: Option<(Instant, Survey)> = None;
             loop {
                 machine.until_serving(true).await;
-                let life = machine.assignment.borrow().cluster.certificate_life();
-                let recent = last
-                    .take()
-                    .filter(|(when, _)| when.elapsed() < METRICS_AGAIN);
-                let found = look(
-                    &client,
-                    &etcd,
-                    life,
-                    recent.as_ref().map(|(_, survey)| survey),
-                );
-                let found = tokio::time::timeout(METRICS_AGAIN, found)
-                    .await
-                    .unwrap_or_else(|late| Err(late.into()));
-                last = recent.or(found
-                    .as_ref()
-                    .ok()
-                    .map(|survey| (Instant::now(), survey.clone())));
-                machine.report(|report| {
-                    report.survey = Some(found.map_err(|error| format!("{error:#}")))
-                });
+                last.take_if(|(when, _)| when.elapsed() >= METRICS_AGAIN);
+                let recent = last.as_ref().map(|(_, survey)| survey);
+                let looking = look(&client, &etcd, machine.certificate_life(), recent);
+                let found = tokio::time::timeout(METRICS_AGAIN, looking).await;
+                let found = found.unwrap_or_else(|late| Err(late.into()));
+                if last.is_none()
+                    && let Ok(survey) = &found
+                {
+                    last = Some((Instant::now(), survey.clone()));
+                }
+                machine.report(|report| report.survey = Some(found.map_err(describe)));
                 tokio::time::sleep(AGAIN).await;
             }
         };
@@ -68,56 +60,40 @@ async fn look(
     life: Duration,
     recent: Option<&Survey>,
 ) -> Result<Survey> {
-    let (expiring_apis, bare_pods) = match recent {
-        Some(recent) => (recent.expiring_apis.clone(), recent.bare_pods.clone()),
-        None => {
-            let metrics = client
-                .request_text(http::Request::get("/metrics").body(Vec::new())?)
-                .await?;
-            (
-                apis::expiring_apis(&metrics),
-                bare_pods(client).await.map_err(plain)?,
-            )
-        }
-    };
-    let api_services = Api::<APIService>::all(client.clone())
-        .list(&Default::default())
-        .await
-        .map_err(plain)?;
-    Ok(Survey {
-        alarms: etcd.session(life)?.alarms().await?,
-        unavailable_apis: api_services
-            .iter()
-            .filter_map(|it| apis::api_service_trouble(&json!(it)))
-            .collect(),
-        unserved_webhooks: unserved_webhooks(client).await.map_err(plain)?,
-        expiring_apis,
-        bare_pods,
-    })
+    let mut survey = recent.cloned().unwrap_or_default();
+    if recent.is_none() {
+        let request = http::Request::get("/metrics").body(Vec::new())?;
+        survey.expiring_apis = apis::expiring_apis(&client.request_text(request).await?);
+        survey.bare_pods = bare_pods(client).await.map_err(api_error)?;
+    }
+    let api_services = Api::<APIService>::all(client.clone());
+    let listed = api_services.list(&Default::default()).await;
+    let trouble = |service| apis::api_service_trouble(&json!(service));
+    survey.unavailable_apis = listed
+        .map_err(api_error)?
+        .items
+        .into_iter()
+        .filter_map(trouble)
+        .collect();
+    survey.alarms = etcd.session(life)?.alarms().await?;
+    survey.unserved_webhooks = unserved_webhooks(client).await.map_err(api_error)?;
+    Ok(survey)
 }
 
 /// By Node, the pods that have no controller. They are read a page at a time, up to what fits in a report.
 async fn bare_pods(client: &Client) -> kube::Result<BTreeMap<windlass_api::Name, Vec<String>>> {
     const MOST_NAMED: usize = 10_000;
-    let (mut bare, mut named, mut page) = (
-        BTreeMap::<_, Vec<_>>::new(),
-        0,
-        ListParams::default().limit(500),
-    );
+    let mut bare = BTreeMap::<_, Vec<_>>::new();
+    let mut named = 0;
+    let mut page = ListParams::default().limit(500);
     loop {
         let pods = Api::<Pod>::all(client.clone()).list(&page).await?;
-        for pod in pods.iter().filter(|pod| windlass_checks::is_bare(pod)) {
-            let Some(node) = pod
-                .spec
-                .as_ref()
-                .and_then(|spec| spec.node_name.as_ref()?.parse().ok())
-            else {
-                continue;
-            };
-            bare.entry(node)
-                .or_default()
-                .push(windlass_checks::pod_name(pod));
-            named += 1;
+        for pod in pods.iter().filter(|pod| is_bare(pod)) {
+            let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref());
+            if let Some(Ok(node)) = node.map(|node| node.parse()) {
+                bare.entry(node).or_default().push(pod_name(pod));
+                named += 1;
+            }
         }
         page.continue_token = pods.metadata.continue_.filter(|token| !token.is_empty());
         if page.continue_token.is_none() || named >= MOST_NAMED {
@@ -128,29 +104,20 @@ async fn bare_pods(client: &Client) -> kube::Result<BTreeMap<windlass_api::Name,
 
 async fn unserved_webhooks(client: &Client) -> kube::Result<Vec<String>> {
     let all = ListParams::default();
-    let (validating, mutating) = (
-        Api::all(client.clone()).list(&all).await?,
-        Api::all(client.clone()).list(&all).await?,
-    );
+    let validating = Api::all(client.clone()).list(&all).await?;
+    let mutating = Api::all(client.clone()).list(&all).await?;
     let mut unserved = Vec::new();
     for (webhook, target) in apis::strict_webhooks(&validating.items, &mutating.items) {
-        let (namespace, name) = (&target.namespace, &target.name);
-        let service = Api::<Service>::namespaced(client.clone(), namespace)
-            .get_opt(name)
-            .await?;
-        if service
-            .and_then(|service| service.spec?.external_name)
-            .is_none()
-        {
-            let of_it = all
-                .clone()
-                .labels(&format!("kubernetes.io/service-name={name}"));
-            let slices = Api::<EndpointSlice>::namespaced(client.clone(), namespace)
-                .list(&of_it)
-                .await?;
-            unserved.extend(
-                (!apis::has_endpoint(&slices.items)).then(|| apis::unserved(&webhook, &target)),
-            );
+        let services = Api::<Service>::namespaced(client.clone(), &target.namespace);
+        let service = services.get_opt(&target.name).await?;
+        let external_name = service.and_then(|service| service.spec?.external_name);
+        if external_name.is_some() {
+            continue;
+        }
+        let label = format!("kubernetes.io/service-name={}", target.name);
+        let slices = Api::<EndpointSlice>::namespaced(client.clone(), &target.namespace);
+        if !apis::has_endpoint(&slices.list(&all.clone().labels(&label)).await?.items) {
+            unserved.push(apis::unserved(&webhook, &target));
         }
     }
     Ok(unserved)

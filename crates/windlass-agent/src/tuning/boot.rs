@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use windlass_api::Uid;
 use windlass_api::protocol::Attempt;
 use windlass_api::tuning::Tuning;
-use windlass_system::keys::sha256;
-use windlass_system::process::boot_id;
-use windlass_system::{files, programs, systemd};
+use windlass_linux::process::boot_id;
+use windlass_linux::{files, programs, systemd};
+use windlass_pki::keys::sha256;
 
 const ENVIRONMENT: &str = "/boot/grub/grubenv";
 const KEPT: &str = "windlass_args";
@@ -68,9 +68,8 @@ pub(super) enum Boot {
 }
 
 pub(crate) fn is_supported() -> bool {
-    let has_tools = ["update-grub", "grub-editenv"]
-        .into_iter()
-        .all(|tool| programs::find(tool).is_some());
+    let tools = ["update-grub", "grub-editenv"];
+    let has_tools = tools.iter().all(|tool| programs::find(tool).is_some());
     has_tools && Path::new("/boot/grub/grub.cfg").exists() && systemd::is_running()
 }
 
@@ -81,18 +80,15 @@ fn record_in(folder: &Path) -> PathBuf {
 fn marked(tuning: &Tuning) -> String {
     let line = tuning.boot_arguments().join(" ");
     if line.is_empty() {
-        line
-    } else {
-        format!("{line} {MARK}{:.8}", sha256(line.as_bytes()).to_string())
+        return line;
     }
+    format!("{line} {MARK}{:.8}", sha256(line.as_bytes()).to_string())
 }
 
 fn is_running(line: &str) -> Result<bool> {
-    let mark = |line: &str| {
-        line.split_whitespace()
-            .find(|word| word.starts_with(MARK))
-            .map(String::from)
-    };
+    fn mark(line: &str) -> Option<&str> {
+        line.split_whitespace().find(|word| word.starts_with(MARK))
+    }
     Ok(mark(&files::read("/proc/cmdline".as_ref())?) == mark(line))
 }
 
@@ -103,11 +99,12 @@ async fn edit(arguments: &[&str]) -> Result<()> {
 }
 
 async fn install_hooks(folder: &Path, record: &mut Record) -> Result<()> {
-    (record.has_hooks, record.kept) = (true, None);
+    record.has_hooks = true;
+    record.kept = None;
     files::save(&record_in(folder), record)?;
-    HOOKS
-        .iter()
-        .try_for_each(|(path, mode, text)| files::write(path.as_ref(), text, *mode))?;
+    for (path, mode, text) in HOOKS {
+        files::write(path.as_ref(), text, mode)?;
+    }
     if !files::read("/boot/grub/grub.cfg".as_ref())?.contains(ON_TRIAL) {
         programs::run("update-grub", [""; 0], "").await?;
     }
@@ -115,34 +112,34 @@ async fn install_hooks(folder: &Path, record: &mut Record) -> Result<()> {
 }
 
 /// Makes `line` the arguments of every boot.
-async fn keep(folder: &Path, record: &mut Record, line: &str) -> Result<()> {
+async fn make_default(folder: &Path, record: &mut Record, line: &str) -> Result<()> {
     if record.kept.as_deref() == Some(line) || (line.is_empty() && !record.has_hooks) {
         return Ok(());
-    } else if line.is_empty() {
+    }
+    if line.is_empty() {
         edit(&["unset", KEPT, ON_TRIAL]).await?;
-        HOOKS
-            .iter()
-            .try_for_each(|(path, ..)| files::remove(path.as_ref()))?;
+        for (path, ..) in HOOKS {
+            files::remove(path.as_ref())?;
+        }
         programs::run("update-grub", [""; 0], "").await?;
     } else {
         install_hooks(folder, record).await?;
         edit(&["set", &format!("{KEPT}={line}"), &format!("{ON_TRIAL}=")]).await?;
     }
-    (record.has_hooks, record.kept) = (!line.is_empty(), Some(line.into()));
-    files::save(&record_in(folder), record)
+    record.has_hooks = !line.is_empty();
+    record.kept = Some(line.into());
+    Ok(files::save(&record_in(folder), record)?)
 }
 
 /// Whether the host has yet to reboot for this. It does so once.
 fn is_due(folder: &Path, record: &mut Record, attempt: Option<Attempt>) -> Result<bool> {
     let boot = boot_id()?;
-    if record
-        .rebooted
-        .is_some_and(|(earlier, its_boot)| earlier == attempt && its_boot != boot)
-    {
+    if matches!(record.rebooted, Some((earlier, ended)) if earlier == attempt && ended != boot) {
         return Ok(false);
     }
     record.rebooted = Some((attempt, boot));
-    files::save(&record_in(folder), record).map(|()| true)
+    files::save(&record_in(folder), record)?;
+    Ok(true)
 }
 
 pub(super) async fn settle(
@@ -150,15 +147,13 @@ pub(super) async fn settle(
     tuning: &Tuning,
     attempt: Option<Attempt>,
 ) -> Result<Boot> {
-    let (mut record, line) = (
-        files::load::<Record>(&record_in(folder))?.unwrap_or_default(),
-        marked(tuning),
-    );
+    let mut record = files::load::<Record>(&record_in(folder))?.unwrap_or_default();
+    let line = marked(tuning);
     let attempt = attempt.filter(|attempt| attempt.may_reboot);
     // The host's own arguments need no trial.
     let is_trial = attempt.is_some_and(|attempt| attempt.is_trial) && !line.is_empty();
     if !is_trial {
-        keep(folder, &mut record, &line).await?;
+        make_default(folder, &mut record, &line).await?;
     }
     let difference = if is_running(&line)? {
         missing_pages(tuning)
@@ -173,26 +168,24 @@ pub(super) async fn settle(
     };
     match difference {
         Some(how) if attempt.is_some() => bail!(how),
-        difference => Ok(difference.map_or(Boot::AsWanted, Boot::Differs)),
+        Some(how) => Ok(Boot::Differs(how)),
+        None => Ok(Boot::AsWanted),
     }
 }
 
 fn missing_pages(tuning: &Tuning) -> Option<String> {
-    tuning.hugepages.by_kilobytes().find_map(|(size, wanted)| {
-        let count = files::read(
-            format!("/sys/kernel/mm/hugepages/hugepages-{size}kB/nr_hugepages").as_ref(),
-        );
-        let count: u32 = count
-            .ok()
-            .and_then(|count| count.trim().parse().ok())
-            .unwrap_or(0);
-        (count < wanted).then(|| {
-            format!(
+    for (size, wanted) in tuning.hugepages.by_kilobytes() {
+        let path = format!("/sys/kernel/mm/hugepages/hugepages-{size}kB/nr_hugepages");
+        let count = files::read(path.as_ref()).unwrap_or_default();
+        let count: u32 = count.trim().parse().unwrap_or(0);
+        if count < wanted {
+            return Some(format!(
                 "its kernel has set aside {count} huge pages of {} MiB, not {wanted}",
                 size >> 10
-            )
-        })
-    })
+            ));
+        }
+    }
+    None
 }
 
 /// Says whether the host is to reboot, because it still runs with arguments that this Machine gave it.
@@ -200,11 +193,11 @@ pub(super) async fn undo(folder: &Path) -> Result<bool> {
     let Some(mut record) = files::load::<Record>(&record_in(folder))? else {
         return Ok(false);
     };
-    keep(folder, &mut record, "").await?;
+    make_default(folder, &mut record, "").await?;
     Ok(!is_running("")? && is_due(folder, &mut record, None)?)
 }
 
 pub(crate) async fn reboot() -> Result<()> {
     tracing::info!("rebooting");
-    systemd::systemctl(&["reboot"]).await
+    Ok(systemd::systemctl(&["reboot"]).await?)
 }

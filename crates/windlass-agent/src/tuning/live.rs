@@ -6,12 +6,15 @@ use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, fchown, symlink};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use rustix::process::{getegid, geteuid};
 use serde::{Deserialize, Serialize};
 use windlass_api::tuning::{File, Tuning, sysctl_path};
-use windlass_system::{files, programs};
+use windlass_linux::{files, programs};
+
+use crate::error::describe;
 
 const LARGEST_ORIGINAL: u64 = 8 << 20;
 
@@ -43,15 +46,12 @@ impl Original {
             Err(error) if error.kind() == ErrorKind::NotFound => Self::Absent,
             Err(error) => return Err(error.into()),
             Ok(found) if found.is_symlink() => Self::Link(fs::read_link(path)?),
-            Ok(found) if found.is_file() && found.len() <= LARGEST_ORIGINAL => {
-                let base64 = BASE64_STANDARD.encode(fs::read(path)?);
-                Self::File {
-                    base64,
-                    mode: found.mode() & 0o7777,
-                    user: found.uid(),
-                    group: found.gid(),
-                }
-            }
+            Ok(found) if found.is_file() && found.len() <= LARGEST_ORIGINAL => Self::File {
+                base64: BASE64_STANDARD.encode(fs::read(path)?),
+                mode: found.mode() & 0o7777,
+                user: found.uid(),
+                group: found.gid(),
+            },
             Ok(_) => bail!("what is there is not a small plain file, so it could not be put back"),
         })
     }
@@ -64,12 +64,8 @@ impl Original {
             group,
         } = self
         {
-            return replace(
-                path,
-                &BASE64_STANDARD.decode(base64)?,
-                *mode,
-                (*user, *group),
-            );
+            let content = BASE64_STANDARD.decode(base64)?;
+            return replace(path, &content, *mode, (*user, *group));
         }
         // Whatever has made a folder of it since keeps that.
         if !fs::symlink_metadata(path).is_ok_and(|found| found.is_dir()) {
@@ -93,10 +89,7 @@ fn replace(path: &Path, content: &[u8], mode: u32, (user, group): (u32, u32)) ->
 }
 
 fn own() -> (u32, u32) {
-    (
-        rustix::process::geteuid().as_raw(),
-        rustix::process::getegid().as_raw(),
-    )
+    (geteuid().as_raw(), getegid().as_raw())
 }
 
 fn has_file(file: &File) -> bool {
@@ -106,7 +99,7 @@ fn has_file(file: &File) -> bool {
             && found.uid() == own().0
     };
     fs::symlink_metadata(&file.path).is_ok_and(is_right)
-        && fs::read(&file.path).is_ok_and(|it| it == file.content.as_bytes())
+        && fs::read(&file.path).is_ok_and(|content| content == file.content.as_bytes())
 }
 
 fn sysctl(name: &str) -> PathBuf {
@@ -115,7 +108,7 @@ fn sysctl(name: &str) -> PathBuf {
 
 /// The kernel parts several numbers by tabs.
 fn words(value: &str) -> String {
-    Vec::from_iter(value.split_whitespace()).join(" ")
+    value.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 fn read_sysctl(name: &str) -> Result<String> {
@@ -135,36 +128,34 @@ fn has_sysctl(name: &str, value: &str) -> bool {
 
 /// One that is built into the kernel may have no folder in `/sys/module`.
 fn has_module(name: &str) -> bool {
-    let list = format!(
-        "/lib/modules/{}/modules.builtin",
-        rustix::system::uname().release().to_string_lossy()
-    );
-    let is_built_in = |list: String| {
-        list.replace('-', "_")
-            .lines()
-            .any(|line| line.ends_with(&format!("/{name}.ko")))
-    };
-    Path::new("/sys/module").join(name).exists() || fs::read_to_string(list).is_ok_and(is_built_in)
+    if Path::new("/sys/module").join(name).exists() {
+        return true;
+    }
+    let kernel = rustix::system::uname();
+    let version = kernel.release().to_string_lossy();
+    let built_in = fs::read_to_string(format!("/lib/modules/{version}/modules.builtin"));
+    let built_in = built_in.unwrap_or_default().replace('-', "_");
+    let file = format!("/{name}.ko");
+    built_in.lines().any(|line| line.ends_with(&file))
 }
 
 /// The settings that do not read as `tuning` has them.
 pub(super) fn differences(tuning: &Tuning) -> Vec<String> {
-    let modules = tuning
-        .kernel_modules
-        .iter()
-        .filter(|it| !has_module(it))
-        .map(|it| format!("module {it}"));
-    let files = tuning
-        .files
-        .values()
-        .filter(|it| !has_file(it))
-        .map(|it| format!("file {}", it.path));
-    let sysctls = tuning
-        .sysctls
-        .iter()
-        .filter(|(name, value)| !has_sysctl(name, value))
-        .map(|(it, _)| format!("sysctl {it}"));
-    modules.chain(files).chain(sysctls).collect()
+    let mut differences = Vec::new();
+    for module in &tuning.kernel_modules {
+        if !has_module(module) {
+            differences.push(format!("module {module}"));
+        }
+    }
+    for file in tuning.files.values().filter(|file| !has_file(file)) {
+        differences.push(format!("file {}", file.path));
+    }
+    for (name, value) in &tuning.sysctls {
+        if !has_sysctl(name, value) {
+            differences.push(format!("sysctl {name}"));
+        }
+    }
+    differences
 }
 
 /// Puts back what `tuning` no longer has, sets what it has, and reads that back.
@@ -180,35 +171,25 @@ pub(super) async fn apply(folder: &Path, tuning: &Tuning) -> Result<()> {
     for (path, file) in &tuning.files {
         let context = || format!("cannot write the file {path}");
         if !originals.files.contains_key(path) {
-            originals.files.insert(
-                path.clone(),
-                Original::of(path.as_ref()).with_context(context)?,
-            );
+            let original = Original::of(path.as_ref()).with_context(context)?;
+            originals.files.insert(path.clone(), original);
             files::save(&record, &originals)?;
         }
-        if !has_file(file) {
-            replace(
-                path.as_ref(),
-                file.content.as_bytes(),
-                file.permissions().unwrap_or(files::PUBLIC),
-                own(),
-            )
-            .map_err(|error| {
-                anyhow!(
-                    "{}: {}",
-                    context(),
-                    error
-                        .downcast_ref::<std::io::Error>()
-                        .map_or(error.to_string(), |it| it.kind().to_string())
-                )
-            })?;
+        let mode = file.permissions().unwrap_or(files::PUBLIC);
+        if !has_file(file)
+            && let Err(error) = replace(path.as_ref(), file.content.as_bytes(), mode, own())
+        {
+            // The error's own text names a temporary file, which differs at every try.
+            match error.root_cause().downcast_ref::<std::io::Error>() {
+                Some(cause) => bail!("{}: {}", context(), cause.kind()),
+                None => bail!("{}: {error}", context()),
+            }
         }
     }
-    for module in tuning
-        .kernel_modules
-        .iter()
-        .filter(|module| !has_module(module))
-    {
+    for module in &tuning.kernel_modules {
+        if has_module(module) {
+            continue;
+        }
         originals.modules.insert(module.clone());
         files::save(&record, &originals)?;
         programs::run("modprobe", ["--", module], "").await?;
@@ -235,10 +216,8 @@ pub(super) async fn apply(folder: &Path, tuning: &Tuning) -> Result<()> {
 }
 
 async fn restore(originals: &mut Originals, tuning: &Tuning) -> Result<()> {
-    for (name, value) in originals
-        .sysctls
-        .extract_if(.., |name, _| !tuning.sysctls.contains_key(name))
-    {
+    let sysctls = &mut originals.sysctls;
+    for (name, value) in sysctls.extract_if(.., |name, _| !tuning.sysctls.contains_key(name)) {
         // It may have gone with its module or interface, and some can never be lowered. Neither outlasts a reboot.
         if !has_sysctl(&name, &value)
             && let Err(error) = write_sysctl(&name, &value)
@@ -246,21 +225,18 @@ async fn restore(originals: &mut Originals, tuning: &Tuning) -> Result<()> {
             tracing::warn!("{error:#}");
         }
     }
-    for module in Vec::from_iter(
-        originals
-            .modules
-            .extract_if(.., |module| !tuning.kernel_modules.contains(module)),
-    ) {
+    let is_unwanted = |module: &String| !tuning.kernel_modules.contains(module);
+    let modules: Vec<_> = originals.modules.extract_if(.., is_unwanted).collect();
+    for module in modules {
         if has_module(&module)
             && let Err(error) = programs::run("modprobe", ["--remove", "--", &module], "").await
         {
-            tracing::warn!("the module {module} stays until the next boot: {error:#}");
+            let error = describe(error);
+            tracing::warn!("the module {module} stays until the next boot: {error}");
         }
     }
-    for (path, original) in originals
-        .files
-        .extract_if(.., |path, _| !tuning.files.contains_key(path))
-    {
+    let files = &mut originals.files;
+    for (path, original) in files.extract_if(.., |path, _| !tuning.files.contains_key(path)) {
         if Original::of(path.as_ref()).ok().as_ref() != Some(&original) {
             original
                 .restore(path.as_ref())
@@ -286,14 +262,10 @@ mod tests {
             content: "ours".into(),
             mode: "0640".into(),
         };
-        let tuning = Tuning {
-            files: paths
-                .iter()
-                .map(file)
-                .map(|it| (it.path.clone(), it))
-                .collect(),
-            ..Tuning::default()
-        };
+        let mut tuning = Tuning::default();
+        for file in paths.iter().map(file) {
+            tuning.files.insert(file.path.clone(), file);
+        }
 
         let before = states();
         assert_eq!(differences(&tuning).len(), 3);

@@ -11,11 +11,11 @@ use anyhow::{Result, bail};
 use boot::Boot;
 use windlass_api::protocol::{Component, Duty, WorkerDuty};
 use windlass_api::tuning::Tuning;
-use windlass_system::{Task, files};
+use windlass_control_plane::supervisor::Supervisor;
+use windlass_linux::{Task, files};
 
-use crate::KUBELET_FOLDER;
+use crate::host::KUBELET_FOLDER;
 use crate::machine::Machine;
-use crate::supervisor::Supervisor;
 
 /// How often what was set is read back.
 const READ_BACK: Duration = Duration::from_secs(5);
@@ -41,9 +41,10 @@ impl Tuner {
         supervisor: &mut Supervisor,
         duty: &WorkerDuty,
     ) -> Result<Progress> {
-        let (folder, tuning) = (machine.folder.as_path(), &*duty.tuning);
+        let folder = &machine.folder;
+        let tuning = &*duty.tuning;
         let is_sandbox = machine.host.settings.is_sandbox;
-        if let Some(flaw) = tuning.beyond_a_sandbox().filter(|_| is_sandbox) {
+        if is_sandbox && let Some(flaw) = tuning.beyond_a_sandbox() {
             bail!("{}: {}", flaw.field, flaw.problem);
         }
         self.watch
@@ -51,18 +52,13 @@ impl Tuner {
         if self.set.take_if(|set| set != tuning).is_some() {
             machine.report(|report| report.mended.clear());
         }
-        let drift = if self.set.is_some() {
-            live::differences(tuning)
-        } else {
-            Vec::new()
-        };
-        let applied = live::apply(folder, tuning)
-            .await
-            .and_then(|()| registries::write(folder, tuning));
+        let drift = self.set.as_ref().map(live::differences).unwrap_or_default();
+        let applied = live::apply(folder, tuning).await;
+        let applied = applied.and_then(|()| registries::write(folder, tuning));
         if applied.is_ok() {
-            drift
-                .iter()
-                .for_each(|setting| tracing::warn!("{setting} was changed, and has been put back"));
+            for setting in &drift {
+                tracing::warn!("{setting} was changed, and has been put back");
+            }
             machine.report(|report| report.mended.extend(drift));
             self.set = Some(tuning.clone());
         } else if duty.attempt.is_some_and(|attempt| attempt.is_trial) {
@@ -76,16 +72,11 @@ impl Tuner {
             boot::settle(folder, tuning, duty.attempt).await?
         };
         stop_outdated(machine, supervisor, tuning, boot == Boot::Due).await?;
-        if boot == Boot::Due {
-            return boot::reboot().await.map(|()| Progress::Rebooting);
+        match boot {
+            Boot::Due => return boot::reboot().await.map(|()| Progress::Rebooting),
+            Boot::Differs(how) => machine.report(|report| report.drift = Some(how)),
+            Boot::AsWanted => machine.report(|report| report.drift = None),
         }
-        machine.report(|report| {
-            report.drift = if let Boot::Differs(how) = boot {
-                Some(how)
-            } else {
-                None
-            }
-        });
         applied.map(|()| Progress::Tuned)
     }
 }
@@ -112,11 +103,10 @@ async fn stop_outdated(
             files::remove(&Path::new(KUBELET_FOLDER).join(state))?;
         }
     }
-    if old == *tuning {
-        Ok(())
-    } else {
-        files::save(&record, tuning)
+    if old != *tuning {
+        files::save(&record, tuning)?;
     }
+    Ok(())
 }
 
 async fn watch_for_drift(machine: Machine) {

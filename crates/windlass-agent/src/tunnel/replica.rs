@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::net::SocketAddrV4;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -16,26 +16,27 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use windlass_api::Name;
 use windlass_api::protocol::{Identity, MachineAssignment, TUNNEL_NAME};
-use windlass_system::keys::{Bearer, Claims};
-use windlass_system::{Task, files, tls};
+use windlass_linux::{Task, files};
+use windlass_pki::keys::{Bearer, Claims};
+use windlass_pki::tls;
 
-use super::{CONNECTED, DIAL, PATIENCE, PING, PING_EVERY};
+use super::protocol::{CONNECTED, DIAL, PATIENCE, PING, PING_EVERY};
 
-type Line = TlsStream<TcpStream>;
+type Connection = TlsStream<TcpStream>;
 
-/// The wishes for a line to one node. That node's idle lines take turns to listen.
+/// The requests for a connection to one node. That node's idle connections take turns to listen.
 struct Queue {
-    wishes: mpsc::UnboundedSender<oneshot::Sender<Line>>,
-    turn: tokio::sync::Mutex<mpsc::UnboundedReceiver<oneshot::Sender<Line>>>,
+    requests: mpsc::UnboundedSender<oneshot::Sender<Connection>>,
+    turn: tokio::sync::Mutex<mpsc::UnboundedReceiver<oneshot::Sender<Connection>>>,
 }
 
-struct Exchange {
+struct Tunnels {
     tls: Mutex<tls::Server>,
     assignment: watch::Receiver<MachineAssignment>,
     queues: Mutex<HashMap<Name, Arc<Queue>>>,
 }
 
-/// Takes workers' lines at `port`, and the requests of the API server, which runs as `user`, at `socket`.
+/// Takes workers' connections at `port`, and the requests of the API server, which runs as `user`, at `socket`.
 pub(crate) async fn serve(
     port: SocketAddrV4,
     socket: &Path,
@@ -43,12 +44,9 @@ pub(crate) async fn serve(
     authority: &Identity,
     assignment: watch::Receiver<MachineAssignment>,
 ) -> Result<Task> {
-    let tls = Mutex::new(tls::Server::new(
-        authority,
-        tls::signed_by(&authority.certificate)?,
-    ));
-    let exchange = Arc::new(Exchange {
-        tls,
+    let verifier = tls::signed_by(&authority.certificate)?;
+    let tunnels = Arc::new(Tunnels {
+        tls: Mutex::new(tls::Server::new(authority, verifier)),
         assignment,
         queues: Mutex::default(),
     });
@@ -64,13 +62,13 @@ pub(crate) async fn serve(
     let api_server = UnixListener::bind(socket)?;
     files::inherit_owner(socket)?;
     Ok(Task::spawn(async move {
-        // Idle lines end with this task, so that workers dial its successor.
+        // Idle connections end with this task, so that workers dial its successor.
         let mut parked = JoinSet::new();
         loop {
-            let exchange = exchange.clone();
+            let tunnels = tunnels.clone();
             let accepted = tokio::select! {
-                worker = workers.accept() => worker.map(|(stream, _)| drop(parked.spawn(exchange.park(stream)))),
-                request = api_server.accept() => request.map(|(stream, _)| drop(tokio::spawn(exchange.answer(stream)))),
+                worker = workers.accept() => worker.map(|(stream, _)| { parked.spawn(tunnels.park(stream)); }),
+                request = api_server.accept() => request.map(|(stream, _)| { tokio::spawn(tunnels.answer(stream)); }),
                 Some(_) = parked.join_next() => Ok(()),
             };
             if let Err(error) = accepted {
@@ -81,54 +79,40 @@ pub(crate) async fn serve(
     }))
 }
 
-impl Exchange {
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Tunnels {
     fn queue(&self, node: &Name) -> Arc<Queue> {
-        let mut queues = self
-            .queues
-            .lock()
-            .unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut queues = lock(&self.queues);
         let queue = queues.entry(node.clone()).or_insert_with(|| {
-            let (wishes, turn) = mpsc::unbounded_channel();
-            Arc::new(Queue {
-                wishes,
-                turn: turn.into(),
-            })
+            let (requests, turn) = mpsc::unbounded_channel();
+            let turn = turn.into();
+            Arc::new(Queue { requests, turn })
         });
         queue.clone()
     }
 
-    /// Keeps a worker's line until it is wanted or dies. The certificate says whose it is.
+    /// Keeps a worker's connection until it is wanted or dies. The certificate says whose it is.
     async fn park(self: Arc<Self>, stream: TcpStream) -> Result<()> {
         stream.set_nodelay(true)?;
-        let bearer = Bearer::server(TUNNEL_NAME)
-            .lasting(self.assignment.borrow().cluster.certificate_life());
-        let config = self
-            .tls
-            .lock()
-            .unwrap_or_else(|poisoned| poisoned.into_inner())
-            .config(&bearer)?;
-        let mut line = timeout(PATIENCE, TlsAcceptor::from(config).accept(stream)).await??;
-        let certificate = line
-            .get_ref()
-            .1
-            .peer_certificates()
-            .and_then(<[_]>::first)
-            .context("no certificate")?;
-        let node = Claims::of(certificate)?
-            .name
-            .strip_prefix("system:node:")
-            .context("not a node")?
-            .parse()?;
-        let queue = self.queue(&node);
+        let life = self.assignment.borrow().cluster.certificate_life();
+        let config = lock(&self.tls).config(&Bearer::server(TUNNEL_NAME).lasting(life))?;
+        let mut connection = timeout(PATIENCE, TlsAcceptor::from(config).accept(stream)).await??;
+        let chain = connection.get_ref().1.peer_certificates();
+        let user = Claims::of(chain.and_then(<[_]>::first).context("no certificate")?)?.name;
+        let node = user.strip_prefix("system:node:").context("not a node")?;
+        let queue = self.queue(&node.parse()?);
         loop {
-            line.write_u8(PING).await?;
-            line.flush().await?;
+            connection.write_u8(PING).await?;
+            connection.flush().await?;
             tokio::select! {
-                Some(wish) = async { queue.turn.lock().await.recv().await } => match wish.send(line) {
+                Some(request) = async { queue.turn.lock().await.recv().await } => match request.send(connection) {
                     Ok(()) => return Ok(()),
-                    Err(unwanted) => line = unwanted,
+                    Err(unwanted) => connection = unwanted,
                 },
-                _ = line.read_u8() => return Ok(()),
+                _ = connection.read_u8() => return Ok(()),
                 () = tokio::time::sleep(PING_EVERY) => {}
             }
         }
@@ -136,47 +120,43 @@ impl Exchange {
 
     async fn answer(self: Arc<Self>, stream: UnixStream) -> Result<()> {
         let mut stream = BufReader::new(stream);
-        let (mut request, mut header) = (String::new(), String::new());
+        let mut request = String::new();
+        let mut header = String::new();
         stream.read_line(&mut request).await?;
         while stream.read_line(&mut header).await? > "\r\n".len() {}
         // The Host header always says 127.0.0.1; the target is in the request line.
-        match self
-            .connect(request.split(' ').nth(1).unwrap_or_default())
-            .await
-        {
-            Ok(mut line) => {
+        let target = request.split(' ').nth(1).unwrap_or_default();
+        match self.connect(target).await {
+            Ok(mut connection) => {
                 stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
-                copy_bidirectional(&mut stream, &mut line).await?;
+                copy_bidirectional(&mut stream, &mut connection).await?;
             }
             Err(error) => {
                 // The API server shows its user the status line and nothing else.
                 let reason = format!("{error:#}").replace(char::is_control, " ");
-                stream
-                    .write_all(
-                        format!("HTTP/1.1 502 {reason}\r\nContent-Length: 0\r\n\r\n").as_bytes(),
-                    )
-                    .await?;
+                let response = format!("HTTP/1.1 502 {reason}\r\nContent-Length: 0\r\n\r\n");
+                stream.write_all(response.as_bytes()).await?;
             }
         }
         Ok(())
     }
 
-    async fn connect(&self, target: &str) -> Result<Line> {
+    async fn connect(&self, target: &str) -> Result<Connection> {
         let target: SocketAddrV4 = target
             .parse()
             .with_context(|| format!("{target} is not an IPv4 address and port"))?;
         let nodes = self.nodes_for(target);
         anyhow::ensure!(!nodes.is_empty(), "the cluster has no workers");
         let dial = async {
-            // A line can die unnoticed; then the next one is tried.
+            // A connection can die unnoticed; then the next one is tried.
             loop {
-                let lines = nodes.iter().map(|node| {
-                    let (wish, line) = oneshot::channel();
-                    let _ = self.queue(node).wishes.send(wish);
-                    line
+                let connections = nodes.iter().map(|node| {
+                    let (request, connection) = oneshot::channel();
+                    let _ = self.queue(node).requests.send(request);
+                    connection
                 });
-                let (line, _) = futures::future::select_ok(lines).await?;
-                if let Ok(answer) = ask(line, target).await {
+                let (connection, _) = futures::future::select_ok(connections).await?;
+                if let Ok(answer) = ask(connection, target).await {
                     return answer;
                 }
             }
@@ -190,33 +170,29 @@ impl Exchange {
     fn nodes_for(&self, target: SocketAddrV4) -> Vec<Name> {
         let assignment = self.assignment.borrow();
         let workers = || assignment.workers.values();
-        match workers()
-            .find(|peer| peer.address == *target.ip() || peer.pod_cidr.contains(target.ip()))
-        {
+        let ip = target.ip();
+        match workers().find(|peer| peer.address == *ip || peer.pod_cidr.contains(ip)) {
             Some(peer) => vec![peer.name.clone()],
             None => workers().take(8).map(|peer| peer.name.clone()).collect(),
         }
     }
 }
 
-/// The outer error is the line's own; the inner one is the worker's refusal.
-async fn ask(mut line: Line, target: SocketAddrV4) -> std::io::Result<Result<Line>> {
-    line.write_all(
-        &[
-            &[DIAL][..],
-            &target.ip().octets(),
-            &target.port().to_be_bytes(),
-        ]
-        .concat(),
-    )
-    .await?;
-    line.flush().await?;
-    if line.read_u8().await? == CONNECTED {
-        return Ok(Ok(line));
+/// The outer error is the connection's own; the inner one is the worker's refusal.
+async fn ask(
+    mut connection: Connection,
+    target: SocketAddrV4,
+) -> std::io::Result<Result<Connection>> {
+    let mut order = vec![DIAL];
+    order.extend(target.ip().octets());
+    order.extend(target.port().to_be_bytes());
+    connection.write_all(&order).await?;
+    connection.flush().await?;
+    if connection.read_u8().await? == CONNECTED {
+        return Ok(Ok(connection));
     }
     let mut reason = String::new();
-    line.take(200).read_to_string(&mut reason).await?;
-    Ok(Err(anyhow::anyhow!(
-        "the node cannot connect to {target}: {reason}"
-    )))
+    connection.take(200).read_to_string(&mut reason).await?;
+    let refusal = anyhow::anyhow!("the node cannot connect to {target}: {reason}");
+    Ok(Err(refusal))
 }

@@ -1,13 +1,13 @@
+//! Both ends of the tunnel, over the loopback.
+
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, UnixStream};
 use tokio::sync::watch;
-use windlass_api::Uid;
+use windlass_api::MachineId;
 use windlass_api::protocol::Peer;
-use windlass_system::keys::{
-    Bearer, {self},
-};
+use windlass_pki::keys::{self, Bearer};
 
 use super::*;
 
@@ -28,41 +28,27 @@ async fn answers(dialling: &str, count: usize) -> Vec<String> {
         address: Ipv4Addr::LOCALHOST,
         pod_cidr: assignment.cluster.pod_cidr,
     };
-    assignment.workers.insert(Uid::random(), peer);
+    assignment.workers.insert(MachineId::random(), peer);
     let (server, target) = listener().await;
     tokio::spawn(async move {
         loop {
-            server
-                .accept()
-                .await
-                .unwrap()
-                .0
-                .write_all(b"hello")
-                .await
-                .unwrap();
+            let (mut caller, _) = server.accept().await.unwrap();
+            caller.write_all(b"hello").await.unwrap();
         }
     });
     // The same port on another loopback address is free for as long as the server holds it on this one.
     let port = SocketAddrV4::new(Ipv4Addr::new(127, 0, 0, 2), target.port());
     let user = rustix::process::getuid().as_raw();
-    let _replica = serve(
-        port,
-        &socket,
-        user,
-        &authority,
-        watch::channel(assignment).1,
-    )
-    .await
-    .unwrap();
+    let (_, assignment) = watch::channel(assignment);
+    let replica = serve(port, &socket, user, &authority, assignment).await;
+    let _replica = replica.unwrap();
     let kubelet = keys::issue(&authority, &Bearer::node(&dialling.parse().unwrap())).unwrap();
     let _worker = dial(port, &authority.certificate, &kubelet).unwrap();
 
     let ask = async |_| {
         let mut stream = UnixStream::connect(&socket).await.unwrap();
-        stream
-            .write_all(format!("CONNECT {target} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n").as_bytes())
-            .await
-            .unwrap();
+        let request = format!("CONNECT {target} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n");
+        stream.write_all(request.as_bytes()).await.unwrap();
         let mut answer = String::new();
         stream.read_to_string(&mut answer).await.unwrap();
         answer
@@ -71,7 +57,7 @@ async fn answers(dialling: &str, count: usize) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn tunnel_carries_more_connections_than_it_has_idle_lines() {
+async fn tunnel_carries_more_connections_than_it_has_idle_ones() {
     assert_eq!(
         answers("a", 12).await,
         vec!["HTTP/1.1 200 OK\r\n\r\nhello"; 12]

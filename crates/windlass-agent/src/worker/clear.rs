@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use windlass_system::process::{ProcessId, all_pids};
-use windlass_system::{cgroup, systemd};
+use windlass_linux::process::{ProcessId, all_pids};
+use windlass_linux::{cgroup, files, systemd};
 
-use super::{CONTAINERD_SOCKET, KUBELET_FOLDER, POD_ADDRESSES, balancer, network};
-use crate::wipe::empty;
+use super::{balancer, network};
+use crate::host::{CONTAINERD_SOCKET, KUBELET_FOLDER, POD_ADDRESSES, mounts};
 
 /// All that is emptied. What pods wrote elsewhere, by `hostPath` or a local volume, is the user's and stays.
 const FOLDERS: [&str; 7] = [
@@ -25,10 +25,8 @@ const FOLDERS: [&str; 7] = [
 /// The kubelet and containerd must have ended.
 pub(crate) async fn clear() -> Result<()> {
     let groups = pod_cgroups();
-    for pid in shims()
-        .into_iter()
-        .chain(groups.iter().flat_map(|group| cgroup::members(group)))
-    {
+    let pods = groups.iter().flat_map(|group| cgroup::members(group));
+    for pid in shims().into_iter().chain(pods) {
         if let Ok(process) = ProcessId::of(pid) {
             process.stop(Duration::ZERO).await?;
         }
@@ -39,9 +37,9 @@ pub(crate) async fn clear() -> Result<()> {
     for group in groups {
         cgroup::remove(&group).await?;
     }
-    FOLDERS
-        .iter()
-        .try_for_each(|folder| empty(folder.as_ref(), None))?;
+    for folder in FOLDERS {
+        mounts::empty(folder.as_ref(), None)?;
+    }
     balancer::clear().await?;
     network::clear().await
 }
@@ -52,43 +50,31 @@ pub(crate) async fn stop_containers() -> Result<()> {
     let shims = shims();
     let listens = |pid: &u32| {
         let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-        let field = |name| {
-            status
-                .lines()
-                .find_map(|line| Some(line.strip_prefix(name)?.trim()))
-        };
-        let is_container = field("PPid:")
-            .and_then(|parent| parent.parse().ok())
-            .is_some_and(|it| shims.contains(&it));
-        is_container
-            && field("SigCgt:")
-                .and_then(|mask| u64::from_str_radix(mask, 16).ok())
-                .is_some_and(|it| it & SIGTERM != 0)
+        let field = |name| status.lines().find_map(|line| line.strip_prefix(name));
+        let parent = field("PPid:").and_then(|parent| parent.trim().parse().ok());
+        let caught = field("SigCgt:").and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+        parent.is_some_and(|parent| shims.contains(&parent))
+            && caught.is_some_and(|signals| signals & SIGTERM != 0)
     };
-    let containers = all_pids()
-        .filter(listens)
-        .filter_map(|pid| ProcessId::of(pid).ok());
-    futures::future::try_join_all(containers.map(|it| it.stop(Duration::from_secs(30))))
-        .await
-        .map(drop)
+    let mut stops = Vec::new();
+    for pid in all_pids().filter(listens) {
+        if let Ok(container) = ProcessId::of(pid) {
+            stops.push(container.stop(Duration::from_secs(30)));
+        }
+    }
+    futures::future::try_join_all(stops).await?;
+    Ok(())
 }
 
 fn pod_cgroups() -> Vec<PathBuf> {
-    let trees = fs::read_dir(cgroup::MOUNT)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|tree| tree.path());
-    let trees: Vec<_> = if cgroup::is_unified() {
+    let trees = if cgroup::is_unified() {
         vec![cgroup::MOUNT.into()]
     } else {
-        trees.collect()
+        files::entries(cgroup::MOUNT.as_ref())
     };
-    trees
-        .iter()
-        .flat_map(|tree| ["kubepods", "kubepods.slice"].map(|name| tree.join(name)))
-        .filter(|group| group.exists())
-        .collect()
+    let in_tree = |tree: &PathBuf| ["kubepods", "kubepods.slice"].map(|name| tree.join(name));
+    let groups = trees.iter().flat_map(in_tree);
+    groups.filter(|group| group.exists()).collect()
 }
 
 /// The shims of Windlass's own containerd, which outlive it. Those of any other are left alone.

@@ -7,11 +7,13 @@ use serde_json::{Value, json};
 use windlass_api::objects::{Cni, ImageRole, provider_id};
 use windlass_api::protocol::{MachineAssignment, WorkerDuty, dns_service_address};
 use windlass_api::tuning::Proxy;
-use windlass_api::{Uid, Version};
+use windlass_api::{MachineId, Version};
+use windlass_control_plane::supervisor::Command;
+use windlass_linux::programs;
 use windlass_release::Installed;
 
-use super::{CONTAINERD_SOCKET, KUBELET_HEALTH_PORT, POD_ADDRESSES};
-use crate::supervisor::Command;
+use super::health::KUBELET_HEALTH_PORT;
+use crate::host::{CONTAINERD_SOCKET, POD_ADDRESSES};
 use crate::tuning::registries;
 
 /// What containerd starts by name.
@@ -21,7 +23,7 @@ pub(super) const POD_BRIDGE: &str = "cni0";
 
 /// All that decides how a worker's processes are started.
 pub(super) struct Node<'a> {
-    pub uid: Uid,
+    pub uid: MachineId,
     pub folder: &'a Path,
     pub assignment: &'a MachineAssignment,
     pub duty: &'a WorkerDuty,
@@ -61,24 +63,14 @@ impl Node<'_> {
 
     /// Where containerd looks for them, if the release has any.
     pub fn runtime_path(&self) -> Option<String> {
-        let has_any = RUNTIME_HELPERS
-            .iter()
-            .any(|program| self.release.program(program).is_ok());
-        has_any.then(|| {
-            format!(
-                "{}:{}",
-                self.runtime_links().display(),
-                windlass_system::programs::PATH
-            )
-        })
+        let is_in_release = |program: &&str| self.release.program(program).is_ok();
+        let has_any = RUNTIME_HELPERS.iter().any(is_in_release);
+        has_any.then(|| format!("{}:{}", self.runtime_links().display(), programs::PATH))
     }
 
     pub fn containerd(&self) -> Result<Command> {
-        let pause = self
-            .release
-            .artifacts
-            .image(ImageRole::Pause)
-            .context("the release has no pause image")?;
+        let pause = self.release.artifacts.image(ImageRole::Pause);
+        let pause = pause.context("the release has no pause image")?;
         let mut config = json!({
             "version": 2,
             "root": self.folder.join("containerd"),
@@ -105,11 +97,9 @@ impl Node<'_> {
             config["plugins"]["io.containerd.grpc.v1.cri"]["registry"] =
                 json!({"config_path": registries::folder_in(self.folder)});
         }
-        let mut command = Command::new(self.runtime("containerd")).file(
-            "config",
-            self.folder.join("containerd.toml"),
-            toml::to_string(&config)?,
-        );
+        let path = self.folder.join("containerd.toml");
+        let config = toml::to_string(&config)?;
+        let mut command = Command::new(self.runtime("containerd")).file("config", path, config);
         if let Some(Proxy { url, no_proxy }) = &self.duty.tuning.proxy {
             let variables = [
                 ("HTTP_PROXY", url.to_string()),
@@ -118,9 +108,9 @@ impl Node<'_> {
             ];
             command.environment = variables.map(|(name, value)| (name.into(), value)).into();
         }
-        command
-            .environment
-            .extend(self.runtime_path().map(|path| ("PATH".into(), path)));
+        if let Some(path) = self.runtime_path() {
+            command.environment.insert("PATH".into(), path);
+        }
         if self.assignment.cluster.cni == Cni::Builtin {
             command.files.insert(
                 self.folder.join("cni/net.d/10-windlass.conflist"),
@@ -144,7 +134,7 @@ impl Node<'_> {
         let mut config = json!({
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
             "kind": "KubeletConfiguration",
-            "providerID": provider_id(self.uid, self.duty.is_on_vsphere),
+            "providerID": provider_id(self.uid, self.duty.id_scheme),
             "containerRuntimeEndpoint": format!("unix://{CONTAINERD_SOCKET}"),
             "cgroupDriver": if self.has_systemd { "systemd" } else { "cgroupfs" },
             "resolvConf": self.resolver,
@@ -177,14 +167,13 @@ impl Node<'_> {
             config[setting] = value.clone();
         }
         // The spoke keeps a Node's taints, but no pod may get there first.
-        if !self.duty.tuning.taints.is_empty() {
-            config["registerWithTaints"] = json!(Vec::from_iter(self.duty.tuning.taints.values()));
+        let taints: Vec<_> = self.duty.tuning.taints.values().collect();
+        if !taints.is_empty() {
+            config["registerWithTaints"] = json!(taints);
         }
-        let labels: Vec<_> = self
-            .duty
-            .labels
-            .iter()
-            .map(|(label, value)| format!("{label}={value}"))
+        let labels = self.duty.labels.iter();
+        let labels: Vec<_> = labels
+            .map(|(key, value)| format!("{key}={value}"))
             .collect();
         Ok(Command::new(self.release.program("kubelet")?)
             .file("config", self.folder.join("kubelet.json"), config)
@@ -200,14 +189,12 @@ impl Node<'_> {
             .flag("hostname-override", &self.assignment.name)
             .flag("proxy-mode", "nftables")
             .flag("cluster-cidr", self.assignment.cluster.pod_cidr);
+        if !self.is_sandbox {
+            return Ok(command);
+        }
         // The size of the connection table is machine-wide.
-        Ok(if self.is_sandbox {
-            command
-                .flag("conntrack-max-per-core", 0)
-                .flag("oom-score-adj", 0)
-        } else {
-            command
-        })
+        let command = command.flag("conntrack-max-per-core", 0);
+        Ok(command.flag("oom-score-adj", 0))
     }
 }
 
@@ -225,10 +212,9 @@ mod tests {
             panic!("the sample is a worker")
         };
         let release = &Cache::new("/cache").locate(&assignment.release).unwrap();
-        let (uid, folder) = (assignment.cluster.uid, Path::new("/m"));
         let node = Node {
-            uid,
-            folder,
+            uid: MachineId(assignment.cluster.uid.into()),
+            folder: Path::new("/m"),
             assignment,
             duty,
             release,

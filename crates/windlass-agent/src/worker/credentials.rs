@@ -4,18 +4,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use windlass_api::protocol::{Component, Identity, Secret, WorkerCertificates, WorkerKeys};
-use windlass_system::files::{
-    PRIVATE, {self},
-};
-use windlass_system::keys::{
-    Claims, {self},
-};
-use windlass_system::tls::send;
+use windlass_client::hub::send;
+use windlass_control_plane::credential_plugin::write_kubeconfig;
+use windlass_control_plane::supervisor::Supervisor;
+use windlass_linux::files::{self, PRIVATE};
+use windlass_pki::keys::{self, Claims};
 
-use super::Node;
-use crate::credentials::hand_over;
+use super::commands::Node;
 use crate::machine::Machine;
-use crate::supervisor::Supervisor;
 
 /// The kubeconfig with which the agent acts as its node.
 pub(super) const OWN_KUBECONFIG: &str = "agent.kubeconfig";
@@ -27,27 +23,25 @@ pub(super) async fn prepare(
     supervisor: &mut Supervisor,
     node: &Node<'_>,
 ) -> Result<(String, Identity)> {
-    files::create_dir(&node.secret(""), 0o700)?;
+    let secrets = node.secret("");
+    files::create_dir(&secrets, 0o700)?;
     let [kubelet, proxy]: [Secret; 2] = files::load_or_save(&node.secret("keys.json"), || {
         Ok([keys::new_key()?, keys::new_key()?])
     })?;
     let path = node.secret("certificates.json");
     let held = files::load::<WorkerCertificates>(&path)?;
-    let claims = held
-        .as_ref()
-        .map(|held| Claims::of_pem(&held.kubelet))
-        .transpose()?;
+    let claims = held.as_ref().map(|held| Claims::of_pem(&held.kubelet));
     // Nodes that were made together are due at different times, since each renewal restarts a kubelet.
-    let due = 40 + i64::from(machine.uid.0.as_bytes()[0] % 9);
+    let due = 40 + i64::from(machine.uid.0.0.as_bytes()[0] % 9);
     let is_fresh = |claims: &Claims| claims.is_young() && claims.age() < due;
-    let certificates = match held.zip(claims) {
+    let certificates = match held.zip(claims.transpose()?) {
         Some((held, claims)) if is_fresh(&claims) => held,
         // An ageing certificate still serves while the hub is away, or its clock and this one disagree.
         Some((held, claims)) if claims.age() < 100 => {
-            let renewed = request(machine, &kubelet, &proxy).await.ok();
-            renewed
-                .filter(|it| Claims::of_pem(&it.kubelet).is_ok_and(|it| is_fresh(&it)))
-                .unwrap_or(held)
+            match request(machine, &kubelet, &proxy).await {
+                Ok(new) if Claims::of_pem(&new.kubelet).is_ok_and(|new| is_fresh(&new)) => new,
+                _ => held,
+            }
         }
         _ => request(machine, &kubelet, &proxy).await?,
     };
@@ -70,12 +64,8 @@ pub(super) async fn prepare(
     }
     files::write(&node.secret("kubelet.crt"), &kubelet.certificate, PRIVATE)?;
     let endpoint = &node.assignment.cluster.endpoint;
-    for (component, user) in [
-        (Component::Kubelet, &kubelet),
-        (Component::KubeProxy, &proxy),
-    ] {
-        hand_over(component, &node.secret(""), (endpoint, &authority), user)?;
-    }
+    write_kubeconfig(Component::Kubelet, &secrets, endpoint, &authority, &kubelet)?;
+    write_kubeconfig(Component::KubeProxy, &secrets, endpoint, &authority, &proxy)?;
     let own = keys::kubeconfig("node", endpoint, &authority, &kubelet);
     files::write(&node.secret(OWN_KUBECONFIG), own.to_string(), PRIVATE)?;
     Ok((authority, kubelet))
@@ -90,12 +80,7 @@ async fn request(
         kubelet: keys::public_key(kubelet)?,
         proxy: keys::public_key(proxy)?,
     };
-    let request = machine
-        .host
-        .hub
-        .post(&format!("machines/{}/certificates", machine.uid));
-    Ok(send(request.json(&keys).timeout(Duration::from_secs(10)))
-        .await?
-        .json()
-        .await?)
+    let request = machine.post("certificates").json(&keys);
+    let response = send(request.timeout(Duration::from_secs(10))).await?;
+    Ok(response.json().await?)
 }

@@ -5,11 +5,11 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use windlass_api::objects::Cni;
 use windlass_api::protocol::{MachineAssignment, WorkerDuty};
-use windlass_system::network::{Netlink, enable_forwarding};
-use windlass_system::{files, programs};
+use windlass_linux::network::{Netlink, enable_forwarding};
+use windlass_linux::{files, programs};
 
-use super::Node;
-use super::commands::POD_BRIDGE;
+use super::commands::{Node, POD_BRIDGE};
+use super::release;
 
 const TABLE: &str = "windlass_pods";
 
@@ -27,15 +27,11 @@ pub(super) fn resolver() -> &'static str {
 /// does not know its rules again after a restart, and deletes them.
 pub(super) fn name_protocols() -> Result<()> {
     let names = Path::new("/etc/protocols");
-    if names.exists() {
-        Ok(())
-    } else {
-        files::write(
-            names,
-            "icmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nsctp 132 SCTP\n",
-            files::PUBLIC,
-        )
+    if !names.exists() {
+        let known = "icmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nsctp 132 SCTP\n";
+        files::write(names, known, files::PUBLIC)?;
     }
+    Ok(())
 }
 
 /// Gives this node a route to the pods of each other one.
@@ -43,13 +39,10 @@ pub(super) async fn route_pods(assignment: &MachineAssignment, duty: &WorkerDuty
     if assignment.cluster.cni == Cni::None {
         return Ok(());
     }
-    let others = assignment
-        .workers
-        .values()
-        .filter(|peer| peer.pod_cidr != duty.pod_cidr);
-    let routed = Netlink::open()?
-        .set_pod_routes(others.map(|peer| (peer.pod_cidr, peer.address)).collect())
-        .await;
+    let workers = assignment.workers.values();
+    let others = workers.filter(|peer| peer.pod_cidr != duty.pod_cidr);
+    let routes = others.map(|peer| (peer.pod_cidr, peer.address)).collect();
+    let routed = Netlink::open()?.set_pod_routes(routes).await;
     routed.context("the built-in pod network needs all workers on one network segment; otherwise use `cni: none`")
 }
 
@@ -60,7 +53,8 @@ pub(super) async fn connect_pods(assignment: &MachineAssignment, duty: &WorkerDu
     if assignment.cluster.cni == Cni::None {
         return Ok(mtu);
     }
-    let (own, all) = (duty.pod_cidr, assignment.cluster.pod_cidr);
+    let own = duty.pod_cidr;
+    let all = assignment.cluster.pod_cidr;
     let mut rules = format!("ip saddr {own} ip daddr != {all} ip daddr != 224.0.0.0/4 masquerade;");
     // Loading br_netfilter would change every bridge of the machine. Without it, a reply from a Service's pod on
     // the same bridge would skip the address translation, so such a connection is made to come from the node.
@@ -81,12 +75,8 @@ pub(super) async fn clear() -> Result<()> {
     programs::replace_nft_table(TABLE, "").await?;
     programs::replace_nft_table("kube-proxy", "").await?;
     // Pods that were killed have not had their host ports taken back. A host that never had one has no such chain.
-    let _ = programs::run(
-        "iptables",
-        ["-w", "-t", "nat", "-F", "CNI-HOSTPORT-DNAT"],
-        "",
-    )
-    .await;
+    let flush = ["-w", "-t", "nat", "-F", "CNI-HOSTPORT-DNAT"];
+    let _ = programs::run("iptables", flush, "").await;
     // A kernel without IPv6 has no such table, and says so.
     let _ = programs::run("nft", ["delete", "table", "ip6", "kube-proxy"], "").await;
     Ok(())
@@ -96,14 +86,15 @@ pub(super) async fn clear() -> Result<()> {
 pub(super) fn link_plugins(node: &Node) -> Result<()> {
     files::create_dir(&node.plugins(), 0o755)?;
     for plugin in ["bridge", "host-local", "loopback", "portmap"] {
-        let (link, program) = (node.plugins().join(plugin), node.release.program(plugin)?);
+        let link = node.plugins().join(plugin);
+        let program = node.release.program(plugin)?;
         if node.assignment.cluster.cni == Cni::None {
             // This folder is shared with the user's own pod network, which may rely on these or replace them.
             if !link.exists() {
                 files::write(&link, std::fs::read(program)?, 0o755)?;
             }
         } else {
-            super::release::link(&program, &link)?;
+            release::link(&program, &link)?;
         }
     }
     Ok(())

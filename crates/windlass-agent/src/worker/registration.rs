@@ -11,7 +11,7 @@ use kube::api::PartialObjectMeta;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::watch_object;
 use kube::{Api, Client};
-use windlass_system::Task;
+use windlass_linux::Task;
 
 use crate::machine::Machine;
 
@@ -42,18 +42,18 @@ impl Registration {
 }
 
 async fn watch(machine: Machine, client: Client, is_lost: Arc<AtomicBool>) {
-    let name = machine.assignment.borrow().name.to_string();
+    let name = machine.name();
     let mut events =
         pin!(watch_object(Api::<PartialObjectMeta<Node>>::all(client), &name).default_backoff());
-    let (mut is_absent, mut patience) = (false, AFTER_START);
+    let mut is_absent = false;
+    let mut patience = AFTER_START;
     loop {
-        match tokio::time::timeout(
-            if is_absent { patience } else { Duration::MAX },
-            events.next(),
-        )
-        .await
-        {
-            Ok(Some(Ok(Some(_)))) => (is_absent, patience) = (false, AFTER_DELETION),
+        let limit = if is_absent { patience } else { Duration::MAX };
+        match tokio::time::timeout(limit, events.next()).await {
+            Ok(Some(Ok(Some(_)))) => {
+                is_absent = false;
+                patience = AFTER_DELETION;
+            }
             Ok(Some(Ok(None))) => is_absent = true,
             Ok(Some(Err(_))) => {}
             Ok(None) => return,

@@ -5,12 +5,11 @@ use std::path::Path;
 use anyhow::Result;
 use windlass_api::objects::ImageRole;
 use windlass_api::protocol::Component;
-use windlass_system::files;
+use windlass_control_plane::supervisor::{Command, Supervisor};
+use windlass_linux::files;
 
-use super::Node;
-use super::commands::RUNTIME_HELPERS;
+use super::commands::{Node, RUNTIME_HELPERS};
 use crate::machine::Machine;
-use crate::supervisor::Supervisor;
 
 /// Stops each process whose command is from another release.
 pub(super) async fn stop_outdated(
@@ -18,20 +17,11 @@ pub(super) async fn stop_outdated(
     supervisor: &mut Supervisor,
     node: &Node<'_>,
 ) -> Result<()> {
-    let pause = node
-        .release
-        .artifacts
-        .image(ImageRole::Pause)
-        .map(|image| format!("\"{}\"", image.name));
     for component in Component::WORKER.into_iter().rev() {
         let Some(command) = supervisor.command(component)? else {
             continue;
         };
-        let has_its_settings = component != Component::Containerd
-            || (command.environment.get("PATH") == node.runtime_path().as_ref()
-                && pause
-                    .iter()
-                    .all(|pause| command.files.values().any(|file| file.contains(pause))));
+        let has_its_settings = component != Component::Containerd || suits_release(&command, node);
         if !has_its_settings || !node.release.is_own(component.as_str(), &command.program) {
             machine.stop(supervisor, component).await?;
         }
@@ -39,22 +29,34 @@ pub(super) async fn stop_outdated(
     Ok(())
 }
 
+/// Whether containerd's command names the release's helpers and its pause image.
+fn suits_release(containerd: &Command, node: &Node) -> bool {
+    let pause = node.release.artifacts.image(ImageRole::Pause);
+    let has_pause = pause.is_none_or(|image| {
+        let quoted = format!("\"{}\"", image.name);
+        containerd.files.values().any(|file| file.contains(&quoted))
+    });
+    has_pause && containerd.environment.get("PATH") == node.runtime_path().as_ref()
+}
+
 pub(super) fn link_runtime(node: &Node) -> Result<()> {
-    RUNTIME_HELPERS.iter().try_for_each(|name| {
+    for name in RUNTIME_HELPERS {
         let place = node.runtime_links().join(name);
-        node.release
-            .program(name)
-            .map_or_else(|_| files::remove(&place), |program| link(&program, &place))
-    })
+        match node.release.program(name) {
+            Ok(program) => link(&program, &place)?,
+            Err(_) => files::remove(&place)?,
+        }
+    }
+    Ok(())
 }
 
 /// Makes `place` a link to `program`. It is never missing, since pods start meanwhile.
 pub(super) fn link(program: &Path, place: &Path) -> Result<()> {
     if std::fs::read_link(place).ok().as_deref() != Some(program) {
         let draft = place.with_extension("new");
-        place
-            .parent()
-            .map_or(Ok(()), |folder| files::create_dir(folder, 0o755))?;
+        if let Some(folder) = place.parent() {
+            files::create_dir(folder, 0o755)?;
+        }
         files::remove(&draft)?;
         std::os::unix::fs::symlink(program, &draft)?;
         std::fs::rename(draft, place)?;

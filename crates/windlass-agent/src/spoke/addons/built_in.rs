@@ -4,24 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
-use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::api::ListParams;
-use kube::{Api, Client, ResourceExt};
+use k8s_openapi::api::core::v1::Node;
+use kube::Client;
 use serde_json::{Value, json};
 use windlass_api::Name;
-use windlass_api::protocol::{BuiltIns, MachineAssignment, dns_service_address};
-use windlass_system::keys::ADMINS;
+use windlass_api::protocol::{BuiltIns, ControlPlaneDuty, MachineAssignment, dns_service_address};
+use windlass_control_plane::KUBELET_CLIENT;
+use windlass_pki::keys::ADMINS;
 
-use super::objects::Applier;
-use super::{NAMESPACE, Round, WHILE_UNWELL, WHILE_WELL, dns, health};
-use crate::client::{plain, probe};
-use crate::control_plane::KUBELET_CLIENT;
+use super::applier::Applier;
+use super::round::{Round, WHILE_UNWELL, WHILE_WELL};
+use super::{dns, health};
+use crate::error::describe;
 
-pub(in crate::spoke) const DNS_PODS: &str = "k8s-app=kube-dns";
 pub(super) const NAMES: [&str; 3] = ["roles", "coredns", "metrics-server"];
-const DNS_READY_PORT: u16 = 8181;
 
 pub(in crate::spoke) struct BuiltIn {
     client: Client,
@@ -48,196 +44,95 @@ impl BuiltIn {
 
     /// How long it is until one is due to be looked over.
     pub fn rest(&self) -> Duration {
-        let rests = self.parts.iter().map(|part| {
-            part.last.as_ref().map_or(WHILE_UNWELL, |last| {
-                WHILE_WELL.saturating_sub(last.ended.elapsed())
-            })
+        let rests = self.parts.iter().map(|part| match &part.last {
+            Some(last) => WHILE_WELL.saturating_sub(last.ended.elapsed()),
+            None => WHILE_UNWELL,
         });
         rests.min().unwrap_or(WHILE_WELL).max(WHILE_UNWELL)
     }
 
-    /// Applies what is due. Says with which images, and what is wrong with each add-on.
-    pub async fn keep(
+    /// Applies what is due, and says what is wrong with each add-on.
+    pub async fn reconcile(
         &mut self,
         assignment: &MachineAssignment,
+        duty: &ControlPlaneDuty,
         nodes: &[Arc<Node>],
-    ) -> (Option<BuiltIns>, BTreeMap<Name, Vec<String>>) {
-        let images = assignment
-            .replica_duty()
-            .and_then(|duty| duty.built_ins.clone());
-        let Some(ordered @ BuiltIns { metrics, .. }) = &images else {
-            return (
-                None,
-                [(
-                    Name::fixed("coredns"),
-                    vec!["the release has no DNS image".into()],
-                )]
-                .into(),
-            );
-        };
+    ) -> BTreeMap<Name, Vec<String>> {
+        let client = &self.client;
+        let mut metrics = Vec::new();
         // An aggregated API that nothing can serve would keep namespaces from being deleted.
-        let metrics = metrics.as_ref().filter(|_| !assignment.workers.is_empty());
-        let metrics = metrics
-            .map(|image| render(include_str!("metrics-server.yaml"), image))
-            .unwrap_or_default();
-        let (client, [for_roles, for_dns, for_metrics]) = (&self.client, &mut self.parts);
-        let budget = match dns::budget(client).await {
-            Ok(budget) => budget,
-            Err(error) => {
-                return (
-                    images,
-                    [(Name::fixed("coredns"), vec![format!("{error:#}")])].into(),
-                );
-            }
-        };
+        if let Some(image) = &duty.built_ins.metrics
+            && !assignment.workers.is_empty()
+        {
+            metrics = render(include_str!("metrics-server.yaml"), image);
+        }
+        let mut dns = dns_objects(assignment, &duty.built_ins);
+        match dns::budget(client).await {
+            Ok(budget) => dns.extend(budget),
+            Err(error) => return [(Name::fixed("coredns"), vec![describe(error)])].into(),
+        }
+        let [for_roles, for_dns, for_metrics] = &mut self.parts;
         let (roles, mut dns, metrics) = tokio::join!(
-            for_roles.keep(None, role_objects()),
-            for_dns.keep(
-                None,
-                dns_objects(assignment, ordered)
-                    .into_iter()
-                    .chain(budget)
-                    .collect()
-            ),
-            for_metrics.keep(Some(client), metrics),
+            for_roles.reconcile(None, role_objects()),
+            for_dns.reconcile(None, dns),
+            for_metrics.reconcile(Some(client), metrics),
         );
         if dns.is_empty() {
-            dns = dns_troubles(client, &mut self.spread, nodes)
-                .await
-                .unwrap_or_else(|error| vec![format!("{error:#}")]);
+            let found = dns::troubles(client, &mut self.spread, nodes).await;
+            dns = found.unwrap_or_else(|error| vec![describe(error)]);
         }
-        // An edit may be the cause.
-        for_dns
-            .last
-            .take_if(|last| !dns.is_empty() && !last.stands_for(&last.input, false));
-        (
-            images,
-            NAMES
-                .map(Name::fixed)
-                .into_iter()
-                .zip([roles, dns, metrics])
-                .collect(),
-        )
+        // An edit may be the cause, so it is applied again sooner.
+        if !dns.is_empty() {
+            let last = &mut for_dns.last;
+            last.take_if(|last| last.ended.elapsed() >= WHILE_UNWELL);
+        }
+        let names = NAMES.map(Name::fixed).into_iter();
+        names.zip([roles, dns, metrics]).collect()
     }
 }
 
 impl Part {
     /// With a `judge`, it is one that a cluster can do without: it gives way to a user's own, and the health of its
     /// objects is part of the answer.
-    async fn keep(&mut self, judge: Option<&Client>, objects: Vec<Value>) -> Vec<String> {
-        if let Some(last) = self
-            .last
-            .as_ref()
-            .filter(|last| last.stands_for(&objects, last.outcome.is_empty()))
+    async fn reconcile(&mut self, judge: Option<&Client>, objects: Vec<Value>) -> Vec<String> {
+        if let Some(last) = &self.last
+            && last.stands_for(&objects, last.outcome.is_empty())
         {
             return last.outcome.clone();
         }
-        let mut typed: Vec<_> = objects
-            .iter()
-            .filter_map(|object| serde_json::from_value(object.clone()).ok())
-            .collect();
+        let parse = |object: &Value| serde_json::from_value(object.clone()).ok();
+        let mut typed: Vec<_> = objects.iter().filter_map(parse).collect();
         if judge.is_some() {
             match self.applier.finds_foreign(&typed).await {
-                Ok(is_taken) => typed.retain(|_| !is_taken),
-                Err(error) => return vec![format!("{error:#}")],
+                Ok(true) => typed.clear(),
+                Ok(false) => {}
+                Err(error) => return vec![describe(error)],
             }
         }
         let troubles = match (self.applier.converge(&typed, &BTreeMap::new()).await, judge) {
             (Ok(live), Some(client)) => health::troubles(client, &live).await,
             (applied, _) => applied.err().unwrap_or_default(),
         };
-        self.last
-            .insert(Round::now(objects, troubles))
-            .outcome
-            .clone()
+        self.last = Some(Round::now(objects, troubles.clone()));
+        troubles
     }
 }
 
-/// A pod's status can be stale after a restart, so each pod is also asked itself, through the tunnel.
-async fn dns_troubles(
-    client: &Client,
-    spread: &mut dns::Spread,
-    nodes: &[Arc<Node>],
-) -> Result<Vec<String>> {
-    let deployment = Api::<Deployment>::namespaced(client.clone(), NAMESPACE)
-        .get("coredns")
-        .await
-        .map_err(plain)?;
-    let pods = Api::<Pod>::namespaced(client.clone(), NAMESPACE);
-    let pods = pods
-        .list(&ListParams::default().labels(DNS_PODS))
-        .await
-        .map_err(plain)?
-        .items;
-    let mut troubles = windlass_checks::deployment_troubles(&deployment, &pods);
-    troubles.extend(
-        deployment
-            .spec
-            .as_ref()
-            .filter(|spec| spec.replicas == Some(0))
-            .map(|_| "it has been scaled to zero".into()),
-    );
-    let rollout =
-        windlass_checks::workloads::shortfall(&json!(deployment)).filter(|_| troubles.is_empty());
-    troubles.extend(
-        rollout
-            .iter()
-            .map(|lack| format!("deployment {NAMESPACE}/coredns {lack}")),
-    );
-    troubles.extend(
-        pods.iter()
-            .filter(|_| rollout.is_some())
-            .filter_map(windlass_checks::pod_trouble),
-    );
-    let serving = |pod: &&Pod| {
-        pod.metadata.deletion_timestamp.is_none() && windlass_checks::pod_trouble(pod).is_none()
-    };
-    for pod in pods.iter().filter(serving) {
-        let path = format!(
-            "/api/v1/namespaces/{NAMESPACE}/pods/{}:{DNS_READY_PORT}/proxy/ready",
-            pod.name_any()
-        );
-        if troubles.is_empty()
-            && let Err(error) = probe(client, &path).await
-        {
-            troubles.push(format!(
-                "pod {} does not answer: {error:#}",
-                windlass_checks::pod_name(pod)
-            ));
-        }
-    }
-    if troubles.is_empty() {
-        troubles.extend(
-            spread
-                .keep(client, &Vec::from_iter(pods.iter().filter(serving)), nodes)
-                .await?,
-        );
-    }
-    Ok(troubles)
-}
-
-fn binding(name: &str, role: &str, subject: Value) -> Value {
+/// Gives a user or a group a role, by a binding of the same name.
+fn binding(kind: &str, name: &str, role: &str) -> Value {
     json!({
         "apiVersion": "rbac.authorization.k8s.io/v1",
         "kind": "ClusterRoleBinding",
         "metadata": {"name": name},
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
-        "subjects": [subject],
+        "subjects": [{"kind": kind, "name": name}],
     })
 }
 
 fn role_objects() -> Vec<Value> {
     vec![
-        binding(
-            ADMINS,
-            "cluster-admin",
-            json!({"kind": "Group", "name": ADMINS}),
-        ),
-        binding(
-            KUBELET_CLIENT,
-            "system:kubelet-api-admin",
-            json!({"kind": "User", "name": KUBELET_CLIENT}),
-        ),
+        binding("Group", ADMINS, "cluster-admin"),
+        binding("User", KUBELET_CLIENT, "system:kubelet-api-admin"),
     ]
 }
 
@@ -245,21 +140,18 @@ fn role_objects() -> Vec<Value> {
 fn render(manifests: &str, image: &str) -> Vec<Value> {
     let mut objects: Vec<Value> =
         serde_saphyr::from_multiple(manifests).expect("a test reads them");
-    for deployment in objects
-        .iter_mut()
-        .filter(|object| object["kind"] == "Deployment")
-    {
-        deployment["spec"]["template"]["spec"]["containers"][0]["image"] = image.into();
+    for object in &mut objects {
+        if object["kind"] == "Deployment" {
+            object["spec"]["template"]["spec"]["containers"][0]["image"] = image.into();
+        }
     }
     objects
 }
 
 /// The spec of one of CoreDNS's pods.
 pub(in crate::spoke) fn dns_pod(assignment: &MachineAssignment) -> Option<Value> {
-    let objects = dns_objects(assignment, assignment.replica_duty()?.built_ins.as_ref()?);
-    let mut deployment = objects
-        .into_iter()
-        .find(|object| object["kind"] == "Deployment")?;
+    let mut objects = dns_objects(assignment, &assignment.replica_duty()?.built_ins).into_iter();
+    let mut deployment = objects.find(|object| object["kind"] == "Deployment")?;
     Some(deployment["spec"]["template"]["spec"].take())
 }
 

@@ -1,19 +1,27 @@
-//! Keeping cluster DNS on more than one node, so that it survives the loss of any.
+//! Checking cluster DNS, and keeping it on more than one node, so that it survives the loss of any.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::api::ListParams;
 use kube::core::{Selector, SelectorExt};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
-use windlass_checks::{node_trouble, pod_name};
+use windlass_checks::workloads::shortfall;
+use windlass_checks::{deployment_troubles, node_trouble, pod_name, pod_trouble};
+use windlass_client::kubernetes::{api_error, probe};
 
-use super::NAMESPACE;
-use crate::client::plain;
+use crate::error::describe;
+use crate::spoke::context::NAMESPACE;
+
+/// Selects CoreDNS's pods.
+pub(in crate::spoke) const PODS: &str = "k8s-app=kube-dns";
+const READY_PORT: u16 = 8181;
 
 /// The name of CoreDNS's disruption budget, in [`NAMESPACE`].
 pub(in crate::spoke) const BUDGET: &str = "windlass-coredns";
@@ -23,28 +31,60 @@ const AGAIN: Duration = Duration::from_secs(300);
 /// The budget, unless a user has one for the same pods. A pod under two can never be evicted.
 pub(super) async fn budget(client: &Client) -> Result<Option<Value>> {
     let labels = [("k8s-app".to_owned(), "kube-dns".to_owned())].into();
-    let covers_dns = |budget: PodDisruptionBudget| {
-        let selector = budget
-            .spec
-            .and_then(|spec| Selector::try_from(spec.selector?).ok());
-        selector.is_some_and(|selector| selector.matches(&labels))
-    };
-    let all = Api::<PodDisruptionBudget>::namespaced(client.clone(), NAMESPACE)
-        .list(&Default::default())
-        .await;
-    let has_users = all
-        .map_err(plain)?
-        .into_iter()
-        .filter(|budget| budget.name_any() != BUDGET)
-        .any(covers_dns);
-    Ok((!has_users).then(|| {
-        json!({
-            "apiVersion": "policy/v1",
-            "kind": "PodDisruptionBudget",
-            "metadata": {"name": BUDGET, "namespace": NAMESPACE},
-            "spec": {"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow", "selector": {"matchLabels": labels}},
-        })
-    }))
+    let budgets = Api::<PodDisruptionBudget>::namespaced(client.clone(), NAMESPACE);
+    for budget in budgets.list(&Default::default()).await.map_err(api_error)? {
+        let is_users = budget.name_any() != BUDGET;
+        let selector = budget.spec.and_then(|spec| spec.selector);
+        let selector = selector.and_then(|selector| Selector::try_from(selector).ok());
+        if is_users && selector.is_some_and(|selector| selector.matches(&labels)) {
+            return Ok(None);
+        }
+    }
+    Ok(Some(json!({
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": BUDGET, "namespace": NAMESPACE},
+        "spec": {"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow", "selector": {"matchLabels": labels}},
+    })))
+}
+
+/// A pod's status can be stale after a restart, so each pod is also asked itself, through the tunnel.
+pub(super) async fn troubles(
+    client: &Client,
+    spread: &mut Spread,
+    nodes: &[Arc<Node>],
+) -> Result<Vec<String>> {
+    let deployments = Api::<Deployment>::namespaced(client.clone(), NAMESPACE);
+    let deployment = deployments.get("coredns").await.map_err(api_error)?;
+    let pods = Api::<Pod>::namespaced(client.clone(), NAMESPACE);
+    let pods = pods.list(&ListParams::default().labels(PODS)).await;
+    let mut pods = pods.map_err(api_error)?.items;
+    let mut troubles = deployment_troubles(&deployment, &pods);
+    if deployment.spec.as_ref().and_then(|spec| spec.replicas) == Some(0) {
+        troubles.push("it has been scaled to zero".into());
+    }
+    if troubles.is_empty()
+        && let Some(lack) = shortfall(&json!(deployment))
+    {
+        troubles.push(format!("deployment {NAMESPACE}/coredns {lack}"));
+        troubles.extend(pods.iter().filter_map(pod_trouble));
+    }
+    if !troubles.is_empty() {
+        return Ok(troubles);
+    }
+    pods.retain(|pod| pod.metadata.deletion_timestamp.is_none() && pod_trouble(pod).is_none());
+    for pod in &pods {
+        let name = pod.name_any();
+        let path = format!("/api/v1/namespaces/{NAMESPACE}/pods/{name}:{READY_PORT}/proxy/ready");
+        if let Err(error) = probe(client, &path).await.map_err(describe) {
+            return Ok(vec![format!(
+                "pod {} does not answer: {error}",
+                pod_name(pod)
+            )]);
+        }
+    }
+    troubles.extend(spread.reconcile(client, &pods, nodes).await?);
+    Ok(troubles)
 }
 
 /// The scheduler spreads pods only as it places them, and a drain leaves them all on the node that stayed.
@@ -58,63 +98,46 @@ pub(super) struct Spread {
 
 fn takes_dns(node: &Node) -> bool {
     let spec = node.spec.clone().unwrap_or_default();
-    let is_tainted = spec
-        .taints
-        .iter()
-        .flatten()
-        .any(|taint| taint.effect != "PreferNoSchedule");
+    let mut taints = spec.taints.iter().flatten();
+    let is_tainted = taints.any(|taint| taint.effect != "PreferNoSchedule");
     node_trouble(node).is_none() && spec.unschedulable != Some(true) && !is_tainted
 }
 
 impl Spread {
     /// `pods` are all ready. If they share a node and another would do, this moves one, and says so.
-    pub async fn keep(
+    async fn reconcile(
         &mut self,
         client: &Client,
-        pods: &[&Pod],
+        pods: &[Pod],
         nodes: &[Arc<Node>],
     ) -> Result<Option<String>> {
-        let used = BTreeSet::from_iter(
-            pods.iter()
-                .filter_map(|pod| pod.spec.as_ref()?.node_name.clone()),
-        );
-        let open = BTreeSet::from_iter(
-            nodes
-                .iter()
-                .filter(|node| takes_dns(node))
-                .map(|node| node.name_any()),
-        );
-        if self
-            .moved
-            .take_if(|(_, before)| used.len() > 1 || *before != open)
-            .is_some()
-        {
-            self.tries = 0;
-        } else if self
-            .moved
-            .take_if(|(when, _)| when.elapsed() > AGAIN * 2u32.saturating_pow(self.tries))
-            .is_some()
-        {
-            self.tries += 1;
+        let node_of = |pod: &Pod| pod.spec.as_ref()?.node_name.clone();
+        let used: BTreeSet<_> = pods.iter().filter_map(node_of).collect();
+        let open = nodes.iter().filter(|node| takes_dns(node));
+        let open: BTreeSet<_> = open.map(|node| node.name_any()).collect();
+        if let Some((when, before)) = &self.moved {
+            if used.len() > 1 || *before != open {
+                self.tries = 0;
+            } else if when.elapsed() > AGAIN * 2u32.saturating_pow(self.tries) {
+                self.tries += 1;
+            } else {
+                return Ok(None);
+            }
+            self.moved = None;
         }
-        let is_due =
-            pods.len() > 1 && used.len() == 1 && !open.is_subset(&used) && self.moved.is_none();
-        let Some(newest) = pods
-            .iter()
-            .max_by_key(|pod| pod.creation_timestamp())
-            .filter(|_| is_due)
-        else {
+        if pods.len() <= 1 || used.len() != 1 || open.is_subset(&used) {
+            return Ok(None);
+        }
+        let Some(newest) = pods.iter().max_by_key(|pod| pod.creation_timestamp()) else {
             return Ok(None);
         };
         // An eviction would be refused until the budget's status has caught up, and the other pod is known to answer.
         let api = Api::<Pod>::namespaced(client.clone(), NAMESPACE);
-        api.delete(&newest.name_any(), &Default::default())
-            .await
-            .map_err(plain)?;
+        let deleted = api.delete(&newest.name_any(), &Default::default()).await;
+        deleted.map_err(api_error)?;
         self.moved = Some((Instant::now(), open));
-        Ok(Some(format!(
-            "pod {} is being moved, so that DNS is on two nodes",
-            pod_name(newest)
-        )))
+        let pod = pod_name(newest);
+        let news = format!("pod {pod} is being moved, so that DNS is on two nodes");
+        Ok(Some(news))
     }
 }

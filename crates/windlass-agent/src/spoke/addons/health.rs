@@ -9,7 +9,7 @@ use serde_json::json;
 use windlass_checks::workloads::shortfall;
 use windlass_checks::{has_finished, pod_trouble};
 
-use super::objects::Place;
+use super::key::ObjectKey;
 
 /// Bounds the calls of one look, and the size of the report.
 const MOST_OBJECTS: usize = 5;
@@ -22,12 +22,10 @@ pub(super) async fn troubles(client: &Client, live: &[DynamicObject]) -> Vec<Str
         .collect();
     let mut troubles = Vec::new();
     for (object, lack) in lacking.into_iter().take(MOST_OBJECTS) {
-        troubles.push(format!("{} {lack:.400}", Place::of(object)));
-        let pods = pods_of(client, object).await.unwrap_or_default();
-        let staying = pods
-            .iter()
-            .filter(|pod| pod.metadata.deletion_timestamp.is_none() && !has_finished(pod));
-        troubles.extend(staying.filter_map(pod_trouble).take(MOST_PODS));
+        troubles.push(format!("{} {lack:.400}", ObjectKey::of(object)));
+        let mut pods = pods_of(client, object).await.unwrap_or_default();
+        pods.retain(|pod| pod.metadata.deletion_timestamp.is_none() && !has_finished(pod));
+        troubles.extend(pods.iter().filter_map(pod_trouble).take(MOST_PODS));
     }
     troubles
 }
@@ -38,14 +36,11 @@ async fn pods_of(client: &Client, object: &DynamicObject) -> Option<Vec<Pod>> {
     }
     let selector: LabelSelector =
         serde_json::from_value(object.data["spec"]["selector"].clone()).ok()?;
-    let selector = Selector::try_from(selector)
-        .ok()
-        .filter(|selector| !selector.selects_all())?;
+    let selector = Selector::try_from(selector).ok()?;
+    if selector.selects_all() {
+        return None;
+    }
+    let selected = ListParams::default().labels_from(&selector).limit(500);
     let pods = Api::namespaced(client.clone(), &object.namespace()?);
-    Some(
-        pods.list(&ListParams::default().labels_from(&selector).limit(500))
-            .await
-            .ok()?
-            .items,
-    )
+    Some(pods.list(&selected).await.ok()?.items)
 }

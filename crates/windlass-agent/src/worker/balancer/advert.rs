@@ -8,7 +8,7 @@
 use std::net::Ipv4Addr;
 
 use uuid::Uuid;
-use windlass_api::Uid;
+use windlass_api::{ClusterId, MachineId, Uid};
 
 /// The first of the two types that IEEE 802 sets aside for local use.
 pub(super) const ETHER_TYPE: u16 = 0x88b5;
@@ -43,8 +43,8 @@ pub(super) struct Say {
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Advert {
-    pub cluster: Uid,
-    pub sender: Uid,
+    pub cluster: ClusterId,
+    pub sender: MachineId,
     pub says: Vec<Say>,
 }
 
@@ -55,25 +55,19 @@ impl Advert {
     }
 
     pub fn frames(&self) -> Vec<Vec<u8>> {
-        let frame = |says: &[Say]| {
-            let mut frame = [
-                START,
-                self.cluster.0.as_bytes(),
-                self.sender.0.as_bytes(),
-                &[says.len() as u8],
-            ]
-            .concat();
+        let mut frames = Vec::new();
+        for says in self.says.chunks(MOST_SAYS) {
+            let mut frame = START.to_vec();
+            frame.extend(self.cluster.0.0.as_bytes());
+            frame.extend(self.sender.0.0.as_bytes());
+            frame.push(says.len() as u8);
             for say in says {
-                frame.extend(
-                    say.address
-                        .octets()
-                        .into_iter()
-                        .chain([say.word as u8, say.fitness as u8]),
-                );
+                frame.extend(say.address.octets());
+                frame.extend([say.word as u8, say.fitness as u8]);
             }
-            frame
-        };
-        self.says.chunks(MOST_SAYS).map(frame).collect()
+            frames.push(frame);
+        }
+        frames
     }
 
     /// Nothing, unless it is a whole advert of this version. Ethernet pads a short frame.
@@ -89,17 +83,11 @@ impl Advert {
                     .get(usize::from(fitness))?,
             })
         };
-        let says = rest
-            .as_chunks()
-            .0
-            .get(..usize::from(*count))?
-            .iter()
-            .map(say)
-            .collect::<Option<_>>()?;
+        let says = rest.as_chunks().0.get(..usize::from(*count))?;
         Some(Self {
-            cluster: Uid(Uuid::from_bytes(*cluster)),
-            sender: Uid(Uuid::from_bytes(*sender)),
-            says,
+            cluster: Uid(Uuid::from_bytes(*cluster)).into(),
+            sender: Uid(Uuid::from_bytes(*sender)).into(),
+            says: says.iter().map(say).collect::<Option<_>>()?,
         })
     }
 }
@@ -116,22 +104,14 @@ mod tests {
             fitness: Fitness::Reluctant,
         }];
         let advert = Advert {
-            cluster: Uid(Uuid::from_u128(1)),
-            sender: Uid(Uuid::from_u128(2)),
+            cluster: Uid(Uuid::from_u128(1)).into(),
+            sender: Uid(Uuid::from_u128(2)).into(),
             says,
         };
         let frame = advert.frames().remove(0);
-        assert_eq!(
-            frame,
-            [
-                b"WL\x01",
-                &[0; 15][..],
-                &[1],
-                &[0; 15],
-                &[2, 1, 10, 77, 30, 10, 2, 1]
-            ]
-            .concat()
-        );
+        let rest = [2, 1, 10, 77, 30, 10, 2, 1];
+        let expected = [b"WL\x01", &[0; 15][..], &[1], &[0; 15], &rest].concat();
+        assert_eq!(frame, expected);
         assert!((0..frame.len()).all(|length| Advert::read(&frame[..length]).is_none()));
         assert_eq!(Advert::read(&[frame, vec![0; 10]].concat()), Some(advert));
     }

@@ -9,11 +9,11 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use windlass_api::Uid;
-use windlass_system::keys::sha256;
+use windlass_api::MachineId;
+use windlass_pki::keys::sha256;
 
 use super::advert::{Fitness, Say, Word};
-use crate::floating::{RENEWAL, TAKEOVER};
+use crate::announcer::{RENEWAL, TAKEOVER};
 
 /// How long a claim is open to objection.
 const CLAIM: Duration = Duration::from_millis(150);
@@ -25,7 +25,7 @@ enum Role {
 }
 
 pub(super) struct Election {
-    own: Uid,
+    own: MachineId,
     fitness: BTreeMap<Ipv4Addr, Fitness>,
     roles: BTreeMap<Ipv4Addr, Role>,
     /// Until when each address that has been heard of counts as another's.
@@ -41,38 +41,32 @@ pub(super) struct Election {
 }
 
 /// Spreads addresses evenly over the workers.
-fn lot(worker: Uid, address: Ipv4Addr) -> windlass_api::Digest {
-    sha256(&[worker.0.as_bytes().as_slice(), &address.octets()].concat())
+fn lot(worker: MachineId, address: Ipv4Addr) -> windlass_api::Digest {
+    sha256(&[worker.0.0.as_bytes().as_slice(), &address.octets()].concat())
 }
 
 impl Role {
     fn word(self) -> Word {
-        if self == Self::Holding {
-            Word::Holds
-        } else {
-            Word::Claims
+        match self {
+            Self::Holding => Word::Holds,
+            Self::Claiming { .. } => Word::Claims,
         }
     }
 }
 
 impl Election {
     /// `held` are the addresses that an earlier run of the agent has left on the link.
-    pub fn new(own: Uid, held: &BTreeSet<Ipv4Addr>, now: Instant) -> Self {
-        let roles = held
-            .iter()
-            .map(|address| (*address, Role::Holding))
-            .collect();
-        let (fitness, taken_until, resigned, contested) = Default::default();
-        let deaf_until = now + TAKEOVER;
+    pub fn new(own: MachineId, held: &BTreeSet<Ipv4Addr>, now: Instant) -> Self {
+        let roles = held.iter().map(|address| (*address, Role::Holding));
         Self {
             own,
-            fitness,
-            roles,
-            taken_until,
-            deaf_until,
+            fitness: BTreeMap::new(),
+            roles: roles.collect(),
+            taken_until: BTreeMap::new(),
+            deaf_until: now + TAKEOVER,
             has_carrier: true,
-            resigned,
-            contested,
+            resigned: BTreeSet::new(),
+            contested: BTreeSet::new(),
             next_advert: now,
             last_step: now,
         }
@@ -88,57 +82,41 @@ impl Election {
     }
 
     fn fitness_for(&self, address: Ipv4Addr) -> Fitness {
-        self.fitness
-            .get(&address)
-            .copied()
-            .filter(|_| self.has_carrier)
-            .unwrap_or(Fitness::Unfit)
+        match self.fitness.get(&address) {
+            Some(fitness) if self.has_carrier => *fitness,
+            _ => Fitness::Unfit,
+        }
     }
 
     fn free_at(&self, address: Ipv4Addr) -> Instant {
-        self.taken_until
-            .get(&address)
-            .copied()
-            .unwrap_or(self.deaf_until)
+        *self.taken_until.get(&address).unwrap_or(&self.deaf_until)
     }
 
-    fn give_up(
-        &mut self,
-        address: Ipv4Addr,
-        is_worth_saying: impl FnOnce(Role) -> bool,
-        now: Instant,
-    ) {
-        if self.roles.remove(&address).is_some_and(is_worth_saying) {
+    fn give_up(&mut self, address: Ipv4Addr, is_worth_saying: bool, now: Instant) {
+        if self.roles.remove(&address).is_some() && is_worth_saying {
             self.resigned.insert(address);
             self.next_advert = now;
         }
     }
 
-    pub fn hear(&mut self, sender: Uid, says: &[Say], now: Instant) {
-        for &Say {
-            address,
-            word,
-            fitness,
-        } in says
-        {
+    pub fn hear(&mut self, sender: MachineId, says: &[Say], now: Instant) {
+        for say in says {
+            let address = say.address;
             let own = self.fitness_for(address);
-            let role = self.roles.get(&address).copied();
-            let outranks = |role: &Role| {
-                (own, role.word(), lot(self.own, address)) > (fitness, word, lot(sender, address))
-            };
-            match role.filter(|role| word == Word::Resigns || outranks(role)) {
-                Some(_) => {
-                    self.contested
-                        .extend((word != Word::Claims).then_some(address));
-                    self.next_advert = now;
+            let rival = || (say.fitness, say.word, lot(sender, address));
+            let outranks = |role: &Role| (own, role.word(), lot(self.own, address)) > rival();
+            let role = self.roles.get(&address);
+            if role.is_some_and(|role| say.word == Word::Resigns || outranks(role)) {
+                if say.word != Word::Claims {
+                    self.contested.insert(address);
                 }
-                None => {
-                    self.give_up(address, |role| role == Role::Holding, now);
-                    let is_open = word == Word::Resigns || own > fitness;
-                    self.taken_until
-                        .insert(address, if is_open { now } else { now + TAKEOVER });
-                }
+                self.next_advert = now;
+                continue;
             }
+            self.give_up(address, self.holds(address), now);
+            let is_open = say.word == Word::Resigns || own > say.fitness;
+            let until = if is_open { now } else { now + TAKEOVER };
+            self.taken_until.insert(address, until);
         }
     }
 
@@ -150,20 +128,25 @@ impl Election {
         now: Instant,
     ) -> Vec<Say> {
         if *fitness != self.fitness {
-            (self.fitness, self.next_advert) = (fitness.clone(), now);
+            self.fitness = fitness.clone();
+            self.next_advert = now;
         }
-        if !(std::mem::replace(&mut self.has_carrier, has_carrier) && has_carrier) {
-            (self.taken_until, self.deaf_until) = (BTreeMap::new(), now + TAKEOVER);
+        let has_been_listening = self.has_carrier && has_carrier;
+        self.has_carrier = has_carrier;
+        if !has_been_listening {
+            self.taken_until.clear();
+            self.deaf_until = now + TAKEOVER;
         }
         self.last_step = now;
         self.taken_until
             .retain(|address, until| *until > now || fitness.contains_key(address));
-        for address in BTreeSet::from_iter(self.roles.keys().chain(fitness.keys()).copied()) {
+        let addresses: BTreeSet<_> = self.roles.keys().chain(fitness.keys()).copied().collect();
+        for address in addresses {
+            if self.fitness_for(address) == Fitness::Unfit {
+                self.give_up(address, fitness.contains_key(&address), now);
+                continue;
+            }
             let role = match self.roles.get(&address) {
-                _ if self.fitness_for(address) == Fitness::Unfit => {
-                    self.give_up(address, |_| fitness.contains_key(&address), now);
-                    continue;
-                }
                 None if now >= self.free_at(address) => Role::Claiming { until: now + CLAIM },
                 Some(Role::Claiming { until }) if now >= *until => Role::Holding,
                 _ => continue,
@@ -175,21 +158,16 @@ impl Election {
             return Vec::new();
         }
         self.next_advert = now + RENEWAL;
-        let resigned = std::mem::take(&mut self.resigned)
-            .into_iter()
-            .map(|address| (address, Word::Resigns));
-        let words = resigned.chain(
-            self.roles
-                .iter()
-                .map(|(address, role)| (*address, role.word())),
-        );
-        words
-            .map(|(address, word)| Say {
-                address,
-                word,
-                fitness: self.fitness_for(address),
-            })
-            .collect()
+        let resigned = std::mem::take(&mut self.resigned);
+        let say = |address, word| Say {
+            address,
+            word,
+            fitness: self.fitness_for(address),
+        };
+        let resignations = resigned.iter().map(|address| say(*address, Word::Resigns));
+        let roles = self.roles.iter();
+        let roles = roles.map(|(address, role)| say(*address, role.word()));
+        resignations.chain(roles).collect()
     }
 
     /// When to take the next step, unless something happens before. With no addresses there is none to take.
@@ -201,11 +179,8 @@ impl Election {
         };
         // The pause gathers a burst of claims into one answer.
         let earliest = self.last_step + Duration::from_millis(10);
-        self.fitness
-            .keys()
-            .map(due)
-            .min()
-            .map(|due| due.min(self.next_advert).max(earliest))
+        let first = self.fitness.keys().map(due).min()?;
+        Some(first.min(self.next_advert).max(earliest))
     }
 }
 
@@ -213,10 +188,16 @@ impl Election {
 mod tests {
     use super::*;
 
-    /// Simulated workers, each on one side of a partition.
+    struct Worker {
+        election: Election,
+        fitness: Fitness,
+        /// Which side of a partition it is on.
+        side: u8,
+    }
+
     struct Segment {
         now: Instant,
-        workers: Vec<(Election, Fitness, u8)>,
+        workers: [Worker; 3],
     }
 
     fn addresses() -> impl Iterator<Item = Ipv4Addr> {
@@ -226,17 +207,13 @@ mod tests {
     impl Segment {
         fn settled() -> Self {
             let now = Instant::now();
-            let worker = |n| {
-                (
-                    Election::new(Uid(uuid::Uuid::from_u128(n)), &BTreeSet::new(), now),
-                    Fitness::Fit,
-                    0,
-                )
-            };
-            let mut segment = Self {
-                now,
-                workers: (0..3).map(worker).collect(),
-            };
+            let id = |number| windlass_api::Uid(uuid::Uuid::from_u128(number)).into();
+            let workers = [0, 1, 2].map(|number| Worker {
+                election: Election::new(id(number), &BTreeSet::new(), now),
+                fitness: Fitness::Fit,
+                side: 0,
+            });
+            let mut segment = Self { now, workers };
             segment.run(5000, 1);
             segment
         }
@@ -245,34 +222,39 @@ mod tests {
         fn run(&mut self, milliseconds: u64, most: usize) -> [usize; 3] {
             for _ in 0..milliseconds / 10 {
                 self.now += Duration::from_millis(10);
-                let now = self.now;
-                let step = |(election, fitness, side): &mut (Election, Fitness, u8)| {
-                    let fitness = addresses().map(|address| (address, *fitness)).collect();
-                    let is_due = election.wake().is_some_and(|wake| wake <= now)
-                        || fitness != election.fitness;
-                    is_due.then(|| (election.own, *side, election.step(&fitness, true, now)))
-                };
-                for (sender, side, says) in Vec::from_iter(self.workers.iter_mut().filter_map(step))
-                {
-                    let hearers = self
+                self.tick();
+                for address in addresses() {
+                    let holders = self
                         .workers
-                        .iter_mut()
-                        .filter(|it| it.0.own != sender && it.2 == side);
-                    hearers.for_each(|(election, ..)| election.hear(sender, &says, now));
-                }
-                assert!(addresses().all(|it| {
-                    self.workers
                         .iter()
-                        .filter(|worker| worker.0.holds(it))
-                        .count()
-                        <= most
-                }));
+                        .filter(|worker| worker.election.holds(address));
+                    assert!(holders.count() <= most);
+                }
             }
-            [0, 1, 2].map(|index| {
-                addresses()
-                    .filter(|address| self.workers[index].0.holds(*address))
-                    .count()
-            })
+            let elections = self.workers.each_ref().map(|worker| &worker.election);
+            elections.map(|election| addresses().filter(|held| election.holds(*held)).count())
+        }
+
+        fn tick(&mut self) {
+            let now = self.now;
+            let mut adverts = Vec::new();
+            for worker in &mut self.workers {
+                let fitness = addresses()
+                    .map(|address| (address, worker.fitness))
+                    .collect();
+                let election = &mut worker.election;
+                if election.wake().is_some_and(|wake| wake <= now) || fitness != election.fitness {
+                    let says = election.step(&fitness, true, now);
+                    adverts.push((election.own, worker.side, says));
+                }
+            }
+            for (sender, side, says) in adverts {
+                for worker in &mut self.workers {
+                    if worker.election.own != sender && worker.side == side {
+                        worker.election.hear(sender, &says, now);
+                    }
+                }
+            }
         }
     }
 
@@ -280,10 +262,8 @@ mod tests {
     fn addresses_are_spread_and_stay_where_they_are() {
         let mut segment = Segment::settled();
         let shares = segment.run(0, 1);
-        assert!(
-            shares.iter().sum::<usize>() == 30 && shares.iter().all(|share| *share > 0),
-            "{shares:?}"
-        );
+        assert_eq!(shares.iter().sum::<usize>(), 30);
+        assert!(!shares.contains(&0), "{shares:?}");
         assert_eq!(segment.run(20_000, 1), shares);
     }
 
@@ -291,10 +271,10 @@ mod tests {
     fn worker_that_steps_aside_is_relieved_at_once_and_gets_nothing_back() {
         for fitness in [Fitness::Reluctant, Fitness::Unfit] {
             let mut segment = Segment::settled();
-            segment.workers[0].1 = fitness;
+            segment.workers[0].fitness = fitness;
             let shares = segment.run(300, 1);
             assert_eq!((shares[0], shares[1] + shares[2]), (0, 30));
-            segment.workers[0].1 = Fitness::Fit;
+            segment.workers[0].fitness = Fitness::Fit;
             assert_eq!(segment.run(10_000, 1), shares);
         }
     }
@@ -302,11 +282,9 @@ mod tests {
     #[test]
     fn reluctant_worker_holds_on_when_no_other_can() {
         let mut segment = Segment::settled();
-        segment
-            .workers
-            .iter_mut()
-            .zip([Fitness::Reluctant, Fitness::Unfit, Fitness::Unfit])
-            .for_each(|(it, fitness)| it.1 = fitness);
+        segment.workers[0].fitness = Fitness::Reluctant;
+        segment.workers[1].fitness = Fitness::Unfit;
+        segment.workers[2].fitness = Fitness::Unfit;
         assert_eq!(segment.run(300, 1), [30, 0, 0]);
     }
 
@@ -314,11 +292,11 @@ mod tests {
     fn partition_is_waited_out_and_heals_within_one_renewal() {
         let mut segment = Segment::settled();
         let before = segment.run(0, 1);
-        segment.workers[0].2 = 1;
+        segment.workers[0].side = 1;
         assert_eq!(segment.run(3800, 1), before);
         let apart = segment.run(700, 2);
         assert_eq!((apart[0], apart[1] + apart[2]), (30, 30));
-        segment.workers[0].2 = 0;
+        segment.workers[0].side = 0;
         segment.run(420, 2);
         assert_eq!(segment.run(10_000, 1).iter().sum::<usize>(), 30);
     }

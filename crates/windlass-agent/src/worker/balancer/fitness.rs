@@ -8,15 +8,23 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, Client, ResourceExt};
 use tokio::sync::watch;
-use windlass_api::protocol::{Balancing, Component};
+use windlass_api::protocol::{Balancing, Component, Duty, MachineAssignment};
+use windlass_checks::node_trouble;
+use windlass_client::kubernetes::{api_error, has_status};
 
 use super::advert::Fitness;
-use super::balancing_of;
-use crate::client::{has_status, plain};
 use crate::machine::Machine;
+use crate::watched;
 
 /// Kubernetes' own label for a Node that is to take no traffic from load balancers.
 const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+pub(super) fn balancing_of(assignment: &MachineAssignment) -> Balancing {
+    match &assignment.duty {
+        Duty::Worker(duty) => duty.balancing.clone(),
+        Duty::ControlPlane(_) => Balancing::default(),
+    }
+}
 
 #[derive(Default, PartialEq)]
 pub(super) struct Condition {
@@ -32,32 +40,19 @@ impl Condition {
     }
 
     pub fn fitness(&self, machine: &Machine, orders: &Balancing) -> BTreeMap<Ipv4Addr, Fitness> {
-        let is_failing = Component::WORKER
-            .into_iter()
-            .any(|component| machine.is_failing(component));
-        let ceiling = if orders.step_aside || is_failing {
-            Fitness::Reluctant
-        } else {
-            Fitness::Fit
-        };
-        let general = self.node.unwrap_or(Fitness::Reluctant).min(ceiling);
-        let has_pod = |port| {
-            self.with_pods
-                .as_ref()
-                .is_some_and(|ports| ports.contains(&port))
-        };
-        let for_port = |port: Option<u16>| {
-            if port.is_none_or(has_pod) {
-                general
-            } else {
-                Fitness::Unfit
-            }
-        };
-        orders
-            .addresses
-            .iter()
-            .map(|(address, port)| (*address, for_port(*port)))
-            .collect()
+        let mut general = self.node.unwrap_or(Fitness::Reluctant);
+        let is_failing = |component| machine.is_failing(component);
+        if orders.step_aside || Component::WORKER.into_iter().any(is_failing) {
+            general = general.min(Fitness::Reluctant);
+        }
+        let with_pods = self.with_pods.as_ref();
+        let has_pod = |port| with_pods.is_some_and(|ports| ports.contains(&port));
+        let mut all = BTreeMap::new();
+        for (address, health_port) in &orders.addresses {
+            let can_serve = health_port.is_none_or(has_pod);
+            all.insert(*address, if can_serve { general } else { Fitness::Unfit });
+        }
+        all
     }
 }
 
@@ -67,45 +62,33 @@ pub(super) async fn watch_node(
     client: &Client,
     condition: &watch::Sender<Condition>,
 ) {
-    let (nodes, mut assignments, mut failures) = (
-        Api::<Node>::all(client.clone()),
-        machine.assignment.clone(),
-        0,
-    );
-    let (name, endpoint) = {
-        let it = assignments.borrow();
-        (it.name.clone(), it.cluster.endpoint.clone())
-    };
+    let nodes = Api::<Node>::all(client.clone());
+    let mut assignments = machine.assignment.clone();
+    let name = machine.name();
+    let endpoint = assignments.borrow().cluster.endpoint.clone();
+    let mut failures = 0;
     loop {
-        let answer =
-            tokio::time::timeout(Duration::from_secs(3), nodes.get_opt(name.as_str())).await;
-        // A worker that has been revoked may not even see that its Node is gone.
-        let is_revoked = matches!(&answer, Ok(Err(error)) if has_status(error, 403));
-        let answer = answer
-            .map_err(|_| "no answer in 3 s".into())
-            .and_then(|it| it.map_err(|error| plain(error).root_cause().to_string()));
-        failures = if answer.is_ok() { 0 } else { failures + 1 };
-        // A failover is over sooner than this.
-        let trouble = answer
-            .as_ref()
-            .err()
-            .filter(|_| failures > 4)
-            .map(|error| format!("{endpoint}: {error}"));
-        machine.report(|report| report.api_trouble = trouble);
-        let fitness = answer.ok().map(|node| match node {
-            Some(node) if node.labels().contains_key(EXCLUDED) => Fitness::Unfit,
-            Some(node) if windlass_checks::node_trouble(&node).is_none() => Fitness::Fit,
-            Some(_) => Fitness::Reluctant,
-            None => Fitness::Unfit,
-        });
-        let fitness = if is_revoked {
-            Some(Fitness::Unfit)
-        } else {
-            fitness
+        let answer = tokio::time::timeout(Duration::from_secs(3), nodes.get_opt(&name)).await;
+        let (fitness, error) = match answer {
+            Ok(Ok(node)) => (Some(fitness_of(node)), None),
+            Ok(Err(error)) => {
+                // A worker that has been revoked may not even see that its Node is gone.
+                let fitness = has_status(&error, 403).then_some(Fitness::Unfit);
+                let error = anyhow::Error::from(api_error(error));
+                (fitness, Some(error.root_cause().to_string()))
+            }
+            Err(_) => (None, Some("no answer in 3 s".into())),
         };
-        condition.send_if_modified(|it| {
-            fitness.is_some() && std::mem::replace(&mut it.node, fitness) != fitness
-        });
+        failures = if error.is_none() { 0 } else { failures + 1 };
+        let trouble = match error {
+            // A failover is over sooner than this.
+            Some(error) if failures > 4 => Some(format!("{endpoint}: {error}")),
+            _ => None,
+        };
+        machine.report(|report| report.api_trouble = trouble);
+        if fitness.is_some() {
+            watched::set(condition, |condition| &mut condition.node, fitness);
+        }
 
         let is_needed = fitness != Some(Fitness::Fit)
             || !balancing_of(&assignments.borrow()).addresses.is_empty();
@@ -113,6 +96,15 @@ pub(super) async fn watch_node(
             Ok(()) = assignments.changed(), if !is_needed => {}
             () = tokio::time::sleep(Duration::from_millis(if is_needed { 500 } else { 30_000 })) => {}
         }
+    }
+}
+
+fn fitness_of(node: Option<Node>) -> Fitness {
+    match node {
+        Some(node) if node.labels().contains_key(EXCLUDED) => Fitness::Unfit,
+        Some(node) if node_trouble(&node).is_none() => Fitness::Fit,
+        Some(_) => Fitness::Reluctant,
+        None => Fitness::Unfit,
     }
 }
 
@@ -124,32 +116,25 @@ pub(super) async fn watch_pods(
 ) {
     let mut assignments = machine.assignment.clone();
     loop {
-        let (own, orders) = {
-            let it = assignments.borrow_and_update();
-            (it.address, balancing_of(&it))
-        };
+        let orders = balancing_of(&assignments.borrow_and_update());
+        let own = assignments.borrow().address;
         let ports: Vec<_> = orders.addresses.into_values().flatten().collect();
-        let before = condition.borrow().with_pods.clone().unwrap_or_default();
-        let before = &before;
+        let mut with_pods = condition.borrow().with_pods.clone().unwrap_or_default();
+        with_pods.retain(|port| ports.contains(port));
         let ask = |port: u16| async move {
-            let answer = http
-                .get(format!("http://{own}:{port}/healthz"))
-                .send()
-                .await;
-            answer
-                .map_or(before.contains(&port), |answer| {
-                    answer.status().is_success()
-                })
-                .then_some(port)
+            let request = http.get(format!("http://{own}:{port}/healthz"));
+            (port, request.send().await)
         };
-        let answers: Vec<_> = stream::iter(ports.clone())
-            .map(ask)
-            .buffer_unordered(16)
-            .collect()
-            .await;
-        let with_pods = Some(answers.into_iter().flatten().collect());
-        condition
-            .send_if_modified(|it| std::mem::replace(&mut it.with_pods, with_pods) != it.with_pods);
+        let mut answers = stream::iter(ports.clone()).map(ask).buffer_unordered(16);
+        while let Some((port, answer)) = answers.next().await {
+            let Ok(answer) = answer else { continue };
+            if answer.status().is_success() {
+                with_pods.insert(port);
+            } else {
+                with_pods.remove(&port);
+            }
+        }
+        watched::set(condition, |known| &mut known.with_pods, Some(with_pods));
         tokio::select! {
             Ok(()) = assignments.changed() => {}
             () = tokio::time::sleep(Duration::from_millis(300)), if !ports.is_empty() => {}

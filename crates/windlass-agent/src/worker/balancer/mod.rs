@@ -15,48 +15,42 @@ use std::time::Duration;
 use advert::{Advert, ETHER_TYPE, Word};
 use anyhow::{Context, Result};
 use election::Election;
-use fitness::Condition;
+use fitness::{Condition, balancing_of};
+use signature::Signatures;
 use tokio::sync::watch;
 use tokio::time::Instant;
-use windlass_api::protocol::{Balancing, Duty, MachineAssignment, Secret};
-use windlass_system::kernel::FrameSocket;
-use windlass_system::{Task, programs};
+use windlass_api::protocol::Secret;
+use windlass_linux::kernel::FrameSocket;
+use windlass_linux::network::Netlink;
+use windlass_linux::{Task, programs};
 
-use crate::floating::{Mooring, TENURE};
+use super::health::local_http;
+use crate::announcer::{self, TENURE};
+use crate::error::describe;
 use crate::machine::Machine;
 
 const TABLE: &str = "windlass_services";
 
-fn balancing_of(assignment: &MachineAssignment) -> Balancing {
-    if let Duty::Worker(duty) = &assignment.duty {
-        duty.balancing.clone()
-    } else {
-        Balancing::default()
-    }
-}
-
 /// `client` has the kubelet's rights, and goes to the cluster's endpoint.
 pub(super) fn start(machine: Machine, client: kube::Client) -> Result<Task> {
-    let http = super::local_http(Duration::from_secs(2))?;
+    let http = local_http(Duration::from_secs(2))?;
     Ok(Task::spawn(async move {
         let (condition, mut known) = watch::channel(Condition::default());
         let (key, mut has_key) = watch::channel(None);
         let holding = async {
             if balancing_of(&machine.assignment.borrow()).demands_signatures {
-                let _ = has_key.wait_for(Option::is_some).await.is_ok();
+                let _ = has_key.wait_for(Option::is_some).await;
             }
             // An agent that restarts keeps its addresses, which it would lose if it spoke before it knew itself fit.
-            let _ = tokio::time::timeout(Duration::from_secs(1), async {
-                known.wait_for(Condition::is_known).await.is_ok()
-            })
-            .await;
+            let knowing = async { known.wait_for(Condition::is_known).await.is_ok() };
+            let _ = tokio::time::timeout(Duration::from_secs(1), knowing).await;
             loop {
                 let Err(error) = hold(&machine, known.clone(), &has_key).await;
                 tracing::warn!("cannot hold the addresses of Services: {error:#}");
                 let releases = balancing_of(&machine.assignment.borrow()).releases;
                 machine.report(|report| {
-                    (report.released, report.address_trouble) =
-                        (releases, Some(format!("{error:#}")))
+                    report.released = releases;
+                    report.address_trouble = Some(describe(error));
                 });
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
@@ -76,70 +70,59 @@ async fn hold(
     key: &watch::Receiver<Option<Secret>>,
 ) -> Result<Infallible> {
     let mut assignments = machine.assignment.clone();
-    let MachineAssignment {
-        address: own,
-        cluster,
-        ..
-    } = assignments.borrow().clone();
-    let mut mooring = Mooring::open(own).await?;
-    let socket = FrameSocket::open(mooring.link.index, ETHER_TYPE)
-        .context("cannot listen for other workers")?;
+    let own = assignments.borrow().address;
+    let cluster = assignments.borrow().cluster.clone();
+    let mut announcer = announcer::open(own).await?;
+    let link = Netlink::open()?.link_with(own).await?;
+    let socket =
+        FrameSocket::open(link.index, ETHER_TYPE).context("cannot listen for other workers")?;
     let mut orders = balancing_of(&assignments.borrow_and_update());
-    let mut held: BTreeSet<_> = mooring
-        .present()
-        .await?
-        .into_iter()
-        .filter(|it| orders.addresses.contains_key(it))
-        .collect();
+    let mut held = announcer.present().await?;
+    held.retain(|address| orders.addresses.contains_key(address));
     let mut election = Election::new(machine.uid, &held, Instant::now());
     let mut shielded = None;
-    let mut signatures = signature::Signatures::begin(&machine.folder.join("election.json"));
+    let mut signatures = Signatures::begin(&machine.folder.join("election.json"));
     loop {
-        let addresses: BTreeSet<_> = orders
-            .addresses
-            .keys()
-            .copied()
-            .filter(|_| cluster.kube_proxy)
-            .collect();
+        let mut addresses = BTreeSet::new();
+        if cluster.kube_proxy {
+            addresses.extend(orders.addresses.keys());
+        }
         if shielded.as_ref() != Some(&addresses) {
             shield(shielded.insert(addresses)).await?;
         }
         let fitness = condition.borrow_and_update().fitness(machine, &orders);
-        let says = election.step(&fitness, mooring.has_carrier().await?, Instant::now());
-        for lost in held
-            .extract_if(.., |address| !election.holds(*address))
-            .collect::<Vec<_>>()
-        {
-            tracing::info!("letting go of {lost}");
-            mooring.let_go(lost).await?;
+        let says = election.step(&fitness, announcer.is_connected().await?, Instant::now());
+        let lost: Vec<_> = held.extract_if(.., |own| !election.holds(*own)).collect();
+        for address in lost {
+            tracing::info!("letting go of {address}");
+            announcer.let_go(address).await?;
         }
-        election
-            .take_contested()
-            .into_iter()
-            .for_each(|address| mooring.reassert(address));
+        for address in election.take_contested() {
+            announcer.reassert(address);
+        }
         // Renewed before the others hear of it, so that it runs out before they take over.
         for say in says.iter().filter(|say| say.word == Word::Holds) {
-            mooring.hold(say.address, Instant::now() + TENURE).await?;
+            let end = Instant::now() + TENURE;
+            announcer.hold_until(say.address, end).await?;
             if held.insert(say.address) {
                 tracing::info!("taking {}", say.address);
             }
         }
-        for mut frame in (Advert {
+        let advert = Advert {
             cluster: cluster.uid,
             sender: machine.uid,
             says,
-        })
-        .frames()
-        {
+        };
+        for mut frame in advert.frames() {
             if let Some(key) = &*key.borrow() {
                 frame = signatures.sign(key, frame);
             }
-            socket
-                .broadcast(&frame)
-                .context("cannot reach other workers")?;
+            let sent = socket.broadcast(&frame);
+            sent.context("cannot reach other workers")?;
         }
         machine.report(|report| {
-            (report.released, report.address_trouble) = (orders.releases.clone(), None)
+            report.released = orders.releases.clone();
+            report.address_trouble = None;
         });
 
         loop {
@@ -149,10 +132,12 @@ async fn hold(
                 biased;
                 frame = socket.receive() => {
                     let frame = frame.context("cannot listen for other workers")?;
-                    let is_of_a_fellow = |it: &Advert| it.cluster == cluster.uid && it.sender != machine.uid && assignments.borrow().workers.contains_key(&it.sender);
-                    let mut is_signed = |advert: &Advert| key.borrow().as_ref().is_some_and(|key| signatures.check(key, advert, &frame));
-                    if let Some(advert) = Advert::read(&frame).filter(is_of_a_fellow).filter(|it| is_signed(it) || !orders.demands_signatures) {
-                        election.hear(advert.sender, &advert.says, Instant::now());
+                    if let Some(advert) = Advert::read(&frame) && is_from_peer(machine, &advert) {
+                        let key = key.borrow();
+                        let is_signed = key.as_ref().is_some_and(|key| signatures.check(key, &advert, &frame));
+                        if is_signed || !orders.demands_signatures {
+                            election.hear(advert.sender, &advert.says, Instant::now());
+                        }
                     }
                     if wake.is_none_or(|wake| Instant::now() < wake + Duration::from_millis(100)) {
                         continue;
@@ -167,12 +152,22 @@ async fn hold(
     }
 }
 
+/// Whether an advert names another worker of this cluster as its sender.
+fn is_from_peer(machine: &Machine, advert: &Advert) -> bool {
+    let assignment = machine.assignment.borrow();
+    advert.cluster == assignment.cluster.uid
+        && advert.sender != machine.uid
+        && assignment.workers.contains_key(&advert.sender)
+}
+
 /// What kube-proxy forwards never gets here. Without this, the host's own ports would answer at a Service's address.
 async fn shield(addresses: &BTreeSet<Ipv4Addr>) -> Result<()> {
-    let listed = Vec::from_iter(addresses.iter().map(Ipv4Addr::to_string)).join(", ");
+    let listed: Vec<_> = addresses.iter().map(Ipv4Addr::to_string).collect();
+    let listed = listed.join(", ");
     let rule = format!("ip daddr {{ {listed} }} ct state new meta l4proto != icmp reject");
     let chain = format!("chain input {{ type filter hook input priority 0; {rule}; }}");
-    programs::replace_nft_table(TABLE, if addresses.is_empty() { "" } else { &chain }).await
+    let chains = if addresses.is_empty() { "" } else { &chain };
+    Ok(programs::replace_nft_table(TABLE, chains).await?)
 }
 
 /// The addresses themselves run out within seconds, since nothing renews them.

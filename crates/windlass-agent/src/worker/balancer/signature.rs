@@ -9,12 +9,11 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Result;
 use tokio::sync::watch;
-use windlass_api::Uid;
+use windlass_api::MachineId;
 use windlass_api::protocol::Secret;
-use windlass_system::tls::send;
-use windlass_system::{Backoff, files, keys};
+use windlass_linux::{Backoff, files};
+use windlass_pki::keys;
 
 use super::advert::Advert;
 use crate::machine::Machine;
@@ -22,26 +21,13 @@ use crate::machine::Machine;
 /// Gets the key that the cluster's workers share. It is asked of the hub once, and kept.
 pub(super) async fn fetch_key(machine: &Machine, key: &watch::Sender<Option<Secret>>) {
     let path = machine.folder.join("secrets/election.json");
-    let attempt = async || -> Result<Secret> {
-        if let Some(key) = files::load(&path)? {
-            return Ok(key);
-        }
-        let request = machine
-            .host
-            .hub
-            .get(&format!("machines/{}/election-key", machine.uid));
-        let key = send(request.timeout(Duration::from_secs(10)))
-            .await?
-            .json()
-            .await?;
-        files::save(&path, &key).map(|()| key)
-    };
     let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
     loop {
-        match attempt().await {
-            Ok(found) => return drop(key.send_replace(Some(found))),
-            Err(_) => tokio::time::sleep(backoff.pause()).await,
+        if let Ok(found) = machine.get_once("election-key", &path).await {
+            key.send_replace(Some(found));
+            return;
         }
+        tokio::time::sleep(backoff.pause()).await;
     }
 }
 
@@ -49,17 +35,15 @@ pub(super) struct Signatures {
     /// The number of this worker's last frame. Its upper half grows with each start.
     sent: u64,
     /// That of the last frame from each of the others. A frame that is played again does not pass it.
-    heard: HashMap<Uid, u64>,
+    heard: HashMap<MachineId, u64>,
 }
 
 impl Signatures {
     /// `record` keeps the sequence from going back with the clock. On a full disk, the clock has to do.
     pub fn begin(record: &Path) -> Self {
         let last = files::load::<u64>(record).ok().flatten().unwrap_or(0);
-        let start = jiff::Timestamp::now()
-            .as_second()
-            .unsigned_abs()
-            .max(last + 1);
+        let clock = jiff::Timestamp::now().as_second().unsigned_abs();
+        let start = clock.max(last + 1);
         let _ = files::save(record, &start);
         Self {
             sent: start << 32,
@@ -86,38 +70,38 @@ impl Signatures {
         if keys::sha256(tag) != keys::sha256(&keys::derive(key, signed)) {
             return false;
         }
-        let (sequence, last) = (
-            u64::from_be_bytes(*sequence),
-            self.heard.entry(advert.sender).or_default(),
-        );
-        sequence > std::mem::replace(last, sequence.max(*last))
+        let sequence = u64::from_be_bytes(*sequence);
+        let last = self.heard.entry(advert.sender).or_default();
+        let is_new = sequence > *last;
+        *last = sequence.max(*last);
+        is_new
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::worker::balancer::advert::{Fitness, Say, Word};
 
     #[test]
     fn frame_counts_only_once_and_only_with_the_clusters_key() {
         let folder = tempfile::tempdir().unwrap();
         let begin = |name| Signatures::begin(&folder.path().join(name));
-        let (key, other) = (Secret("ours".into()), Secret("theirs".into()));
-        let says = vec![super::super::advert::Say {
+        let key = Secret("ours".into());
+        let other = Secret("theirs".into());
+        let says = vec![Say {
             address: [10, 0, 0, 1].into(),
-            word: super::super::advert::Word::Holds,
-            fitness: super::super::advert::Fitness::Fit,
+            word: Word::Holds,
+            fitness: Fitness::Fit,
         }];
         let advert = Advert {
-            cluster: Uid::default(),
-            sender: Uid::default(),
+            cluster: windlass_api::ClusterId::random(),
+            sender: MachineId::random(),
             says,
         };
-        let (plain, mut sender, mut listener) = (
-            advert.frames().remove(0),
-            begin("sender"),
-            begin("listener"),
-        );
+        let plain = advert.frames().remove(0);
+        let mut sender = begin("sender");
+        let mut listener = begin("listener");
         let signed = sender.sign(&key, plain.clone());
         for at in 0..signed.len() {
             let mut altered = signed.clone();

@@ -1,0 +1,33 @@
+//! The way from a cluster's API address to the API server on this host.
+
+use std::net::SocketAddrV4;
+
+use anyhow::Result;
+use windlass_api::ClusterId;
+use windlass_linux::programs;
+
+use crate::announcer;
+
+/// Forwards `endpoint` to `server`. What neighbours still send here during a handover is served too, but this host's
+/// own programs go to the holder.
+pub(super) async fn forward(
+    cluster: ClusterId,
+    endpoint: SocketAddrV4,
+    server: SocketAddrV4,
+) -> Result<()> {
+    let traffic = format!("ip daddr {} tcp dport {}", endpoint.ip(), endpoint.port());
+    let chains = [("prerouting", ""), ("output", "fib daddr type local")].map(|(hook, only_if)| {
+        let rule = format!("{traffic} {only_if} dnat to {server}");
+        format!("chain {hook} {{ type nat hook {hook} priority -100; {rule}; }}")
+    });
+    Ok(programs::replace_nft_table(&table(cluster), &chains.join("\n")).await?)
+}
+
+pub(super) async fn release(cluster: ClusterId, endpoint: SocketAddrV4) -> Result<()> {
+    announcer::withdraw(*endpoint.ip()).await?;
+    Ok(programs::replace_nft_table(&table(cluster), "").await?)
+}
+
+fn table(cluster: ClusterId) -> String {
+    format!("windlass_api_{}", cluster.short())
+}

@@ -1,0 +1,71 @@
+//! Turning a replica's assignment into the definition of its processes, and where their keys and sockets are.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use windlass_api::MachineId;
+use windlass_api::objects::Stage;
+use windlass_api::protocol::{Allowance, ClusterKeys, ControlPlaneDuty, MachineAssignment};
+use windlass_control_plane::{ControlPlane, Peers, Workloads};
+
+use super::limits;
+use crate::machine::Machine;
+
+pub(super) async fn control_plane(
+    machine: &Machine,
+    assignment: &MachineAssignment,
+    duty: &ControlPlaneDuty,
+    limits: Allowance,
+) -> Result<ControlPlane> {
+    let cluster = &assignment.cluster;
+    let mut names = vec![cluster.endpoint.host.clone()];
+    names.extend_from_slice(&duty.certificate_names);
+    let peers = match &duty.replication {
+        None => Peers::Alone,
+        Some(replication) if duty.stage(machine.uid) == Stage::Learning => {
+            let members = replication.members.iter();
+            let members = members.map(|member| (member.machine.uid.into(), member.peer));
+            Peers::Joining(members.collect())
+        }
+        Some(_) => Peers::Member,
+    };
+    Ok(ControlPlane {
+        folder: machine.folder.clone(),
+        release: machine.host.install(&assignment.release).await?,
+        member: machine.uid.into(),
+        address: assignment.address,
+        api_port: duty.ports.api,
+        etcd_port: duty.ports.etcd,
+        etcd_peer_port: duty.ports.etcd_peer,
+        etcd_size: limits.etcd_size,
+        user: Some(duty.user),
+        cgroups: limits::cgroups(machine.uid),
+        service_cidr: cluster.service_cidr,
+        certificate_life: cluster.certificate_life(),
+        peers,
+        workloads: Some(Workloads {
+            names,
+            shares_host: duty.shares_host,
+            tunnel_socket: tunnel_socket(machine.uid),
+            settings: (*duty.api_server).clone(),
+        }),
+    })
+}
+
+/// The agent's own way to this replica's API server.
+pub(super) fn kubeconfig(machine: &Machine) -> PathBuf {
+    machine.folder.join("agent.kubeconfig")
+}
+
+pub(super) async fn cluster_keys(machine: &Machine) -> Result<ClusterKeys> {
+    let copy = machine.folder.join("keys.json");
+    machine.get_once("keys", &copy).await
+}
+
+pub(super) fn run_folder(machine: MachineId) -> PathBuf {
+    format!("/run/windlass/{machine}").into()
+}
+
+pub(super) fn tunnel_socket(machine: MachineId) -> PathBuf {
+    run_folder(machine).join("tunnel.sock")
+}

@@ -1,0 +1,264 @@
+//! The API address follows a Lease in its own cluster, which each replica reaches through its own API server.
+//!
+//! A write that succeeds shows that this replica serves and has a quorum. Each is a compare-and-swap, and each host
+//! times it on its own clock: the holder from before it sends a renewal, and a rival from after it has seen one.
+//!
+//! While etcd is full no one can write the Lease, so whoever it names keeps the address. A rival counts from when it
+//! has seen that end.
+
+use std::convert::Infallible;
+use std::net::Ipv4Addr;
+use std::pin::pin;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::StreamExt;
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, ResourceExt};
+use tokio::time::{Instant, timeout};
+use windlass_client::kubernetes;
+use windlass_control_plane::Etcd;
+
+use super::definition::kubeconfig;
+use crate::announcer::{self, RENEWAL, TAKEOVER, TENURE};
+use crate::error::describe;
+use crate::machine::Machine;
+
+const NAME: &str = "windlass-api-address";
+/// A write that was sent to a leader that has died hangs for seconds, while a new one would go through.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// One replica's part in holding the API address.
+pub(super) struct Candidate {
+    machine: Machine,
+    leases: Api<Lease>,
+    address: Ipv4Addr,
+}
+
+/// The newest Lease that is known, and when it became known. One without a version does not exist.
+struct Seen {
+    lease: Lease,
+    since: Instant,
+}
+
+impl Seen {
+    fn nothing() -> Self {
+        Self {
+            lease: Lease::default(),
+            since: Instant::now(),
+        }
+    }
+
+    /// The watch can be behind an answer. Versions are etcd's revisions, which only grow.
+    fn note(&mut self, lease: Lease) {
+        let revision = |lease: &Lease| lease.resource_version()?.parse::<u64>().ok();
+        if revision(&lease) > revision(&self.lease) {
+            self.lease = lease;
+            self.since = Instant::now();
+        }
+    }
+
+    fn exists(&self) -> bool {
+        self.lease.metadata.resource_version.is_some()
+    }
+}
+
+fn holder(lease: &Lease) -> Option<&str> {
+    let holder = lease.spec.as_ref()?.holder_identity.as_deref();
+    holder.filter(|holder| !holder.is_empty())
+}
+
+impl Candidate {
+    pub async fn new(machine: &Machine, address: Ipv4Addr) -> Result<Self> {
+        let client = kubernetes::follow(kubeconfig(machine)).await?;
+        Ok(Self {
+            machine: machine.clone(),
+            leases: Api::namespaced(client, "kube-system"),
+            address,
+        })
+    }
+
+    pub async fn run(self, etcd: Etcd) {
+        loop {
+            let Err(error) = self.compete(&etcd).await;
+            tracing::warn!("cannot hold the API address: {error:#}");
+            self.report(false, Some(describe(error)));
+            tokio::time::sleep(PATIENCE).await;
+        }
+    }
+
+    fn report(&self, holds_address: bool, trouble: Option<String>) {
+        self.machine.report(|report| {
+            report.holds_api_address = holds_address;
+            report.address_trouble = trouble;
+        });
+    }
+
+    fn is_named_in(&self, lease: &Lease) -> bool {
+        holder(lease) == Some(&self.machine.name())
+    }
+
+    fn is_only_member(&self) -> bool {
+        let assignment = self.machine.assignment.borrow();
+        let duty = assignment.replica_duty();
+        let replication = duty.and_then(|duty| duty.replication.as_ref());
+        replication.is_some_and(|replication| replication.members.len() == 1)
+    }
+
+    /// When this replica may write the Lease. Only a holder that has said so is known to have let go.
+    fn turn(&self, seen: &Seen) -> Instant {
+        let is_free = holder(&seen.lease).is_none() && (seen.exists() || self.is_only_member());
+        if is_free || self.is_named_in(&seen.lease) {
+            return seen.since;
+        }
+        seen.since + TAKEOVER
+    }
+
+    /// Whether a quorum says that etcd takes no writes.
+    async fn is_full(&self, etcd: &Etcd) -> bool {
+        let life = self.machine.certificate_life();
+        let asking = async { etcd.session(life)?.is_full().await };
+        matches!(timeout(PATIENCE / 2, asking).await, Ok(Ok(true)))
+    }
+
+    /// Whether the Lease names this replica, and no rival can change that.
+    async fn stays_holder(&self, etcd: &Etcd) -> bool {
+        let read = async || timeout(PATIENCE / 2, self.leases.get(NAME)).await;
+        self.is_full(etcd).await
+            && matches!(read().await, Ok(Ok(lease)) if self.is_named_in(&lease))
+    }
+
+    async fn compete(&self, etcd: &Etcd) -> Result<Infallible> {
+        let own = self.machine.assignment.borrow().address;
+        let mut announcer = announcer::open(own).await?;
+        let by_name = watcher::Config::default().fields(&format!("metadata.name={NAME}"));
+        let events = watcher(self.leases.clone(), by_name).default_backoff();
+        let mut events = pin!(events.applied_objects());
+        let mut seen = Seen::nothing();
+        let mut next_try = Instant::now();
+        let mut tenure_ends = None;
+        // Since when its writes have been failing, and why the last one did.
+        let mut failing: Option<(Instant, String)> = None;
+        let mut was_full = false;
+        self.read(&mut seen).await;
+        loop {
+            let is_mine = self.is_named_in(&seen.lease);
+            if tenure_ends.is_some_and(|end| !is_mine || end <= Instant::now()) {
+                tenure_ends = None;
+                tracing::info!("letting go of the API address {}", self.address);
+                announcer.let_go(self.address).await?;
+            }
+            // Writes that land but are answered too late hold no address, and would keep every rival from it.
+            if matches!(failing, Some((since, _)) if seen.since > since + TAKEOVER) {
+                failing = None;
+                if is_mine {
+                    next_try = Instant::now() + TAKEOVER + PATIENCE;
+                }
+            }
+            let trouble = match &failing {
+                Some((since, why)) if since.elapsed() > TAKEOVER => {
+                    Some(format!("cannot write the Lease kube-system/{NAME}: {why}"))
+                }
+                _ => None,
+            };
+            self.report(tenure_ends.is_some(), trouble);
+            // The watch may be down, so a rival looks for itself now and then.
+            let due = self.turn(&seen).min(next_try + PATIENCE).max(next_try);
+            tokio::select! {
+                Some(Ok(lease)) = events.next() => {
+                    seen.note(lease);
+                    continue;
+                }
+                () = tokio::time::sleep_until(due) => {}
+            }
+            let began = Instant::now();
+            if !is_mine && began >= self.turn(&seen) && holder(&seen.lease).is_some() {
+                let is_full = self.is_full(etcd).await;
+                if was_full || is_full {
+                    seen.since = Instant::now();
+                }
+                was_full = is_full;
+            }
+            if began >= self.turn(&seen) && (is_mine || self.machine.is_serving()) {
+                let renewed = match self.write(&seen, Some(self.machine.name())).await {
+                    Err(_) if is_mine && self.stays_holder(etcd).await => Ok(seen.lease.clone()),
+                    written => written,
+                };
+                match renewed {
+                    Ok(written) => {
+                        seen.note(written);
+                        if tenure_ends.replace(began + TENURE).is_none() {
+                            tracing::info!("taking the API address {}", self.address);
+                        }
+                        announcer.hold_until(self.address, began + TENURE).await?;
+                        next_try = began + RENEWAL;
+                        failing = None;
+                        continue;
+                    }
+                    Err(why) => {
+                        let since = failing.map_or(began, |(since, _)| since);
+                        failing = Some((since, describe(why)));
+                    }
+                }
+            } else {
+                failing = None;
+            }
+            next_try = began + Duration::from_millis(100);
+            self.read(&mut seen).await;
+        }
+    }
+
+    async fn read(&self, seen: &mut Seen) {
+        match timeout(PATIENCE / 4, self.leases.get_opt(NAME)).await {
+            Ok(Ok(Some(lease))) => seen.note(lease),
+            // Whoever held a Lease that someone has deleted keeps the address until its tenure ends.
+            Ok(Ok(None)) if seen.exists() => *seen = Seen::nothing(),
+            _ => {}
+        }
+    }
+
+    async fn write(&self, seen: &Seen, successor: Option<String>) -> Result<Lease> {
+        let mut lease = seen.lease.clone();
+        lease.metadata.name = Some(NAME.into());
+        lease.metadata.managed_fields = None;
+        let spec = lease.spec.get_or_insert_default();
+        if successor.is_some() && spec.holder_identity != successor {
+            spec.lease_transitions = Some(spec.lease_transitions.unwrap_or(0).saturating_add(1));
+        }
+        spec.holder_identity = successor;
+        spec.renew_time = Some(MicroTime(Timestamp::now()));
+        let plain = Default::default();
+        let written = async {
+            if seen.exists() {
+                self.leases.replace(NAME, &plain, &lease).await
+            } else {
+                self.leases.create(&plain, &lease).await
+            }
+        };
+        let answer = timeout(PATIENCE, written).await.ok();
+        let answer = answer.context("no answer in a second")?;
+        Ok(answer.map_err(kubernetes::api_error)?)
+    }
+
+    /// Lets go of the address and says so, which spares the next holder its wait. [`Self::run`] must have ended.
+    pub async fn resign(&self) -> Result<()> {
+        announcer::withdraw(self.address).await?;
+        let mut seen = Seen::nothing();
+        // The last renewal may still land. If nothing gets through, the Lease runs out.
+        for _ in 0..3 {
+            self.read(&mut seen).await;
+            if !seen.exists() {
+                continue;
+            }
+            if !self.is_named_in(&seen.lease) || self.write(&seen, None).await.is_ok() {
+                break;
+            }
+        }
+        self.machine
+            .report(|report| report.holds_api_address = false);
+        Ok(())
+    }
+}

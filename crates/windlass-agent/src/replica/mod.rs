@@ -1,0 +1,303 @@
+//! A cluster's control-plane replica on this host.
+
+mod address;
+pub(crate) mod backups;
+mod definition;
+mod lease;
+mod limits;
+pub(crate) mod record;
+mod release;
+
+use std::net::SocketAddrV4;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use definition::{cluster_keys, kubeconfig, run_folder, tunnel_socket};
+use lease::Candidate;
+use release::Started;
+use windlass_api::objects::Stage;
+use windlass_api::protocol::{
+    ClusterKeys, Component, ControlPlaneDuty, EtcdReport, MachineAssignment,
+};
+use windlass_api::{ClusterId, MachineId};
+use windlass_client::kubernetes;
+use windlass_control_plane::supervisor::Supervisor;
+use windlass_control_plane::{
+    ControlPlane, Etcd, Refuser, Revocations, etcd_size, heeds_revocations,
+};
+use windlass_linux::{Task, cgroup, files};
+use windlass_release::Blobs;
+
+use crate::machine::Machine;
+use crate::{announcer, spoke, tunnel};
+
+/// What one reconciliation works from.
+struct Inputs<'a> {
+    machine: &'a Machine,
+    assignment: &'a MachineAssignment,
+    duty: &'a ControlPlaneDuty,
+    plane: &'a ControlPlane,
+    keys: &'a ClusterKeys,
+}
+
+#[derive(Default)]
+pub(crate) struct Replica {
+    /// The tunnel, the health check, the spoke, the survey and the watch on etcd's size.
+    tasks: Vec<Task>,
+    refuser: Option<Refuser>,
+    /// What its API server runs, once that has been started.
+    started: Option<Started>,
+    /// Competes for the API address.
+    candidate: Option<Task>,
+}
+
+impl Replica {
+    pub async fn reconcile(
+        &mut self,
+        machine: &Machine,
+        supervisor: &mut Supervisor,
+        assignment: &MachineAssignment,
+        duty: &ControlPlaneDuty,
+    ) -> Result<()> {
+        if let Some(started) = self.started {
+            started.note(machine)?;
+        }
+        Started::from(assignment).check(machine)?;
+        let (limits, limits_held) = limits::apply(machine, duty.limits)?;
+        let plane = &definition::control_plane(machine, assignment, duty, limits).await?;
+        let keys = &cluster_keys(machine).await?;
+        let inputs = &Inputs {
+            machine,
+            assignment,
+            duty,
+            plane,
+            keys,
+        };
+        if let Some(restore) = duty.restore
+            && !plane.has_had_data()
+        {
+            let blobs = Blobs::new(machine.folder.clone());
+            let request = machine.host.blob(restore.sha256);
+            let snapshot = blobs.fetch(restore.sha256, restore.size, request, drop);
+            plane.restore(&snapshot.await?).await?;
+            blobs.retain(|_| false)?;
+        }
+        plane.prepare(keys)?;
+        plane.write_master_kubeconfig(keys, "local", "windlass:spoke", &kubeconfig(machine))?;
+        self.revoke(inputs).await?;
+        resize_etcd(inputs, supervisor).await?;
+        machine.report(|report| {
+            report.limits = Some(limits);
+            report.limits_held = limits_held;
+        });
+        let revision = assignment.revision;
+        let mut outdated = release::outdated(supervisor, &plane.release)?;
+        outdated.retain(|component| *component != Component::Etcd);
+        if supervisor.would_restart(Component::ApiServer, revision, || plane.api_server())? {
+            outdated.push(Component::ApiServer);
+        }
+        if !outdated.is_empty() {
+            self.withdraw(inputs, supervisor).await?;
+            for component in outdated {
+                machine.stop(supervisor, component).await?;
+            }
+        }
+        match duty.stage(machine.uid) {
+            Stage::Adding => Ok(()),
+            // A learner answers no request of an API server.
+            Stage::Learning => Ok(plane.ensure_etcd(supervisor, revision).await?),
+            Stage::Voting if !duty.is_resting(machine.uid) => self.serve(inputs, supervisor).await,
+            Stage::Voting | Stage::Yielding | Stage::Leaving => {
+                self.withdraw(inputs, supervisor).await
+            }
+        }
+    }
+
+    async fn revoke(&mut self, inputs: &Inputs<'_>) -> Result<()> {
+        let Inputs { plane, keys, .. } = inputs;
+        let refuser = match self.refuser.take() {
+            Some(refuser) => refuser,
+            None => Refuser::start(&keys.cluster, plane.certificate_life).await?,
+        };
+        let workers = inputs.assignment.workers.values();
+        let revocations = Revocations {
+            credentials: inputs.duty.revoked.clone(),
+            nodes: workers.map(|worker| worker.name.clone()).collect(),
+        };
+        let version = inputs.assignment.release.kubernetes;
+        Ok(plane.revoke(self.refuser.insert(refuser), version, &revocations)?)
+    }
+
+    async fn serve(&mut self, inputs: &Inputs<'_>, supervisor: &mut Supervisor) -> Result<()> {
+        let Inputs { machine, plane, .. } = *inputs;
+        let revision = inputs.assignment.revision;
+        machine.report(|report| report.has_yielded = false);
+        if !inputs.duty.may_start_empty {
+            plane.mark_initialized()?;
+        }
+        let started = self.started.insert(Started::from(inputs.assignment));
+        started.note(machine)?;
+        if machine.is_serving()
+            && release::outdated(supervisor, &plane.release)? == [Component::Etcd]
+        {
+            machine.stop(supervisor, Component::Etcd).await?;
+        }
+        plane.ensure_api(supervisor, revision).await?;
+        if machine.is_serving() || supervisor.running(Component::ControllerManager)?.is_some() {
+            plane.ensure_controllers(supervisor, revision).await?;
+        }
+        let is_whole = release::outdated(supervisor, &plane.release)?.is_empty();
+        machine.report(|report| report.release = is_whole.then_some(inputs.assignment.release_uid));
+        let api_server = supervisor.command(Component::ApiServer)?;
+        let is_lax = api_server.is_some_and(|command| !heeds_revocations(&command));
+        machine.report(|report| report.ignores_revocations = is_lax);
+        self.offer_address(inputs).await?;
+        if self.tasks.is_empty() {
+            self.tasks = start_tasks(inputs).await?;
+        }
+        Ok(())
+    }
+
+    /// Serves the API address here, if it is one that Windlass holds.
+    async fn offer_address(&mut self, inputs: &Inputs<'_>) -> Result<()> {
+        let Inputs { machine, duty, .. } = *inputs;
+        let cluster = &inputs.assignment.cluster;
+        let Some(endpoint) = cluster.api_address() else {
+            return Ok(());
+        };
+        let own = inputs.assignment.address;
+        let server = SocketAddrV4::new(own, duty.ports.api);
+        address::forward(cluster.uid, endpoint, server).await?;
+        if duty.replication.is_none() {
+            let mut announcer = announcer::open(own).await?;
+            announcer.hold_for_good(*endpoint.ip()).await?;
+        } else if self.candidate.is_none() {
+            let candidate = Candidate::new(machine, *endpoint.ip()).await?;
+            self.candidate = Some(Task::spawn(candidate.run(inputs.etcd())));
+        }
+        Ok(())
+    }
+
+    /// Hands on the address and stops serving. The API server ends while it still has etcd, so that it takes itself
+    /// out of the `kubernetes` Service. etcd runs on, since its vote may be needed, even for its own removal.
+    async fn withdraw(&mut self, inputs: &Inputs<'_>, supervisor: &mut Supervisor) -> Result<()> {
+        let Inputs { machine, plane, .. } = *inputs;
+        let assignment = inputs.assignment;
+        if supervisor.knows(Component::Etcd) {
+            plane.ensure_etcd(supervisor, assignment.revision).await?;
+        }
+        let was_serving =
+            self.candidate.is_some() || supervisor.running(Component::ApiServer)?.is_some();
+        if let Some(candidate) = self.candidate.take() {
+            candidate.end().await;
+        }
+        let may_hold_lease = was_serving && inputs.duty.replication.is_some();
+        if may_hold_lease && let Some(endpoint) = assignment.cluster.api_address() {
+            let candidate = Candidate::new(machine, *endpoint.ip()).await?;
+            candidate.resign().await?;
+        }
+        for component in [
+            Component::Scheduler,
+            Component::ControllerManager,
+            Component::ApiServer,
+        ] {
+            supervisor.pause(component).await?;
+            machine.report(|report| {
+                report.components.remove(&component);
+            });
+        }
+        for task in std::mem::take(&mut self.tasks) {
+            task.end().await;
+        }
+        machine.report(|report| {
+            report.has_yielded = true;
+            report.serving = false;
+            report.etcd = None;
+            report.spoke = None;
+            report.unhealthy = None;
+            report.address_trouble = None;
+            report.survey = None;
+        });
+        Ok(())
+    }
+}
+
+impl Inputs<'_> {
+    fn etcd(&self) -> Etcd {
+        Etcd::new(self.plane.etcd_port, &self.keys.etcd)
+    }
+}
+
+/// Restarts an etcd that has another size limit. The next replica's turn comes once this returns, so it waits for
+/// the member to be back, unless it has no quorum to come back to.
+async fn resize_etcd(inputs: &Inputs<'_>, supervisor: &mut Supervisor) -> Result<()> {
+    let Inputs { machine, plane, .. } = inputs;
+    let command = supervisor.command(Component::Etcd)?;
+    if command.is_none_or(|command| etcd_size(&command) == plane.etcd_size) {
+        return Ok(());
+    }
+    let was_serving = machine.is_serving();
+    let revision = inputs.assignment.revision;
+    plane.ensure_etcd(supervisor, revision).await?;
+    let session = inputs.etcd().session(plane.certificate_life)?;
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while was_serving && Instant::now() < deadline && session.look_for("/").await.is_err() {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Ok(())
+}
+
+/// Starts what works beside an API server.
+async fn start_tasks(inputs: &Inputs<'_>) -> Result<Vec<Task>> {
+    let Inputs { machine, duty, .. } = *inputs;
+    let port = SocketAddrV4::new(inputs.assignment.address, duty.ports.tunnel);
+    let socket = tunnel_socket(machine.uid);
+    let authority = &inputs.keys.cluster;
+    let assignments = machine.assignment.clone();
+    let tunnel = tunnel::serve(port, &socket, duty.user, authority, assignments).await?;
+    let api = kubernetes::follow(kubeconfig(machine)).await?;
+    let size = Task::spawn(watch_size(machine.clone(), inputs.etcd()));
+    let survey = Task::spawn(spoke::survey(machine.clone(), api.clone(), inputs.etcd()));
+    let spoke = Task::spawn(spoke::run(machine.clone(), api.clone(), inputs.etcd()));
+    let health = machine.clone().watch_health(move || {
+        let api = api.clone();
+        async move { Ok(kubernetes::probe(&api, "/readyz").await?) }
+    });
+    Ok(vec![tunnel, Task::spawn(health), spoke, survey, size])
+}
+
+async fn watch_size(machine: Machine, etcd: Etcd) {
+    let mut session = None;
+    loop {
+        let life = machine.certificate_life();
+        let usage = async { etcd.renew(&mut session, life)?.usage().await }.await;
+        if let Ok(usage) = &usage {
+            let was_unknown = machine.etcd_size().is_none();
+            let found = EtcdReport {
+                size: limits::rounded(usage.size, 8),
+                is_full: usage.is_full,
+            };
+            machine.report(|report| report.etcd = Some(found));
+            // A lower limit may be waiting for this.
+            if was_unknown {
+                machine.wake();
+            }
+        }
+        tokio::time::sleep(Duration::from_secs(if usage.is_ok() { 3 } else { 1 })).await;
+    }
+}
+
+/// Removes what a replica has outside its folder, once its processes have ended.
+pub(crate) async fn clear(
+    machine: MachineId,
+    cluster: ClusterId,
+    endpoint: Option<SocketAddrV4>,
+) -> Result<()> {
+    if let Some(endpoint) = endpoint {
+        address::release(cluster, endpoint).await?;
+    }
+    for group in limits::cgroups(machine) {
+        cgroup::remove(&group).await?;
+    }
+    Ok(files::remove(&run_folder(machine))?)
+}

@@ -1,0 +1,100 @@
+//! The spoke's main loop: it carries out the orders for Nodes, and reports how they and the built-in add-ons are.
+
+mod budgets;
+mod drain;
+mod identity;
+mod marks;
+mod spare;
+mod states;
+mod trials;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+pub(super) use budgets::watch_budgets;
+pub(super) use identity::is_stray;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use kube::ResourceExt;
+use kube::core::PartialObjectMeta;
+use kube::runtime::watcher::Config;
+use tokio::sync::watch;
+use windlass_api::protocol::NodeState;
+use windlass_checks::{has_disk_pressure, node_trouble};
+
+use super::addons;
+use super::context::{NAMESPACE, Spoke};
+
+/// No event tells when a probe would pass or a disruption budget has room.
+const WHILE_PROBING: Duration = Duration::from_millis(500);
+
+/// It sets `begun` once it has made its first report.
+pub(super) async fn run(spoke: &Spoke, begun: &watch::Sender<bool>) {
+    let client = &spoke.client;
+    let (news, mut has_news) = watch::channel(());
+    let (cache, _nodes) = spoke.mirror::<Node>(Config::default(), &news);
+    let (policies, _policies) =
+        spoke.mirror::<PartialObjectMeta<NetworkPolicy>>(Config::default(), &news);
+    let in_namespace = Config::default().fields(&format!("metadata.namespace={NAMESPACE}"));
+    let _pods = spoke.mirror::<Pod>(in_namespace.labels(addons::DNS_PODS), &news);
+    let _ = cache.wait_until_ready().await;
+
+    let mut assignments = spoke.machine.assignment.clone();
+    let mut built_in = addons::BuiltIn::new(client);
+    let mut nodes = states::Nodes::default();
+    let mut trials = trials::Trials::default();
+    loop {
+        spoke.until_in_term().await;
+        has_news.mark_unchanged();
+        let assignment = assignments.borrow_and_update().clone();
+        let Some(duty) = assignment.replica_duty() else {
+            return;
+        };
+        let workers = &assignment.workers;
+        // No kubelet starts until the hub has heard this, and a new cluster has no Node to tell of.
+        if duty.may_start_empty {
+            spoke.report(|report| report.term = spoke.term);
+        }
+        // Add-ons come first: they hold the right to call kubelets.
+        let addons = built_in.reconcile(&assignment, duty, &cache.state()).await;
+        let pod_trials = trials.reconcile(client, &assignment, &cache.state()).await;
+        let marked = marks::reconcile(client, &cache.state(), duty).await;
+        let states = nodes.reconcile(client, &cache.state(), workers, duty).await;
+        let local_volumes = states::local_volumes(client, workers, &states, &duty.outdated).await;
+
+        let is_waiting =
+            |state| matches!(state, &NodeState::Unreachable(_) | &NodeState::Draining(_));
+        let has_unwell_addon = addons.values().any(|troubles| !troubles.is_empty());
+        let is_probing = states.values().any(is_waiting)
+            || duty.marks.values().any(|marks| marks.is_on_trial)
+            || (!workers.is_empty() && has_unwell_addon);
+        let cached = cache.state();
+        let machines_where = |is_so: fn(&Node) -> bool| {
+            let matching = cached.iter().filter(|node| is_so(node));
+            let machines = matching.filter_map(|node| identity::machine_of(node));
+            machines.collect()
+        };
+        let strays = cached.iter().filter(|node| is_stray(node, &states));
+        let strays: BTreeSet<_> = strays.map(|node| node.name_any()).collect();
+        spoke.report(|report| {
+            report.term = spoke.term;
+            report.has_network_policies = !policies.is_empty();
+            report.built_ins = Some(duty.built_ins.clone());
+            report.pressed = machines_where(has_disk_pressure);
+            report.down = machines_where(|node| node_trouble(node).is_some());
+            report.cordoned = machines_where(drain::is_cordoned_by_hand);
+            report.pod_trials = pod_trials;
+            report.strays = strays.into_iter().collect();
+            report.nodes = states;
+            report.addons = addons;
+            report.local_volumes = local_volumes;
+            report.marked = marked;
+        });
+        begun.send_replace(true);
+        tokio::select! {
+            Ok(()) = assignments.changed() => {}
+            Ok(()) = has_news.changed() => {}
+            () = tokio::time::sleep(if is_probing { WHILE_PROBING } else { built_in.rest() }) => {}
+        }
+    }
+}

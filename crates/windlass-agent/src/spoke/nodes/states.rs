@@ -1,0 +1,147 @@
+//! The state of each Machine's Node: checking it and the path to its kubelet, or carrying out the order for it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::core::v1::{Node, PersistentVolume};
+use kube::api::Patch;
+use kube::{Api, Client, ResourceExt};
+use serde_json::json;
+use windlass_api::MachineId;
+use windlass_api::protocol::{ControlPlaneDuty, NodeState, Peer};
+use windlass_checks::{is_kept_on, node_trouble};
+use windlass_client::kubernetes::{api_error, probe};
+
+use super::drain::{Arrivals, obey};
+use super::identity::by_machine;
+use crate::error::describe;
+
+/// How long a kubelet that has answered is taken to be reachable.
+const PROBE_EVERY: Duration = Duration::from_secs(15);
+/// A kubelet says this in its Ready condition's message, and nowhere else, while it has no pod network.
+const NO_POD_NETWORK: &str = "NetworkPluginNotReady";
+
+#[derive(Default)]
+pub(super) struct Nodes {
+    reached: HashMap<MachineId, Instant>,
+    /// For each Node that is being drained.
+    arrivals: HashMap<MachineId, Arrivals>,
+}
+
+impl Nodes {
+    pub async fn reconcile(
+        &mut self,
+        client: &Client,
+        cached: &[Arc<Node>],
+        workers: &BTreeMap<MachineId, Peer>,
+        duty: &ControlPlaneDuty,
+    ) -> BTreeMap<MachineId, NodeState> {
+        // A kubelet on trial is asked again, however lately it has answered.
+        let is_on_trial = |machine: &MachineId| {
+            duty.marks
+                .get(machine)
+                .is_some_and(|marks| marks.is_on_trial)
+        };
+        self.reached
+            .retain(|machine, when| !is_on_trial(machine) && when.elapsed() < PROBE_EVERY);
+        let nodes = by_machine(cached);
+        let machines: BTreeSet<_> = workers.keys().chain(duty.orders.keys()).copied().collect();
+        let mut before = std::mem::take(&mut self.arrivals);
+        let mut looks = Vec::new();
+        for machine in machines {
+            let mut arrivals = before.remove(&machine).unwrap_or_default();
+            let node = nodes.get(&machine).copied();
+            let was_reached = self.reached.contains_key(&machine);
+            looks.push(async move {
+                let state = if let Some(order) = duty.orders.get(&machine) {
+                    let obeyed = obey(client, machine, *order, &mut arrivals).await;
+                    obeyed.unwrap_or_else(|error| NodeState::Draining(vec![describe(error)]))
+                } else if let Some(node) = node {
+                    publish_pod_range(client, node, &workers[&machine]).await;
+                    check(client, node, was_reached).await
+                } else {
+                    NodeState::Absent
+                };
+                (machine, state, arrivals)
+            });
+        }
+        let mut states = BTreeMap::new();
+        for (machine, state, arrivals) in futures::future::join_all(looks).await {
+            if duty.orders.contains_key(&machine) {
+                self.arrivals.insert(machine, arrivals);
+            }
+            if state == NodeState::Ready {
+                self.reached.entry(machine).or_insert_with(Instant::now);
+            }
+            states.insert(machine, state);
+        }
+        states
+    }
+}
+
+async fn check(client: &Client, node: &Node, was_reached: bool) -> NodeState {
+    let health = format!("/api/v1/nodes/{}/proxy/healthz", node.name_any());
+    match node_trouble(node) {
+        Some(trouble) if trouble.contains(NO_POD_NETWORK) => NodeState::NoPodNetwork(trouble),
+        Some(trouble) => NodeState::NotReady(trouble),
+        None if was_reached => NodeState::Ready,
+        None => match probe(client, &health).await {
+            Ok(()) => NodeState::Ready,
+            Err(error) => NodeState::Unreachable(describe(error)),
+        },
+    }
+}
+
+/// A pod network of the user's own may read each node's share of the pod range from its Node.
+async fn publish_pod_range(client: &Client, node: &Node, peer: &Peer) {
+    let spec = node.spec.as_ref();
+    if spec.is_none_or(|spec| spec.pod_cidr.is_some()) {
+        return;
+    }
+    let range = peer.pod_cidr;
+    let patch = Patch::Merge(json!({"spec": {"podCIDR": range, "podCIDRs": [range]}}));
+    let nodes = Api::<Node>::all(client.clone());
+    let name = node.name_any();
+    if let Err(error) = nodes.patch(&name, &Default::default(), &patch).await {
+        let error = api_error(error);
+        tracing::warn!("cannot give node {} its pod range: {error}", peer.name);
+    }
+}
+
+/// For each Node that is not Ready or is `outdated`, the volumes whose data is on it. A failure to look counts as one.
+pub(super) async fn local_volumes(
+    client: &Client,
+    workers: &BTreeMap<MachineId, Peer>,
+    states: &BTreeMap<MachineId, NodeState>,
+    outdated: &BTreeSet<MachineId>,
+) -> BTreeMap<MachineId, Vec<String>> {
+    use NodeState::{Absent, NoPodNetwork, NotReady};
+    let mut at_risk: BTreeMap<_, _> = workers.iter().collect();
+    at_risk.retain(|machine, _| {
+        let is_down = matches!(
+            states.get(machine),
+            Some(NotReady(_) | NoPodNetwork(_) | Absent)
+        );
+        is_down || outdated.contains(machine)
+    });
+    let mut found = BTreeMap::new();
+    if at_risk.is_empty() {
+        return found;
+    }
+    let volumes = Api::<PersistentVolume>::all(client.clone());
+    let listed = volumes.list(&Default::default()).await;
+    let listed = listed.map_err(api_error).map_err(describe);
+    for (machine, peer) in at_risk {
+        let lines = match &listed {
+            Ok(all) => all
+                .iter()
+                .filter(|volume| is_kept_on(volume, peer.name.as_str()))
+                .map(|volume| format!("volume {}", volume.name_any()))
+                .collect(),
+            Err(error) => vec![format!("volumes cannot be listed: {error}")],
+        };
+        found.insert(*machine, lines);
+    }
+    found
+}

@@ -1,0 +1,116 @@
+//! A replica's folders and certificates. It issues these itself, so it can start without the hub.
+
+use std::net::Ipv4Addr;
+use std::path::Path;
+
+use serde_json::json;
+use windlass_api::protocol::{ClusterKeys, Component, Identity, Secret, api_service_address};
+use windlass_linux::files::{self, PRIVATE};
+use windlass_pki::keys::{self, Bearer, Claims};
+
+use super::definition::ControlPlane;
+use crate::credential_plugin::write_kubeconfig;
+use crate::error::Result;
+
+/// The user as which API servers call kubelets.
+pub const KUBELET_CLIENT: &str = "windlass:kubelet-client";
+
+impl ControlPlane {
+    /// Makes the folders and writes every key, certificate and kubeconfig that the processes read. Doing
+    /// so again renews what is due.
+    pub fn prepare(&self, keys: &ClusterKeys) -> Result<()> {
+        for folder in [self.secrets(), self.data(), self.scratch()] {
+            files::create_dir(&folder, 0o700)?;
+            std::os::unix::fs::chown(folder, self.user, self.user)?;
+        }
+        let secrets = self.secrets();
+        let write = |name: &str, content: &str| files::write(&secrets.join(name), content, PRIVATE);
+        write("ca.crt", &keys.cluster.certificate)?;
+        write("ca.key", &keys.cluster.key.0)?;
+        write("etcd-ca.crt", &keys.etcd.certificate)?;
+        write("front-proxy-ca.crt", &keys.front_proxy.certificate)?;
+        write("service-account.key", &keys.service_account.0)?;
+        let public_key = keys::public_key(&keys.service_account)?;
+        write("service-account.pub", &public_key)?;
+        let secretbox = json!({"secretbox": {"keys": [{"name": "1", "secret": keys.encryption}]}});
+        let encryption = json!({
+            "apiVersion": "apiserver.config.k8s.io/v1",
+            "kind": "EncryptionConfiguration",
+            "resources": [{"resources": ["secrets"], "providers": [secretbox]}],
+        });
+        write("encryption.json", &encryption.to_string())?;
+
+        let own = vec![Ipv4Addr::LOCALHOST, self.address];
+        let mut api = Bearer {
+            addresses: own.clone(),
+            ..Bearer::user("kube-apiserver")
+        };
+        api.addresses.push(api_service_address(self.service_cidr));
+        api.hosts = ["", ".default", ".default.svc", ".default.svc.cluster.local"]
+            .map(|end| format!("kubernetes{end}"))
+            .into();
+        for name in self.workloads.iter().flat_map(|workloads| &workloads.names) {
+            match name.as_str().parse() {
+                Ok(address) => api.addresses.push(address),
+                Err(_) => api.hosts.push(name.to_string()),
+            }
+        }
+        self.certify("apiserver", &keys.cluster, &api)?;
+        // OpenSSL takes a certificate that has its authority's name for a self-signed one.
+        let member = Bearer {
+            addresses: own,
+            ..Bearer::user("etcd-member")
+        };
+        self.certify("etcd", &keys.etcd, &member)?;
+        let kubelet_client = Bearer::user(KUBELET_CLIENT);
+        self.certify("kubelet-client", &keys.cluster, &kubelet_client)?;
+        let proxy_client = Bearer::user("front-proxy-client");
+        self.certify("front-proxy-client", &keys.front_proxy, &proxy_client)?;
+        for controller in [Component::ControllerManager, Component::Scheduler] {
+            let bearer = Bearer::user(format!("system:{controller}"));
+            let user = self.certify(controller.as_str(), &keys.cluster, &bearer)?;
+            let authority = &keys.cluster.certificate;
+            write_kubeconfig(controller, &secrets, self.local_api(), authority, &user)?;
+        }
+        Ok(())
+    }
+
+    /// Writes a kubeconfig with every right, for use on this host. Doing so again renews it if that is due.
+    pub fn write_master_kubeconfig(
+        &self,
+        keys: &ClusterKeys,
+        context: &str,
+        user: &str,
+        path: &Path,
+    ) -> Result<()> {
+        let bearer = Bearer::member(user, "system:masters");
+        let user = self.certify("master", &keys.cluster, &bearer)?;
+        let kubeconfig =
+            keys::kubeconfig(context, self.local_api(), &keys.cluster.certificate, &user);
+        Ok(files::write(path, format!("{kubeconfig:#}\n"), PRIVATE)?)
+    }
+
+    /// Issues a certificate that is missing, has other names, or is past half its life. The key stays, so the pair always matches.
+    fn certify(&self, name: &str, authority: &Identity, bearer: &Bearer) -> Result<Identity> {
+        let key_path = self.secrets().join(format!("{name}.key"));
+        let path = self.secrets().join(format!("{name}.crt"));
+        if !key_path.exists() {
+            files::remove(&path)?;
+            files::write(&key_path, keys::new_key()?.0, PRIVATE)?;
+        }
+        let key = Secret(files::read(&key_path)?);
+        let will_do = |held: Claims| {
+            held.is_young() && held.hosts == bearer.hosts && held.addresses == bearer.addresses
+        };
+        let certificate = match files::read(&path) {
+            Ok(certificate) if Claims::of_pem(&certificate).is_ok_and(will_do) => certificate,
+            _ => keys::sign(
+                authority,
+                &bearer.clone().lasting(self.certificate_life),
+                &keys::public_key(&key)?,
+            )?,
+        };
+        files::write(&path, &certificate, PRIVATE)?;
+        Ok(Identity { certificate, key })
+    }
+}

@@ -1,0 +1,12 @@
+//! One replica of a control plane: its files, its commands and its processes.
+
+mod certificates;
+mod commands;
+mod definition;
+mod processes;
+mod revocation;
+
+pub use certificates::KUBELET_CLIENT;
+pub use commands::{etcd_size, heeds_revocations};
+pub use definition::{ControlPlane, Peers, Workloads, audit_log};
+pub use revocation::{Refuser, Revocations};
