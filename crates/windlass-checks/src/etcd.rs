@@ -67,7 +67,6 @@ pub fn judge(orders: &[Member], listed: &[Listed]) -> Verdict {
             Some(_) => Standing::Voter,
         };
         let change = change_for(member, found, orders, listed);
-
         if let Ok(Some(change)) = change {
             verdict.next.get_or_insert((member.machine.uid, change));
         }
@@ -155,7 +154,8 @@ mod tests {
         SocketAddrV4::new([10, 0, 0, index as u8].into(), 12001)
     }
 
-    /// In `etcd`, each member is `L` if it leads, `v` if it votes, `x` if it is a dead voter, and `l` if it learns.
+    /// In `etcd`, each member is `L` if it leads, `v` if it votes, `x` if it is a dead voter, and
+    /// `l` if it learns.
     fn next(stages: &[Stage], etcd: &str) -> Option<Change> {
         let machine = || Reference {
             kind: Kind::Machine,

@@ -1,9 +1,92 @@
 //! A finding, and how sure it is.
 
-use serde::{Deserialize, Serialize};
+use std::fmt;
+
+use serde::{Deserialize, Serialize, Serializer};
 use windlass_api::{Finding, Severity};
 
+use crate::text::one_line;
+
 const MOST_EVIDENCE: usize = 12;
+
+/// The kind of a finding.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the manual's table explains each")]
+pub enum Code {
+    AddonUnhealthy,
+    AddressOutsideNetwork,
+    ApiServiceUnavailable,
+    CrashLoop,
+    DeleteStuck,
+    DiskLow,
+    DrainBlocked,
+    EtcdUnhealthy,
+    ImageMissing,
+    MachineWithoutNode,
+    NoCompatibleRelease,
+    NodeHasOtherName,
+    NodeNotJoined,
+    NodeNotLinked,
+    NodesNotReady,
+    OwnerReplaced,
+    PolicyOutlivesCluster,
+    RemovedApiInUse,
+    VersionSkew,
+    WebhookUnserved,
+    /// The code that a known issue's file gives.
+    #[serde(untagged)]
+    KnownIssue(String),
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::KnownIssue(code) => f.write_str(code),
+            code => write!(f, "{code:?}"),
+        }
+    }
+}
+
+/// What a finding is about.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    /// An object of any kind, written `kind/name` or `kind/namespace/name`.
+    Object {
+        /// Its kind, in lower case.
+        kind: String,
+        /// Empty if its kind has none.
+        namespace: String,
+        /// Its name.
+        name: String,
+    },
+    /// A part of a cluster that is no one object, such as `etcd`.
+    Component(&'static str),
+    /// The log in which a known issue was seen.
+    Log(String),
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Object {
+                kind,
+                namespace,
+                name,
+            } => match namespace.as_str() {
+                "" => write!(f, "{kind}/{name}"),
+                _ => write!(f, "{kind}/{namespace}/{name}"),
+            },
+            Self::Component(name) => f.write_str(name),
+            Self::Log(source) => f.write_str(source),
+        }
+    }
+}
+
+impl Serialize for Subject {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&one_line(&self.to_string(), 400))
+    }
+}
 
 /// How sure a finding is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -21,7 +104,7 @@ pub enum Confidence {
 pub struct Diagnosis {
     /// The same fields as `why` prints.
     #[serde(flatten)]
-    pub finding: Finding,
+    pub finding: Finding<Code, Subject>,
     /// How sure it is.
     pub confidence: Confidence,
     /// For a suspicion, what would settle it.
@@ -29,7 +112,7 @@ pub struct Diagnosis {
     pub collect: Option<String>,
     /// The subject of the finding that this one follows from.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub caused_by: Option<String>,
+    pub caused_by: Option<Subject>,
     /// Where its cluster's objects came from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
@@ -38,40 +121,19 @@ pub struct Diagnosis {
     pub known_issue: Option<String>,
 }
 
-/// Other people's text goes onto terminals and into tickets, so it is kept short and on one line.
-pub(crate) fn tidy(text: &str, longest: usize) -> String {
-    let mut tidied: String = text
-        .trim()
-        .chars()
-        .take(longest)
-        .map(|c| if c.is_control() { ' ' } else { c })
-        .collect();
-    tidied.extend(text.trim().chars().nth(longest).map(|_| '…'));
-    tidied
-}
-
 impl Diagnosis {
-    pub(crate) fn confirmed(
-        code: &str,
-        subject: impl ToString,
-        cause: impl AsRef<str>,
-        fix: &str,
-    ) -> Self {
-        let (subject, cause, fix) = (
-            tidy(&subject.to_string(), 400),
-            tidy(cause.as_ref(), 900),
-            tidy(fix, 1500),
-        );
-        let finding = Finding {
-            code: code.into(),
-            severity: Severity::Error,
-            subject,
-            cause,
-            evidence: Vec::new(),
-            fix,
-        };
+    /// A confirmed error.
+    pub(crate) fn new(code: Code, subject: impl Into<Subject>, cause: &str, fix: &str) -> Self {
         Self {
-            finding,
+            finding: Finding {
+                code,
+                severity: Severity::Error,
+                subject: subject.into(),
+                cause: one_line(cause, 900),
+                evidence: Vec::new(),
+                fix: one_line(fix, 1500),
+                activity: None,
+            },
             confidence: Confidence::Confirmed,
             collect: None,
             caused_by: None,
@@ -80,41 +142,37 @@ impl Diagnosis {
         }
     }
 
-    /// Makes it a suspicion, if there is something to `collect`.
-    pub(crate) fn unless(mut self, collect: Option<&str>) -> Self {
-        if let Some(collect) = collect {
-            (self.confidence, self.collect) = (Confidence::Suspected, Some(tidy(collect, 900)));
-            self.finding.severity = self.finding.severity.min(Severity::Warning);
-        }
-        self
-    }
-
     /// For what is not wrong now, but would stop an upgrade.
-    pub(crate) fn of_upgrade(mut self) -> Self {
+    pub(crate) fn warning(code: Code, subject: impl Into<Subject>, cause: &str, fix: &str) -> Self {
+        let mut diagnosis = Self::new(code, subject, cause, fix);
+        diagnosis.finding.severity = Severity::Warning;
+        diagnosis
+    }
+
+    /// Makes it a suspicion, which `collect` would settle.
+    pub(crate) fn suspect(&mut self, collect: &str) {
+        self.confidence = Confidence::Suspected;
+        self.collect = Some(one_line(collect, 900));
         self.finding.severity = Severity::Warning;
-        self
     }
-
-    pub(crate) fn showing(mut self, lines: impl IntoIterator<Item = String>) -> Self {
-        let (evidence, mut lines) = (&mut self.finding.evidence, lines.into_iter());
-        evidence.extend(
-            lines
-                .by_ref()
-                .take(MOST_EVIDENCE)
-                .map(|line| tidy(&line, 900)),
-        );
-        evidence.extend(
-            Some(lines.count())
-                .filter(|more| *more > 0)
-                .map(|more| format!("and {more} more")),
-        );
-        self
-    }
-
-    pub(crate) fn because_of(self, subject: Option<impl ToString>) -> Self {
-        Self {
-            caused_by: subject.map(|subject| tidy(&subject.to_string(), 400)),
-            ..self
+    pub(crate) fn suspected_if(mut self, is_unsure: bool, collect: &str) -> Self {
+        if is_unsure {
+            self.suspect(collect);
         }
+        self
+    }
+    pub(crate) fn showing(mut self, lines: impl IntoIterator<Item = String>) -> Self {
+        let mut lines = lines.into_iter();
+        for line in lines.by_ref().take(MOST_EVIDENCE) {
+            self.finding.evidence.push(one_line(&line, 900));
+        }
+        let more = lines.count();
+        if more > 0 {
+            self.finding.evidence.push(format!("and {more} more"));
+        }
+        self
+    }
+    pub(crate) fn because_of(self, caused_by: Option<Subject>) -> Self {
+        Self { caused_by, ..self }
     }
 }

@@ -1,4 +1,5 @@
-//! An object, cut down to what checks need. Nothing else of it is kept, so a Secret's data can never be printed.
+//! An object, cut down to what checks need. Nothing else of it is kept, so a Secret's data can
+//! never be printed.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,6 +8,9 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use windlass_checks::workloads::condition;
+
+use crate::diagnosis::Subject;
 
 /// A group and a kind. OpenShift has a `Machine` that is not Cluster API's.
 pub(crate) type Kind = (&'static str, &'static str);
@@ -25,14 +29,10 @@ pub(crate) const WORKLOADS: [Kind; 3] = [
 ];
 pub(crate) const BUDGET: Kind = ("policy", "PodDisruptionBudget");
 pub(crate) const API_SERVICE: Kind = ("apiregistration.k8s.io", "APIService");
-pub(crate) const VALIDATING: Kind = (
-    "admissionregistration.k8s.io",
-    "ValidatingWebhookConfiguration",
-);
-pub(crate) const MUTATING: Kind = (
-    "admissionregistration.k8s.io",
-    "MutatingWebhookConfiguration",
-);
+
+const ADMISSION: &str = "admissionregistration.k8s.io";
+pub(crate) const VALIDATING: Kind = (ADMISSION, "ValidatingWebhookConfiguration");
+pub(crate) const MUTATING: Kind = (ADMISSION, "MutatingWebhookConfiguration");
 pub(crate) const REQUEST_COUNT: Kind = ("apiserver.openshift.io", "APIRequestCount");
 pub(crate) const MACHINE: Kind = ("cluster.x-k8s.io", "Machine");
 pub(crate) const CLUSTER: Kind = ("cluster.x-k8s.io", "Cluster");
@@ -42,7 +42,8 @@ pub(crate) const TANZU_RELEASE: Kind = ("run.tanzu.vmware.com", "TanzuKubernetes
 pub(crate) const TANZU_CLUSTER: Kind = ("run.tanzu.vmware.com", "TanzuKubernetesCluster");
 pub(crate) const AVI_SETTING: Kind = ("ako.vmware.com", "AviInfraSetting");
 
-/// The fields that are kept of each kind, beside who it is. A pointer passes through every item of a list.
+/// The fields that are kept of each kind, beside who it is. A pointer passes through every item of
+/// a list.
 const KEPT: &[(&[Kind], &str)] = &[
     (&[POD], "/metadata/labels /spec/nodeName /status/phase"),
     (
@@ -138,20 +139,18 @@ pub(crate) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-pub(crate) fn condition<'v>(object: &'v Value, name: &str) -> &'v Value {
-    items(&object["status"]["conditions"])
-        .iter()
-        .find(|it| it["type"] == name)
-        .unwrap_or(&Value::Null)
-}
-
 pub(crate) fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
+fn kept_fields(group: &str, kind: &str) -> Option<&'static str> {
+    let row = KEPT.iter().find(|row| row.0.contains(&(group, kind)));
+    row.map(|(_, fields)| *fields)
+}
+
 /// Whether any check reads more of this kind than its metadata.
 pub(crate) fn is_read_whole(group: &str, kind: &str) -> bool {
-    KEPT.iter().any(|(kinds, _)| kinds.contains(&(group, kind)))
+    kept_fields(group, kind).is_some()
 }
 
 fn copy(from: &Value, to: &mut Value, path: &[&str]) {
@@ -162,31 +161,58 @@ fn copy(from: &Value, to: &mut Value, path: &[&str]) {
             if !to.is_array() {
                 *to = vec![json!({}); all.len()].into();
             }
-            all.iter()
-                .zip(to.as_array_mut().into_iter().flatten())
-                .for_each(|(from, to)| copy(from, to, path));
+            for (from, to) in all.iter().zip(to.as_array_mut().into_iter().flatten()) {
+                copy(from, to, path);
+            }
         }
-        (Value::Object(fields), [first, rest @ ..])
-            if let Some(field) = fields.get(*first).filter(|it| !it.is_null()) =>
-        {
-            copy(field, &mut to[*first], rest)
+        (_, [field, rest @ ..]) if !from[field].is_null() => {
+            copy(&from[field], &mut to[field], rest)
         }
         _ => {}
     }
 }
 
+/// The fields of `value` that checks read, as JSON text.
+fn body_of(value: &Value, id: &Identity) -> String {
+    let Some(fields) = kept_fields(&id.group, &id.kind) else {
+        return String::new();
+    };
+    let is_ready = condition(value, "Ready").is_some_and(|ready| ready["status"] == "True");
+    let mut pointers: Vec<_> = fields.split_whitespace().collect();
+    if id.is(POD) && !is_ready {
+        pointers.extend(OF_A_TROUBLED_POD.split_whitespace());
+    }
+    let mut body = json!({});
+    for pointer in pointers {
+        let path: Vec<_> = pointer.split('/').skip(1).collect();
+        copy(value, &mut body, &path);
+    }
+    for name in ANNOTATIONS {
+        copy(value, &mut body, &["metadata", "annotations", name]);
+    }
+    if id.is(POD) && is_ready && body["status"].is_object() {
+        body["status"]["conditions"] = json!([{"type": "Ready", "status": "True"}]);
+    }
+    body.to_string()
+}
+
 impl Identity {
     /// `names` is its metadata, or the reference itself.
     fn of(typed: &Value, names: &Value, namespace: &str) -> Self {
-        let group = group_of(text(&typed["apiVersion"])).into();
-        let [kind, name, uid] =
-            [&typed["kind"], &names["name"], &names["uid"]].map(|field| text(field).into());
         Self {
-            group,
-            kind,
+            group: group_of(text(&typed["apiVersion"])).into(),
+            kind: text(&typed["kind"]).into(),
             namespace: namespace.into(),
-            name,
-            uid,
+            name: text(&names["name"]).into(),
+            uid: text(&names["uid"]).into(),
+        }
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject::Object {
+            kind: self.kind.to_lowercase(),
+            namespace: self.namespace.to_string(),
+            name: self.name.to_string(),
         }
     }
 
@@ -200,81 +226,40 @@ impl Object {
     pub fn new(value: &Value, file: &Arc<str>, line: u64) -> Option<Self> {
         let metadata = &value["metadata"];
         let id = Identity::of(value, metadata, text(&metadata["namespace"]));
-        if id.name.is_empty()
-            || id.kind.is_empty()
-            || (&*id.kind == "Event" && !DISK_EVENTS.contains(&text(&value["reason"])))
-        {
+        let is_other_event = &*id.kind == "Event" && !DISK_EVENTS.contains(&text(&value["reason"]));
+        if id.name.is_empty() || id.kind.is_empty() || is_other_event {
             return None;
         }
-        let mut body = Value::Null;
-        let kept = KEPT
-            .iter()
-            .find(|(kinds, _)| kinds.iter().any(|kind| id.is(*kind)))
-            .map(|(_, kept)| *kept);
-        let is_ready = id.is(POD) && condition(value, "Ready")["status"] == "True";
-        let more = Some(OF_A_TROUBLED_POD).filter(|_| id.is(POD) && !is_ready);
-        for pointer in kept.into_iter().chain(more).flat_map(str::split_whitespace) {
-            copy(
-                value,
-                &mut body,
-                &Vec::from_iter(pointer.split('/').skip(1)),
-            );
-        }
-        ANNOTATIONS
-            .iter()
-            .filter(|_| kept.is_some())
-            .for_each(|name| copy(value, &mut body, &["metadata", "annotations", name]));
-        if is_ready && body["status"].is_object() {
-            body["status"]["conditions"] = json!([{"type": "Ready", "status": "True"}]);
-        }
+        let owners = items(&metadata["ownerReferences"]).iter();
+        let owners = owners.map(|owner| Identity::of(owner, owner, &id.namespace));
+        let finalizers = items(&metadata["finalizers"]).iter().map(text);
         Some(Self {
             file: file.clone(),
             line,
-            revision: text(&metadata["resourceVersion"])
-                .parse()
-                .unwrap_or_default(),
+            revision: text(&metadata["resourceVersion"]).parse().unwrap_or(0),
             created: text(&metadata["creationTimestamp"]).parse().ok(),
             deleted: text(&metadata["deletionTimestamp"]).parse().ok(),
-            owners: items(&metadata["ownerReferences"])
-                .iter()
-                .map(|it| Identity::of(it, it, &id.namespace))
-                .collect(),
-            finalizers: items(&metadata["finalizers"])
-                .iter()
-                .map(|finalizer| text(finalizer).into())
-                .collect(),
-            body: if body.is_null() {
-                "".into()
-            } else {
-                body.to_string().into()
-            },
+            owners: owners.collect(),
+            finalizers: finalizers.map(Box::from).collect(),
+            body: body_of(value, &id).into(),
             id,
         })
     }
 
     /// About how many bytes it takes.
     pub fn weight(&self) -> usize {
-        400 + self.body.len()
-            + self.id.name.len()
-            + 250 * self.owners.len()
-            + self
-                .finalizers
-                .iter()
-                .map(|it| it.len() + 32)
-                .sum::<usize>()
+        let finalizers: usize = self.finalizers.iter().map(|name| name.len() + 32).sum();
+        400 + self.body.len() + self.id.name.len() + 250 * self.owners.len() + finalizers
     }
 
     /// What was kept of it, in its own shape.
     pub fn value(&self) -> Value {
-        let mut value = serde_json::from_str::<Value>(&self.body)
-            .ok()
-            .filter(Value::is_object)
-            .unwrap_or(json!({}));
+        let mut value = Value::Object(serde_json::from_str(&self.body).unwrap_or_default());
         if !value["metadata"].is_object() {
             value["metadata"] = json!({});
         }
-        (value["metadata"]["name"], value["metadata"]["namespace"]) =
-            (json!(self.id.name), json!(self.id.namespace));
+        value["metadata"]["name"] = json!(self.id.name);
+        value["metadata"]["namespace"] = json!(self.id.namespace);
         value["metadata"]["deletionTimestamp"] = json!(self.deleted);
         value
     }
@@ -290,29 +275,22 @@ impl Object {
     }
 
     /// A line of evidence, which says where the object is.
-    pub fn says(&self, words: impl fmt::Display) -> String {
-        let line = if self.line > 0 {
-            format!(":{}", self.line)
-        } else {
-            String::new()
-        };
-        format!("{words} ({}{line})", self.file)
+    pub fn evidence(&self, words: impl fmt::Display) -> String {
+        match self.line {
+            0 => format!("{words} ({})", self.file),
+            line => format!("{words} ({}:{line})", self.file),
+        }
     }
 }
 
-impl fmt::Display for Identity {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let namespace = if self.namespace.is_empty() {
-            String::new()
-        } else {
-            format!("{}/", self.namespace)
-        };
-        write!(f, "{}/{namespace}{}", self.kind.to_lowercase(), self.name)
+impl From<&Object> for Subject {
+    fn from(object: &Object) -> Self {
+        object.id.subject()
     }
 }
 
 impl fmt::Display for Object {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.id.fmt(f)
+        self.id.subject().fmt(f)
     }
 }

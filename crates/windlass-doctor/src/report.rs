@@ -2,13 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::fmt::Write;
 
 use serde::Serialize;
 
 use crate::cluster::Cluster;
-use crate::harvest::Harvest;
-use crate::{Confidence, Diagnosis, Unread};
+use crate::collected::{Collected, Unread};
+use crate::diagnosis::{Confidence, Diagnosis, Subject};
 
 const MOST_UNREAD_SHOWN: usize = 20;
 
@@ -38,208 +37,172 @@ pub struct Tally {
     pub binary_files: u64,
 }
 
+/// Several images of one must-gather each collect the same cluster.
+fn drop_repeats(findings: &mut Vec<Diagnosis>) {
+    let without_images = |path: &String| -> String {
+        let folders = path.split('/');
+        folders.filter(|name| !name.contains("sha256-")).collect()
+    };
+    let mut seen = BTreeSet::new();
+    findings.retain(
+        |Diagnosis {
+             finding, cluster, ..
+         }| {
+            let dump = cluster.as_ref().map(without_images);
+            seen.insert((dump, finding.code.clone(), finding.cause.clone()))
+        },
+    );
+}
+
+/// Puts each finding after the one that it follows from, and gives its depth below its root cause.
+fn by_cause(mut rest: Vec<Diagnosis>) -> (Vec<Diagnosis>, Vec<usize>) {
+    let key =
+        |diagnosis: &Diagnosis| (diagnosis.cluster.clone(), diagnosis.finding.subject.clone());
+    let subjects: BTreeSet<_> = rest.iter().map(key).collect();
+    for diagnosis in &mut rest {
+        let is_found =
+            |cause: &_| subjects.contains(&(diagnosis.cluster.clone(), Subject::clone(cause)));
+        diagnosis.caused_by = diagnosis.caused_by.take().filter(is_found);
+    }
+    let mut ordered = Vec::new();
+    while !rest.is_empty() {
+        // Owners that hold each other have no root, and any of them will do.
+        let root = rest.iter().position(|next| next.caused_by.is_none());
+        let mut stack = vec![(rest.remove(root.unwrap_or(0)), 0)];
+        while let Some((cause, depth)) = stack.pop() {
+            let follows = |other: &mut Diagnosis| {
+                other.caused_by.as_ref() == Some(&cause.finding.subject)
+                    && other.cluster == cause.cluster
+            };
+            let effects: Vec<_> = rest.extract_if(.., follows).collect();
+            stack.extend(effects.into_iter().rev().map(|effect| (effect, depth + 1)));
+            ordered.push((cause, depth));
+        }
+    }
+    ordered.into_iter().unzip()
+}
+
 impl Report {
     pub(crate) fn new(
-        mut waiting: Vec<Diagnosis>,
+        mut found: Vec<Diagnosis>,
         clusters: &[Cluster],
-        mut harvest: Harvest,
+        collected: Collected,
     ) -> Self {
-        waiting.sort_by_key(|it| {
-            (
-                Reverse(it.finding.severity),
-                Reverse(it.confidence),
-                it.known_issue.is_none(),
-            )
+        found.sort_by_key(|diagnosis| {
+            let is_known = diagnosis.known_issue.is_some();
+            Reverse((diagnosis.finding.severity, diagnosis.confidence, is_known))
         });
-        // Several images of one must-gather each collect the same cluster.
-        let mut seen = BTreeSet::new();
-        let is_not_an_image = |folder: &&str| !folder.contains("sha256-");
-        let dump = |it: &Diagnosis| {
-            it.cluster
-                .as_ref()
-                .map(|it| String::from_iter(it.split('/').filter(is_not_an_image)))
+        drop_repeats(&mut found);
+        let (findings, depths) = by_cause(found);
+        let mut unread = collected.unread;
+        unread.sort_by(|a, b| a.source.cmp(&b.source));
+        let read = Tally {
+            sources: collected.files,
+            objects: clusters.iter().map(|cluster| cluster.objects.len()).sum(),
+            binary_files: collected.binary_files,
         };
-        waiting.retain(|it| {
-            seen.insert((dump(it), it.finding.code.clone(), it.finding.cause.clone()))
-        });
-        let subjects: BTreeSet<_> = waiting
-            .iter()
-            .map(|it| (it.cluster.clone(), it.finding.subject.clone()))
-            .collect();
-        waiting.iter_mut().for_each(|it| {
-            _ = it
-                .caused_by
-                .take_if(|cause| !subjects.contains(&(it.cluster.clone(), cause.clone())))
-        });
-        let (mut findings, mut depths) = (Vec::new(), Vec::new());
-        while !waiting.is_empty() {
-            // Owners that hold each other have no root, and any of them will do.
-            let mut stack = vec![(
-                waiting.remove(
-                    waiting
-                        .iter()
-                        .position(|it| it.caused_by.is_none())
-                        .unwrap_or(0),
-                ),
-                0,
-            )];
-            while let Some((diagnosis, depth)) = stack.pop() {
-                let follows = |it: &mut Diagnosis| {
-                    it.caused_by.as_ref() == Some(&diagnosis.finding.subject)
-                        && it.cluster == diagnosis.cluster
-                };
-                stack.extend(
-                    Vec::from_iter(waiting.extract_if(.., follows))
-                        .into_iter()
-                        .rev()
-                        .map(|it| (it, depth + 1)),
-                );
-                findings.push(diagnosis);
-                depths.push(depth);
-            }
-        }
-        harvest.unread.sort_by(|a, b| a.source.cmp(&b.source));
-        let objects = clusters.iter().map(|cluster| cluster.objects.len()).sum();
         Self {
             findings,
+            unread,
+            read,
             depths,
-            unread: harvest.unread,
-            read: Tally {
-                sources: harvest.files,
-                objects,
-                binary_files: harvest.binary_files,
-            },
         }
+    }
+
+    fn root_causes(&self, confidence: Confidence) -> usize {
+        let all = self.findings.iter().zip(&self.depths);
+        all.filter(|(root, depth)| **depth == 0 && root.confidence == confidence)
+            .count()
     }
 
     fn summary(&self) -> String {
-        let count =
-            |count: u64, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-        let roots = || {
-            self.findings
-                .iter()
-                .zip(&self.depths)
-                .filter(|(_, depth)| **depth == 0)
+        let count = |count: u64, noun: &str| match count {
+            1 => format!("1 {noun}"),
+            _ => format!("{count} {noun}s"),
         };
-        let [confirmed, suspected] = [Confidence::Confirmed, Confidence::Suspected]
-            .map(|it| roots().filter(|(root, _)| root.confidence == it).count());
-        let found = if self.findings.is_empty() {
+        let mut summary = if self.findings.is_empty() {
             "Nothing was found".into()
         } else {
+            let confirmed = self.root_causes(Confidence::Confirmed);
+            let suspected = self.root_causes(Confidence::Suspected);
             format!("Root causes: {confirmed} confirmed and {suspected} suspected,")
         };
-        let binary = (self.read.binary_files > 0).then(|| {
-            format!(
-                " It passed over {}.",
-                count(self.read.binary_files, "binary file")
-            )
-        });
-        format!(
-            "{found} in {} with {}.{}",
-            count(self.read.sources, "source"),
-            count(self.read.objects as u64, "object"),
-            binary.unwrap_or_default()
-        )
+        let sources = count(self.read.sources, "source");
+        let objects = count(self.read.objects as u64, "object");
+        summary += &format!(" in {sources} with {objects}.");
+        if self.read.binary_files > 0 {
+            let files = count(self.read.binary_files, "binary file");
+            summary += &format!(" It passed over {files}.");
+        }
+        summary
     }
 
     fn unread_lines(&self) -> Vec<String> {
-        let more = self
-            .unread
-            .len()
-            .checked_sub(MOST_UNREAD_SHOWN)
-            .filter(|more| *more > 0);
-        let lines = self
-            .unread
-            .iter()
-            .take(MOST_UNREAD_SHOWN)
-            .map(|it| format!("{}: {}", it.source, it.reason));
+        let mut lines = Vec::new();
+        for Unread { source, reason } in self.unread.iter().take(MOST_UNREAD_SHOWN) {
+            lines.push(format!("{source}: {reason}"));
+        }
+        let more = self.unread.len() - lines.len();
+        if more > 0 {
+            lines.push(format!("and {more} more, which `-o json` lists"));
+        }
         lines
-            .chain(more.map(|more| format!("and {more} more, which `-o json` lists")))
-            .collect()
     }
 
     /// For a terminal.
     pub fn text(&self) -> String {
         let mut text = String::new();
-        for (diagnosis, depth) in self.findings.iter().zip(&self.depths) {
-            let (margin, finding) = ("   ".repeat((*depth).min(8)), &diagnosis.finding);
-            let lead = if *depth == 0 {
-                if text.is_empty() { "" } else { "\n" }.into()
-            } else {
-                format!("{}└─ so ", &margin[3..])
-            };
-            let _ = writeln!(
-                text,
-                "{lead}{}   [{}, {}]",
-                finding.cause,
-                finding.code,
-                word(diagnosis.confidence)
-            );
-            text.extend(
-                finding
-                    .evidence
-                    .iter()
-                    .map(|line| format!("{margin}   {line}\n")),
-            );
-            text.extend(notes(diagnosis).map(|(label, note)| format!("{margin}{label}: {note}\n")));
+        for (diagnosis, &depth) in self.findings.iter().zip(&self.depths) {
+            let margin = "   ".repeat(depth.min(8));
+            if depth > 0 {
+                text += &format!("{}└─ so ", &margin[3..]);
+            } else if !text.is_empty() {
+                text += "\n";
+            }
+            let finding = &diagnosis.finding;
+            let confidence = word(diagnosis.confidence);
+            text += &format!("{}   [{}, {confidence}]\n", finding.cause, finding.code);
+            text += &indented(&format!("{margin}   "), &finding.evidence);
+            for (label, note) in notes(diagnosis) {
+                text += &format!("{margin}{label}: {note}\n");
+            }
+        }
+        if !text.is_empty() {
+            text += "\n";
         }
         if !self.unread.is_empty() {
-            text += if text.is_empty() {
-                "Could not be read:\n"
-            } else {
-                "\nCould not be read:\n"
-            };
-            text.extend(
-                self.unread_lines()
-                    .iter()
-                    .map(|line| format!("   {line}\n")),
-            );
+            let lines = indented("   ", &self.unread_lines());
+            text += &format!("Could not be read:\n{lines}\n");
         }
-        format!(
-            "{text}{}{}\n",
-            if text.is_empty() { "" } else { "\n" },
-            self.summary()
-        )
+        format!("{text}{}\n", self.summary())
     }
 
     /// For a ticket. What is quoted goes in indented blocks, which nothing in it can end.
     pub fn markdown(&self) -> String {
-        let block =
-            |lines: &[String]| String::from_iter(lines.iter().map(|line| format!("    {line}\n")));
         let mut text = format!("# Diagnosis\n\n{}\n", self.summary());
-        for (diagnosis, depth) in self.findings.iter().zip(&self.depths) {
-            let (finding, level) = (
-                &diagnosis.finding,
-                if *depth == 0 {
-                    "##"
-                } else {
-                    "### As a result:"
-                },
-            );
-            let _ = write!(
-                text,
-                "\n{level} {} ({})\n\n{}\n\n{}",
-                finding.code,
-                word(diagnosis.confidence),
-                escape(&finding.cause),
-                block(&finding.evidence)
-            );
-            text.extend(notes(diagnosis).map(|(label, note)| {
-                format!(
-                    "\n**{label}:** {}\n",
-                    note.replace('<', "&lt;").replace("](", "]\\(")
-                )
-            }));
+        for (diagnosis, &depth) in self.findings.iter().zip(&self.depths) {
+            let finding = &diagnosis.finding;
+            let level = if depth == 0 { "##" } else { "### As a result:" };
+            let confidence = word(diagnosis.confidence);
+            text += &format!("\n{level} {} ({confidence})\n\n", finding.code);
+            text += &format!("{}\n\n", escape(&finding.cause));
+            text += &indented("    ", &finding.evidence);
+            for (label, note) in notes(diagnosis) {
+                let note = note.replace('<', "&lt;").replace("](", "]\\(");
+                text += &format!("\n**{label}:** {note}\n");
+            }
         }
         if !self.unread.is_empty() {
-            let _ = write!(
-                text,
-                "\n## Could not be read\n\n{}",
-                block(&self.unread_lines())
-            );
+            text += "\n## Could not be read\n\n";
+            text += &indented("    ", &self.unread_lines());
         }
         text
     }
+}
+
+fn indented(margin: &str, lines: &[String]) -> String {
+    let lines = lines.iter().map(|line| format!("{margin}{line}\n"));
+    lines.collect()
 }
 
 fn word(confidence: Confidence) -> String {
@@ -258,13 +221,12 @@ fn notes(diagnosis: &Diagnosis) -> impl Iterator<Item = (&str, &String)> {
 }
 
 fn escape(text: &str) -> String {
-    text.chars()
-        .flat_map(|c| {
-            "\\`*_[]<>#|"
-                .contains(c)
-                .then_some('\\')
-                .into_iter()
-                .chain([c])
-        })
-        .collect()
+    let mut escaped = String::new();
+    for character in text.chars() {
+        if "\\`*_[]<>#|".contains(character) {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+    }
+    escaped
 }

@@ -1,4 +1,4 @@
-//! Cluster API's Machines that have no Node: the Node has another name, has not joined, or there is no telling.
+//! Cluster API's Machines that have no Node: it has another name, has not joined, or is unknown.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -7,12 +7,12 @@ use jiff::SignedDuration;
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::Diagnosis;
 use crate::cluster::{Cluster, Lateness};
+use crate::diagnosis::{Code, Diagnosis};
 use crate::object::{AGENT, AGENT_MACHINE, MACHINE, NODE, Object, items, text};
 
 /// How long a host may take to install and join.
-const PATIENCE: SignedDuration = SignedDuration::from_mins(30);
+const TIMEOUT: SignedDuration = SignedDuration::from_mins(30);
 const LATER: &str =
     "The same objects again in half an hour. A Machine that is being made looks like this too.";
 const NODES: &str = "`kubectl get nodes -o yaml` from the workload cluster, or `hypershift dump cluster --dump-guest-cluster`, with the Machine's Agent.";
@@ -36,285 +36,280 @@ struct Candidate<'c> {
     is_own: bool,
 }
 
-/// A guest reads the first three groups of its UUID in the other byte order than its hypervisor does.
-fn both_orders(text: &str) -> impl Iterator<Item = Uuid> {
-    let digits = text
-        .rsplit('/')
-        .next()
-        .unwrap_or_default()
-        .trim_start_matches("VMware-")
-        .replace([' ', '-'], "");
-    let uuid = Uuid::try_parse(&digits)
-        .ok()
-        .filter(|uuid| !uuid.is_nil() && !uuid.is_max());
-    uuid.into_iter()
-        .flat_map(|uuid| [uuid, Uuid::from_bytes(uuid.to_bytes_le())])
+/// What a Node has in common with a host, the strongest first.
+#[derive(Clone, Copy, PartialEq)]
+enum Likeness {
+    Uuid,
+    Address,
+    Name,
 }
 
-/// Without those that every host has.
-fn addresses<'v>(texts: impl Iterator<Item = &'v Value>) -> impl Iterator<Item = IpAddr> {
-    let all = texts.filter_map(|it| text(it).split('/').next()?.parse::<IpAddr>().ok());
-    all.filter(|address| {
-        !address.is_loopback() && !matches!(address, IpAddr::V4(it) if it.is_link_local())
-    })
+fn uuid_in(text: &str) -> Option<Uuid> {
+    let last = text.rsplit('/').next()?.trim_start_matches("VMware-");
+    let uuid = Uuid::try_parse(&last.replace([' ', '-'], "")).ok()?;
+    (!uuid.is_nil() && !uuid.is_max()).then_some(uuid)
 }
 
-fn listed(object: &Value) -> impl Iterator<Item = IpAddr> {
-    addresses(
-        items(&object["status"]["addresses"])
-            .iter()
-            .map(|it| &it["address"]),
-    )
+/// Nothing for an address that every host has.
+fn address(value: &Value) -> Option<IpAddr> {
+    let address: IpAddr = text(value).split('/').next()?.parse().ok()?;
+    let is_link_local = matches!(address, IpAddr::V4(address) if address.is_link_local());
+    (!address.is_loopback() && !is_link_local).then_some(address)
 }
 
-fn dns_names(object: &Value) -> impl Iterator<Item = Value> {
-    let named = items(&object["status"]["addresses"])
-        .iter()
-        .filter(|it| it["type"] == "InternalDNS");
-    named.map(|it| it["address"].clone())
+fn addresses(object: &Value) -> impl Iterator<Item = IpAddr> {
+    let entries = items(&object["status"]["addresses"]).iter();
+    entries.filter_map(|entry| address(&entry["address"]))
 }
 
-fn host_of(cluster: &Cluster, machine: &Object, value: &Value) -> Host {
-    let mut host = Host {
-        provider_id: text(&value["spec"]["providerID"]).into(),
-        addresses: listed(value).collect(),
-        ..Host::default()
-    };
-    let reference = &value["spec"]["infrastructureRef"];
-    let stand_in = cluster
-        .find(
-            AGENT_MACHINE,
-            &machine.id.namespace,
-            text(&reference["name"]),
-        )
-        .filter(|_| reference["kind"] == AGENT_MACHINE.1);
-    let (mut names, mut agent_namespace) = (Vec::new(), None);
-    if let Some(value) = stand_in.map(Object::value) {
-        host.provider_id = value["spec"]["providerID"]
-            .as_str()
-            .map_or(host.provider_id, String::from);
-        host.addresses.extend(listed(&value));
-        names.extend(dns_names(&value));
-        agent_namespace = value["status"]["agentRef"]["namespace"]
-            .as_str()
-            .map(String::from);
+fn dns_names(object: &Value) -> impl Iterator<Item = String> {
+    let entries = items(&object["status"]["addresses"]).iter();
+    let named = entries.filter(|entry| entry["type"] == "InternalDNS");
+    named.map(|entry| text(&entry["address"]).into())
+}
+
+impl Host {
+    fn of(cluster: &Cluster, machine: &Object, value: &Value) -> Self {
+        let mut host = Self {
+            provider_id: text(&value["spec"]["providerID"]).into(),
+            addresses: addresses(value).collect(),
+            ..Self::default()
+        };
+        let reference = &value["spec"]["infrastructureRef"];
+        let mut agent_machine = None;
+        if reference["kind"] == AGENT_MACHINE.1 {
+            let name = text(&reference["name"]);
+            agent_machine = cluster.find(AGENT_MACHINE, &machine.id.namespace, name);
+        }
+        let infrastructure = agent_machine.map(Object::value).unwrap_or_default();
+        if let Some(provider_id) = infrastructure["spec"]["providerID"].as_str() {
+            host.provider_id = provider_id.into();
+        }
+        host.addresses.extend(addresses(&infrastructure));
+        host.uuids.extend(uuid_in(&host.provider_id));
+        let Some(agent_name) = host.provider_id.strip_prefix("agent://") else {
+            return host;
+        };
+        let namespace = infrastructure["status"]["agentRef"]["namespace"].as_str();
+        let agent = cluster.all(AGENT).iter().find(|Object { id, .. }| {
+            *id.name == *agent_name && namespace.is_none_or(|namespace| *namespace == *id.namespace)
+        });
+        let mut names: Vec<_> = dns_names(&infrastructure).collect();
+        if let Some(agent) = agent {
+            names.extend(host.learn_from(agent));
+        }
+        names.extend(dns_names(value));
+        host.name = names.into_iter().find(|name| !name.is_empty());
+        if let Some(name) = &host.name {
+            let words = format!("its provider looks for a Node called {name}");
+            let source = agent_machine.unwrap_or(machine);
+            host.evidence.push(source.evidence(words));
+        }
+        host
     }
-    host.uuids.extend(both_orders(&host.provider_id));
-    let Some(agent) = host.provider_id.strip_prefix("agent://") else {
-        return host;
-    };
-    let is_it = |it: &&Object| {
-        *it.id.name == *agent
-            && agent_namespace
-                .as_ref()
-                .is_none_or(|namespace| **namespace == *it.id.namespace)
-    };
-    if let Some((object, value)) = cluster
-        .all(AGENT)
-        .iter()
-        .find(is_it)
-        .map(|it| (it, it.value()))
-    {
+
+    /// Takes in an Agent's inventory, and returns the names that it gives the host.
+    fn learn_from(&mut self, agent: &Object) -> [String; 2] {
+        let value = agent.value();
         let inventory = &value["status"]["inventory"];
-        host.addresses.extend(addresses(
-            items(&inventory["interfaces"])
-                .iter()
-                .flat_map(|it| items(&it["ipV4Addresses"])),
-        ));
-        host.uuids.extend(both_orders(text(
-            &inventory["systemVendor"]["serialNumber"],
-        )));
-        names.extend([
-            value["spec"]["hostname"].clone(),
-            inventory["hostname"].clone(),
-        ]);
-        host.evidence.push(object.says(format_args!(
-            "{object} reported the host name {}",
-            inventory["hostname"]
-        )));
+        for interface in items(&inventory["interfaces"]) {
+            let listed = items(&interface["ipV4Addresses"]);
+            self.addresses.extend(listed.iter().filter_map(address));
+        }
+        let serial = text(&inventory["systemVendor"]["serialNumber"]);
+        self.uuids.extend(uuid_in(serial));
+        let reported = &inventory["hostname"];
+        let words = format!("{agent} reported the host name {reported}");
+        self.evidence.push(agent.evidence(words));
+        [&value["spec"]["hostname"], reported].map(|name| text(name).into())
     }
-    names.extend(dns_names(value));
-    host.name = names
-        .iter()
-        .map(text)
-        .find(|name| !name.is_empty())
-        .map(String::from);
-    host.evidence.extend(host.name.iter().map(|name| {
-        stand_in
-            .unwrap_or(machine)
-            .says(format_args!("its provider looks for a Node called {name}"))
-    }));
-    host
+
+    /// A guest reads the first three groups of its UUID in the other byte order than its
+    /// hypervisor.
+    fn has_uuid(&self, uuid: Uuid) -> bool {
+        self.uuids.contains(&uuid) || self.uuids.contains(&Uuid::from_bytes(uuid.to_bytes_le()))
+    }
+
+    fn is_like(&self, node: &Candidate, by: Likeness) -> bool {
+        let uuid = text(&node.value["status"]["nodeInfo"]["systemUUID"]);
+        match by {
+            Likeness::Uuid => uuid_in(uuid).is_some_and(|uuid| self.has_uuid(uuid)),
+            Likeness::Address => addresses(&node.value).any(|ip| self.addresses.contains(&ip)),
+            Likeness::Name => self.name.as_deref() == Some(&*node.object.id.name),
+        }
+    }
+
+    fn find_node<'c>(&self, nodes: &'c [Candidate]) -> Option<(&'c Candidate<'c>, Likeness)> {
+        for by in [Likeness::Uuid, Likeness::Address, Likeness::Name] {
+            for node in nodes.iter().filter(|node| self.is_like(node, by)) {
+                // Clones share a UUID and addresses are used again, so a Node that is linked to
+                // another host is not this one's.
+                let provider_id = text(&node.value["spec"]["providerID"]);
+                let is_free = provider_id.is_empty() || provider_id == self.provider_id;
+                if is_free || (self.name.is_none() && by != Likeness::Address) {
+                    return Some((node, by));
+                }
+            }
+        }
+        None
+    }
 }
 
-/// Never the management cluster's own Nodes, unless they say that they are of the Machine's cluster too.
+/// Whether a dump's folder is that of the cluster `name`, if the folder says.
+fn is_folder_of(path: &str, namespace: &str, name: &str) -> Option<bool> {
+    let mut folders = path.rsplit(['/', '!']);
+    let folder = folders.next()?;
+    if let Some(hosted) = folder.strip_prefix("hostedcluster-") {
+        // HyperShift keeps a cluster's Machines in the namespace NAMESPACE-NAME.
+        return Some(hosted == name || namespace.ends_with(&format!("-{hosted}")));
+    }
+    (folders.next() == Some("clusters")).then_some(folder == name)
+}
+
+/// Whether a Node is of the cluster `name`, if its annotations say.
+fn is_node_of(node: &Value, namespace: &str, name: &str) -> Option<bool> {
+    let annotations = &node["metadata"]["annotations"];
+    let its_name = annotations["cluster.x-k8s.io/cluster-name"].as_str()?;
+    let its_namespace = annotations["cluster.x-k8s.io/cluster-namespace"].as_str();
+    Some(its_name == name && its_namespace.is_none_or(|its| its == namespace))
+}
+
+/// The Nodes that may be of the cluster `name`, whose Machines are in `home`. They are never a
+/// management cluster's own, unless they say that they are of this one too.
 fn candidates<'c>(
     home: &Cluster,
     all: &'c [Cluster],
-    machine: &Object,
+    namespace: &str,
     name: &str,
 ) -> Vec<Candidate<'c>> {
-    let namespace = &*machine.id.namespace;
-    let claims = |value: &Value| {
-        let note = |field: &str| {
-            value["metadata"]["annotations"][format!("cluster.x-k8s.io/cluster-{field}")].as_str()
-        };
-        Some(note("name")? == name && note("namespace").is_none_or(|it| it == namespace))
-    };
     let mut candidates = Vec::new();
     for cluster in all {
-        let nodes: Vec<_> = cluster
-            .all(NODE)
-            .iter()
-            .map(|object| (object, object.value()))
-            .collect();
-        let mut folders = cluster.scope.name.rsplit(['/', '!']);
-        // HyperShift keeps a cluster's Machines in the namespace NAMESPACE-NAME.
-        let says = match (folders.next().unwrap_or_default(), folders.next()) {
-            (folder, _) if let Some(hosted) = folder.strip_prefix("hostedcluster-") => {
-                Some(hosted == name || namespace.ends_with(&format!("-{hosted}")))
+        let scope = &cluster.scope;
+        let by_folder = is_folder_of(&scope.name, namespace, name);
+        let is_management =
+            scope.is_whole && (*scope == home.scope || !cluster.all(MACHINE).is_empty());
+        let claim = |node: &'c Object| Some((node, is_node_of(&node.value(), namespace, name)?));
+        let claims: Vec<_> = cluster.all(NODE).iter().filter_map(claim).collect();
+        for object in cluster.all(NODE) {
+            let value = object.value();
+            let mut neighbours = claims.iter();
+            let neighbour = neighbours.find(|(node, _)| scope.is_whole || node.file == object.file);
+            let by_neighbour = neighbour.map(|(_, is_own)| *is_own);
+            let known = is_node_of(&value, namespace, name)
+                .or(by_folder)
+                .or(by_neighbour);
+            if known.unwrap_or(!is_management) {
+                candidates.push(Candidate {
+                    object,
+                    value,
+                    is_own: known.is_some(),
+                });
             }
-            (folder, Some("clusters")) => Some(folder == name),
-            _ => None,
-        };
-        let is_management = cluster.scope.is_whole
-            && (cluster.scope == home.scope || !cluster.all(MACHINE).is_empty());
-        let claimed: Vec<_> = nodes
-            .iter()
-            .filter_map(|(object, value)| Some((&object.file, claims(value)?)))
-            .collect();
-        for (object, value) in &nodes {
-            let mut fellows = claimed
-                .iter()
-                .filter(|(file, _)| cluster.scope.is_whole || **file == object.file);
-            let is_own = claims(value)
-                .or(says)
-                .or(fellows.next().map(|(_, is_own)| *is_own))
-                .or(is_management.then_some(false));
-            candidates.extend((is_own != Some(false)).then(|| Candidate {
-                object,
-                value: value.clone(),
-                is_own: is_own.is_some(),
-            }));
         }
     }
     candidates
 }
 
 pub(super) fn without_nodes(cluster: &Cluster, all: &[Cluster]) -> Vec<Diagnosis> {
-    let machines = cluster
-        .all(MACHINE)
-        .iter()
-        .filter(|machine| machine.deleted.is_none())
-        .map(|it| (it, it.value()));
-    let waiting = machines.filter(|(_, value)| {
-        value["status"]["phase"] == "Provisioned" && value["status"]["nodeRef"].is_null()
-    });
-    let mut of_cluster = BTreeMap::new();
-    let found = waiting.filter_map(|(machine, value)| {
-        let (host, lateness) = (
-            host_of(cluster, machine, &value),
-            cluster.lateness(machine.created, PATIENCE),
-        );
+    let mut found = Vec::new();
+    let mut nodes_by_cluster = BTreeMap::new();
+    for machine in cluster.all(MACHINE) {
+        let value = machine.value();
+        let status = &value["status"];
+        let lacks_node = status["phase"] == "Provisioned" && status["nodeRef"].is_null();
+        if !lacks_node || machine.deleted.is_some() {
+            continue;
+        }
+        let namespace = &machine.id.namespace;
         let name = text(&value["spec"]["clusterName"]);
-        let candidates = of_cluster
-            .entry((&machine.id.namespace, name.to_owned()))
-            .or_insert_with(|| candidates(cluster, all, machine, name));
-        let age = if let Lateness::Overdue(age) = lateness {
-            format!(", {age:#} after it was made")
-        } else {
-            String::new()
+        let nodes = nodes_by_cluster
+            .entry((namespace, name.to_owned()))
+            .or_insert_with(|| candidates(cluster, all, namespace, name));
+        let host = Host::of(cluster, machine, &value);
+        let lateness = cluster.lateness(machine.created, TIMEOUT);
+        let mut words = format!("{machine} is Provisioned and has no Node");
+        if let Lateness::Overdue(age) = lateness {
+            words += &format!(", {age:#} after it was made");
+        }
+        let mut evidence = vec![machine.evidence(words)];
+        evidence.extend(host.evidence.clone());
+        let diagnosis = match host.find_node(nodes) {
+            Some((node, by)) => joined(machine, &host, node, by, lateness, &mut evidence),
+            None => not_seen(machine, &host, nodes, lateness, &mut evidence),
         };
-        let stuck = machine.says(format_args!(
-            "{machine} is Provisioned and has no Node{age}"
-        ));
-        let (diagnosis, seen) = judge(machine, &host, candidates, lateness)?;
-        Some(diagnosis.showing([stuck].into_iter().chain(host.evidence).chain(seen)))
-    });
-    found.collect()
+        // Only a wrong name will not mend with time.
+        if lateness != Lateness::InTime || diagnosis.finding.code == Code::NodeHasOtherName {
+            found.push(diagnosis.showing(evidence));
+        }
+    }
+    found
 }
 
-fn judge(
+/// For a Machine whose host is none of the Nodes.
+fn not_seen(
     machine: &Object,
     host: &Host,
-    candidates: &[Candidate],
+    nodes: &[Candidate],
     lateness: Lateness,
-) -> Option<(Diagnosis, Option<String>)> {
-    let uuid = |node: &Candidate| {
-        both_orders(text(&node.value["status"]["nodeInfo"]["systemUUID"])).next()
-    };
-    let by_uuid = candidates
-        .iter()
-        .filter(|node| uuid(node).is_some_and(|uuid| host.uuids.contains(&uuid)));
-    let by_address = candidates
-        .iter()
-        .filter(|node| listed(&node.value).any(|address| host.addresses.contains(&address)));
-    let is_called_so = |node: &Candidate| host.name.as_deref() == Some(&*node.object.id.name);
-    let by_name = candidates.iter().filter(|node| is_called_so(node));
-    let mut matches = (by_uuid.map(|node| (node, "system UUID", true)))
-        .chain(by_address.map(|node| (node, "address", node.is_own)))
-        .chain(by_name.map(|node| (node, "name", node.is_own)));
-    // Clones share a UUID and addresses are used again, so a Node that has found another host is not this one's.
-    let is_free = |node: &Candidate, by| {
-        [&*host.provider_id, ""].contains(&text(&node.value["spec"]["providerID"]))
-            || (host.name.is_none() && by != "address")
-    };
-    let unless_late = (!matches!(lateness, Lateness::Overdue(_))).then_some(LATER);
-    let Some((node, by, is_sure)) = matches.find(|(node, by, _)| is_free(node, *by)) else {
-        let own = candidates.iter().filter(|node| node.is_own).count();
-        let diagnosis = if own > 0 && !(host.uuids.is_empty() && host.addresses.is_empty()) {
-            let fix = "Read the kubelet's log on the host, and look for its certificate request in `kubectl get csr`.";
-            Diagnosis::confirmed(
-                "NodeNotJoined",
-                machine,
-                format!("the host of {machine} has not joined its cluster"),
-                fix,
-            )
-            .unless(unless_late)
-        } else {
-            let cause = format!(
-                "{machine} has no Node, and the input does not show whether its host has joined"
-            );
-            Diagnosis::confirmed(
-                "MachineWithoutNode",
-                machine,
-                cause,
-                "Collect what is named here, and run this again.",
-            )
-            .unless(Some(NODES))
-        };
-        let seen = (own > 0).then(|| {
-            format!(
-                "none of the {own} Nodes of its cluster has its system UUID or an address of its"
-            )
-        });
-        return (lateness != Lateness::InTime).then_some((diagnosis, seen));
-    };
-    let (object, provider_id) = (node.object, text(&node.value["spec"]["providerID"]));
-    let seen = Some(object.says(format_args!(
-        "{object} has its {by}, and the provider ID {provider_id:?}"
-    )));
-    if let Some(name) = host.name.as_ref().filter(|_| !is_called_so(node)) {
-        let cause = format!(
-            "the host of {machine} has joined as {object}, but its provider looks for {name}"
-        );
-        let fix = format!(
-            "Set the Node's spec.providerID to {}, or install the host again under one lasting name.",
-            host.provider_id
-        );
-        return Some((
-            Diagnosis::confirmed("NodeHasOtherName", machine, cause, &fix)
-                .unless((!is_sure).then_some(NODES)),
-            seen,
+    evidence: &mut Vec<String>,
+) -> Diagnosis {
+    let own = nodes.iter().filter(|node| node.is_own).count();
+    if own > 0 {
+        evidence.push(format!(
+            "none of the {own} Nodes of its cluster has its system UUID or an address of its"
         ));
     }
-    let cause =
-        format!("the host of {machine} has joined as {object}, but the two have not been linked");
+    if own == 0 || (host.uuids.is_empty() && host.addresses.is_empty()) {
+        let cause = format!(
+            "{machine} has no Node, and the input does not show whether its host has joined"
+        );
+        let fix = "Collect what is named here, and run this again.";
+        let mut diagnosis = Diagnosis::new(Code::MachineWithoutNode, machine, &cause, fix);
+        diagnosis.suspect(NODES);
+        return diagnosis;
+    }
+    let cause = format!("the host of {machine} has not joined its cluster");
+    let fix = "Read the kubelet's log on the host, and look for its certificate request in `kubectl get csr`.";
+    let diagnosis = Diagnosis::new(Code::NodeNotJoined, machine, &cause, fix);
+    diagnosis.suspected_if(lateness == Lateness::Unknown, LATER)
+}
+
+/// For a Machine whose host seems to be `node`.
+fn joined(
+    machine: &Object,
+    host: &Host,
+    node: &Candidate,
+    by: Likeness,
+    lateness: Lateness,
+    evidence: &mut Vec<String>,
+) -> Diagnosis {
+    let object = node.object;
+    let shared = match by {
+        Likeness::Uuid => "system UUID",
+        Likeness::Address => "address",
+        Likeness::Name => "name",
+    };
+    let its_id = text(&node.value["spec"]["providerID"]);
+    let words = format!("{object} has its {shared}, and the provider ID {its_id:?}");
+    evidence.push(object.evidence(words));
+    let is_sure = by == Likeness::Uuid || node.is_own;
+    let joined = format!("the host of {machine} has joined as {object}");
+    let id = &host.provider_id;
+    if let Some(name) = &host.name
+        && **name != *object.id.name
+    {
+        let cause = format!("{joined}, but its provider looks for {name}");
+        let fix = format!(
+            "Set the Node's spec.providerID to {id}, or install the host again under one lasting name."
+        );
+        let diagnosis = Diagnosis::new(Code::NodeHasOtherName, machine, &cause, &fix);
+        return diagnosis.suspected_if(!is_sure, NODES);
+    }
+    let cause = format!("{joined}, but the two have not been linked");
     let fix = format!(
-        "Check that the provider and any cloud controller run and reach the cluster. The Node needs the provider ID {}.",
-        host.provider_id
+        "Check that the provider and any cloud controller run and reach the cluster. The Node needs the provider ID {id}."
     );
-    let diagnosis = Diagnosis::confirmed("NodeNotLinked", machine, cause, &fix)
-        .unless((!is_sure).then_some(NODES).or(unless_late));
-    (lateness != Lateness::InTime).then_some((diagnosis, seen))
+    let collect = if is_sure { LATER } else { NODES };
+    let diagnosis = Diagnosis::new(Code::NodeNotLinked, machine, &cause, &fix);
+    diagnosis.suspected_if(!is_sure || lateness == Lateness::Unknown, collect)
 }

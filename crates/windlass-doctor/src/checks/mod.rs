@@ -1,4 +1,5 @@
-//! Checks on objects. Each goes by kinds and references, never by names, and takes what is missing for unknown.
+//! Checks on objects. Each goes by kinds and references, never by names, and takes what is missing
+//! for unknown.
 
 mod addresses;
 mod lifecycle;
@@ -9,11 +10,13 @@ mod releases;
 
 use windlass_api::Version;
 
-use crate::Diagnosis;
 use crate::cluster::Cluster;
+use crate::diagnosis::Diagnosis;
+use crate::text::one_line;
 
 pub(crate) fn run(clusters: &[Cluster], upgrade_to: Option<Version>) -> Vec<Diagnosis> {
-    let of_one = |cluster: &Cluster| {
+    let mut all = Vec::new();
+    for cluster in clusters {
         let pods = pods::Pods::of(cluster);
         let found = [
             preflight::run(cluster, &pods, upgrade_to),
@@ -24,12 +27,11 @@ pub(crate) fn run(clusters: &[Cluster], upgrade_to: Option<Version>) -> Vec<Diag
             lifecycle::replaced_owners(cluster),
             lifecycle::stuck_deletes(cluster),
         ];
-        let name =
-            Some(crate::diagnosis::tidy(&cluster.scope.name, 600)).filter(|name| !name.is_empty());
-        found.into_iter().flatten().map(move |diagnosis| Diagnosis {
-            cluster: name.clone(),
-            ..diagnosis
-        })
-    };
-    clusters.iter().flat_map(of_one).collect()
+        let name = one_line(&cluster.scope.name, 600);
+        for mut diagnosis in found.into_iter().flatten() {
+            diagnosis.cluster = (!name.is_empty()).then(|| name.clone());
+            all.push(diagnosis);
+        }
+    }
+    all
 }

@@ -2,23 +2,25 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{
-    BufReader, Cursor, Read, Seek, {self},
-};
+use std::io::{self, BufReader, Cursor, Read, Seek};
 use std::os::unix::fs::FileExt;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+use liblzma::read::XzDecoder;
 use liblzma::stream::{CONCATENATED, Stream};
 
-use super::sink::Sink;
-use super::{Shared, text};
-use crate::harvest::Harvest;
+use super::sink::{Shared, Sink};
+use super::text;
+use crate::collected::Collected;
 
-/// A tar.gz is two layers, so this allows three of those within each other, and a compressed log in the last.
+/// A tar.gz is two layers, so this allows three of those within each other, and a compressed log in
+/// the last.
 const MOST_LAYERS: u32 = 7;
 const MOST_ENTRIES: u64 = 1_000_000;
-/// Past a first allowance, input may expand to this many times its size. Real logs reach about fifty.
+/// Past a first allowance, input may expand to this many times its size. Real logs reach about
+/// fifty.
 const MOST_EXPANSION: u64 = 400;
 const ALLOWANCE: u64 = 64 << 20;
 const LARGEST_DICTIONARY: u64 = 80 << 20;
@@ -28,9 +30,9 @@ const LONGEST_NAME: u64 = 64 << 10;
 const ZIP: &[u8] = b"PK\x03\x04";
 
 /// One file that was named, or was found in a folder, with all that is packed in it.
-struct Opening<'a> {
+struct Unpacker<'a> {
     shared: Shared<'a>,
-    harvest: &'a mut Harvest,
+    collected: &'a mut Collected,
     meter: &'a Meter,
 }
 
@@ -46,26 +48,33 @@ struct Metered<'a, R>(R, &'a Meter, &'a Cell<u64>);
 
 impl Meter {
     fn check(&self) -> io::Result<()> {
-        if self.expanded.get() > ALLOWANCE + self.packed.get().saturating_mul(MOST_EXPANSION) {
-            Err(io::Error::other(format!(
-                "it expands to over {MOST_EXPANSION} times its size"
-            )))
+        let allowed = ALLOWANCE + self.packed.get().saturating_mul(MOST_EXPANSION);
+        let excess = if self.expanded.get() > allowed {
+            format!("it expands to over {MOST_EXPANSION} times its size")
         } else if self.entries.get() > MOST_ENTRIES {
-            Err(io::Error::other(format!(
-                "it holds over {MOST_ENTRIES} files"
-            )))
+            format!("it holds over {MOST_ENTRIES} files")
         } else {
-            Ok(())
-        }
+            return Ok(());
+        };
+        Err(io::Error::other(excess))
+    }
+
+    fn packed<R>(&self, inner: R) -> Metered<'_, R> {
+        Metered(inner, self, &self.packed)
+    }
+
+    fn expanded<R>(&self, inner: R) -> Metered<'_, R> {
+        Metered(inner, self, &self.expanded)
     }
 }
 
 impl<R: Read> Read for Metered<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.1.check()?;
-        self.0
-            .read(buffer)
-            .inspect(|count| self.2.set(self.2.get() + *count as u64))
+        let Self(inner, meter, total) = self;
+        meter.check()?;
+        let count = inner.read(buffer)?;
+        total.set(total.get() + count as u64);
+        Ok(count)
     }
 }
 
@@ -75,78 +84,69 @@ impl<R: Seek> Seek for Metered<'_, R> {
     }
 }
 
-pub(super) fn read_file(shared: Shared, harvest: &mut Harvest, name: &str, mut file: File) {
-    let (mut start, meter) = ([0; ZIP.len()], &Meter::default());
+pub(super) fn read_file(shared: Shared, collected: &mut Collected, name: &str, mut file: File) {
+    let mut start = [0; ZIP.len()];
     if file.read_exact_at(&mut start, 0).is_err() || start != ZIP {
-        return read_stream(shared, harvest, name, &mut file);
+        return read_stream(shared, collected, name, &mut file);
     }
-    if let Err(error) = (Opening {
+    let meter = &Meter::default();
+    let mut unpacker = Unpacker {
         shared,
-        harvest,
+        collected,
         meter,
-    })
-    .zip(name, BufReader::new(Metered(file, meter, &meter.packed)), 1)
-    {
-        harvest.cannot_read(name, format!("{error:#}"));
-    }
+    };
+    let outcome = unpacker.zip(name, BufReader::new(meter.packed(file)), 1);
+    unpacker.note_failure(name, outcome);
 }
 
 pub(super) fn read_stream(
     shared: Shared,
-    harvest: &mut Harvest,
+    collected: &mut Collected,
     name: &str,
     stream: &mut dyn Read,
 ) {
     let meter = &Meter::default();
-    if let Err(error) = (Opening {
+    let mut unpacker = Unpacker {
         shared,
-        harvest,
+        collected,
         meter,
-    })
-    .open(name, &mut Metered(stream, meter, &meter.packed), 0)
-    {
-        harvest.cannot_read(name, format!("{error:#}"));
-    }
+    };
+    let outcome = unpacker.open(name, &mut meter.packed(stream), 0);
+    unpacker.note_failure(name, outcome);
 }
 
-impl Opening<'_> {
+impl Unpacker<'_> {
+    fn note_failure(&mut self, name: &str, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            self.collected.cannot_read(name, format!("{error:#}"));
+        }
+    }
+
     fn open(&mut self, name: &str, stream: &mut dyn Read, layers: u32) -> Result<()> {
-        ensure!(
-            layers <= MOST_LAYERS,
-            "it is packed in over {MOST_LAYERS} layers"
-        );
-        let (meter, mut start) = (self.meter, Vec::with_capacity(512));
+        if layers > MOST_LAYERS {
+            bail!("it is packed in over {MOST_LAYERS} layers");
+        }
+        let mut start = Vec::with_capacity(512);
         stream.take(512).read_to_end(&mut start)?;
         let mut whole = start.as_slice().chain(stream);
         match start.as_slice() {
             // A command that failed leaves nothing, which must not pass for health.
             [] => Ok(()),
             [0x1f, 0x8b, ..] => {
-                let inner = flate2::read::MultiGzDecoder::new(whole);
-                self.open(
-                    name,
-                    &mut Metered(inner, meter, &meter.expanded),
-                    layers + 1,
-                )
+                let inner = MultiGzDecoder::new(whole);
+                self.open(name, &mut self.meter.expanded(inner), layers + 1)
             }
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
-                let inner = liblzma::read::XzDecoder::new_stream(
-                    whole,
-                    Stream::new_stream_decoder(LARGEST_DICTIONARY, CONCATENATED)?,
-                );
-                self.open(
-                    name,
-                    &mut Metered(inner, meter, &meter.expanded),
-                    layers + 1,
-                )
+                let decoder = Stream::new_stream_decoder(LARGEST_DICTIONARY, CONCATENATED)?;
+                let inner = XzDecoder::new_stream(whole, decoder);
+                self.open(name, &mut self.meter.expanded(inner), layers + 1)
             }
             _ if start.starts_with(ZIP) => {
                 let mut bytes = Vec::new();
                 whole.take(LARGEST_INNER_ZIP + 1).read_to_end(&mut bytes)?;
-                ensure!(
-                    bytes.len() as u64 <= LARGEST_INNER_ZIP,
-                    "a zip file of over 64 MiB must be a file of its own"
-                );
+                if bytes.len() as u64 > LARGEST_INNER_ZIP {
+                    bail!("a zip file of over 64 MiB must be a file of its own");
+                }
                 self.zip(name, Cursor::new(bytes), layers + 1)
             }
             _ if start.get(257..262) == Some(b"ustar") => self.tar(name, &mut whole, layers + 1),
@@ -157,11 +157,11 @@ impl Opening<'_> {
             [b'B', b'Z', b'h', b'1'..=b'9', ..]
             | [0x28, 0xb5, 0x2f, 0xfd, ..]
             | [b'7', b'z', 0xbc, 0xaf, ..] => {
-                anyhow::bail!("it is packed with neither gzip, xz nor zip; unpack it first")
+                bail!("it is packed with neither gzip, xz nor zip; unpack it first")
             }
             // A log can begin with zeros, where it was cut while it was open.
             _ if start.contains(&0) && !text::is_log(name) => {
-                self.harvest.binary_files += 1;
+                self.collected.binary_files += 1;
                 Ok(())
             }
             _ => self.text(name, &mut whole),
@@ -169,94 +169,78 @@ impl Opening<'_> {
     }
 
     fn text(&mut self, name: &str, stream: &mut dyn Read) -> Result<()> {
-        text::read(&mut Sink::new(self.shared, self.harvest, name), stream)?;
-        self.harvest.files += 1;
+        text::read(&mut Sink::new(self.shared, self.collected, name), stream)?;
+        self.collected.files += 1;
         Ok(())
     }
-
     /// Fails only for what ends the whole archive.
     fn entry(
         &mut self,
         archive: &str,
         path: &[u8],
-        content: &mut dyn Read,
+        data: &mut dyn Read,
         layers: u32,
     ) -> Result<()> {
-        let name = format!(
-            "{archive}!{}",
-            String::from_utf8_lossy(path)
-                .replace('\\', "/")
-                .trim_start_matches("./")
-        );
+        let path = String::from_utf8_lossy(path).replace('\\', "/");
+        let name = format!("{archive}!{}", path.trim_start_matches("./"));
         self.meter.entries.set(self.meter.entries.get() + 1);
-        let opened = self.open(&name, content, layers);
+        let outcome = self.open(&name, data, layers);
         self.meter.check()?;
-        opened.unwrap_or_else(|error| self.harvest.cannot_read(&name, format!("{error:#}")));
+        self.note_failure(&name, outcome);
         Ok(())
     }
 
-    /// The headers are read raw, since the library would hold a long name in memory whatever its size.
+    /// The headers are read raw, since the library would hold a long name of any size in memory.
     fn tar(&mut self, name: &str, stream: &mut dyn Read, layers: u32) -> Result<()> {
-        let (mut tar, mut long_name) = (tar::Archive::new(stream), None);
+        let mut tar = tar::Archive::new(stream);
+        let mut long_name = None;
         for entry in tar.entries()?.raw(true) {
-            let mut entry = entry
-                .ok()
-                .context("it is cut short or damaged; the files before that were read")
-                .or_else(|damage| self.meter.check().map_err(Into::into).and(Err(damage)))?;
+            let Ok(mut entry) = entry else {
+                self.meter.check()?;
+                bail!("it is cut short or damaged; the files before that were read");
+            };
             let kind = entry.header().entry_type();
             if kind.is_gnu_longname() || kind.is_pax_local_extensions() {
                 let mut data = Vec::new();
                 entry.by_ref().take(LONGEST_NAME).read_to_end(&mut data)?;
-                let in_pax = tar::PaxExtensions::new(&data)
-                    .flatten()
-                    .find(|it| it.key_bytes() == b"path");
-                let plain = data
-                    .split(|byte| *byte == 0)
-                    .next()
-                    .filter(|_| kind.is_gnu_longname());
-                long_name = plain
-                    .or(in_pax.map(|it| it.value_bytes()))
-                    .map(<[u8]>::to_vec)
-                    .or(long_name);
-            } else if kind.is_gnu_sparse() {
-                let path = long_name
-                    .take()
-                    .unwrap_or_else(|| entry.header().path_bytes().into_owned());
-                self.harvest.cannot_read(
-                    &format!("{name}!{}", String::from_utf8_lossy(&path)),
-                    "it is a sparse file; unpack it first",
-                );
-            } else if let (path, true) = (long_name.take(), kind.is_file()) {
-                let path = path.unwrap_or_else(|| entry.header().path_bytes().into_owned());
+                let path = if kind.is_gnu_longname() {
+                    data.split(|byte| *byte == 0).next()
+                } else {
+                    let mut fields = tar::PaxExtensions::new(&data).flatten();
+                    let field = fields.find(|field| field.key_bytes() == b"path");
+                    field.map(|field| field.value_bytes())
+                };
+                long_name = path.map(<[u8]>::to_vec).or(long_name);
+                continue;
+            }
+            let short_name = || entry.header().path_bytes().into_owned();
+            let path = long_name.take().unwrap_or_else(short_name);
+            if kind.is_gnu_sparse() {
+                let name = format!("{name}!{}", String::from_utf8_lossy(&path));
+                let reason = "it is a sparse file; unpack it first";
+                self.collected.cannot_read(&name, reason);
+            } else if kind.is_file() {
                 self.entry(name, &path, &mut entry, layers)?;
             }
         }
         // Only the end of a compressed stream shows that it has not been altered.
-        io::copy(tar.into_inner(), &mut io::sink())
-            .map(drop)
-            .context("it is damaged")
+        io::copy(tar.into_inner(), &mut io::sink()).context("it is damaged")?;
+        Ok(())
     }
 
     fn zip(&mut self, name: &str, file: impl Read + Seek, layers: u32) -> Result<()> {
-        let (mut zip, meter) = (
-            zip::ZipArchive::new(file).context("it is cut short or damaged")?,
-            self.meter,
-        );
+        let mut zip = zip::ZipArchive::new(file).context("it is cut short or damaged")?;
         for index in 0..zip.len() {
             match zip.by_index(index) {
                 Ok(entry) if entry.is_file() => {
                     let path = entry.name_raw().to_vec();
-                    self.entry(
-                        name,
-                        &path,
-                        &mut Metered(entry, meter, &meter.expanded),
-                        layers,
-                    )?;
+                    self.entry(name, &path, &mut self.meter.expanded(entry), layers)?;
                 }
                 Ok(_) => {}
-                Err(error) => self
-                    .harvest
-                    .cannot_read(&format!("{name}, its file number {}", index + 1), error),
+                Err(error) => {
+                    let name = format!("{name}, its file number {}", index + 1);
+                    self.collected.cannot_read(&name, error);
+                }
             }
         }
         Ok(())

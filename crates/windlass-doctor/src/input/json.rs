@@ -9,9 +9,9 @@ use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visi
 use serde_json::error::Category;
 use serde_json::{Value, json};
 
-use super::LARGEST_OBJECT;
-use super::sink::Sink;
+use super::sink::{LARGEST_OBJECT, Sink};
 
+#[derive(Default)]
 struct Progress {
     line: Cell<u64>,
     /// Since the last item ended.
@@ -22,56 +22,47 @@ struct Counted<'a, R>(R, &'a Progress);
 
 impl<R: Read> Read for Counted<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        let (count, Progress { line, bytes }) = (self.0.read(buffer)?, self.1);
-        line.set(
-            line.get()
-                + buffer[..count]
-                    .iter()
-                    .filter(|byte| **byte == b'\n')
-                    .count() as u64,
-        );
-        // Parsed, a mapping takes hundreds of bytes however short it is.
-        let cost = |byte: &u8| match byte {
-            b'{' => 100,
-            b',' | b'[' => 12,
-            _ => 1,
-        };
-        bytes.set(bytes.get() + buffer[..count].iter().map(cost).sum::<usize>());
-        if bytes.get() > LARGEST_OBJECT {
-            Err(std::io::Error::other(
-                "an object is larger than 8 MiB, or has too many parts",
-            ))
-        } else {
-            Ok(count)
+        let Self(inner, Progress { line, bytes }) = self;
+        let count = inner.read(buffer)?;
+        for &byte in &buffer[..count] {
+            // Parsed, a mapping takes hundreds of bytes however short it is.
+            let cost = match byte {
+                b'{' => 100,
+                b',' | b'[' => 12,
+                _ => 1,
+            };
+            bytes.set(bytes.get() + cost);
+            line.set(line.get() + u64::from(byte == b'\n'));
         }
+        if bytes.get() > LARGEST_OBJECT {
+            let reason = "an object is larger than 8 MiB, or has too many parts";
+            return Err(std::io::Error::other(reason));
+        }
+        Ok(count)
     }
 }
 
 /// Reads one value that starts on `line`, and returns the line on which it ends.
 pub(super) fn read(sink: &mut Sink, stream: impl Read, line: u64) -> Result<u64> {
-    let (progress, mut refusal) = (
-        &Progress {
-            line: line.into(),
-            bytes: 0.into(),
-        },
-        None,
-    );
+    let progress = &Progress::default();
+    progress.line.set(line);
+    let mut refusal = None;
     let mut parser = serde_json::Deserializer::from_reader(Counted(stream, progress));
-    let outcome = Walk {
+    let walk = Walk {
         sink,
         progress,
         list: &Value::Null,
         refusal: &mut refusal,
-    }
-    .deserialize(&mut parser);
+    };
+    let Err(error) = walk.deserialize(&mut parser) else {
+        return Ok(progress.line.get());
+    };
     let line = progress.line.get();
-    outcome.map(|()| line).map_err(|error| {
-        refusal.unwrap_or_else(|| match error.classify() {
-            Category::Io => std::io::Error::from(error).into(),
-            Category::Eof => anyhow!("its JSON is cut short at line {line}"),
-            _ => anyhow!("its JSON is not valid, or nests too deeply, at line {line}"),
-        })
-    })
+    Err(refusal.unwrap_or_else(|| match error.classify() {
+        Category::Io => std::io::Error::from(error).into(),
+        Category::Eof => anyhow!("its JSON is cut short at line {line}"),
+        _ => anyhow!("its JSON is not valid, or nests too deeply, at line {line}"),
+    }))
 }
 
 struct Walk<'w, 's> {
@@ -85,10 +76,9 @@ impl Walk<'_, '_> {
     fn take<E: Error>(&mut self, value: Value, line: u64) -> Result<(), E> {
         self.progress.bytes.set(0);
         *self.refusal = self.sink.take(value, self.list, line).err();
-        if self.refusal.is_some() {
-            Err(E::custom("refused"))
-        } else {
-            Ok(())
+        match self.refusal {
+            Some(_) => Err(E::custom("refused")),
+            None => Ok(()),
         }
     }
 }
@@ -108,10 +98,8 @@ impl<'de> DeserializeSeed<'de> for Item<'_> {
     type Value = (u64, Value);
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
-        Ok((
-            self.0.line.get(),
-            serde::Deserialize::deserialize(deserializer)?,
-        ))
+        let line = self.0.line.get();
+        Ok((line, serde::Deserialize::deserialize(deserializer)?))
     }
 }
 
@@ -134,7 +122,8 @@ impl<'de> Visitor<'de> for Walk<'_, '_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<(), A::Error> {
-        let (mut object, line) = (json!({}), self.progress.line.get());
+        let line = self.progress.line.get();
+        let mut object = json!({});
         while let Some(field) = fields.next_key::<String>()? {
             if field == "items" && self.list.is_null() {
                 fields.next_value_seed(Walk {

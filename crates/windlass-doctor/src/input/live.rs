@@ -11,23 +11,20 @@ use kube::core::Request;
 use serde_json::Value;
 use windlass_api::Version;
 
-use super::sink::Sink;
-use super::{Shared, weight_of};
-use crate::Catalogue;
-use crate::harvest::Harvest;
+use super::sink::{Shared, Sink};
+use crate::collected::Collected;
+use crate::known::Catalogue;
 use crate::object::{group_of, is_read_whole, items, text};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const PAGE: u32 = 250;
 const AT_ONCE: usize = 8;
 
 async fn call(client: &Client, request: http::Request<Vec<u8>>) -> Result<String> {
-    match tokio::time::timeout(PATIENCE, client.request_text(request)).await {
+    match tokio::time::timeout(TIMEOUT, client.request_text(request)).await {
         Ok(Err(kube::Error::Api(status))) => Err(anyhow!("{}", status.message)),
-        Ok(answer) => {
-            answer.map_err(|error| anyhow!("{}", anyhow::Error::from(error).root_cause()))
-        }
-        Err(_) => Err(anyhow!("no answer in {PATIENCE:?}")),
+        Ok(answer) => answer.map_err(|error| anyhow!("{}", anyhow!(error).root_cause())),
+        Err(_) => Err(anyhow!("no answer in {TIMEOUT:?}")),
     }
 }
 
@@ -36,89 +33,78 @@ async fn get(client: &Client, path: &str) -> Result<String> {
 }
 
 async fn get_json(client: &Client, path: &str) -> Result<Value> {
-    serde_json::from_str(&get(client, path).await?)
-        .ok()
-        .context("the answer is not Kubernetes'")
+    let answer = serde_json::from_str(&get(client, path).await?);
+    answer.ok().context("the answer is not Kubernetes'")
 }
 
-pub(crate) async fn read(
+pub(crate) async fn read_cluster(
     catalogue: &Catalogue,
-    harvest: &mut Harvest,
+    collected: &mut Collected,
     name: &str,
     client: &Client,
 ) -> Result<()> {
-    let (version, groups) = (
-        get_json(client, "/version").await?,
-        get_json(client, "/apis").await?,
-    );
-    let weight = weight_of(harvest);
-    let mut sink = Sink::of_cluster(
-        Shared {
-            catalogue,
-            weight: &weight,
-        },
-        harvest,
-        name,
-    );
-    sink.harvest.files += 1;
-    (sink.facts().is_live, sink.facts().version) =
-        (true, Version::find_in(text(&version["gitVersion"])));
+    let version = get_json(client, "/version").await?;
+    let groups = get_json(client, "/apis").await?;
+    collected.files += 1;
+    let weight = &collected.weight().into();
+    let mut sink = Sink::of_cluster(Shared { catalogue, weight }, collected, name);
+    sink.facts().is_live = true;
+    sink.facts().version = Version::find_in(text(&version["gitVersion"]));
     sink.facts().saw_time(Timestamp::now(), true);
     match get(client, "/metrics").await {
         Ok(metrics) => sink.facts().expiring_apis = windlass_checks::apis::expiring_apis(&metrics),
-        Err(error) => sink.harvest.cannot_read(
-            &format!("{name}: /metrics, which names removed APIs in use"),
-            error,
-        ),
+        Err(error) => {
+            let source = format!("{name}: /metrics, which names removed APIs in use");
+            sink.collected.cannot_read(&source, error);
+        }
     }
-    let readiness = get(client, "/readyz/etcd")
-        .await
-        .err()
-        .map(|error| error.to_string());
-    sink.facts().etcd_trouble = readiness.filter(|said| said.contains("internal server error"));
-
-    let preferred = items(&groups["groups"])
-        .iter()
-        .map(|group| format!("/apis/{}", text(&group["preferredVersion"]["groupVersion"])));
-    let asks = ["/api/v1".to_owned()]
-        .into_iter()
-        .chain(preferred)
-        .map(async |path| (get_json(client, &path).await, path));
-    for (kinds, path) in futures::stream::iter(asks)
-        .buffered(AT_ONCE)
-        .collect::<Vec<_>>()
-        .await
+    // These are the API server's words for a check that failed, as against one that was refused.
+    if let Err(error) = get(client, "/readyz/etcd").await
+        && error.to_string().contains("internal server error")
     {
-        let kinds = kinds.unwrap_or_else(|error| {
-            sink.harvest.cannot_read(&format!("{name}: {path}"), error);
-            Value::Null
-        });
-        for resource in items(&kinds["resources"])
-            .iter()
-            .filter(|resource| is_worth_listing(&path, resource))
-        {
-            let path = format!("{path}/{}", text(&resource["name"]));
-            if let Err(error) = list(
-                client,
-                &mut sink,
-                &path,
-                text(&kinds["groupVersion"]),
-                text(&resource["kind"]),
-            )
-            .await
-            {
-                sink.harvest.cannot_read(&format!("{name}: {path}"), error);
-            }
+        sink.facts().etcd_trouble = Some(error.to_string());
+    }
+
+    let mut paths = vec!["/api/v1".to_owned()];
+    for group in items(&groups["groups"]) {
+        let preferred = text(&group["preferredVersion"]["groupVersion"]);
+        paths.push(format!("/apis/{preferred}"));
+    }
+    let requests = futures::stream::iter(&paths).map(|path| get_json(client, path));
+    let answers: Vec<_> = requests.buffered(AT_ONCE).collect().await;
+    for (path, answer) in paths.iter().zip(answers) {
+        match answer {
+            Ok(group) => list_group(client, &mut sink, path, &group).await,
+            Err(error) => cannot_list(&mut sink, path, error),
         }
     }
     Ok(())
 }
 
-/// What cannot be watched is worked out for each call, and is not stored. The other group of Events has the same ones.
+fn cannot_list(sink: &mut Sink, path: &str, error: anyhow::Error) {
+    let source = format!("{}: {path}", sink.name);
+    sink.collected.cannot_read(&source, error);
+}
+
+async fn list_group(client: &Client, sink: &mut Sink<'_>, path: &str, group: &Value) {
+    let api_version = text(&group["groupVersion"]);
+    for resource in items(&group["resources"]) {
+        if !is_worth_listing(path, resource) {
+            continue;
+        }
+        let path = format!("{path}/{}", text(&resource["name"]));
+        if let Err(error) = list(client, sink, &path, api_version, text(&resource["kind"])).await {
+            cannot_list(sink, &path, error);
+        }
+    }
+}
+
+/// What cannot be watched is worked out for each call, and is not stored. The other group of Events
+/// has the same ones.
 fn is_worth_listing(path: &str, resource: &Value) -> bool {
-    ["list", "watch"]
-        .iter()
-        .all(|verb| items(&resource["verbs"]).iter().any(|it| it == verb))
+    let allows = |verb: &str| items(&resource["verbs"]).contains(&verb.into());
+    allows("list")
+        && allows("watch")
         && !text(&resource["name"]).contains('/')
         && resource["kind"] != "Secret"
         && !path.starts_with("/apis/events.k8s.io/")
@@ -133,28 +119,23 @@ async fn list(
 ) -> Result<()> {
     let group = group_of(api_version);
     // Another vendor's conditions may hold the marks of a known issue.
-    let is_whole =
-        is_read_whole(group, kind) || (group.contains('.') && (!group.ends_with(".k8s.io")));
-    let (request, mut parameters) = (Request::new(path), ListParams::default().limit(PAGE));
+    let is_of_vendor = group.contains('.') && !group.ends_with(".k8s.io");
+    let request = Request::new(path);
+    let mut parameters = ListParams::default().limit(PAGE);
     loop {
-        let asked = if is_whole {
+        let asked = if is_of_vendor || is_read_whole(group, kind) {
             request.list(&parameters)?
         } else {
             request.list_metadata(&parameters)?
         };
-        let mut page: Value = serde_json::from_str(&call(client, asked).await?)
-            .ok()
-            .context("the answer is not a list")?;
-        for mut item in page
-            .get_mut("items")
-            .and_then(Value::as_array_mut)
-            .map(std::mem::take)
-            .into_iter()
-            .flatten()
-            .filter(Value::is_object)
-        {
-            (item["apiVersion"], item["kind"]) = (api_version.into(), kind.into());
-            sink.take(item, &Value::Null, 0)?;
+        let page = serde_json::from_str::<Value>(&call(client, asked).await?);
+        let mut page = page.ok().context("the answer is not a list")?;
+        if let Some(Value::Array(items)) = page.get_mut("items") {
+            for mut item in items.drain(..).filter(Value::is_object) {
+                item["apiVersion"] = api_version.into();
+                item["kind"] = kind.into();
+                sink.take(item, &Value::Null, 0)?;
+            }
         }
         match text(&page["metadata"]["continue"]) {
             "" => return Ok(()),

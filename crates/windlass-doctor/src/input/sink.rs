@@ -1,19 +1,19 @@
 //! Where the objects of one file go, and which cluster they are of.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use anyhow::{Result, ensure};
-use jiff::Timestamp;
+use anyhow::{Result, bail};
 use serde_json::Value;
 use windlass_api::Version;
 
-use super::Shared;
-use crate::Catalogue;
-use crate::harvest::{Facts, Harvest, Scope};
-use crate::known::Scanner;
+use crate::collected::{Collected, Facts, Scope};
+use crate::known::{Catalogue, Scanner};
 use crate::object::{Object, group_of, is_read_whole, items, text};
 
+/// The size in bytes of the largest object that is read.
+pub(super) const LARGEST_OBJECT: usize = 8 << 20;
 /// The bytes that may be kept of all objects together.
 const MOST_WEIGHT: usize = 100 << 20;
 /// The folders at the top of a cluster's part of a dump.
@@ -35,9 +35,17 @@ const PLURALS: [(&str, &str, &str); 8] = [
     ("statefulsets", "apps/v1", "StatefulSet"),
 ];
 
+/// What the readers of one examination share.
+#[derive(Clone, Copy)]
+pub(super) struct Shared<'a> {
+    pub catalogue: &'a Catalogue,
+    /// The bytes that the objects so far take.
+    pub weight: &'a AtomicUsize,
+}
+
 pub(super) struct Sink<'a> {
     shared: Shared<'a>,
-    pub harvest: &'a mut Harvest,
+    pub collected: &'a mut Collected,
     pub name: Arc<str>,
     scope: Scope,
 }
@@ -50,49 +58,55 @@ fn scope_of(file: &str) -> Scope {
     let is_top = |at: &usize| {
         TOPS.contains(&folders[*at]) && (folders[*at] != "namespaces" || at + 1 < folders.len())
     };
-    let start = folders
-        .iter()
-        .rposition(|it| it.starts_with("hostedcluster-") || it.starts_with("must-gather"))
-        .unwrap_or(0);
-    let in_artifacts = folders
-        .windows(3)
-        .rposition(|it| it[0] == "clusters" && it[2] == "resources")
-        .map(|at| at + 2);
+    let is_dump =
+        |name: &&str| name.starts_with("hostedcluster-") || name.starts_with("must-gather");
+    let start = folders.iter().rposition(is_dump).unwrap_or(0);
+    let is_artifacts = |names: &[&str]| matches!(names, ["clusters", _, "resources"]);
+    let in_artifacts = folders.windows(3).rposition(is_artifacts).map(|at| at + 2);
     let top = (start..folders.len()).find(is_top).or(in_artifacts);
-    let length = folders[..top.unwrap_or(folders.len())]
-        .iter()
-        .map(|folder| folder.len() + 1)
-        .sum::<usize>();
+    let above = &folders[..top.unwrap_or(folders.len())];
     Scope {
-        name: file[..length.saturating_sub(1)].into(),
+        name: file[..above.join("/").len()].into(),
         is_whole: top.is_some(),
     }
 }
 
-fn is_checked(object: &Value) -> bool {
-    is_read_whole(group_of(text(&object["apiVersion"])), text(&object["kind"]))
+/// The API version and kind of an item that carries none, by its list, its file or its shape.
+fn guess_kind<'v>(value: &Value, list: &'v Value, file: &str) -> Option<(&'v str, &'v str)> {
+    let of_list = text(&list["kind"]).strip_suffix("List").unwrap_or_default();
+    if !of_list.is_empty() {
+        return Some((text(&list["apiVersion"]), of_list));
+    }
+    for part in file.rsplit(['/', '!']).take(2) {
+        for (plural, api_version, kind) in PLURALS {
+            if part.split('.').next() == Some(plural) {
+                return Some((api_version, kind));
+            }
+        }
+    }
+    for (field, kind) in [("containerStatuses", "Pod"), ("nodeInfo", "Node")] {
+        if !value["status"][field].is_null() {
+            return Some(("v1", kind));
+        }
+    }
+    None
 }
 
 impl<'a> Sink<'a> {
-    pub fn new(shared: Shared<'a>, harvest: &'a mut Harvest, name: &str) -> Self {
+    pub fn new(shared: Shared<'a>, collected: &'a mut Collected, name: &str) -> Self {
         Self {
             shared,
-            harvest,
+            collected,
             name: name.into(),
             scope: scope_of(name),
         }
     }
 
-    pub fn of_cluster(shared: Shared<'a>, harvest: &'a mut Harvest, name: &str) -> Self {
-        Self {
-            shared,
-            harvest,
-            name: name.into(),
-            scope: Scope {
-                name: name.into(),
-                is_whole: true,
-            },
-        }
+    pub fn of_cluster(shared: Shared<'a>, collected: &'a mut Collected, name: &str) -> Self {
+        let mut sink = Self::new(shared, collected, name);
+        sink.scope.name = name.into();
+        sink.scope.is_whole = true;
+        sink
     }
 
     pub fn catalogue(&self) -> &'a Catalogue {
@@ -100,139 +114,93 @@ impl<'a> Sink<'a> {
     }
 
     pub fn facts(&mut self) -> &mut Facts {
-        self.harvest
-            .facts
-            .entry(self.scope.name.clone())
-            .or_default()
+        let scope = self.scope.name.clone();
+        self.collected.facts.entry(scope).or_default()
     }
 
-    /// Takes an object or a list. `list` is what is known of the list that it is in. It fails if no more can be kept.
+    pub fn cannot_read(&mut self, reason: String) {
+        self.collected.cannot_read(&self.name, reason);
+    }
+
+    /// Takes an object or a list. `list` is what is known of the list that it is in. It fails if no
+    /// more can be kept.
     pub fn take(&mut self, mut value: Value, list: &Value, line: u64) -> Result<()> {
-        if let Some(Value::Array(inner)) = value
-            .get_mut("items")
-            .filter(|it| it.is_array())
-            .map(Value::take)
-        {
-            return inner
-                .into_iter()
-                .try_for_each(|item| self.take(item, &value, line));
-        } else if is_checked(&value)
-            && !value["metadata"]["name"].is_string()
-            && !value["status"].is_null()
-        {
-            self.harvest.cannot_read(
-                &self.name,
-                format!("the object at line {line} has no metadata.name"),
-            );
+        if let Some(Value::Array(inner)) = value.get_mut("items") {
+            for item in std::mem::take(inner) {
+                self.take(item, &value, line)?;
+            }
             return Ok(());
-        } else if !value["metadata"].is_object() {
+        }
+        let is_checked = is_read_whole(group_of(text(&value["apiVersion"])), text(&value["kind"]));
+        if is_checked && !value["metadata"]["name"].is_string() && !value["status"].is_null() {
+            self.cannot_read(format!("the object at line {line} has no metadata.name"));
+            return Ok(());
+        }
+        if !value["metadata"].is_object() {
             let version = Version::find_in(text(&value["info"]["gitVersion"]));
             self.facts().version = self.facts().version.or(version);
             return Ok(());
         }
-        self.name_kind(&mut value, list);
+        if text(&value["kind"]).is_empty()
+            && let Some((api_version, kind)) = guess_kind(&value, list, &self.name)
+        {
+            value["apiVersion"] = api_version.into();
+            value["kind"] = kind.into();
+        }
         // `kubectl cluster-info dump` has a folder for each namespace.
-        let own_folder = format!("/{}", text(&value["metadata"]["namespace"]));
-        let above = self
-            .scope
-            .name
-            .strip_suffix(&own_folder)
-            .or(Some("").filter(|_| own_folder[1..] == *self.scope.name));
-        if let Some(above) = above.filter(|_| !self.scope.is_whole && own_folder.len() > 1) {
+        let namespace = text(&value["metadata"]["namespace"]);
+        let path = &*self.scope.name;
+        let (above, folder) = path.rsplit_once('/').unwrap_or(("", path));
+        if !self.scope.is_whole && !namespace.is_empty() && folder == namespace {
             self.scope.name = above.into();
         }
         self.note_times(&value);
-        let object = Object::new(&value, &self.name, line);
         self.scan_messages(&value, line);
-        if let Some(object) = object {
-            if !object.is_well_formed() {
-                self.harvest.cannot_read(
-                    &self.name,
-                    format!("{object} at line {line} has a field of the wrong type"),
-                );
-            }
-            let weight = self.shared.weight.fetch_add(object.weight(), Relaxed);
-            ensure!(
-                weight < MOST_WEIGHT,
-                "there are too many objects to keep; give it a part of the dump"
-            );
-            self.harvest.objects.push((self.scope.clone(), object));
+        let Some(object) = Object::new(&value, &self.name, line) else {
+            return Ok(());
+        };
+        if !object.is_well_formed() {
+            let reason = format!("{object} at line {line} has a field of the wrong type");
+            self.cannot_read(reason);
         }
+        if self.shared.weight.fetch_add(object.weight(), Relaxed) >= MOST_WEIGHT {
+            bail!("there are too many objects to keep; give it a part of the dump");
+        }
+        self.collected.objects.push((self.scope.clone(), object));
         Ok(())
     }
 
-    fn name_kind(&self, value: &mut Value, list: &Value) {
-        let of_list = text(&list["kind"])
-            .strip_suffix("List")
-            .filter(|kind| !kind.is_empty());
-        let mut names = self
-            .name
-            .rsplit(['/', '!'])
-            .take(2)
-            .filter_map(|part| part.split('.').next());
-        let of_file = || {
-            names
-                .find_map(|name| PLURALS.iter().find(|it| it.0 == name))
-                .map(|it| (it.1, it.2))
-        };
-        let shapes = [("containerStatuses", "Pod"), ("nodeInfo", "Node")];
-        let of_shape = shapes
-            .into_iter()
-            .find(|(field, _)| !value["status"][field].is_null())
-            .map(|it| ("v1", it.1));
-        if text(&value["kind"]).is_empty()
-            && let Some((api_version, kind)) = of_list
-                .map(|kind| (text(&list["apiVersion"]), kind))
-                .or_else(of_file)
-                .or(of_shape)
-        {
-            (value["apiVersion"], value["kind"]) = (api_version.into(), kind.into());
-        }
-    }
-
+    /// Heartbeats and renewals are written all the time, so they are close to the time of the dump.
     fn note_times(&mut self, value: &Value) {
-        let conditions = items(&value["status"]["conditions"]);
-        let rare = conditions
-            .iter()
-            .map(|it| &it["lastTransitionTime"])
-            .chain([&value["metadata"]["creationTimestamp"]]);
-        let frequent = conditions
-            .iter()
-            .map(|it| &it["lastHeartbeatTime"])
-            .chain([&value["spec"]["renewTime"]]);
-        let times = rare
-            .chain([&value["lastTimestamp"]])
-            .map(|it| (it, false))
-            .chain(frequent.map(|it| (it, true)));
-        for (time, is_close) in times.filter_map(|(time, is_close)| {
-            Some((time.as_str()?.parse::<Timestamp>().ok()?, is_close))
-        }) {
-            self.facts().saw_time(time, is_close);
+        let mut note = |time: &Value, is_close| {
+            if let Some(Ok(time)) = time.as_str().map(str::parse) {
+                self.facts().saw_time(time, is_close);
+            }
+        };
+        note(&value["metadata"]["creationTimestamp"], false);
+        note(&value["lastTimestamp"], false);
+        note(&value["spec"]["renewTime"], true);
+        for condition in items(&value["status"]["conditions"]) {
+            note(&condition["lastTransitionTime"], false);
+            note(&condition["lastHeartbeatTime"], true);
         }
     }
 
     /// Controllers put their errors in conditions and Events too.
     fn scan_messages(&mut self, value: &Value, line: u64) {
-        let event = Some(value).filter(|value| value["kind"] == "Event");
-        let mut messages = items(&value["status"]["conditions"])
-            .iter()
-            .chain(event)
-            .peekable();
-        if messages.peek().is_some() {
-            let mut scanner = Scanner::new(self.shared.catalogue);
-            messages.for_each(|it| {
-                scanner.line(
-                    format!("{}: {}", text(&it["reason"]), text(&it["message"])).as_bytes(),
-                    line,
-                )
-            });
-            let place = format!(
-                "{} {} in {}",
-                text(&value["kind"]),
-                text(&value["metadata"]["name"]),
-                self.name
-            );
-            self.harvest.sightings.extend(scanner.finish(&place));
+        let kind = text(&value["kind"]);
+        let mut messages: Vec<_> = items(&value["status"]["conditions"]).iter().collect();
+        if kind == "Event" {
+            messages.push(value);
         }
+        let mut scanner = Scanner::new(self.shared.catalogue);
+        for message in messages {
+            let reason = text(&message["reason"]);
+            let words = format!("{reason}: {}", text(&message["message"]));
+            scanner.line(words.as_bytes(), line);
+        }
+        let name = text(&value["metadata"]["name"]);
+        let source = format!("{kind} {name} in {}", self.name);
+        self.collected.matches.extend(scanner.finish(&source));
     }
 }

@@ -1,5 +1,5 @@
-//! Cutting YAML into documents and the items of lists, line by line. So a list of any size takes little memory, an
-//! item that is corrupt costs only itself, and each has its line.
+//! Cutting YAML into documents and the items of lists, line by line. So a list of any size takes
+//! little memory, an item that is corrupt costs only itself, and each has its line.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -8,8 +8,7 @@ use anyhow::Result;
 use regex::bytes::Regex;
 use serde_json::{Value, json};
 
-use super::LARGEST_OBJECT;
-use super::sink::Sink;
+use super::sink::{LARGEST_OBJECT, Sink};
 
 static FIELD: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"^(- +)?["']?([a-z][A-Za-z0-9]*)["']? *:(\s|$)"#).expect("a test uses it")
@@ -69,11 +68,9 @@ impl Piece {
             alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 50_000 },
             budget: serde_saphyr::budget! { max_depth: 100, enforce_alias_anchor_ratio: false },
         };
+        let line = self.line;
         if self.text.len() > LARGEST_OBJECT {
-            return Err(format!(
-                "the object at line {} is larger than 8 MiB",
-                self.line
-            ));
+            return Err(format!("the object at line {line} is larger than 8 MiB"));
         }
         // troubleshoot.sh redacts YAML as plain text, which leaves false aliases and repeated keys.
         let text = String::from_utf8_lossy(&self.text).replace("***HIDDEN***", "HIDDEN");
@@ -87,16 +84,17 @@ impl Piece {
 
     fn flush(&mut self, sink: &mut Sink, list: &Value) -> Result<()> {
         let piece = std::mem::take(self);
-        match if piece.text.is_empty() {
-            Ok(Value::Null)
-        } else {
-            piece.parse()
-        } {
-            Ok(Value::Array(items)) => items
-                .into_iter()
-                .try_for_each(|item| sink.take(item, list, piece.line))?,
+        if piece.text.is_empty() {
+            return Ok(());
+        }
+        match piece.parse() {
+            Ok(Value::Array(items)) => {
+                for item in items {
+                    sink.take(item, list, piece.line)?;
+                }
+            }
             Ok(object) => sink.take(object, list, piece.line)?,
-            Err(reason) => sink.harvest.cannot_read(&sink.name, reason),
+            Err(reason) => sink.cannot_read(reason),
         }
         Ok(())
     }
@@ -121,10 +119,8 @@ impl Document {
         field: Option<&[u8]>,
         line: u64,
     ) -> Result<()> {
-        let (indent, content) = (
-            text.len() - text.trim_ascii_start().len(),
-            text.trim_ascii(),
-        );
+        let indent = text.len() - text.trim_ascii_start().len();
+        let content = text.trim_ascii();
         if let Some(field) = field {
             self.flush_item(sink)?;
             self.fields.insert(field.into());
@@ -161,61 +157,53 @@ impl Documents {
         let indent = text.len() - content.len();
         if let Some(document) = &mut self.open {
             let is_inner = indent > document.margin
-                || content.is_empty()
-                || content.starts_with(b"#")
-                || content.starts_with(b"- ");
-            if is_rest || is_inner || content.trim_ascii() == b"-" {
-                let margin = if is_rest || content.is_empty() {
-                    0
-                } else {
-                    indent.min(document.margin)
-                };
-                return document
-                    .push(sink, &text[margin..], None, line)
-                    .map(|()| true);
+                || matches!(content, [] | [b'#', ..] | [b'-', b' ', ..])
+                || content.trim_ascii() == b"-";
+            if is_rest || content.is_empty() {
+                document.push(sink, text, None, line)?;
+                return Ok(true);
+            } else if is_inner {
+                document.push(sink, &text[indent.min(document.margin)..], None, line)?;
+                return Ok(true);
             }
         }
-        let may_be_field = content
-            .first()
-            .is_some_and(|first| first.is_ascii_lowercase() || b"-\"'".contains(first));
-        let found = may_be_field.then(|| FIELD.captures(content)).flatten();
-        let found =
-            found.filter(|it| self.is_yaml || !matches!(&it[2], b"error" | b"warning" | b"panic"));
-        let (is_item, field) = found.map_or((false, None), |it| {
-            (it.get(1).is_some(), it.get(2).map(|it| it.as_bytes()))
-        });
+        let (field, is_item) = self.field_in(content).unzip();
+        let is_item = is_item == Some(true);
         // Two outputs that are pasted one after the other have nothing between them.
-        if self.open.as_ref().is_some_and(|it| {
-            field.is_none_or(|field| it.fields.contains(field)) || (it.fields.is_empty())
-        }) {
+        if let Some(Document { fields, .. }) = &self.open
+            && (fields.is_empty() || field.is_none_or(|field| fields.contains(field)))
+        {
             self.finish(sink)?;
         }
-        let is_telling = field
-            .is_some_and(|field| self.is_yaml || TELLING.iter().any(|it| it.as_bytes() == field));
-        if self.open.is_none() && is_telling {
+        let is_telling = |field| self.is_yaml || TELLING.map(str::as_bytes).contains(&field);
+        // JSON has nothing after its first bracket, or a quote.
+        let is_flow_mapping =
+            self.is_yaml && matches!(content.trim_ascii(), [b'{', next, ..] if *next != b'"');
+        if self.open.is_none() && (field.is_some_and(is_telling) || is_flow_mapping) {
             self.open = Some(Document {
                 margin: indent,
                 items: is_item.then_some(None),
                 ..Document::default()
             });
-        } else if self.open.is_none()
-            && self.is_yaml
-            && content.starts_with(b"{")
-            && !content[1..].trim_ascii().is_empty()
-            && !content.starts_with(b"{\"")
-        {
-            self.open = Some(Document {
-                margin: indent,
-                ..Document::default()
-            });
         }
-        match &mut self.open {
-            Some(document) => document
-                .push(sink, content, field.filter(|_| !is_item), line)
-                .map(|()| true),
+        let Some(document) = &mut self.open else {
             // Stray lines of a YAML file may be what is left of a Secret.
-            None => Ok(self.is_yaml && !content.starts_with(b"{") && !content.starts_with(b"[")),
+            return Ok(self.is_yaml && !matches!(content, [b'{' | b'[', ..]));
+        };
+        document.push(sink, content, if is_item { None } else { field }, line)?;
+        Ok(true)
+    }
+
+    /// The field that a line starts with, and whether it also starts an item of a list.
+    fn field_in<'t>(&self, content: &'t [u8]) -> Option<(&'t [u8], bool)> {
+        // This spares most lines of a log the regular expression.
+        if !matches!(content, [b'a'..=b'z' | b'-' | b'"' | b'\'', ..]) {
+            return None;
         }
+        let found = FIELD.captures(content)?;
+        let field = found.get(2)?.as_bytes();
+        let is_log_line = !self.is_yaml && matches!(field, b"error" | b"warning" | b"panic");
+        (!is_log_line).then_some((field, found.get(1).is_some()))
     }
 
     pub fn finish(&mut self, sink: &mut Sink) -> Result<()> {

@@ -1,15 +1,14 @@
-//! Looking through one log for marks. Lines are told apart only where the text of a mark has been found.
+//! Looking through one log for marks. It is split into lines only where a mark's text is found.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 
 use memchr::{memchr, memchr_iter, memrchr};
 
-use super::time::Moment;
-use super::{Catalogue, Mark, Sequel, time_in};
-use crate::Confidence;
+use super::catalogue::{Catalogue, Issue, Mark, Sequel};
+use super::time::{Moment, time_in};
+use crate::diagnosis::Confidence;
+use crate::text::one_line;
 
 /// A line that is longer than this is scanned in pieces.
 const BUFFER: usize = 256 << 10;
@@ -17,7 +16,7 @@ const QUOTED: usize = 420;
 const MOST_SUBJECTS: usize = 50;
 
 /// One issue in one log.
-pub(crate) struct Sighting {
+pub(crate) struct LogMatch {
     pub issue: usize,
     pub confidence: Confidence,
     pub source: String,
@@ -53,17 +52,12 @@ pub(crate) struct Scanner<'c> {
 
 /// The part of a line around `at`.
 fn quote(line: &str, at: usize) -> String {
-    let start = line.floor_char_boundary(
-        at.min(line.len().saturating_sub(QUOTED))
-            .min(at.saturating_sub(QUOTED / 3)),
-    );
+    let latest = line.len().saturating_sub(QUOTED);
+    let start = line.floor_char_boundary(at.saturating_sub(QUOTED / 3).min(latest));
     let end = line.floor_char_boundary(start + QUOTED);
-    format!(
-        "{}{}{}",
-        if start > 0 { "…" } else { "" },
-        &line[start..end],
-        if end < line.len() { "…" } else { "" }
-    )
+    let before = if start > 0 { "…" } else { "" };
+    let after = if end < line.len() { "…" } else { "" };
+    format!("{before}{}{after}", &line[start..end])
 }
 
 impl<'c> Scanner<'c> {
@@ -76,7 +70,9 @@ impl<'c> Scanner<'c> {
     }
 
     pub fn stream(&mut self, stream: &mut dyn Read) -> io::Result<()> {
-        let (mut buffer, mut held, mut number) = (vec![0; 16 << 10], 0, 1);
+        let mut buffer = vec![0; 16 << 10];
+        let mut held = 0;
+        let mut number = 1;
         loop {
             let count = match stream.read(&mut buffer[held..]) {
                 Ok(count @ 1..) => count,
@@ -86,10 +82,11 @@ impl<'c> Scanner<'c> {
                 }
             };
             let filled = held + count;
-            let end = memrchr(b'\n', &buffer[held..filled])
-                .map(|at| held + at + 1)
-                .or((filled == BUFFER).then_some(filled))
-                .unwrap_or(0);
+            let end = match memrchr(b'\n', &buffer[held..filled]) {
+                Some(at) => held + at + 1,
+                None if filled == BUFFER => filled,
+                None => 0,
+            };
             number = self.lines(&buffer[..end], number);
             buffer.copy_within(end..filled, 0);
             held = filled - end;
@@ -104,19 +101,20 @@ impl<'c> Scanner<'c> {
     fn lines(&mut self, mut text: &[u8], mut number: u64) -> u64 {
         let count = |text: &[u8]| memchr_iter(b'\n', text).count() as u64;
         while !text.is_empty() {
-            let found = if self.pending.is_empty() {
-                self.catalogue.texts.find(text).map(|it| it.start())
-            } else {
-                Some(0)
-            };
-            let Some(found) = found else {
-                return number + count(text);
-            };
+            // While a sequel is awaited, every line matters.
+            let mut found = 0;
+            if self.pending.is_empty() {
+                match self.catalogue.texts.find(text) {
+                    Some(mark) => found = mark.start(),
+                    None => return number + count(text),
+                }
+            }
             let start = memrchr(b'\n', &text[..found]).map_or(0, |at| at + 1);
             let end = memchr(b'\n', &text[found..]).map_or(text.len(), |at| found + at + 1);
             number += count(&text[..start]);
             self.line(&text[start..end], number);
-            (number, text) = (number + count(&text[start..end]), &text[end..]);
+            number += count(&text[start..end]);
+            text = &text[end..];
         }
         number
     }
@@ -127,41 +125,38 @@ impl<'c> Scanner<'c> {
         }
         let line = String::from_utf8_lossy(bytes.trim_ascii());
         self.follow(&line, number);
-        let mut plain = None;
+        let mut unescaped = None;
         for (index, issue) in self.catalogue.issues.iter().enumerate() {
             for (name, mark) in &issue.marks {
-                if mark
-                    .cancelled_by
-                    .as_ref()
-                    .is_some_and(|text| line.contains(text))
-                {
-                    self.hits.remove(&(index, name));
+                let key = (index, name.as_str());
+                if holds(&line, &mark.cancelled_by) {
+                    self.hits.remove(&key);
                 }
                 let Some(at) = line.find(&mark.text) else {
                     continue;
                 };
-                let plain = plain.get_or_insert_with(|| line.replace('\\', ""));
-                let caught = mark.pattern.as_ref().map(|pattern| pattern.captures(plain));
-                let (key, quoted) = ((index, name.as_str()), || (number, quote(&line, at)));
-                match caught {
-                    Some(None) => {}
-                    _ if mark.then.is_some() => {
-                        self.pending.retain(|pending| pending.key != key);
-                        self.pending.push(Pending {
-                            key,
-                            mark,
-                            time: time_in(bytes),
-                            quoted: quoted(),
-                        });
+                let mut subject = None;
+                if let Some(pattern) = &mark.pattern {
+                    let unescaped = unescaped.get_or_insert_with(|| line.replace('\\', ""));
+                    match pattern.captures(unescaped) {
+                        Some(groups) => subject = groups.name("subject"),
+                        None => continue,
                     }
-                    caught => self.hit(
+                }
+                let quoted = || (number, quote(&line, at));
+                if mark.then.is_some() {
+                    self.pending.retain(|pending| pending.key != key);
+                    self.pending.push(Pending {
                         key,
-                        || vec![quoted()],
-                        caught
-                            .flatten()
-                            .and_then(|it| it.name("subject"))
-                            .map(|it| it.as_str()),
-                    ),
+                        mark,
+                        time: time_in(bytes),
+                        quoted: quoted(),
+                    });
+                    continue;
+                }
+                let subjects = &mut self.hit(key, || vec![quoted()]).subjects;
+                if subjects.len() < MOST_SUBJECTS {
+                    subjects.extend(subject.map(|name| one_line(name.as_str(), 253)));
                 }
             }
         }
@@ -169,120 +164,86 @@ impl<'c> Scanner<'c> {
 
     /// A line without a time is the rest of the one before it.
     fn follow(&mut self, line: &str, number: u64) {
-        let Some(time) = Some(line)
-            .filter(|_| !self.pending.is_empty())
-            .and_then(|line| time_in(line.as_bytes()))
-        else {
+        if self.pending.is_empty() {
+            return;
+        }
+        let Some(time) = time_in(line.as_bytes()) else {
             return;
         };
-        for pending in std::mem::take(&mut self.pending) {
-            match (
-                pending.mark.then,
-                pending.time.and_then(|earlier| time.since(earlier)),
-            ) {
-                _ if pending
-                    .mark
-                    .echo
-                    .as_ref()
-                    .is_some_and(|echo| line.contains(echo)) =>
-                {
-                    self.pending.push(Pending {
-                        time: Some(time),
-                        ..pending
-                    });
-                }
-                (Some(Sequel::SilenceSeconds(least)), Some(gap)) if gap >= least => {
-                    // This line has no mark, and could hold anything.
-                    let next = (
-                        number,
-                        format!("the next line comes {} minutes later", gap / 60),
-                    );
-                    self.hit(pending.key, || vec![pending.quoted, next], None);
-                }
-                _ => {}
+        for mut pending in std::mem::take(&mut self.pending) {
+            if holds(line, &pending.mark.echo) {
+                pending.time = Some(time);
+                self.pending.push(pending);
+            } else if let Some(Sequel::SilenceSeconds(least)) = pending.mark.then
+                && let Some(gap) = pending.time.and_then(|earlier| time.since(earlier))
+                && gap >= least
+            {
+                // This line has no mark and could hold anything, so it is not quoted.
+                let next = format!("the next line comes {} minutes later", gap / 60);
+                self.hit(pending.key, || vec![pending.quoted, (number, next)]);
             }
         }
     }
 
-    fn hit(
-        &mut self,
-        key: Key<'c>,
-        quoted: impl FnOnce() -> Vec<(u64, String)>,
-        subject: Option<&str>,
-    ) {
+    fn hit(&mut self, key: Key<'c>, quoted: impl FnOnce() -> Vec<(u64, String)>) -> &mut Hits {
         let hits = self.hits.entry(key).or_default();
         hits.count += 1;
         if hits.count == 1 {
             hits.quoted = quoted();
         }
-        hits.subjects.extend(
-            subject
-                .filter(|_| hits.subjects.len() < MOST_SUBJECTS)
-                .map(|it| crate::diagnosis::tidy(it, 253)),
-        );
+        hits
     }
 
-    /// Each issue of which some rule has all of its marks. `source` is what evidence is to call the log.
-    pub fn finish(mut self, source: &str) -> Vec<Sighting> {
-        for pending in std::mem::take(&mut self.pending)
-            .into_iter()
-            .filter(|it| matches!(it.mark.then, Some(Sequel::End)))
-        {
-            self.hit(pending.key, || vec![pending.quoted], None);
+    /// Each issue of which some rule has all of its marks. Evidence will call the log `source`.
+    pub fn finish(mut self, source: &str) -> Vec<LogMatch> {
+        for pending in std::mem::take(&mut self.pending) {
+            if matches!(pending.mark.then, Some(Sequel::End)) {
+                self.hit(pending.key, || vec![pending.quoted]);
+            }
         }
-        let sightings = self
-            .catalogue
-            .issues
-            .iter()
-            .enumerate()
-            .filter(|_| !self.hits.is_empty())
-            .filter_map(|(index, issue)| {
-                let holds = |rules: &[Vec<String>]| {
-                    rules.iter().any(|rule| {
-                        rule.iter()
-                            .all(|name| self.hits.contains_key(&(index, name)))
-                    })
-                };
-                let rules = [
-                    (&issue.confirmed, Confidence::Confirmed),
-                    (&issue.suspected, Confidence::Suspected),
-                ];
-                let (_, confidence) = rules.into_iter().find(|(rules, _)| holds(rules))?;
-                let hits = || {
-                    self.hits
-                        .iter()
-                        .filter(|((of, _), _)| *of == index)
-                        .map(|(_, hits)| hits)
-                };
-                let lines = BTreeMap::from_iter(hits().flat_map(|it| {
-                    it.quoted
-                        .iter()
-                        .map(|(number, text)| (*number, (text, it.count)))
-                }));
-                let evidence = lines.into_iter().map(|(number, (text, count))| {
-                    let place = if number > 0 {
-                        format!("{source}:{number}")
-                    } else {
-                        source.into()
-                    };
-                    format!(
-                        "{place}: {text}{}",
-                        if count > 1 {
-                            format!(" ({count} times)")
-                        } else {
-                            String::new()
-                        }
-                    )
-                });
-                let subjects = hits().flat_map(|it| it.subjects.clone()).collect();
-                Some(Sighting {
-                    issue: index,
-                    confidence,
-                    source: source.into(),
-                    evidence: evidence.collect(),
-                    subjects,
-                })
-            });
-        sightings.collect()
+        let issues = self.catalogue.issues.iter().enumerate();
+        let found = issues.filter_map(|(index, issue)| self.match_of(index, issue, source));
+        found.collect()
     }
+
+    fn match_of(&self, index: usize, issue: &Issue, source: &str) -> Option<LogMatch> {
+        let hits_of = |name| self.hits.get(&(index, name));
+        let is_met = |rule: &Vec<String>| {
+            rule.iter()
+                .all(|name| self.hits.contains_key(&(index, name)))
+        };
+        let confidence = if issue.confirmed.iter().any(is_met) {
+            Confidence::Confirmed
+        } else if issue.suspected.iter().any(is_met) {
+            Confidence::Suspected
+        } else {
+            return None;
+        };
+        let mut lines = BTreeMap::new();
+        let mut subjects = BTreeSet::new();
+        for hits in issue.marks.keys().map(String::as_str).filter_map(hits_of) {
+            subjects.extend(hits.subjects.clone());
+            for (number, text) in &hits.quoted {
+                let mut line = match number {
+                    0 => format!("{source}: {text}"),
+                    _ => format!("{source}:{number}: {text}"),
+                };
+                if hits.count > 1 {
+                    line += &format!(" ({} times)", hits.count);
+                }
+                lines.insert(number, line);
+            }
+        }
+        Some(LogMatch {
+            issue: index,
+            confidence,
+            source: source.into(),
+            evidence: lines.into_values().collect(),
+            subjects,
+        })
+    }
+}
+
+fn holds(line: &str, text: &Option<String>) -> bool {
+    text.as_ref().is_some_and(|text| line.contains(text))
 }

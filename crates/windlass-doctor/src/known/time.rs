@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use jiff::civil::DateTime;
+use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 use regex::bytes::Regex;
 
@@ -28,17 +28,20 @@ impl Moment {
     /// The seconds from `earlier` to this, if the two can be compared.
     pub fn since(self, earlier: Self) -> Option<i64> {
         const DAY: i64 = 86400;
-        let gap =
-            Some(self.second - earlier.second).filter(|_| self.has_year == earlier.has_year)?;
-        let (first_of_march, is_over) = (951_868_800, |at: i64| {
-            earlier.second < at - DAY && self.second >= at
-        });
-        Some(match gap {
-            _ if self.has_year => gap,
-            _ if gap < -360 * DAY => gap + 366 * DAY,
-            _ if is_over(first_of_march) => gap - DAY,
-            _ => gap,
-        })
+        const FIRST_OF_MARCH: i64 = 951_868_800; // In SOME_YEAR.
+        if self.has_year != earlier.has_year {
+            return None;
+        }
+        let gap = self.second - earlier.second;
+        let is_over_new_year = gap < -360 * DAY;
+        let skips_leap_day = earlier.second < FIRST_OF_MARCH - DAY && self.second >= FIRST_OF_MARCH;
+        if !self.has_year && is_over_new_year {
+            Some(gap + 366 * DAY)
+        } else if !self.has_year && skips_leap_day {
+            Some(gap - DAY)
+        } else {
+            Some(gap)
+        }
     }
 }
 
@@ -58,17 +61,11 @@ pub(crate) fn time_in(line: &[u8]) -> Option<Moment> {
         .or(number("klog"))
         .or_else(|| Some(MONTHS.find(word("name")?)? as i8 / 3 + 1))?;
     let day = number("day").or(number("of")).or(number("nth"))?;
-    let time = DateTime::new(
-        year.unwrap_or(SOME_YEAR),
-        month,
-        day,
-        number("hour")?,
-        number("minute")?,
-        number("second")?,
-        0,
-    );
+    let date = Date::new(year.unwrap_or(SOME_YEAR), month, day).ok()?;
+    let time = Time::new(number("hour")?, number("minute")?, number("second")?, 0).ok()?;
+    let timestamp = TimeZone::UTC.to_timestamp(date.to_datetime(time)).ok()?;
     Some(Moment {
-        second: TimeZone::UTC.to_timestamp(time.ok()?).ok()?.as_second(),
+        second: timestamp.as_second(),
         has_year: year.is_some(),
     })
 }
@@ -90,13 +87,8 @@ mod tests {
             ),
         ];
         for (earlier, later) in gaps {
-            assert_eq!(
-                time_in(later.as_bytes())
-                    .unwrap()
-                    .since(time_in(earlier.as_bytes()).unwrap()),
-                Some(1200),
-                "{later}"
-            );
+            let time = |line: &str| time_in(line.as_bytes()).unwrap();
+            assert_eq!(time(later).since(time(earlier)), Some(1200), "{later}");
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::{Desk, list, object, waiting_pod};
+use crate::{Workdir, list, object, waiting_pod};
 
 fn found(objects: &[&Value]) -> String {
-    Desk::new()
+    Workdir::new()
         .write("all.json", list(objects))
         .codes("all.json")
 }
@@ -22,29 +22,32 @@ fn clock(time: &str) -> Value {
 
 #[test]
 fn policies_of_a_deleted_cluster_are_listed_by_line() {
-    let desk = Desk::new();
-    desk.write(
+    let dir = Workdir::new();
+    dir.write(
         "p.csv",
         "\u{feff}id;Cluster ID;cluster_name\r\n7;AA-1;edge\r\n8;bb-2;edge\r\n",
     );
-    desk.write("c.csv", "id,name\nBB-2,edge\n")
+    dir.write("c.csv", "id,name\nBB-2,edge\n")
         .write("both.csv", "id\naa-1\nbb-2\n")
         .write("other.csv", "id\n1\n");
-    let (status, said) = desk.sh("windlass doctor --policies p.csv --clusters c.csv");
+    let (status, output) = dir.sh("windlass doctor --policies p.csv --clusters c.csv");
     assert!(
         status == 1
-            && said.contains("p.csv:2: id 7")
-            && said.contains("c.csv:2")
-            && !said.contains("id 8"),
-        "{said}"
+            && output.contains("p.csv:2: id 7")
+            && output.contains("c.csv:2")
+            && !output.contains("id 8"),
+        "{output}"
     );
-    assert_eq!(desk.codes("--policies p.csv --clusters both.csv"), "");
+    assert_eq!(dir.codes("--policies p.csv --clusters both.csv"), "");
     assert_eq!(
-        desk.codes("--policies p.csv --clusters other.csv"),
+        dir.codes("--policies p.csv --clusters other.csv"),
         "PolicyOutlivesCluster? PolicyOutlivesCluster?"
     );
-    let (status, said) = desk.sh("windlass doctor --policies c.csv --clusters c.csv");
-    assert!(status == 2 && said.contains("--policies-column"), "{said}");
+    let (status, output) = dir.sh("windlass doctor --policies c.csv --clusters c.csv");
+    assert!(
+        status == 2 && output.contains("--policies-column"),
+        "{output}"
+    );
 }
 
 #[test]
@@ -109,7 +112,7 @@ fn addon_without_its_image_is_the_root_cause_and_a_rollout_is_only_suspected() {
         api,
     );
     let pod = waiting_pod("kube-system/gauge-1", "ImagePullBackOff", 1);
-    let report = Desk::new()
+    let report = Workdir::new()
         .write("all.json", list(&[&api, &addon, &service, &pod]))
         .report(".");
     assert_eq!(
@@ -171,12 +174,12 @@ fn machine_without_a_node_has_another_name_or_has_not_joined_or_there_is_no_tell
         object("v1/Node", "/w1", json!({"status": status}))
     };
     let with = |time, folder: &str, node: &Value| {
-        let desk = Desk::new();
-        desk.write(
+        let dir = Workdir::new();
+        dir.write(
             "dump/namespaces/clusters-shop/cluster.x-k8s.io/machines.yaml",
             list(&[&machine, &clock(time)]),
         );
-        desk.write(
+        dir.write(
             &format!("dump/{folder}cluster-scoped-resources/core/nodes/w1.yaml"),
             node,
         )
@@ -230,13 +233,10 @@ fn known_issues_are_found_in_logs_alone_and_a_routine_conflict_is_not() {
         ("NodeNotFoundByName?", "msg=\"failed to find node with name rack-4\"".into()),
     ];
     for (code, log) in logs {
-        let desk = Desk::new();
-        desk.write("manager.log", &log);
-        assert_eq!(
-            [desk.codes("manager.log"), desk.codes("<manager.log")],
-            [code, code],
-            "{log}"
-        );
+        let dir = Workdir::new();
+        dir.write("manager.log", &log);
+        assert_eq!(dir.codes("manager.log"), code, "{log}");
+        assert_eq!(dir.codes("<manager.log"), code, "{log}");
     }
 }
 
@@ -245,21 +245,21 @@ fn silence_is_not_measured_from_one_pods_log_to_anothers_and_what_ends_it_is_not
     let conflict =
         "2025-01-02T10:00:00Z error creating/updating TKR: the object has been modified\n";
     let later = "2025-01-02T11:00:00Z swordfish\n";
-    let desk = Desk::new();
-    desk.write(
+    let dir = Workdir::new();
+    dir.write(
         "two",
         [conflict, later]
             .map(|log| format!("==== START logs\n{log}==== END logs\n"))
             .concat(),
     );
-    assert_eq!(desk.codes("two"), "ReleaseControllerStalled?");
-    let (_, said) = desk
+    assert_eq!(dir.codes("two"), "ReleaseControllerStalled?");
+    let (_, output) = dir
         .write("one.log", [conflict, later].concat())
         .sh("windlass doctor one.log");
     assert!(
-        said.contains("one.log:2: the next line comes 60 minutes later")
-            && !said.contains("swordfish"),
-        "{said}"
+        output.contains("one.log:2: the next line comes 60 minutes later")
+            && !output.contains("swordfish"),
+        "{output}"
     );
 }
 
@@ -270,53 +270,36 @@ fn node_that_is_joining_and_pod_that_is_between_crashes_are_only_suspected() {
         "/w1",
         json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}}),
     );
-    assert_eq!(
-        [
-            found(&[&node, &clock("08:01")]),
-            found(&[&node, &clock("09:00")])
-        ],
-        ["NodesNotReady?", "NodesNotReady"]
-    );
+    assert_eq!(found(&[&node, &clock("08:01")]), "NodesNotReady?");
+    assert_eq!(found(&[&node, &clock("09:00")]), "NodesNotReady");
     let mut pod = waiting_pod("shop/till", "", 40);
     let container = &mut pod["status"]["containerStatuses"][0];
-    (container["state"], container["lastState"]) = (
-        json!({"running": {}}),
-        json!({"terminated": {"exitCode": 137}}),
-    );
+    container["state"] = json!({"running": {}});
+    container["lastState"] = json!({"terminated": {"exitCode": 137}});
     assert_eq!(found(&[&pod]), "CrashLoop?");
 }
 
 #[test]
 fn own_known_issue_is_used_and_one_that_fails_its_samples_is_refused() {
-    let page = include_str!("../../../../docs/doctor.md");
-    let issue = page
-        .split("```yaml\n")
-        .nth(1)
-        .unwrap()
-        .split("```")
-        .next()
-        .unwrap();
-    let desk = Desk::new();
-    desk.write("own/disk.yaml", issue).write(
+    let page = include_str!("../../../../docs/how-to/diagnose-another-cluster.md");
+    let (_, rest) = page.split_once("```yaml\n").unwrap();
+    let (issue, _) = rest.split_once("```").unwrap();
+    let dir = Workdir::new();
+    dir.write("own/disk.yaml", issue).write(
         "bad/disk.yaml",
         issue.replace("expect: nothing", "expect: confirmed"),
     );
-    desk.write("etcd.log", "starting\nslow fdatasync took=4.5s\n");
-    assert_eq!(
-        [
-            desk.codes("etcd.log"),
-            desk.codes("etcd.log --known-issues own")
-        ],
-        ["", "EtcdDiskSlow?"]
-    );
+    dir.write("etcd.log", "starting\nslow fdatasync took=4.5s\n");
+    assert_eq!(dir.codes("etcd.log"), "");
+    assert_eq!(dir.codes("etcd.log --known-issues own"), "EtcdDiskSlow?");
     assert!(
-        desk.sh("windlass doctor etcd.log --known-issues own -o markdown")
+        dir.sh("windlass doctor etcd.log --known-issues own -o markdown")
             .1
             .contains("    etcd.log:2: slow")
     );
-    let (status, said) = desk.sh("windlass doctor etcd.log --known-issues bad");
+    let (status, output) = dir.sh("windlass doctor etcd.log --known-issues bad");
     assert!(
-        status == 2 && said.contains("bad/disk.yaml: samples"),
-        "{said}"
+        status == 2 && output.contains("bad/disk.yaml: samples"),
+        "{output}"
     );
 }

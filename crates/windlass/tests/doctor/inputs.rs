@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Desk, codes, list, object, waiting_pod};
+use crate::{Workdir, codes, list, object, waiting_pod};
 
 fn crashing() -> Value {
     waiting_pod("shop/till-1", "CrashLoopBackOff", 9)
@@ -40,22 +40,17 @@ fn every_layout_is_read_in_every_packing() {
         ),
     ];
     for (file, content) in layouts {
-        let desk = Desk::new();
-        desk.write(&format!("d/{file}"), content);
+        let dir = Workdir::new();
+        dir.write(&format!("d/{file}"), content);
         let pack = "tar cf d.tar d; tar czf d.tgz d; tar cJf d.txz d; python3 -m zipfile -c d.zip d; tar czf nested d.zip";
-        assert_eq!(desk.sh(pack), (0, String::new()));
+        assert_eq!(dir.sh(pack), (0, String::new()));
         for input in [
             "d", "d.tar", "d.tgz", "d.txz", "d.zip", "nested", "- <d.tgz",
         ] {
-            let report = desk.report(input);
+            let report = dir.report(input);
             assert_eq!(codes(&report), "CrashLoop", "{file} in {input}");
-            assert!(
-                report["findings"][0]["evidence"][0]
-                    .as_str()
-                    .unwrap()
-                    .contains(file),
-                "{report}"
-            );
+            let evidence = report["findings"][0]["evidence"][0].as_str().unwrap();
+            assert!(evidence.contains(file), "{report}");
         }
     }
 }
@@ -65,61 +60,50 @@ fn yaml_that_has_been_redacted_is_still_read() {
     let redacted =
         yaml(&crashing()) + "peers:\n  at-***HIDDEN***: ***HIDDEN***\n  at-***HIDDEN***: 2\n";
     assert_eq!(
-        Desk::new().write("saved-as.log", redacted).codes("."),
+        Workdir::new().write("saved-as.log", redacted).codes("."),
         "CrashLoop"
     );
 }
 
 #[test]
 fn corrupt_file_costs_only_itself() {
-    let desk = Desk::new();
-    desk.write("d/a.json", &list(&[&crashing()])[..200])
+    let dir = Workdir::new();
+    dir.write("d/a.json", &list(&[&crashing()])[..200])
         .write("d/b.yaml", "kind: Pod\nmetadata: {name: [\n");
-    desk.write("d/pod.yaml", yaml(&crashing()));
+    dir.write("d/pod.yaml", yaml(&crashing()));
     assert_eq!(
-        desk.sh("seq 99999 | gzip >whole; head -c 999 whole >d/c.log.gz; tar czf d.tgz d")
+        dir.sh("seq 99999 | gzip >whole; head -c 999 whole >d/c.log.gz; tar czf d.tgz d")
             .0,
         0
     );
     for input in ["d", "d.tgz"] {
-        let report = desk.report(input);
-        let unread = report["unread"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|it| it["source"].as_str().unwrap());
-        let files = unread.map(|source| {
-            source
-                .rsplit('/')
-                .next()
-                .unwrap()
-                .split(':')
-                .next()
-                .unwrap()
-        });
-        assert_eq!(
-            (&*codes(&report), Vec::from_iter(files)),
-            ("CrashLoop", vec!["a.json", "b.yaml", "c.log.gz"])
-        );
+        let report = dir.report(input);
+        let mut files = Vec::new();
+        for unread in report["unread"].as_array().unwrap() {
+            let (_, file) = unread["source"].as_str().unwrap().rsplit_once('/').unwrap();
+            files.push(file.split(':').next().unwrap());
+        }
+        assert_eq!(codes(&report), "CrashLoop");
+        assert_eq!(files, ["a.json", "b.yaml", "c.log.gz"]);
     }
 }
 
 #[test]
 fn what_is_past_a_limit_is_refused_by_name() {
-    let desk = Desk::new();
-    let aliases = (1..40).map(|it| format!("a{it}: &a{it} [*a{0}, *a{0}]\n", it - 1));
-    desk.write(
+    let dir = Workdir::new();
+    let aliases = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1));
+    dir.write(
         "aliases.yaml",
         format!("kind: Pod\na0: &a0 [x]\n{}", String::from_iter(aliases)),
     );
-    desk.write(
+    dir.write(
         "deep.json",
         format!("{{\"kind\": \"Pod\", \"spec\": {}", "[".repeat(100_000)),
     );
     let pack = "seq 9 >layers; for _ in $(seq 9); do gzip layers; mv layers.gz layers; done
         yes '' | head -c 90M | gzip | gzip >bomb.log";
-    assert_eq!(desk.sh(pack).0, 0);
-    let report = desk.report(".");
+    assert_eq!(dir.sh(pack).0, 0);
+    let report = dir.report(".");
     assert_eq!(report["unread"].as_array().unwrap().len(), 4, "{report}");
     assert_eq!(
         report["unread"][1]["reason"],
@@ -141,24 +125,24 @@ fn data_of_a_secret_is_never_printed_even_if_it_is_damaged_or_holds_a_mark() {
         "a/b",
         json!({"metadata": metadata, "stringData": data}),
     );
-    let desk = Desk::new();
-    desk.write("whole.yaml", yaml(&secret)).write(
+    let dir = Workdir::new();
+    dir.write("whole.yaml", yaml(&secret)).write(
         "paste.txt",
         format!("$ kubectl get secret b -o yaml\n{}", yaml(&secret)),
     );
-    desk.write("compact.json", &secret)
+    dir.write("compact.json", &secret)
         .write("broken.yaml", yaml(&secret).replace("note: ", "note: [\""));
-    desk.write(
+    dir.write(
         "broken.json",
         format!("{secret:#}").replace("\"note\":", "\"note\""),
     );
     for format in ["text", "json", "markdown"] {
-        let (_, said) = desk.sh(&format!("windlass doctor . -o {format}"));
+        let (_, output) = dir.sh(&format!("windlass doctor . -o {format}"));
         assert!(
-            said.contains("secret/a/b")
-                && said.contains("broken.json")
-                && !said.contains("swordfish"),
-            "{said}"
+            output.contains("secret/a/b")
+                && output.contains("broken.json")
+                && !output.contains("swordfish"),
+            "{output}"
         );
     }
 }
@@ -170,7 +154,7 @@ fn paste_may_mix_prompts_objects_and_logs() {
         yaml(&crashing())
     );
     assert_eq!(
-        Desk::new().write("paste", paste).codes("<paste"),
+        Workdir::new().write("paste", paste).codes("<paste"),
         "CrashLoop NodeNotFoundByName?"
     );
     let paste = format!(
@@ -179,31 +163,25 @@ fn paste_may_mix_prompts_objects_and_logs() {
         crashing()
     );
     assert_eq!(
-        Desk::new().write("paste", paste).codes("<paste"),
+        Workdir::new().write("paste", paste).codes("<paste"),
         "CrashLoop NodeNotFoundByName?"
     );
 }
 
 #[test]
 fn exit_status_tells_health_from_faults_from_bad_input() {
-    let desk = Desk::new();
-    desk.write("fine.log", "started\n")
+    let dir = Workdir::new();
+    dir.write("fine.log", "started\n")
         .write("pod.json", crashing());
-    let status = |arguments| desk.sh(&format!("windlass doctor {arguments}")).0;
-    assert_eq!(
-        [
-            "fine.log",
-            "pod.json",
-            "absent",
-            "--kubeconfig pod.json",
-            "</dev/null"
-        ]
-        .map(status),
-        [0, 1, 2, 2, 2]
-    );
-    desk.write("odd.json", crashing().to_string().replace(":9", ":[]"));
+    let status = |arguments| dir.sh(&format!("windlass doctor {arguments}")).0;
+    assert_eq!(status("fine.log"), 0);
+    assert_eq!(status("pod.json"), 1);
+    for bad in ["absent", "--kubeconfig pod.json", "</dev/null"] {
+        assert_eq!(status(bad), 2, "{bad}");
+    }
+    dir.write("odd.json", crashing().to_string().replace(":9", ":[]"));
     assert!(
-        desk.sh("windlass doctor odd.json")
+        dir.sh("windlass doctor odd.json")
             .1
             .contains("pod/shop/till-1 at line 1 has a field of the wrong type")
     );

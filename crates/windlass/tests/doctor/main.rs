@@ -11,9 +11,9 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 /// A folder to put input in, and to run commands in.
-struct Desk(tempfile::TempDir);
+struct Workdir(tempfile::TempDir);
 
-impl Desk {
+impl Workdir {
     fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
@@ -36,15 +36,13 @@ impl Desk {
             .current_dir(self.0.path())
             .output()
             .unwrap();
-        (
-            output.status.code().unwrap(),
-            String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
-        )
+        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        (output.status.code().unwrap(), printed)
     }
 
     fn report(&self, arguments: &str) -> Value {
-        let (_, said) = self.sh(&format!("windlass doctor -o json {arguments}"));
-        serde_json::from_str(&said).unwrap_or_else(|_| panic!("{said}"))
+        let (_, output) = self.sh(&format!("windlass doctor -o json {arguments}"));
+        serde_json::from_str(&output).unwrap_or_else(|_| panic!("{output}"))
     }
 
     /// Each finding's code, with a question mark for a suspicion. All must have been read.
@@ -60,26 +58,20 @@ fn codes(report: &Value) -> String {
         let is_suspected = finding["confidence"] == "suspected";
         assert_eq!(finding["collect"].is_string(), is_suspected, "{finding}");
         assert_ne!(finding["evidence"], json!([]), "{finding}");
-        format!(
-            "{}{}",
-            finding["code"].as_str().unwrap(),
-            if is_suspected { "?" } else { "" }
-        )
+        let mark = if is_suspected { "?" } else { "" };
+        format!("{}{mark}", finding["code"].as_str().unwrap())
     };
     Vec::from_iter(report["findings"].as_array().unwrap().iter().map(code)).join(" ")
 }
 
 /// `kind` follows its API version, and `name` its namespace, after a slash. It was made at 08:00.
 fn object(kind: &str, name: &str, mut rest: Value) -> Value {
-    let ((version, kind), (namespace, name)) = (
-        kind.rsplit_once('/').unwrap(),
-        name.split_once('/').unwrap(),
-    );
-    (rest["apiVersion"], rest["kind"]) = (json!(version), json!(kind));
-    (
-        rest["metadata"]["name"],
-        rest["metadata"]["creationTimestamp"],
-    ) = (json!(name), json!("2025-05-06T08:00:00Z"));
+    let (version, kind) = kind.rsplit_once('/').unwrap();
+    let (namespace, name) = name.split_once('/').unwrap();
+    rest["apiVersion"] = json!(version);
+    rest["kind"] = json!(kind);
+    rest["metadata"]["name"] = json!(name);
+    rest["metadata"]["creationTimestamp"] = json!("2025-05-06T08:00:00Z");
     if !namespace.is_empty() {
         rest["metadata"]["namespace"] = json!(namespace);
     }
@@ -87,10 +79,8 @@ fn object(kind: &str, name: &str, mut rest: Value) -> Value {
 }
 
 fn list(items: &[&Value]) -> String {
-    format!(
-        "{:#}",
-        json!({"apiVersion": "v1", "kind": "List", "items": items})
-    )
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
+    format!("{list:#}")
 }
 
 fn waiting_pod(name: &str, reason: &str, restarts: u32) -> Value {

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 use windlass_api::Version;
 
-use crate::diagnosis::tidy;
-use crate::known::Sighting;
+use crate::known::LogMatch;
 use crate::object::Object;
+use crate::text::one_line;
 
 /// Something that could not be read, and so has not been checked.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -33,7 +33,8 @@ pub(crate) struct Scope {
 pub(crate) struct Facts {
     /// The latest time in the input, which ages count from.
     pub time: Option<Timestamp>,
-    /// Whether something that is written all the time has been seen, so that this is near the time of the dump.
+    /// Whether something that is written all the time has been seen, so that this is near the time
+    /// of the dump.
     pub is_time_close: bool,
     pub is_live: bool,
     pub version: Option<Version>,
@@ -42,11 +43,11 @@ pub(crate) struct Facts {
 }
 
 #[derive(Default)]
-pub(crate) struct Harvest {
+pub(crate) struct Collected {
     pub objects: Vec<(Scope, Object)>,
     /// By the name of the scope.
     pub facts: BTreeMap<Arc<str>, Facts>,
-    pub sightings: Vec<Sighting>,
+    pub matches: Vec<LogMatch>,
     pub unread: Vec<Unread>,
     pub files: u64,
     pub binary_files: u64,
@@ -54,34 +55,35 @@ pub(crate) struct Harvest {
 
 impl Facts {
     pub fn saw_time(&mut self, time: Timestamp, is_close: bool) {
-        (self.time, self.is_time_close) =
-            (self.time.max(Some(time)), self.is_time_close || is_close);
+        self.time = self.time.max(Some(time));
+        self.is_time_close |= is_close;
     }
 }
 
-impl Harvest {
+impl Collected {
     pub fn cannot_read(&mut self, source: &str, reason: impl ToString) {
         self.unread.push(Unread {
-            source: tidy(source, 600),
-            reason: tidy(&reason.to_string(), 300),
+            source: one_line(source, 600),
+            reason: one_line(&reason.to_string(), 300),
         });
     }
 
     pub fn absorb(&mut self, mut other: Self) {
         self.objects.append(&mut other.objects);
-        self.sightings.append(&mut other.sightings);
+        self.matches.append(&mut other.matches);
         self.unread.append(&mut other.unread);
-        (self.files, self.binary_files) = (
-            self.files + other.files,
-            self.binary_files + other.binary_files,
-        );
+        self.files += other.files;
+        self.binary_files += other.binary_files;
         for (scope, facts) in other.facts {
             let own = self.facts.entry(scope).or_default();
-            facts
-                .time
-                .into_iter()
-                .for_each(|time| own.saw_time(time, facts.is_time_close));
+            own.time = own.time.max(facts.time);
+            own.is_time_close |= facts.is_time_close;
             own.version = own.version.or(facts.version);
         }
+    }
+
+    /// About how many bytes its objects take.
+    pub fn weight(&self) -> usize {
+        self.objects.iter().map(|(_, object)| object.weight()).sum()
     }
 }

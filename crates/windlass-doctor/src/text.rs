@@ -1,0 +1,32 @@
+//! Other people's text: reading a small file of it, and making it safe to print.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+/// A file of at most `largest` bytes once decoded, whatever byte order mark it starts with.
+pub(crate) fn read_text(path: &Path, largest: u64) -> Result<String> {
+    // UTF-16 may take twice the bytes.
+    let file = std::fs::File::open(path)?.take(2 * largest + 1);
+    let mut decoded = DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
+    let mut bytes = Vec::new();
+    decoded.read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() as u64 <= largest,
+        "it is larger than {} KiB; check that it is the right file",
+        largest >> 10
+    );
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// The text goes onto terminals and into tickets, so it is kept short and on one line.
+pub(crate) fn one_line(text: &str, longest: usize) -> String {
+    let mut characters = text.trim().chars();
+    let mut line: String = characters.by_ref().take(longest).collect();
+    if characters.next().is_some() {
+        line.push('…');
+    }
+    line.replace(char::is_control, " ")
+}
