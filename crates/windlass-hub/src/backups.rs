@@ -1,78 +1,38 @@
 //! Reaching the place where a Backup's file is.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use windlass_api::objects::{Backup, BackupFile};
-use windlass_api::{Location, Meta, Reference};
-use windlass_backup::{Access, MARKER, Shelf};
+use windlass_api::{BackupId, Location, Meta};
+use windlass_backup::{Access, EXTENSION, MARKER, Storage};
 
-use crate::Hub;
-use crate::credentials::UsersSecret;
+use crate::credentials::user_secret;
+use crate::hub::Hub;
 
 /// Where a Backup's file goes.
 pub(crate) fn place_of(hub: &Hub, backup: &Backup) -> Location {
     let own = Location::Folder(hub.settings.backups.clone());
-    let to = backup
-        .destination()
-        .and_then(|destination| destination.to.as_ref())
-        .unwrap_or(&own);
-    let (namespace, cluster) = (backup.key(), &backup.spec.cluster);
-    to.join(&format!(
-        "{}/{cluster}/{}-{}{}",
-        namespace.namespace_or_default(),
-        backup.name(),
-        backup.id().short(),
-        windlass_backup::EXTENSION
-    ))
+    let named = backup.destination().and_then(|named| named.to.as_ref());
+    let key = backup.key();
+    let folder = format!("{}/{}", key.namespace_or_default(), backup.spec.cluster);
+    let file = format!("{folder}/{}-{}{EXTENSION}", key.name, backup.id().short());
+    named.unwrap_or(&own).join(&file)
 }
 
 /// Where its file is. The hub's own folder may have moved since, with the hub.
 pub(crate) fn file_of(hub: &Hub, backup: &Backup, file: &BackupFile) -> Location {
     if backup.is_on_the_hub() {
-        place_of(hub, backup)
-    } else {
-        file.url.clone()
+        return place_of(hub, backup);
     }
-}
-
-/// Deletes the Backups whose files were lost with the hub's own folder, so that new ones are made.
-pub(crate) async fn forget_lost(hub: &Hub) -> Result<()> {
-    let all = hub
-        .state
-        .read(|state| Vec::from_iter(state.world.objects.backups.values().cloned()));
-    for backup in all
-        .iter()
-        .filter(|backup| backup.is_on_the_hub() && backup.file().is_some())
-    {
-        if matches!(place_of(hub, backup), Location::Folder(path) if !path.exists()) {
-            let api = crate::store::api_of(&hub.client, &backup.subject());
-            api.delete(backup.name().as_str(), &Default::default())
-                .await?;
-        }
-    }
-    Ok(())
-}
-
-/// Fails if this many more bytes in `folder` would crowd the store, which may be on the same disk.
-pub fn check_room(folder: &Path, bytes: u64) -> Result<()> {
-    windlass_system::files::create_dir(folder, 0o700)?;
-    let (free, size) = windlass_system::files::space(folder)?;
-    let reserve = windlass_api::protocol::Disk::LOW.min(size / 10);
-    let (folder, wanted) = (folder.display(), (bytes + reserve) / 1_000_000);
-    ensure!(
-        free >= bytes + reserve,
-        "the disk of {folder} has less than {wanted} MB free; free some, or delete older backups"
-    );
-    Ok(())
+    file.url.clone()
 }
 
 /// Users name the folder, and root writes there. The marker also shows that a disk is mounted.
-pub(crate) async fn shelf_of(hub: &Hub, backup: &Backup) -> Result<Shelf> {
+pub(crate) async fn storage_of(hub: &Hub, backup: &Backup) -> Result<Storage> {
     let destination = backup.destination().context("it has no destination yet")?;
     let Some(to) = &destination.to else {
-        return Ok(Shelf(None));
+        return Ok(Storage(None));
     };
     let (Location::S3 { .. }, Some(name)) = (to, &destination.credentials) else {
         let marker = to.join(MARKER).to_string();
@@ -80,55 +40,37 @@ pub(crate) async fn shelf_of(hub: &Hub, backup: &Backup) -> Result<Shelf> {
             Path::new(&marker).exists(),
             "{to} is not open to backups; on the hub's machine, create the file {marker}"
         );
-        return Ok(Shelf(None));
+        return Ok(Storage(None));
     };
-    let secret = UsersSecret::read(hub, backup.key().namespace_or_default(), name).await;
-    let access = secret.and_then(|secret| {
-        let authority = secret
-            .0
-            .data
-            .as_ref()
-            .and_then(|data| data.get("ca.crt"))
-            .map(|pem| &pem.0[..]);
-        Access::from(|key| secret.line(key).ok().map(Into::into), authority)
-    });
-    Ok(Shelf(Some(access.with_context(|| {
-        format!("the Secret {name} cannot be used")
-    })?)))
+    let unusable = || format!("the Secret {name} cannot be used");
+    let secret = user_secret::read(hub, &backup.key().sibling(name)).await;
+    let secret = secret.with_context(unusable)?;
+    let content = user_secret::content(hub, &secret);
+    let line = |key: &str| content.line(key).ok().map(String::from);
+    let authority = secret.data.as_ref().and_then(|data| data.get("ca.crt"));
+    let access = Access::from(line, authority.map(|pem| &pem.0[..])).with_context(unusable)?;
+    Ok(Storage(Some(access)))
 }
 
-pub(crate) async fn erase(hub: Arc<Hub>, backup: Reference) -> Result<()> {
-    let stored = hub.state.read(|state| {
-        state
-            .world
-            .objects
-            .backups
-            .get(&backup.subject().key)
-            .cloned()
-    });
-    if let Some((stored, file)) = stored
-        .as_ref()
-        .filter(|it| it.id() == backup.uid)
-        .and_then(|it| Some((it, it.file()?)))
+/// Deletes a Backup's file, and tells the planner so.
+pub(crate) async fn erase(hub: &Hub, id: BackupId) -> Result<()> {
+    if let Some(backup) = hub.world(|world| world.objects.backups.with_uid(id).cloned())
+        && let Some(file) = backup.file()
     {
-        shelf_of(&hub, stored)
-            .await?
-            .delete(&file_of(&hub, stored, file))
-            .await?;
-        if let Location::Folder(path) = place_of(&hub, stored) {
-            // Those of its cluster and its namespace, if that has emptied them.
-            path.ancestors()
-                .skip(1)
-                .take(2)
-                .for_each(|folder| _ = std::fs::remove_dir(folder));
+        let storage = storage_of(hub, &backup).await?;
+        storage.delete(&file_of(hub, &backup, file)).await?;
+        if let Location::Folder(path) = place_of(hub, &backup) {
+            // The folders of its cluster and its namespace go if they are empty now.
+            for folder in path.ancestors().skip(1).take(2) {
+                let _ = std::fs::remove_dir(folder);
+            }
         }
     }
     hub.state.change(|state| {
-        let world = &mut state.world;
-        world
-            .erased
-            .retain(|erased| world.objects.backups.with_uid(*erased).is_some());
-        world.erased.insert(backup.uid);
+        let backups = &state.world.objects.backups;
+        let erased = &mut state.world.erased;
+        erased.retain(|earlier| backups.with_uid(*earlier).is_some());
+        erased.insert(id);
     });
     Ok(())
 }

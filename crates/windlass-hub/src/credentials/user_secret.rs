@@ -1,0 +1,48 @@
+//! Reading a Secret that a user has made for a provider or for S3.
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use kube::core::ObjectMeta;
+use windlass_api::objects::Host;
+use windlass_api::{Key, RETRY};
+use windlass_client::kubernetes::api_error;
+use windlass_provider::UserSecret;
+
+use crate::hub::Hub;
+
+pub(crate) async fn read(hub: &Hub, key: &Key) -> Result<Secret> {
+    let namespace = key.namespace_or_default();
+    let found = hub.api(namespace).get_opt(key.name.as_str()).await;
+    let found = found.map_err(api_error)?;
+    found.with_context(|| format!("it does not exist in the namespace {namespace}"))
+}
+
+pub(crate) fn content(hub: &Hub, secret: &Secret) -> UserSecret {
+    let data = secret.data.iter().flatten();
+    let data = data.map(|(key, value)| (key.clone(), value.0.clone()));
+    let retry = secret.annotations().get(RETRY).cloned();
+    UserSecret::new(data.collect(), retry, &hub.authority.key)
+}
+
+/// Where a Secret or a ConfigMap is, if Windlass can name it.
+pub(crate) fn key_of(metadata: &ObjectMeta) -> Option<Key> {
+    Some(Key {
+        namespace: metadata.namespace.as_ref()?.parse().ok(),
+        name: metadata.name.as_ref()?.parse().ok()?,
+    })
+}
+
+/// The Secret with which a Host's VM is made. It is in the namespace of the Machine that the VM is for.
+pub(crate) fn of_host(host: &Host) -> Option<Key> {
+    let name = host.spec.vm.as_ref()?.source.credentials()?;
+    Some(
+        host.spec
+            .bindings
+            .first()?
+            .machine
+            .subject()
+            .key
+            .sibling(name),
+    )
+}

@@ -1,0 +1,16 @@
+//! Carries out the planner's actions. Nothing here makes a choice.
+
+mod downloads;
+mod events;
+mod executor;
+mod housekeeping;
+mod jobs;
+mod request;
+mod retries;
+mod sandboxes;
+mod vms;
+mod writes;
+
+pub(crate) use executor::run;
+pub(crate) use sandboxes::adopt_sandboxes;
+pub(crate) use vms::adopt_vms;

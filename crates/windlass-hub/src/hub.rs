@@ -1,0 +1,58 @@
+//! What every task of the hub shares.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::{Api, Client};
+use tokio::sync::{RwLock, Semaphore};
+use windlass_api::protocol::Identity;
+use windlass_client::hub_folder::HubFolder;
+use windlass_plan::World;
+use windlass_provider::Providers;
+use windlass_release::{Blobs, Cache};
+
+use crate::settings::Settings;
+use crate::state::{Activity, Shared};
+
+pub(crate) struct Hub {
+    pub settings: Settings,
+    pub folder: HubFolder,
+    pub client: Client,
+    /// The authority that agents pin.
+    pub authority: Identity,
+    pub backup_key: windlass_backup::Key,
+    pub state: Shared,
+    pub activity: Activity,
+    pub providers: Providers,
+    pub cache: Cache,
+    pub uploads: Blobs,
+    /// Held for reading while an upload is not yet referred to, and for writing while uploads are swept.
+    pub uploading: Arc<RwLock<()>>,
+    /// Turns to read a cluster's keys. Each read at once takes a connection to the store, which is then kept.
+    pub key_readers: Semaphore,
+}
+
+impl Hub {
+    /// Reads the world. Nothing can change it meanwhile.
+    pub fn world<T>(&self, read: impl FnOnce(&World) -> T) -> T {
+        self.state.read(|state| read(&state.world))
+    }
+
+    /// Whether `condition` came to hold within `patience`.
+    pub async fn until(&self, patience: Duration, condition: impl Fn(&World) -> bool) -> bool {
+        let holds = self.state.until(patience, |state| condition(&state.world));
+        holds.await
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.state.read(|state| state.paused.is_some())
+    }
+
+    /// The store's objects of one kind in one namespace.
+    pub fn api<K>(&self, namespace: &str) -> Api<K>
+    where
+        K: kube::Resource<Scope = k8s_openapi::NamespaceResourceScope, DynamicType = ()>,
+    {
+        Api::namespaced(self.client.clone(), namespace)
+    }
+}

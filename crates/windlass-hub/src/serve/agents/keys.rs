@@ -1,0 +1,87 @@
+//! The secrets that a Machine gets: its cluster's keys and sealed record for a replica, and certificates for a worker.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use windlass_api::MachineId;
+use windlass_api::protocol::{
+    ClusterKeys, RecordQuery, SealedRecord, WorkerCertificates, WorkerKeys,
+};
+use windlass_pki::keys::{self, Bearer};
+
+use super::access::machine_of;
+use crate::credentials::authority;
+use crate::hub::Hub;
+use crate::recovery::records;
+use crate::serve::caller::Caller;
+use crate::serve::refusal::{Answer, forbidden};
+
+pub(super) async fn of_cluster(
+    State(hub): State<Arc<Hub>>,
+    caller: Caller,
+    Path(id): Path<MachineId>,
+) -> Answer<Json<ClusterKeys>> {
+    let machine = machine_of(&hub, &caller, id)?;
+    if machine.replica_duty().is_none() {
+        return Err(forbidden("a worker is never given its cluster's keys"));
+    }
+    let keys = authority::of_cluster(&hub, machine.cluster.uid).await?;
+    Ok(Json(keys))
+}
+
+/// What the workers of one cluster sign their frames with.
+pub(super) async fn election_key(
+    State(hub): State<Arc<Hub>>,
+    caller: Caller,
+    Path(id): Path<MachineId>,
+) -> Answer<Json<String>> {
+    let cluster = machine_of(&hub, &caller, id)?.cluster.uid;
+    let authority = authority::of_cluster(&hub, cluster).await?.cluster;
+    let derived = keys::derive(&authority.key, "elections");
+    Ok(Json(keys::sha256(&derived).to_string()))
+}
+
+pub(super) async fn record(
+    State(hub): State<Arc<Hub>>,
+    caller: Caller,
+    Path(id): Path<MachineId>,
+    Query(RecordQuery { has }): Query<RecordQuery>,
+) -> Answer<Json<Option<SealedRecord>>> {
+    let machine = machine_of(&hub, &caller, id)?;
+    if machine.replica_duty().is_none() {
+        return Err(forbidden("a worker keeps no record of its cluster"));
+    }
+    Ok(Json(records::seal(&hub, machine.cluster.uid, has).await?))
+}
+
+/// Any key may bring one, since its host may have joined after the backup. The seal shows that it is the hub's own.
+pub(super) async fn take_record(State(hub): State<Arc<Hub>>, Json(record): Json<SealedRecord>) {
+    if let Err(error) = records::receive(&hub, &record) {
+        tracing::warn!("cannot use a replica's record of its cluster: {error:#}");
+    }
+}
+
+pub(super) async fn certificates(
+    State(hub): State<Arc<Hub>>,
+    caller: Caller,
+    Path(id): Path<MachineId>,
+    Json(public): Json<WorkerKeys>,
+) -> Answer<Json<WorkerCertificates>> {
+    let machine = machine_of(&hub, &caller, id)?;
+    let authority = authority::of_cluster(&hub, machine.cluster.uid)
+        .await?
+        .cluster;
+    let life = machine.cluster.certificate_life();
+    let node = Bearer {
+        hosts: vec![machine.name.to_string()],
+        addresses: vec![machine.address],
+        ..Bearer::node(&machine.name).lasting(life)
+    };
+    let proxy = Bearer::member("system:kube-proxy", &keys::node_user(&machine.name));
+    Ok(Json(WorkerCertificates {
+        kubelet: keys::sign(&authority, &node, &public.kubelet)?,
+        proxy: keys::sign(&authority, &proxy.lasting(life), &public.proxy)?,
+        authority: authority.certificate,
+    }))
+}

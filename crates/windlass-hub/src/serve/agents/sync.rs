@@ -1,0 +1,105 @@
+//! The call that every agent keeps open: it brings a report, and takes back an assignment and requests for logs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use windlass_api::Uid;
+use windlass_api::protocol::{SYNC_HOLD, SyncRequest, SyncResponse};
+use windlass_plan::Contact;
+
+use super::access::host_of;
+use crate::hub::Hub;
+use crate::recovery;
+use crate::serve::caller::Caller;
+use crate::serve::refusal::{Answer, Refusal};
+use crate::state::{self, Log, Outbox};
+
+pub(super) async fn sync(
+    State(hub): State<Arc<Hub>>,
+    caller: Caller,
+    Json(request): Json<Box<SyncRequest>>,
+) -> Answer<Json<SyncResponse>> {
+    // Every host has a call waiting here, so what only its start needs is boxed.
+    if hub.is_paused() {
+        let response = Box::pin(recovery::listen(&hub, caller.claims.key, *request));
+        return Ok(Json(response.await));
+    }
+    let has = request.has;
+    let outbox = Box::pin(take_report(&hub, &caller, request)).await?;
+
+    let is_new = |outbox: &Outbox| Some(outbox.issued.serial) != has;
+    let mut changes = outbox.subscribe();
+    let news = changes.wait_for(|outbox| is_new(outbox) || !outbox.logs.is_empty());
+    let _ = tokio::time::timeout(SYNC_HOLD, news).await;
+    let mut response = SyncResponse::default();
+    outbox.send_if_modified(|outbox| {
+        response.assignment = is_new(outbox).then(|| outbox.issued.clone());
+        response.logs = std::mem::take(&mut outbox.logs);
+        false
+    });
+    Ok(Json(response))
+}
+
+/// Returns the caller's outbox.
+async fn take_report(
+    hub: &Hub,
+    caller: &Caller,
+    request: Box<SyncRequest>,
+) -> Answer<watch::Sender<Outbox>> {
+    // A new sandbox's agent can be a moment ahead of the write that records its key.
+    let is_known = |state: &state::State| state.hosts_by_key.contains_key(&caller.claims.key);
+    hub.state.until(Duration::from_millis(500), is_known).await;
+    let (host, outbox) = host_of(hub, caller)?;
+    // The inventory is the one part of a report that is stored as it comes.
+    if serde_json::to_vec(&request.report.inventory)?.len() > 32 << 10 {
+        let why = "the inventory is larger than 32 KiB";
+        return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, why.into()));
+    }
+    hub.state.change_within(|state, scope| {
+        let Some(agent) = state.agents.get_mut(&host) else {
+            return false;
+        };
+        let is_later = |(run, call)| run == request.run && call > request.call;
+        if agent.last_call.is_some_and(is_later) {
+            return false;
+        }
+        agent.last_call = Some((request.run, request.call));
+        agent.heard = Instant::now();
+        let contact = Contact::Reporting(request.report.into());
+        match state.world.contacts.get(&host) {
+            Some(last) if *last == contact => return false,
+            Some(Contact::Reporting(_)) => {}
+            // What its provider said while the agent was away is no longer true.
+            Some(Contact::Silent) | None => {
+                state.world.vms.remove(&host);
+            }
+        }
+        state.world.contacts.insert(host, contact);
+        scope.touch(host);
+        true
+    });
+    Ok(outbox)
+}
+
+/// Passes a log on to the operator who waits for it.
+pub(super) async fn log(
+    State(hub): State<Arc<Hub>>,
+    caller: Caller,
+    Path(request): Path<Uid>,
+    Json(log): Json<Log>,
+) -> Answer<()> {
+    let (host, _) = host_of(&hub, &caller)?;
+    hub.state.change_quietly(|state| {
+        if let Some(agent) = state.agents.get_mut(&host)
+            && let Some(reader) = agent.log_readers.remove(&request)
+        {
+            let _ = reader.send(log);
+        }
+    });
+    Ok(())
+}

@@ -1,0 +1,42 @@
+//! Calls about the hub itself: whether it has started, and resuming it after a restore.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use windlass_api::Kind;
+use windlass_api::operator::Differences;
+
+use super::access::authorise_all;
+use crate::hub::Hub;
+use crate::recovery;
+use crate::serve::caller::Caller;
+use crate::serve::refusal::{Answer, unavailable};
+
+/// Answers once every status in the store is this hub's own.
+pub(super) async fn ready(State(hub): State<Arc<Hub>>) -> Answer<()> {
+    let patience = Duration::from_secs(3);
+    if hub.state.until(patience, |state| state.has_settled).await {
+        return Ok(());
+    }
+    Err(unavailable("the hub is still starting"))
+}
+
+pub(super) async fn differences(
+    State(hub): State<Arc<Hub>>,
+    caller: Caller,
+) -> Answer<Json<Differences>> {
+    authorise_all(&hub, &caller, "update", Kind::Host, None).await?;
+    Ok(Json(recovery::differences(&hub)?))
+}
+
+pub(super) async fn resume(
+    State(hub): State<Arc<Hub>>,
+    caller: Caller,
+) -> Answer<Json<Differences>> {
+    authorise_all(&hub, &caller, "update", Kind::Host, None).await?;
+    // It goes on to its end even if the caller hangs up.
+    let resuming = tokio::spawn(async move { recovery::resume(&hub).await });
+    Ok(Json(resuming.await??))
+}

@@ -1,0 +1,53 @@
+//! What a hub is started with.
+
+use std::net::SocketAddrV4;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use windlass_api::objects::ReleaseSpec;
+use windlass_api::{HubAddress, Uid};
+use windlass_provider::sandbox::bridge::Bridge;
+
+/// A store that runs on the hub's machine, for the hub alone.
+#[derive(Clone, Debug)]
+pub struct OwnStore {
+    /// Its API server's port.
+    pub api_port: u16,
+    /// Its etcd's client port.
+    pub etcd_port: u16,
+    /// The file of its keys.
+    pub keys: PathBuf,
+}
+
+/// What a hub is started with.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The kubeconfig of its store.
+    pub kubeconfig: PathBuf,
+    /// Tells it from other hubs that share its store.
+    pub id: Uid,
+    /// Where it listens for agents and operators.
+    pub listen: SocketAddrV4,
+    /// Where it serves metrics and its health, if anywhere.
+    pub metrics: Option<std::net::SocketAddr>,
+    /// Where agents and operators are told that it is.
+    pub address: HubAddress,
+    /// Its own folder, for the blobs that users upload.
+    pub folder: PathBuf,
+    /// The download cache.
+    pub cache: PathBuf,
+    /// The folder of its sandboxes.
+    pub sandboxes: PathBuf,
+    /// The folder where commands leave clusters' kubeconfigs.
+    pub kubeconfigs: PathBuf,
+    /// The bridge of its sandboxes, if it runs any.
+    pub bridge: Option<Bridge>,
+    /// The release that its store runs from, which stays in the cache whatever Releases there are.
+    pub store_release: ReleaseSpec,
+    /// Its store, if that is its own.
+    pub store: Option<OwnStore>,
+    /// The folder of the backups for which no user has named a place.
+    pub backups: PathBuf,
+    /// How long its own certificate lasts.
+    pub certificate_life: Duration,
+}

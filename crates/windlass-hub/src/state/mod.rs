@@ -1,0 +1,11 @@
+//! What the hub holds in memory. All of it is rebuilt after a restart.
+
+mod activity;
+mod agent;
+mod memory;
+mod shared;
+
+pub(crate) use activity::Activity;
+pub(crate) use agent::{Log, Outbox};
+pub(crate) use memory::{Paused, ReceivedRecord, State};
+pub(crate) use shared::Shared;
