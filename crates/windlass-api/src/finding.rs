@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::{Code, LocalSubject, Subject};
+
 /// How much a finding matters: `info` ends by itself, `warning` is overdue, `error` needs a person.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
@@ -20,13 +22,16 @@ pub enum Severity {
 
 /// What is waiting or wrong, how that is known, and what to do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Finding {
+#[schemars(bound = "")]
+pub struct Finding<C = Code, S = LocalSubject> {
     /// A stable name for this kind of finding.
-    pub code: String,
+    #[schemars(with = "String")]
+    pub code: C,
     /// How much it matters.
     pub severity: Severity,
     /// What it is about, as `kind/name`.
-    pub subject: String,
+    #[schemars(with = "String")]
+    pub subject: S,
     /// What is the matter, in one sentence.
     pub cause: String,
     /// What shows it, such as the last lines of a log.
@@ -34,4 +39,27 @@ pub struct Finding {
     pub evidence: Vec<String>,
     /// What to do about it.
     pub fix: String,
+    /// What is being done about it, where the code alone does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub activity: Option<String>,
+}
+
+impl Finding {
+    /// A wait of `subject` that has just begun, in its code's own words.
+    pub fn new(code: Code, subject: &Subject) -> Self {
+        let is_error = code.deadline().is_zero();
+        Self {
+            code,
+            severity: if is_error {
+                Severity::Error
+            } else {
+                Severity::Info
+            },
+            subject: subject.local(),
+            cause: code.meaning().into(),
+            evidence: Vec::new(),
+            fix: code.fix().into(),
+            activity: None,
+        }
+    }
 }

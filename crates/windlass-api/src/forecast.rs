@@ -23,6 +23,9 @@ pub struct Step {
     pub action: Verb,
     /// To what, as `kind/name`. A Machine whose owner does not exist yet has `*` for the end of its name.
     pub subject: String,
+    /// The Machine, if it is one that exists.
+    #[serde(skip)]
+    pub machine: Option<crate::MachineId>,
     /// Its namespace, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<Name>,

@@ -7,44 +7,9 @@ use std::sync::Arc;
 use kube::Resource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use crate::text::written_as_text;
-use crate::{FINALIZER, ParseError};
-
-/// An object's identity. Unlike a name, it is never used twice.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Uid(pub Uuid);
-
-impl Uid {
-    /// A UID that nothing has had before.
-    pub fn random() -> Self {
-        Self(Uuid::new_v4())
-    }
-
-    /// Eight characters that tell it from its neighbours, for names with little room.
-    pub fn short(self) -> String {
-        format!("{:08x}", self.0.as_fields().0)
-    }
-}
-
-impl fmt::Display for Uid {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl FromStr for Uid {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        text.parse()
-            .map(Self)
-            .map_err(|_| ParseError::new(text, "a UID"))
-    }
-}
-
-written_as_text!(Uid, {"type": "string", "format": "uuid", "maxLength": 36});
+use crate::{FINALIZER, ParseError, Uid};
 
 /// A Kubernetes object name. It is safe in a path, a URL and a command line.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -131,6 +96,8 @@ pub enum Kind {
     NodePool,
     Addon,
     Backup,
+    Image,
+    Restore,
     Machine,
     Host,
     AddressClaim,
@@ -138,7 +105,7 @@ pub enum Kind {
 
 impl Kind {
     /// Every kind, with what is referred to ahead of what refers to it; but a pool's nodes must find their policies.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 12] = [
         Self::Release,
         Self::Network,
         Self::Cluster,
@@ -146,6 +113,8 @@ impl Kind {
         Self::NodePool,
         Self::Addon,
         Self::Backup,
+        Self::Image,
+        Self::Restore,
         Self::Machine,
         Self::Host,
         Self::AddressClaim,
@@ -161,6 +130,8 @@ impl Kind {
             Self::NodePool => "NodePool",
             Self::Addon => "Addon",
             Self::Backup => "Backup",
+            Self::Image => "Image",
+            Self::Restore => "Restore",
             Self::Machine => "Machine",
             Self::Host => "Host",
             Self::AddressClaim => "AddressClaim",
@@ -178,14 +149,9 @@ impl Kind {
 
     /// Whether objects of this kind live in a namespace.
     pub fn is_namespaced(self) -> bool {
-        matches!(
+        !matches!(
             self,
-            Self::Cluster
-                | Self::NodePolicy
-                | Self::NodePool
-                | Self::Addon
-                | Self::Backup
-                | Self::Machine
+            Self::Release | Self::Network | Self::Host | Self::AddressClaim
         )
     }
 }
@@ -210,7 +176,7 @@ impl FromStr for Kind {
             singular => Self::ALL.into_iter().find(|kind| kind.to_string() == singular).ok_or_else(|| {
                 ParseError::new(
                     text,
-                    "a kind: cluster, nodepool, nodepolicy, addon, backup, machine, host, release, network or addressclaim. For \
+                    "a kind: cluster, nodepool, nodepolicy, addon, backup, image, restore, machine, host, release, network or addressclaim. For \
                      what is inside a cluster, use `windlass kubectl`",
                 )
             }),
@@ -260,6 +226,13 @@ pub struct Subject {
 }
 
 impl Subject {
+    /// The same, without its namespace.
+    pub fn local(&self) -> LocalSubject {
+        LocalSubject {
+            kind: self.kind,
+            name: self.key.name.clone(),
+        }
+    }
     /// Drops the namespace where the kind has none.
     pub fn new(kind: Kind, namespace: Option<&Name>, name: &Name) -> Self {
         Self {
@@ -278,9 +251,47 @@ impl fmt::Display for Subject {
     }
 }
 
+/// An object in a namespace that goes without saying, written `kind/name`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LocalSubject {
+    /// The object's kind.
+    pub kind: Kind,
+    /// The object's name.
+    pub name: Name,
+}
+
+impl LocalSubject {
+    /// The object of that kind and name in `namespace`.
+    pub fn within(&self, namespace: Option<&Name>) -> Subject {
+        Subject::new(self.kind, namespace, &self.name)
+    }
+}
+
+impl fmt::Display for LocalSubject {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.kind, self.name)
+    }
+}
+
+impl FromStr for LocalSubject {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let (kind, name) = text
+            .split_once('/')
+            .ok_or_else(|| ParseError::new(text, "KIND/NAME"))?;
+        Ok(Self {
+            kind: kind.parse()?,
+            name: name.parse()?,
+        })
+    }
+}
+
+written_as_text!(LocalSubject, {"type": "string"});
+
 /// A reference that is bound to one object. The name is for people; the UID decides.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Reference {
+pub struct Reference<I = Uid> {
     /// The object's kind.
     pub kind: Kind,
     /// The object's namespace, if its kind has one.
@@ -289,10 +300,19 @@ pub struct Reference {
     /// The object's name.
     pub name: Name,
     /// The object's UID.
-    pub uid: Uid,
+    pub uid: I,
 }
 
-impl Reference {
+impl<I: Copy + Into<Uid>> Reference<I> {
+    /// The same, for where a reference may be to any kind.
+    pub fn untyped(&self) -> Reference {
+        Reference {
+            kind: self.kind,
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+            uid: self.uid.into(),
+        }
+    }
     /// Where the object is, or was.
     pub fn subject(&self) -> Subject {
         Subject::new(self.kind, self.namespace.as_ref(), &self.name)
@@ -304,8 +324,16 @@ pub trait Meta: Resource<DynamicType = ()> {
     /// The kind of this type.
     const KIND: Kind;
 
+    /// The type of this kind's UIDs.
+    type Id: Copy + Eq + From<Uid> + Into<Uid>;
+
     /// The object's UID; nil until it is stored.
-    fn id(&self) -> Uid {
+    fn id(&self) -> Self::Id {
+        self.uid().into()
+    }
+
+    /// The same, for where a UID may be of any kind.
+    fn uid(&self) -> Uid {
         self.meta()
             .uid
             .as_deref()
@@ -344,7 +372,7 @@ pub trait Meta: Resource<DynamicType = ()> {
     }
 
     /// A reference to this very object.
-    fn reference(&self) -> Reference {
+    fn reference(&self) -> Reference<Self::Id> {
         let Key { namespace, name } = self.key();
         Reference {
             kind: Self::KIND,

@@ -12,23 +12,32 @@
 //! [`objects`] are what the store holds, [`manifest`] reads them from users' files, [`protocol`] is what hub and
 //! agents say to each other, and a [`Finding`] is how any of them explains itself.
 
+mod addon_manifests;
+mod code;
+mod component;
 mod finding;
+mod flaw;
 pub mod forecast;
+mod id;
 mod identity;
 pub mod joining;
 pub mod manifest;
 pub mod objects;
 pub mod operator;
 pub mod protocol;
+pub mod provisioning;
+mod reason;
 mod storage;
 mod text;
 pub mod tuning;
 mod values;
 
+pub use code::Code;
 pub use finding::{Finding, Severity};
-pub use identity::{
-    Key, Kind, Meta, NO, Name, Reference, Subject, Uid, has_flag, is_label, says_yes,
-};
+pub use flaw::Flaw;
+pub use id::*;
+pub use identity::*;
+pub use reason::Reason;
 pub use storage::{Location, Recipient};
 pub use text::{ParseError, closest};
 pub use values::{

@@ -19,9 +19,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Name;
 use crate::objects::Check;
 use crate::protocol::Component;
+use crate::{ClusterId, Code, CredentialId, LocalSubject, Name};
 
 /// The name of the hub's Lease, and of the ConfigMap that says where the hub is.
 pub const HUB: &str = "hub";
@@ -100,7 +100,7 @@ impl CredentialsQuery {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct KubeconfigQuery {
     /// The ID of one that the caller has. If that will still do, the answer is `null`.
-    pub has: Option<crate::Uid>,
+    pub has: Option<CredentialId>,
 }
 
 /// A kubeconfig that has been issued, and has yet to expire.
@@ -108,7 +108,7 @@ pub struct KubeconfigQuery {
 #[serde(rename_all = "camelCase")]
 pub struct Credential {
     /// What tells it from others.
-    pub id: crate::Uid,
+    pub id: CredentialId,
     /// The user that it stands for.
     pub user: String,
     /// That user's groups.
@@ -132,7 +132,7 @@ pub struct UnloadQuery {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RestoreQuery {
     /// The Cluster that the user has agreed to restore.
-    pub uid: crate::Uid,
+    pub uid: ClusterId,
     /// Whether to go on without hosts that do not answer.
     pub abandon: bool,
 }
@@ -158,12 +158,12 @@ pub struct Operation {
 /// One wait of one object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Span {
-    /// The object that waited, as `kind/name`.
-    pub waiter: String,
+    /// The object that waited.
+    pub waiter: LocalSubject,
     /// The wait's code.
-    pub code: String,
+    pub code: Code,
     /// What it waited for, if that is a Host or a Release.
-    pub on: Option<String>,
+    pub on: Option<LocalSubject>,
     /// When it began.
     pub began: jiff::Timestamp,
     /// When it ended, if it has.

@@ -1,242 +1,35 @@
-//! Everything that an object can wait for. Each wait has a name, a deadline and a fix.
+//! A wait is a value: what keeps an object from being ready, and how that is explained.
 
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 
-use jiff::SignedDuration;
-use windlass_api::objects::Flaw;
+use windlass_api::objects::{Host, Judged};
 use windlass_api::protocol::Component;
-use windlass_api::{Finding, Kind, Meta, Severity, Subject};
+use windlass_api::{Code, Finding, Flaw, Kind, Meta, Severity, Subject};
 
-macro_rules! codes {
-    ($($code:ident, $seconds:literal, $meaning:literal, $fix:literal;)*) => {
-        /// The name of a kind of wait.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Code {
-            $(#[doc = $meaning] $code),*
-        }
-
-        impl Code {
-            const ALL: &[Self] = &[$(Self::$code),*];
-
-            /// As findings spell it.
-            pub fn as_str(self) -> &'static str {
-                match self { $(Self::$code => stringify!($code)),* }
-            }
-
-            /// How many seconds it may last before it is overdue, what it means, and its usual fix.
-            fn entry(self) -> (i64, &'static str, &'static str) {
-                match self { $(Self::$code => ($seconds, $meaning, $fix)),* }
-            }
-        }
-    };
-}
-
-codes! {
-    DependencyNotReady, 300, "something that it needs is not ready", "See the cause below it.";
-    DependencyDeleting, 300, "something that it owns is still being deleted", "See the cause below it.";
-    HubUnreachable, 0, "the hub does not answer, so what follows may be out of date", "Read `windlass logs --hub`. Clusters keep running without it.";
-    HubPaused, 0, "the hub has been restored and is paused, so what follows is from its backup", "See `windlass hub diff`, and run `windlass hub resume`.";
-    NotYetSeen, 30, "the hub has not looked at the present spec yet", "Wait. If it lasts, read `windlass logs --hub`.";
-    InvalidSpec, 0, "its spec is not valid", "Correct the spec.";
-    Unreadable, 0, "an object in the store cannot be read", "Correct that object; `windlass why` on it shows the field.";
-    WriteRefused, 0, "the store refused a change", "Remove the cause that the store gives. The hub keeps trying.";
-    ChangeUnsupported, 0, "a change cannot be made to a cluster that exists", "Put the field back, or make a new cluster.";
-    ForeignFinalizer, 30, "another tool's finalizer keeps it in the store", "Have that tool finish, or remove its finalizer.";
-    StillInUse, 0, "it is being deleted but is still in use", "Delete what uses it, or have that use another. It then goes by itself.";
-    ReleaseMissing, 0, "the Release does not exist", "Create the Release, or name one from `windlass release list`. The cluster then goes on by itself.";
-    ReleaseDownloading, 1800, "its files are being downloaded", "Wait. An interrupted download resumes where it stopped.";
-    DownloadFailed, 0, "a download failed", "Check the network, or set WINDLASS_CONDA_MIRROR before `windlass up`. The hub keeps trying.";
-    ArchitectureUnsupported, 0, "the Release has no artifacts for the hosts' architecture", "Name a Release that has them.";
-    ReleaseIncompatible, 0, "Windlass cannot run the Release", "Name one that `windlass get releases` shows as Compatible.";
-    DowngradeRefused, 0, "the cluster has served a newer version than the one that it names", "Name the release that it runs, or a newer one. An older API server would hide what the newer has stored.";
-    UpgradePathMissing, 0, "there is no Release of a minor version on the way", "Add one with `windlass release add` or `import`. The upgrade then starts by itself.";
-    VersionSkew, 0, "parts of the cluster would be too many versions apart", "Keep each pool's `release` at most three minor versions behind its cluster and never ahead, and take etcd up one minor version at a time.";
-    PreflightRunning, 60, "the checks before an upgrade are being made", "Wait. If it lasts, see the evidence, and read `windlass logs MACHINE agent` for a replica.";
-    EtcdUnhealthy, 30, "an upgrade takes a control plane that is whole and healthy", "Mend, resume or replace the replicas in the evidence. The upgrade then goes on by itself.";
-    NodesNotReady, 30, "nodes were not ready before the upgrade", "See what `windlass why machine NAME` says of each. The upgrade then starts by itself.";
-    ApiServiceUnavailable, 30, "an aggregated API does not answer", "Mend what serves it, or delete the APIService. The upgrade then starts by itself.";
-    WebhookUnserved, 30, "a webhook that must answer has no endpoint", "Mend what serves it, or delete its configuration. The upgrade then starts by itself.";
-    DrainBlocked, 30, "a disruption budget would block a drain", "Add pods, loosen the budget, or set the pool's `forceDrainAfterSeconds`. The upgrade then starts by itself.";
-    RemovedApiInUse, 30, "clients use an API that the new version removes", "Move them to a newer API. An API server remembers a use until it restarts, so then waive this check.";
-    DiskLow, 30, "a host has less than 2 GB of disk free", "Free space on it. The upgrade then starts by itself.";
-    ArtifactsNotStaged, 1800, "the new release is not on every host yet", "Wait. If it lasts, remove the cause in the evidence.";
-    Snapshotting, 300, "it is being backed up first", "Wait. If it lasts, see the cause below it. `backup: {enabled: false}` goes on without.";
-    Upgrading, 3600, "it is being upgraded", "Wait. `windlass status` shows whose turn it is.";
-    UpgradeReverted, 0, "the first replica did not come up on the new release, and goes back", "Name another release. To try the same again, run `windlass upgrade` again, or give the cluster's annotation `windlass.dev/retry` a new value.";
-    NetworkMissing, 0, "the Network does not exist", "Create the Network. The address is then claimed by itself.";
-    NetworkUnsuitable, 0, "the Network cannot give this address", "Name another Network or address, or change this Network.";
-    NetworkFull, 0, "the Network has no free address", "Add a range to the Network, or delete something that uses it.";
-    AddressTaken, 0, "the pinned address has another owner", "Pin another address, or delete its owner.";
-    AddressProbing, 30, "a host is asking by ARP whether anything already answers for the address", "Wait. If it lasts, see the evidence, or set `probe: false` in the Network.";
-    AddressConflict, 0, "something that is not Windlass's answers for the address, so it is not used", "Find that machine by its Ethernet address, or take the address out of the Network's ranges. It is used once nothing answers.";
-    AddressReleasing, 30, "an address is not free until every worker has let go of it", "Bring the worker back, or replace it with `windlass delete machine NAME --abandon`.";
-    AddressUnheld, 30, "no replica holds the API address", "Wait. If it lasts, read `windlass logs MACHINE agent` for a replica.";
-    AddressFailing, 10, "its agent cannot take part in holding an address", "Remove the cause in the evidence. The agent keeps trying.";
-    ServiceRefused, 0, "a Service asks for an address that it cannot have", "Change or remove the Service's `loadBalancerIP` or `windlass.dev/address`. It then goes on by itself.";
-    NoLoadBalancer, 0, "a Service of type LoadBalancer has no address, and the cluster names no Network for one", "Set `loadBalancer.network` in the Cluster; or `loadBalancer.enabled: false`, if you bring your own.";
-    FormerNetwork, 0, "Services keep addresses from a Network that the cluster no longer names", "Create each again, or have it ask for an address of the present Network.";
-    Allocating, 30, "its keys, address and machines are being set aside", "Wait. If it lasts, read `windlass logs --hub`.";
-    KeysLost, 0, "the Secret with the cluster's keys is gone", "Put the Secret back from a copy, or run `windlass restore`. New keys would lock out every node, so none are made.";
-    ClusterMissing, 0, "the Cluster does not exist", "Create the Cluster in the same namespace. What names it then goes on by itself.";
-    PodRangeFull, 0, "the cluster's pod range has no /24 left for another node", "Lower `replicas`, or make a cluster with a larger `podCidrs`.";
-    HostNameTaken, 0, "a Host of this name belongs to another Machine", "Delete this Machine; its successor has another name.";
-    NoSandboxes, 0, "this hub runs no sandboxes", "Join machines, and choose them with `hosts.selector`.";
-    TooFewHosts, 0, "no free host matches its selector", "Join, approve or label another host. It is then taken by itself.";
-    HostNotApproved, 0, "it waits for approval", "If the machine is yours, run `windlass host approve HOST`.";
-    HostPoweredOff, 0, "its sandbox is powered off", "Run `windlass sandbox start HOST`.";
-    Wiping, 120, "its host is being wiped", "Wait. If it lasts, remove the cause in the evidence, or delete again with `--abandon`.";
-    HostCannotBeWiped, 0, "its host does not answer, so it cannot be drained or wiped", "Bring the host back, or delete again with `--abandon`. The host is then wiped if it returns.";
-    NodeDead, 0, "its host is silent and its Node is not Ready", "Bring the host back. Otherwise the pool replaces it after `replaceAfterSeconds`.";
-    ReplacementHeld, 0, "dead workers are not being replaced", "Bring the hosts back, or replace a worker yourself with `windlass delete machine NAME --abandon`.";
-    PodNetworkMissing, 0, "the cluster has `cni: none`, and no pod network is installed", "Install one, such as Cilium or Calico, using `windlass kubeconfig`.";
-    StrayNode, 0, "a Node is left of a worker that the hub does not know", "Run `sudo windlass leave` on that machine, and then delete the Node.";
-    NetworkPolicyIgnored, 0, "the cluster has NetworkPolicies, which the built-in pod network does not enforce", "Make a cluster with `cni: none`, and install Cilium or Calico in it.";
-    HostStarting, 60, "its sandbox is starting", "Wait. If it lasts, read `windlass logs --hub`.";
-    HostStopping, 60, "its sandbox is stopping", "Wait. If it lasts, read `windlass logs --hub`.";
-    SandboxFailed, 0, "its sandbox could not be started or destroyed", "Remove the cause. The hub keeps trying.";
-    VsphereCredentialsMissing, 0, "the Secret with vCenter's credentials is missing, or is not for this server",
-        "Give it the keys `server`, `username` and `password`, in the cluster's namespace. While VMs have an earlier `server`, name both there, with a space between.";
-    VsphereLoginRefused, 0, "vCenter refuses the user name or the password",
-        "Correct the Secret that `credentials` names. So as not to lock the account, the hub tries the same password again only after an hour, or once the Secret's annotation `windlass.dev/retry` has a new value.";
-    VsphereUnreachable, 60, "vCenter does not answer",
-        "Check `server`, and the hub's route to it. The hub keeps trying, and takes no VM to be gone meanwhile.";
-    VsphereUntrusted, 0, "vCenter's certificate is not trusted",
-        "Set or correct `ca` or `fingerprint` in `hosts.vsphere`. `openssl s_client -connect SERVER:443 </dev/null | openssl x509 -noout -fingerprint -sha256` shows the fingerprint; check it with vCenter's administrator.";
-    VspherePrivilegeMissing, 0, "vCenter's user lacks a privilege",
-        "Grant it there; docs/vsphere.md lists them all. The hub keeps trying.";
-    VspherePathMissing, 0, "vCenter has nothing of that kind at a path in `hosts.vsphere`",
-        "Correct the path, minding its capitals, or give vCenter's user the role Read-only on what is there. The hub keeps trying.";
-    VsphereRefused, 0, "a call or a task failed in vCenter", "Remove the cause. The hub keeps trying.";
-    VmPreparing, 120, "its VM is being prepared", "Wait. If it lasts, read `windlass logs --hub`.";
-    VmCloning, 1800, "its VM is being cloned", "Wait. The hub runs four clones at a time in each vCenter.";
-    VmNotJoined, 600, "its VM is on, but has not joined",
-        "Wait. If it lasts, mend what the evidence names; with none, check that the template has cloud-init and open-vm-tools, and that the VM gets its address. A new `template` replaces the VM, as does deleting its Machine.";
-    VmOff, 0, "its VM is powered off", "Power it on in vCenter, or run `windlass host resume HOST`.";
-    VmGone, 0, "its VM has been deleted in vCenter",
-        "Put the VM back, or delete its Machine; for a cluster's only replica, run `windlass restore`.";
-    VmDestroying, 600, "its VM is being destroyed, once any clone of it has ended", "Wait. If it lasts, look at the tasks of the VM and the template in vCenter.";
-    EndpointMustFollow, 0, "outdated replicas are not replaced by themselves, since your own endpoint leads to their addresses",
-        "For each in turn, run `windlass delete machine NAME`, and put its successor's address behind the endpoint.";
-    HoldsLocalVolumes, 0, "a worker with local volumes is not replaced by itself",
-        "Move the data and delete the volumes, or give them up with `windlass delete machine NAME`.";
-    HostUnknown, 30, "its agent has not reported to this hub yet", "Wait. If it lasts, check that the agent runs and that no firewall keeps it from the hub.";
-    HostSilent, 0, "its agent is not reporting", "Check the host, its agent and its link to the hub. What runs on it is left alone.";
-    ControlPlaneLost, 0, "the host that held the cluster's data is gone", "Run `windlass restore`, or delete the cluster. Windlass does not start an empty one in its place.";
-    LastControlPlane, 0, "it holds the only copy of the cluster's data, and cannot hand it to a successor", "Bring it back, or delete the cluster to finish.";
-    QuorumLost, 0, "half or more of its replicas do not answer, so etcd can take no write", "Bring their hosts back, or run `windlass restore`. Windlass does not force a new quorum, which could lose writes.";
-    MemberQueued, 600, "it waits for its turn, since etcd's members change one at a time", "Wait. If it lasts, see what the other replicas wait for.";
-    MemberJoining, 120, "it is joining etcd as a learner", "Wait. If it lasts, check that the replicas reach each other's etcd ports, and read `windlass logs MACHINE etcd`.";
-    MemberLeaving, 120, "it is handing over its work and leaving etcd", "Wait. If it lasts, mend the other replicas; a member leaves only while that is safe.";
-    MemberUnhealthy, 30, "its etcd member does not answer its peers", "Check that the replicas reach each other's etcd ports, and read `windlass logs MACHINE etcd`. To replace it, run `windlass delete machine MACHINE`.";
-    ReplicaDead, 0, "its host is silent and its etcd member does not answer", "Bring the host back. Otherwise it is replaced after `controlPlane.replaceAfterSeconds`.";
-    EtcdFull, 0, "etcd has reached its size limit, and takes no writes",
-        "Raise `controlPlane.limits.etcdSize` in the Cluster. Windlass frees what room it can, and etcd takes writes again once there is some.";
-    LimitsHeld, 0, "a replica uses more than its new limits allow, and keeps those that it has", "Raise `controlPlane.limits`, or wait until it uses less.";
-    RevocationInactive, 0, "API servers that an older Windlass started do not refuse removed workers or revoked kubeconfigs",
-        "None. Windlass restarts them, one at a time, once a kubeconfig is revoked or a worker goes unwiped. So does an upgrade, or a change of `controlPlane.apiServer`.";
-    AgentTooOld, 0, "its agent is from an older Windlass, so it keeps what it runs and gets no orders", "Run `windlass hub upgrade`. If that says that it cannot, put the present `windlass` on the host and restart its agent; for a sandbox, run `windlass sandbox stop` and `start`.";
-    HostDiskFull, 0, "its host's disk is full", "Free space on HOST. Images and pods then come back by themselves.";
-    DiskPressure, 420, "its kubelet takes no pods, because the disk is or was short of space", "Wait: a kubelet takes five minutes to trust that there is space again. If it lasts, free more.";
-    AgentError, 0, "its agent cannot do what it was asked", "Remove the cause. The agent keeps trying.";
-    ComponentFailing, 20, "a process keeps ending", "Read `windlass logs MACHINE COMPONENT`. The agent keeps restarting it.";
-    ComponentStarting, 120, "its processes are starting", "Wait. If it lasts, read `windlass logs MACHINE COMPONENT`.";
-    ComponentUnhealthy, 120, "its API server or kubelet runs, but does not pass its health check", "Wait. If it lasts, read `windlass logs MACHINE COMPONENT`.";
-    ControlPlaneNotServing, 120, "the cluster's control plane is not serving", "See the cause below it.";
-    EndpointUnreachable, 30, "its host cannot reach the cluster's endpoint", "Check the route from the host to the endpoint. An endpoint of your own must lead to `status.apiPort` on the replicas.";
-    NodeNotRegistered, 120, "its kubelet has not registered a Node", "Wait. If it lasts, read `windlass logs MACHINE kubelet`.";
-    NodeNotReady, 120, "its Node is not Ready", "Wait. If it lasts, read `windlass logs MACHINE kubelet`.";
-    KubeletUnreachable, 60, "the API server cannot reach its kubelet, so `exec` and `logs` would fail", "Check that the worker can reach the control plane's tunnel port.";
-    Draining, 300, "its pods are being evicted and its volumes detached", "Give the pods somewhere to go, loosen their disruption budget, or set the pool's `forceDrainAfterSeconds`.";
-    PoolMissing, 0, "the NodePool does not exist", "Create the NodePool in the policy's namespace. The policy then goes on by itself.";
-    PolicyConflict, 0, "two policies of one pool disagree, so its nodes stay as they are", "Make them agree, or take the setting out of one.";
-    PolicyUnsupported, 0, "the pool's hosts cannot take a policy, so its nodes stay as they are", "Take the setting out of the policy, or give the pool other hosts.";
-    RollingOut, 3600, "a change is being rolled out", "Wait. `windlass why` on the pool shows whose turn it is.";
-    RolloutStopped, 0, "a node did not come back healthy, and was reverted", "Correct the policy or the release, which starts the rollout again. To try the same again, give the pool's annotation `windlass.dev/retry` a new value.";
-    RolloutPaused, 691200, "the cluster's maintenance is paused", "Set `maintenance.paused` to false in the Cluster.";
-    OutsideWindow, 691200, "the cluster's maintenance window is closed", "Wait, or change `maintenance.window` in the Cluster.";
-    BudgetSpent, 1800, "as many of the pool's nodes are unavailable as `maxUnavailable` allows", "Mend, resume or uncordon those nodes, or raise the pool's `maxUnavailable`.";
-    AwaitingTuning, 1800, "it takes no pods until its pool's policies are known to work", "See what its pool waits for.";
-    Tuning, 120, "its tuning is being applied and watched", "Wait. If it does not come back healthy, it is reverted.";
-    PodTrial, 120, "a pod is being tried on it", "Wait. If the pod does not work, the node is reverted. It has the label `windlass.dev/trial` in `kube-system`, and must be let reach the API.";
-    Rebooting, 1200, "its host is rebooting for its tuning", "Wait. If it does not come back, reset it: arguments on trial last for one boot.";
-    Uncordoning, 60, "its Node is being opened to pods again", "Wait. If it lasts, read `windlass logs MACHINE agent` for the control plane.";
-    TuningDrift, 0, "its host differs from its policies, and the agent cannot put that right", "Remove the cause. For kernel arguments, run `windlass host drain`, reboot the host, and run `windlass host resume`.";
-    DriftMended, 0, "something else has changed its tuning, and the agent has put it back", "Find what does so, or take the setting out of the policy.";
-    HostDraining, 300, "its work is being moved away", "Wait. If it lasts, remove the cause in the evidence, or run `windlass host resume HOST`.";
-    HostDrained, 86400, "its host is drained for maintenance", "Run `windlass host resume HOST` when that is done.";
-    HostRetiring, 1800, "its Machines are being replaced", "Wait. If it lasts, remove the cause in the evidence.";
-    QuorumAtRisk, 0, "a cluster's etcd could not do without this host", "Resume or mend the cluster's other replicas. For a lone replica, ask for three, or move it with `windlass host retire HOST`.";
-    NodeRemoving, 60, "its Node is being deleted", "Wait. If it lasts, read `windlass logs MACHINE agent` for the control plane.";
-    BackingUp, 600, "its snapshot is being taken, stored and read back", "Wait. If it lasts, read `windlass logs --hub`.";
-    BackupFailed, 0, "a backup cannot be stored or erased",
-        "Remove the cause in the evidence. The hub keeps trying. Deleting with `--abandon` leaves a file where it is.";
-    RestoreToolMissing, 0, "its Release has no etcdutl, so its backups cannot be restored into it", "Add a Release of the same version with `windlass release add`, and upgrade the cluster to that.";
-    BackupErasing, 120, "its file is being deleted", "Wait. If it lasts, read `windlass logs --hub`.";
-    AwaitingRestore, 120, "it was made by `restore`, which has not given it its data", "Run `windlass restore` again, or delete the cluster.";
-    Restoring, 900, "it is being restored from a backup",
-        "Wait. If it lasts on a host that is gone for good, or on data that you can do without, run `windlass restore` again with `--abandon`.";
-    SettingsReverted, 0, "an API server did not come up with its new settings, and goes back", "Correct `controlPlane.apiServer`.";
-    AgentUpgradeFailed, 0, "its agent could not become the hub's binary, and has gone back",
-        "Read `windlass logs MACHINE agent`. Then run `windlass hub upgrade` again, from this binary or a mended one.";
-    AgentUpgradeUnheard, 0, "its agent was told to become the hub's binary, and has not been heard from", "Bring the host back. If it is the first, the others wait for it; `windlass hub upgrade` then starts over with another.";
-    Frozen, 0, "it differs from what a restored hub remembers, so the hub leaves it alone",
-        "Apply its present manifests. Then remove the Cluster's annotation `windlass.dev/frozen`, and the hub makes it match them, draining any node that must restart. If its control plane's data is gone, run `windlass restore` after that.";
-    HostFrozen, 0, "it runs a Machine that a restored hub does not know, so the hub starts nothing on it",
-        "Once that is not needed, run `windlass leave` on the machine and join it again. Or remove the Host's annotation `windlass.dev/frozen`.";
-    ClusterTakenBack, 30, "it has changed since the hub's backup, and its replicas hold the hub's last record of it", "None. `windlass hub resume` takes it back as it is.";
-    ClusterUnknown, 0, "it is newer than the hub's backup, and no replica has given a record of it, so it runs on with no hub",
-        "Before you resume, bring one of its replicas back. Or restore a newer backup of the hub; or bring the cluster's own backup back as a new cluster, with `windlass restore --from`.";
-    AddressReserved, 0, "it uses addresses that a restored hub did not know of, which are given to no one else",
-        "Once one is not in use, free it with `windlass delete claim ADDRESS`. That also destroys a sandbox that has it.";
-    AddonSourceMissing, 0, "its ConfigMap or Secret does not exist, or lacks the label `windlass.dev/addon-source`", "Give it that label, with any value, or create it. What has been applied stays as it is.";
-    AddonApplying, 60, "its manifests are being applied", "Wait. If it lasts, read `windlass logs MACHINE agent` for the control plane.";
-    AddonRefused, 20, "its manifests cannot be applied", "Correct what the evidence names. Nothing is pruned until all of it applies.";
-    AddonRemoving, 120, "its objects are being deleted", "Wait. If it lasts, remove the cause in the evidence, or delete again with `--abandon`, which leaves them.";
-    AddonUnhealthy, 120, "an add-on is not healthy", "Wait. If it lasts, mend the pod or node that the evidence names; `windlass image load` supplies an image that cannot be pulled.";
-}
-
-impl Code {
-    /// The reference page of codes.
-    pub fn reference() -> String {
-        let mut page = String::from(
-            "# Finding codes\n\n`windlass why` ends each cause with one of these codes. A wait has severity `info` \
-             until its deadline and `warning`\nafter it; one with no deadline is an `error` at once. An overdue wait \
-             sets the `Stalled` condition and records an\nEvent, and the hub keeps trying.\n\nThis page is generated \
-             from `crates/windlass-plan/src/wait.rs`.\n\n| code | meaning | deadline | fix |\n| --- | --- | --- | --- |\n",
-        );
-        for code in Self::ALL {
-            let (seconds, meaning, fix) = code.entry();
-            let deadline = if seconds == 0 {
-                "none".into()
-            } else {
-                format!("{seconds} s")
-            };
-            let _ = writeln!(
-                page,
-                "| `{code:?}` | {meaning} | {deadline} | {} |",
-                fix.replace('|', "\\|")
-            );
-        }
-        page
-    }
-}
+/// A step's result, or what it waits for.
+pub(crate) type Step<T = ()> = Result<T, Wait>;
 
 /// A host's words go into statuses and onto terminals, so they are kept short and free of control characters.
 fn clipped(text: &str) -> String {
-    text.chars()
-        .take(800)
-        .map(|c| if c.is_control() { ' ' } else { c })
-        .collect()
+    let printable = |c: char| if c.is_control() { ' ' } else { c };
+    text.chars().take(800).map(printable).collect()
 }
 
 /// One thing that keeps an object from being ready.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Wait {
     pub(crate) code: Code,
-    on: Option<Box<Subject>>,
-    cause: Option<String>,
     evidence: Vec<String>,
+    detail: Box<Detail>,
+}
+
+/// What takes the place of a code's own words.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Detail {
+    below: Option<Subject>,
+    cause: Option<String>,
     fix: Option<String>,
+    activity: Option<String>,
 }
 
 impl Wait {
@@ -244,28 +37,25 @@ impl Wait {
     pub fn new(code: Code) -> Self {
         Self {
             code,
-            on: None,
-            cause: None,
             evidence: Vec::new(),
-            fix: None,
+            detail: Box::default(),
         }
     }
 
     /// A wait for another object, whose own waits say more.
     pub(crate) fn on(other: &impl Meta) -> Self {
-        let (code, state) = match other.is_deleting() {
-            true => (Code::DependencyDeleting, "being deleted"),
-            false => (Code::DependencyNotReady, "not ready"),
+        let subject = other.subject();
+        let wait = if other.is_deleting() {
+            Self::new(Code::DependencyDeleting).cause(format!("{subject} is being deleted"))
+        } else {
+            Self::new(Code::DependencyNotReady).cause(format!("{subject} is not ready"))
         };
-        Self::new(code)
-            .below(other.subject())
-            .cause(format!("{} is {state}", other.subject()))
+        wait.below(subject)
     }
 
     pub(crate) fn unreadable(subject: &Subject) -> Self {
-        Self::new(Code::Unreadable)
-            .below(subject.clone())
-            .cause(format!("{subject} cannot be read"))
+        let wait = Self::new(Code::Unreadable).below(subject.clone());
+        wait.cause(format!("{subject} cannot be read"))
     }
 
     /// A wait for a spec to be corrected.
@@ -274,157 +64,134 @@ impl Wait {
     }
 
     pub(crate) fn refused(code: Code, flaw: Flaw) -> Self {
-        let fix = Some(format!("In the spec, {}.", flaw.fix));
-        Self {
-            fix,
-            ..Self::new(code).cause(format!("{}: {}", flaw.field, flaw.problem))
-        }
+        let wait = Self::new(code).cause(format!("{}: {}", flaw.field, flaw.problem));
+        wait.fix(format!("In the spec, {}.", flaw.fix))
     }
 
-    pub(crate) fn failure_of(subject: &Subject, error: &str) -> Self {
-        let code = match subject.kind {
-            Kind::Release => Code::DownloadFailed,
-            Kind::Host => Code::SandboxFailed,
-            Kind::Backup => Code::BackupFailed,
-            _ => Code::WriteRefused,
-        };
-        Self::new(code).evidence([error.into()])
+    /// A wait that repeats a failure which has been stored.
+    pub(crate) fn quoting(code: Code, failure: &Finding) -> Self {
+        let wait = Self::new(code).cause(&failure.cause);
+        wait.evidence(failure.evidence.clone())
     }
 
-    /// A finding that blocks nothing, if there is any evidence for it.
-    pub(crate) fn notice(
-        code: Code,
-        subject: &Subject,
-        evidence: impl IntoIterator<Item = String>,
-    ) -> Option<Finding> {
-        Some(Self::new(code).evidence(evidence).finding(subject, true))
-            .filter(|notice| !notice.evidence.is_empty())
+    /// A wait, if there is any evidence for it.
+    pub(crate) fn if_any(code: Code, evidence: impl IntoIterator<Item = String>) -> Option<Self> {
+        Some(Self::new(code).evidence(evidence)).filter(Self::has_evidence)
     }
 
-    pub(crate) fn below(self, other: Subject) -> Self {
-        Self {
-            on: Some(other.into()),
-            ..self
-        }
+    /// Names the object whose own waits say more.
+    pub(crate) fn below(mut self, other: Subject) -> Self {
+        self.detail.below = Some(other);
+        self
     }
 
-    pub(crate) fn cause(self, cause: impl Display) -> Self {
-        Self {
-            cause: Some(clipped(&cause.to_string())),
-            ..self
-        }
+    pub(crate) fn cause(mut self, cause: impl Display) -> Self {
+        self.detail.cause = Some(clipped(&cause.to_string()));
+        self
     }
 
-    pub(crate) fn evidence(self, evidence: impl IntoIterator<Item = String>) -> Self {
-        Self {
-            evidence: evidence
-                .into_iter()
-                .take(10)
-                .map(|line| clipped(&line))
-                .collect(),
-            ..self
-        }
+    fn fix(mut self, fix: String) -> Self {
+        self.detail.fix = Some(fix);
+        self
     }
 
-    pub(crate) fn more_evidence(mut self, more: impl IntoIterator<Item = String>) -> Self {
-        let first = std::mem::take(&mut self.evidence);
-        self.evidence(first.into_iter().chain(more))
+    /// Says that `who` is doing something, which is also what a progress bar shows.
+    pub(crate) fn doing(mut self, who: impl Display, activity: impl Display) -> Self {
+        self.detail.activity = Some(activity.to_string());
+        self.cause(format!("{who} {activity}"))
+    }
+
+    /// Adds to the evidence.
+    pub(crate) fn evidence(mut self, lines: impl IntoIterator<Item = String>) -> Self {
+        let lines = lines.into_iter().take(10 - self.evidence.len());
+        self.evidence.extend(lines.map(|line| clipped(&line)));
+        self
     }
 
     /// Adds what another wait says, and takes its fix.
     pub(crate) fn because_of(self, other: Self) -> Self {
-        let (_, meaning, fix) = other.code.entry();
-        Self {
-            fix: Some(fix.into()),
-            ..self.evidence([other.cause.unwrap_or(meaning.into())])
-        }
+        let wait = self.evidence([other.text().into()]);
+        wait.fix(other.code.fix().into())
     }
 
     /// Says what it holds up.
     pub(crate) fn holding(self, what: impl Display) -> Self {
-        let cause = format!(
-            "{what} is held: {}",
-            self.cause.as_deref().unwrap_or(self.code.entry().1)
-        );
+        let cause = format!("{what} is held: {}", self.text());
         self.cause(cause)
     }
 
+    /// Names the host that the fix points to.
+    pub(crate) fn about(self, host: &Host) -> Self {
+        let fix = self.code.fix().replace("HOST", host.name().as_str());
+        self.fix(fix)
+    }
+
+    /// Names the process whose log the fix points to.
+    pub(crate) fn of(self, component: Component) -> Self {
+        let fix = self.code.fix().replace("COMPONENT", component.as_str());
+        self.fix(fix)
+    }
+
+    /// Adds to the fix.
+    pub(crate) fn or_else(self, other_fix: &str) -> Self {
+        let fix = format!("{} {other_fix}", self.fix_text());
+        self.fix(fix)
+    }
+
+    /// Its kind.
+    pub fn code(&self) -> Code {
+        self.code
+    }
+
     /// The object whose own waits say more, if there is one.
-    pub(crate) fn subject(&self) -> Option<&Subject> {
-        self.on.as_deref()
+    pub fn subject(&self) -> Option<&Subject> {
+        self.detail.below.as_ref()
+    }
+
+    /// Its cause, for people.
+    pub(crate) fn text(&self) -> &str {
+        self.detail.cause.as_deref().unwrap_or(self.code.meaning())
+    }
+
+    fn fix_text(&self) -> &str {
+        self.detail.fix.as_deref().unwrap_or(self.code.fix())
     }
 
     pub(crate) fn has_evidence(&self) -> bool {
         !self.evidence.is_empty()
     }
 
-    /// Names the host that the fix points to.
-    pub(crate) fn about(self, host: &impl Meta) -> Self {
-        Self {
-            fix: Some(self.code.entry().2.replace("HOST", host.name().as_str())),
-            ..self
-        }
-    }
-
-    /// Adds to the fix.
-    pub(crate) fn or_else(self, other_fix: &str) -> Self {
-        Self {
-            fix: Some(format!(
-                "{} {other_fix}",
-                self.fix.as_deref().unwrap_or(self.code.entry().2)
-            )),
-            ..self
-        }
-    }
-
-    /// Names the process whose log the fix points to.
-    pub(crate) fn of(self, component: Component) -> Self {
-        Self {
-            fix: Some(self.code.entry().2.replace("COMPONENT", component.as_str())),
-            ..self
-        }
-    }
-
-    pub(crate) fn patience(&self) -> SignedDuration {
-        SignedDuration::from_secs(self.code.entry().0)
-    }
-
     /// How `waiter` explains this wait.
-    pub fn finding(&self, waiter: &Subject, overdue: bool) -> Finding {
-        let (seconds, meaning, fix) = self.code.entry();
-        let fix = self.fix.as_deref().unwrap_or(fix);
-        Finding {
-            code: self.code.as_str().into(),
-            severity: match (seconds, overdue) {
-                (0, _) => Severity::Error,
-                (_, true) => Severity::Warning,
-                (_, false) => Severity::Info,
-            },
-            subject: self.on.as_deref().unwrap_or(waiter).to_string(),
-            cause: self.cause.clone().unwrap_or_else(|| meaning.into()),
-            evidence: self.evidence.clone(),
-            fix: match waiter.kind {
-                Kind::Machine if self.code != Code::NodeRemoving => {
-                    fix.replace("MACHINE", waiter.key.name.as_str())
-                }
-                Kind::Host => fix.replace("HOST", waiter.key.name.as_str()),
-                _ => fix.into(),
-            },
+    pub fn finding(&self, waiter: &Subject, is_overdue: bool) -> Finding {
+        let name = waiter.key.name.as_str();
+        let mut finding = Finding::new(self.code, self.subject().unwrap_or(waiter));
+        if is_overdue {
+            finding.severity = finding.severity.max(Severity::Warning);
         }
+        finding.cause = self.text().into();
+        finding.evidence = self.evidence.clone();
+        finding.activity = self.detail.activity.clone();
+        finding.fix = match waiter.kind {
+            // That fix points to a replica, and not to the worker that waits.
+            Kind::Machine if self.code == Code::NodeRemoving => self.fix_text().into(),
+            Kind::Machine => self.fix_text().replace("MACHINE", name),
+            Kind::Host => self.fix_text().replace("HOST", name),
+            _ => self.fix_text().into(),
+        };
+        finding
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn page_of_codes_is_up_to_date() {
-        let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/codes.md");
-        if std::env::var_os("WINDLASS_WRITE_DOCS").is_some() {
-            std::fs::write(page, Code::reference()).unwrap();
-        }
-        let is_current = std::fs::read_to_string(page).unwrap() == Code::reference();
-        assert!(is_current, "run this test with WINDLASS_WRITE_DOCS=1");
+/// Waits for `object` unless its stored `Ready` condition is true.
+pub(crate) fn ready(object: &impl Judged) -> Step {
+    if !object.is_ready() {
+        return Err(Wait::on(object));
     }
+    Ok(())
+}
+
+/// The stored explanations of an object, to be quoted in another's. Nothing is decided by them.
+pub(crate) fn explanations(object: &impl Judged) -> impl Iterator<Item = &Finding> {
+    let waits = object.health().into_iter().flat_map(|health| &health.waits);
+    waits.map(|waiting| &waiting.finding)
 }

@@ -4,12 +4,11 @@ use std::collections::HashMap;
 use std::fmt;
 use std::io::Read;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::UTF_8;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
-use super::{LARGEST, Problem};
 use crate::objects::Flaw;
 
 /// One object as it was written.
@@ -88,13 +87,7 @@ pub(super) fn read(input: std::io::Result<impl Read>) -> Result<Vec<Document>, P
 }
 
 fn decode(bytes: &[u8]) -> Result<String, Problem> {
-    // A manifest starts with an ASCII character, so a zero beside it gives away UTF-16 that has no mark.
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or(match bytes {
-        [0, 1..=127, ..] => (UTF_16BE, 0),
-        [1..=127, 0, ..] => (UTF_16LE, 0),
-        _ => (UTF_8, 0),
-    });
-    let (text, malformed) = encoding.decode_without_bom_handling(&bytes[mark..]);
+    let (text, encoding, malformed) = UTF_8.decode(bytes);
     // The parser would take a zero for the end of the file, and drop what follows.
     match text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
         None => Ok(text.into_owned()),
@@ -248,3 +241,21 @@ impl<'de> Visitor<'de> for NodeVisitor {
             .map(Node::Mapping)
     }
 }
+
+#[derive(Debug)]
+pub(super) struct Problem {
+    pub line: Option<u64>,
+    pub flaw: Flaw,
+}
+
+impl Problem {
+    pub fn of_file(problem: impl Into<String>, fix: &str) -> Self {
+        Self {
+            line: None,
+            flaw: Flaw::new("", problem, fix),
+        }
+    }
+}
+
+/// The size in bytes of the largest manifest that is read.
+pub const LARGEST: u64 = 10_000_000;

@@ -1,6 +1,5 @@
 //! Reading users' manifests. A file is accepted whole or refused whole, with the line of every problem.
 
-mod addon;
 mod document;
 mod schema;
 #[cfg(test)]
@@ -9,23 +8,16 @@ mod tests;
 use std::fmt;
 use std::io::Read;
 
-pub use addon::{Unreadable, cluster_objects};
-use document::Document;
+pub use document::LARGEST;
+use document::{Document, Problem};
+use schema::KINDS;
 use serde_json::Value;
 
+use crate::addon_manifests::drop_stored_fields;
+pub use crate::addon_manifests::{Unreadable, cluster_objects};
 use crate::objects::{Flaw, Object};
 use crate::{API_VERSION, Kind, Name, closest};
 
-/// The size in bytes of the largest manifest that is read.
-pub const LARGEST: u64 = 10_000_000;
-const KINDS: [Kind; 6] = [
-    Kind::Cluster,
-    Kind::NodePool,
-    Kind::NodePolicy,
-    Kind::Addon,
-    Kind::Network,
-    Kind::Release,
-];
 const MOST_SHOWN: usize = 20;
 
 /// The objects of one file, each of them valid.
@@ -49,21 +41,6 @@ pub struct Entry {
 pub struct Refusal {
     file: String,
     problems: Vec<Problem>,
-}
-
-#[derive(Debug)]
-struct Problem {
-    line: Option<u64>,
-    flaw: Flaw,
-}
-
-impl Problem {
-    fn of_file(problem: impl Into<String>, fix: &str) -> Self {
-        Self {
-            line: None,
-            flaw: Flaw::new("", problem, fix),
-        }
-    }
 }
 
 impl fmt::Display for Refusal {
@@ -232,18 +209,6 @@ fn kind_of(value: &Value) -> Result<Kind, Flaw> {
             );
             Flaw::new("kind", problem, near.unwrap_or(choices.into()))
         })
-}
-
-/// Lets the output of `get -o yaml` be edited and applied.
-fn drop_stored_fields(value: &mut Value, of_metadata: &[&str]) {
-    if let Some(object) = value.as_object_mut() {
-        object.remove("status");
-    }
-    if let Some(metadata) = value.get_mut("metadata").and_then(Value::as_object_mut) {
-        for field in of_metadata {
-            metadata.remove(*field);
-        }
-    }
 }
 
 fn place(kind: Kind, value: &mut Value, asked: Option<&Name>) -> Result<(), Flaw> {

@@ -24,7 +24,7 @@ static SCHEMAS: LazyLock<BTreeMap<Kind, Value>> = LazyLock::new(|| {
             "spec": spec,
         }})
     };
-    super::KINDS
+    KINDS
         .into_iter()
         .map(|kind| (kind, schema_of(kind)))
         .collect()
@@ -236,3 +236,13 @@ fn outside(number: f64, least: &Value, most: &Value) -> Option<String> {
         (least, most) => Some(format!("from {least} to {most}")),
     }
 }
+
+/// The kinds that users write.
+pub(super) const KINDS: [Kind; 6] = [
+    Kind::Cluster,
+    Kind::NodePool,
+    Kind::NodePolicy,
+    Kind::Addon,
+    Kind::Network,
+    Kind::Release,
+];

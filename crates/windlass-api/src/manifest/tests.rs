@@ -43,7 +43,6 @@ fn every_way_to_save_a_manifest_reads_the_same() {
         DEMO.replace('\n', "\r\n").into_bytes(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(DEMO, u16::to_le_bytes),
         format!("---\n# nothing\n---\n{DEMO}---\n---\n").into_bytes(),
         json!({"apiVersion": "v1", "kind": "List", "items": expected})
             .to_string()
@@ -56,6 +55,10 @@ fn every_way_to_save_a_manifest_reads_the_same() {
     for form in forms {
         assert_eq!(objects(form), expected);
     }
+    assert_refused(
+        utf16(DEMO, u16::to_le_bytes),
+        &["demo.yaml:1", "save the file as UTF-8"],
+    );
 }
 
 #[test]

@@ -42,8 +42,3 @@ macro_rules! admitted {
     };
 }
 admitted!(Cluster, NodePool, NodePolicy, Network);
-
-/// The schema of a copy of what has been checked elsewhere.
-pub(super) fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
-}

@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Flaw, Health};
-use crate::manifest::cluster_objects;
-use crate::{Key, Kind, Meta, Name, Reference, Subject};
+use crate::addon_manifests::cluster_objects;
+use crate::{ClusterId, Key, Meta, Name, Reference};
 
 /// On a ConfigMap or Secret: Addons of its namespace may read it. Without this, whoever may write an Addon could copy
 /// any Secret into a cluster.
@@ -68,22 +68,10 @@ pub struct AddonStatus {
     pub health: Health,
     /// The Cluster that the add-on is bound to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cluster: Option<Reference>,
+    pub cluster: Option<Reference<ClusterId>>,
 }
 
 impl Addon {
-    /// Where the Cluster that it names is, or will be.
-    pub fn cluster_subject(&self) -> Subject {
-        Subject {
-            kind: Kind::Cluster,
-            key: self.key().sibling(&self.spec.cluster),
-        }
-    }
-
-    pub fn bound_cluster(&self) -> Option<&Reference> {
-        self.status.as_ref()?.cluster.as_ref()
-    }
-
     /// Where its manifests are, unless they are in its spec.
     pub fn source(&self) -> Option<(SourceKind, Key)> {
         let ManifestsFrom { config_map, secret } = self.spec.manifests_from.as_ref()?;

@@ -198,7 +198,7 @@ impl ApiServer {
             if oidc
                 .ca
                 .as_ref()
-                .is_some_and(|ca| !super::is_certificate(ca))
+                .is_some_and(|ca| !super::fields::is_certificate(ca))
             {
                 refuse(
                     "oidc.ca",

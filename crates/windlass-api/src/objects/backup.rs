@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Flaw, Health};
-use crate::{Digest, Kind, Location, Meta, Name, Recipient, Reference, Subject, Version};
+use crate::{ClusterId, Digest, Location, Name, Recipient, Reference, Version};
 
 /// One verified snapshot of a cluster, with its keys. It outlives the cluster. Deleting it deletes its file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -64,7 +64,7 @@ pub struct Destination {
 #[serde(rename_all = "camelCase")]
 pub struct BackupPlan {
     /// Set it to false, and the cluster is backed up only on demand.
-    #[serde(default = "super::yes")]
+    #[serde(default = "super::fields::yes")]
     pub enabled: bool,
     #[serde(flatten)]
     pub destination: Destination,
@@ -134,7 +134,7 @@ pub struct BackupStatus {
     pub health: Health,
     /// The Cluster that it is of.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub cluster: Option<Reference>,
+    pub cluster: Option<Reference<ClusterId>>,
     /// Where it goes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub destination: Option<Destination>,
@@ -166,35 +166,6 @@ pub struct BackupFile {
     pub kubernetes: Version,
 }
 
-/// A restore that is under way. The present data is backed up, every replica is destroyed, and a new one starts from the
-/// snapshot.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Restore {
-    /// The digest of the snapshot, which the hub holds meanwhile.
-    pub sha256: Digest,
-    /// Its size in bytes.
-    pub size: u64,
-    /// When the restore was ordered.
-    #[schemars(with = "String", extend("format" = "date-time"))]
-    pub since: Timestamp,
-    /// The replicas with a lower ordinal than this are from before it.
-    pub first_ordinal: u32,
-    /// The term of its spoke, which is above any in the snapshot.
-    pub term: u32,
-    /// Whether to go on without the hosts of earlier replicas that do not answer.
-    pub abandon: bool,
-    /// Whether the present data has yet to be backed up. Until then nothing is destroyed.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub saving: bool,
-    /// Whether the cluster has other keys than the one that was backed up, whose credentials it must not keep.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub copy: bool,
-    /// The digest of the snapshot as it was in the backup, before its revision was moved forward.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub source: Option<Digest>,
-}
-
 impl Destination {
     pub fn flaw(&self, field: &str) -> Option<Flaw> {
         let (problem, fix) = match (&self.to, &self.credentials) {
@@ -209,18 +180,6 @@ impl Destination {
 }
 
 impl Backup {
-    /// Where the Cluster that it names is, or was.
-    pub fn cluster_subject(&self) -> Subject {
-        Subject {
-            kind: Kind::Cluster,
-            key: self.key().sibling(&self.spec.cluster),
-        }
-    }
-
-    pub fn bound_cluster(&self) -> Option<&Reference> {
-        self.status.as_ref()?.cluster.as_ref()
-    }
-
     pub fn destination(&self) -> Option<&Destination> {
         self.status.as_ref()?.destination.as_ref()
     }

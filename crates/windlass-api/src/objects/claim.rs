@@ -7,8 +7,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Purpose;
-use crate::{Mac, Name, Reference, Uid};
+use crate::{Mac, Name, NetworkId, Reference, ServiceId};
 
 /// One address in use. It is named after the address, so the store refuses a second owner. The hub writes these.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -28,7 +27,7 @@ pub struct AddressClaimSpec {
     /// The address.
     pub address: Ipv4Addr,
     /// The Network that it came from.
-    pub network: Reference,
+    pub network: Reference<NetworkId>,
     /// What it is used for.
     pub purpose: Purpose,
     /// The object whose deletion frees it.
@@ -39,6 +38,9 @@ pub struct AddressClaimSpec {
     /// Whether a restored hub has found the address in use by something that it does not know. A user frees it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reserved: bool,
+    /// Whether a restored hub has found its Service using the address already, so that it needs no probe.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
 }
 
 /// A Service inside a cluster. The names are for people; the UID decides.
@@ -49,7 +51,7 @@ pub struct ServiceReference {
     /// Its name.
     pub name: Name,
     /// Its UID.
-    pub uid: Uid,
+    pub uid: ServiceId,
 }
 
 impl fmt::Display for ServiceReference {
@@ -86,7 +88,7 @@ pub enum Usage {
 impl AddressClaim {
     /// A sandbox's own address is on the hub's own bridge, and is used at once.
     pub fn usage(&self) -> Usage {
-        let at_first = if self.spec.purpose == Purpose::Host {
+        let at_first = if self.spec.adopted || self.spec.purpose == Purpose::Host {
             Usage::InUse
         } else {
             Usage::Probing
@@ -102,4 +104,12 @@ impl AddressClaim {
             .as_ref()
             .map_or(owner.to_string(), |service| format!("{service} of {owner}"))
     }
+}
+
+/// What an address is used for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Purpose {
+    ControlPlane,
+    LoadBalancer,
+    Host,
 }

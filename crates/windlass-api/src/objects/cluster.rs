@@ -7,14 +7,14 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::fields::{owner_name_flaw, yes};
 use super::network::cidr_flaw;
-use super::pool::owner_name_flaw;
 use super::{
-    ControlPlane, Flaw, Health, Maintenance, Member, SANDBOX_SERVICES, Seat, Upgrade,
+    ControlPlane, Flaw, Health, Maintenance, Member, SANDBOX_SERVICES, SpokeHolder, Upgrade,
     UpgradeFailure, Waiver,
 };
 use crate::values::CidrSchema;
-use crate::{AddressRange, Digest, Endpoint, Meta, Name, RETRY, Reference};
+use crate::{AddressRange, Endpoint, MachineId, Meta, Name, RETRY, Reference, ReleaseId};
 
 /// How long certificates last, in seconds, unless a user says otherwise.
 pub const YEAR: u32 = 365 * 86400;
@@ -93,20 +93,12 @@ pub enum Cni {
     None,
 }
 
-pub(crate) fn yes() -> bool {
-    true
-}
-
 fn default_pod_cidrs() -> [Ipv4Net; 1] {
     [Ipv4Net::new_assert(Ipv4Addr::new(10, 244, 0, 0), 16)]
 }
 
 fn default_service_cidrs() -> [Ipv4Net; 1] {
     [Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 16)]
-}
-
-pub(super) fn one() -> u32 {
-    1
 }
 
 /// Where Services of type LoadBalancer get their addresses.
@@ -128,11 +120,11 @@ pub struct ClusterStatus {
     pub health: Health,
     /// The last spec that the hub has accepted. It stays in force while a newer one is refused.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "super::accepted::any_object")]
+    #[schemars(schema_with = "super::fields::any_object")]
     pub accepted: Option<Box<ClusterSpec>>,
     /// The Release that the cluster is bound to. In an upgrade it changes once every replica runs the new one.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub release: Option<Reference>,
+    pub release: Option<Reference<ReleaseId>>,
     /// The step of an upgrade that is under way.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub upgrade: Option<Upgrade>,
@@ -144,7 +136,7 @@ pub struct ClusterStatus {
     pub snapshot: Option<String>,
     /// The restore that is under way.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub restore: Option<super::Restore>,
+    pub restore: Option<super::RestoreProgress>,
     /// When the last restore was ordered whose API has served.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
@@ -161,9 +153,6 @@ pub struct ClusterStatus {
     /// How much room its data takes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub etcd: Option<super::EtcdStatus>,
-    /// The kubeconfigs that have been revoked, and have yet to expire.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub revoked: Vec<Revoked>,
     /// The address and port of its API.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub endpoint: Option<Endpoint>,
@@ -177,12 +166,13 @@ pub struct ClusterStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub api_port: Option<u16>,
     /// Whether its API has ever served. From then on neither its keys nor its database are made afresh.
-    pub founded: bool,
+    #[serde(rename = "founded")]
+    pub initialized: bool,
     /// How many control-plane Machines have been named.
     pub machines_named: u32,
     /// The replicas that are being deleted and are no members. Once that is stored, no late write can admit one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub struck_off: Vec<crate::Uid>,
+    pub struck_off: Vec<MachineId>,
     /// Whether a worker has gone without being wiped, and so still has its credentials.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lost_a_worker: bool,
@@ -191,37 +181,13 @@ pub struct ClusterStatus {
     pub members: Vec<Member>,
     /// The replica that works inside the cluster on the hub's behalf.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub spoke: Option<Seat>,
+    pub spoke: Option<SpokeHolder>,
     /// How many replicas are ready.
     pub ready_replicas: u32,
     /// How many workers its pools ask for.
     pub workers: u32,
     /// How many of them are ready.
     pub ready_workers: u32,
-    /// The archives from `windlass image load`, oldest first.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub images: Vec<LoadedImage>,
-}
-
-/// A kubeconfig that its cluster's API servers refuse.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Revoked {
-    /// Its ID, from `windlass kubeconfig --list`.
-    pub id: crate::Uid,
-    /// When its certificate expires.
-    #[schemars(with = "String", extend("format" = "date-time"))]
-    pub expires: jiff::Timestamp,
-}
-
-/// An image archive that the hub holds for a cluster's nodes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct LoadedImage {
-    /// The archive's digest.
-    pub sha256: Digest,
-    /// The archive's size in bytes.
-    pub size: u64,
-    /// The names of the images in it.
-    pub names: Vec<String>,
 }
 
 impl ClusterSpec {
@@ -246,8 +212,10 @@ impl ClusterStatus {
 
 impl Cluster {
     /// Whether its API has ever served, so that it may hold users' data.
-    pub fn is_founded(&self) -> bool {
-        self.status.as_ref().is_some_and(|status| status.founded)
+    pub fn is_initialized(&self) -> bool {
+        self.status
+            .as_ref()
+            .is_some_and(|status| status.initialized)
     }
 
     /// Where its API is, once that has been settled.
@@ -256,7 +224,7 @@ impl Cluster {
     }
 
     /// The Release that its whole control plane runs.
-    pub fn release(&self) -> Option<&Reference> {
+    pub fn release(&self) -> Option<&Reference<ReleaseId>> {
         self.status.as_ref()?.release.as_ref()
     }
 
@@ -272,21 +240,22 @@ impl Cluster {
         })
     }
 
-    pub fn restore(&self) -> Option<&super::Restore> {
+    pub fn restore(&self) -> Option<&super::RestoreProgress> {
         self.status.as_ref()?.restore.as_ref()
+    }
+
+    /// When the restore was ordered that is under way, or else the last one that has served.
+    pub fn last_restore(&self) -> Option<jiff::Timestamp> {
+        let status = self.status.as_ref()?;
+        status
+            .restore
+            .map(|restore| restore.since)
+            .max(status.restored)
     }
 
     /// Whether the hub is to leave it and all that it owns alone. Deleting it ends that.
     pub fn is_frozen(&self) -> bool {
         self.has_flag(crate::FROZEN) && !self.is_deleting()
-    }
-
-    /// Whether the kubeconfig with this ID has been revoked.
-    pub fn has_revoked(&self, id: crate::Uid) -> bool {
-        self.status
-            .iter()
-            .flat_map(|status| &status.revoked)
-            .any(|revoked| revoked.id == id)
     }
 
     /// Its spec's `backup`, with the defaults.
@@ -309,7 +278,7 @@ impl Cluster {
     pub fn service_network(&self) -> Option<Name> {
         let plane = &self.spec.control_plane;
         let is_in_sandboxes =
-            plane.hosts.sandbox.is_some() || (plane.network.is_none() && plane.endpoint.is_none());
+            plane.hosts.is_sandbox() || (plane.network.is_none() && plane.endpoint.is_none());
         match &self.spec.load_balancer {
             Some(LoadBalancer { enabled: false, .. }) => None,
             Some(LoadBalancer {

@@ -2,13 +2,13 @@
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::cluster::one;
-use super::pool::five_minutes;
+use super::fields::{five_minutes, one};
 use super::{Flaw, HostSource, SANDBOX_API};
-use crate::{Endpoint, Memory, Name, Reference, Uid, is_label};
+use crate::{Digest, Endpoint, MachineId, Memory, Name, Reference, is_label};
 
 /// The ports that replicas take for etcd and their tunnels, three each.
 pub const REPLICA_PORTS: std::ops::Range<u16> = 12000..12540;
@@ -104,7 +104,7 @@ pub struct EtcdStatus {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Member {
     /// The replica.
-    pub machine: Reference,
+    pub machine: Reference<MachineId>,
     /// Where its peers reach it. This is how etcd knows it, even once its host is gone.
     pub peer: SocketAddrV4,
     /// How far it has come.
@@ -129,9 +129,9 @@ pub enum Stage {
 
 /// Which replica runs the cluster's spoke.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Seat {
+pub struct SpokeHolder {
     /// The UID of its Machine.
-    pub machine: Uid,
+    pub machine: MachineId,
     /// How many times the spoke has moved. A spoke that meets a higher term stops.
     pub term: u32,
 }
@@ -192,7 +192,7 @@ impl ControlPlane {
                 "write at least 512Mi",
             );
         }
-        if self.hosts.vsphere.is_some() && self.network.is_none() && self.endpoint.is_none() {
+        if self.hosts.vm().is_some() && self.network.is_none() && self.endpoint.is_none() {
             refuse(
                 "network",
                 "is missing".into(),
@@ -243,4 +243,33 @@ impl ControlPlane {
         }
         flaws
     }
+}
+
+/// A restore that is under way. The present data is backed up, every replica is destroyed, and a new one starts from the
+/// snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RestoreProgress {
+    /// The digest of the snapshot, which the hub holds meanwhile.
+    pub sha256: Digest,
+    /// Its size in bytes.
+    pub size: u64,
+    /// When the restore was ordered.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub since: Timestamp,
+    /// The replicas with a lower ordinal than this are from before it.
+    pub first_ordinal: u32,
+    /// The term of its spoke, which is above any in the snapshot.
+    pub term: u32,
+    /// Whether to go on without the hosts of earlier replicas that do not answer.
+    pub abandon: bool,
+    /// Whether the present data has yet to be backed up. Until then nothing is destroyed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub saving: bool,
+    /// Whether the cluster has other keys than the one that was backed up, whose credentials it must not keep.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub copy: bool,
+    /// The digest of the snapshot as it was in the backup, before its revision was moved forward.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Digest>,
 }

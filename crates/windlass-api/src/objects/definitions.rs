@@ -6,6 +6,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 
 use super::*;
+use crate::Kind;
 
 /// The CRD of one kind. Its columns are what both `kubectl get` and `windlass get` print.
 pub fn definition(kind: Kind) -> CustomResourceDefinition {
@@ -31,6 +32,14 @@ pub fn definition(kind: Kind) -> CustomResourceDefinition {
                 ("Bytes", ".status.file.size"),
             ],
         ),
+        Kind::Image => (
+            Image::crd(),
+            &[
+                ("Cluster", ".spec.cluster.name"),
+                ("Names", ".spec.archive.names"),
+            ],
+        ),
+        Kind::Restore => (Restore::crd(), &[("Cluster", ".spec.cluster.name")]),
         Kind::Network => (
             Network::crd(),
             &[

@@ -5,8 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Object;
-use crate::{Finding, Meta};
+use crate::{Code, Finding, Meta, Reason};
 
 /// The condition that is true while an object is what its spec asks for.
 pub const READY: &str = "Ready";
@@ -34,6 +33,10 @@ pub struct Health {
     /// What a user should know, although it does not keep the object from being ready.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<Finding>,
+    /// Why the hub deletes it. An object that a user has deleted has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub deletion_reason: Option<Reason>,
 }
 
 /// One thing that an object is waiting for.
@@ -54,7 +57,7 @@ impl Health {
     }
 
     /// Its first wait with this code.
-    pub fn waiting(&self, code: &str) -> Option<&Waiting> {
+    pub fn waiting(&self, code: Code) -> Option<&Waiting> {
         self.waits
             .iter()
             .find(|waiting| waiting.finding.code == code)
@@ -81,39 +84,3 @@ pub trait Judged: Meta {
         !self.is_deleting() && self.health().is_some_and(is_met)
     }
 }
-
-macro_rules! judged {
-    ($($kind:ident),*) => {
-        $(impl Judged for super::$kind {
-            fn health(&self) -> Option<&Health> {
-                self.status.as_ref().map(|status| &status.health)
-            }
-
-            fn health_mut(&mut self) -> &mut Health {
-                &mut self.status.get_or_insert_default().health
-            }
-        })*
-
-        impl Object {
-            /// What the hub last said of it. An AddressClaim has no conditions.
-            pub fn health(&self) -> Option<&Health> {
-                match self {
-                    $(Self::$kind(object) => object.health(),)*
-                    Self::AddressClaim(_) => None,
-                }
-            }
-
-            /// Whether the hub has seen the present spec and found it met.
-            pub fn is_ready(&self) -> bool {
-                match self {
-                    $(Self::$kind(object) => object.is_ready(),)*
-                    Self::AddressClaim(claim) => !claim.is_deleting(),
-                }
-            }
-        }
-    };
-}
-
-judged!(
-    Release, Network, Cluster, NodePolicy, NodePool, Addon, Backup, Machine, Host
-);

@@ -7,8 +7,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Health;
-use crate::{Architecture, Digest, Reference, Uid};
+use super::{Health, Provider};
+use crate::{Architecture, Digest, MachineId, Reference, Uid};
 
 /// A machine that runs an agent. The hub writes these; users approve and label them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -53,26 +53,6 @@ pub struct HostSpec {
     pub bindings: Vec<Binding>,
 }
 
-/// Who made a host: the hub for one Machine (`Sandbox`, `Vsphere`), the hub for anyone (`BareSandbox`), or a user (`Joined`).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Provider {
-    Sandbox,
-    BareSandbox,
-    Joined,
-    Vsphere,
-}
-
-impl Provider {
-    /// Whether such a host is made for one Machine, and destroyed with it rather than wiped.
-    pub fn is_for_one_machine(self) -> bool {
-        matches!(self, Self::Sandbox | Self::Vsphere)
-    }
-
-    pub fn is_sandbox(self) -> bool {
-        matches!(self, Self::Sandbox | Self::BareSandbox)
-    }
-}
-
 impl HostSpec {
     /// A host with no key, address or work yet. Only one that the hub makes starts approved.
     pub fn new(provider: Provider) -> Self {
@@ -108,7 +88,13 @@ impl Host {
         if self.spec.provider == Provider::BareSandbox && self.spec.namespaces.is_empty() {
             return user.namespace_or_default() == "default";
         }
-        super::is_open_to(&self.spec.namespaces, user)
+        super::fields::is_open_to(&self.spec.namespaces, user)
+    }
+
+    /// The Machine that it was made for, if it was made for one.
+    pub fn owner(&self) -> Option<&Reference<MachineId>> {
+        let first = self.spec.bindings.first()?;
+        self.spec.provider.is_dedicated().then_some(&first.machine)
     }
 
     /// Whether it is a VM whose agent has never enrolled, so that it has run nothing.
@@ -129,7 +115,7 @@ impl Host {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Binding {
     /// The Machine.
-    pub machine: Reference,
+    pub machine: Reference<MachineId>,
     /// A control plane's ports.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ports: Option<Ports>,
@@ -163,6 +149,10 @@ pub struct HostStatus {
     /// What its agent last said that it has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inventory: Option<Inventory>,
+    /// Since when it has been running and reporting without a break, as far as this hub knows.
+    #[serde(default, rename = "upSince", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub up_since: Option<jiff::Timestamp>,
     /// Whether it has been drained, so that it may be switched off.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub drained: bool,
@@ -173,7 +163,7 @@ pub struct HostStatus {
         skip_serializing_if = "std::ops::Not::not"
     )]
     pub only_copy: bool,
-    /// What vCenter has of a VM.
+    /// What its provider has of a VM.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vm: Option<super::VmStatus>,
     /// Its agent's part in the last `hub upgrade` that has reached it.

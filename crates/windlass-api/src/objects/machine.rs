@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
+use jiff::Timestamp;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Health, HostSource};
 use crate::values::CidrSchema;
-use crate::{Name, Reference, Uid};
+use crate::{ClusterId, Code, MachineId, Name, PoolId, Reference, ReleaseId};
 
 /// One role of one cluster, on one host. The hub writes these.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -28,16 +29,16 @@ use crate::{Name, Reference, Uid};
 #[serde(rename_all = "camelCase")]
 pub struct MachineSpec {
     /// The Cluster that it serves.
-    pub cluster: Reference,
+    pub cluster: Reference<ClusterId>,
     /// The NodePool of a worker.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub pool: Option<Reference>,
+    pub pool: Option<Reference<PoolId>>,
     /// What it does.
     pub role: Role,
     /// Its place among the Machines that its owner has named.
     pub ordinal: u32,
     /// The Release that it runs. In an upgrade this changes once it has come back with the new one.
-    pub release: Reference,
+    pub release: Reference<ReleaseId>,
     /// Its processes restart when this number or its release changes, and for no other change.
     pub revision: u32,
     /// Whether a control-plane replica is started for working beside others. Once set, it stays.
@@ -51,7 +52,7 @@ pub struct MachineSpec {
     pub limits: Option<super::Limits>,
     /// The outdated worker that it was made to replace. Until that goes, it is one more than its pool asks for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub replaces: Option<Uid>,
+    pub replaces: Option<MachineId>,
     /// Where its host comes from.
     pub hosts: HostSource,
     /// The Host that it is bound to.
@@ -84,41 +85,93 @@ pub struct MachineStatus {
     /// Whether it is its cluster's only replica and is not ready. The store then refuses to delete it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub only_copy: bool,
+    /// What keeps it from working, and since when. Replacements and reverts are timed from this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fault: Option<Fault>,
+}
+
+/// The first link that is broken between a Machine's host and its work.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Fault {
+    /// Which link.
+    pub kind: FaultKind,
+    /// When the hub first saw it broken.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub since: Timestamp,
+}
+
+/// No host is free (`Unplaced`); both hub and cluster have lost it (`Dead`); its agent cannot do its work; a process is
+/// `Failing`, `Starting` or `Unhealthy`; or its Node is `Unregistered`, `NotReady` or `Unreachable`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum FaultKind {
+    Unplaced,
+    Dead,
+    AgentError,
+    Failing,
+    Starting,
+    Unhealthy,
+    Unregistered,
+    NotReady,
+    Unreachable,
+}
+
+impl FaultKind {
+    /// The kind of fault for which a check of a Machine's health gives this code.
+    pub fn of(code: Code) -> Option<Self> {
+        Some(match code {
+            Code::TooFewHosts => Self::Unplaced,
+            Code::NodeDead | Code::ReplicaDead => Self::Dead,
+            Code::AgentError => Self::AgentError,
+            Code::ComponentFailing => Self::Failing,
+            Code::ComponentStarting => Self::Starting,
+            Code::ComponentUnhealthy => Self::Unhealthy,
+            Code::NodeNotRegistered => Self::Unregistered,
+            Code::NodeNotReady => Self::NotReady,
+            Code::KubeletUnreachable => Self::Unreachable,
+            _ => return None,
+        })
+    }
+}
+
+impl Fault {
+    /// Whether it has lasted longer than it does on a sound Machine that is starting.
+    pub fn is_overdue(self, now: Timestamp) -> bool {
+        let seconds = match self.kind {
+            FaultKind::Unplaced | FaultKind::Dead | FaultKind::AgentError => 0,
+            FaultKind::Failing => 20,
+            FaultKind::Unreachable => 60,
+            _ => 120,
+        };
+        now.duration_since(self.since).as_secs() >= seconds
+    }
+}
+
+impl Machine {
+    /// Its stored fault, if that is of this kind.
+    pub fn fault(&self, kind: FaultKind) -> Option<Fault> {
+        self.status
+            .as_ref()?
+            .fault
+            .filter(|fault| fault.kind == kind)
+    }
 }
 
 impl MachineSpec {
     /// The pool of a worker, or the cluster of a control-plane replica.
-    pub fn owner(&self) -> &Reference {
-        self.pool.as_ref().unwrap_or(&self.cluster)
+    pub fn owner(&self) -> Reference {
+        match &self.pool {
+            Some(pool) => pool.untyped(),
+            None => self.cluster.untyped(),
+        }
     }
 
     /// The labels of the Machine and of its Node.
     pub fn labels(&self) -> BTreeMap<String, Name> {
-        let owners = [
-            ("windlass.dev/cluster", Some(&self.cluster)),
-            ("windlass.dev/pool", self.pool.as_ref()),
-        ];
-        owners
-            .into_iter()
-            .filter_map(|(label, owner)| Some((label.into(), owner?.name.clone())))
-            .collect()
+        let mut labels =
+            BTreeMap::from([("windlass.dev/cluster".into(), self.cluster.name.clone())]);
+        if let Some(pool) = &self.pool {
+            labels.insert("windlass.dev/pool".into(), pool.name.clone());
+        }
+        labels
     }
-}
-
-/// The provider ID by which a Node belongs to the Machine with this UID. A VM has that as its BIOS UUID, which is what
-/// VMware's CSI driver looks it up by.
-pub fn provider_id(machine: Uid, is_on_vsphere: bool) -> String {
-    format!(
-        "{}://{machine}",
-        if is_on_vsphere { "vsphere" } else { "windlass" }
-    )
-}
-
-/// The Machine that a provider ID is of.
-pub fn machine_with(id: &str) -> Option<Uid> {
-    let machine = id.rsplit('/').next()?.parse().ok()?;
-    [false, true]
-        .into_iter()
-        .any(|is_on_vsphere| provider_id(machine, is_on_vsphere) == id)
-        .then_some(machine)
 }

@@ -8,8 +8,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::cluster::yes;
-use super::{AddressClaim, Flaw, Health, Usage};
+use super::fields::yes;
+use super::{AddressClaim, Flaw, Health, Purpose, Usage};
 use crate::values::CidrSchema;
 use crate::{AddressRange, Meta};
 
@@ -56,14 +56,6 @@ pub struct NetworkSpec {
     pub dns_servers: Vec<Ipv4Addr>,
 }
 
-/// What an address is used for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Purpose {
-    ControlPlane,
-    LoadBalancer,
-    Host,
-}
-
 /// How full a Network is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -72,7 +64,7 @@ pub struct NetworkStatus {
     pub health: Health,
     /// The last spec that the hub has accepted. It stays in force while a newer one is refused.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "super::accepted::any_object")]
+    #[schemars(schema_with = "super::fields::any_object")]
     pub accepted: Option<Box<NetworkSpec>>,
     /// How many addresses are claimed.
     pub used: u64,

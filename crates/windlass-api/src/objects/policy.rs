@@ -6,9 +6,9 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Flaw, Health};
-use crate::tuning::{File, Hugepages, Kubelet, Proxy, Registry, Taint, Tuning};
-use crate::{Kind, Meta, Name, Reference, Subject};
+use super::Health;
+use crate::tuning::{File, Hugepages, Kubelet, Proxy, Registry, Taint, Tuning, sysctl_name};
+use crate::{Kind, Meta, Name, PoolId, Reference, Subject};
 
 /// Tuning for one pool's nodes. Whoever may write one can become root on their hosts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -69,11 +69,11 @@ pub struct NodePolicyStatus {
     pub health: Health,
     /// The last spec that the hub has accepted. It stays in force while a newer one is refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "super::accepted::any_object")]
+    #[schemars(schema_with = "super::fields::any_object")]
     pub accepted: Option<Box<NodePolicySpec>>,
     /// The NodePool that the policy is bound to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub pool: Option<Reference>,
+    pub pool: Option<Reference<PoolId>>,
 }
 
 impl NodePolicy {
@@ -85,15 +85,52 @@ impl NodePolicy {
         }
     }
 
-    pub fn bound_pool(&self) -> Option<&Reference> {
+    pub fn bound_pool(&self) -> Option<&Reference<PoolId>> {
         self.status.as_ref()?.pool.as_ref()
     }
 
     pub fn tuning(&self) -> Tuning {
         Tuning::from(&self.spec)
     }
+}
 
-    pub fn flaws(&self) -> Vec<Flaw> {
-        crate::tuning::flaws(&self.spec)
+impl From<&NodePolicySpec> for Tuning {
+    fn from(spec: &NodePolicySpec) -> Self {
+        let mut kernel_args = BTreeMap::<_, Vec<_>>::new();
+        for argument in &spec.kernel_args {
+            let name = argument.split('=').next().unwrap_or_default();
+            kernel_args
+                .entry(name.to_owned())
+                .or_default()
+                .push(argument.clone());
+        }
+        Self {
+            sysctls: spec
+                .sysctls
+                .iter()
+                .map(|(name, value)| (sysctl_name(name), value.clone()))
+                .collect(),
+            kernel_modules: spec
+                .kernel_modules
+                .iter()
+                .map(|module| module.replace('-', "_"))
+                .collect(),
+            kernel_args,
+            hugepages: spec.hugepages,
+            files: spec
+                .files
+                .iter()
+                .map(|file| (file.path.clone(), file.clone()))
+                .collect(),
+            labels: spec.labels.clone(),
+            taints: spec
+                .taints
+                .iter()
+                .map(|taint| (taint.id(), taint.clone()))
+                .collect(),
+            kubelet: spec.kubelet.fields(),
+            registries: spec.registries.clone(),
+            proxy: spec.proxy.clone(),
+        }
     }
 }

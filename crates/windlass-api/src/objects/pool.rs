@@ -1,18 +1,12 @@
 //! `NodePool`.
 
-use std::collections::BTreeMap;
-use std::fmt;
-
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::cluster::one;
-use super::{Flaw, Health, Rollout};
-use crate::{Kind, Meta, Name, Reference, Subject, is_label};
-
-/// Leaves room for a Machine's suffix within the 63 characters of a Node's host-name label.
-pub const LONGEST_OWNER_NAME: usize = 54;
+use super::fields::{five_minutes, one, owner_name_flaw};
+use super::{Flaw, Health, HostSource, Rollout};
+use crate::{ClusterId, Meta, Name, Reference};
 
 /// A number of like workers, and where their hosts come from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -66,58 +60,6 @@ pub struct NodePoolSpec {
     pub deletion_protection: Option<bool>,
 }
 
-pub(super) fn five_minutes() -> u32 {
-    300
-}
-
-/// Where hosts come from. Exactly one field is set.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[schemars(extend("minProperties" = 1, "maxProperties" = 1))]
-pub struct HostSource {
-    /// Each host is a sandbox on the hub's machine.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sandbox: Option<SandboxSource>,
-    /// Each host is one that has joined, or a bare sandbox, with these labels.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub selector: Option<Selector>,
-    /// Each host is a VM that the hub makes in a vCenter.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub vsphere: Option<Box<super::VsphereSource>>,
-}
-
-/// Chooses hosts by their labels.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Selector {
-    /// The labels that a host must have. With none, any host will do.
-    #[serde(default)]
-    pub match_labels: BTreeMap<String, String>,
-}
-
-impl Selector {
-    pub fn matches(&self, host: &impl Meta) -> bool {
-        let labels = host.meta().labels.as_ref();
-        self.match_labels
-            .iter()
-            .all(|(label, value)| labels.and_then(|labels| labels.get(label)) == Some(value))
-    }
-}
-
-impl fmt::Display for Selector {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let pairs: Vec<_> = self
-            .match_labels
-            .iter()
-            .map(|(label, value)| format!("{label}={value}"))
-            .collect();
-        write!(f, "{{{}}}", pairs.join(", "))
-    }
-}
-
-/// Sandboxes have no settings.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct SandboxSource {}
-
 /// How a pool is doing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -126,11 +68,11 @@ pub struct NodePoolStatus {
     pub health: Health,
     /// The last spec that the hub has accepted. It stays in force while a newer one is refused.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "super::accepted::any_object")]
+    #[schemars(schema_with = "super::fields::any_object")]
     pub accepted: Option<Box<NodePoolSpec>>,
     /// The Cluster that the pool is bound to.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub cluster: Option<Reference>,
+    pub cluster: Option<Reference<ClusterId>>,
     /// How many Machines it has.
     pub replicas: u32,
     /// How many of them are ready.
@@ -148,63 +90,7 @@ pub struct NodePoolStatus {
     pub rollout: Option<Rollout>,
 }
 
-impl HostSource {
-    /// Whether a VM that was made from this is to be replaced, now that its owner has `newer`.
-    pub fn is_outdated_by(&self, newer: &Self) -> bool {
-        self.vsphere
-            .as_ref()
-            .zip(newer.vsphere.as_ref())
-            .is_some_and(|(old, new)| !old.makes_the_same_as(new))
-    }
-
-    pub(super) fn flaws(&self, field: &str) -> Vec<Flaw> {
-        let mut flaws = Vec::from_iter(
-            self.vsphere
-                .iter()
-                .flat_map(|it| it.flaws(&format!("{field}.vsphere"))),
-        );
-        let mut labels = self
-            .selector
-            .iter()
-            .flat_map(|selector| &selector.match_labels);
-        if let Some((key, value)) = labels.find(|(key, value)| !is_label(key, value)) {
-            let (problem, fix) = (
-                format!("no host can have the label {key:?}: {value:?}"),
-                "write a label such as `role: worker`",
-            );
-            flaws.push(Flaw::new(
-                format!("{field}.selector.matchLabels"),
-                problem,
-                fix,
-            ));
-        }
-        if self.sandbox.iter().len() + self.selector.iter().len() + self.vsphere.iter().len() != 1 {
-            let fix = "write `hosts: {sandbox: {}}`, `hosts: {selector: {matchLabels: {role: worker}}}` or `hosts: {vsphere: …}`";
-            flaws.push(Flaw::new(field, "must name one source of hosts", fix));
-        }
-        flaws
-    }
-}
-
-pub(super) fn owner_name_flaw(name: &Name) -> Option<Flaw> {
-    (name.as_str().len() > LONGEST_OWNER_NAME || name.as_str().contains('.')).then(|| {
-        Flaw::new(
-            "metadata.name",
-            "cannot be the start of a node's name",
-            format!("use at most {LONGEST_OWNER_NAME} characters and no dots"),
-        )
-    })
-}
-
 impl NodePool {
-    /// Where the Cluster that it names is, or will be.
-    pub fn cluster_subject(&self) -> Subject {
-        Subject {
-            kind: Kind::Cluster,
-            key: self.key().sibling(&self.spec.cluster),
-        }
-    }
-
     pub fn rollout(&self) -> Option<&Rollout> {
         self.status.as_ref()?.rollout.as_ref()
     }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::tuning::Tuning;
-use crate::{Finding, Name, Reference, Uid};
+use crate::{Finding, MachineId, Name, Reference, ReleaseId};
 
 /// Which tuning and release each node has, and whose turn it is to be disrupted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -24,7 +24,7 @@ pub struct Rollout {
     pub revisions: Vec<Revision>,
     /// By the Machine's UID. A node that is not listed has yet to start its kubelet.
     #[schemars(with = "BTreeMap<String, NodeProgress>")]
-    pub nodes: BTreeMap<Uid, NodeProgress>,
+    pub nodes: BTreeMap<MachineId, NodeProgress>,
     /// Whether the pool has its `maxSurge` of workers beyond `replicas`, because nodes are to be drained.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub surging: bool,
@@ -34,6 +34,9 @@ pub struct Rollout {
     /// Why the target is given to no more nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Finding>,
+    /// The node on which it has failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_node: Option<MachineId>,
     /// The value of the pool's `windlass.dev/retry` annotation that has been acted on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retried: Option<String>,
@@ -45,11 +48,11 @@ pub struct Revision {
     /// Its number.
     pub number: u32,
     /// Its settings.
-    #[schemars(schema_with = "super::accepted::any_object")]
+    #[schemars(schema_with = "super::fields::any_object")]
     pub tuning: Tuning,
     /// Its Release. Until a pool is first upgraded there is none, and each node runs its Machine's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub release: Option<Reference>,
+    pub release: Option<Reference<ReleaseId>>,
 }
 
 /// One node's part in a rollout.
@@ -112,7 +115,7 @@ pub enum Before {
 }
 
 impl Rollout {
-    pub fn release(&self, revision: u32) -> Option<&Reference> {
+    pub fn release(&self, revision: u32) -> Option<&Reference<ReleaseId>> {
         self.revisions
             .iter()
             .find(|it| it.number == revision)?

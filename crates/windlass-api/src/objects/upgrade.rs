@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Finding, Name, Reference, Uid};
+use crate::{Code, Finding, MachineId, Name, Reference, ReleaseId};
 
 /// Lets the upgrade to one release begin although one check fails.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -38,9 +38,9 @@ pub struct Upgrade {
     /// The `spec.release` that it leads towards.
     pub asked: Name,
     /// The Release that the cluster ran.
-    pub from: Reference,
+    pub from: Reference<ReleaseId>,
     /// The Release that this step goes to.
-    pub to: Reference,
+    pub to: Reference<ReleaseId>,
     /// How far it is.
     pub stage: UpgradeStage,
     /// When the step began.
@@ -51,7 +51,7 @@ pub struct Upgrade {
     /// What each replica that has had its turn runs, by its Machine's UID.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(with = "BTreeMap<String, Reference>")]
-    pub replicas: BTreeMap<Uid, Reference>,
+    pub replicas: BTreeMap<MachineId, Reference<ReleaseId>>,
     /// The replica that is being changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turn: Option<ReplicaTurn>,
@@ -72,7 +72,7 @@ pub enum UpgradeStage {
 #[serde(rename_all = "camelCase")]
 pub struct ReplicaTurn {
     /// The replica.
-    pub machine: Reference,
+    pub machine: Reference<MachineId>,
     /// When it was last given an order.
     #[schemars(with = "String", extend("format" = "date-time"))]
     pub since: Timestamp,
@@ -106,7 +106,21 @@ impl Check {
         Self::ArtifactsNotStaged,
     ];
 
-    /// The check whose findings have this code.
+    /// The code of its findings.
+    pub fn code(self) -> Code {
+        match self {
+            Self::NodesNotReady => Code::NodesNotReady,
+            Self::AddonUnhealthy => Code::AddonUnhealthy,
+            Self::ApiServiceUnavailable => Code::ApiServiceUnavailable,
+            Self::WebhookUnserved => Code::WebhookUnserved,
+            Self::DrainBlocked => Code::DrainBlocked,
+            Self::RemovedApiInUse => Code::RemovedApiInUse,
+            Self::DiskLow => Code::DiskLow,
+            Self::ArtifactsNotStaged => Code::ArtifactsNotStaged,
+        }
+    }
+
+    /// The check that a user has named by its code, in any letter case.
     pub fn with_code(code: &str) -> Option<Self> {
         Self::ALL
             .into_iter()

@@ -1,13 +1,9 @@
 //! Hosts that are virtual machines in a vCenter.
 
-use std::net::Ipv4Addr;
-
-use ipnet::Ipv4Net;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Flaw;
-use crate::values::CidrSchema;
 use crate::{Fingerprint, Memory, Name, ServerAddress};
 
 /// Each host is a VM that the hub clones. A change of server, datacenter, template, size or networks replaces them.
@@ -67,56 +63,6 @@ pub struct VsphereNetwork {
     /// The Network that its address comes from. Without one, it uses DHCP.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub address_from: Option<Name>,
-}
-
-/// What one VM is made from.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Vm {
-    /// Its owner's settings at the time. Only the credentials, CA and fingerprint follow later changes.
-    pub source: VsphereSource,
-    /// The addresses that have been claimed for it.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub addresses: Vec<VmAddress>,
-}
-
-/// The address of one network card.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct VmAddress {
-    /// The card's place among `networks`, from 0.
-    pub card: u8,
-    /// The address, with the length of its subnet's prefix.
-    #[schemars(with = "CidrSchema")]
-    pub address: Ipv4Net,
-    /// Its Network's gateway.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub gateway: Option<Ipv4Addr>,
-    /// Its Network's DNS servers.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub dns_servers: Vec<Ipv4Addr>,
-}
-
-/// Present from before a VM is first asked for. Until then there can be none to destroy.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct VmStatus {
-    /// vCenter's ID of it, such as vm-42, once it has been seen.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub id: Option<VmId>,
-}
-
-/// vCenter's ID of a VM.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(transparent)]
-#[schemars(inline)]
-pub struct VmId(pub String);
-
-impl Vm {
-    /// The address of a card that does not use DHCP.
-    pub fn address_of(&self, card: usize) -> Option<&VmAddress> {
-        self.addresses
-            .iter()
-            .find(|address| usize::from(address.card) == card)
-    }
 }
 
 impl VsphereSource {
@@ -206,7 +152,7 @@ impl VsphereSource {
             Some(_) if self.fingerprint.is_some() => {
                 refuse("ca", "cannot go with `fingerprint`", "remove one of them")
             }
-            Some(ca) if !super::is_certificate(ca) => {
+            Some(ca) if !super::fields::is_certificate(ca) => {
                 refuse(
                     "ca",
                     "is not a certificate",

@@ -10,19 +10,22 @@ use serde::{Deserialize, Serialize};
 use super::{AddonOrder, BuiltIns};
 use crate::objects::{Cni, LoadedImage, Member, Ports, ReleaseSpec, Stage, YEAR};
 use crate::tuning::{Taint, Tuning};
-use crate::{Endpoint, Memory, Name, Uid};
+use crate::{
+    AddonId, BackupId, ClaimId, ClusterId, CredentialId, Endpoint, MachineId, Memory, Name,
+    ReleaseId, ServiceId,
+};
 
 /// All that one host should run. It holds no secret. A Machine that is missing from it is left as it is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Assignment {
     /// By the Machine's UID.
-    pub machines: BTreeMap<Uid, Box<MachineAssignment>>,
+    pub machines: BTreeMap<MachineId, Box<MachineAssignment>>,
     /// The Machines to stop and remove every trace of. Nothing else destroys anything on a host.
     #[serde(default)]
-    pub wipes: BTreeSet<Uid>,
+    pub wipes: BTreeSet<MachineId>,
     /// The addresses to ask for by ARP, by their claims' UIDs.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub probes: BTreeMap<Uid, Probe>,
+    pub probes: BTreeMap<ClaimId, Probe>,
     /// The binary that the agent is to become.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<AgentOrder>,
@@ -63,13 +66,12 @@ pub struct MachineAssignment {
     /// The programs and images to use.
     pub release: ReleaseSpec,
     /// The UID of that Release.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub release_uid: Option<Uid>,
+    pub release_uid: ReleaseId,
     /// The other Releases to have at hand, with their images, by their UIDs.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub staged: BTreeMap<Uid, ReleaseSpec>,
+    pub staged: BTreeMap<ReleaseId, ReleaseSpec>,
     /// The cluster's workers, by their Machines' UIDs.
-    pub workers: BTreeMap<Uid, Peer>,
+    pub workers: BTreeMap<MachineId, Peer>,
     /// What it does there.
     pub duty: Duty,
 }
@@ -79,7 +81,7 @@ pub struct MachineAssignment {
 #[serde(rename_all = "camelCase")]
 pub struct ClusterFacts {
     /// The Cluster's UID.
-    pub uid: Uid,
+    pub uid: ClusterId,
     /// The Cluster's name.
     pub name: Name,
     /// Where its API answers.
@@ -95,7 +97,7 @@ pub struct ClusterFacts {
     #[serde(default)]
     pub cni: Cni,
     /// Whether its workers run kube-proxy.
-    #[serde(default = "crate::objects::yes")]
+    #[serde(default = "crate::objects::fields::yes")]
     pub kube_proxy: bool,
     /// How long new certificates last, unless that is a year.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -114,10 +116,11 @@ impl MachineAssignment {
         if !needs_drain || duty.attempt.is_some_and(|attempt| attempt.is_drained) {
             return false;
         }
-        (duty.tuning, duty.attempt) = (had.tuning.clone(), None);
+        duty.tuning = had.tuning.clone();
+        duty.attempt = None;
         let wanted = std::mem::replace(&mut self.release, held.release.clone());
         let wanted_uid = std::mem::replace(&mut self.release_uid, held.release_uid);
-        self.staged.extend(wanted_uid.map(|uid| (uid, wanted)));
+        self.staged.insert(wanted_uid, wanted);
         true
     }
     /// Its duty, if it is a control-plane replica.
@@ -196,9 +199,10 @@ pub struct ControlPlaneDuty {
     /// The Unix user ID to run as.
     pub user: u32,
     /// Whether etcd may start from an empty folder.
-    pub found: bool,
+    #[serde(rename = "found")]
+    pub may_start_empty: bool,
     /// What the spoke is to do with Nodes, by their Machines' UIDs.
-    pub orders: BTreeMap<Uid, NodeOrder>,
+    pub orders: BTreeMap<MachineId, NodeOrder>,
     /// More names for the API server's certificate.
     #[serde(default)]
     pub certificate_names: Vec<Name>,
@@ -207,34 +211,33 @@ pub struct ControlPlaneDuty {
     pub replication: Option<Replication>,
     /// What the spoke is to tell each Service, by its UID. Absent when Services are to get no addresses.
     #[serde(default)]
-    pub services: Option<BTreeMap<Uid, Grant>>,
+    pub services: Option<BTreeMap<ServiceId, Grant>>,
     /// What the spoke is to put on Nodes, by their Machines' UIDs. A Node that is missing is left as it is.
     #[serde(default)]
-    pub marks: BTreeMap<Uid, Marks>,
+    pub marks: BTreeMap<MachineId, Marks>,
     /// What the built-in add-ons are to run.
-    #[serde(default)]
-    pub built_ins: Option<BuiltIns>,
+    pub built_ins: BuiltIns,
     /// The user's add-ons, by their UIDs. One that is missing is left as it is.
     #[serde(default)]
-    pub addons: BTreeMap<Uid, AddonOrder>,
+    pub addons: BTreeMap<AddonId, AddonOrder>,
     /// Whether to look for what would make an upgrade fail.
     #[serde(default)]
     pub survey: bool,
     /// The IDs of the kubeconfigs that its API server is to refuse.
     #[serde(default)]
-    pub revoked: BTreeSet<Uid>,
+    pub revoked: BTreeSet<CredentialId>,
     /// The workers that are to be replaced, whose local volumes the spoke is to look for.
     #[serde(default)]
-    pub outdated: BTreeSet<Uid>,
+    pub outdated: BTreeSet<MachineId>,
     /// The user's settings for its API server.
     #[serde(default)]
     pub api_server: Box<crate::objects::ApiServer>,
     /// The Backups for which this replica is to send a snapshot to `POST /v1/machines/{uid}/backups/{backup}`.
     #[serde(default)]
-    pub backups: BTreeSet<Uid>,
+    pub backups: BTreeSet<BackupId>,
     /// The snapshot that a new etcd is to start from. The spoke then clears away what is out of date in it.
     #[serde(default)]
-    pub restore: Option<crate::objects::Restore>,
+    pub restore: Option<crate::objects::RestoreProgress>,
 }
 
 /// A replica's limits, with the defaults worked out for its host.
@@ -291,7 +294,7 @@ pub struct Replication {
 
 impl ControlPlaneDuty {
     /// The stage of the replica that has this duty.
-    pub fn stage(&self, machine: Uid) -> Stage {
+    pub fn stage(&self, machine: MachineId) -> Stage {
         let Some(Replication { members, .. }) = &self.replication else {
             return Stage::Voting;
         };
@@ -302,7 +305,7 @@ impl ControlPlaneDuty {
     }
 
     /// Whether the replica that has this duty is to run etcd and nothing else.
-    pub fn is_resting(&self, machine: Uid) -> bool {
+    pub fn is_resting(&self, machine: MachineId) -> bool {
         self.replication
             .iter()
             .flat_map(|it| &it.members)
@@ -324,7 +327,7 @@ pub struct Grant {
     /// Its address.
     pub address: Option<Ipv4Addr>,
     /// Why it does not get what it asks for: a code, and a sentence.
-    pub refusal: Option<(String, String)>,
+    pub refusal: Option<(crate::Code, String)>,
 }
 
 /// What the spoke is to do with a Node.
@@ -360,9 +363,9 @@ pub struct WorkerDuty {
     /// Present while that has yet to be judged. Only then may the host reboot, and only once.
     #[serde(default)]
     pub attempt: Option<Attempt>,
-    /// Whether its host is a VM of its own, which decides its provider ID.
-    #[serde(default)]
-    pub is_on_vsphere: bool,
+    /// How its Node spells its provider ID.
+    #[serde(rename = "isOnVsphere", default)]
+    pub id_scheme: crate::objects::IdScheme,
     /// When its cluster was last restored. What has been watching the API since before that must start afresh.
     #[serde(default)]
     pub restored: Option<Timestamp>,
@@ -395,7 +398,7 @@ pub struct Balancing {
     /// that port says that it has a pod of the Service.
     pub addresses: BTreeMap<Ipv4Addr, Option<u16>>,
     /// The UIDs of the claims that are being released. The worker reports each once it has let go.
-    pub releases: BTreeSet<Uid>,
+    pub releases: BTreeSet<ClaimId>,
     /// Whether it is about to be stopped, so that any other worker should take its addresses.
     pub step_aside: bool,
     /// Whether every worker's agent signs what it says of addresses, so that nothing else is to be heard.

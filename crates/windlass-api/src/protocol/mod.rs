@@ -5,7 +5,6 @@
 
 mod addons;
 mod assignment;
-mod component;
 mod report;
 mod secrets;
 
@@ -13,15 +12,15 @@ use std::time::Duration;
 
 pub use addons::*;
 pub use assignment::*;
-pub use component::Component;
 pub use report::*;
 pub use secrets::*;
 use serde::{Deserialize, Serialize};
 
-use crate::Uid;
+pub use crate::component::Component;
+use crate::{MachineId, Uid};
 
 /// How much of this protocol an agent of this build knows.
-pub const LEVEL: u32 = 6;
+pub const LEVEL: u32 = 7;
 
 /// The name in the hub's certificate. It is fixed so that the hub can move.
 pub const HUB_NAME: &str = "hub.windlass.invalid";
@@ -62,8 +61,8 @@ pub struct SyncResponse {
     #[serde(default)]
     pub logs: Vec<LogRequest>,
     /// Whether the hub has been restored, and wants to know what the agent runs.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub recall: bool,
+    #[serde(rename = "recall", default, skip_serializing_if = "std::ops::Not::not")]
+    pub wants_holdings: bool,
 }
 
 /// Orders assignments, across restarts of the hub too.
@@ -84,15 +83,29 @@ pub struct Issued {
     pub assignment: Assignment,
 }
 
-/// An operator's wish to see the end of a log.
+/// An operator's request to see the end of a log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LogRequest {
-    /// Ties the answer to the wish.
+    /// Ties the answer to the request.
     pub id: Uid,
     /// The Machine.
-    pub machine: Uid,
+    pub machine: MachineId,
     /// Whose log.
     pub component: Component,
     /// At most this many lines.
     pub lines: usize,
+}
+
+/// What an agent is told once, when its host is made or joins.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentSettings {
+    /// Where the hub is.
+    pub hub: crate::HubAddress,
+    /// The hub's CA, in PEM form. No other is trusted.
+    pub authority: String,
+    /// Whether this host shares its kernel and disk with others.
+    pub is_sandbox: bool,
+    /// A read-only cache to take releases from, before asking the hub.
+    pub shared_cache: Option<std::path::PathBuf>,
 }

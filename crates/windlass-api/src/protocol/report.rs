@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{AddonReport, Attempt, BuiltIns, Component};
 use crate::objects::{Inventory, ServiceReference};
-use crate::{Digest, Mac, Name, Uid, Version};
+use crate::{
+    AddonId, BackupId, ClaimId, Digest, Mac, MachineId, Name, ReleaseId, ServiceId, Version,
+};
 
 /// What an agent sees. It holds no counter or clock, so it changes only when something happens.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,13 +17,13 @@ pub struct Report {
     /// What the host has.
     pub inventory: Inventory,
     /// By the Machine's UID. A map sets room aside for eleven values, so they are boxed.
-    pub machines: BTreeMap<Uid, Box<MachineReport>>,
+    pub machines: BTreeMap<MachineId, Box<MachineReport>>,
     /// The orders to wipe that have been carried out.
     #[serde(default)]
-    pub wiped: BTreeSet<Uid>,
+    pub wiped: BTreeSet<MachineId>,
     /// What came of each order to probe, by the claim's UID.
     #[serde(default)]
-    pub probed: BTreeMap<Uid, Probed>,
+    pub probed: BTreeMap<ClaimId, Probed>,
     /// The fullest disk that Windlass uses, while little of it is free.
     #[serde(default, rename = "lowDisk")]
     pub low_disk: Option<Disk>,
@@ -103,7 +105,7 @@ pub struct MachineReport {
     /// What keeps it from its part in holding an address.
     pub address_trouble: Option<String>,
     /// The claims that a worker has been told to release, and has let go of.
-    pub released: BTreeSet<Uid>,
+    pub released: BTreeSet<ClaimId>,
     /// Why a worker cannot reach its cluster's endpoint, while it cannot.
     pub api_trouble: Option<String>,
     /// The attempt at a tuning that a worker has carried out, and whether all of it read back as it was set.
@@ -113,11 +115,11 @@ pub struct MachineReport {
     /// What differs from its tuning, and cannot be put back.
     pub drift: Option<String>,
     /// The UID of the Release from which all of a replica's processes have been started.
-    pub release: Option<Uid>,
+    pub release: Option<ReleaseId>,
     /// The UID of the Release on which its API server has last served. It starts none of an older version.
-    pub served: Option<Uid>,
+    pub served: Option<ReleaseId>,
     /// Whether each Release that was ordered is at hand, by its UID. One that is on its way is not listed.
-    pub staged: BTreeMap<Uid, Result<(), String>>,
+    pub staged: BTreeMap<ReleaseId, Result<(), String>>,
     /// What a replica finds while a survey is ordered, or why it cannot look.
     pub survey: Option<Result<Survey, String>>,
     /// The limits that a replica has in force.
@@ -127,7 +129,7 @@ pub struct MachineReport {
     /// How much room a replica's etcd takes.
     pub etcd: Option<EtcdReport>,
     /// Why each Backup that is ordered has last failed, by its UID.
-    pub failed_backups: BTreeMap<Uid, String>,
+    pub failed_backups: BTreeMap<BackupId, String>,
     /// Whether a replica that was to be backed up has no data.
     pub lacks_data: bool,
     /// Whether its API server was started by an older Windlass, and so does not refuse what has been revoked.
@@ -178,25 +180,25 @@ pub enum ProcessState {
 #[serde(rename_all = "camelCase", default)]
 pub struct SpokeReport {
     /// The Node of each worker that the spoke has been told of, by its Machine's UID.
-    pub nodes: BTreeMap<Uid, NodeState>,
+    pub nodes: BTreeMap<MachineId, NodeState>,
     /// What is wrong with each built-in add-on; nothing, for a healthy one.
     pub addons: BTreeMap<Name, Vec<String>>,
     /// The images that those were judged with.
     pub built_ins: Option<BuiltIns>,
     /// How each of the user's add-ons is doing, by its UID.
-    pub user_addons: BTreeMap<Uid, AddonReport>,
+    pub user_addons: BTreeMap<AddonId, AddonReport>,
     /// Each trial of a pod that is ordered, by the UID of its Node's Machine.
-    pub pod_trials: BTreeMap<Uid, (jiff::Timestamp, PodTrial)>,
+    pub pod_trials: BTreeMap<MachineId, (jiff::Timestamp, PodTrial)>,
     /// The Nodes that someone else than Windlass has cordoned.
-    pub cordoned: BTreeSet<Uid>,
+    pub cordoned: BTreeSet<MachineId>,
     /// The restore after which it has cleared up, by when that was ordered; or why it cannot.
     pub cleared: Option<Result<jiff::Timestamp, String>>,
     /// The Nodes whose kubelets evict pods for want of disk space.
-    pub pressed: BTreeSet<Uid>,
+    pub pressed: BTreeSet<MachineId>,
     /// The Nodes that are not Ready, whatever has been ordered for them.
-    pub down: BTreeSet<Uid>,
+    pub down: BTreeSet<MachineId>,
     /// For each Node that is not Ready or is to be replaced, the volumes whose data is on it.
-    pub local_volumes: BTreeMap<Uid, Vec<String>>,
+    pub local_volumes: BTreeMap<MachineId, Vec<String>>,
     /// The Nodes that Windlass made, of Machines that the spoke has not been told of.
     pub strays: Vec<String>,
     /// Whether the cluster has any NetworkPolicy.
@@ -206,13 +208,38 @@ pub struct SpokeReport {
     /// The term in which it works.
     pub term: u32,
     /// What etcd says of each member, by its Machine's UID; nothing while that is not known.
-    pub members: BTreeMap<Uid, MemberReport>,
+    pub members: BTreeMap<MachineId, MemberReport>,
     /// Every Service that asks for an address, by its UID, once they have been listed.
-    pub services: Option<BTreeMap<Uid, ServiceReport>>,
-    /// For each Node that has the marks that were ordered, their revision, and whether a drain's cordon is on it.
-    pub marked: BTreeMap<Uid, (u32, bool)>,
+    pub services: Option<BTreeMap<ServiceId, ServiceReport>>,
+    /// Each Node that has the marks that were ordered.
+    pub marked: BTreeMap<MachineId, Marked>,
     /// For each Node, the pods on it that a disruption budget would not let go now.
-    pub guarded: BTreeMap<Uid, Vec<String>>,
+    pub guarded: BTreeMap<MachineId, Vec<String>>,
+}
+
+/// What is on a Node that has the marks that were ordered.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "(u32, bool)", into = "(u32, bool)")]
+pub struct Marked {
+    /// The revision of the tuning that they are from.
+    pub revision: u32,
+    /// Whether a drain's cordon is on it.
+    pub is_cordoned: bool,
+}
+
+impl From<(u32, bool)> for Marked {
+    fn from((revision, is_cordoned): (u32, bool)) -> Self {
+        Self {
+            revision,
+            is_cordoned,
+        }
+    }
+}
+
+impl From<Marked> for (u32, bool) {
+    fn from(marked: Marked) -> Self {
+        (marked.revision, marked.is_cordoned)
+    }
 }
 
 /// How a Node is doing.
@@ -223,6 +250,8 @@ pub enum NodeState {
     Absent,
     /// It is not Ready, for this reason.
     NotReady(String),
+    /// It is not Ready because it has no pod network, and this is what its kubelet says.
+    NoPodNetwork(String),
     /// It is Ready, but the API server cannot reach its kubelet, for this reason.
     Unreachable(String),
     /// It is Ready, and the API server reaches its kubelet.

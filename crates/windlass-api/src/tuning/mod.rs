@@ -1,19 +1,18 @@
 //! What a node is tuned with: the sum of its pool's policies, and what going from one such sum to another takes.
 
-mod flaws;
 mod kubelet;
 mod settings;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(crate) use flaws::flaws;
 pub use kubelet::Kubelet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-pub use settings::{Effect, File, Hugepages, Proxy, Registry, Taint};
+pub(crate) use settings::sysctl_name;
+pub use settings::{Effect, File, Hugepages, Proxy, Registry, Taint, sysctl_path};
 
-use crate::objects::{Flaw, NodePolicySpec};
-use crate::protocol::Component;
+use crate::Flaw;
+use crate::component::Component;
 
 /// Every setting is under its own key, so that two policies can be compared and added up key by key.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -46,47 +45,6 @@ pub struct Tuning {
     pub registries: BTreeMap<String, Registry>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proxy: Option<Proxy>,
-}
-
-impl From<&NodePolicySpec> for Tuning {
-    fn from(spec: &NodePolicySpec) -> Self {
-        let mut kernel_args = BTreeMap::<_, Vec<_>>::new();
-        for argument in &spec.kernel_args {
-            let name = argument.split('=').next().unwrap_or_default();
-            kernel_args
-                .entry(name.to_owned())
-                .or_default()
-                .push(argument.clone());
-        }
-        Self {
-            sysctls: spec
-                .sysctls
-                .iter()
-                .map(|(name, value)| (sysctl_name(name), value.clone()))
-                .collect(),
-            kernel_modules: spec
-                .kernel_modules
-                .iter()
-                .map(|module| module.replace('-', "_"))
-                .collect(),
-            kernel_args,
-            hugepages: spec.hugepages,
-            files: spec
-                .files
-                .iter()
-                .map(|file| (file.path.clone(), file.clone()))
-                .collect(),
-            labels: spec.labels.clone(),
-            taints: spec
-                .taints
-                .iter()
-                .map(|taint| (taint.id(), taint.clone()))
-                .collect(),
-            kubelet: spec.kubelet.fields(),
-            registries: spec.registries.clone(),
-            proxy: spec.proxy.clone(),
-        }
-    }
 }
 
 /// One key on which two tunings disagree.
@@ -214,27 +172,38 @@ impl Tuning {
     }
 }
 
-/// Where a sysctl is, below `/proc/sys`. A name with slashes may have dots within its parts, as a VLAN's interface does.
-pub fn sysctl_path(name: &str) -> String {
-    if name.contains('/') {
-        name.into()
-    } else {
-        name.replace('.', "/")
-    }
-}
-
-/// The one spelling of a sysctl: with dots, unless that would be ambiguous.
-fn sysctl_name(name: &str) -> String {
-    if name.contains('.') {
-        name.into()
-    } else {
-        name.replace('/', ".")
+/// A pool's status holds a few tunings, and each of its hosts is sent one.
+const LARGEST: usize = 128 << 10;
+/// GRUB keeps the present arguments and those on trial in a block of 1,024 bytes.
+const LONGEST_BOOT_ARGUMENTS: usize = 400;
+impl Tuning {
+    /// Where it is too large. Policies that each fit can be too much together.
+    pub fn excess(&self) -> Option<Flaw> {
+        if self.boot_arguments().join(" ").len() > LONGEST_BOOT_ARGUMENTS {
+            let problem = format!(
+                "come to more than {LONGEST_BOOT_ARGUMENTS} characters, with those for huge pages"
+            );
+            return Some(Flaw::new(
+                "spec.kernelArgs",
+                problem,
+                "put some in the hosts' own boot configuration",
+            ));
+        }
+        let is_large = serde_json::to_vec(self).is_ok_and(|json| json.len() > LARGEST);
+        is_large.then(|| {
+            Flaw::new(
+                "spec",
+                "comes to more than 128 KiB",
+                "put large files in the hosts' image",
+            )
+        })
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::objects::NodePolicySpec;
 
     fn tuning(mut spec: Value) -> Tuning {
         spec["pool"] = "workers".into();

@@ -118,7 +118,7 @@ pub(super) fn is_namespaced(name: &str) -> bool {
         "net/netfilter/nf_hooks_lwtunnel",
         "net/netfilter/nf_log_all_netns",
     ];
-    let path = super::sysctl_path(name);
+    let path = sysctl_path(name);
     let is_under = |starts: &[&str]| starts.iter().any(|start| path.starts_with(start));
     is_under(&[
         "net/core/somaxconn",
@@ -133,4 +133,22 @@ pub(super) fn is_namespaced(name: &str) -> bool {
         "net/unix/",
         "net/bridge/",
     ]) && !is_under(&SHARED))
+}
+
+/// Where a sysctl is, below `/proc/sys`. A name with slashes may have dots within its parts, as a VLAN's interface does.
+pub fn sysctl_path(name: &str) -> String {
+    if name.contains('/') {
+        name.into()
+    } else {
+        name.replace('.', "/")
+    }
+}
+
+/// The one spelling of a sysctl: with dots, unless that would be ambiguous.
+pub(crate) fn sysctl_name(name: &str) -> String {
+    if name.contains('.') {
+        name.into()
+    } else {
+        name.replace('/', ".")
+    }
 }

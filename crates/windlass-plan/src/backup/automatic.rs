@@ -1,15 +1,17 @@
 //! The backups that no one has to ask for: on a cluster's schedule, and before each upgrade and restore.
 
+use std::cmp::Reverse;
+
 use jiff::Timestamp;
 use windlass_api::objects::{
-    Backup, BackupPlan, BackupSpec, Cluster, Destination, Judged, Occasion, UpgradeStage,
+    Backup, BackupPlan, BackupSpec, Cluster, Destination, Judged, Occasion, Part, UpgradeStage,
 };
-use windlass_api::{Finding, Kind, Meta, Severity, Subject};
+use windlass_api::{Code, Kind, Meta, Name, Reason, Severity, Subject};
 
-use super::is_pending;
-use crate::pass::{Pass, Step};
-use crate::view::View;
-use crate::{Code, Wait};
+use crate::engine::Pass;
+use crate::facts::View;
+use crate::wait;
+use crate::wait::{Step, Wait};
 
 /// How many are kept from before upgrades, which is enough for one across three minor versions, and from before restores.
 const KEPT_OF_AN_OCCASION: usize = 3;
@@ -18,103 +20,90 @@ const ROOM_ON_THE_HUB: u64 = 10 << 30;
 /// How long a new cluster's first backup waits for it to be Ready, so as to hold its nodes and add-ons.
 const FIRST_PATIENCE_SECONDS: u32 = 600;
 
+pub(super) fn is_pending(backup: &Backup) -> bool {
+    backup.file().is_none() && !backup.is_deleting()
+}
+
 /// The name follows from the time, so a repeated create makes no second one.
-fn name(cluster: &Cluster, time: Timestamp) -> String {
-    format!(
-        "{}-{}-{:.4}",
-        cluster.name(),
-        time.strftime("%Y%m%d-%H%M%S"),
-        cluster.id().short()
-    )
+fn name(cluster: &Cluster, time: Timestamp, suffix: &str) -> Option<Name> {
+    let time = time.strftime("%Y%m%d-%H%M%S");
+    let id = cluster.id().short();
+    format!("{}-{time}-{id:.4}{suffix}", cluster.name())
+        .parse()
+        .ok()
 }
 
 /// The name of the one that the cluster's upgrade or restore waits for now.
-fn awaited(cluster: &Cluster, occasion: Occasion) -> Option<String> {
-    match occasion {
-        Occasion::Upgrade => {
-            let upgrade = cluster
-                .upgrade()
-                .filter(|upgrade| upgrade.stage == UpgradeStage::Snapshot)?;
-            Some(format!(
-                "{}-upgrade-{:.4}",
-                name(cluster, upgrade.since),
-                upgrade.to.uid.short()
-            ))
+fn awaited(cluster: &Cluster, occasion: Occasion) -> Option<Name> {
+    match (occasion, cluster.upgrade(), cluster.restore()) {
+        (Occasion::Upgrade, Some(upgrade), _) if upgrade.stage == UpgradeStage::Snapshot => {
+            let suffix = format!("-upgrade-{:.4}", upgrade.to.uid.short());
+            name(cluster, upgrade.since, &suffix)
         }
-        Occasion::Restore => {
-            let restore = cluster.restore().filter(|restore| restore.saving)?;
-            Some(format!("{}-restore", name(cluster, restore.since)))
+        (Occasion::Restore, _, Some(restore)) if restore.saving => {
+            name(cluster, restore.since, "-restore")
         }
+        _ => None,
     }
 }
 
-/// The one that a restore waits for, once it has been made.
-pub(crate) fn of_present_data<'w>(view: &View<'w>, cluster: &Cluster) -> Option<&'w Backup> {
-    let name = awaited(cluster, Occasion::Restore);
-    view.backups_of(cluster)
-        .find(|backup| backup.metadata.name == name)
+/// That Backup, once it has been made.
+pub(crate) fn find<'w>(
+    view: &View<'w>,
+    cluster: &Cluster,
+    occasion: Occasion,
+) -> Option<&'w Backup> {
+    let name = awaited(cluster, occasion)?;
+    let mut backups = view.backups_of(cluster).into_iter();
+    backups.find(|backup| backup.is_named(&name))
 }
 
 fn is_awaited(cluster: &Cluster, backup: &Backup) -> bool {
-    backup
-        .spec
-        .before
-        .is_some_and(|occasion| awaited(cluster, occasion) == backup.metadata.name)
+    let occasion = backup.spec.before;
+    occasion.is_some_and(|occasion| awaited(cluster, occasion) == Some(backup.name()))
 }
 
-fn place_of(cluster: &Cluster, name: &str) -> Option<Subject> {
-    Some(Subject {
-        kind: Kind::Backup,
-        key: cluster.key().sibling(&name.parse().ok()?),
-    })
-}
-
+/// Creates a Backup, unless its name is taken. It waits if that is by one that cannot be read.
 fn create(
     pass: &mut Pass,
     cluster: &Cluster,
-    name: &str,
+    name: &Name,
     destination: Destination,
     before: Option<Occasion>,
-) {
+) -> Step {
     let world = pass.view.world;
-    let is_taken = |place: Subject| {
-        world.objects.metadata(&place).is_some() || world.unreadable.contains_key(&place)
-    };
-    if !place_of(cluster, name).is_some_and(is_taken) {
+    let place = Subject::new(Kind::Backup, cluster.key().namespace.as_ref(), name);
+    if world.unreadable.contains_key(&place) {
+        return Err(Wait::unreadable(&place));
+    }
+    if world.objects.metadata(&place).is_none() {
         let spec = BackupSpec {
             cluster: cluster.name(),
             destination: Some(destination),
             scheduled: before.is_none(),
             before,
         };
-        let mut backup = Backup::new(name, spec);
+        let mut backup = Backup::new(name.as_str(), spec);
         backup.metadata.namespace = cluster.metadata.namespace.clone();
         pass.create(cluster.id(), backup);
     }
+    Ok(())
 }
 
 /// One that has not been taken gives way when its cluster goes, or no longer wants it.
 pub(super) fn is_superseded(view: &View, backup: &Backup) -> bool {
-    let cluster = view
-        .world
-        .objects
-        .clusters
-        .get(&backup.cluster_subject().key)
-        .filter(|it| !it.is_deleting());
-    let cluster = cluster.filter(|it| {
-        backup
-            .bound_cluster()
-            .is_none_or(|bound| bound.uid == it.id())
-    });
-    let is_wanted = cluster.is_some_and(|cluster| {
+    let is_wanted_by = |cluster: &Cluster| {
         let plan = cluster.backup_plan();
         let is_due = match backup.spec.before {
             Some(_) => is_awaited(cluster, backup),
             None => backup.spec.destination == Some(plan.scheduled_destination()),
         };
-        plan.enabled && is_due
-    });
-    backup.is_automatic() && !is_wanted
+        let is_its_own = backup
+            .bound_cluster()
+            .is_none_or(|bound| bound.uid == cluster.id());
+        is_its_own && plan.enabled && is_due
+    };
+    backup.is_automatic() && !view.cluster_named_by(backup).is_ok_and(is_wanted_by)
 }
 
 /// Waits for the backup that goes before the cluster's stored upgrade or restore. With backups turned off there is none.
@@ -128,71 +117,45 @@ pub(crate) fn before<'v>(
         return Ok(None);
     }
     let waiting = Wait::new(Code::Snapshotting);
-    let name = awaited(cluster, occasion).ok_or_else(|| waiting.clone())?;
-    match pass
-        .view
-        .backups_of(cluster)
-        .find(|backup| backup.metadata.name.as_ref() == Some(&name))
-    {
+    match find(pass.view, cluster, occasion) {
         Some(backup) if backup.file().is_some() && !backup.is_deleting() => Ok(Some(backup)),
         Some(backup) => Err(waiting.below(backup.subject())),
-        None if let Some(place) =
-            place_of(cluster, &name).filter(|it| pass.view.world.unreadable.contains_key(it)) =>
-        {
-            Err(Wait::unreadable(&place))
-        }
         None => {
-            create(pass, cluster, &name, plan.on_the_hub(), Some(occasion));
+            if let Some(name) = awaited(cluster, occasion) {
+                create(pass, cluster, &name, plan.on_the_hub(), Some(occasion))?;
+            }
             Err(waiting)
         }
     }
 }
 
-/// Makes the backup that is due, and deletes those that are too many. It notes the ones that fail.
-pub(crate) fn schedule(pass: &mut Pass, cluster: &Cluster) -> Option<Finding> {
+/// Makes the backup that is due, and deletes those that are too many. It returns a notice of the ones that fail.
+pub(crate) fn schedule(pass: &mut Pass, cluster: &Cluster) -> Option<Wait> {
     let plan = cluster.backup_plan();
-    let mut all: Vec<_> = pass
-        .view
-        .backups_of(cluster)
-        .filter(|it| it.is_automatic() && !it.is_deleting())
-        .collect();
-    all.sort_by_key(|backup| std::cmp::Reverse(backup.file().map(|file| file.taken)));
+    let taken = |backup: &&Backup| backup.file().map(|file| file.taken);
+    let mut all = pass.view.backups_of(cluster);
+    all.retain(|backup| backup.is_automatic() && !backup.is_deleting());
+    all.sort_by_key(|backup| Reverse(taken(backup)));
     if plan.enabled {
         prune(pass, cluster, &plan, &all);
     }
-
     all.retain(|backup| backup.spec.scheduled);
-    if let Some(due) = next_due(
-        pass,
-        cluster,
-        &plan,
-        all.first().and_then(|it| it.file()).map(|file| file.taken),
-    ) && !all.iter().any(|backup| is_pending(backup))
+    if let Some(due) = next_due(pass, cluster, &plan, all.first().and_then(taken))
+        && let Some(name) = name(cluster, due, "")
+        && !all.iter().any(|backup| is_pending(backup))
     {
-        create(
-            pass,
-            cluster,
-            &name(cluster, due),
-            plan.scheduled_destination(),
-            None,
-        );
+        // One that cannot be read costs only its own period.
+        let _ = create(pass, cluster, &name, plan.scheduled_destination(), None);
     }
-    let failures = all.iter().flat_map(|backup| {
-        let waits = backup
-            .status
-            .iter()
-            .flat_map(|status| &status.health.waits)
-            .map(|waiting| &waiting.finding);
-        let overdue = waits.filter(|finding| finding.severity > Severity::Info);
-        let why = |it: &Finding| {
-            it.evidence
-                .first()
-                .cloned()
-                .unwrap_or_else(|| format!("{}. {}", it.cause, it.fix))
-        };
-        overdue.map(move |it| format!("{}: {}", backup.subject(), why(it)))
-    });
-    Wait::notice(Code::BackupFailed, &cluster.subject(), failures)
+    let mut failures = Vec::new();
+    for backup in all {
+        for failure in wait::explanations(backup).filter(|said| said.severity > Severity::Info) {
+            let usual = format!("{}. {}", failure.cause, failure.fix);
+            let why = failure.evidence.first().unwrap_or(&usual);
+            failures.push(format!("{}: {why}", backup.subject()));
+        }
+    }
+    Wait::if_any(Code::BackupFailed, failures)
 }
 
 /// The start of the present period, if that is to have a backup and has none.
@@ -202,55 +165,45 @@ fn next_due(
     plan: &BackupPlan,
     newest: Option<Timestamp>,
 ) -> Option<Timestamp> {
-    let (every, is_default) = (plan.period()?.max(1), plan.every_seconds.is_none());
+    let every = plan.period()?.max(1);
+    let is_default = plan.every_seconds.is_none();
     // Clusters that have chosen no time each get their own, so that a fleet is not backed up all at once.
-    let offset = if is_default {
-        i64::from(cluster.id().0.as_fields().0 % every)
-    } else {
-        0
-    };
+    let own_offset = i64::from(cluster.uid().0.as_fields().0 % every);
+    let offset = if is_default { own_offset } else { 0 };
     let now = pass.view.now.as_second();
     let due = Timestamp::from_second(now - (now - offset).rem_euclid(every.into())).ok()?;
     pass.has_lasted(due, every);
     let is_due = match newest {
         Some(newest) => newest < due && (!is_default || pass.has_lasted(newest, every / 2)),
         None if !is_default || cluster.is_ready() => true,
-        None => pass.has_lasted(
-            cluster.metadata.creation_timestamp.as_ref()?.0,
-            FIRST_PATIENCE_SECONDS,
-        ),
+        None => {
+            let created = cluster.metadata.creation_timestamp.as_ref()?;
+            pass.has_lasted(created.0, FIRST_PATIENCE_SECONDS)
+        }
     };
     is_due.then_some(due)
 }
 
 /// `all` are in order, the newest first. One goes only once a newer has been stored.
 fn prune(pass: &mut Pass, cluster: &Cluster, plan: &BackupPlan, all: &[&Backup]) {
-    let (mut kept, mut bytes_on_the_hub) = (Vec::<&Backup>::new(), 0);
-    // What an earlier schedule has put in a place of the user's is the user's to delete.
     let scheduled_to = plan.scheduled_destination().to;
-    let is_ours = |backup: &&&Backup| {
-        backup.is_on_the_hub() || backup.destination().is_some_and(|it| it.to == scheduled_to)
-    };
-    for (backup, file) in all
-        .iter()
-        .filter(is_ours)
-        .filter_map(|backup| Some((*backup, backup.file()?)))
-    {
-        let most = if backup.spec.before.is_some() {
-            KEPT_OF_AN_OCCASION
-        } else {
-            plan.keep as usize
+    let mut kept = Vec::new();
+    let mut bytes_on_the_hub = 0;
+    for &backup in all {
+        let bytes = match (backup.file(), backup.destination()) {
+            (Some(file), _) if backup.is_on_the_hub() => file.size,
+            (Some(_), Some(place)) if place.to == scheduled_to => 0,
+            // What an earlier schedule has put in a place of the user's is the user's to delete.
+            _ => continue,
         };
-        let newer = kept
-            .iter()
-            .filter(|newer| newer.spec.before == backup.spec.before)
-            .count();
-        let bytes = if backup.is_on_the_hub() { file.size } else { 0 };
+        let occasion = backup.spec.before;
+        let most = occasion.map_or(plan.keep as usize, |_| KEPT_OF_AN_OCCASION);
+        let newer = kept.iter().filter(|newer| **newer == occasion).count();
         let lacks_room = bytes > 0 && newer > 0 && bytes_on_the_hub + bytes > ROOM_ON_THE_HUB;
         if (newer >= most || lacks_room) && !is_awaited(cluster, backup) {
-            pass.delete(backup);
+            pass.delete(backup, Reason::Superseded);
         } else {
-            kept.push(backup);
+            kept.push(occasion);
             bytes_on_the_hub += bytes;
         }
     }

@@ -1,0 +1,75 @@
+//! From waits to status.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use windlass_api::objects::{Health, Judged, READY, RECONCILING, STALLED, Waiting};
+use windlass_api::{Code, Finding, Kind, Meta, Severity};
+
+use crate::facts::View;
+use crate::wait::Wait;
+
+/// A pool of thousands names a few of its laggards, not all.
+const MOST_WAITS: usize = 10;
+/// A cluster names all that holds its upgrade.
+const MOST_OF_A_CLUSTER: usize = 40;
+
+#[derive(Default)]
+pub(super) struct Verdict {
+    pub health: Health,
+    pub newly_overdue: Vec<Finding>,
+    pub deadlines: Vec<Timestamp>,
+}
+
+/// Times carry over from the object's present health, so judging the same waits again changes nothing.
+pub(super) fn judge<T: Judged>(view: &View, object: &T, waits: &[Wait]) -> Verdict {
+    let subject = object.subject();
+    let mut verdict = Verdict::default();
+    let most = match T::KIND {
+        Kind::Cluster => MOST_OF_A_CLUSTER,
+        _ => MOST_WAITS,
+    };
+    for wait in waits.iter().take(most) {
+        let about = wait.subject().unwrap_or(&subject).local();
+        let mut old = object.health().into_iter().flat_map(|health| &health.waits);
+        let before = old.find(|old| old.finding.code == wait.code && old.finding.subject == about);
+        let since = before.map_or(view.this_second(), |before| before.since);
+        let deadline = since.saturating_add(wait.code.deadline()).unwrap_or(since);
+        let finding = wait.finding(&subject, view.now >= deadline);
+        if view.now < deadline {
+            verdict.deadlines.push(deadline);
+        } else if before.is_none_or(|before| before.finding.severity == Severity::Info) {
+            verdict.newly_overdue.push(finding.clone());
+        }
+        verdict.health.waits.push(Waiting { finding, since });
+    }
+    verdict.health.observed_generation = object.meta().generation;
+    verdict.health.conditions = conditions(view, object, &verdict.health.waits);
+    verdict
+}
+
+fn conditions(view: &View, object: &impl Judged, waits: &[Waiting]) -> Vec<Condition> {
+    let condition = |name: &str, status: &str, finding: Option<&Finding>| Condition {
+        type_: name.into(),
+        status: status.into(),
+        reason: finding.map_or(READY.into(), |finding| finding.code.to_string()),
+        message: finding.map_or(String::new(), |finding| finding.cause.clone()),
+        observed_generation: object.meta().generation,
+        last_transition_time: match object.health().and_then(|old| old.condition(name)) {
+            Some(old) if old.status == status => old.last_transition_time.clone(),
+            _ => Time(view.this_second()),
+        },
+    };
+    let mut findings = waits.iter().map(|waiting| &waiting.finding);
+    let Some(first) = findings.clone().next() else {
+        return vec![condition(READY, "True", None)];
+    };
+    let ready = match first.code {
+        Code::HostUnknown | Code::HostSilent => "Unknown",
+        _ => "False",
+    };
+    let progress = match findings.find(|finding| finding.severity > Severity::Info) {
+        Some(overdue) => condition(STALLED, "True", Some(overdue)),
+        None => condition(RECONCILING, "True", Some(first)),
+    };
+    vec![condition(READY, ready, Some(first)), progress]
+}

@@ -1,0 +1,179 @@
+//! Whether a Machine that has its host does its job, and if not, the first link that is broken.
+
+use windlass_api::objects::{Cluster, Cni, Host, Machine, Role};
+use windlass_api::protocol::{Component, Disk, MachineReport, NodeState, ProcessState, Standing};
+use windlass_api::{Code, Meta};
+
+use super::members::Members;
+use super::view::View;
+use crate::wait;
+use crate::wait::{Step, Wait};
+
+/// A host that only waits for its maintenance goes on running what it has.
+pub(crate) fn host_is_up(host: &Host) -> Step {
+    let up_since = host.status.as_ref().and_then(|status| status.up_since);
+    if (host.spec.drain || host.spec.retire) && up_since.is_some() {
+        return Ok(());
+    }
+    wait::ready(host)
+}
+
+/// Two witnesses must agree: the hub, which hears nothing from the host, and the cluster, whose Node is not Ready or
+/// whose etcd has no use of the member. A host that is drained is expected to go off.
+pub(crate) fn is_dead(view: &View, machine: &Machine) -> bool {
+    let host = view.host_of(machine);
+    if !host.is_some_and(|host| view.is_silent(host) && !host.spec.drain) {
+        return false;
+    }
+    if machine.spec.role == Role::Worker {
+        return view.node_of(machine).and_then(takes_pods) == Some(false);
+    }
+    match view.cluster(&machine.spec.cluster) {
+        Some(cluster) if view.member(machine.id()).is_some() => {
+            Members::of(view, cluster).is_healthy(machine.id()) == Some(false)
+        }
+        Some(cluster) => cluster.is_initialized() && view.spoke_of(cluster.id()).is_some(),
+        None => false,
+    }
+}
+
+/// Whether a Node takes pods, unless it is being drained or removed.
+pub(crate) fn takes_pods(node: &NodeState) -> Option<bool> {
+    match node {
+        NodeState::Ready | NodeState::Unreachable(_) => Some(true),
+        NodeState::NotReady(_) | NodeState::NoPodNetwork(_) | NodeState::Absent => Some(false),
+        NodeState::Draining(_) | NodeState::Drained | NodeState::Removed => None,
+    }
+}
+
+/// The Machine's report, unless it says that the agent or a process is failing.
+pub(crate) fn running<'v>(view: &View<'v>, machine: &Machine) -> Step<&'v MachineReport> {
+    let Some(report) = view.report_of(machine) else {
+        return Err(Wait::new(Code::ComponentStarting).of(Component::Agent));
+    };
+    has_room(view, machine)?;
+    if let Some(etcd) = report.etcd.filter(|etcd| etcd.is_full) {
+        let limit = report.limits.unwrap_or_default().etcd_size;
+        let sizes = format!("its database takes {}, and may take {limit}", etcd.size);
+        return Err(Wait::new(Code::EtcdFull).evidence([sizes]));
+    }
+    if let Some(error) = &report.error {
+        return Err(Wait::new(Code::AgentError).cause(error));
+    }
+    for (component, state) in &report.components {
+        if let ProcessState::Failing { exit, log } = state {
+            let mut wait = Wait::new(Code::ComponentFailing).of(*component);
+            if *component == Component::Etcd {
+                wait = wait.or_else("If its data is lost, delete this Machine, or for a lone replica run `windlass restore`.");
+            }
+            let cause = format!("{component} {exit}");
+            return Err(wait.cause(cause).evidence(log.clone()));
+        }
+    }
+    Ok(report)
+}
+
+/// A full disk comes first, since it makes everything else fail in words of its own.
+fn has_room(view: &View, machine: &Machine) -> Step {
+    let spoke = view.spoke_of(machine.spec.cluster.uid);
+    let is_pressed = spoke.is_some_and(|spoke| spoke.pressed.contains(&machine.id()));
+    if let Some(host) = view.host_of(machine)
+        && let Some(report) = view.host_report(host)
+        && let Some(disk) = &report.low_disk
+        && (disk.free < Disk::FULL || is_pressed)
+    {
+        let cause = format!("{} has {disk}", host.subject());
+        return Err(Wait::new(Code::HostDiskFull).about(host).cause(cause));
+    }
+    if is_pressed {
+        return Err(Wait::new(Code::DiskPressure));
+    }
+    Ok(())
+}
+
+/// Whether `expected` processes run, and the one that matters most passes its health check.
+fn healthy(report: &MachineReport, vital: Component, expected: usize) -> Step {
+    if let Some(trouble) = &report.unhealthy {
+        let wait = Wait::new(Code::ComponentUnhealthy).of(vital);
+        return Err(wait.evidence([trouble.clone()]));
+    }
+    if !report.serving || report.components.len() < expected {
+        return Err(Wait::new(Code::ComponentStarting).of(vital));
+    }
+    Wait::if_any(Code::AddressFailing, report.address_trouble.clone()).map_or(Ok(()), Err)
+}
+
+pub(crate) fn replica_serving(view: &View, cluster: &Cluster, replica: &Machine) -> Step {
+    let members = Members::of(view, cluster);
+    let is_listed = members
+        .iter()
+        .any(|member| member.machine.uid == replica.id());
+    if cluster.endpoint().is_none() || !(is_listed || cluster.is_initialized()) {
+        return Err(Wait::on(cluster));
+    }
+    if !is_listed && !members.all.is_empty() {
+        return Err(members.wait_of(replica));
+    }
+    let report = running(view, replica)?;
+    if view.member(replica.id()).is_some() && !view.is_voter(replica) {
+        return Err(members.wait_of(replica));
+    }
+    healthy(report, Component::ApiServer, Component::CONTROL_PLANE.len())?;
+
+    let holder = view.spoke_holder(cluster.id());
+    let runs_spoke = holder.is_some_and(|(holder, _)| holder.id() == replica.id());
+    let is_behind = report.revision.unwrap_or(replica.spec.revision) != replica.spec.revision;
+    if is_behind || (runs_spoke && view.spoke_of(cluster.id()).is_none()) {
+        return Err(Wait::new(Code::ComponentStarting).of(Component::ApiServer));
+    }
+    if let Some(member) = view.member_report(cluster.id(), replica.id())
+        && (member.standing != Standing::Voter || member.unhealthy.is_some())
+    {
+        let why = member.unhealthy.as_deref();
+        let why = why.unwrap_or("etcd does not list it as a voter");
+        return Err(Wait::new(Code::MemberUnhealthy).evidence([why.into()]));
+    }
+    Ok(())
+}
+
+/// The last link is the API server's path to the kubelet.
+pub(crate) fn worker_serving(view: &View, cluster: &Cluster, worker: &Machine) -> Step {
+    if cluster.endpoint().is_none() {
+        return Err(Wait::new(Code::ControlPlaneNotServing).below(cluster.subject()));
+    }
+    let report = running(view, worker)?;
+    let node = known_node(view, worker)?;
+    let expected = Component::WORKER.len() - usize::from(!cluster.spec.kube_proxy);
+    healthy(report, Component::Kubelet, expected)?;
+    let (code, why) = match (node, &report.api_trouble) {
+        (Some(NodeState::Ready), _) => match &report.drift {
+            Some(drift) => return Err(Wait::new(Code::TuningDrift).cause(drift)),
+            None => return Ok(()),
+        },
+        (_, Some(why)) => (Code::EndpointUnreachable, Some(why)),
+        (Some(NodeState::NoPodNetwork(_)), _) if cluster.spec.cni == Cni::None => {
+            (Code::PodNetworkMissing, None)
+        }
+        (Some(NodeState::NotReady(why) | NodeState::NoPodNetwork(why)), _) => {
+            (Code::NodeNotReady, Some(why))
+        }
+        (Some(NodeState::Unreachable(why)), _) => (Code::KubeletUnreachable, Some(why)),
+        _ => (Code::NodeNotRegistered, None),
+    };
+    Err(Wait::new(code).evidence(why.cloned()))
+}
+
+/// What the spoke says of a worker's Node. It waits while there is no spoke to say.
+pub(crate) fn known_node<'v>(view: &View<'v>, worker: &Machine) -> Step<Option<&'v NodeState>> {
+    let cluster = &worker.spec.cluster;
+    // No kubelet starts until its cluster is initialized, and only the cluster can say what holds that up.
+    if !view.is_in_service(worker) {
+        return Err(Wait::new(Code::ControlPlaneNotServing).below(cluster.subject()));
+    }
+    let Some(spoke) = view.spoke_of(cluster.uid) else {
+        let holder = view.spoke_holder(cluster.uid);
+        let cause = holder.map_or(cluster.subject(), |(replica, _)| replica.subject());
+        return Err(Wait::new(Code::ControlPlaneNotServing).below(cause));
+    };
+    Ok(spoke.nodes.get(&worker.id()))
+}

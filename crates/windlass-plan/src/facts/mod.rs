@@ -1,0 +1,19 @@
+//! What follows from the accepted specs, the stored statuses and the reports. Every function here only reads, so it
+//! gives each rule of one plan the same answer.
+
+pub(crate) mod addons;
+mod budget;
+pub(crate) mod drains;
+pub(crate) mod health;
+mod members;
+pub(crate) mod nodes;
+pub(crate) mod teardown;
+pub(crate) mod tuning;
+pub(crate) mod versions;
+mod view;
+
+pub(crate) use budget::Budget;
+pub(crate) use drains::Draining;
+pub(crate) use members::Members;
+pub(crate) use view::Fate;
+pub use view::View;

@@ -1,0 +1,110 @@
+//! Machines: given a host, kept while they are wanted, watched until they serve, and taken apart.
+
+pub(crate) mod new;
+pub(crate) mod placement;
+mod removal;
+mod turn_waits;
+mod unwanted;
+
+use placement::Placer;
+use windlass_api::objects::{Cluster, Fault, FaultKind, Host, Machine, Role};
+use windlass_api::{Code, Meta};
+
+use crate::engine::Pass;
+use crate::facts::{View, drains, health, versions};
+use crate::wait::{Step, Wait};
+
+pub(crate) fn plan<'v>(pass: &mut Pass<'v>, placer: &mut Placer<'v>, machine: &Machine) {
+    let view = pass.view;
+    if view.is_frozen(machine.id()) {
+        return pass.conclude_with(machine, Err(Wait::new(Code::Frozen)));
+    }
+    if !pass.hold(machine) {
+        return;
+    }
+    let mut next = machine.clone();
+    let status = next.status.get_or_insert_default();
+    status.address = view.host_of(machine).and_then(|host| host.spec.address);
+    let was_only_copy = std::mem::take(&mut status.only_copy);
+
+    let mut waits = Vec::new();
+    let mut trouble = None;
+    let release = versions::settled(view, machine);
+    if let Err(unreadable) = view.readable(machine.spec.cluster.uid) {
+        waits.push(unreadable);
+    } else if machine.is_deleting() {
+        waits.extend(removal::remove(pass, machine, &mut status.drained).err());
+        // A voter that is being deleted is still needed, so its failure may be what holds its deletion up.
+        if view.is_voter(machine) && view.report_of(machine).is_some() {
+            trouble = health::running(view, machine).err();
+            waits.extend(trouble.clone());
+        }
+    } else if let Some(reason) = unwanted::reason(view, machine) {
+        if was_only_copy {
+            return pass.record(machine, next);
+        }
+        return pass.delete(machine, reason);
+    } else if *release != machine.spec.release {
+        pass.update(machine, |next| next.spec.release = release.clone());
+        return;
+    } else {
+        match placer.place(pass, machine) {
+            Ok((cluster, host)) => {
+                let is_rebooting = turn_waits::is_rebooting(pass, machine);
+                let health = check(view, cluster, machine, host).err();
+                // A node that reboots for its tuning is expected to be away.
+                trouble = if is_rebooting { None } else { health.clone() };
+                waits.extend(turn_waits::wait_of(view, machine, health, is_rebooting));
+            }
+            Err(wait) => waits.push(trouble.insert(wait).clone()),
+        }
+    }
+    status.only_copy = !waits.is_empty() && !machine.is_deleting() && is_sole_member(view, machine);
+    let kind = trouble.and_then(|wait| FaultKind::of(wait.code));
+    status.fault = kind.map(|kind| {
+        let since = view.this_second();
+        machine.fault(kind).unwrap_or(Fault { kind, since })
+    });
+
+    let report = view.report_of(machine);
+    let mended = report.into_iter().flat_map(|report| report.mended.clone());
+    let notices = Wait::if_any(Code::DriftMended, mended)
+        .into_iter()
+        .collect();
+    pass.conclude(machine, next, waits, notices);
+}
+
+/// Checks each link in turn, from the host up.
+fn check(view: &View, cluster: &Cluster, machine: &Machine, host: &Host) -> Step {
+    if view.is_resting(machine) {
+        if versions::has_turn(cluster, machine) && !host.spec.drain {
+            return Err(
+                Wait::new(Code::Upgrading).doing("it is", "handing its work to the other replicas")
+            );
+        }
+        return Err(drains::drained(host));
+    }
+    let is_worker = machine.spec.role == Role::Worker;
+    if health::is_dead(view, machine) {
+        let code = if is_worker {
+            Code::NodeDead
+        } else {
+            Code::ReplicaDead
+        };
+        return Err(Wait::new(code).below(host.subject()));
+    }
+    health::host_is_up(host)?;
+    if is_worker {
+        health::worker_serving(view, cluster, machine)
+    } else {
+        health::replica_serving(view, cluster, machine)
+    }
+}
+
+/// Whether it holds all the data of a cluster that is to keep that.
+fn is_sole_member(view: &View, machine: &Machine) -> bool {
+    let cluster = view.cluster(&machine.spec.cluster);
+    view.member(machine.id()).is_some()
+        && cluster
+            .is_some_and(|cluster| cluster.members().len() == 1 && cluster.restore().is_none())
+}

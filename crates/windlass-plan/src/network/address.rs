@@ -1,0 +1,145 @@
+//! The one allocator of addresses, for every cluster and every purpose.
+
+use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
+
+use windlass_api::objects::{AddressClaim, AddressClaimSpec, Binding, Host, Network, Usage};
+use windlass_api::protocol::Probed;
+use windlass_api::{Code, Kind, Meta, Name, Subject, Uid};
+
+use super::probes;
+use super::request::Request;
+use crate::engine::{Pass, Scarce};
+use crate::facts::View;
+use crate::wait::{Step, Wait};
+use crate::world::{Index, World};
+
+/// An address comes from the named network or not at all.
+pub(crate) fn allocate(pass: &mut Pass, request: &Request) -> Step<Ipv4Addr> {
+    let view = pass.view;
+    if let Some(claim) = request.answer(view) {
+        return Ok(claim.spec.address);
+    }
+    if let Some(claim) = request.claims(view, Usage::Probing).next() {
+        return Err(match probes::probed(view, claim) {
+            Some(Probed::Failed(why)) => Wait::new(Code::AddressProbing).evidence([why]),
+            _ => Wait::new(Code::AddressProbing),
+        });
+    }
+    let network = request.network(view)?;
+    let address = match request.pinned {
+        Some(pinned) => pinned_address(pass, request, network, pinned)?,
+        None => first_free(pass, request, network)?,
+    };
+    pass.reserve(Scarce::Address(address));
+    let spec = AddressClaimSpec {
+        address,
+        network: network.reference(),
+        purpose: request.purpose,
+        owner: request.owner.clone(),
+        service: request.service.clone(),
+        reserved: false,
+        adopted: false,
+    };
+    let claim = AddressClaim::new(&address.to_string(), spec);
+    pass.create(request.owner.uid, claim);
+    Err(Wait::new(Code::Allocating))
+}
+
+fn gateway(world: &World) -> Option<Ipv4Addr> {
+    world.subnet?.hosts().next()
+}
+
+/// Whether something may answer at an address, claimed or not, that is no part of the cluster `asker`.
+fn is_taken(view: &View, address: Ipv4Addr, asker: Uid) -> bool {
+    let holds_for_another = |binding: &Binding| {
+        let replica = view.machine(&binding.machine);
+        binding.holds == Some(address)
+            && replica.is_none_or(|replica| replica.spec.cluster.uid.0 != asker)
+    };
+    // A joined host has its own address, and one that is not wiped yet may still answer at a deleted cluster's.
+    let answers = |host: &Host| {
+        host.spec.address == Some(address) || host.spec.bindings.iter().any(holds_for_another)
+    };
+    let index = Index::At(address);
+    gateway(view.world) == Some(address)
+        || !view.objects.clusters.find(&index).is_empty()
+        || view.objects.hosts.find(&index).iter().any(answers)
+}
+
+fn is_free(pass: &Pass, request: &Request, address: Ipv4Addr) -> bool {
+    let view = pass.view;
+    let place = || Subject::new(Kind::AddressClaim, None, &Name::of_address(address));
+    !pass.is_reserved(Scarce::Address(address))
+        && view.claim_on(address).is_none()
+        && !view.world.unreadable.contains_key(&place())
+        && !is_taken(view, address, request.owner.uid)
+}
+
+/// The addresses of a Network that no one can be given, although they have no claim.
+pub fn taken_without_claim(world: &World, network: &Network) -> BTreeSet<Ipv4Addr> {
+    let objects = &world.objects;
+    let of_hosts = objects.hosts.groups().map(|(index, _)| index);
+    let of_clusters = objects.clusters.groups().map(|(index, _)| index);
+    let of_bridge = gateway(world).map(Index::At);
+    let mut taken = BTreeSet::new();
+    for index in of_hosts.chain(of_clusters).chain(&of_bridge) {
+        if let Index::At(address) = *index
+            && network.offers(address)
+            && objects.claims.find(index).is_empty()
+        {
+            taken.insert(address);
+        }
+    }
+    taken
+}
+
+fn first_free(pass: &Pass, request: &Request, network: &Network) -> Step<Ipv4Addr> {
+    let view = pass.view;
+    let ranges = network.spec.ranges.iter();
+    let mut addresses = ranges.flat_map(|range| range.addresses());
+    if let Some(free) = addresses.find(|address| is_free(pass, request, *address)) {
+        return Ok(free);
+    }
+    let mut unusable = Vec::new();
+    for claim in view.claims_of(network.id()).iter() {
+        unusable.extend(probes::conflicts([claim].into_iter()));
+        unusable.extend(probes::held_up_release(view, claim));
+    }
+    for address in taken_without_claim(view.world, network) {
+        if is_taken(view, address, request.owner.uid) {
+            unusable.push(format!(
+                "{address} is a host's own, or a cluster's endpoint"
+            ));
+        }
+    }
+    let full = request.refusal(Code::NetworkFull, "has no free address");
+    Err(full.evidence(unusable))
+}
+
+fn pinned_address(
+    pass: &Pass,
+    request: &Request,
+    network: &Network,
+    pinned: Ipv4Addr,
+) -> Step<Ipv4Addr> {
+    if !network.offers(pinned) {
+        let why = format!("has no range that holds {pinned}");
+        return Err(request.refusal(Code::NetworkUnsuitable, why));
+    }
+    let user = match pass.view.claim_on(pinned) {
+        Some(claim) if claim.usage() == Usage::Skipped => {
+            return Err(Wait::new(Code::AddressConflict).cause(probes::conflict(claim)));
+        }
+        Some(claim) if claim.usage() == Usage::Releasing => {
+            let why = probes::held_up_release(pass.view, claim);
+            let why = why.unwrap_or(format!("{pinned} is still being released"));
+            return Err(Wait::new(Code::AddressReleasing).cause(why));
+        }
+        None if is_free(pass, request, pinned) => return Ok(pinned),
+        Some(claim) if claim.spec.owner == request.owner => claim.user(),
+        // Another namespace's names are not for this one to see.
+        _ => "another; `windlass get claims` says whom".into(),
+    };
+    Err(request.refusal(Code::AddressTaken, format!("has given {pinned} to {user}")))
+}

@@ -1,0 +1,46 @@
+//! Networks: judged against each other and against the claims on them, and kept while there are any.
+
+pub(crate) mod address;
+pub(crate) mod claim;
+pub(crate) mod probes;
+pub(crate) mod request;
+pub(crate) mod services;
+
+use windlass_api::objects::Network;
+use windlass_api::{AddressRange, Code, Meta};
+
+use crate::engine::Pass;
+use crate::wait::Wait;
+
+pub(crate) fn plan(pass: &mut Pass, network: &Network) {
+    if !pass.hold(network) {
+        return;
+    }
+    let Some(mut waits) = pass.admit(network) else {
+        return;
+    };
+    let view = pass.view;
+    let claims = view.claims_of(network.id());
+    if network.is_deleting() {
+        let users = claims.iter().map(services::who_has);
+        waits.extend(Wait::if_any(Code::StillInUse, users));
+    } else if waits.is_empty() {
+        waits.extend(request::clash_with_older(view, network).map(Wait::invalid));
+        waits.extend(network.shrinkage(claims.iter()).map(Wait::invalid));
+    }
+    let conflicts = probes::conflicts(claims.iter());
+    let size = |range: &AddressRange| u64::from(range.last.to_bits() - range.first.to_bits()) + 1;
+    let mut next = network.clone();
+    let status = next.status.get_or_insert_default();
+    status.skipped = conflicts.len() as u64;
+    status.used = claims.len() as u64 - status.skipped;
+    status.total = network.spec.ranges.iter().map(size).sum();
+
+    let lingering = claims
+        .iter()
+        .filter_map(|claim| probes::held_up_release(view, claim));
+    let mut notices = Vec::new();
+    notices.extend(Wait::if_any(Code::AddressConflict, conflicts));
+    notices.extend(Wait::if_any(Code::AddressReleasing, lingering));
+    pass.conclude(network, next, waits, notices);
+}

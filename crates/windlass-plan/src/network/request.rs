@@ -1,0 +1,159 @@
+//! What an owner asks of a Network, and whether the Network can give it.
+
+use std::fmt::Display;
+use std::net::Ipv4Addr;
+
+use windlass_api::objects::{
+    AddressClaim, Admitted, Cluster, ClusterStatus, Machine, Network, Purpose, SANDBOX_HOSTS,
+    ServiceReference, Usage,
+};
+use windlass_api::protocol::ServiceReport;
+use windlass_api::{ClusterId, Code, Flaw, Kind, Meta, Name, Reference, Subject};
+
+use crate::facts::View;
+use crate::wait::{Step, Wait};
+
+pub(crate) struct Request {
+    pub owner: Reference,
+    pub service: Option<ServiceReference>,
+    pub network: Name,
+    pub purpose: Purpose,
+    pub pinned: Option<Ipv4Addr>,
+    /// An address that others already know it by. It keeps that, whichever Network is named now.
+    keeps: Option<Ipv4Addr>,
+    /// The cluster whose pod and service ranges the Network must stay out of.
+    cluster: Option<ClusterId>,
+    is_for_sandbox: bool,
+}
+
+impl Request {
+    /// For a sandbox's own address.
+    pub fn for_sandbox(owner: &impl Meta) -> Self {
+        Self {
+            owner: owner.reference().untyped(),
+            service: None,
+            network: Name::fixed(SANDBOX_HOSTS),
+            purpose: Purpose::Host,
+            pinned: None,
+            keeps: None,
+            cluster: None,
+            is_for_sandbox: true,
+        }
+    }
+
+    /// For one of a VM's network cards.
+    pub fn for_vm(machine: &Machine, network: Name) -> Self {
+        Self {
+            network,
+            cluster: Some(machine.spec.cluster.uid),
+            is_for_sandbox: false,
+            ..Self::for_sandbox(machine)
+        }
+    }
+
+    /// For any Service of a cluster.
+    pub fn for_services(cluster: &Cluster, network: Name) -> Self {
+        Self {
+            network,
+            purpose: Purpose::LoadBalancer,
+            cluster: Some(cluster.id()),
+            is_for_sandbox: cluster.spec.control_plane.hosts.is_sandbox(),
+            ..Self::for_sandbox(cluster)
+        }
+    }
+
+    /// For a cluster's API address.
+    pub fn for_api(cluster: &Cluster, network: Name) -> Self {
+        Self {
+            purpose: Purpose::ControlPlane,
+            pinned: cluster.spec.control_plane.address,
+            keeps: cluster.status.as_ref().and_then(ClusterStatus::api_address),
+            ..Self::for_services(cluster, network)
+        }
+    }
+
+    /// For one Service.
+    pub fn for_service(cluster: &Cluster, network: Name, asker: &ServiceReport) -> Self {
+        let pinned = asker.asks.clone().ok().flatten();
+        Self {
+            service: Some(asker.service.clone()),
+            pinned,
+            keeps: asker.has.filter(|has| pinned.unwrap_or(*has) == *has),
+            ..Self::for_services(cluster, network)
+        }
+    }
+
+    /// Whether a claim of this owner's is what it asks for.
+    pub fn fits(&self, claim: &AddressClaim) -> bool {
+        let address = claim.spec.address;
+        let is_asked_for = self.pinned.is_none_or(|pinned| pinned == address);
+        self.keeps == Some(address) || (claim.spec.network.name == self.network && is_asked_for)
+    }
+
+    /// The claims that have been made for it, fit, and have come that far.
+    pub fn claims<'w>(
+        &self,
+        view: &View<'w>,
+        usage: Usage,
+    ) -> impl Iterator<Item = &'w AddressClaim> {
+        let service = self.service.as_ref().map(|service| service.uid);
+        let claims = view.claims_for(self.owner.uid, service).iter();
+        claims.filter(move |claim| self.fits(claim) && claim.usage() == usage)
+    }
+
+    /// The claim that answers it. A late write can make a second, which is then released.
+    pub fn answer<'w>(&self, view: &View<'w>) -> Option<&'w AddressClaim> {
+        let in_use = self.claims(view, Usage::InUse);
+        in_use.min_by_key(|claim| Some(claim.spec.address) != self.keeps)
+    }
+
+    pub fn refusal(&self, code: Code, why: impl Display) -> Wait {
+        Wait::new(code).cause(format!("network/{} {why}", self.network))
+    }
+
+    /// The named Network, if it can serve this request. An edit that has been refused does not keep it from that.
+    pub fn network<'w>(&self, view: &View<'w>) -> Step<&'w Network> {
+        let subject = Subject::new(Kind::Network, None, &self.network);
+        let unsuitable = |why: &str| Err(self.refusal(Code::NetworkUnsuitable, why));
+        if view.world.unreadable.contains_key(&subject) {
+            return Err(Wait::unreadable(&subject));
+        }
+        let Some(network) = view.objects.networks.get(&subject.key) else {
+            return Err(self.refusal(Code::NetworkMissing, "does not exist"));
+        };
+        if !windlass_api::objects::is_open_to(&network.spec.namespaces, &self.owner.subject().key) {
+            return unsuitable("is not open to this namespace");
+        }
+        if !network.has_accepted_spec()
+            || network.is_deleting()
+            || clash_with_older(view, network).is_some()
+        {
+            return Err(Wait::on(network));
+        }
+        let purpose = self.purpose;
+        if !network.spec.purposes.contains(&purpose) {
+            return unsuitable(&format!("does not list {purpose:?} among its purposes"));
+        }
+        if let Some(subnet) = view.world.subnet
+            && self.is_for_sandbox
+            && !subnet.contains(&network.spec.cidr)
+        {
+            return unsuitable(&format!("lies outside the sandbox subnet {subnet}"));
+        }
+        let cluster = self
+            .cluster
+            .and_then(|id| view.objects.clusters.with_uid(id));
+        match cluster.and_then(|cluster| cluster.clash_with(network.spec.cidr)) {
+            Some(flaw) => unsuitable(&format!("overlaps the cluster's {}", flaw.field)),
+            None => Ok(network),
+        }
+    }
+}
+
+/// Two that overlap can each be accepted before the hub has seen the other.
+pub(super) fn clash_with_older(view: &View, network: &Network) -> Option<Flaw> {
+    let age = |network: &Network| (network.metadata.creation_timestamp.clone(), network.name());
+    let all = view.objects.networks.values();
+    let mut older = all.filter(|other| other.has_accepted_spec() && age(other) < age(network));
+    older.find_map(|other| network.clash_with(other))
+}

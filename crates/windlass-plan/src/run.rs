@@ -1,0 +1,72 @@
+//! The order in which the rules run.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use windlass_api::Meta;
+
+use crate::control_plane::restore;
+use crate::engine::{Due, Pass, Plan, Scope};
+use crate::facts::{View, drains};
+use crate::host::{agents, sandbox};
+use crate::machine::placement::Placer;
+use crate::network::claim;
+use crate::pool::policy;
+use crate::world::World;
+use crate::{addon, assignment, backup, cluster, host, image, machine, network, pool, release};
+
+/// Decides what to do next.
+pub fn plan(world: &World, now: Timestamp) -> Plan {
+    plan_within(world, now, &Scope::Everything)
+}
+
+/// The same, without the assignments and deadlines that `scope` shows to be as they were. Owners go before what they
+/// own, since the first write of an object is the one that counts.
+pub fn plan_within(world: &World, now: Timestamp, scope: &Scope) -> Plan {
+    let view = &View::new(world, now);
+    let pass = &mut Pass::new(view);
+    let draining = drains::next_to_drain(view);
+    let upgrading = agents::next(pass);
+    let due = Due::new(&world.objects, scope, &upgrading);
+
+    release::plan_all(pass);
+    for network in world.objects.networks.values() {
+        network::plan(pass, network);
+    }
+    let mut refusals = BTreeMap::new();
+    for cluster in due.clusters {
+        refusals.insert(cluster.id(), cluster::plan(pass, cluster, &draining));
+    }
+    for pool in due.pools {
+        pool::plan(pass, pool, &draining);
+    }
+    for policy in world.objects.policies.values() {
+        policy::plan(pass, policy);
+    }
+    for addon in due.addons {
+        addon::plan(pass, addon);
+    }
+    for backup in due.backups {
+        backup::plan(pass, backup);
+    }
+    for image in due.images {
+        image::plan(pass, image);
+    }
+    for order in due.restores {
+        restore::plan_order(pass, order);
+    }
+    let mut placer = Placer::default();
+    for machine in due.machines {
+        machine::plan(pass, &mut placer, machine);
+    }
+    for &host in &due.hosts {
+        host::plan(pass, host, upgrading.contains(&host.id()));
+    }
+    for claim in due.claims {
+        claim::plan(pass, claim);
+    }
+    cluster::remove_orphaned_keys(pass);
+    sandbox::destroy_orphans(pass);
+
+    pass.finish(assignment::of_hosts(view, &due.hosts, &refusals))
+}

@@ -1,0 +1,122 @@
+//! What each kind of object can be found by, beside its place and its UID.
+
+use std::net::Ipv4Addr;
+
+use windlass_api::objects::{
+    Addon, AddressClaim, Backup, Cluster, Health, Host, Image, Judged, Machine, Network,
+    NodePolicy, NodePool, Part, Release, Restore,
+};
+use windlass_api::{ClusterId, Key, Kind, Meta, ServiceId, Uid};
+
+/// An index follows from the object alone, so it changes only when that is stored again.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Index {
+    /// It holds a reference to the object with this UID.
+    RefersTo(Uid),
+    /// Its spec names the owner in this place, to which it may not be bound yet.
+    Names(Key),
+    /// It is a claim for this owner itself, or for one of its Services.
+    ClaimFor(Uid, Option<ServiceId>),
+    /// It claims this address, or may answer at it.
+    At(Ipv4Addr),
+    /// It is planned whenever this Cluster is. Without one, it always is.
+    PlannedWith(Option<ClusterId>),
+    /// It is a Cluster or a Host that is not simply at work, and so may wait for something that clusters share.
+    Unsettled,
+}
+
+impl Index {
+    pub fn to(uid: impl Into<Uid>) -> Self {
+        Self::RefersTo(uid.into())
+    }
+}
+
+pub(crate) trait Indexed: Meta {
+    fn indexes(&self) -> Vec<Index> {
+        Vec::new()
+    }
+}
+
+fn is_settled(object: &impl Judged) -> bool {
+    let has_no_notice = |health: &Health| health.notices.is_empty();
+    object.is_ready() && object.health().is_some_and(has_no_notice)
+}
+
+impl Indexed for Release {}
+
+impl Indexed for Network {}
+
+macro_rules! indexed_by_cluster {
+    ($($kind:ident),*) => {$(
+        impl Indexed for $kind {
+            fn indexes(&self) -> Vec<Index> {
+                let bound = self.bound_cluster().map(|cluster| cluster.uid);
+                vec![Index::Names(self.cluster_subject().key), Index::PlannedWith(bound)]
+            }
+        }
+    )*};
+}
+
+indexed_by_cluster!(NodePool, Addon, Backup, Image, Restore);
+
+impl Indexed for Cluster {
+    fn indexes(&self) -> Vec<Index> {
+        let mut all = Vec::new();
+        for member in self.members() {
+            all.push(Index::to(member.machine.uid));
+        }
+        if let Some(endpoint) = &self.spec.control_plane.endpoint {
+            all.extend(endpoint.address().map(Index::At));
+        }
+        if !is_settled(self) {
+            all.push(Index::Unsettled);
+        }
+        all
+    }
+}
+
+impl Indexed for NodePolicy {
+    fn indexes(&self) -> Vec<Index> {
+        vec![Index::Names(self.pool_subject().key)]
+    }
+}
+
+impl Indexed for Machine {
+    fn indexes(&self) -> Vec<Index> {
+        let cluster = self.spec.cluster.uid;
+        let mut all = vec![Index::to(cluster), Index::to(self.spec.release.uid)];
+        all.extend(self.spec.pool.iter().map(|pool| Index::to(pool.uid)));
+        all.push(Index::PlannedWith(Some(cluster)));
+        all
+    }
+}
+
+impl Indexed for Host {
+    fn indexes(&self) -> Vec<Index> {
+        let mut all = Vec::new();
+        for binding in &self.spec.bindings {
+            all.push(Index::to(binding.machine.uid));
+            all.extend(binding.holds.map(Index::At));
+        }
+        all.extend(self.spec.address.map(Index::At));
+        if !is_settled(self) || self.spec.drain || self.spec.retire {
+            all.push(Index::Unsettled);
+        }
+        all
+    }
+}
+
+impl Indexed for AddressClaim {
+    fn indexes(&self) -> Vec<Index> {
+        let owner = &self.spec.owner;
+        let service = self.spec.service.as_ref().map(|service| service.uid);
+        vec![
+            Index::to(owner.uid),
+            Index::to(self.spec.network.uid),
+            Index::ClaimFor(owner.uid, service),
+            // It is by the name that the store keeps claims apart.
+            Index::At(self.name().as_str().parse().unwrap_or(self.spec.address)),
+            Index::PlannedWith((owner.kind == Kind::Cluster).then_some(owner.uid.into())),
+        ]
+    }
+}

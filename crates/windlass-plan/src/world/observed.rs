@@ -1,0 +1,62 @@
+//! What the hub has seen for itself, and keeps only in memory.
+
+use std::net::Ipv4Addr;
+
+use windlass_api::protocol::Report;
+use windlass_api::provisioning::{HostState, Order, ProviderError};
+use windlass_api::{Digest, MachineId};
+
+/// The latest from one host.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Contact {
+    /// Its agent keeps calling, and this is what it sees.
+    Reporting(Box<Report>),
+    /// Its agent has stopped calling.
+    Silent,
+}
+
+/// One host on the hub's own machine.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sandbox {
+    /// The Machine that it was made for, unless it is bare.
+    pub machine: Option<MachineId>,
+    /// Its address.
+    pub address: Ipv4Addr,
+    /// The digest of its agent's key, while it runs.
+    pub running: Option<Digest>,
+}
+
+/// What came of an order for a VM.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Observation {
+    /// The order.
+    pub order: Order,
+    /// How the VM then was, or why that is not known.
+    pub outcome: Result<HostState, ProviderError>,
+    /// How many times in a row the provider has refused it.
+    pub refusals: u32,
+    /// Whether enough time has passed to give the same order again.
+    pub is_stale: bool,
+}
+
+/// How far a Release's download is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fetch {
+    /// About this many percent have arrived.
+    Running(u8),
+    /// It is ready for use.
+    Done,
+}
+
+/// How far a worker is with an archive of images.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Import {
+    /// It has the images.
+    Done,
+    /// It is importing them.
+    Running,
+    /// It cannot try, for this reason.
+    Held(String),
+    /// Its containerd has refused the archive, for this reason.
+    Refused(String),
+}
