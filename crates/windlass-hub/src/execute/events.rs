@@ -26,12 +26,7 @@ pub(super) async fn announce(hub: &Hub, object: &Reference, finding: &Finding) {
 
 /// Records the decisions whose writes have succeeded. That happens beside planning, and holds nothing up.
 pub(super) fn record_decisions(hub: &Arc<Hub>, mut decisions: Vec<Decision>, done: &[&Action]) {
-    let mut written = BTreeSet::new();
-    for action in done {
-        if let Action::Write(_, object) = action {
-            written.insert(object.subject());
-        }
-    }
+    let written: BTreeSet<_> = done.iter().filter_map(|action| action.target()).collect();
     decisions.retain(|decision| written.contains(&decision.write));
     let hub = hub.clone();
     tokio::spawn(tokio::time::timeout(PATIENCE, async move {
