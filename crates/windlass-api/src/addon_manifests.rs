@@ -45,7 +45,8 @@ pub fn cluster_objects(text: &str) -> Result<Vec<DynamicObject>, Unreadable> {
                 ..refuse(error.location().map(|at| at.line()), "it is not valid YAML")
             }
         })?;
-    let (mut objects, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut objects = Vec::new();
+    let mut seen = BTreeSet::new();
     for Spanned {
         value, referenced, ..
     } in documents
@@ -53,10 +54,12 @@ pub fn cluster_objects(text: &str) -> Result<Vec<DynamicObject>, Unreadable> {
         let line = Some(referenced.line());
         for item in items_of(value) {
             let object = object(item).map_err(|problem| refuse(line, problem))?;
-            let kind = object
-                .types
-                .clone()
-                .map(|it| (it.api_version.split('/').next().map(String::from), it.kind));
+            let kind = object.types.clone().map(|types| {
+                (
+                    types.api_version.split('/').next().map(String::from),
+                    types.kind,
+                )
+            });
             if !seen.insert((
                 kind,
                 object.metadata.namespace.clone(),
@@ -95,7 +98,7 @@ fn object(mut value: Value) -> Result<DynamicObject, &'static str> {
         !matches!(text, "" | "." | "..")
             && text
                 .bytes()
-                .all(|it| it.is_ascii_alphanumeric() || b"-_.:@".contains(&it))
+                .all(|byte| byte.is_ascii_alphanumeric() || b"-_.:@".contains(&byte))
     };
     if !value["apiVersion"]
         .as_str()

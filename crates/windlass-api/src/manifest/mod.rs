@@ -84,7 +84,8 @@ impl Manifest {
             problems,
         };
         let documents = document::read(input).map_err(|problem| refuse(vec![problem]))?;
-        let (mut entries, mut problems) = (Vec::<Entry>::new(), Vec::new());
+        let mut entries = Vec::<Entry>::new();
+        let mut problems = Vec::new();
         for mut document in documents {
             match interpret(&mut document.value, namespace) {
                 Ok(object) => {
@@ -185,9 +186,10 @@ fn kind_of(value: &Value) -> Result<Kind, Flaw> {
         ));
     }
     if value["apiVersion"] != API_VERSION {
-        let problem = value.get("apiVersion").map_or("is missing".into(), |it| {
-            format!("{} is not Windlass's", schema::show(it))
-        });
+        let problem = match value.get("apiVersion") {
+            Some(other) => format!("{} is not Windlass's", schema::show(other)),
+            None => "is missing".into(),
+        };
         return Err(Flaw::new(
             "apiVersion",
             problem,

@@ -203,10 +203,10 @@ impl ClusterSpec {
 impl ClusterStatus {
     /// The API address, if it has one that its replicas hold.
     pub fn api_address(&self) -> Option<Ipv4Addr> {
-        self.endpoint
-            .as_ref()
-            .filter(|_| !self.own_endpoint)?
-            .address()
+        if self.own_endpoint {
+            return None;
+        }
+        self.endpoint.as_ref()?.address()
     }
 }
 
@@ -235,8 +235,8 @@ impl Cluster {
     /// Why the upgrade that is still asked for went back, unless a user has said to try again.
     pub fn upgrade_failure(&self) -> Option<&UpgradeFailure> {
         let failure = self.status.as_ref()?.upgrade_failure.as_ref();
-        failure.filter(|it| {
-            it.asked == self.spec.release && it.retry.as_ref() == self.annotation(RETRY)
+        failure.filter(|failure| {
+            failure.asked == self.spec.release && failure.retry.as_ref() == self.annotation(RETRY)
         })
     }
 
@@ -291,7 +291,8 @@ impl Cluster {
 
     /// Each field that asks for what cannot change any more, given what the hub has stored.
     pub fn late_changes(&self, status: &ClusterStatus, api_network: Option<&Name>) -> Vec<Flaw> {
-        let (plane, mut flaws) = (&self.spec.control_plane, Vec::new());
+        let plane = &self.spec.control_plane;
+        let mut flaws = Vec::new();
         let mut refuse = |field: &str, problem: String| {
             flaws.push(Flaw::new(
                 format!("spec.{field}"),
@@ -336,7 +337,8 @@ impl Cluster {
     }
 
     pub fn flaws(&self) -> Vec<Flaw> {
-        let (pods, services) = (self.spec.pod_cidr(), self.spec.service_cidr());
+        let pods = self.spec.pod_cidr();
+        let services = self.spec.service_cidr();
         let mut flaws = Vec::from_iter(owner_name_flaw(&self.name()));
         flaws.extend(cidr_flaw("spec.podCidrs[0]", pods, 8..=NODE_PREFIX));
         flaws.extend(cidr_flaw("spec.serviceCidrs[0]", services, 12..=28));
@@ -356,7 +358,7 @@ impl Cluster {
             .spec
             .load_balancer
             .as_ref()
-            .is_some_and(|it| it.enabled)
+            .is_some_and(|balancer| balancer.enabled)
             && self.service_network().is_none()
         {
             let fix = "name the Network that Services' addresses are to come from";

@@ -106,11 +106,15 @@ pub fn definition(kind: Kind) -> CustomResourceDefinition {
         type_: type_.into(),
         ..Default::default()
     };
-    let columns = columns
-        .iter()
-        .copied()
-        .chain(health.into_iter().filter(|_| kind != Kind::AddressClaim));
-    let mut columns: Vec<_> = columns.map(|text| column("string", text)).collect();
+    let has_health = kind != Kind::AddressClaim;
+    let mut texts = columns.to_vec();
+    if has_health {
+        texts.extend(health);
+    }
+    let mut columns: Vec<_> = texts
+        .into_iter()
+        .map(|text| column("string", text))
+        .collect();
     columns.push(column("date", ("Age", ".metadata.creationTimestamp")));
 
     crd.spec.names.categories = Some(vec!["windlass".into()]);
@@ -124,7 +128,7 @@ pub fn definition(kind: Kind) -> CustomResourceDefinition {
             .as_mut()
             .and_then(|root| root.properties.as_mut()?.get_mut("status"));
         // kstatus takes an object without a status to be ready, and one whose generation has not been seen not to be.
-        if let Some(status) = status.filter(|_| kind != Kind::AddressClaim) {
+        if has_health && let Some(status) = status {
             status.default = Some(JSON(serde_json::json!({"observedGeneration": -1})));
         }
         if let Some(root) = root {

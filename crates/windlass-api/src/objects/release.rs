@@ -317,7 +317,7 @@ impl ReleaseSpec {
             artifacts
                 .files()
                 .iter()
-                .all(|it| is_conda(it) && !it.programs.is_empty())
+                .all(|file| is_conda(file) && !file.programs.is_empty())
                 && artifacts.image(ImageRole::Metrics).is_none()
                 && artifacts.download_of("containerd").is_none()
         })

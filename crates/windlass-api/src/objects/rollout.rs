@@ -115,19 +115,19 @@ pub enum Before {
 }
 
 impl Rollout {
-    pub fn release(&self, revision: u32) -> Option<&Reference<ReleaseId>> {
+    fn numbered(&self, number: u32) -> Option<&Revision> {
         self.revisions
             .iter()
-            .find(|it| it.number == revision)?
-            .release
-            .as_ref()
+            .find(|revision| revision.number == number)
+    }
+
+    pub fn release(&self, revision: u32) -> Option<&Reference<ReleaseId>> {
+        self.numbered(revision)?.release.as_ref()
     }
 
     pub fn tuning(&self, revision: u32) -> Tuning {
-        self.revisions
-            .iter()
-            .find(|it| it.number == revision)
-            .map(|it| it.tuning.clone())
+        self.numbered(revision)
+            .map(|revision| revision.tuning.clone())
             .unwrap_or_default()
     }
 }

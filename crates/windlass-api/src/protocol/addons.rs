@@ -21,14 +21,12 @@ pub struct BuiltIns {
 impl BuiltIns {
     /// Those of a release.
     pub fn of(artifacts: &Artifacts) -> Option<Self> {
-        let (dns, metrics) = (
-            artifacts.image(ImageRole::Dns)?,
-            artifacts.image(ImageRole::Metrics),
-        );
+        let dns = artifacts.image(ImageRole::Dns)?;
+        let metrics = artifacts.image(ImageRole::Metrics);
         Some(Self {
             dns: dns.name.clone(),
             is_dns_pulled: !dns.parts.is_empty(),
-            metrics: metrics.map(|it| it.name.clone()),
+            metrics: metrics.map(|image| image.name.clone()),
         })
     }
 }

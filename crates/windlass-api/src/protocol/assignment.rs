@@ -141,8 +141,11 @@ impl ClusterFacts {
 
     /// The API address and its port, if a replica is to hold it.
     pub fn api_address(&self) -> Option<SocketAddrV4> {
+        if self.own_endpoint {
+            return None;
+        }
         Some(SocketAddrV4::new(
-            self.endpoint.address().filter(|_| !self.own_endpoint)?,
+            self.endpoint.address()?,
             self.endpoint.port,
         ))
     }
@@ -308,8 +311,8 @@ impl ControlPlaneDuty {
     pub fn is_resting(&self, machine: MachineId) -> bool {
         self.replication
             .iter()
-            .flat_map(|it| &it.members)
-            .any(|it| it.machine.uid == machine && it.resting)
+            .flat_map(|replication| &replication.members)
+            .any(|member| member.machine.uid == machine && member.resting)
     }
 
     /// The term in which it is to run the spoke, if it is.

@@ -117,7 +117,7 @@ pub(super) fn placement(settings: &Map<String, Value>) -> Vec<(&String, &Value)>
         settings
             .get(manager)
             .and_then(Value::as_str)
-            .is_some_and(|it| it.eq_ignore_ascii_case("static"))
+            .is_some_and(|policy| policy.eq_ignore_ascii_case("static"))
     };
     let is_pinning = pins("cpuManagerPolicy") || pins("memoryManagerPolicy");
     let decides = |(name, value): &(&String, &Value)| match name.as_str() {
