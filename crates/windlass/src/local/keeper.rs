@@ -70,7 +70,7 @@ pub fn store_of(home: &Home, site: &Site) -> Result<ControlPlane> {
     Ok(ControlPlane {
         folder: home.store(),
         release: home.cache().locate(site.store_release()?)?,
-        member: site.id.into(),
+        member: site.id,
         cgroups: Vec::new(),
         address: Ipv4Addr::LOCALHOST,
         api_port: site.api_port,

@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use kube::api::{DeleteParams, Patch, Preconditions};
 use serde_json::json;
 use windlass_api::objects::Object;
-use windlass_api::{ABANDON, Kind, Meta, Name, Reference, Subject};
+use windlass_api::{ABANDON, Kind, Name, Reference, Subject};
 use windlass_client::kubernetes::{api_error, has_status};
 use windlass_client::store;
 use windlass_explain::Goal;
@@ -115,8 +115,11 @@ async fn delete(
     });
     parameters.dry_run = dry_run;
     let is_protected = match objects.get(&subject) {
-        Some(Object::Cluster(cluster)) => cluster.is_protected() && !cluster.is_deleting(),
-        Some(Object::NodePool(pool)) => pool.is_protected() && !pool.is_deleting(),
+        Some(Object::Cluster(cluster)) => {
+            let by_default = !cluster.spec.control_plane.hosts.is_sandbox();
+            cluster.spec.deletion_protection.unwrap_or(by_default)
+        }
+        Some(Object::NodePool(pool)) => pool.is_protected(),
         _ => false,
     };
     let api = store::api_of(&session.client, &subject);

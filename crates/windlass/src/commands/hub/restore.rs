@@ -165,7 +165,7 @@ async fn unpack(home: &Home, Opened { contents, folder }: Opened<OfHub>) -> Resu
 async fn listen_to_hosts(session: &Session) -> Result<()> {
     let spinner = Spinner::start("listening to the hosts");
     let began = Instant::now();
-    tokio::time::sleep(LEAST_LISTENING.min(MOST_LISTENING)).await;
+    tokio::time::sleep(LEAST_LISTENING).await;
     while began.elapsed() < MOST_LISTENING && differences(session).await?.unheard > 0 {
         tokio::time::sleep(Duration::from_millis(500)).await;
     }

@@ -44,22 +44,21 @@ pub fn of_object(object: Value) -> Value {
     }
 }
 
-fn of_field((name, value): (String, Value)) -> (String, Value) {
-    let value = match (name.as_str(), value) {
-        ("manifests", _) => REMOVED.into(),
+fn of_field((name, mut value): (String, Value)) -> (String, Value) {
+    match (name.as_str(), &mut value) {
+        ("manifests", _) => value = REMOVED.into(),
         ("url", Value::String(url)) if let Some((path, _)) = url.split_once('?') => {
-            format!("{}?{REMOVED}", of_text(path)).into()
+            *url = format!("{}?{REMOVED}", of_text(path));
         }
-        ("annotations" | "extraArgs", Value::Object(mut all)) => {
-            for (name, value) in &mut all {
+        ("annotations" | "extraArgs", Value::Object(all)) => {
+            for (name, value) in all {
                 if !name.starts_with("windlass.dev/") {
                     *value = REMOVED.into();
                 }
             }
-            all.into()
         }
-        (_, value) => of_object(value),
-    };
+        _ => value = of_object(value),
+    }
     (name, value)
 }
 
