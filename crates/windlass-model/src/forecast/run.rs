@@ -1,0 +1,225 @@
+//! One run of the planner against the model, with nothing going wrong, and the steps that it takes.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use kube::core::ObjectMeta;
+use windlass_api::forecast::{Step, Verb};
+use windlass_api::objects::{BackupPlan, Cluster, NodePool, Object, Part, Phase};
+use windlass_api::{Code, Key, Kind, Meta, Name, Subject};
+use windlass_plan::{Action, Contact, Objects, World, Write, plan};
+
+use super::present::hosts_like;
+use crate::hosts::Hosts;
+use crate::store::Store;
+
+/// Far enough to see a weekly maintenance window open.
+const HORIZON: SignedDuration = SignedDuration::from_hours(8 * 24);
+/// An order and its echo take a few passes in which the planner has nothing to do.
+const QUIET_PASSES: usize = 5;
+
+pub(super) struct Run<'w> {
+    real: &'w World,
+    world: World,
+    pub store: Store,
+    hosts: Hosts,
+    now: Timestamp,
+    /// Each with the cluster that it touches.
+    pub steps: Vec<(Option<Key>, Step)>,
+}
+
+pub(super) fn cluster_of(objects: &Objects, object: &Object) -> Option<Key> {
+    let cluster = match object {
+        Object::Cluster(cluster) => cluster.subject(),
+        Object::NodePool(pool) => pool.cluster_subject(),
+        Object::NodePolicy(policy) => {
+            let pool = objects.pools.get(&policy.pool_subject().key)?;
+            pool.cluster_subject()
+        }
+        Object::Addon(addon) => addon.cluster_subject(),
+        Object::Machine(machine) => machine.cluster_subject(),
+        _ => return None,
+    };
+    Some(cluster.key)
+}
+
+/// Whether one of its nodes is being drained, with no time after which that is forced.
+fn has_unforced_drain(pool: &NodePool) -> bool {
+    let mut nodes = pool
+        .rollout()
+        .into_iter()
+        .flat_map(|rollout| rollout.nodes.values());
+    let is_draining = nodes.any(|node| node.phase() == Some(Phase::Draining));
+    is_draining && pool.spec.force_drain_after_seconds.is_none()
+}
+
+impl<'w> Run<'w> {
+    pub fn new(real: &'w World, now: Timestamp) -> Self {
+        let mut world = real.clone();
+        world.failures.clear();
+        world.agent_order = None;
+        Self {
+            real,
+            world,
+            store: Store::like(real),
+            hosts: hosts_like(real, now),
+            now,
+            steps: Vec::new(),
+        }
+    }
+
+    fn note(&mut self, action: Verb, object: &Object, detail: String) {
+        let Subject { kind, key } = object.subject();
+        let mut step = Step {
+            action,
+            subject: object.subject().to_string(),
+            machine: None,
+            namespace: key.namespace,
+            detail,
+            under_way: false,
+        };
+        if let Object::Machine(machine) = object {
+            step.machine = Some(machine.id());
+            // The end of its name comes from its owner's UID, which the real store may have yet to choose.
+            let owner = self.real.objects.metadata(&machine.spec.owner().subject());
+            if let (None, Some((start, _))) = (owner, key.name.as_str().rsplit_once('-')) {
+                step.subject = format!("{kind}/{start}-*");
+            }
+        }
+        let cluster = cluster_of(&self.store.objects, object);
+        self.steps.push((cluster, step));
+    }
+
+    pub fn apply(&mut self, mut object: Object) {
+        let subject = object.subject();
+        let stored = self.store.objects.metadata(&subject).cloned();
+        let (how, action) = match stored {
+            Some(_) => (Write::Update, Verb::Change),
+            None => (Write::Create, Verb::Create),
+        };
+        *object.metadata_mut() = stored.unwrap_or(ObjectMeta {
+            name: Some(subject.key.name.to_string()),
+            namespace: subject.key.namespace.as_ref().map(Name::to_string),
+            ..ObjectMeta::default()
+        });
+        let version = self.store.version;
+        if self.store.write(how, object.clone(), self.now) && self.store.version != version {
+            self.note(action, &object, String::new());
+        }
+    }
+
+    /// Says whether it came to rest.
+    pub fn finish(&mut self, touched: &BTreeSet<Key>, is_out_of_time: impl Fn() -> bool) -> bool {
+        let end = self.now + HORIZON;
+        let mut quiet = 0;
+        while !is_out_of_time() {
+            let (acted, wake) = self.pass();
+            quiet = if acted { 0 } else { quiet + 1 };
+            if quiet < QUIET_PASSES {
+                continue;
+            }
+            // Waiting hours on a drain that is held would only show it being called off, when its window closes.
+            let is_touched = |pool: &&NodePool| touched.contains(&pool.cluster_subject().key);
+            let pools = &self.world.objects.pools;
+            let horizon = if pools.values().filter(is_touched).any(has_unforced_drain) {
+                self.now + SignedDuration::from_secs(30)
+            } else {
+                end
+            };
+            let Some(wake) = wake.filter(|wake| *wake < horizon) else {
+                return true;
+            };
+            self.note_closed_windows();
+            self.now = wake;
+            quiet = 0;
+        }
+        false
+    }
+
+    fn note_closed_windows(&mut self) {
+        let objects = &self.world.objects;
+        let clusters = objects.clusters.values().cloned().map(Object::from);
+        let pools = objects.pools.values().cloned().map(Object::from);
+        for object in Vec::from_iter(clusters.chain(pools)) {
+            if let Some(health) = object.health()
+                && let Some(closed) = health.waiting(Code::OutsideWindow)
+                && self
+                    .steps
+                    .iter()
+                    .all(|(_, step)| step.detail != closed.finding.cause)
+            {
+                self.note(Verb::Wait, &object, closed.finding.cause.clone());
+            }
+        }
+    }
+
+    /// Backups disturb nothing, and a schedule of them would never come to rest.
+    fn hide_backups(&mut self) {
+        let objects = &mut self.world.objects;
+        objects.backups = Default::default();
+        let is_backed_up = |cluster: &&Cluster| cluster.backup_plan().enabled;
+        for mut cluster in Vec::from_iter(objects.clusters.values().filter(is_backed_up).cloned()) {
+            cluster.spec.backup = Some(BackupPlan {
+                enabled: false,
+                ..BackupPlan::default()
+            });
+            objects.insert(cluster.into());
+        }
+    }
+
+    /// Says whether the planner did anything, and when it wants to be woken.
+    fn pass(&mut self) -> (bool, Option<Timestamp>) {
+        self.hosts.enrol(&mut self.store, self.now);
+        self.store.deliver(&mut self.world, |waiting| waiting);
+        self.hide_backups();
+        let mut plan = plan(&self.world, self.now);
+        for host in Vec::from_iter(self.hosts.all.keys().copied()) {
+            if self.hosts.all[&host].is_on {
+                let assignment = plan.assignments.remove(&host).unwrap_or_default();
+                self.hosts.obey(host, assignment);
+                let contact = Contact::Reporting(self.hosts.work(host).into());
+                self.world.contacts.insert(host, contact);
+            }
+        }
+        for event in std::mem::take(&mut self.hosts.events) {
+            if let Some(machine) = self.world.objects.machines.with_uid(event.machine) {
+                self.note(event.action, &machine.clone().into(), event.detail);
+            }
+        }
+        for (_, action) in &plan.actions {
+            self.hosts.perform(action, &mut self.world);
+            if self.store.perform(action, self.now)
+                && let Action::Write(how, object) = action
+            {
+                self.note_write(*how, object);
+            }
+        }
+        (!plan.actions.is_empty(), plan.wake)
+    }
+
+    /// Notes a write that has made or removed something that a user would look for.
+    fn note_write(&mut self, how: Write, object: &Object) {
+        let is_new = how == Write::Create;
+        let stored = self.store.objects.get(&object.subject());
+        if !is_new && stored.is_some() {
+            return;
+        }
+        let detail = match object {
+            Object::AddressClaim(claim) if is_new && claim.spec.owner.kind == Kind::Cluster => {
+                format!("for {}, unless something answers for it", claim.user())
+            }
+            Object::AddressClaim(claim) if !is_new && claim.spec.service.is_some() => {
+                format!("of {}", claim.user())
+            }
+            Object::AddressClaim(_) => return,
+            Object::Host(host) if host.spec.provider.is_dedicated() => return,
+            Object::Machine(machine) if is_new && let Some(vm) = machine.spec.hosts.vm() => {
+                vm.to_string()
+            }
+            _ => String::new(),
+        };
+        let action = if is_new { Verb::Create } else { Verb::Delete };
+        // Only the stored copy of a new object has a UID.
+        self.note(action, stored.as_ref().unwrap_or(object), detail);
+    }
+}

@@ -1,0 +1,189 @@
+//! `plan` against what then happens.
+
+use std::collections::BTreeMap;
+
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+use serde_json::{Value, json};
+use windlass_api::forecast::{Forecast, Verb};
+use windlass_api::{Kind, MachineId, Meta};
+use windlass_model::forecast;
+
+use crate::for_each_seed;
+use crate::scenarios::demo;
+use crate::simulation::Simulation;
+use crate::users::{self, apply, set, subject};
+
+type Edit = (Kind, &'static str, Value);
+
+fn foresee(simulation: &Simulation, edits: &[Edit]) -> Forecast {
+    let objects: Vec<_> = edits
+        .iter()
+        .map(|(kind, name, spec)| users::object(simulation, *kind, name, spec.clone()))
+        .collect();
+    forecast(&simulation.world, simulation.now, &objects, || false)
+}
+
+/// One edit of a cluster with a pool of sandboxes and one of joined hosts.
+fn random_edit(simulation: &mut Simulation) -> Edit {
+    let mut cluster = json!(simulation.cluster().spec);
+    let random = &mut simulation.random;
+    let (pool, is_metal) = *[("sand", false), ("metal", true)].choose(random).unwrap();
+    match random.random_range(0..7) {
+        0 => (
+            Kind::Cluster,
+            "demo",
+            users::replicated(cluster, *[1, 3].choose(random).unwrap()),
+        ),
+        6 => {
+            cluster["release"] = if cluster["release"] == "stable" && random.random() {
+                "next"
+            } else {
+                "after"
+            }
+            .into();
+            (Kind::Cluster, "demo", cluster)
+        }
+        1 => {
+            let mut spec = users::pool("demo", random.random_range(1..4));
+            spec["maxUnavailable"] = random.random_range(1..3).into();
+            (
+                Kind::NodePool,
+                pool,
+                if is_metal { users::joined(spec) } else { spec },
+            )
+        }
+        _ => (
+            Kind::NodePolicy,
+            pool,
+            users::random_policy(random, pool, is_metal),
+        ),
+    }
+}
+
+fn names(simulation: &Simulation) -> BTreeMap<MachineId, String> {
+    simulation
+        .machines()
+        .map(|machine| (machine.id(), machine.subject().to_string()))
+        .collect()
+}
+
+fn check_budgets(simulation: &Simulation) {
+    let objects = &simulation.store.objects;
+    for pool in objects.pools.values() {
+        let kept = objects
+            .machines
+            .values()
+            .filter(|machine| machine.spec.owner().uid == pool.uid() && !machine.is_deleting());
+        let drained = kept.filter(|machine| {
+            simulation
+                .hosts
+                .clusters
+                .values()
+                .any(|inside| inside.nodes.get(&machine.id()) == Some(&true))
+        });
+        assert!(
+            drained.count() <= pool.spec.max_unavailable as usize,
+            "more nodes are drained than the budget allows"
+        );
+    }
+}
+
+/// What happens has stale reads, late writes and crashes of the hub, and the forecast has none.
+#[test]
+fn disruptions_that_plan_predicts_are_those_that_then_happen() {
+    for_each_seed(|seed| {
+        let simulation = &mut Simulation::new(seed);
+        simulation.hosts_fail = false;
+        users::join_several(simulation, 3);
+        simulation.apply_cluster(users::cluster("stable", "sandbox-api"));
+        apply(simulation, Kind::NodePool, "sand", users::pool("demo", 2));
+        apply(
+            simulation,
+            Kind::NodePool,
+            "metal",
+            users::joined(users::pool("demo", 2)),
+        );
+        for _ in 0..3 {
+            simulation.settle();
+            simulation.hosts.events.clear();
+            let (edit, mut known) = (random_edit(simulation), names(simulation));
+            let before = known.clone();
+            let foreseen = foresee(simulation, std::slice::from_ref(&edit));
+            assert!(
+                foreseen.complete && foreseen.findings.is_empty(),
+                "{foreseen:#?}"
+            );
+
+            apply(simulation, edit.0, edit.1, edit.2);
+            for _ in 0..60 {
+                simulation.random_fault_or_progress();
+                check_budgets(simulation);
+                known.extend(names(simulation));
+            }
+            simulation.settle();
+            let left = names(simulation);
+            known.extend(left.clone());
+            // A late write can make a spare Machine, which is deleted again before it has any work.
+            let gone = before
+                .iter()
+                .filter(|(uid, _)| !left.contains_key(uid))
+                .map(|(_, name)| (name.clone(), Verb::Delete));
+            let events = simulation
+                .hosts
+                .events
+                .iter()
+                .map(|event| (known[&event.machine].clone(), event.action));
+            // The sort is stable, so each Machine's own steps stay in their order.
+            let by_machine = |steps: Vec<(String, Verb)>| {
+                let mut steps: Vec<_> = steps
+                    .into_iter()
+                    .filter(|(_, action)| action.disrupts())
+                    .collect();
+                steps.sort_by_key(|(subject, _)| subject.clone());
+                steps
+            };
+            let predicted = foreseen
+                .steps
+                .into_iter()
+                .map(|step| (step.subject, step.action))
+                .collect();
+            assert_eq!(
+                by_machine(predicted),
+                by_machine(events.chain(gone).collect())
+            );
+        }
+    });
+}
+
+#[test]
+fn plan_names_the_window_and_the_budget_that_would_hold_it_up() {
+    let simulation = &mut demo();
+    set(
+        simulation,
+        &subject(Kind::Cluster, "demo"),
+        "maintenance",
+        json!({"window": {"start": "22:00", "end": "02:00"}}),
+    );
+    let last = simulation
+        .machines()
+        .max_by_key(|machine| machine.spec.ordinal)
+        .unwrap()
+        .id();
+    simulation.inside().guarded = [(last, vec!["pod default/db is guarded".into()])].into();
+    simulation.settle();
+    let pin = json!({"pool": "workers", "kubelet": {"cpuManagerPolicy": "static"}});
+    let foreseen = foresee(simulation, &[(Kind::NodePolicy, "pin", pin)]);
+    let actions: Vec<_> = foreseen.steps.iter().map(|step| step.action).collect();
+    assert_eq!(
+        actions[..4],
+        [Verb::Create, Verb::Wait, Verb::Drain, Verb::Restart]
+    );
+    assert!(
+        foreseen
+            .findings
+            .iter()
+            .any(|finding| finding.evidence == ["pod default/db is guarded"]),
+        "{foreseen:#?}"
+    );
+}
