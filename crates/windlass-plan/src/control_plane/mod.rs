@@ -11,7 +11,6 @@ mod settings;
 mod upgrade;
 
 pub use upgrade::preflight;
-use windlass_api::Meta;
 use windlass_api::objects::{Cluster, ClusterStatus};
 
 use crate::engine::Pass;

@@ -7,7 +7,7 @@ use windlass_api::objects::Object;
 use windlass_api::protocol::Assignment;
 use windlass_api::provisioning::Order;
 use windlass_api::{
-    BackupId, ClusterId, Finding, HostId, Key, Meta, Reason, Reference, ReleaseId, Subject, Uid,
+    BackupId, ClusterId, Finding, HostId, Key, Reason, Reference, ReleaseId, Subject, Uid,
 };
 
 use crate::world::World;

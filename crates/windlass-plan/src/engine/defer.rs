@@ -1,7 +1,7 @@
 //! The writes that only tell how far something has come. A hub that is behind can put them off.
 
-use windlass_api::objects::{Health, Judged, Object, Waiting};
-use windlass_api::{Meta, Reason, Severity, Uid};
+use windlass_api::objects::{Health, Object, Waiting};
+use windlass_api::{Reason, Severity, Uid};
 
 use super::action::{Action, Plan, Write};
 use crate::world::World;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use windlass_api::objects::{Health, Judged, READY, RECONCILING, STALLED, Waiting};
-use windlass_api::{Code, Finding, Kind, Meta, Severity};
+use windlass_api::{Code, Finding, Kind, Severity};
 
 use crate::facts::View;
 use crate::wait::Wait;

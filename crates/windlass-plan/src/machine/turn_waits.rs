@@ -1,9 +1,9 @@
 //! What a worker's turn in a rollout has it wait for, where that says more than its health would.
 
+use windlass_api::Code;
 use windlass_api::objects::{Machine, NodeProgress, Phase};
 use windlass_api::protocol::PodTrial;
 use windlass_api::tuning::Disruption;
-use windlass_api::{Code, Meta};
 
 use crate::engine::Pass;
 use crate::facts::{View, addons, drains, nodes};

@@ -5,7 +5,7 @@ use windlass_api::objects::{
     Addon, AddressClaim, Backup, Cluster, Host, Image, Machine, Network, NodePolicy, NodePool,
     Object, Release, Restore,
 };
-use windlass_api::{Key, Kind, Meta, Reference, Subject, Uid};
+use windlass_api::{Key, Kind, Reference, Subject, Uid};
 
 use super::table::Table;
 
