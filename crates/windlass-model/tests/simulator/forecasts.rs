@@ -9,8 +9,8 @@ use windlass_api::forecast::{Forecast, Verb};
 use windlass_api::{Kind, MachineId, Meta};
 use windlass_model::forecast;
 
-use crate::for_each_seed;
 use crate::scenarios::demo;
+use crate::seeds::for_each_seed;
 use crate::simulation::Simulation;
 use crate::users::{self, apply, set, subject};
 

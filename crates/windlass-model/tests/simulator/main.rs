@@ -6,6 +6,7 @@
 
 mod addresses;
 mod convergence;
+mod driver;
 mod excuses;
 mod forecasts;
 mod invariants;
@@ -18,48 +19,19 @@ mod replicas;
 mod safety;
 mod scenarios;
 mod scopes;
+mod seeds;
 mod simulation;
 mod trace;
 mod upgrades;
 mod users;
 mod vms;
 
-use std::thread::available_parallelism;
-
+use seeds::for_each_seed;
 use simulation::Simulation;
 
 /// Much of a seed's time goes to small allocations.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// Runs every chosen seed, on every core.
-fn for_each_seed(run: fn(u64)) {
-    let seeds = std::env::var("WINDLASS_SEEDS").unwrap_or("0..30".into());
-    let (first, end) = seeds.split_once("..").expect("WINDLASS_SEEDS is A..B");
-    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
-    let cores = available_parallelism().unwrap().get();
-    let fails = |seed: &u64| {
-        let outcome = std::panic::catch_unwind(|| run(*seed));
-        outcome
-            .inspect_err(|_| eprintln!("That was seed {seed}."))
-            .is_err()
-    };
-    let mut failed = Vec::new();
-    std::thread::scope(|scope| {
-        let mut threads = Vec::new();
-        for core in 0..cores {
-            let share = seeds.clone().skip(core).step_by(cores);
-            threads.push(scope.spawn(move || Vec::from_iter(share.filter(fails).take(5))));
-        }
-        for thread in threads {
-            failed.extend(thread.join().unwrap());
-        }
-    });
-    assert!(
-        failed.is_empty(),
-        "the seeds {failed:?} fail; repeat one with WINDLASS_SEEDS=N..N+1"
-    );
-}
 
 #[test]
 fn any_edits_with_crashes_and_stale_reads_converge_and_delete_cleanly() {

@@ -10,9 +10,9 @@ use windlass_api::protocol::{AddonReport, Disk};
 use windlass_api::{Code, Kind, MachineId, Meta, RETRY, Subject, Version};
 use windlass_explain::preflight;
 
-use crate::for_each_seed;
 use crate::policies::tune;
 use crate::scenarios::{codes, demo, root_cause};
+use crate::seeds::for_each_seed;
 use crate::simulation::Simulation;
 use crate::users::{self, apply, id_of, set, subject};
 
