@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::sync::watch;
-use windlass_api::Uid;
 use windlass_api::protocol::{
     Assignment, Duty, Probed, Report, SYNC_HOLD, SyncRequest, SyncResponse, WorkerKeys,
 };
-use windlass_plan::model::{Host, Hosts};
-use windlass_system::tls::{HubClient, send};
+use windlass_api::{ClusterId, HostId, Uid};
+use windlass_client::hub::{HubClient, send};
+use windlass_model::{Host, Hosts};
 
-/// A model for each cluster, by its UID. Every change to one wakes its hosts.
-pub type Clusters = Arc<Mutex<HashMap<Uid, watch::Sender<Hosts>>>>;
+/// A model for each cluster. Every change to one wakes its hosts.
+pub type Clusters = Arc<Mutex<HashMap<ClusterId, watch::Sender<Hosts>>>>;
 
 pub struct Agent {
     pub hub: HubClient,
@@ -23,17 +23,21 @@ pub struct Agent {
     pub clusters: Clusters,
     pub public_key: String,
     /// When a host of each cluster has last been given an assignment.
-    pub assigned: Arc<Mutex<HashMap<Uid, Instant>>>,
+    pub assigned: Arc<Mutex<HashMap<ClusterId, Instant>>>,
 }
 
 impl Agent {
     pub async fn run(self) {
-        let (uid, mut has, mut held) = (Uid::random(), None, Assignment::default());
-        let mut models = BTreeMap::<Uid, watch::Receiver<Hosts>>::new();
+        let run = Uid::random();
+        let uid = HostId::random();
+        let mut has = None;
+        let mut held = Assignment::default();
+        let mut models = BTreeMap::<ClusterId, watch::Receiver<Hosts>>::new();
         for call in 0.. {
-            let (report, mut watched) = (self.report(uid, &held), models.clone());
+            let report = self.report(uid, &held);
+            let mut watched = models.clone();
             let request = SyncRequest {
-                run: uid,
+                run,
                 call,
                 has,
                 holds: None,
@@ -59,7 +63,8 @@ impl Agent {
             };
             match issued {
                 Ok(Some(issued)) if self.fetch_secrets(&held, &issued.assignment).await.is_ok() => {
-                    (has, held) = (Some(issued.serial), issued.assignment);
+                    has = Some(issued.serial);
+                    held = issued.assignment;
                     models = self.obey(uid, &held);
                 }
                 Ok(None) => {}
@@ -91,7 +96,11 @@ impl Agent {
         Ok(())
     }
 
-    fn obey(&self, host: Uid, assignment: &Assignment) -> BTreeMap<Uid, watch::Receiver<Hosts>> {
+    fn obey(
+        &self,
+        host: HostId,
+        assignment: &Assignment,
+    ) -> BTreeMap<ClusterId, watch::Receiver<Hosts>> {
         let mut models = BTreeMap::new();
         for (uid, machine) in &assignment.machines {
             self.assigned
@@ -124,11 +133,13 @@ impl Agent {
         models
     }
 
-    fn report(&self, host: Uid, held: &Assignment) -> Report {
-        let (inventory, probed) = (
-            Host::new(None, self.address).inventory,
-            held.probes.keys().map(|it| (*it, Probed::Free)).collect(),
-        );
+    fn report(&self, host: HostId, held: &Assignment) -> Report {
+        let inventory = Host::new(None, self.address).inventory;
+        let probed = held
+            .probes
+            .keys()
+            .map(|claim| (*claim, Probed::Free))
+            .collect();
         let mut machines = BTreeMap::new();
         for machine in held.machines.values() {
             self.clusters.lock().unwrap()[&machine.cluster.uid].send_if_modified(|model| {

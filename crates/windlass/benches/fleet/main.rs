@@ -18,11 +18,9 @@ use windlass_api::objects::ServiceReference;
 use windlass_api::operator::{ADDRESS_KEY, AUTHORITY_KEY, HUB};
 use windlass_api::protocol::ServiceReport;
 use windlass_api::{Kind, Name, SYSTEM_NAMESPACE, Uid};
-use windlass_hub::{invitations, store};
-use windlass_system::keys::{
-    Claims, {self},
-};
-use windlass_system::tls::{HubClient, send};
+use windlass_client::hub::{HubClient, send};
+use windlass_client::{invitations, store};
+use windlass_pki::keys::{self, Claims};
 
 const HOSTS_EACH: usize = 5;
 const HOSTS_A_TOKEN: usize = 25;
@@ -227,7 +225,7 @@ async fn join(client: &Client, count: usize, agent: impl Fn(HubClient, Ipv4Addr)
                 None,
             )
             .unwrap();
-            let inventory = windlass_plan::model::Host::new(None, address).inventory;
+            let inventory = windlass_model::Host::new(None, address).inventory;
             send(hub.post("enrol").json(&Application {
                 token,
                 name: None,
@@ -247,13 +245,13 @@ async fn join(client: &Client, count: usize, agent: impl Fn(HubClient, Ipv4Addr)
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    windlass_system::tls::init();
+    windlass_pki::tls::init();
     let count: usize = std::env::var("CLUSTERS")
         .expect("run bench/fleet")
         .parse()
         .unwrap();
     let home = PathBuf::from(std::env::var_os("WINDLASS_HOME").unwrap());
-    let client = windlass_agent::client::follow(home.join("hub.kubeconfig"))
+    let client = windlass_client::kubernetes::follow(home.join("hub.kubeconfig"))
         .await
         .unwrap();
     let (clusters, assigned) = (hosts::Clusters::default(), std::sync::Arc::default());
@@ -328,12 +326,8 @@ async fn main() {
             health_port: None,
         };
         model.send_modify(|model| {
-            _ = model
-                .clusters
-                .get_mut(cluster)
-                .unwrap()
-                .services
-                .insert(asker.service.uid, asker)
+            let inside = model.clusters.get_mut(cluster).unwrap();
+            inside.services.insert(asker.service.uid, asker);
         });
         delays.push(loop {
             match assigned.lock().unwrap()[cluster].checked_duration_since(changed) {

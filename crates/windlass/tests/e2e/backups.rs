@@ -3,9 +3,7 @@
 use std::net::Ipv4Addr;
 
 use serde_json::json;
-use windlass_system::keys::{
-    Bearer, {self},
-};
+use windlass_pki::keys::{self, Bearer};
 
 use crate::lab::{DEMO, HUB, Lab};
 

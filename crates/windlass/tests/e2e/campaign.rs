@@ -10,6 +10,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
+use windlass_api::Code;
 
 use crate::lab::{BUSYBOX, DEMO, HUB, Lab};
 use crate::witness::Witness;
@@ -226,20 +227,6 @@ impl Fault {
     }
 }
 
-/// The seconds for which the manual lets a wait go unremarked.
-fn deadline_of(code: &str) -> i64 {
-    let row = include_str!("../../../../docs/codes.md")
-        .lines()
-        .find(|row| row.starts_with(&format!("| `{code}` |")));
-    row.unwrap()
-        .split(" | ")
-        .nth(2)
-        .unwrap()
-        .trim_end_matches(" s")
-        .parse()
-        .unwrap()
-}
-
 /// Whatever is not ready says why, and says so loudly once that has lasted too long.
 fn check_waits_are_named(lab: &Lab) {
     /// Seconds in which a hub or a store that has been killed is back.
@@ -266,8 +253,13 @@ fn check_waits_are_named(lab: &Lab) {
             let lasted = now
                 .duration_since(text(wait, "/since").parse().unwrap())
                 .as_secs();
+            let code: Code = serde_json::from_value(wait["code"].clone()).unwrap();
             assert!(
-                lasted <= deadline_of(&text(wait, "/code")) + RESTART,
+                !code.deadline().is_zero(),
+                "an error is only noted: {object}"
+            );
+            assert!(
+                lasted <= code.deadline().as_secs() + RESTART,
                 "a wait is past its deadline: {object}"
             );
         }
@@ -431,7 +423,9 @@ fn random_edits_under_random_faults_converge_lose_no_write_and_leave_nothing() {
         "kubectl create deployment app --image {BUSYBOX} -- busybox sh -c 'trap exit TERM; busybox sleep 99999 & wait'"
     ));
 
-    (0..faults).for_each(|number| round(&lab, &mut random, number));
+    for number in 0..faults {
+        round(&lab, &mut random, number);
+    }
 
     // A line of a cluster's key is on its replicas, and in no other file or log.
     let replicas = demo_machines(&lab)

@@ -1,10 +1,8 @@
 //! Certificates that last a minute: the hub's, the store's and a cluster's.
 
 use windlass_api::protocol::ClusterKeys;
-use windlass_system::files;
-use windlass_system::keys::{
-    ADMINS, Bearer, Claims, {self},
-};
+use windlass_linux::files;
+use windlass_pki::keys::{self, ADMINS, Bearer, Claims};
 
 use crate::lab::{BUSYBOX, DEMO, Lab};
 use crate::witness::Witness;

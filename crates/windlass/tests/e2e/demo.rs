@@ -52,13 +52,7 @@ fn demo_cluster_serves_dns_services_exec_logs_and_port_forward() {
         lab.fails(1, "windlass image load demo broken.tar")
             .contains("no node can import")
     );
-    assert_eq!(
-        lab.items("clusters")[0]["status"]["images"]
-            .as_array()
-            .unwrap()
-            .len(),
-        1
-    );
+    assert_eq!(lab.items("images").len(), 1);
     lab.sh("windlass why cluster demo");
 
     assert!(

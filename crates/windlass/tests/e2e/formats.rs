@@ -1,6 +1,8 @@
 //! What an earlier release has stored opens whole. The samples are in `format-1`.
 
-use crate::lab::{HUB, Lab};
+use serde_json::json;
+
+use crate::lab::{DEMO, HUB, Lab};
 
 fn with_samples() -> Lab {
     let lab = Lab::new();
@@ -78,4 +80,32 @@ fn hub_backup_of_format_1_opens_whole() {
             .contains("has not said what it runs")
     );
     has_every_object(&lab);
+}
+
+/// The samples have no loaded image, so this gives a store the shape that it then had.
+#[test]
+fn image_in_a_clusters_status_becomes_an_object() {
+    let lab = Lab::with_hub();
+    // A cluster whose release is missing starts no process.
+    lab.write("demo.yaml", DEMO.replace("v1.34.3", "later"));
+    lab.sh("windlass apply -f demo.yaml");
+    lab.until_why("cluster demo", "release/later does not exist");
+    lab.stop_hub();
+
+    let path = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/images";
+    let items = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let field = json!([{"op": "add", "path": path, "value": {"type": "array", "items": items}}]);
+    lab.sh(&format!(
+        "{HUB} patch crd clusters.windlass.dev --type json -p '{field}'"
+    ));
+    let archive = json!({"sha256": "a".repeat(64), "size": 1, "names": ["app:1"]});
+    let status = json!({"status": {"images": [archive]}});
+    lab.until(&format!(
+        "{HUB} patch cluster demo --subresource status --type merge -p '{status}' -o jsonpath={{.status.images}} | grep app:1"
+    ));
+
+    lab.sh("windlass up --hub-only");
+    lab.until("windlass image list demo | grep app:1");
+    let images = lab.items("images");
+    assert_eq!((images.len(), &images[0]["spec"]["archive"]), (1, &archive));
 }

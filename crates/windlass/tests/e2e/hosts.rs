@@ -1,9 +1,7 @@
 //! Hosts that are chosen by selector, shared, wiped and used again. Bare sandboxes stand in for joined machines.
 
 use serde_json::{Value, json};
-use windlass_system::keys::{
-    Bearer, {self},
-};
+use windlass_pki::keys::{self, Bearer};
 
 use crate::lab::{DEMO, Lab};
 

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 use windlass_api::protocol::Identity;
-use windlass_system::{files, keys};
+use windlass_linux::files;
+use windlass_pki::keys;
 
 use crate::lab::Lab;
 

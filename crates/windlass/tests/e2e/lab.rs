@@ -159,7 +159,7 @@ impl Lab {
             .stdin(Stdio::null());
         command.env_clear().env("HOME", self.dir.path()).env(
             "PATH",
-            format!("{dir}:{kubectl}:{}", windlass_system::programs::PATH),
+            format!("{dir}:{kubectl}:{}", windlass_linux::programs::PATH),
         );
         command
             .env("WINDLASS_HOME", self.path("state"))

@@ -26,9 +26,9 @@ const OUTSIDE: &str = "
 #[test]
 fn user_with_sudo_gets_a_cluster_beside_firewalls_and_needs_no_root_afterwards() {
     let lab = Lab::new();
-    [ADD_USER, FIREWALLS, OUTSIDE]
-        .iter()
-        .for_each(|script| drop(lab.sh(script)));
+    for script in [ADD_USER, FIREWALLS, OUTSIDE] {
+        lab.sh(script);
+    }
     // So that the lab's own commands, and its cleaning up, find the user's state.
     lab.sh("ln -s tester/.local/state/windlass state");
     let rules = lab.sh("iptables -S");

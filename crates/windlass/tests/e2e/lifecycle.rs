@@ -65,6 +65,7 @@ fn kubectl_against_the_hub_creates_scales_and_deletes_leaving_nothing() {
         "{HUB} wait nodepool demo-workers --for condition=Ready --timeout 120s"
     ));
     assert_eq!(lab.machines("Worker"), [nodes()]);
+    lab.until(&format!("{HUB} get events --field-selector involvedObject.name={newest},reason=ScaledDown,type=Normal -o name | grep ."));
 
     lab.patch(
         "cluster/demo",
@@ -75,7 +76,7 @@ fn kubectl_against_the_hub_creates_scales_and_deletes_leaving_nothing() {
     ));
     lab.sh(&format!("{HUB} delete cluster demo --timeout 120s"));
     lab.until(&format!(
-        "left=$({HUB} get backups,secrets -o name; find state/backups -path '*/default/*'); test -z \"$left\""
+        "left=$({HUB} get backups,images,secrets -o name; find state/backups -path '*/default/*'); test -z \"$left\""
     ));
     assert_eq!(
         lab.sh(&format!(

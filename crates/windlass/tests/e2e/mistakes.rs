@@ -153,9 +153,9 @@ fn loaded_image_runs_under_every_name_and_harms_no_other(lab: &Lab) {
             "{image}"
         );
     };
-    ["app:1", "docker.io/library/app:1", BUSYBOX]
-        .into_iter()
-        .for_each(run);
+    for image in ["app:1", "docker.io/library/app:1", BUSYBOX] {
+        run(image);
+    }
     assert!(lab.sh("windlass image list demo").contains("app:1"));
     lab.sh("windlass image unload demo app:1");
     for node in lab.machines("Worker") {

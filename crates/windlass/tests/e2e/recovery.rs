@@ -87,9 +87,9 @@ fn hub_restored_from_an_old_backup_takes_newer_clusters_back_and_restarts_nothin
     );
     lab.sh("windlass hub resume --yes");
     lab.kill(&lab.pids("windlass hub"));
-    ["new", "demo", "young"]
-        .iter()
-        .for_each(|cluster| lab.until_ready(cluster));
+    for cluster in ["new", "demo", "young"] {
+        lab.until_ready(cluster);
+    }
     assert_eq!(
         lab.sh("windlass kubectl demo -- get service web -o jsonpath={..ingress[0].ip}"),
         service

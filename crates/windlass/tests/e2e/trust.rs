@@ -2,10 +2,8 @@
 
 use serde_json::{Value, json};
 use windlass_api::protocol::{ClusterKeys, Identity};
-use windlass_system::files;
-use windlass_system::keys::{
-    Bearer, {self},
-};
+use windlass_linux::files;
+use windlass_pki::keys::{self, Bearer};
 
 use crate::lab::Lab;
 

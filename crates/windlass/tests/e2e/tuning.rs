@@ -1,9 +1,7 @@
 //! Policies on real nodes.
 
 use serde_json::{Value, json};
-use windlass_system::keys::{
-    Bearer, {self},
-};
+use windlass_pki::keys::{self, Bearer};
 
 use crate::lab::{BUSYBOX, DEMO, HUB, Lab};
 

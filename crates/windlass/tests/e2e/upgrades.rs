@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::process::Stdio;
 
 use serde_json::{Value, json};
+use windlass_pki::keys::sha256;
 use windlass_release::catalogue;
-use windlass_system::keys::sha256;
 
 use crate::lab::{BUSYBOX, DEMO, HUB, Lab, text};
 use crate::witness::Witness;

@@ -1,7 +1,7 @@
 //! A real hub against VMware's simulator, which boots no guest. `.ci/vm/vsphere` has one join.
 
 use serde_json::{Value, json};
-use windlass_system::keys;
+use windlass_pki::keys;
 
 use crate::joining::{call, inventory};
 use crate::lab::{HUB, Lab};
@@ -37,11 +37,9 @@ impl Vcenter {
             "template": "debian <12> & co", "cpus": 3, "memory": "6Gi", "disk": "40Gi",
             "networks": [{"name": "VLAN 10.77.0.0/16", "addressFrom": "vms"}, {"name": "VM Network"}],
         });
-        changes
-            .as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(field, value)| vsphere[field] = value.clone());
+        for (field, value) in changes.as_object().into_iter().flatten() {
+            vsphere[field] = value.clone();
+        }
         let spec = json!({"cluster": "demo", "replicas": replicas, "deletionProtection": false, "hosts": {"vsphere": vsphere}});
         self.lab.apply("NodePool", name, spec);
     }
@@ -147,9 +145,9 @@ fn pool_scales_and_is_deleted_with_exactly_the_right_vms_wherever_the_hub_is_kil
         );
     }
 
-    names
-        .iter()
-        .for_each(|name| _ = vcenter.admin(&format!("attach {name}")));
+    for name in &names {
+        vcenter.admin(&format!("attach {name}"));
+    }
     let shrinkage = [
         "after-PowerOffVM_Task",
         "after-ReconfigVM_Task",
@@ -288,12 +286,12 @@ fn why_names_what_vcenter_refuses_and_a_bad_password_is_tried_once() {
         ),
         ("disk", json!({"disk": "1Mi"}), "less than the template"),
     ];
-    mistakes
-        .iter()
-        .for_each(|(name, change, _)| vcenter.pool(name, 2, change.clone()));
-    mistakes
-        .iter()
-        .for_each(|(name, _, words)| _ = lab.until_why(&format!("nodepool {name}"), words));
+    for (name, change, _) in &mistakes {
+        vcenter.pool(name, 2, change.clone());
+    }
+    for (name, _, words) in &mistakes {
+        lab.until_why(&format!("nodepool {name}"), words);
+    }
     lab.kill(&lab.pids("windlass hub"));
 
     let fault = |detail: &str| {
