@@ -26,8 +26,8 @@ const ENTRIES: [&str; 9] = [
     "assignment.json",
     "agent.log",
     "agent.log.1",
-    "settings.json",
-    "identity.json",
+    AgentSettings::FILE,
+    AgentSettings::IDENTITY_FILE,
 ];
 
 /// An agent's state folder.
@@ -36,11 +36,11 @@ pub struct Folder(pub PathBuf);
 
 impl Folder {
     /// Where it is on every host.
-    pub const USUAL: &str = "/var/lib/windlass";
+    pub const USUAL: &str = AgentSettings::FOLDER;
 
     /// Where the agent's [`AgentSettings`] are.
     pub fn settings(&self) -> PathBuf {
-        self.0.join("settings.json")
+        self.0.join(AgentSettings::FILE)
     }
 
     /// Where the agent's own output goes.
@@ -52,7 +52,7 @@ impl Folder {
     pub fn identity(&self) -> Result<Identity> {
         let generate = || keys::new_authority("windlass agent");
         Ok(files::load_or_save(
-            &self.0.join("identity.json"),
+            &self.0.join(AgentSettings::IDENTITY_FILE),
             generate,
         )?)
     }
@@ -83,7 +83,7 @@ impl Folder {
 
     /// Whether an agent, or a `join` that was refused, has made a key here.
     pub fn has_identity(&self) -> bool {
-        let stored = files::load::<Identity>(&self.0.join("identity.json"));
+        let stored = files::load::<Identity>(&self.0.join(AgentSettings::IDENTITY_FILE));
         matches!(stored, Ok(Some(_)))
     }
 

@@ -34,9 +34,7 @@ pub struct Rollout {
     /// Why the target is given to no more nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Finding>,
-    /// The node on which it has failed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub failed_node: Option<MachineId>,
+
     /// The value of the pool's `windlass.dev/retry` annotation that has been acted on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retried: Option<String>,

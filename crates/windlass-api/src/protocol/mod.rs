@@ -109,3 +109,12 @@ pub struct AgentSettings {
     /// A read-only cache to take releases from, before asking the hub.
     pub shared_cache: Option<std::path::PathBuf>,
 }
+
+impl AgentSettings {
+    /// Where an agent keeps its state, on every host.
+    pub const FOLDER: &str = "/var/lib/windlass";
+    /// The file of these settings in that folder.
+    pub const FILE: &str = "settings.json";
+    /// The file of the host's key in that folder.
+    pub const IDENTITY_FILE: &str = "identity.json";
+}

@@ -20,9 +20,21 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 const PAGE: u32 = 250;
 const AT_ONCE: usize = 8;
 
+/// An API server's answer that is not a success.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+struct Refusal {
+    code: u16,
+    message: String,
+}
+
 async fn call(client: &Client, request: http::Request<Vec<u8>>) -> Result<String> {
     match tokio::time::timeout(TIMEOUT, client.request_text(request)).await {
-        Ok(Err(kube::Error::Api(status))) => Err(anyhow!("{}", status.message)),
+        Ok(Err(kube::Error::Api(status))) => Err(Refusal {
+            code: status.code,
+            message: status.message,
+        }
+        .into()),
         Ok(answer) => answer.map_err(|error| anyhow!("{}", anyhow!(error).root_cause())),
         Err(_) => Err(anyhow!("no answer in {TIMEOUT:?}")),
     }
@@ -58,9 +70,9 @@ pub(crate) async fn read_cluster(
             sink.collected.cannot_read(&source, error);
         }
     }
-    // These are the API server's words for a check that failed, as against one that was refused.
+    // A check that has failed answers 500, unlike one that may not be read.
     if let Err(error) = get(client, "/readyz/etcd").await
-        && error.to_string().contains("internal server error")
+        && let Some(Refusal { code: 500, .. }) = error.downcast_ref()
     {
         sink.facts().etcd_trouble = Some(error.to_string());
     }

@@ -67,6 +67,7 @@ fn version_of(state: &State, cluster: ClusterId, places: &BTreeSet<Subject>) -> 
     let mut hasher = keys::Hasher::default();
     let mut add = |part: Value| hasher.update(part.to_string().as_bytes());
     add(json!(state.credentials_changed.get(&cluster)));
+    add(json!(Vec::from_iter(state.world.revoked_in(cluster))));
     for place in places {
         let Some(metadata) = state.world.objects.metadata(place) else {
             continue;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
-use windlass_api::objects::{Judged, Object};
+use windlass_api::objects::{Fault, FaultKind, Judged, Object};
 use windlass_api::protocol::{Assignment, MachineReport};
 use windlass_api::{Code, Digest, FROZEN, Kind, Meta};
 use windlass_model::key_of;
@@ -156,6 +156,14 @@ fn cluster_that_has_changed_since_the_hubs_backup_is_frozen_and_left_alone() {
         for claim in comparison.claims {
             world.objects.insert(Object::from(claim));
         }
+        for mut machine in world.objects.machines.clone().values().cloned() {
+            let since = simulation.now;
+            machine.status.as_mut().unwrap().fault = Some(Fault {
+                kind: FaultKind::Dead,
+                since,
+            });
+            world.objects.insert(machine.into());
+        }
         let plan = plan(&world, simulation.now);
         assert!(
             plan.assignments
@@ -164,6 +172,11 @@ fn cluster_that_has_changed_since_the_hubs_backup_is_frozen_and_left_alone() {
         );
         let says_frozen = |(_, action): &&(_, Action)| match action {
             Action::Write(_, Object::Machine(machine)) => {
+                assert_eq!(
+                    machine.status.as_ref().unwrap().fault,
+                    None,
+                    "its clock runs on"
+                );
                 machine.health().unwrap().waiting(Code::Frozen).is_some()
             }
             _ => false,

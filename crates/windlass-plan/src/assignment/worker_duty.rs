@@ -53,11 +53,20 @@ fn tunnels(view: &View, cluster: &Cluster, worker: &Machine) -> BTreeSet<SocketA
     tunnels
 }
 
+fn reported_health_port(view: &View, cluster: &Cluster, claim: &AddressClaim) -> Option<u16> {
+    let services = view.spoke_of(cluster.id())?.services.as_ref()?;
+    services.get(&claim.spec.service.as_ref()?.uid)?.health_port
+}
+
 /// Its part in holding the addresses of Services.
 fn balancing(view: &View, cluster: &Cluster, worker: &Machine) -> Balancing {
     let claims = |usage| services::claims(view, cluster, usage);
     let with_port = |claim: &AddressClaim| {
-        let port = claim.status.as_ref().and_then(|status| status.health_port);
+        let port = match &claim.status {
+            Some(status) => status.health_port,
+            // A claim that a restored hub has adopted is in use before it has a status.
+            None => reported_health_port(view, cluster, claim),
+        };
         (claim.spec.address, port)
     };
     let workers = view.workers_of(cluster.id());

@@ -22,7 +22,9 @@ use crate::world::Contact;
 pub(crate) fn plan(pass: &mut Pass, host: &Host, is_upgrading: bool) {
     let view = pass.view;
     if view.is_frozen_host(host) {
-        return pass.conclude_with(host, Err(Wait::new(Code::Frozen)));
+        let mut next = host.clone();
+        next.status.get_or_insert_default().up_since = None;
+        return pass.conclude(host, next, vec![Wait::new(Code::Frozen)], Vec::new());
     }
     if !pass.hold(host) {
         return;

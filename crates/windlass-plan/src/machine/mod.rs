@@ -16,14 +16,16 @@ use crate::wait::{Step, Wait};
 
 pub(crate) fn plan<'v>(pass: &mut Pass<'v>, placer: &mut Placer<'v>, machine: &Machine) {
     let view = pass.view;
+    let mut next = machine.clone();
+    let status = next.status.get_or_insert_default();
     if view.is_frozen(machine.id()) {
-        return pass.conclude_with(machine, Err(Wait::new(Code::Frozen)));
+        // Nobody watches it meanwhile, so its grace period starts again afterwards.
+        status.fault = None;
+        return pass.conclude(machine, next, vec![Wait::new(Code::Frozen)], Vec::new());
     }
     if !pass.hold(machine) {
         return;
     }
-    let mut next = machine.clone();
-    let status = next.status.get_or_insert_default();
     status.address = view.host_of(machine).and_then(|host| host.spec.address);
     let was_only_copy = std::mem::take(&mut status.only_copy);
 

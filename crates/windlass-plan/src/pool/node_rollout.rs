@@ -180,9 +180,6 @@ fn tidy(rollout: &mut Rollout) {
     rollout
         .revisions
         .retain(|revision| used.contains(&revision.number));
-    if rollout.failure.is_none() {
-        rollout.failed_node = None;
-    }
 }
 
 /// Gives the reason if `next` begins to drain or restart a worker, or sends it back.

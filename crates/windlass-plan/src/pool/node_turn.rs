@@ -152,8 +152,10 @@ pub(super) fn advance(change: &mut NodeChange, pass: &mut Pass, worker: &Machine
 }
 
 fn come_back(change: &mut NodeChange, worker: &Machine, revision: u32, vouches: bool) {
+    let failure = change.rollout.failure.as_ref();
+    let was_given_up = failure.is_some_and(|failure| failure.subject == worker.subject().local());
     // A new node that was given up on has only been slow.
-    if revision == change.rollout.target && change.rollout.failed_node == Some(worker.id()) {
+    if revision == change.rollout.target && was_given_up {
         change.rollout.failure = None;
     }
     change.node(worker).revision = revision;
@@ -334,6 +336,5 @@ fn stop(change: &mut NodeChange, worker: &Machine, turn: &Turn, why: &Wait, what
         let evidence = why.finding(&subject, true).evidence;
         let stopped = Wait::new(Code::RolloutStopped).cause(cause);
         change.rollout.failure = Some(stopped.evidence(evidence).finding(&subject, true));
-        change.rollout.failed_node = Some(worker.id());
     }
 }

@@ -17,11 +17,6 @@ use windlass_pki::keys::{self, Claims};
 use super::spec::Spec;
 use crate::error::Result;
 
-/// Where an agent looks for its settings and its key, from the root of its host.
-const AGENT_FOLDER: &str = "var/lib/windlass";
-const AGENT_SETTINGS: &str = "settings.json";
-const AGENT_IDENTITY: &str = "identity.json";
-
 /// What the kernel holds for a sandbox. Each part is recorded before it can do anything.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Traces {
@@ -74,12 +69,13 @@ impl Sandbox {
 
     /// Its agent's folder, as seen from outside.
     pub fn agent_folder(&self) -> PathBuf {
-        self.root().join(AGENT_FOLDER)
+        self.root()
+            .join(AgentSettings::FOLDER.trim_start_matches('/'))
     }
 
     /// The digest of its agent's key. The key is made here, so that the hub knows it before the agent calls.
     fn agent_key(&self) -> anyhow::Result<Digest> {
-        let path = self.agent_folder().join(AGENT_IDENTITY);
+        let path = self.agent_folder().join(AgentSettings::IDENTITY_FILE);
         let identity = files::load_or_save(&path, || keys::new_authority("windlass agent"))?;
         Ok(Claims::of_pem(&identity.certificate)?.key)
     }
@@ -111,7 +107,7 @@ impl Sandbox {
         files::save(&self.0.join("sandbox.json"), spec)?;
         files::create_dir(&self.root(), 0o755)?;
         std::os::unix::fs::chown(self.root(), Some(0), Some(0))?;
-        files::save(&self.agent_folder().join(AGENT_SETTINGS), agent)?;
+        files::save(&self.agent_folder().join(AgentSettings::FILE), agent)?;
         self.agent_key()?;
 
         let mut launcher = process::windlass();

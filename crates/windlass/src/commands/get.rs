@@ -75,10 +75,8 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<()> {
     Ok(())
 }
 
-/// A kind that the store does not have yet has no objects.
-fn listed<T: Default>(answer: kube::Result<T>) -> Result<T> {
+fn listed<T>(answer: kube::Result<T>) -> Result<T> {
     match answer {
-        Err(error) if has_status(&error, 404) => Ok(T::default()),
         Err(error) if has_status(&error, 400) => {
             refuse!("the selector is not valid: {}", api_error(error))
         }

@@ -126,7 +126,7 @@ impl Session {
         Api::namespaced(self.client.clone(), self.namespace.as_str())
     }
 
-    /// Nothing, for a kind that this user may not see or that the store does not have.
+    /// Nothing, for a kind that this user may not see.
     async fn list(&self, kind: Kind, which: &ListParams) -> Result<Option<Listing>> {
         let mut api = store::api(&self.client, kind, None);
         let mut answer = api.list(which).await;
@@ -136,11 +136,18 @@ impl Session {
         }
         match answer {
             Ok(list) => Ok(Some((api, list.items))),
-            // A new kind gets its CRD only once the hub has been upgraded, and this binary is what does that.
-            Err(error) if has_status(&error, 404) => Ok(None),
+            Err(error) if has_status(&error, 404) => bail!(
+                "the hub does not know the kind {kind:?}; run `windlass hub upgrade` from this binary"
+            ),
             Err(error) if has_status(&error, 403) && kind != Kind::Cluster => Ok(None),
             Err(error) => Err(api_error(error).into()),
         }
+    }
+
+    /// Fails if the store does not have this kind.
+    pub async fn require(&self, kind: Kind) -> Result<()> {
+        self.list(kind, &ListParams::default().limit(1)).await?;
+        Ok(())
     }
 
     async fn list_all(

@@ -22,11 +22,12 @@ use crate::backups::{place_of, storage_of};
 use crate::credentials::authority;
 use crate::hub::Hub;
 use crate::serve::caller::Caller;
-use crate::serve::refusal::{Answer, conflict, forbidden};
+use crate::serve::refusal::{Answer, conflict, forbidden, unavailable};
 use crate::serve::transfer;
 
 /// A second snapshot for one Backup would overwrite the file that the first has vouched for.
 static BUSY: Mutex<BTreeSet<BackupId>> = Mutex::const_new(BTreeSet::new());
+const CONFIRM_WITHIN: Duration = Duration::from_secs(60);
 /// Schedules fall due together, and each backup takes a core and twice its size of disk. Each namespace has turns
 /// of its own, so that a bucket that hangs holds up no other team.
 static TURNS: Mutex<BTreeMap<Option<Name>, Arc<Semaphore>>> = Mutex::const_new(BTreeMap::new());
@@ -69,7 +70,9 @@ pub(super) async fn receive(
     let confirming = tokio::task::spawn_blocking(work).await??;
     drop(turn);
     if let Some(confirming) = confirming {
-        confirming.await??;
+        let confirmed = tokio::time::timeout(CONFIRM_WITHIN, confirming).await;
+        let late = "its file is stored, but the store has not taken the Backup's status";
+        confirmed.map_err(|_| unavailable(late))???;
     }
     Ok(())
 }

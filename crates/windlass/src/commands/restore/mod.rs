@@ -55,6 +55,7 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
     let key = arguments.key.as_deref().map(read_key).transpose()?;
     let subject = scope.subject(Kind::Cluster, &arguments.cluster);
     let session = scope.open().await?;
+    session.require(Kind::Restore).await?;
     let spinner = Spinner::start("fetching and checking the backup");
     let (name, backup) = match &arguments.from {
         Some(url) => source::from_url(url, key).await?,

@@ -5,7 +5,7 @@ use kube::api::Patch;
 use serde_json::json;
 use windlass_api::objects::{Cluster, Restore};
 use windlass_api::{AWAITS_RESTORE, ClusterId, Endpoint, Key, Kind, Meta, Name, Subject};
-use windlass_client::kubernetes::{api_error, has_status};
+use windlass_client::kubernetes::api_error;
 
 use crate::backups::refusal;
 use crate::session::Session;
@@ -61,10 +61,8 @@ pub async fn check(session: &Session, cluster: &Cluster, backup: &str) -> Result
 
 /// Deletes a Cluster whose restore has failed, unless the hub has taken the order and only its answer was lost.
 pub async fn withdraw(session: &Session, name: &Name, id: ClusterId) -> Result<()> {
-    let restores = match session.api::<Restore>().list(&Default::default()).await {
-        Err(error) if has_status(&error, 404) => Vec::new(),
-        answer => answer.map_err(api_error)?.items,
-    };
+    let restores = session.api::<Restore>().list(&Default::default()).await;
+    let restores = restores.map_err(api_error)?;
     let is_its = |restore: &Restore| restore.spec.cluster.uid == id;
     if restores.iter().any(is_its) {
         return Ok(());
