@@ -38,11 +38,6 @@ fn any_edits_with_crashes_and_stale_reads_converge_and_delete_cleanly() {
     for_each_seed(run);
 }
 
-#[test]
-fn sandbox_that_a_late_write_has_made_takes_no_address_that_has_been_given_up() {
-    run(18292);
-}
-
 fn run(seed: u64) {
     let mut simulation = Simulation::new(seed);
     for _ in 0..3 {

@@ -2,6 +2,7 @@
 
 use jiff::SignedDuration;
 use windlass_api::objects::{Image, LoadedImage, STALLED};
+use windlass_api::provisioning::Order;
 use windlass_api::{ClusterId, Code, CredentialId, Digest, HostId, Kind, Meta};
 use windlass_plan::{Action, Contact, World, Write, plan};
 
@@ -424,4 +425,29 @@ fn revoked_kubeconfig_reaches_the_replicas_of_its_own_cluster() {
     let mut machines = simulation.hosts.machines();
     let duty = machines.find_map(|(_, machine)| machine.replica_duty());
     assert_eq!(duty.unwrap().revoked, [credential].into());
+}
+
+#[test]
+fn sandbox_that_a_late_write_has_made_takes_no_address_that_has_been_given_up() {
+    let simulation = &demo();
+    let mut world = simulation.world.clone();
+    let mut worker = simulation.first_worker().clone();
+    let host = world.host_of(&worker).unwrap().id();
+    world.sandboxes.remove(&host);
+    let is_started = |world: &World| {
+        let actions = plan(world, simulation.now).actions;
+        actions
+            .iter()
+            .any(|(_, action)| *action == Action::Provision(Order::Run, host))
+    };
+    assert!(is_started(&world));
+
+    let mut claims = simulation.world.objects.claims.values();
+    let claim = claims
+        .find(|claim| claim.spec.owner.uid == worker.uid())
+        .unwrap();
+    world.objects.remove(&claim.subject());
+    worker.metadata.deletion_timestamp = Some(simulation.now.into());
+    world.objects.insert(worker.into());
+    assert!(!is_started(&world));
 }

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use jiff::SignedDuration;
 use serde_json::json;
 use windlass_api::forecast::Verb;
+use windlass_api::objects::{Judged, Object};
 use windlass_api::provisioning::ProviderError;
 use windlass_api::{Code, HostId, Kind, Meta};
 use windlass_model::forecast;
+use windlass_plan::{Action, Write, plan};
 
 use crate::scenarios::{codes, going_after, root_cause};
 use crate::simulation::Simulation;
@@ -232,4 +235,37 @@ fn no_vm_is_made_for_a_host_that_is_being_deleted() {
         assert!(!simulation.hosts.vms.contains(&host.uid));
     }
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+}
+
+#[test]
+fn host_that_is_deleted_before_it_has_a_vm_waits_only_for_its_machine() {
+    let simulation = &mut on_vms(1);
+    let id = hosts(simulation, true).pop_first().unwrap();
+    let mut world = simulation.world.clone();
+    let mut host = world.objects.hosts.with_uid(id).unwrap().clone();
+    let mut machine = world
+        .objects
+        .machines
+        .with_uid(host.owner().unwrap().uid)
+        .unwrap()
+        .clone();
+    host.spec.key = None;
+    host.status.as_mut().unwrap().vm = Some(Default::default());
+    host.metadata.deletion_timestamp = Some((simulation.now - SignedDuration::from_secs(5)).into());
+    machine.metadata.deletion_timestamp = Some(simulation.now.into());
+    world.contacts.remove(&id);
+    world.objects.insert(host.into());
+    world.objects.insert(machine.into());
+
+    let actions = plan(&world, simulation.now).actions;
+    let health = actions.iter().find_map(|(_, action)| match action {
+        Action::Write(Write::Status, Object::Host(host)) if host.id() == id => host.health(),
+        _ => None,
+    });
+    let waits = health.unwrap().waits.iter();
+    assert_eq!(
+        Vec::from_iter(waits.map(|wait| wait.finding.code)),
+        [Code::StillInUse]
+    );
+    assert_eq!(health.unwrap().deletion_reason, None);
 }

@@ -222,11 +222,16 @@ impl<'v> Pass<'v> {
     }
 
     fn deletion_reason(&self, object: &(impl Stored + Judged)) -> Option<Reason> {
-        object.meta().deletion_timestamp.as_ref()?;
-        object.health()?.deletion_reason.or_else(|| {
-            let owner = object.clone().into().owner()?;
-            self.view.is_ending(&owner).then_some(Reason::OwnerDeleted)
-        })
+        let deleted = object.meta().deletion_timestamp.as_ref()?;
+        if let Some(stored) = object.health()?.deletion_reason {
+            return Some(stored);
+        }
+        let owner = object.clone().into().owner()?;
+        // A user who deletes a Host makes its Machine go, and not the other way round.
+        let metadata = self.view.objects.metadata(&owner.subject());
+        let owner_deleted = metadata.and_then(|owner| owner.deletion_timestamp.as_ref());
+        let went_first = owner_deleted.is_some_and(|later| deleted < later);
+        (self.view.is_ending(&owner) && !went_first).then_some(Reason::OwnerDeleted)
     }
 
     /// Stores `next`, which is `seen` with the status that its rules have decided, together with what it waits for and

@@ -46,6 +46,9 @@ pub(crate) fn plan(pass: &mut Pass, host: &Host, is_upgrading: bool) {
         // The hub has stopped answering it, so there is nothing more that it can do with it.
     } else if host.is_deleting() && users.is_empty() {
         waits.extend(destroy(pass, host).err());
+    } else if host.is_deleting() && host.spec.vm.is_some() && host.vm_id().is_none() {
+        // Its VM is never started. It may have been found to have none, and its finalizer may be on its way out.
+        waits.push(Wait::new(Code::StillInUse).evidence(users));
     } else if host.spec.provider.is_dedicated() && users.is_empty() {
         pass.delete(host, Reason::Unused);
     } else {

@@ -52,10 +52,6 @@ pub(super) fn run(pass: &mut Pass, host: &Host, status: &mut Option<VmStatus>) -
         return Err(Wait::new(Code::VmPreparing));
     };
     if made.id.is_none() {
-        // It may have been found to have no VM, and its finalizer may be on its way out.
-        if host.is_deleting() {
-            return Ok(());
-        }
         let state = order(pass, host, Order::Make)?;
         made.id = state.and_then(HostState::id).cloned();
         return Err(Wait::new(Code::VmCloning));
