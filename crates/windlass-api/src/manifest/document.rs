@@ -103,10 +103,20 @@ fn decode(bytes: &[u8]) -> Result<String, Problem> {
 }
 
 fn syntax(error: &serde_saphyr::Error, text: &str) -> Problem {
-    let said = error
-        .without_snippet()
-        .render_with_formatter(&serde_saphyr::UserMessageFormatter);
-    let flaw = if error.budget_breach().is_some() || said.contains("too large or too complex") {
+    use serde_saphyr::Error;
+
+    let said = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    let mut cause = error;
+    while let Error::AliasError { error, .. } = cause {
+        cause = error;
+    }
+    let is_too_much = matches!(
+        cause,
+        Error::Budget { .. }
+            | Error::AliasReplayLimitExceeded { .. }
+            | Error::AliasReplayStackDepthExceeded { .. }
+    );
+    let flaw = if is_too_much {
         Flaw::new(
             "",
             "expands to too much, or nests too deeply",
@@ -118,7 +128,7 @@ fn syntax(error: &serde_saphyr::Error, text: &str) -> Problem {
             _ if text.trim_start().starts_with("```") => {
                 "remove the ``` lines around the manifest".into()
             }
-            _ if said.contains("duplicate") => {
+            _ if matches!(cause, Error::DuplicateMappingKey { .. }) => {
                 "write each field once, and put `---` between objects".into()
             }
             Some(index) => format!(

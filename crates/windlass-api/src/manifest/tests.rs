@@ -88,7 +88,7 @@ fn mistake_is_refused_with_its_line_and_a_fix() {
         (
             "replicas: 2",
             "replicas: 2\n  replicas: 3",
-            ["demo.yaml:18", "duplicate"],
+            ["demo.yaml:18", "write each field once"],
         ),
         (
             "name: demo\n",

@@ -9,6 +9,7 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use http::header::{CONTENT_TYPE, HeaderValue};
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use serde_json::json;
@@ -74,16 +75,20 @@ impl Refuser {
 
 async fn refuse(stream: TcpStream, acceptor: TlsAcceptor) -> anyhow::Result<()> {
     let stream = tokio::time::timeout(Duration::from_secs(5), acceptor.accept(stream)).await??;
-    let answer = hyper::service::service_fn(async |_| {
-        let status = json!({"allowed": false, "denied": true, "reason": "these credentials have been revoked"});
-        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "status": status});
-        let mut response = http::Response::new(review.to_string());
-        let json = HeaderValue::from_static("application/json");
-        response.headers_mut().insert(CONTENT_TYPE, json);
-        Ok::<_, Infallible>(response)
-    });
+    let answer = hyper::service::service_fn(deny);
     let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), answer);
     Ok(connection.await?)
+}
+
+// As an async closure, this makes rustc 1.95 panic in incremental builds.
+async fn deny(_: http::Request<Incoming>) -> Result<http::Response<String>, Infallible> {
+    let status =
+        json!({"allowed": false, "denied": true, "reason": "these credentials have been revoked"});
+    let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "status": status});
+    let mut response = http::Response::new(review.to_string());
+    let json = HeaderValue::from_static("application/json");
+    response.headers_mut().insert(CONTENT_TYPE, json);
+    Ok(response)
 }
 
 impl ControlPlane {
