@@ -114,6 +114,20 @@ impl<'s> Facts<'s> {
             .collect()
     }
 
+    /// Whether a policy is at fault as it is written, or as it stays in force behind an edit that was refused.
+    fn has_unsupported_policy(&self) -> bool {
+        let in_force = self
+            .written()
+            .into_iter()
+            .filter_map(|part| self.objects.get(&part.subject()));
+        in_force.chain(self.written()).any(|object| match object {
+            Object::NodePolicy(policy) => {
+                !policy.spec.kernel_args.is_empty() || !policy.flaws().is_empty()
+            }
+            _ => false,
+        })
+    }
+
     fn has_fatal_policy(&self) -> bool {
         let mut sums = self
             .pools
@@ -252,12 +266,7 @@ impl<'s> Facts<'s> {
                 .pools
                 .iter()
                 .any(|pool| sum_of(objects, pool).is_none()),
-            Code::PolicyUnsupported => self.written().iter().any(|object| match object {
-                Object::NodePolicy(policy) => {
-                    !policy.spec.kernel_args.is_empty() || !policy.flaws().is_empty()
-                }
-                _ => false,
-            }),
+            Code::PolicyUnsupported => self.has_unsupported_policy(),
             Code::RolloutStopped => self.has_fatal_policy() || self.has_mistuned_node(),
             Code::NodesNotReady => [
                 Code::RolloutStopped,

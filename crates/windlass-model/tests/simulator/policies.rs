@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use windlass_api::forecast::Verb;
 use windlass_api::protocol::MachineReport;
 use windlass_api::tuning::Tuning;
 use windlass_api::{Code, Kind, Meta, RETRY};
+use windlass_plan::{World, Write, plan};
 
 use crate::scenarios::{break_down, codes, demo, on_metal, root_cause};
 use crate::simulation::Simulation;
@@ -349,4 +350,42 @@ fn recreated_cluster_inherits_no_policy() {
             [json!(Tuning::default()).to_string()].into()
         );
     }
+}
+
+#[test]
+fn worker_that_the_first_rollout_has_missed_is_not_taken_for_a_new_one() {
+    let simulation = &mut demo();
+    tune(
+        simulation,
+        "any",
+        json!({"kubelet": {"cpuManagerPolicy": "static"}}),
+    );
+    let mut pool = simulation.pool().clone();
+    pool.status.as_mut().unwrap().rollout = Some(Default::default());
+    simulation
+        .store
+        .write(Write::Status, pool.into(), simulation.now);
+    // The simulator checks each assignment, and fails if a node with pods is re-pinned without a drain.
+    assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+}
+
+#[test]
+fn worker_does_not_start_while_its_pools_first_rollout_is_being_stored() {
+    let simulation = &mut demo();
+    let worker = simulation.first_worker().id();
+    let is_assigned = |world: &World| {
+        let assignments = plan(world, Timestamp::UNIX_EPOCH).assignments;
+        assignments
+            .values()
+            .any(|host| host.machines.contains_key(&worker))
+    };
+    let mut world = simulation.world.clone();
+    world.contacts.clear();
+    assert!(is_assigned(&world));
+    tune(simulation, "any", json!({"kubelet": {"maxPods": 64}}));
+    simulation.settle();
+    for policy in simulation.store.objects.policies.values() {
+        world.objects.insert(policy.clone().into());
+    }
+    assert!(!is_assigned(&world));
 }

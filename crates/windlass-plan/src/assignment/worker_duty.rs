@@ -16,7 +16,12 @@ pub(super) fn of(
     worker: &Machine,
     host: &Host,
 ) -> Option<WorkerDuty> {
-    view.pool_of(worker)?;
+    let pool = view.pool_of(worker)?;
+    // The pool's first rollout may be on its way to the store, and take this worker for one that has never run.
+    let awaits_rollout = pool.rollout().is_none() && !view.policies_of(pool).is_empty();
+    if awaits_rollout && !nodes::has_registered(view, worker) {
+        return None;
+    }
     let mut images = view.parts_of(&view.objects.images, cluster);
     images.retain(|image| !image.is_deleting());
     images.sort_by_key(|image| image.spec.loaded);

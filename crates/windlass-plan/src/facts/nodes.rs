@@ -22,6 +22,11 @@ pub(crate) fn is_held_back(view: &View, worker: &Machine) -> bool {
     view.rollout_of(worker).is_some() && view.progress_of(worker).is_none()
 }
 
+/// Whether a worker is known to have a Node, which may have been given pods.
+pub(crate) fn has_registered(view: &View, worker: &Machine) -> bool {
+    !matches!(view.node_of(worker), None | Some(NodeState::Absent))
+}
+
 /// Whether a worker runs something else than the hub remembers, and must be drained to be put right.
 pub(crate) fn needs_drain(view: &View, worker: &Machine) -> bool {
     view.reports(worker, |report| report.needs_drain)

@@ -53,6 +53,13 @@ pub(super) fn plan<'v>(
 
     let mut workers = view.kept_machines_of(pool.id());
     workers.sort_by_key(|worker| worker.spec.ordinal);
+    // A worker that started while the first rollout was being stored is not new.
+    for worker in &workers {
+        if nodes::has_registered(view, worker) {
+            let entry = rollout.nodes.entry(worker.id());
+            entry.or_insert_with(|| NodeProgress::untuned(worker.name()));
+        }
+    }
     let change = NodeChange {
         view,
         cluster,
