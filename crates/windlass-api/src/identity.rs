@@ -177,7 +177,7 @@ impl FromStr for Kind {
                 ParseError::new(
                     text,
                     "a kind: cluster, nodepool, nodepolicy, addon, backup, image, restore, machine, host, release, network or addressclaim. For \
-                     what is inside a cluster, use `windlass kubectl`",
+                     what is inside a cluster, use `windlass kubectl CLUSTER`, and for the hub's Events, `windlass kubectl --hub`",
                 )
             }),
         }

@@ -58,7 +58,7 @@ reasons! {
         SettingsReverted: "its API server goes back to the settings that it had",
         RevocationEnabled: "its API server must refuse a revoked kubeconfig or a removed worker",
         EtcdSizeChanged: "`controlPlane.limits.etcdSize` has changed",
-        ReplicasAdded: "its control plane is getting more replicas",
+        ReplicasAdded: "another replica is about to join it, as an addition or as its successor",
         HostStopped: "it has stopped, and is still needed",
         AgentUpgrade: "its agent is to become the hub's binary",
     }

@@ -65,3 +65,28 @@ impl Providers {
         self.local.as_ref()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use windlass_api::objects::HostSpec;
+    use windlass_api::provisioning::{HostState, Order};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn host_that_was_never_made_is_gone_and_needs_no_destroying() {
+        let folder = tempfile::tempdir().unwrap();
+        let providers = Providers::new(Settings {
+            folder: folder.path().into(),
+            sandboxes: folder.path().join("sandboxes"),
+            cache: folder.path().join("cache"),
+            bridge: None,
+        });
+        let provider = providers.of(Kind::Sandbox).unwrap();
+        let request = Request::sample(HostSpec::new(Kind::Sandbox));
+        for order in [Order::Check, Order::Look, Order::Destroy] {
+            let state = provider.carry_out(order, &request).await;
+            assert_eq!(state, Ok(HostState::Gone), "{order:?}");
+        }
+    }
+}

@@ -68,3 +68,21 @@ impl UserSecret {
         uuid::Uuid::from_bytes(digest).to_string()
     }
 }
+
+#[cfg(test)]
+impl Request {
+    /// A request for a new Host, from a hub that does not exist.
+    pub(crate) fn sample(spec: windlass_api::objects::HostSpec) -> Self {
+        let mut host = Host::new("sample", spec);
+        host.metadata.uid = Some(windlass_api::Uid::random().to_string());
+        let token = format!("{}.{}", "1".repeat(32), "2".repeat(64));
+        Self {
+            host,
+            hub: "127.0.0.1:1".parse().unwrap(),
+            authority: String::new(),
+            token: token.parse().unwrap(),
+            secret: Ok(UserSecret::default()),
+            is_wanted: Box::new(|| true),
+        }
+    }
+}

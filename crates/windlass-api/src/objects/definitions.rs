@@ -36,7 +36,7 @@ pub fn definition(kind: Kind) -> CustomResourceDefinition {
             Image::crd(),
             &[
                 ("Cluster", ".spec.cluster.name"),
-                ("Names", ".spec.archive.names"),
+                ("Image", ".spec.archive.names[0]"),
             ],
         ),
         Kind::Restore => (Restore::crd(), &[("Cluster", ".spec.cluster.name")]),

@@ -1,4 +1,4 @@
-//! Where hosts come from. This is the one file of this crate that knows each provider by name.
+//! Where hosts come from. A new provider changes no other file of this crate.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -150,7 +150,7 @@ async fn preflight(
         None if way.is_none() => format!("{cluster} already runs {to}."),
         None if findings.is_empty() => format!("{cluster} can go to {to}."),
         None => {
-            format!("{cluster} can go to {to}. The upgrade begins by putting that on every host.")
+            format!("{cluster} can go to {to}. First, every host will download it.")
         }
     });
     Ok(exit_code(obstacles.is_empty()))

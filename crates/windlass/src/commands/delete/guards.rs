@@ -1,7 +1,7 @@
 //! A deletion cannot be taken back, so one that would lose data or could never finish is not begun.
 
 use windlass_api::objects::{
-    Cluster, Host, Object, SANDBOX_API, SANDBOX_HOSTS, SANDBOX_SERVICES, Stage, Usage,
+    Cluster, Host, Judged, Object, SANDBOX_API, SANDBOX_HOSTS, SANDBOX_SERVICES, Stage, Usage,
 };
 use windlass_api::{MachineId, Meta, Reference};
 use windlass_plan::Objects;
@@ -61,11 +61,17 @@ fn strands_data(
     machine: &Reference<MachineId>,
 ) -> Option<String> {
     let is_sole = matches!(cluster.members(), [sole] if sole.machine == *machine);
-    if !is_sole || !cluster.is_initialized() || objects.get(&machine.subject())?.is_ready() {
+    let stored = objects.machines.with_uid(machine.uid)?;
+    if !is_sole || !cluster.is_initialized() || stored.is_ready() {
         return None;
     }
+    let state = if stored.is_deleting() {
+        "is already being deleted; it goes once its successor has the data"
+    } else {
+        "is not ready; mend it, or delete the cluster instead"
+    };
     Some(format!(
-        "{} holds the only copy of the data of {} and is not ready; mend it, or delete the cluster instead",
+        "{} holds the only copy of the data of {} and {state}",
         machine.subject(),
         cluster.subject()
     ))

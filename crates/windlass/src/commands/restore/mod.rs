@@ -64,7 +64,7 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
     spinner.finish();
 
     let OfCluster { cluster, taken, .. } = &*backup.contents;
-    let what = format!("{name}, which is {} at {taken:.0}", cluster.subject());
+    let what = format!("{name}, taken from {} at {taken:.0}", cluster.subject());
     let clusters = session.api::<Cluster>();
     let present = clusters.get_metadata_opt(subject.key.name.as_str()).await;
     let present = present.map_err(api_error)?;
