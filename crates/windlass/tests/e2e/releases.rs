@@ -48,6 +48,8 @@ fn bundle_alone_yields_a_cluster_and_a_damaged_one_changes_nothing() {
 
     lab.sh("windlass up --yes --bundle whole");
     lab.until_ready("demo");
+    // The cluster's first backup passes through the hub's folder.
+    lab.until(&format!("{HUB} wait backups --all --for condition=Ready"));
     let before = lab.sh("find cache state/hub -type f | sort");
     lab.fails(2, "windlass release import short");
     assert!(
