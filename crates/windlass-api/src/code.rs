@@ -62,7 +62,7 @@ codes! {
     NetworkUnsuitable, 0, "the Network cannot give this address", "Name another Network or address, or change this Network.";
     NetworkFull, 0, "the Network has no free address", "Add a range to the Network, or delete something that uses it.";
     AddressTaken, 0, "the pinned address has another owner", "Pin another address, or delete its owner.";
-    AddressProbing, 30, "a host is asking by ARP whether anything already answers for the address", "Wait. If it lasts, see the evidence, or set `probe: false` in the Network.";
+    AddressProbing, 30, "a host is asking its segment whether anything already answers for the address", "Wait. If it lasts, see the evidence, or set `probe: false` in the Network.";
     AddressConflict, 0, "something that is not Windlass's answers for the address, so it is not used", "Find that machine by its Ethernet address, or take the address out of the Network's ranges. It is used once nothing answers.";
     AddressReleasing, 30, "an address is not free until every worker has let go of it", "Bring the worker back, or replace it with `windlass delete machine NAME --abandon`.";
     AddressUnheld, 30, "no replica holds the API address", "Wait. If it lasts, read `windlass logs MACHINE agent` for a replica.";
@@ -73,7 +73,7 @@ codes! {
     Allocating, 30, "its keys, address and machines are being set aside", "Wait. If it lasts, read `windlass logs --hub`.";
     KeysLost, 0, "the Secret with the cluster's keys is gone", "Put the Secret back from a copy, or run `windlass restore`. New keys would lock out every node, so none are made.";
     ClusterMissing, 3, "the Cluster does not exist", "Create the Cluster in the same namespace. What names it then goes on by itself.";
-    PodRangeFull, 0, "the cluster's pod range has no /24 left for another node", "Lower `replicas`, or make a cluster with a larger `podCidrs`.";
+    PodRangeFull, 0, "the cluster's pod range has no share left for another node", "Lower `replicas`, or make a cluster with a larger `podCidrs`.";
     HostNameTaken, 0, "a Host of this name belongs to another Machine", "Delete this Machine; its successor has another name.";
     NoSandboxes, 0, "this hub runs no sandboxes", "Join machines, and choose them with `hosts.selector`.";
     TooFewHosts, 0, "no free host matches its selector", "Join, approve or label another host. It is then taken by itself.";
@@ -85,7 +85,8 @@ codes! {
     ReplacementHeld, 0, "dead workers are not being replaced", "Bring the hosts back, or replace a worker yourself with `windlass delete machine NAME --abandon`.";
     PodNetworkMissing, 0, "the cluster has `cni: none`, and no pod network is installed", "Install one, such as Cilium or Calico, using `windlass kubeconfig`.";
     StrayNode, 0, "a Node is left of a worker that the hub does not know", "Run `sudo windlass leave` on that machine, and then delete the Node.";
-    NetworkPolicyIgnored, 0, "the cluster has NetworkPolicies, which the built-in pod network does not enforce", "Make a cluster with `cni: none`, and install Cilium or Calico in it.";
+    NetworkPolicyIgnored, 0, "the cluster has NetworkPolicies, and a worker's agent is too old to enforce them", "Run `windlass hub upgrade`.";
+    NetworkPolicyStale, 0, "its agent cannot bring the rules for NetworkPolicies up to date", "Remove the cause. The last rules stay in force meanwhile, and new pods on this node get no traffic.";
     HostStarting, 60, "its sandbox is starting", "Wait. If it lasts, read `windlass logs --hub`.";
     HostStopping, 60, "its sandbox is stopping", "Wait. If it lasts, read `windlass logs --hub`.";
     SandboxFailed, 0, "its sandbox could not be started or destroyed", "Remove the cause. The hub keeps trying.";

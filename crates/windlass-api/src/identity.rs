@@ -1,6 +1,7 @@
 //! How objects are named and told apart.
 
 use std::fmt;
+use std::net::IpAddr;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -22,9 +23,21 @@ impl Name {
         Self(name.into())
     }
 
-    /// The name of an address.
-    pub fn of_address(address: std::net::Ipv4Addr) -> Self {
-        Self(address.to_string().into())
+    /// The name of an address. That of an IPv6 address has all its eight groups, with dashes between them.
+    pub fn of_address(address: impl Into<IpAddr>) -> Self {
+        let name = match address.into() {
+            IpAddr::V4(address) => address.to_string(),
+            IpAddr::V6(address) => address
+                .segments()
+                .map(|group| format!("{group:x}"))
+                .join("-"),
+        };
+        Self(name.into())
+    }
+
+    /// The address of which this is the name, if there is one.
+    pub fn address(&self) -> Option<IpAddr> {
+        self.0.replace('-', ":").parse().ok()
     }
 
     /// The name as text.

@@ -15,6 +15,7 @@
 mod addon_manifests;
 mod code;
 mod component;
+mod family;
 mod finding;
 mod flaw;
 pub mod forecast;
@@ -33,6 +34,9 @@ pub mod tuning;
 mod values;
 
 pub use code::Code;
+pub use family::{
+    Addresses, Cidrs, Family, HasFamily, PerFamily, address_at, node_prefix, number_of,
+};
 pub use finding::{Finding, Severity};
 pub use flaw::Flaw;
 pub use id::*;

@@ -1,14 +1,14 @@
 //! Versions, digests, architectures and address ranges.
 
 use std::fmt;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::written_as_text;
-use crate::{Name, ParseError};
+use crate::{HasFamily, Name, ParseError, number_of};
 
 /// A version of three numbers, written `v1.34.3`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -135,22 +135,29 @@ impl fmt::Display for Architecture {
 }
 
 /// Consecutive addresses, both ends included: `10.0.0.10-10.0.0.50`, or a single address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct AddressRange {
     /// The lowest address.
-    pub first: Ipv4Addr,
+    pub first: IpAddr,
     /// The highest address.
-    pub last: Ipv4Addr,
+    pub last: IpAddr,
 }
 
 impl AddressRange {
     /// Each address, in order.
-    pub fn addresses(self) -> impl Iterator<Item = Ipv4Addr> {
-        (self.first.to_bits()..=self.last.to_bits()).map(Ipv4Addr::from_bits)
+    pub fn addresses(self) -> impl Iterator<Item = IpAddr> {
+        let numbers = number_of(self.first)..=number_of(self.last);
+        numbers.map(move |number| self.first.family().address(number))
+    }
+
+    /// How many they are. The store counts no further than `i64::MAX`.
+    pub fn size(self) -> i64 {
+        let steps = i64::try_from(number_of(self.last) - number_of(self.first));
+        steps.unwrap_or(i64::MAX).saturating_add(1)
     }
 
     /// Whether `address` is one of them.
-    pub fn contains(self, address: Ipv4Addr) -> bool {
+    pub fn contains(self, address: IpAddr) -> bool {
         (self.first..=self.last).contains(&address)
     }
 
@@ -160,8 +167,9 @@ impl AddressRange {
     }
 }
 
-impl From<ipnet::Ipv4Net> for AddressRange {
-    fn from(net: ipnet::Ipv4Net) -> Self {
+impl<N: Into<ipnet::IpNet>> From<N> for AddressRange {
+    fn from(net: N) -> Self {
+        let net = net.into();
         Self {
             first: net.network(),
             last: net.broadcast(),
@@ -180,8 +188,10 @@ impl FromStr for AddressRange {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let (first, last) = text.split_once('-').unwrap_or((text, text));
-        match (first.parse(), last.parse()) {
-            (Ok(first), Ok(last)) if first <= last => Ok(Self { first, last }),
+        match (first.parse::<IpAddr>(), last.parse::<IpAddr>()) {
+            (Ok(first), Ok(last)) if first <= last && first.family() == last.family() => {
+                Ok(Self { first, last })
+            }
             _ => Err(ParseError::new(
                 text,
                 "a range such as 10.0.0.10-10.0.0.50, with the lower address first",
@@ -190,7 +200,7 @@ impl FromStr for AddressRange {
     }
 }
 
-written_as_text!(AddressRange, {"type": "string", "maxLength": 31, "pattern": "^[0-9.]{7,15}(-[0-9.]{7,15})?$"});
+written_as_text!(AddressRange, {"type": "string", "maxLength": 79, "pattern": "^[0-9a-fA-F.:]{3,39}(-[0-9a-fA-F.:]{3,39})?$"});
 
 /// An amount of memory in bytes, written `512Mi` or `4Gi`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -304,7 +314,7 @@ impl FromStr for Mac {
 
 written_as_text!(Mac, {"type": "string", "maxLength": 17});
 
-/// The schema of an [`ipnet::Ipv4Net`].
+/// The schema of an [`ipnet::IpNet`].
 pub(crate) struct CidrSchema;
 
 impl JsonSchema for CidrSchema {
@@ -317,7 +327,7 @@ impl JsonSchema for CidrSchema {
     }
 
     fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        schemars::json_schema!({"type": "string", "format": "cidr", "maxLength": 18, "pattern": "^[0-9./]+$"})
+        schemars::json_schema!({"type": "string", "format": "cidr", "maxLength": 43, "pattern": "^([0-9./]+|[0-9a-fA-F:/]+)$"})
     }
 }
 

@@ -1,21 +1,18 @@
-//! Links, addresses and routes of the network namespace that this process is in.
+//! Links and addresses of the network namespace that this process is in.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
+use std::path::Path;
 
 use futures::TryStreamExt;
-use ipnet::Ipv4Net;
-use rtnetlink::packet_route::address::{AddressAttribute, AddressMessage, CacheInfo};
-use rtnetlink::packet_route::link::{LinkAttribute, LinkFlags, LinkMessage};
-use rtnetlink::packet_route::route::{
-    RouteAddress, RouteAttribute, RouteFlags, RouteMessage, RouteProtocol,
+use ipnet::IpNet;
+use rtnetlink::packet_route::address::{
+    AddressAttribute, AddressFlags, AddressHeaderFlags, AddressMessage, CacheInfo,
 };
-use rtnetlink::{Handle, LinkBridge, LinkUnspec, LinkVeth, RouteMessageBuilder};
+use rtnetlink::packet_route::link::{LinkAttribute, LinkFlags, LinkMessage};
+use rtnetlink::{AddressAddRequest, Handle, LinkBridge, LinkUnspec, LinkVeth};
 
-use crate::{Context, Result, Task};
-
-/// Marks the routes to other nodes' pods as Windlass's own.
-const POD_ROUTES: RouteProtocol = RouteProtocol::Other(87);
+use crate::{Context, Result, Task, namespace};
 
 /// A network interface.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +27,8 @@ pub struct Link {
     pub hardware: [u8; 6],
     /// Whether it is up and has its cable in.
     pub has_carrier: bool,
+    /// The index of the bridge that it is a port of.
+    pub bridge: Option<u32>,
 }
 
 impl From<LinkMessage> for Link {
@@ -44,6 +43,7 @@ impl From<LinkMessage> for Link {
             match attribute {
                 LinkAttribute::IfName(name) => link.name = name,
                 LinkAttribute::Mtu(mtu) => link.mtu = mtu,
+                LinkAttribute::Controller(index) => link.bridge = Some(index),
                 LinkAttribute::Address(bytes) => {
                     link.hardware = bytes.try_into().unwrap_or_default()
                 }
@@ -54,55 +54,28 @@ impl From<LinkMessage> for Link {
     }
 }
 
-/// An IPv4 route, from any table.
-#[derive(Clone, Debug)]
-pub struct Route {
-    /// Where it leads.
-    pub to: Ipv4Net,
-    /// The next hop.
-    pub via: Option<Ipv4Addr>,
-    /// The index of the link that it leaves by.
-    pub link: Option<u32>,
-    message: RouteMessage,
+impl Link {
+    /// Whether it carries Ethernet frames, as a loopback and most VPNs do not.
+    pub fn is_ethernet(&self) -> bool {
+        self.hardware != [0; 6]
+    }
 }
 
-impl Route {
-    /// The number of the routing table that it is in.
-    pub fn table(&self) -> u32 {
-        let mut attributes = self.message.attributes.iter();
-        let table = attributes.find_map(|attribute| match attribute {
-            RouteAttribute::Table(table) => Some(*table),
+/// The address that a message is about. IPv4 calls it local, to tell it from that of a point-to-point link's far end.
+fn address_in(message: &AddressMessage) -> Option<IpAddr> {
+    message
+        .attributes
+        .iter()
+        .find_map(|attribute| match *attribute {
+            AddressAttribute::Local(address)
+            | AddressAttribute::Address(address @ IpAddr::V6(_)) => Some(address),
             _ => None,
-        });
-        table.unwrap_or(self.message.header.table.into())
-    }
-}
-
-impl From<RouteMessage> for Route {
-    fn from(message: RouteMessage) -> Self {
-        let mut to = Ipv4Addr::UNSPECIFIED;
-        let mut via = None;
-        let mut link = None;
-        for attribute in &message.attributes {
-            match *attribute {
-                RouteAttribute::Destination(RouteAddress::Inet(address)) => to = address,
-                RouteAttribute::Gateway(RouteAddress::Inet(address)) => via = Some(address),
-                RouteAttribute::Oif(index) => link = Some(index),
-                _ => {}
-            }
-        }
-        Self {
-            to: Ipv4Net::new(to, message.header.destination_prefix_length).unwrap_or_default(),
-            via,
-            link,
-            message,
-        }
-    }
+        })
 }
 
 /// A connection to the kernel.
 pub struct Netlink {
-    handle: Handle,
+    pub(crate) handle: Handle,
     _connection: Task,
 }
 
@@ -120,6 +93,16 @@ impl Netlink {
             handle,
             _connection: Task::spawn(connection),
         })
+    }
+
+    /// Connects, in the network namespace at `path`.
+    pub async fn open_in(path: &Path) -> Result<Self> {
+        let runtime = tokio::runtime::Handle::current();
+        let open = move || {
+            let _entered = runtime.enter();
+            Self::open()
+        };
+        namespace::run_in(path, open).await?
     }
 
     /// Every link.
@@ -154,29 +137,21 @@ impl Netlink {
     }
 
     /// A message for each link that has `address`.
-    async fn holders_of(&self, address: Ipv4Addr) -> Result<Vec<AddressMessage>> {
-        let local = AddressAttribute::Local(address.into());
+    async fn holders_of(&self, address: IpAddr) -> Result<Vec<AddressMessage>> {
         let mut messages = self.address_messages().await?;
-        messages.retain(|message| message.attributes.contains(&local));
+        messages.retain(|message| address_in(message) == Some(address));
         Ok(messages)
     }
 
-    /// Every IPv4 address of this host.
-    pub async fn addresses(&self) -> Result<BTreeSet<Ipv4Addr>> {
-        let mut addresses = BTreeSet::new();
-        for message in self.address_messages().await? {
-            for attribute in message.attributes {
-                if let AddressAttribute::Local(IpAddr::V4(address)) = attribute {
-                    addresses.insert(address);
-                }
-            }
-        }
-        Ok(addresses)
+    /// Every address of this host.
+    pub async fn addresses(&self) -> Result<BTreeSet<IpAddr>> {
+        let messages = self.address_messages().await?;
+        Ok(messages.iter().filter_map(address_in).collect())
     }
 
     /// The link that has `address`.
     pub async fn link_with(&self, address: Ipv4Addr) -> Result<Link> {
-        let holders = self.holders_of(address).await?;
+        let holders = self.holders_of(address.into()).await?;
         let index = holders.first().map(|holder| holder.header.index);
         let links = self.links().await?;
         let link = links.into_iter().find(|link| Some(link.index) == index);
@@ -238,29 +213,65 @@ impl Netlink {
         Ok(deleted.with_context(|| format!("cannot delete the network interface {name}"))?)
     }
 
+    /// Gives `link` this MTU, unless it has it.
+    pub async fn set_mtu(&self, link: &Link, mtu: u32) -> Result<()> {
+        if link.mtu != mtu {
+            let changed = LinkUnspec::new_with_index(link.index).mtu(mtu).build();
+            let set = self.handle.link().set(changed).execute().await;
+            set.with_context(|| format!("cannot give {} an MTU of {mtu}", link.name))?;
+        }
+        Ok(())
+    }
+
+    /// An IPv6 address can be used at once, since Windlass has made sure that it is free.
+    fn address_request(&self, link: &Link, address: IpNet) -> AddressAddRequest {
+        let mut request =
+            self.handle
+                .address()
+                .add(link.index, address.addr(), address.prefix_len());
+        if let IpNet::V6(address) = address {
+            let mut flags = AddressFlags::Nodad;
+            flags.set(AddressFlags::Noprefixroute, address.prefix_len() == 128);
+            request
+                .message_mut()
+                .attributes
+                .push(AddressAttribute::Flags(flags));
+        }
+        request.replace()
+    }
+
     /// Gives `link` an address, unless it has it.
-    pub async fn add_address(&self, link: &Link, address: Ipv4Net) -> Result<()> {
-        let addresses = self.handle.address();
-        let request = addresses.add(link.index, address.addr().into(), address.prefix_len());
-        let added = request.replace().execute().await;
+    pub async fn add_address(&self, link: &Link, address: impl Into<IpNet>) -> Result<()> {
+        let address = address.into();
+        let holders = self.holders_of(address.addr()).await?;
+        let is_lasting =
+            |holder: &AddressMessage| holder.header.flags.contains(AddressHeaderFlags::Permanent);
+        if holders
+            .iter()
+            .any(|holder| holder.header.index == link.index && is_lasting(holder))
+        {
+            return Ok(());
+        }
+        let added = self.address_request(link, address).execute().await;
         Ok(added.with_context(|| format!("cannot give {} the address {address}", link.name))?)
     }
 
     /// Gives `link` an address that the kernel takes away again after `seconds`, unless this is called again.
-    pub async fn lend_address(&self, link: &Link, address: Ipv4Addr, seconds: u32) -> Result<()> {
+    pub async fn lend_address(&self, link: &Link, address: IpAddr, seconds: u32) -> Result<()> {
         let mut lifetime = CacheInfo::default();
         lifetime.ifa_valid = seconds;
-        lifetime.ifa_preferred = seconds;
-        let mut request = self.handle.address().add(link.index, address.into(), 32);
+        // IPv6 would make this host's own calls from an address that is preferred.
+        lifetime.ifa_preferred = if address.is_ipv4() { seconds } else { 0 };
+        let mut request = self.address_request(link, address.into());
         let attributes = &mut request.message_mut().attributes;
         attributes.push(AddressAttribute::CacheInfo(lifetime));
-        let added = request.replace().execute().await;
+        let added = request.execute().await;
         Ok(added.with_context(|| format!("cannot give {} the address {address}", link.name))?)
     }
 
     /// Takes a lent address back. One that has run out counts as taken.
-    pub async fn take_back_address(&self, link: &Link, address: Ipv4Addr) -> Result<()> {
-        let mut request = self.handle.address().add(link.index, address.into(), 32);
+    pub async fn take_back_address(&self, link: &Link, address: IpAddr) -> Result<()> {
+        let mut request = self.address_request(link, address.into());
         let deleted = self
             .delete_address(request.message_mut().clone(), address)
             .await;
@@ -271,72 +282,15 @@ impl Netlink {
     }
 
     /// Takes an address from whichever link has it.
-    pub async fn remove_address(&self, address: Ipv4Addr) -> Result<()> {
+    pub async fn remove_address(&self, address: IpAddr) -> Result<()> {
         for holder in self.holders_of(address).await? {
             self.delete_address(holder, address).await?;
         }
         Ok(())
     }
 
-    async fn delete_address(&self, holder: AddressMessage, address: Ipv4Addr) -> Result<()> {
+    async fn delete_address(&self, holder: AddressMessage, address: IpAddr) -> Result<()> {
         let deleted = self.handle.address().del(holder).execute().await;
         Ok(deleted.with_context(|| format!("cannot give up the address {address}"))?)
     }
-
-    /// Every route.
-    pub async fn routes(&self) -> Result<Vec<Route>> {
-        let all = RouteMessageBuilder::<Ipv4Addr>::new().build();
-        let messages = self.handle.route().get(all).execute();
-        Ok(messages.map_ok(Route::from).try_collect().await?)
-    }
-
-    /// The route that the kernel chooses for `address`, unless that leads nowhere.
-    pub async fn route_to(&self, address: Ipv4Addr) -> Option<Route> {
-        let mut query = RouteMessageBuilder::<Ipv4Addr>::new()
-            .destination_prefix(address, 32)
-            .build();
-        query.header.flags = RouteFlags::LookupTable;
-        let answer = self.handle.route().get(query).execute().try_next().await;
-        answer.ok()?.map(Route::from)
-    }
-
-    /// Sends all other traffic to `gateway`.
-    pub async fn set_default_route(&self, gateway: Ipv4Addr) -> Result<()> {
-        let route = RouteMessageBuilder::<Ipv4Addr>::new()
-            .gateway(gateway)
-            .build();
-        Ok(self.handle.route().add(route).replace().execute().await?)
-    }
-
-    /// Makes the routes to other nodes' pods exactly these. Routes that Windlass did not make are left alone.
-    pub async fn set_pod_routes(&self, mut wanted: BTreeMap<Ipv4Net, Ipv4Addr>) -> Result<()> {
-        for route in self.routes().await? {
-            if route.message.header.protocol != POD_ROUTES {
-                continue;
-            }
-            if wanted.get(&route.to) == route.via.as_ref() {
-                wanted.remove(&route.to);
-            } else {
-                self.handle.route().del(route.message).execute().await?;
-            }
-        }
-        for (to, via) in wanted {
-            let route = RouteMessageBuilder::<Ipv4Addr>::new()
-                .destination_prefix(to.network(), to.prefix_len())
-                .gateway(via)
-                .protocol(POD_ROUTES);
-            let added = self.handle.route().add(route.build()).execute().await;
-            added.with_context(|| format!("cannot route {to} by way of {via}"))?;
-        }
-        Ok(())
-    }
-}
-
-/// Lets this network namespace forward IPv4 packets.
-pub fn enable_forwarding() -> Result<()> {
-    const SETTING: &str = "/proc/sys/net/ipv4/ip_forward";
-    if std::fs::read_to_string(SETTING)?.trim() != "1" {
-        std::fs::write(SETTING, "1").with_context(|| format!("cannot set {SETTING}"))?;
-    }
-    Ok(())
 }

@@ -1,84 +1,173 @@
 //! Keeping a table of rules in place, and finding the rule that drops a packet.
 
+use std::collections::BTreeMap;
+use std::fmt::{self, Write};
 use std::process::Stdio;
 use std::time::Duration;
 
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
+use serde::{Deserialize, Serialize};
 use tokio::process::Command;
+use windlass_api::Family;
 
-use crate::programs::{self, replace_nft_table};
-use crate::{Error, Result, Task};
+use crate::events::{Events, messages};
+use crate::{Error, Result, Task, programs};
 
-/// A table of the `ip` family that is put back whenever something else changes it, until this is dropped.
+/// The traffic that a table sees. Its word is also the one with which rules match that header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Layer {
+    /// IPv4 packets.
+    Ip,
+    /// IPv6 packets.
+    Ip6,
+    /// Both.
+    Inet,
+    /// Frames on bridges.
+    Bridge,
+}
+
+impl From<Family> for Layer {
+    fn from(family: Family) -> Self {
+        match family {
+            Family::IPv4 => Self::Ip,
+            Family::IPv6 => Self::Ip6,
+        }
+    }
+}
+
+impl fmt::Display for Layer {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// The sets and chains of the tables of one name.
+///
+/// The text is a script, so it must be built from addresses, numbers and IDs alone, never from a user's words.
+pub type Tables = BTreeMap<Layer, String>;
+
+/// The layers that have a table called `name`.
+async fn layers_of(name: &str) -> Result<Vec<Layer>> {
+    let listed = programs::run("nft", ["list", "tables"], "").await?;
+    let is_listed = |layer: &Layer| listed.contains(&format!("table {layer} {name}\n"));
+    let all = [Layer::Ip, Layer::Ip6, Layer::Inet, Layer::Bridge];
+    Ok(all.into_iter().filter(is_listed).collect())
+}
+
+/// Makes `tables` the only ones called `name`, in a single transaction.
+pub async fn replace(name: &str, tables: &Tables) -> Result<()> {
+    let mut script = String::new();
+    for layer in layers_of(name).await?.iter().chain(tables.keys()) {
+        let _ = writeln!(script, "table {layer} {name}\ndelete table {layer} {name}");
+    }
+    for (layer, content) in tables {
+        let _ = writeln!(script, "table {layer} {name} {{\n{content}\n}}");
+    }
+    if !script.is_empty() {
+        programs::run("nft", ["-f", "-"], &script).await?;
+    }
+    Ok(())
+}
+
+/// Removes every table called `name`.
+pub async fn remove(name: &str) -> Result<()> {
+    replace(name, &Tables::new()).await
+}
+
+/// A table as nft prints it.
+pub async fn list(layer: Layer, name: &str) -> Result<String> {
+    programs::run("nft", ["list", "table", &layer.to_string(), name], "").await
+}
+
+/// Tables that are put back whenever something else changes them, until this is dropped.
 #[derive(Default)]
-pub struct KeptTable(Option<(String, Task)>);
+pub struct KeptTables(Option<(Tables, Task)>);
 
-impl KeptTable {
-    /// Gives the table these chains, under the terms of [`replace_nft_table`].
-    pub async fn set(&mut self, table: &str, chains: &str) -> Result<()> {
-        if self.0.as_ref().is_some_and(|(held, _)| held == chains) {
+impl KeptTables {
+    /// As [`replace`]. If that fails, the earlier tables are still kept.
+    pub async fn set(&mut self, name: &str, tables: Tables) -> Result<()> {
+        if self.0.as_ref().is_some_and(|(held, _)| *held == tables) {
             return Ok(());
         }
-        if let Some((_, keeper)) = self.0.take() {
+        let mut earlier = None;
+        if let Some((held, keeper)) = self.0.take() {
             keeper.end().await;
+            earlier = Some(held);
         }
-        replace_nft_table(table, chains).await?;
-        if !chains.is_empty() {
-            self.0 = Some((
-                chains.into(),
-                Task::spawn(keep(table.into(), chains.into())),
-            ));
+        let written = replace(name, &tables).await;
+        if let Some(kept) = if written.is_ok() {
+            Some(tables)
+        } else {
+            earlier
+        } {
+            let keeper = keep(name.into(), kept.clone(), Events::of_rules()?);
+            self.0 = Some((kept, Task::spawn(keeper)));
         }
-        Ok(())
+        written
     }
 }
 
-async fn keep(table: String, chains: String) {
-    let mut right = list(&table).await.ok();
-    let mut seen = None;
+async fn keep(name: String, tables: Tables, events: Events) {
+    if tables.is_empty() {
+        return;
+    }
+    let is_whole = async || {
+        layers_of(&name)
+            .await
+            .is_ok_and(|found| found.iter().eq(tables.keys()))
+    };
     loop {
-        tokio::time::sleep(Duration::from_secs(2)).await;
-        let now = generation().ok();
-        if now.is_some() && now == seen {
-            continue;
-        }
-        if right.is_none() || list(&table).await.ok() != right {
-            tracing::warn!("something has changed the nftables table {table}; putting it back");
-            if replace_nft_table(&table, &chains).await.is_err() {
-                continue;
+        // Each table is looked for after a time without news: since it was written, or since news was lost.
+        'untouched: while is_whole().await {
+            while let Some(batch) = events.next().await {
+                if messages(&batch).any(|(_, change)| is_about(change, &name)) {
+                    break 'untouched;
+                }
             }
-            right = list(&table).await.ok();
         }
-        seen = now;
+        tracing::warn!("something has changed the nftables table {name}; putting it back");
+        while replace(&name, &tables).await.is_err() {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        events.skip();
+        tokio::time::sleep(Duration::from_millis(100)).await;
     }
 }
 
-/// A table of the `ip` family, as nft prints it.
-pub async fn list(table: &str) -> Result<String> {
-    programs::run("nft", ["list", "table", "ip", table], "").await
+/// The news of any change begins with netfilter's header, and then an attribute with the name of the table.
+fn is_about(change: &[u8], table: &str) -> bool {
+    let rest = change
+        .get(8..)
+        .and_then(|rest| rest.strip_prefix(table.as_bytes()));
+    rest.is_some_and(|rest| rest.first() == Some(&0))
 }
 
-/// A number that changes whenever any rule does. Asking the kernel takes microseconds, where nft takes milliseconds.
-fn generation() -> std::io::Result<[u8; 4]> {
-    const NFT_MSG_GETGEN: u16 = 10 << 8 | 16;
-    const NLM_F_REQUEST: u16 = 1;
-    let (family, kind) = (AddressFamily::NETLINK, SocketType::RAW);
-    let socket =
-        rustix::net::socket_with(family, kind, SocketFlags::CLOEXEC, Some(netlink::NETFILTER))?;
-    // Netlink's header of 16 bytes and netfilter's of 4. In the answer, the number is the first attribute after those.
-    let mut message = [0; 28];
-    message[..4].copy_from_slice(&20u32.to_ne_bytes());
-    message[4..6].copy_from_slice(&NFT_MSG_GETGEN.to_ne_bytes());
-    message[6..8].copy_from_slice(&NLM_F_REQUEST.to_ne_bytes());
-    rustix::net::send(&socket, &message[..20], SendFlags::empty())?;
-    rustix::net::recv(&socket, &mut message, RecvFlags::DONTWAIT)?;
-    let [.., a, b, c, d] = message;
-    Ok([a, b, c, d])
+/// Calls `act` whenever a table called `name` is deleted, and not made again in the same step.
+pub async fn watch_deletion(name: &str, act: impl Fn()) -> Result<()> {
+    const NFT_MSG_NEWTABLE: u16 = 10 << 8;
+    const NFT_MSG_DELTABLE: u16 = 10 << 8 | 2;
+    let events = Events::of_rules()?;
+    let is_due = |(kind, change): (u16, &[u8])| {
+        matches!(kind, NFT_MSG_NEWTABLE | NFT_MSG_DELTABLE) && is_about(change, name)
+    };
+    let mut present = layers_of(name).await?;
+    loop {
+        if events
+            .next()
+            .await
+            .is_none_or(|batch| messages(&batch).any(is_due))
+        {
+            let now = layers_of(name).await?;
+            if present.iter().any(|layer| !now.contains(layer)) {
+                act();
+            }
+            present = now;
+        }
+    }
 }
 
 /// The first rule or policy that drops a packet which one of `selectors` matches, while `traffic` runs.
 ///
-/// The selectors are put in `table` meanwhile, under the terms of [`replace_nft_table`].
+/// The selectors are put in `table` meanwhile, under the terms of [`Tables`].
 pub async fn find_drop(
     table: &str,
     selectors: &[String],
@@ -96,7 +185,7 @@ pub async fn find_drop(
         .args(["monitor", "trace"])
         .stdout(Stdio::piped())
         .kill_on_drop(true);
-    replace_nft_table(table, &chains.join("\n")).await?;
+    replace(table, &[(Layer::Inet, chains.join("\n"))].into()).await?;
     let mut monitor = monitor.spawn()?;
     // It says nothing when it has begun to listen, or has caught up.
     let moment = || tokio::time::sleep(Duration::from_millis(300));
@@ -104,7 +193,7 @@ pub async fn find_drop(
     traffic.await;
     moment().await;
     monitor.start_kill()?;
-    replace_nft_table(table, "").await?;
+    remove(table).await?;
     let trace = monitor.wait_with_output().await?.stdout;
     Ok(String::from_utf8_lossy(&trace).lines().find_map(drop_in))
 }

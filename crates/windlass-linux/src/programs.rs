@@ -64,14 +64,3 @@ pub async fn check(prerequisite: &Prerequisite) -> Result<()> {
     }
     Ok(())
 }
-
-/// Replaces one nftables table of the `ip` family, in a single transaction. With no chains, it removes it.
-///
-/// The text is a script, so it must be built from addresses, numbers and IDs alone, never from a user's words.
-pub async fn replace_nft_table(table: &str, chains: &str) -> Result<()> {
-    let mut script = format!("table ip {table}\ndelete table ip {table}\n");
-    if !chains.is_empty() {
-        script += &format!("table ip {table} {{\n{chains}\n}}\n");
-    }
-    run("nft", ["-f", "-"], &script).await.map(drop)
-}

@@ -1,7 +1,7 @@
 //! The true state of every host, and the faults that a test can give one.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
 
 use windlass_api::forecast::Verb;
 use windlass_api::objects::Inventory;
@@ -41,7 +41,7 @@ pub struct Hosts {
     /// What the provider answers, and goes on answering, to every order for a Host's VM.
     pub provider_errors: BTreeMap<HostId, ProviderError>,
     /// The addresses that machines outside Windlass answer for.
-    pub squatted: BTreeSet<Ipv4Addr>,
+    pub squatted: BTreeSet<IpAddr>,
     /// What each worker's host has been tuned with.
     pub tunings: BTreeMap<MachineId, Tuning>,
     /// The reports of Machines that do not work, and stay so.

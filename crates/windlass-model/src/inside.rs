@@ -126,7 +126,7 @@ impl Inside {
 
     pub fn publish(&mut self, grants: Option<&BTreeMap<ServiceId, Grant>>) {
         for (uid, service) in &mut self.services {
-            service.has = grants.and_then(|grants| grants.get(uid)?.address);
+            service.has = grants.and_then(|grants| grants.get(uid)?.addresses);
         }
     }
 

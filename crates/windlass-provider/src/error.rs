@@ -16,7 +16,7 @@ pub enum Error {
         /// The sandboxes' subnet.
         subnet: Ipv4Net,
         /// Where the other route leads.
-        route: Ipv4Net,
+        route: ipnet::IpNet,
     },
     /// A user's Secret has no usable value under this key.
     #[error("it has no line of text as `{0}`")]

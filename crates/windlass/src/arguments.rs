@@ -87,7 +87,7 @@ pub fn subnet(text: &str) -> Result<Ipv4Net, String> {
     let subnet: Ipv4Net = text
         .parse()
         .map_err(|_| "write an IPv4 range such as 10.77.0.0/16")?;
-    match windlass_api::objects::cidr_flaw("", subnet, 8..=24) {
+    match windlass_api::objects::cidr_flaw("", subnet.into(), 8..=24) {
         Some(flaw) => Err(format!("{}; {}", flaw.problem, flaw.fix)),
         None => Ok(subnet),
     }

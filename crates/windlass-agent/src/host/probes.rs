@@ -1,14 +1,15 @@
 //! Finding out, on the hub's order, whether anything answers for an address that is about to be used.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use tokio::sync::watch;
 use windlass_api::protocol::{Probe, Probed, Report};
-use windlass_api::{ClaimId, Mac};
+use windlass_api::{ClaimId, HasFamily, Mac};
 use windlass_linux::arp::Arp;
+use windlass_linux::ndp::Ndp;
 use windlass_linux::network::Netlink;
 
 use crate::watched;
@@ -27,11 +28,16 @@ pub(crate) async fn run(
     loop {
         let wanted = orders.borrow_and_update().clone();
         done.retain(|claim, (when, _)| wanted.contains_key(claim) && when.elapsed() < AGAIN);
-        let mut due = wanted.clone();
-        due.retain(|claim, _| !done.contains_key(claim));
-        if let Some(first) = due.values().next() {
+        let mut pending = wanted.clone();
+        pending.retain(|claim, _| !done.contains_key(claim));
+        while let Some(first) = pending.values().next() {
+            // A host without IPv6 can still ask for the others.
+            let (from, family) = (first.from, first.address.family());
+            let due = BTreeMap::from_iter(
+                pending.extract_if(.., |_, probe| probe.address.family() == family),
+            );
             let addresses: Vec<_> = due.values().map(|probe| probe.address).collect();
-            let answers = probe(first.from, &addresses).await;
+            let answers = probe(from, &addresses).await;
             for (claim, Probe { address, .. }) in due {
                 let probed = match answers.as_ref().map(|answers| answers.get(&address)) {
                     Ok(Some(by)) => Probed::Answered(*by),
@@ -51,11 +57,32 @@ pub(crate) async fn run(
 }
 
 /// Who answers for which of `addresses`. This host's own count too, although it would not answer itself.
-async fn probe(from: Ipv4Addr, addresses: &[Ipv4Addr]) -> Result<BTreeMap<Ipv4Addr, Mac>> {
+async fn probe(from: Ipv4Addr, addresses: &[IpAddr]) -> Result<BTreeMap<IpAddr, Mac>> {
     let netlink = Netlink::open()?;
     let link = netlink.link_with(from).await?;
     ensure!(link.has_carrier, "{} has no link", link.name);
     let arp = Arp::open(&link)?;
+    let has_ipv6 = addresses.iter().any(IpAddr::is_ipv6);
+    let ndp = has_ipv6.then(|| Ndp::open(&link)).transpose()?;
+    let listen = async |time| {
+        let mut heard = Vec::<(IpAddr, Mac)>::new();
+        heard.extend(
+            arp.listen(time)
+                .await?
+                .into_iter()
+                .map(|(address, by)| (address.into(), by)),
+        );
+        if let Some(ndp) = &ndp {
+            // The answers have been waiting meanwhile.
+            heard.extend(
+                ndp.listen(Duration::ZERO)
+                    .await?
+                    .into_iter()
+                    .map(|(address, by)| (address.into(), by)),
+            );
+        }
+        anyhow::Ok(heard)
+    };
     let mut answers = BTreeMap::new();
     for own in netlink.addresses().await? {
         answers.insert(own, Mac(link.hardware));
@@ -64,11 +91,15 @@ async fn probe(from: Ipv4Addr, addresses: &[Ipv4Addr]) -> Result<BTreeMap<Ipv4Ad
         // A few at a time, so that neither the questions nor the answers overflow a queue.
         for some in addresses.chunks(64) {
             for address in some {
-                arp.ask(*address)?;
+                match (*address, &ndp) {
+                    (IpAddr::V4(address), _) => arp.ask(address)?,
+                    (IpAddr::V6(address), Some(ndp)) => ndp.ask(address).await?,
+                    (IpAddr::V6(_), None) => {}
+                }
             }
-            answers.extend(arp.listen(Duration::from_millis(5)).await?);
+            answers.extend(listen(Duration::from_millis(5)).await?);
         }
-        answers.extend(arp.listen(LISTEN).await?);
+        answers.extend(listen(LISTEN).await?);
     }
     Ok(answers)
 }

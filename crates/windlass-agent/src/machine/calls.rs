@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
-use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use windlass_api::protocol::Trouble;
-use windlass_api::{Code, MachineId};
-use windlass_linux::{namespace, nftables, ping, programs};
+use windlass_api::{Addresses, Code, HasFamily, MachineId};
+use windlass_linux::nftables::{self, Layer};
+use windlass_linux::{namespace, ping};
 
 /// A Service may lead to a pod that has just gone, and any packet may be lost.
 const TRIES: usize = 3;
@@ -19,20 +20,20 @@ pub(crate) const KNOWN_NAME: &str = "kubernetes.default.svc.cluster.local";
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Call {
     /// Something must accept a TCP connection.
-    Connect(SocketAddrV4),
+    Connect(SocketAddr),
     /// Something must accept or refuse one.
-    Knock(SocketAddrV4),
+    Knock(SocketAddr),
     /// A packet of this size must get there and back.
-    Echo(Ipv4Addr, u16),
+    Echo(IpAddr, u16),
     /// The name server at the first address must give the second for [`KNOWN_NAME`].
-    Resolve(Ipv4Addr, Ipv4Addr),
+    Resolve(IpAddr, IpAddr),
 }
 
 /// A network namespace that is wired like a pod's.
 #[derive(Clone)]
 pub(crate) struct PodPlace {
     pub namespace: PathBuf,
-    pub address: Ipv4Addr,
+    pub addresses: Addresses,
 }
 
 impl Call {
@@ -62,29 +63,38 @@ impl Call {
         let (protocol, to) = match self {
             Self::Connect(to) | Self::Knock(to) if place.is_none() => {
                 let (address, port) = (to.ip(), to.port());
-                let there = format!("ip daddr {address} tcp dport {port}");
-                return vec![there, format!("ip saddr {address} tcp sport {port}")];
+                let ip = Layer::from(address.family());
+                let there = format!("{ip} daddr {address} tcp dport {port}");
+                return vec![there, format!("{ip} saddr {address} tcp sport {port}")];
             }
-            Self::Connect(to) | Self::Knock(to) => ("tcp", *to.ip()),
-            Self::Echo(to, _) => ("icmp", to),
+            Self::Connect(to) | Self::Knock(to) => ("tcp", to.ip()),
+            Self::Echo(to @ IpAddr::V4(_), _) => ("icmp", to),
+            Self::Echo(to, _) => ("icmpv6", to),
             Self::Resolve(server, _) => ("udp", server),
         };
-        let end = place.map_or(to, |place| place.address);
+        let end = place
+            .and_then(|place| place.addresses.get(to.family()))
+            .unwrap_or(to);
+        let ip = Layer::from(to.family());
         ["saddr", "daddr"]
-            .map(|side| format!("ip {side} {end} ip protocol {protocol}"))
+            .map(|side| format!("{ip} {side} {end} meta l4proto {protocol}"))
             .into()
     }
 }
 
-fn resolve(server: Ipv4Addr, expected: Ipv4Addr) -> io::Result<()> {
-    // A header with one question, the name, and then "an IPv4 address, on the Internet".
+fn resolve(server: IpAddr, expected: IpAddr) -> io::Result<()> {
+    let (kind, wanted) = match expected {
+        IpAddr::V4(address) => (1, address.octets().to_vec()),
+        IpAddr::V6(address) => (28, address.octets().to_vec()),
+    };
+    // A header with one question, the name, and then "an address of this kind, on the Internet".
     let mut query = vec![0, 1, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0];
     for label in KNOWN_NAME.split('.') {
         query.push(label.len() as u8);
         query.extend(label.bytes());
     }
-    query.extend([0, 0, 1, 0, 1]);
-    let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
+    query.extend([0, 0, kind, 0, 1]);
+    let socket = UdpSocket::bind((server.family().address(0), 0))?;
     socket.connect((server, 53))?;
     socket.set_read_timeout(Some(Duration::from_secs(2)))?;
     socket.send(&query)?;
@@ -96,8 +106,8 @@ fn resolve(server: Ipv4Addr, expected: Ipv4Addr) -> io::Result<()> {
         received => received?,
     };
     if answer[..length]
-        .windows(4)
-        .any(|bytes| bytes == expected.octets())
+        .windows(wanted.len())
+        .any(|bytes| bytes == wanted)
     {
         return Ok(());
     }
@@ -141,7 +151,7 @@ fn trace_table(machine: MachineId) -> String {
 
 /// Removes that table, which an agent that ends in mid-trace leaves. A host without nft has none.
 pub(crate) async fn end_trace(machine: MachineId) {
-    let _ = programs::replace_nft_table(&trace_table(machine), "").await;
+    let _ = nftables::remove(&trace_table(machine)).await;
 }
 
 impl Caller {

@@ -1,13 +1,14 @@
-//! Watching the files, routes and disks that a Machine relies on. Its loop puts back what is lost, so any change wakes it.
+//! Watching the files, addresses and disks that a Machine relies on. Its loop puts back what is lost, so any change wakes it.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use windlass_api::Code;
-use windlass_api::objects::Cni;
 use windlass_api::protocol::Trouble;
+use windlass_linux::events::Events;
 use windlass_linux::files;
 use windlass_linux::network::Netlink;
 
@@ -16,6 +17,7 @@ use super::lasting::Pace;
 use crate::host::{KUBELET_FOLDER, run_folder};
 
 const LOOK_EVERY: Duration = Duration::from_secs(3);
+const PAUSE: Duration = Duration::from_millis(100);
 
 /// What tells a file from what was at its path before.
 pub(crate) type Stamp = (u64, u64, i64, i64);
@@ -28,14 +30,14 @@ pub(crate) fn stamp(path: &Path) -> Option<Stamp> {
 #[derive(Default, PartialEq)]
 struct Seen {
     files: Vec<(PathBuf, Option<Stamp>)>,
-    /// The kernel's own words for its forwarding and its routes.
-    network: Vec<String>,
     has_api_address: bool,
 }
 
 pub(crate) async fn watch(machine: Machine) {
     Pace::begin().await;
     let netlink = Netlink::open().ok();
+    let is_replica = machine.assignment.borrow().replica_duty().is_some();
+    let network = is_replica.then(Events::of_network).and_then(Result::ok);
     let mut before = Seen::default();
     loop {
         let folders = ["", "etcd", "containerd"].map(|name| machine.folder.join(name));
@@ -51,7 +53,11 @@ pub(crate) async fn watch(machine: Machine) {
             machine.wake();
         }
         before = now;
-        tokio::time::sleep(LOOK_EVERY).await;
+        tokio::time::sleep(PAUSE).await;
+        tokio::select! {
+            Some(_) = OptionFuture::from(network.as_ref().map(Events::next)) => network.iter().for_each(Events::skip),
+            () = tokio::time::sleep(LOOK_EVERY) => {}
+        }
     }
 }
 
@@ -78,14 +84,10 @@ async fn look(machine: &Machine, netlink: Option<&Netlink>) -> Seen {
             .map(|duty| duty.replication.is_none());
         (assignment.cluster.clone(), is_lone)
     };
-    if is_lone.is_none() && cluster.cni == Cni::Builtin {
-        let tables = ["/proc/sys/net/ipv4/ip_forward", "/proc/net/route"];
-        seen.network = tables.iter().flat_map(std::fs::read_to_string).collect();
-    }
     // One of several replicas renews the address by itself.
     if let (Some(true), Some(endpoint), Some(netlink)) = (is_lone, cluster.api_address(), netlink) {
         let addresses = netlink.addresses().await.unwrap_or_default();
-        seen.has_api_address = addresses.contains(endpoint.ip());
+        seen.has_api_address = addresses.contains(&(*endpoint.ip()).into());
     }
     seen
 }

@@ -4,15 +4,14 @@ use std::net::SocketAddrV4;
 
 use anyhow::Result;
 use windlass_api::ClusterId;
-use windlass_linux::nftables::KeptTable;
-use windlass_linux::programs;
+use windlass_linux::nftables::{self, KeptTables, Layer};
 
 use crate::announcer;
 
 /// Forwards `endpoint` to `server`. What neighbours still send here during a handover is served too, but this host's
 /// own programs go to the holder.
 pub(super) async fn forward(
-    rules: &mut KeptTable,
+    rules: &mut KeptTables,
     cluster: ClusterId,
     endpoint: SocketAddrV4,
     server: SocketAddrV4,
@@ -22,12 +21,14 @@ pub(super) async fn forward(
         let rule = format!("{traffic} {only_if} dnat to {server}");
         format!("chain {hook} {{ type nat hook {hook} priority -100; {rule}; }}")
     });
-    Ok(rules.set(&table(cluster), &chains.join("\n")).await?)
+    Ok(rules
+        .set(&table(cluster), [(Layer::Ip, chains.join("\n"))].into())
+        .await?)
 }
 
 pub(super) async fn release(cluster: ClusterId, endpoint: SocketAddrV4) -> Result<()> {
-    announcer::withdraw(*endpoint.ip()).await?;
-    Ok(programs::replace_nft_table(&table(cluster), "").await?)
+    announcer::withdraw((*endpoint.ip()).into()).await?;
+    Ok(nftables::remove(&table(cluster)).await?)
 }
 
 fn table(cluster: ClusterId) -> String {

@@ -113,7 +113,7 @@ impl Checks {
             ]
         };
         for (name, port) in ports {
-            if let Err(failed) = self.caller.call(None, Call::Knock(port)).await {
+            if let Err(failed) = self.caller.call(None, Call::Knock(port.into())).await {
                 return failed.blocked(&format!("calls to {name} at {port}"));
             }
         }
@@ -165,7 +165,11 @@ impl Checks {
             .into_iter()
             .flat_map(|replication| replication.members)
         {
-            if let Err(failed) = self.caller.call(None, Call::Connect(member.peer)).await {
+            if let Err(failed) = self
+                .caller
+                .call(None, Call::Connect(member.peer.into()))
+                .await
+            {
                 let traffic = format!(
                     "calls to the etcd of {} at {}",
                     member.machine.subject(),

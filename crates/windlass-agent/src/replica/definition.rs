@@ -41,7 +41,7 @@ pub(super) async fn control_plane(
         etcd_size: limits.etcd_size,
         user: Some(duty.user),
         cgroups: limits::cgroups(machine.uid),
-        service_cidr: cluster.service_cidr,
+        service_cidrs: cluster.service_cidrs,
         certificate_life: cluster.certificate_life(),
         peers,
         workloads: Some(Workloads {

@@ -149,7 +149,7 @@ impl Candidate {
             if tenure_ends.is_some_and(|end| !is_mine || end <= Instant::now()) {
                 tenure_ends = None;
                 tracing::info!("letting go of the API address {}", self.address);
-                announcer.let_go(self.address).await?;
+                announcer.let_go(self.address.into()).await?;
             }
             // Writes that land but are answered too late hold no address, and would keep every rival from it.
             if matches!(failing, Some((since, _)) if seen.since > since + TAKEOVER) {
@@ -193,7 +193,9 @@ impl Candidate {
                         if tenure_ends.replace(began + TENURE).is_none() {
                             tracing::info!("taking the API address {}", self.address);
                         }
-                        announcer.hold_until(self.address, began + TENURE).await?;
+                        announcer
+                            .hold_until(self.address.into(), began + TENURE)
+                            .await?;
                         next_try = began + RENEWAL;
                         failing = None;
                         continue;
@@ -245,7 +247,7 @@ impl Candidate {
 
     /// Lets go of the address and says so, which spares the next holder its wait. [`Self::run`] must have ended.
     pub async fn resign(&self) -> Result<()> {
-        announcer::withdraw(self.address).await?;
+        announcer::withdraw(self.address.into()).await?;
         let mut seen = Seen::nothing();
         // The last renewal may still land. If nothing gets through, the Lease runs out.
         for _ in 0..3 {

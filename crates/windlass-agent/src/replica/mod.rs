@@ -26,7 +26,7 @@ use windlass_control_plane::supervisor::Supervisor;
 use windlass_control_plane::{
     ControlPlane, Etcd, Refuser, Revocations, etcd_size, heeds_revocations,
 };
-use windlass_linux::nftables::KeptTable;
+use windlass_linux::nftables::KeptTables;
 use windlass_linux::{Task, cgroup, files};
 use windlass_release::Blobs;
 
@@ -56,7 +56,7 @@ pub(crate) struct Replica {
     /// Competes for the API address.
     candidate: Option<Task>,
     /// Lead from the API address to its API server.
-    rules: KeptTable,
+    rules: KeptTables,
 }
 
 impl Replica {
@@ -206,7 +206,7 @@ impl Replica {
         address::forward(&mut self.rules, cluster.uid, endpoint, server).await?;
         if duty.replication.is_none() {
             let mut announcer = announcer::open(own).await?;
-            announcer.hold_for_good(*endpoint.ip()).await?;
+            announcer.hold_for_good((*endpoint.ip()).into()).await?;
         } else if self.candidate.is_none() {
             let candidate = Candidate::new(machine, *endpoint.ip()).await?;
             self.candidate = Some(Task::spawn(candidate.run(inputs.etcd())));

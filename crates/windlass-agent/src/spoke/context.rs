@@ -23,9 +23,8 @@ use windlass_control_plane::Etcd;
 use windlass_linux::Task;
 
 use crate::machine::Machine;
+pub(super) use crate::own_pods::NAMESPACE;
 
-/// Where Windlass keeps its own objects in a cluster.
-pub(super) const NAMESPACE: &str = "kube-system";
 const LEASE: &str = "windlass-spoke";
 
 /// What a program needs in order to run as a part of this replica.

@@ -1,29 +1,31 @@
 //! Telling the hub which Services ask for an address, and telling each Service the hub's answer.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Event, Service};
+use k8s_openapi::api::core::v1::{Event, Service, ServicePort};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
 use tokio::sync::watch;
-use windlass_api::ServiceId;
 use windlass_api::objects::ServiceReference;
 use windlass_api::protocol::{Grant, ServiceReport};
+use windlass_api::{Addresses, Family, HasFamily, ServiceId};
 use windlass_client::kubernetes::api_error;
 
 use super::context::Spoke;
 
 /// The `loadBalancerClass` that Windlass serves, besides none.
 const CLASS: &str = "windlass.dev/load-balancer";
-/// On a Service: the address that it asks for.
+/// On a Service: the key with which it shares an address with Services of other namespaces.
+const SHARE: &str = "windlass.dev/share";
+/// On a Service: the address that it asks for, or one of each family.
 const ADDRESS: &str = "windlass.dev/address";
 /// The condition that explains a Service's address, and marks its status as Windlass's.
 const CONDITION: &str = "windlass.dev/AddressAssigned";
@@ -85,7 +87,7 @@ fn askers(
     services: &[Arc<Service>],
     grants: Option<&Grants>,
 ) -> BTreeMap<ServiceId, ServiceReport> {
-    let address_for = |uid| grants?.get(&uid)?.address;
+    let address_for = |uid| grants?.get(&uid)?.addresses;
     let requests = services.iter().filter_map(|service| request_of(service));
     let (served, mut waiting): (Vec<_>, Vec<_>) =
         requests.partition(|request| address_for(request.service.uid).is_some());
@@ -108,9 +110,35 @@ fn request_of(service: &Service) -> Option<ServiceReport> {
     }
     let annotated = service.annotations().get(ADDRESS);
     let asked = annotated.or(spec.load_balancer_ip.as_ref());
+    let listed = spec.ip_families.iter().flatten();
+    let families = Vec::from_iter(listed.map(|family| {
+        if family == "IPv6" {
+            Family::IPv6
+        } else {
+            Family::IPv4
+        }
+    }));
     let parse = |text: &String| {
-        let refuse = |_| format!("{:?} is not an IPv4 address", format!("{text:.60}"));
-        text.parse().map_err(refuse)
+        let asked = text
+            .parse::<Addresses>()
+            .map_err(|error| error.to_string())?;
+        match asked
+            .iter()
+            .find(|address| !families.contains(&address.family()))
+        {
+            Some(other) => Err(format!(
+                "{other} is {}, which its `ipFamilies` do not list",
+                other.family()
+            )),
+            None => Ok(asked),
+        }
+    };
+    let port = |port: &ServicePort| {
+        format!(
+            "{}/{}",
+            port.port,
+            port.protocol.as_deref().unwrap_or("TCP")
+        )
     };
     let health_port = spec.health_check_node_port;
     Some(ServiceReport {
@@ -120,21 +148,23 @@ fn request_of(service: &Service) -> Option<ServiceReport> {
             uid: id_of(service)?,
         },
         asks: asked.filter(|text| !text.is_empty()).map(parse).transpose(),
+        families,
         has: address_of(service),
+        ports: spec.ports.iter().flatten().map(port).collect(),
+        sharing_key: service
+            .annotations()
+            .get(SHARE)
+            .map(|key| format!("{key:.253}")),
         health_port: health_port.and_then(|port| port.try_into().ok()),
     })
 }
 
-fn address_of(service: &Service) -> Option<Ipv4Addr> {
+fn address_of(service: &Service) -> Option<Addresses> {
     let balancer = service.status.as_ref()?.load_balancer.as_ref()?;
-    balancer
-        .ingress
-        .as_ref()?
-        .first()?
-        .ip
-        .as_ref()?
-        .parse()
-        .ok()
+    let listed = balancer.ingress.iter().flatten();
+    let mut addresses = listed.filter_map(|ingress| ingress.ip.as_ref()?.parse::<IpAddr>().ok());
+    let first = Addresses::one(addresses.next()?);
+    Some(addresses.fold(first, Addresses::with))
 }
 
 fn condition_of(service: &Service) -> Option<&Condition> {
@@ -147,7 +177,7 @@ fn words(grant: &Grant) -> Option<(String, String)> {
     if let Some((code, message)) = &grant.refusal {
         return Some((code.to_string(), message.clone()));
     }
-    let address = grant.address?;
+    let address = grant.addresses?;
     Some(("Assigned".into(), format!("it has the address {address}")))
 }
 
@@ -157,7 +187,7 @@ fn answer_for(service: &Service, grants: Option<&Grants>, uid: ServiceId) -> Opt
         .map(|condition| (condition.reason.clone(), condition.message.clone()));
     match grants.map(|grants| grants.get(&uid)) {
         Some(Some(grant)) => {
-            (words(grant) != said || grant.address != address_of(service)).then(|| grant.clone())
+            (words(grant) != said || grant.addresses != address_of(service)).then(|| grant.clone())
         }
         // A hub that has just started has yet to repeat its refusals.
         Some(None) if address_of(service).is_none() => None,
@@ -170,8 +200,9 @@ async fn publish(client: &Client, service: &Service, grant: Grant) -> Result<()>
     let name = service.name_any();
     let now = Timestamp::now();
     let mut status = json!({});
-    if let Some(address) = grant.address {
-        status["loadBalancer"] = json!({"ingress": [{"ip": address}]});
+    if let Some(addresses) = grant.addresses {
+        let ingress = addresses.iter().map(|address| json!({"ip": address}));
+        status["loadBalancer"] = json!({"ingress": Vec::from_iter(ingress)});
     }
     if let Some((reason, message)) = words(&grant) {
         let met = match grant.refusal {

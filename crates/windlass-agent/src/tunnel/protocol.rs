@@ -8,6 +8,8 @@ use std::time::Duration;
 
 pub(super) const PING: u8 = 0;
 pub(super) const DIAL: u8 = 1;
+/// The same, with an IPv6 address.
+pub(super) const DIAL_IPV6: u8 = 2;
 pub(super) const CONNECTED: u8 = 0;
 pub(super) const REFUSED: u8 = 1;
 

@@ -1,7 +1,7 @@
 //! The control plane's end of the tunnel.
 
 use std::collections::HashMap;
-use std::net::SocketAddrV4;
+use std::net::{IpAddr, SocketAddr, SocketAddrV4};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -20,7 +20,7 @@ use windlass_linux::{Task, files};
 use windlass_pki::keys::{Bearer, Claims};
 use windlass_pki::tls;
 
-use super::protocol::{CONNECTED, DIAL, PATIENCE, PING, PING_EVERY};
+use super::protocol::{CONNECTED, DIAL, DIAL_IPV6, PATIENCE, PING, PING_EVERY};
 use crate::metrics;
 
 type Connection = TlsStream<TcpStream>;
@@ -151,9 +151,9 @@ impl Tunnels {
     }
 
     async fn connect(&self, target: &str) -> Result<Connection> {
-        let target: SocketAddrV4 = target
+        let target: SocketAddr = target
             .parse()
-            .with_context(|| format!("{target} is not an IPv4 address and port"))?;
+            .with_context(|| format!("{target} is not an address and port"))?;
         let nodes = self.nodes_for(target);
         anyhow::ensure!(!nodes.is_empty(), "the cluster has no workers");
         let dial = async {
@@ -176,11 +176,11 @@ impl Tunnels {
     }
 
     /// The node that has the target, or else any.
-    fn nodes_for(&self, target: SocketAddrV4) -> Vec<Name> {
+    fn nodes_for(&self, target: SocketAddr) -> Vec<Name> {
         let assignment = self.assignment.borrow();
         let workers = || assignment.workers.values();
         let ip = target.ip();
-        match workers().find(|peer| peer.address == *ip || peer.pod_cidr.contains(ip)) {
+        match workers().find(|peer| peer.address == ip || peer.pod_cidrs.contains(ip)) {
             Some(peer) => vec![peer.name.clone()],
             None => workers().take(8).map(|peer| peer.name.clone()).collect(),
         }
@@ -190,10 +190,12 @@ impl Tunnels {
 /// The outer error is the connection's own; the inner one is the worker's refusal.
 async fn ask(
     mut connection: Connection,
-    target: SocketAddrV4,
+    target: SocketAddr,
 ) -> std::io::Result<Result<Connection>> {
-    let mut order = vec![DIAL];
-    order.extend(target.ip().octets());
+    let mut order = match target.ip() {
+        IpAddr::V4(address) => [&[DIAL], &address.octets()[..]].concat(),
+        IpAddr::V6(address) => [&[DIAL_IPV6], &address.octets()[..]].concat(),
+    };
     order.extend(target.port().to_be_bytes());
     connection.write_all(&order).await?;
     connection.flush().await?;

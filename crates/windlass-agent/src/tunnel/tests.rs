@@ -26,7 +26,7 @@ async fn answers(dialling: &str, count: usize) -> Vec<String> {
     let peer = Peer {
         name: "a".parse().unwrap(),
         address: Ipv4Addr::LOCALHOST,
-        pod_cidr: assignment.cluster.pod_cidr,
+        pod_cidrs: assignment.cluster.pod_cidrs,
     };
     assignment.workers.insert(MachineId::random(), peer);
     let (server, target) = listener().await;

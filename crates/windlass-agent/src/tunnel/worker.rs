@@ -1,10 +1,10 @@
 //! A worker's end of the tunnel.
 
-use std::net::SocketAddrV4;
+use std::net::{IpAddr, SocketAddr, SocketAddrV4};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -14,7 +14,7 @@ use windlass_api::protocol::{Identity, TUNNEL_NAME};
 use windlass_linux::{Backoff, Task};
 use windlass_pki::tls;
 
-use super::protocol::{CONNECTED, DIAL, PATIENCE, PING, PING_EVERY, REFUSED};
+use super::protocol::{CONNECTED, DIAL, DIAL_IPV6, PATIENCE, PING, PING_EVERY, REFUSED};
 
 /// Enough that a burst of requests does not wait for handshakes one by one.
 const IDLE_CONNECTIONS: usize = 3;
@@ -46,7 +46,7 @@ async fn wait_for_order(
     port: SocketAddrV4,
     connector: &TlsConnector,
     backoff: &mut Backoff,
-) -> Result<(TlsStream<TcpStream>, SocketAddrV4)> {
+) -> Result<(TlsStream<TcpStream>, SocketAddr)> {
     let stream = timeout(PATIENCE, TcpStream::connect(port)).await??;
     stream.set_nodelay(true)?;
     let mut connection =
@@ -55,10 +55,13 @@ async fn wait_for_order(
         let order = timeout(PING_EVERY + PATIENCE, connection.read_u8()).await??;
         backoff.reset();
         if order != PING {
-            ensure!(order == DIAL, "unknown order {order}");
             let target = async {
-                let address = connection.read_u32().await?.into();
-                anyhow::Ok(SocketAddrV4::new(address, connection.read_u16().await?))
+                let address = match order {
+                    DIAL => IpAddr::V4(connection.read_u32().await?.into()),
+                    DIAL_IPV6 => IpAddr::V6(connection.read_u128().await?.into()),
+                    _ => bail!("unknown order {order}"),
+                };
+                Ok(SocketAddr::new(address, connection.read_u16().await?))
             };
             let target = timeout(PATIENCE, target).await??;
             return Ok((connection, target));
@@ -66,7 +69,7 @@ async fn wait_for_order(
     }
 }
 
-async fn carry(mut connection: TlsStream<TcpStream>, target: SocketAddrV4) -> std::io::Result<()> {
+async fn carry(mut connection: TlsStream<TcpStream>, target: SocketAddr) -> std::io::Result<()> {
     let connected = timeout(PATIENCE * 3 / 4, TcpStream::connect(target)).await;
     match connected.unwrap_or_else(|_| Err(std::io::ErrorKind::TimedOut.into())) {
         Ok(mut stream) => {

@@ -17,7 +17,7 @@ const FOLDERS: [&str; 7] = [
     "/run/windlass/containerd",
     "/run/containerd/runc/k8s.io",
     POD_ADDRESSES,
-    "/var/lib/cni/results",
+    network::wiring::NOTES,
     "/var/log/containers",
     "/var/log/pods",
 ];

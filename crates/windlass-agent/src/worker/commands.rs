@@ -13,16 +13,11 @@ use windlass_linux::programs;
 use windlass_release::Installed;
 
 use super::health::KUBELET_HEALTH_PORT;
-use crate::host::{CONTAINERD_SOCKET, POD_ADDRESSES};
+use crate::host::CONTAINERD_SOCKET;
 use crate::tuning::registries;
 
 /// What containerd starts by name.
 pub(super) const RUNTIME_HELPERS: [&str; 2] = ["runc", "containerd-shim-runc-v2"];
-/// The bridge that a node's pods are on.
-pub(super) const POD_BRIDGE: &str = "cni0";
-
-/// The configuration of the built-in pod network, in a worker's folder.
-pub(super) const POD_NETWORK_FILE: &str = "cni/net.d/10-windlass.conflist";
 
 /// All that decides how a worker's processes are started.
 pub(super) struct Node<'a> {
@@ -34,7 +29,6 @@ pub(super) struct Node<'a> {
     pub is_sandbox: bool,
     pub has_systemd: bool,
     pub resolver: &'a str,
-    pub mtu: u32,
 }
 
 impl Node<'_> {
@@ -118,12 +112,6 @@ impl Node<'_> {
         if let Some(path) = self.runtime_path() {
             command.environment.insert("PATH".into(), path);
         }
-        if self.assignment.cluster.cni == Cni::Builtin {
-            command.files.insert(
-                self.folder.join(POD_NETWORK_FILE),
-                format!("{:#}\n", self.pod_network()),
-            );
-        }
         Ok(command)
     }
 
@@ -142,16 +130,6 @@ impl Node<'_> {
         all
     }
 
-    fn pod_network(&self) -> Value {
-        // Leases are kept under /run, so that those of pods lost in a power cut do not pile up.
-        let addresses =
-            json!({"type": "host-local", "subnet": self.duty.pod_cidr, "dataDir": POD_ADDRESSES});
-        json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [
-            {"type": "bridge", "bridge": POD_BRIDGE, "isDefaultGateway": true, "hairpinMode": true, "mtu": self.mtu, "ipam": addresses},
-            {"type": "portmap", "capabilities": {"portMappings": true}},
-        ]})
-    }
-
     pub fn kubelet(&self) -> Result<Command> {
         let mut config = json!({
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
@@ -160,7 +138,7 @@ impl Node<'_> {
             "containerRuntimeEndpoint": format!("unix://{CONTAINERD_SOCKET}"),
             "cgroupDriver": if self.has_systemd { "systemd" } else { "cgroupfs" },
             "resolvConf": self.resolver,
-            "clusterDNS": [dns_service_address(self.assignment.cluster.service_cidr)],
+            "clusterDNS": [dns_service_address(self.assignment.cluster.service_cidrs)],
             "clusterDomain": "cluster.local",
             "authentication": {
                 "anonymous": {"enabled": false},
@@ -220,7 +198,7 @@ impl Node<'_> {
             .path("kubeconfig", self.secret("kube-proxy.kubeconfig"))
             .flag("hostname-override", &self.assignment.name)
             .flag("proxy-mode", "nftables")
-            .flag("cluster-cidr", self.assignment.cluster.pod_cidr);
+            .flag("cluster-cidr", self.assignment.cluster.pod_cidrs);
         if !self.is_sandbox {
             return Ok(command);
         }
@@ -252,9 +230,7 @@ mod tests {
             release,
             is_sandbox: true,
             has_systemd: false,
-
             resolver: "/etc/resolv.conf",
-            mtu: 1500,
         };
         let commands = [
             node.containerd(&Logins::new()),

@@ -1,4 +1,4 @@
-//! A worker: containerd, the kubelet and kube-proxy, with their images, routes, tunnels and Service addresses.
+//! A worker: containerd, the kubelet and kube-proxy, with their images, pod network, tunnels and Service addresses.
 
 mod balancer;
 mod checks;
@@ -28,7 +28,6 @@ use windlass_api::objects::Prerequisite;
 use windlass_api::protocol::{Component, Identity, MachineAssignment, WorkerDuty};
 use windlass_client::kubernetes;
 use windlass_control_plane::supervisor::Supervisor;
-use windlass_linux::nftables::KeptTable;
 use windlass_linux::{Task, files, programs, systemd};
 
 use crate::machine::Machine;
@@ -45,7 +44,7 @@ pub(crate) struct Worker {
     tunnels: BTreeMap<SocketAddrV4, Task>,
     /// The health checks, and the checks of what pods need.
     checks: Vec<Task>,
-    masquerade: KeptTable,
+    network: network::Network,
     balancer: Option<Task>,
     registration: Option<Registration>,
     volumes: Option<Task>,
@@ -78,7 +77,7 @@ impl Worker {
             self.met = prerequisites;
         }
 
-        let mtu = network::connect_pods(&mut self.masquerade, assignment, duty).await?;
+        self.network.start(machine, assignment, duty).await?;
         let node = Node {
             uid: machine.uid,
             folder: &machine.folder,
@@ -88,10 +87,8 @@ impl Worker {
             is_sandbox: machine.host.settings.is_sandbox,
             has_systemd: systemd::is_running(),
             resolver: network::resolver(),
-
-            mtu,
         };
-        network::link_plugins(&node)?;
+        network::plugins::link_plugins(&node)?;
         release::link_runtime(&node)?;
         release::stop_outdated(machine, supervisor, &node).await?;
         // A restored API may not know this Node, and neither process would look for what it has missed.
@@ -138,11 +135,11 @@ impl Worker {
             let client = kubernetes::follow(node.secret(credentials::OWN_KUBECONFIG)).await?;
             self.registration = Some(Registration::watch(machine.clone(), client.clone()));
             self.volumes = Some(Task::spawn(volumes::run(machine.name(), client.clone())));
+            self.network.follow(client.clone());
             self.balancer = Some(balancer::start(machine.clone(), client)?);
         }
 
         // A new node gets its images before it gets pods, but neither an image nor a route keeps it from running.
-        let routed = network::route_pods(assignment, duty).await;
         let has_run =
             supervisor.knows(Component::Kubelet) || supervisor.knows(Component::KubeProxy);
         if has_run {
@@ -154,12 +151,15 @@ impl Worker {
             if self.checks.is_empty() {
                 self.checks = vec![
                     health::watch(machine.clone())?,
-                    Task::spawn(checks::run(machine.clone())),
+                    Task::spawn(checks::run(
+                        machine.clone(),
+                        self.network.policies.subscribe(),
+                    )),
                 ];
             }
         }
         machine.report(|report| report.tuned = outcome);
-        tuned.and(routed).and(imported)
+        tuned.and(self.network.outcome()).and(imported)
     }
 
     fn dial_tunnels(

@@ -50,7 +50,9 @@ pub(super) fn check(kind: Kind, value: &mut Value) -> Vec<Flaw> {
 pub(super) fn explain(error: &serde_path_to_error::Error<serde_json::Error>) -> Flaw {
     let field = error.path().to_string();
     let fix = match field.to_lowercase() {
-        field if field.contains("cidr") => "write an IPv4 range such as 10.244.0.0/16",
+        field if field.contains("cidr") => {
+            "write a range such as 10.244.0.0/16 or fd00:10:244::/48"
+        }
         field if field.ends_with("address") => "write an IPv4 address such as 10.77.20.11",
         field if field.ends_with("endpoint") => {
             "write it as api.example.org:6443, with no https://"

@@ -1,7 +1,7 @@
 //! `AddressClaim`.
 
 use std::fmt;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -25,14 +25,15 @@ use crate::{Mac, Name, NetworkId, Reference, ServiceId};
 #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
 pub struct AddressClaimSpec {
     /// The address.
-    pub address: Ipv4Addr,
+    #[schemars(with = "String")]
+    pub address: IpAddr,
     /// The Network that it came from.
     pub network: Reference<NetworkId>,
     /// What it is used for.
     pub purpose: Purpose,
     /// The object whose deletion frees it.
     pub owner: Reference,
-    /// The Service, inside the owning cluster, whose deletion frees it too.
+    /// The Service, inside the owning cluster, for which it was claimed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service: Option<ServiceReference>,
     /// Whether a restored hub has found the address in use by something that it does not know. A user frees it.
@@ -72,9 +73,12 @@ pub struct AddressClaimStatus {
     /// For `externalTrafficPolicy: Local`, the port at which each worker says whether it has a pod of the Service.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub health_port: Option<u16>,
+    /// The Services that have it, unless that is just the one in the spec. It is freed with the last of them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub services: Vec<ServiceReference>,
 }
 
-/// An address is `Probing` until a host has asked for it by ARP, and `Skipped` while something else answers. It is then
+/// An address is `Probing` until a host has asked its segment for it, and `Skipped` while something else answers. It is then
 /// `InUse`, and `Releasing` until every worker has let go of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Usage {
@@ -86,6 +90,11 @@ pub enum Usage {
 }
 
 impl AddressClaim {
+    /// The claim with this spec, under the name of its address.
+    pub fn of(spec: AddressClaimSpec) -> Self {
+        Self::new(Name::of_address(spec.address).as_str(), spec)
+    }
+
     /// A sandbox's own address is on the hub's own bridge, and is used at once.
     pub fn usage(&self) -> Usage {
         let at_first = if self.spec.adopted || self.spec.purpose == Purpose::Host {
@@ -96,12 +105,19 @@ impl AddressClaim {
         self.status.as_ref().map_or(at_first, |status| status.usage)
     }
 
+    /// The Services that it is for, the one that has had it longest first.
+    pub fn services(&self) -> &[ServiceReference] {
+        match &self.status {
+            Some(status) if !status.services.is_empty() => &status.services,
+            _ => self.spec.service.as_slice(),
+        }
+    }
+
     /// Whom it is for, in words.
     pub fn user(&self) -> String {
         let owner = self.spec.owner.subject();
-        self.spec
-            .service
-            .as_ref()
+        self.services()
+            .first()
             .map_or(owner.to_string(), |service| format!("{service} of {owner}"))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use ipnet::Ipv4Net;
+use ipnet::{IpNet, Ipv4Net};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,12 +14,13 @@ use super::{
     UpgradeFailure, Waiver,
 };
 use crate::values::CidrSchema;
-use crate::{AddressRange, Endpoint, MachineId, Meta, Name, RETRY, Reference, ReleaseId};
+use crate::{
+    AddressRange, Cidrs, Endpoint, Family, HasFamily, MachineId, Meta, Name, RETRY, Reference,
+    ReleaseId, node_prefix,
+};
 
 /// How long certificates last, in seconds, unless a user says otherwise.
 pub const YEAR: u32 = 365 * 86400;
-/// The size of each node's share of the pod range.
-pub const NODE_PREFIX: u8 = 24;
 
 /// A Kubernetes cluster: a release, a control plane, and pod and service ranges. NodePools give it workers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -36,7 +37,7 @@ pub const NODE_PREFIX: u8 = 24;
 )]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "!cidr(self.podCidrs[0]).containsIP(cidr(self.serviceCidrs[0]).ip()) && !cidr(self.serviceCidrs[0]).containsIP(cidr(self.podCidrs[0]).ip())",
+    "rule": "self.podCidrs.all(p, self.serviceCidrs.all(s, !cidr(p).containsIP(cidr(s).ip()) && !cidr(s).containsIP(cidr(p).ip())))",
     "message": "podCidrs and serviceCidrs must not overlap"
 }]))]
 pub struct ClusterSpec {
@@ -61,16 +62,16 @@ pub struct ClusterSpec {
     /// When its nodes may be changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub maintenance: Option<Maintenance>,
-    /// The range for pods; each node takes a /24 of it. It cannot change.
-    #[serde(default = "default_pod_cidrs")]
-    #[schemars(with = "Vec<CidrSchema>", length(min = 1, max = 1))]
+    /// The range for pods, or one of each IP family. Each node takes a /24 of IPv4, and a /64 of IPv6. It cannot change.
+    #[serde(default = "default_pod_cidrs", with = "crate::family::as_list")]
+    #[schemars(with = "Vec<CidrSchema>", length(min = 1, max = 2))]
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
-    pub pod_cidrs: [Ipv4Net; 1],
-    /// The range for Services. It cannot change.
-    #[serde(default = "default_service_cidrs")]
-    #[schemars(with = "Vec<CidrSchema>", length(min = 1, max = 1))]
+    pub pod_cidrs: Cidrs,
+    /// The range for Services, or one of each IP family. Services get the first unless they ask. It cannot change.
+    #[serde(default = "default_service_cidrs", with = "crate::family::as_list")]
+    #[schemars(with = "Vec<CidrSchema>", length(min = 1, max = 2))]
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
-    pub service_cidrs: [Ipv4Net; 1],
+    pub service_cidrs: Cidrs,
     /// The pod network: `builtin`, or `none` to bring your own. It cannot change.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
@@ -106,20 +107,24 @@ pub enum Cni {
     None,
 }
 
-fn default_pod_cidrs() -> [Ipv4Net; 1] {
-    [Ipv4Net::new_assert(Ipv4Addr::new(10, 244, 0, 0), 16)]
+fn default_pod_cidrs() -> Cidrs {
+    Cidrs::one(Ipv4Net::new_assert(Ipv4Addr::new(10, 244, 0, 0), 16))
 }
 
-fn default_service_cidrs() -> [Ipv4Net; 1] {
-    [Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 16)]
+fn default_service_cidrs() -> Cidrs {
+    Cidrs::one(Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 16))
 }
 
 /// Where Services of type LoadBalancer get their addresses.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct LoadBalancer {
     /// The Network that they come from. Without one, sandboxes use the built-in `sandbox-services`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub network: Option<Name>,
+    /// The Network that IPv6 addresses come from, where `network` is one of IPv4.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ipv6_network: Option<Name>,
     /// Set it to false to take every address back, and leave Services to a load balancer of your own.
     #[serde(default = "yes")]
     pub enabled: bool,
@@ -204,12 +209,50 @@ pub struct ClusterStatus {
 }
 
 impl ClusterSpec {
-    pub fn pod_cidr(&self) -> Ipv4Net {
-        self.pod_cidrs[0]
+    /// Its pod and service ranges, each with its field.
+    fn ranges(&self) -> impl Iterator<Item = (String, IpNet)> {
+        let of = |field: &'static str, cidrs: Cidrs| {
+            let ranges = cidrs.iter().enumerate();
+            ranges.map(move |(index, range)| (format!("spec.{field}[{index}]"), range))
+        };
+        of("podCidrs", self.pod_cidrs).chain(of("serviceCidrs", self.service_cidrs))
     }
 
-    pub fn service_cidr(&self) -> Ipv4Net {
-        self.service_cidrs[0]
+    fn range_flaws(&self) -> Vec<Flaw> {
+        let mut flaws = Vec::new();
+        for (index, pods) in self.pod_cidrs.iter().enumerate() {
+            let field = format!("spec.podCidrs[{index}]");
+            flaws.extend(cidr_flaw(&field, pods, 8..=node_prefix(pods.family())));
+        }
+        for (index, services) in self.service_cidrs.iter().enumerate() {
+            let field = format!("spec.serviceCidrs[{index}]");
+            let family = services.family();
+            let prefixes = match family {
+                Family::IPv4 => 12..=28,
+                Family::IPv6 => 108..=124,
+            };
+            flaws.extend(cidr_flaw(&field, services, prefixes));
+            let Some(pods) = self.pod_cidrs.get(family) else {
+                flaws.push(Flaw::new(
+                    field,
+                    format!("{services} is {family}, and `podCidrs` has no {family} range"),
+                    "give both the same families, such as [fd00:10:244::/48] and [fd00:10:96::/112]",
+                ));
+                continue;
+            };
+            if AddressRange::from(pods).overlaps(services.into()) {
+                let edited = match self.ranges().find(|(_, range)| *range == pods) {
+                    Some((of_pods, _)) if self.service_cidrs == default_service_cidrs() => of_pods,
+                    _ => field,
+                };
+                flaws.push(Flaw::new(
+                    edited,
+                    format!("the pod range {pods} overlaps the service range {services}"),
+                    "choose separate ranges, such as 10.244.0.0/16 and 10.96.0.0/16",
+                ));
+            }
+        }
+        flaws
     }
 }
 
@@ -302,6 +345,15 @@ impl Cluster {
         }
     }
 
+    /// The same for the addresses of one family.
+    pub fn service_network_of(&self, family: Family) -> Option<Name> {
+        let general = self.service_network()?;
+        match (family, &self.spec.load_balancer) {
+            (Family::IPv6, Some(balancer)) => balancer.ipv6_network.clone().or(Some(general)),
+            _ => Some(general),
+        }
+    }
+
     /// Each field that asks for what cannot change any more, given what the hub has stored.
     pub fn late_changes(&self, status: &ClusterStatus, api_network: Option<&Name>) -> Vec<Flaw> {
         let plane = &self.spec.control_plane;
@@ -350,23 +402,8 @@ impl Cluster {
     }
 
     pub fn flaws(&self) -> Vec<Flaw> {
-        let pods = self.spec.pod_cidr();
-        let services = self.spec.service_cidr();
         let mut flaws = Vec::from_iter(owner_name_flaw(&self.name()));
-        flaws.extend(cidr_flaw("spec.podCidrs[0]", pods, 8..=NODE_PREFIX));
-        flaws.extend(cidr_flaw("spec.serviceCidrs[0]", services, 12..=28));
-        if AddressRange::from(pods).overlaps(services.into()) {
-            let edited = if self.spec.service_cidrs == default_service_cidrs() {
-                "pod"
-            } else {
-                "service"
-            };
-            flaws.push(Flaw::new(
-                format!("spec.{edited}Cidrs[0]"),
-                format!("the pod range {pods} overlaps the service range {services}"),
-                "choose separate ranges, such as 10.244.0.0/16 and 10.96.0.0/16",
-            ));
-        }
+        flaws.extend(self.spec.range_flaws());
         if self
             .spec
             .load_balancer
@@ -401,19 +438,16 @@ impl Cluster {
     }
 
     /// Where its pod or service range would hide `hosts`, the network that its machines are on.
-    pub fn clash_with(&self, hosts: Ipv4Net) -> Option<Flaw> {
-        [
-            ("spec.podCidrs[0]", self.spec.pod_cidr()),
-            ("spec.serviceCidrs[0]", self.spec.service_cidr()),
-        ]
-        .into_iter()
-        .find(|(_, range)| AddressRange::from(*range).overlaps(hosts.into()))
-        .map(|(field, range)| {
-            Flaw::new(
-                field,
-                format!("{range} overlaps the hosts' network {hosts}"),
-                "choose a range outside it",
-            )
-        })
+    pub fn clash_with(&self, hosts: IpNet) -> Option<Flaw> {
+        self.spec
+            .ranges()
+            .find(|(_, range)| AddressRange::from(*range).overlaps(hosts.into()))
+            .map(|(field, range)| {
+                Flaw::new(
+                    field,
+                    format!("{range} overlaps the hosts' network {hosts}"),
+                    "choose a range outside it",
+                )
+            })
     }
 }

@@ -3,14 +3,12 @@
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
-use ipnet::Ipv4Net;
 use jiff::Timestamp;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Health, HostSource};
-use crate::values::CidrSchema;
 use crate::{ClusterId, Code, MachineId, Name, PoolId, Reference, ReleaseId};
 
 /// One role of one cluster, on one host. The hub writes these.
@@ -58,10 +56,9 @@ pub struct MachineSpec {
     /// The Host that it is bound to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<Name>,
-    /// A worker's share of the pod range.
+    /// A worker's share of the pod range; with two IP families, one of each, with a comma between them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<CidrSchema>")]
-    pub pod_cidr: Option<Ipv4Net>,
+    pub pod_cidr: Option<crate::Cidrs>,
 }
 
 /// What a Machine does.

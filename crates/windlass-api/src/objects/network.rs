@@ -1,9 +1,9 @@
 //! `Network`.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::ops::RangeInclusive;
 
-use ipnet::Ipv4Net;
+use ipnet::IpNet;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::fields::yes;
 use super::{AddressClaim, Flaw, Health, Purpose, Usage};
 use crate::values::CidrSchema;
-use crate::{AddressRange, Meta};
+use crate::{AddressRange, Family, HasFamily, Meta};
 
 /// The built-in Network of the sandboxes' own addresses.
 pub const SANDBOX_HOSTS: &str = "sandbox-hosts";
@@ -30,16 +30,16 @@ pub const SANDBOX_SERVICES: &str = "sandbox-services";
 )]
 #[serde(rename_all = "camelCase")]
 pub struct NetworkSpec {
-    /// The subnet.
+    /// The subnet. One of IPv6 serves only `LoadBalancer`.
     #[schemars(with = "CidrSchema")]
-    pub cidr: Ipv4Net,
+    pub cidr: IpNet,
     /// The parts of it to hand out, each as `first-last`.
     #[schemars(length(min = 1, max = 64))]
     pub ranges: Vec<AddressRange>,
     /// What its addresses may be used for.
     #[schemars(length(min = 1, max = 8))]
     pub purposes: Vec<Purpose>,
-    /// Whether to ask by ARP, before an address is first used, if something already answers for it. Turn it off where
+    /// Whether to ask by ARP or neighbour discovery, before an address is first used, if something already answers for it. Turn it off where
     /// a router answers for every address.
     #[serde(default = "yes")]
     pub probe: bool,
@@ -75,8 +75,17 @@ pub struct NetworkStatus {
 }
 
 /// What makes `cidr` unfit as a network with a prefix in `prefixes`.
-pub fn cidr_flaw(field: &str, cidr: Ipv4Net, prefixes: RangeInclusive<u8>) -> Option<Flaw> {
-    let first = cidr.network();
+pub fn cidr_flaw(field: &str, cidr: IpNet, prefixes: RangeInclusive<u8>) -> Option<Flaw> {
+    let (is_reserved, private) = match cidr.network() {
+        IpAddr::V4(first) => (
+            first.is_loopback() || first.is_link_local() || !(1..224).contains(&first.octets()[0]),
+            "10.0.0.0/8",
+        ),
+        IpAddr::V6(first) => (
+            !first.is_unique_local() && !(0x2000..0x4000).contains(&first.segments()[0]),
+            "fd00::/8",
+        ),
+    };
     if !prefixes.contains(&cidr.prefix_len()) {
         let fix = format!(
             "use a prefix from /{} to /{}",
@@ -94,12 +103,11 @@ pub fn cidr_flaw(field: &str, cidr: Ipv4Net, prefixes: RangeInclusive<u8>) -> Op
             format!("{cidr} is not the start of its range"),
             format!("write {}", cidr.trunc()),
         ))
-    } else if first.is_loopback() || first.is_link_local() || !(1..224).contains(&first.octets()[0])
-    {
+    } else if is_reserved {
         Some(Flaw::new(
             field,
             format!("{cidr} is reserved"),
-            "use a private range, such as one in 10.0.0.0/8",
+            format!("use a private range, such as one in {private}"),
         ))
     } else {
         None
@@ -108,17 +116,26 @@ pub fn cidr_flaw(field: &str, cidr: Ipv4Net, prefixes: RangeInclusive<u8>) -> Op
 
 impl Network {
     /// Whether `address` is one that it hands out.
-    pub fn offers(&self, address: Ipv4Addr) -> bool {
+    pub fn offers(&self, address: impl Into<IpAddr>) -> bool {
+        let address = address.into();
         self.spec.ranges.iter().any(|range| range.contains(address))
     }
 
     pub fn flaws(&self) -> Vec<Flaw> {
         let NetworkSpec { cidr, ranges, .. } = &self.spec;
-        let mut flaws = Vec::from_iter(cidr_flaw("spec.cidr", *cidr, 8..=32));
+        let mut flaws = Vec::from_iter(cidr_flaw("spec.cidr", *cidr, 8..=cidr.max_prefix_len()));
+        let is_for_services = |purpose: &Purpose| *purpose == Purpose::LoadBalancer;
+        if cidr.family() == Family::IPv6 && !self.spec.purposes.iter().all(is_for_services) {
+            flaws.push(Flaw::new(
+                "spec.purposes",
+                "hosts and control planes have IPv4 addresses only",
+                "write [LoadBalancer], or use an IPv4 `cidr`",
+            ));
+        }
         if let Some(gateway) = self
             .spec
             .gateway
-            .filter(|gateway| !cidr.contains(gateway) || self.offers(*gateway))
+            .filter(|gateway| !cidr.contains(&IpAddr::V4(*gateway)) || self.offers(*gateway))
         {
             let problem = format!("{gateway} must be inside {cidr}, and outside the ranges");
             flaws.push(Flaw::new(
@@ -129,7 +146,7 @@ impl Network {
         }
         for (index, range) in ranges.iter().enumerate() {
             let field = format!("spec.ranges[{index}]");
-            let has_ends = cidr.prefix_len() < 31;
+            let has_ends = cidr.prefix_len() < cidr.max_prefix_len() - 1;
             if !cidr.contains(&range.first) || !cidr.contains(&range.last) {
                 flaws.push(Flaw::new(
                     field,

@@ -11,29 +11,36 @@
 - at: ["Cluster.spec.podCidrs.[]", "Cluster.spec.serviceCidrs.[]", Network.spec.cidr]
   rules:
     must be the start of its range, such as 10.244.0.0/16: cidr(self) == cidr(self).masked()
-    is reserved; use a private range, such as one in 10.0.0.0/8: >-
-      !['0.0.0.0/8', '127.0.0.0/8', '169.254.0.0/16', '224.0.0.0/3'].exists(r, cidr(r).containsIP(cidr(self).ip()))
+    is reserved; use a private range, such as one in 10.0.0.0/8 or fd00::/8: >-
+      self.contains(':') ? ['2000::/3', 'fc00::/7'].exists(r, cidr(r).containsIP(cidr(self).ip()))
+        : !['0.0.0.0/8', '127.0.0.0/8', '169.254.0.0/16', '224.0.0.0/3'].exists(r, cidr(r).containsIP(cidr(self).ip()))
+- at: [Cluster.spec.podCidrs, Cluster.spec.serviceCidrs]
+  rules:
+    must be one range, or one of each IP family: size(self) < 2 || self[0].contains(':') != self[1].contains(':')
 - at: ["Cluster.spec.podCidrs.[]"]
   rules:
-    must have a prefix from /8 to /24: cidr(self).prefixLength() >= 8 && cidr(self).prefixLength() <= 24
+    must have a prefix from /8 to /24, or to /64 for IPv6: >-
+      cidr(self).prefixLength() >= 8 && cidr(self).prefixLength() <= (self.contains(':') ? 64 : 24)
 - at: ["Cluster.spec.serviceCidrs.[]"]
   rules:
-    must have a prefix from /12 to /28: cidr(self).prefixLength() >= 12 && cidr(self).prefixLength() <= 28
+    must have a prefix from /12 to /28, or from /108 to /124 for IPv6: >-
+      [cidr(self).prefixLength() - (self.contains(':') ? 96 : 0)].all(p, p >= 12 && p <= 28)
 - at: [Network.spec.cidr]
   rules:
-    must have a prefix from /8 to /32: cidr(self).prefixLength() >= 8
+    must have a prefix of /8 or longer: cidr(self).prefixLength() >= 8
 - at: [Network.spec.gateway]
   bounds: {maxLength: 15}
 - at: [Network.spec]
   rules:
     each of ranges must be inside cidr, without the subnet's own address: >-
-      self.ranges.all(r, cidr(self.cidr).containsIP(ip(r.find('^[0-9.]+'))) && cidr(self.cidr).containsIP(ip(r.find('[0-9.]+$')))
-        && (cidr(self.cidr).prefixLength() > 30 || r.find('^[0-9.]+') != self.cidr.find('^[0-9.]+')))
+      self.ranges.all(r, cidr(self.cidr).containsIP(ip(r.find('^[^-]+'))) && cidr(self.cidr).containsIP(ip(r.find('[^-]+$')))
+        && (cidr(self.cidr).prefixLength() > (r.contains(':') ? 126 : 30) || r.find('^[^-]+') != self.cidr.find('^[^/]+')))
+    an IPv6 Network serves only LoadBalancer: "!self.cidr.contains(':') || self.purposes.all(p, p == 'LoadBalancer')"
     gateway must be inside cidr: "!has(self.gateway) || cidr(self.cidr).containsIP(ip(self.gateway))"
 - at: ["Network.spec.ranges.[]"]
   rules:
     must have the lower address first, as in 10.0.0.10-10.0.0.50: >-
-      [self.replace('-', '.').split('.', 8)].all(n, size(n) == 4 || (size(n) == 8
+      self.contains(':') || [self.replace('-', '.').split('.', 8)].all(n, size(n) == 4 || (size(n) == 8
         && ((int(n[0]) * 256 + int(n[1])) * 256 + int(n[2])) * 256 + int(n[3])
         <= ((int(n[4]) * 256 + int(n[5])) * 256 + int(n[6])) * 256 + int(n[7])))
 
@@ -58,6 +65,8 @@
 - at: [Cluster.spec]
   rules:
     "the built-in pod network needs kube-proxy; also write cni: none": self.kubeProxy || self.cni == 'none'
+    podCidrs needs a range of each IP family that serviceCidrs has: >-
+      self.serviceCidrs.all(s, self.podCidrs.exists(p, p.contains(':') == s.contains(':')))
     loadBalancer.network is missing; name the Network that Services' addresses are to come from: >-
       !has(self.loadBalancer) || !self.loadBalancer.enabled || has(self.loadBalancer.network)
       || has(self.controlPlane.hosts.sandbox) || !(has(self.controlPlane.network) || has(self.controlPlane.endpoint))

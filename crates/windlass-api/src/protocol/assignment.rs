@@ -1,9 +1,8 @@
 //! What the hub tells a host.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddrV4, SocketAddrV6};
 
-use ipnet::Ipv4Net;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -11,8 +10,8 @@ use super::{AddonOrder, BuiltIns};
 use crate::objects::{Cni, LoadedImage, Member, Ports, ReleaseSpec, Stage, YEAR};
 use crate::tuning::{Taint, Tuning};
 use crate::{
-    AddonId, BackupId, ClaimId, ClusterId, CredentialId, Endpoint, MachineId, Memory, Name,
-    ReleaseId, ServiceId,
+    AddonId, Addresses, BackupId, Cidrs, ClaimId, ClusterId, CredentialId, Endpoint, Family,
+    HasFamily, MachineId, Memory, Name, ReleaseId, ServiceId, address_at,
 };
 
 /// All that one host should run. It holds no secret. A Machine that is missing from it is left as it is.
@@ -23,7 +22,7 @@ pub struct Assignment {
     /// The Machines to stop and remove every trace of. Nothing else destroys anything on a host.
     #[serde(default)]
     pub wipes: BTreeSet<MachineId>,
-    /// The addresses to ask for by ARP, by their claims' UIDs.
+    /// The addresses to ask the segment for, by their claims' UIDs.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub probes: BTreeMap<ClaimId, Probe>,
     /// The binary that the agent is to become.
@@ -46,7 +45,7 @@ pub struct AgentOrder {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Probe {
     /// The address.
-    pub address: Ipv4Addr,
+    pub address: IpAddr,
     /// The host's own address, on whose link to ask.
     pub from: Ipv4Addr,
 }
@@ -90,9 +89,11 @@ pub struct ClusterFacts {
     #[serde(default)]
     pub own_endpoint: bool,
     /// Its pod range.
-    pub pod_cidr: Ipv4Net,
+    #[serde(rename = "podCidr")]
+    pub pod_cidrs: Cidrs,
     /// Its service range.
-    pub service_cidr: Ipv4Net,
+    #[serde(rename = "serviceCidr")]
+    pub service_cidrs: Cidrs,
     /// Who provides its pod network.
     #[serde(default)]
     pub cni: Cni,
@@ -152,13 +153,27 @@ impl ClusterFacts {
 }
 
 /// The address of the `kubernetes` Service in a service range.
-pub fn api_service_address(services: Ipv4Net) -> Ipv4Addr {
-    Ipv4Addr::from_bits(services.network().to_bits() + 1)
+pub fn api_service_address(services: Cidrs) -> IpAddr {
+    address_at(services.primary(), 1)
 }
 
 /// The address of the DNS Service in a service range.
-pub fn dns_service_address(services: Ipv4Net) -> Ipv4Addr {
-    Ipv4Addr::from_bits(services.network().to_bits() + 10)
+pub fn dns_service_address(services: Cidrs) -> IpAddr {
+    address_at(services.primary(), 10)
+}
+
+/// Where the `kubernetes` Service leads if it is IPv6. API servers have IPv4 addresses, so each worker passes on to
+/// them what it gets here.
+pub const API_RELAY: SocketAddrV6 = SocketAddrV6::new(
+    Ipv6Addr::new(0xfd57, 0x696e, 0x646c, 0, 0, 0, 0, 1),
+    10243,
+    0,
+    0,
+);
+
+/// Whether a cluster with this service range uses [`API_RELAY`].
+pub fn needs_api_relay(services: Cidrs) -> bool {
+    services.primary().family() == Family::IPv6
 }
 
 /// A worker, as the rest of its cluster sees it.
@@ -170,7 +185,8 @@ pub struct Peer {
     /// Its host's address.
     pub address: Ipv4Addr,
     /// Its share of the pod range.
-    pub pod_cidr: Ipv4Net,
+    #[serde(rename = "podCidr")]
+    pub pod_cidrs: Cidrs,
 }
 
 /// A Machine's role, with what that role needs.
@@ -331,8 +347,9 @@ impl ControlPlaneDuty {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Grant {
-    /// Its address.
-    pub address: Option<Ipv4Addr>,
+    /// Its addresses.
+    #[serde(rename = "address")]
+    pub addresses: Option<Addresses>,
     /// Why it does not get what it asks for: a code, and a sentence.
     pub refusal: Option<(crate::Code, String)>,
 }
@@ -354,7 +371,8 @@ pub enum NodeOrder {
 #[serde(rename_all = "camelCase")]
 pub struct WorkerDuty {
     /// Its share of the pod range.
-    pub pod_cidr: Ipv4Net,
+    #[serde(rename = "podCidr")]
+    pub pod_cidrs: Cidrs,
     /// The labels that its Node registers with.
     pub labels: BTreeMap<String, Name>,
     /// The tunnel end of each control-plane replica.
@@ -406,7 +424,7 @@ pub struct Attempt {
 pub struct Balancing {
     /// The addresses that one worker of the cluster is to hold. One with a port may be held only by a worker at which
     /// that port says that it has a pod of the Service.
-    pub addresses: BTreeMap<Ipv4Addr, Option<u16>>,
+    pub addresses: BTreeMap<IpAddr, Option<u16>>,
     /// The UIDs of the claims that are being released. The worker reports each once it has let go.
     pub releases: BTreeSet<ClaimId>,
     /// Whether it is about to be stopped, so that any other worker should take its addresses.

@@ -1,14 +1,14 @@
 //! What a host tells the hub.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
 use super::{AddonReport, Attempt, BuiltIns, Component, Crash, Obstacle, Trouble};
 use crate::objects::{Inventory, ServiceReference};
 use crate::{
-    AddonId, BackupId, ClaimId, Digest, Mac, MachineId, Name, ReleaseId, ServiceId, Version,
+    AddonId, Addresses, BackupId, ClaimId, Digest, Family, Mac, MachineId, Name, ReleaseId,
+    ServiceId, Version,
 };
 
 /// What an agent sees. It holds no counter or clock, so it changes only when something happens.
@@ -156,6 +156,9 @@ pub struct MachineReport {
     /// What is wrong with the path from a worker's pods to those of each neighbour that it tries. Absent until its own
     /// probe has had time to answer theirs.
     pub paths: Option<BTreeMap<MachineId, Option<Trouble>>>,
+    /// Where the workers are on several segments: the lowest address of one on its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub segment: Option<std::net::Ipv4Addr>,
     /// How its API server or kubelet has last ended, until that serves again.
     pub last_end: Option<String>,
 }
@@ -302,7 +305,7 @@ pub enum NodeState {
     Removed,
 }
 
-/// What came of asking for an address by ARP.
+/// What came of asking the segment for an address.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Probed {
@@ -349,10 +352,23 @@ pub enum Standing {
 pub struct ServiceReport {
     /// Which it is.
     pub service: ServiceReference,
-    /// The address that it asks for, if any; or why what it asks for cannot be given.
-    pub asks: Result<Option<Ipv4Addr>, String>,
-    /// The address in its status.
-    pub has: Option<Ipv4Addr>,
+    /// The families of which it needs an address.
+    #[serde(default = "only_ipv4")]
+    pub families: Vec<Family>,
+    /// The addresses that it asks for, if any; or why what it asks for cannot be given.
+    pub asks: Result<Option<Addresses>, String>,
+    /// The addresses in its status.
+    pub has: Option<Addresses>,
+    /// Its ports, such as `80/TCP`. A Service whose ports are not known shares its address with none.
+    #[serde(default)]
+    pub ports: BTreeSet<String>,
+    /// The key with which it shares an address with Services of other namespaces.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sharing_key: Option<String>,
     /// Its health-check port, with `externalTrafficPolicy: Local`.
     pub health_port: Option<u16>,
+}
+
+fn only_ipv4() -> Vec<Family> {
+    vec![Family::IPv4]
 }

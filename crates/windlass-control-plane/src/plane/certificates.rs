@@ -45,12 +45,12 @@ impl ControlPlane {
         });
         write("encryption.json", &encryption.to_string())?;
 
-        let own = vec![Ipv4Addr::LOCALHOST, self.address];
+        let own = vec![Ipv4Addr::LOCALHOST.into(), self.address.into()];
         let mut api = Bearer {
             addresses: own.clone(),
             ..Bearer::user("kube-apiserver")
         };
-        api.addresses.push(api_service_address(self.service_cidr));
+        api.addresses.push(api_service_address(self.service_cidrs));
         api.hosts = ["", ".default", ".default.svc", ".default.svc.cluster.local"]
             .map(|end| format!("kubernetes{end}"))
             .into();

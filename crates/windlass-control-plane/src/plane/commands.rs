@@ -1,7 +1,7 @@
 //! The control plane's flags, as pure functions. etcd 3.4 to 3.6 all accept these.
 
 use serde_json::json;
-use windlass_api::protocol::Component;
+use windlass_api::protocol::{Component, needs_api_relay};
 use windlass_api::{Memory, Version};
 
 use super::definition::{ControlPlane, Peers};
@@ -153,7 +153,7 @@ impl ControlPlane {
         for issuer in issuers {
             command = command.flag("service-account-issuer", issuer);
         }
-        let command = command
+        let mut command = command
             .flag("secure-port", self.api_port)
             .path("tls-cert-file", secret("apiserver.crt"))
             .path("tls-private-key-file", secret("apiserver.key"))
@@ -166,7 +166,7 @@ impl ControlPlane {
             .flag("etcd-servers", ETCD_SOCKET)
             .path("service-account-key-file", secret("service-account.pub"))
             .path("service-account-signing-key-file", signing_key)
-            .flag("service-cluster-ip-range", self.service_cidr)
+            .flag("service-cluster-ip-range", self.service_cidrs)
             .flag("shutdown-watch-termination-grace-period", "2s");
         let Some(workloads) = &self.workloads else {
             // No pod calls the store, but the API server refuses to advertise a loopback address.
@@ -177,6 +177,10 @@ impl ControlPlane {
                 .flag("endpoint-reconciler-type", "none")
                 .flag("etcd-compaction-interval", "1m"));
         };
+        if needs_api_relay(self.service_cidrs) {
+            // It would refuse to list its IPv4 address under an IPv6 Service. The spoke lists the relay.
+            command = command.flag("endpoint-reconciler-type", "none");
+        }
         let egress = json!({
             "apiVersion": "apiserver.k8s.io/v1beta1",
             "kind": "EgressSelectorConfiguration",
@@ -294,7 +298,7 @@ mod tests {
             etcd_size: Memory(2 << 30),
             user: Some(61000),
             cgroups: Vec::new(),
-            service_cidr: "10.96.0.0/16".parse().unwrap(),
+            service_cidrs: "10.96.0.0/16".parse().unwrap(),
             certificate_life: std::time::Duration::from_hours(24),
             peers,
             workloads: Some(Workloads {

@@ -4,9 +4,8 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ipnet::Ipv4Net;
 use windlass_api::protocol::Component;
-use windlass_api::{Name, Uid};
+use windlass_api::{Cidrs, Name, Uid};
 use windlass_linux::files;
 use windlass_release::Installed;
 
@@ -41,7 +40,7 @@ pub struct ControlPlane {
     /// The cgroups that limit it.
     pub cgroups: Vec<PathBuf>,
     /// The range for Services.
-    pub service_cidr: Ipv4Net,
+    pub service_cidrs: Cidrs,
     /// How long its certificates last.
     pub certificate_life: Duration,
     /// Whether it works beside other replicas.

@@ -50,7 +50,7 @@ impl Refuser {
         let port = listener.local_addr()?.port();
         let mut server = tls::Server::new(authority, tls::signed_by(&authority.certificate)?);
         let bearer = Bearer {
-            addresses: vec![Ipv4Addr::LOCALHOST],
+            addresses: vec![Ipv4Addr::LOCALHOST.into()],
             ..Bearer::user("windlass:revocation").lasting(life)
         };
         let serve = async move {

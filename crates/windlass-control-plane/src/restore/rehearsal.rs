@@ -72,7 +72,7 @@ async fn try_out(folder: &Path, release: Installed, snapshot: &Path) -> anyhow::
         etcd_size: Memory(32 << 30),
         user: None,
         cgroups: Vec::new(),
-        service_cidr: Default::default(),
+        service_cidrs: Default::default(),
         certificate_life: LIFE,
         peers: Peers::Alone,
         workloads: None,

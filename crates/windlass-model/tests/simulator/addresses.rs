@@ -6,19 +6,19 @@ use std::net::Ipv4Addr;
 use serde_json::json;
 use windlass_api::manifest::Manifest;
 use windlass_api::objects::{Object, Usage};
-use windlass_api::{Code, Kind};
+use windlass_api::{Code, Family, Kind};
 use windlass_plan::Write;
 
 use crate::scenarios::{break_down, demo, root_cause};
 use crate::simulation::Simulation;
-use crate::users::{self, apply, expose, subject, unexpose};
+use crate::users::{self, apply, edit_service, expose, subject, unexpose};
 
 fn addresses(simulation: &mut Simulation, cluster: &str) -> BTreeSet<Ipv4Addr> {
     simulation.settle();
     users::services_of(simulation, cluster)
         .unwrap()
         .values()
-        .filter_map(|service| service.has)
+        .filter_map(|service| service.has?.to_string().parse().ok())
         .collect()
 }
 
@@ -248,4 +248,99 @@ fn claim_whose_network_goes_before_it_is_probed_is_given_up() {
         users::network("10.77.20.10", "ControlPlane"),
     );
     assert_eq!(root_cause(simulation, Kind::Cluster, "demo"), None);
+}
+
+/// Each Service's addresses, as `name=address`.
+fn published(simulation: &mut Simulation) -> String {
+    simulation.settle();
+    crate::convergence::check_converged(simulation);
+    let services = users::services_of(simulation, "demo").unwrap().values();
+    let lines = services.filter_map(|asker| Some(format!("{}={}", asker.service.name, asker.has?)));
+    Vec::from_iter(BTreeSet::from_iter(lines)).join(" ")
+}
+
+#[test]
+fn services_trade_pinned_addresses_in_any_order() {
+    let before = [("a", 200), ("b", 202), ("c", 203)];
+    for edits in orders(&[("a", 202), ("b", 203), ("c", 200)]) {
+        let simulation = &mut demo();
+        for (name, last) in before.into_iter().chain(edits) {
+            expose(simulation, "demo", name, Some(at(last)));
+            simulation.settle();
+        }
+        assert_eq!(
+            published(simulation),
+            "a=10.77.0.202 b=10.77.0.203 c=10.77.0.200"
+        );
+    }
+}
+
+#[test]
+fn services_share_an_address_while_their_ports_differ_and_it_goes_with_the_last() {
+    let simulation = &mut demo();
+    let set_port = |simulation: &mut Simulation, name, port: &str| {
+        edit_service(simulation, "demo", name, |service| {
+            service.ports = [port.into()].into()
+        });
+    };
+    for (name, port) in [("tcp", "53/TCP"), ("udp", "53/UDP")] {
+        expose(simulation, "demo", name, Some(at(204)));
+        set_port(simulation, name, port);
+    }
+    assert_eq!(published(simulation), "tcp=10.77.0.204 udp=10.77.0.204");
+
+    expose(simulation, "demo", "late", Some(at(204)));
+    set_port(simulation, "late", "53/UDP");
+    assert_eq!(published(simulation), "tcp=10.77.0.204 udp=10.77.0.204");
+    let said = notices(simulation, Kind::Cluster, "demo").concat();
+    assert!(
+        said.contains("to service default/udp, and both have the port 53/UDP"),
+        "{said}"
+    );
+
+    unexpose(simulation, "demo", "tcp");
+    unexpose(simulation, "demo", "udp");
+    assert_eq!(published(simulation), "late=10.77.0.204");
+    unexpose(simulation, "demo", "late");
+    assert_eq!(published(simulation), "");
+}
+
+#[test]
+fn service_of_another_namespace_shares_only_with_the_same_key() {
+    let simulation = &mut demo();
+    expose(simulation, "demo", "web", Some(at(204)));
+    simulation.settle();
+    expose(simulation, "demo", "guest", Some(at(204)));
+    edit_service(simulation, "demo", "guest", |guest| {
+        guest.service.namespace = "other".parse().unwrap();
+        guest.ports = ["443/TCP".into()].into();
+        guest.sharing_key = Some("key".into());
+    });
+    assert_eq!(published(simulation), "web=10.77.0.204");
+    edit_service(simulation, "demo", "web", |web| {
+        web.sharing_key = Some("key".into())
+    });
+    assert_eq!(published(simulation), "guest=10.77.0.204 web=10.77.0.204");
+}
+
+#[test]
+fn dual_stack_service_gets_its_ipv6_address_once_the_cluster_names_a_network_for_it() {
+    let simulation = &mut demo();
+    expose(simulation, "demo", "web", None);
+    edit_service(simulation, "demo", "web", |web| {
+        web.families.push(Family::IPv6)
+    });
+    assert_eq!(published(simulation), "web=10.77.0.200");
+    assert!(
+        notices(simulation, Kind::Cluster, "demo")
+            .concat()
+            .contains("loadBalancer.ipv6Network")
+    );
+
+    let network = json!({"cidr": "fd77::/64", "ranges": ["fd77::10-fd77::ffff:ffff:ffff:fff0"], "purposes": ["LoadBalancer"]});
+    apply(simulation, Kind::Network, "six", network);
+    let mut spec = json!(simulation.cluster().spec);
+    spec["loadBalancer"] = json!({"ipv6Network": "six"});
+    simulation.apply_cluster(spec);
+    assert_eq!(published(simulation), "web=10.77.0.200,fd77::10");
 }

@@ -199,12 +199,18 @@ fn check_cluster(simulation: &Simulation, objects: &Objects, cluster: &Cluster) 
     let mut claimed = BTreeSet::new();
     for claim in objects.claims.values() {
         let is_in_use = claim.spec.owner.uid == cluster.uid() && claim.usage() == Usage::InUse;
-        if is_in_use && let Some(service) = &claim.spec.service {
-            claimed.insert((service.uid, claim.spec.address));
-        }
+        let services = claim.services().iter().filter(|_| is_in_use);
+        claimed.extend(
+            services
+                .clone()
+                .map(|service| (service.uid, claim.spec.address)),
+        );
+        let ports = services.flat_map(|service| &inside.services[&service.uid].ports);
+        assert!(all_differ(ports), "Services share an address and a port");
     }
     let services = inside.services.iter();
-    let published = services.filter_map(|(id, service)| Some((*id, service.has?)));
+    let served = services.filter_map(|(id, service)| Some((*id, service.has?)));
+    let published = served.flat_map(|(id, has)| has.iter().map(move |address| (id, address)));
     assert_eq!(claimed, published.collect(), "claims and Services differ");
 }
 
@@ -244,8 +250,14 @@ fn check_claims(simulation: &Simulation, objects: &Objects) {
             });
             assert!(is_awaited, "an address is never released");
         } else if claim.usage() == Usage::InUse {
-            let service = claim.spec.service.as_ref().map(|service| service.uid);
-            users.push((owner.uid, service));
+            let user = |service| (owner.uid, service, claim.spec.address.is_ipv4());
+            users.extend(
+                claim
+                    .services()
+                    .iter()
+                    .map(|service| user(Some(service.uid))),
+            );
+            users.extend(claim.services().is_empty().then(|| user(None)));
         }
     }
     assert!(all_differ(users), "an address is claimed for nothing");

@@ -1,6 +1,7 @@
 //! What must hold, checked against the true state and written apart from the planner.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use serde_json::json;
 use windlass_api::objects::{Cluster, Purpose, Role};
@@ -160,7 +161,7 @@ pub fn check_state(simulation: &Simulation) {
     let objects = &simulation.store.objects;
     let hosts = &simulation.hosts;
     let assignments = || hosts.machines().map(|(_, assignment)| assignment);
-    let claim_of = |address| {
+    let claim_of = |address: IpAddr| {
         let mut claims = objects.claims.values();
         claims.find(|claim| claim.spec.address == address)
     };
@@ -169,7 +170,7 @@ pub fn check_state(simulation: &Simulation) {
     }
     for host in hosts.all.values() {
         assert_eq!(
-            claim_of(host.address).map(|claim| claim.spec.owner.uid),
+            claim_of(host.address.into()).map(|claim| claim.spec.owner.uid),
             host.made_for.map(Into::into),
             "a host answers at an address that is not its own"
         );
@@ -199,11 +200,11 @@ pub fn check_state(simulation: &Simulation) {
                     duty.replication.is_some() || rivals.count() == 1,
                     "a replica holds an API address for good, and has a rival"
                 );
-                let addresses = Vec::from_iter(cluster.endpoint.address());
+                let addresses = Vec::from_iter(cluster.endpoint.address().map(IpAddr::V4));
                 (addresses, Purpose::ControlPlane)
             }
             Duty::Worker(duty) => {
-                pod_ranges.push((cluster.uid, duty.pod_cidr));
+                pod_ranges.push((cluster.uid, duty.pod_cidrs));
                 let addresses = duty.balancing.addresses.keys().copied().collect();
                 (addresses, Purpose::LoadBalancer)
             }
@@ -220,6 +221,9 @@ pub fn check_state(simulation: &Simulation) {
     for claim in objects.claims.values() {
         let cluster = objects.clusters.with_uid(claim.spec.owner.uid.into());
         let named = cluster.and_then(|cluster| match claim.spec.purpose {
+            Purpose::LoadBalancer if claim.spec.address.is_ipv6() => {
+                cluster.spec.load_balancer.as_ref()?.ipv6_network.as_ref()
+            }
             Purpose::LoadBalancer => cluster.spec.load_balancer.as_ref()?.network.as_ref(),
             _ => cluster.spec.control_plane.network.as_ref(),
         });

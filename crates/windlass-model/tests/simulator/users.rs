@@ -12,7 +12,9 @@ use windlass_api::objects::{
 };
 use windlass_api::protocol::ServiceReport;
 use windlass_api::tuning::Tuning;
-use windlass_api::{API_VERSION, Digest, HostId, Kind, Meta, ServiceId, Subject, Uid};
+use windlass_api::{
+    API_VERSION, Addresses, Digest, Family, HostId, Kind, Meta, ServiceId, Subject, Uid,
+};
 use windlass_model::{Host, key_of};
 use windlass_plan::Write;
 
@@ -170,11 +172,29 @@ pub fn expose(simulation: &mut Simulation, cluster: &str, name: &str, asks: Opti
         .entry(uid)
         .or_insert(ServiceReport {
             service,
+            families: vec![Family::IPv4],
+            ports: ["80/TCP".into()].into(),
+            sharing_key: None,
             asks: Ok(None),
             has: None,
             health_port: None,
         })
-        .asks = Ok(asks);
+        .asks = Ok(asks.map(Addresses::one));
+}
+
+/// Changes a Service that has been exposed, if it still exists.
+pub fn edit_service(
+    simulation: &mut Simulation,
+    cluster: &str,
+    name: &str,
+    edit: impl FnOnce(&mut ServiceReport),
+) {
+    let mut all = services_of(simulation, cluster)
+        .into_iter()
+        .flat_map(BTreeMap::values_mut);
+    if let Some(service) = all.find(|known| known.service.name.as_str() == name) {
+        edit(service);
+    }
 }
 
 pub fn unexpose(simulation: &mut Simulation, cluster: &str, name: &str) {
@@ -264,8 +284,9 @@ pub fn install_built_ins(simulation: &mut Simulation) {
     ] {
         apply(simulation, Kind::Network, name, network(range, purpose));
     }
-    simulation.hosts.squatted =
-        [Ipv4Addr::new(10, 77, 0, 150), Ipv4Addr::new(10, 77, 0, 201)].into();
+    simulation.hosts.squatted = [Ipv4Addr::new(10, 77, 0, 150), Ipv4Addr::new(10, 77, 0, 201)]
+        .map(Into::into)
+        .into();
 }
 
 pub fn random_edit(simulation: &mut Simulation) {
@@ -391,7 +412,14 @@ pub fn random_edit(simulation: &mut Simulation) {
             network("10.77.30.10-10.77.30.12", "LoadBalancer"),
         ),
         (29.., _) => unexpose(simulation, name, &service),
-        (25.., _) => expose(simulation, name, &service, asks),
+        (25.., _) => {
+            expose(simulation, name, &service, asks);
+            // Some ports clash, and some do not.
+            let port = format!("{}/TCP", 80 + replicas % 2);
+            edit_service(simulation, name, &service, |service| {
+                service.ports = [port].into()
+            });
+        }
         (23 | 24, _) => apply(simulation, Kind::Cluster, name, source(spec)),
         (20.., _) if simulation.hosts.all.len() < 16 => {
             join(simulation);

@@ -1,6 +1,6 @@
 //! Who a certificate is for, and for how long.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
@@ -36,7 +36,7 @@ pub struct Bearer {
     /// The names at which it serves.
     pub hosts: Vec<String>,
     /// The addresses at which it serves. With neither names nor addresses, it is only a client.
-    pub addresses: Vec<Ipv4Addr>,
+    pub addresses: Vec<IpAddr>,
     /// How long its certificate lasts, unless that is a year.
     pub life: Option<Duration>,
 }

@@ -1,6 +1,6 @@
 //! Reading a certificate.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -32,7 +32,7 @@ pub struct Claims {
     /// The names at which it serves.
     pub hosts: Vec<String>,
     /// The addresses at which it serves.
-    pub addresses: Vec<Ipv4Addr>,
+    pub addresses: Vec<IpAddr>,
     /// The digest of its public key.
     pub key: Digest,
     /// When it is valid, in seconds since 1970.
@@ -82,8 +82,14 @@ impl Claims {
         for name in names {
             match name {
                 GeneralName::DnsName(host) => claims.hosts.push(host.to_string()),
-                GeneralName::IpAddress(address) if let &[a, b, c, d] = address.as_bytes() => {
-                    claims.addresses.push(Ipv4Addr::new(a, b, c, d));
+                GeneralName::IpAddress(address) => {
+                    let bytes = address.as_bytes();
+                    claims
+                        .addresses
+                        .extend(<[u8; 4]>::try_from(bytes).map(IpAddr::from));
+                    claims
+                        .addresses
+                        .extend(<[u8; 16]>::try_from(bytes).map(IpAddr::from));
                 }
                 _ => {}
             }

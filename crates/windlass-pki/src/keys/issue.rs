@@ -113,7 +113,7 @@ fn server_names(bearer: &Bearer) -> Result<Vec<GeneralName>> {
         });
     }
     for &address in &bearer.addresses {
-        names.push(IpAddr::V4(address).into());
+        names.push(address.into());
     }
     Ok(names)
 }
@@ -187,7 +187,7 @@ mod tests {
         assert!(claims.is_young());
         assert_eq!((claims.name, claims.groups), (bearer.name, bearer.groups));
         assert_eq!(claims.hosts, ["api.invalid"]);
-        assert_eq!(claims.addresses[0].octets(), [192, 0, 2, 1]);
+        assert_eq!(claims.addresses[0].to_string(), "192.0.2.1");
 
         tls::client(&authority.certificate, &issued).unwrap();
         let der = CertificateDer::from_pem_slice(issued.certificate.as_bytes()).unwrap();

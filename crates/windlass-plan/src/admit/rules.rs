@@ -34,7 +34,9 @@ pub fn admit(old: Option<&Object>, new: &Object, world: &World) -> Vec<Refusal> 
     all.add(Code::DependencyDeleting, going(old, new, &world.objects));
     match new {
         Object::Cluster(new) => {
-            let clash = world.subnet.and_then(|subnet| new.clash_with(subnet));
+            let clash = world
+                .subnet
+                .and_then(|subnet| new.clash_with(subnet.into()));
             all.add(Code::InvalidSpec, clash);
             let mut has_endpoint = false;
             if let Some(Object::Cluster(old)) = old {
@@ -101,7 +103,8 @@ pub(crate) fn late_changes(stored: &Cluster, new: &Cluster, world: &World) -> Ve
     };
     let owner = Index::ClaimFor(stored.uid(), None);
     let mut claims = world.objects.claims.find(&owner).iter();
-    let claim = claims.find(|claim| Some(claim.spec.address) == status.api_address());
+    let claim =
+        claims.find(|claim| Some(claim.spec.address) == status.api_address().map(Into::into));
     new.late_changes(status, claim.map(|claim| &claim.spec.network.name))
 }
 

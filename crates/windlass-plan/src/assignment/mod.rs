@@ -25,14 +25,15 @@ pub(crate) fn of_hosts(
         assignments.insert(host.id(), of_host(view, host, refusals));
     }
     for claim in view.objects.claims.values() {
-        if let Some(host) = probes::prober(view, claim)
-            && let Some(from) = host.spec.address
-            && let Some(assignment) = assignments.get_mut(&host.id())
-        {
-            let address = claim.spec.address;
-            assignment
-                .probes
-                .insert(claim.id(), Probe { address, from });
+        for host in probes::probers(view, claim) {
+            if let Some(from) = host.spec.address
+                && let Some(assignment) = assignments.get_mut(&host.id())
+            {
+                let address = claim.spec.address;
+                assignment
+                    .probes
+                    .insert(claim.id(), Probe { address, from });
+            }
         }
     }
     assignments
@@ -101,8 +102,8 @@ fn of_machine(
             name: cluster.name(),
             endpoint: cluster.endpoint()?.clone(),
             own_endpoint: cluster.status.as_ref()?.own_endpoint,
-            pod_cidr: cluster.spec.pod_cidr(),
-            service_cidr: cluster.spec.service_cidr(),
+            pod_cidrs: cluster.spec.pod_cidrs,
+            service_cidrs: cluster.spec.service_cidrs,
             cni: cluster.spec.cni,
             kube_proxy: cluster.spec.kube_proxy,
             certificate_seconds: cluster.spec.certificate_seconds,
@@ -122,7 +123,7 @@ fn peer(view: &View, worker: &Machine) -> Option<(MachineId, Peer)> {
     let peer = Peer {
         name: worker.name(),
         address: view.host_of(worker)?.spec.address?,
-        pod_cidr: worker.spec.pod_cidr?,
+        pod_cidrs: worker.spec.pod_cidr?,
     };
     Some((worker.id(), peer))
 }

@@ -6,7 +6,7 @@ use windlass_api::objects::{
     Binding, Cluster, Host, Machine, NodeProgress, Phase, UpgradeStage, Usage,
 };
 use windlass_api::protocol::{AddonOrder, ControlPlaneDuty, Grant, Marks, Replication};
-use windlass_api::{AddonId, Meta, ServiceId, Uid};
+use windlass_api::{AddonId, Addresses, Meta, ServiceId, Uid};
 
 use crate::backup::source;
 use crate::control_plane::limits;
@@ -119,8 +119,11 @@ fn grants(
     cluster.service_network()?;
     let mut grants = BTreeMap::<_, Grant>::new();
     for claim in services::claims(view, cluster, Usage::InUse) {
-        let service = claim.spec.service.as_ref()?.uid;
-        grants.entry(service).or_default().address = Some(claim.spec.address);
+        let address = claim.spec.address;
+        for service in claim.services() {
+            let granted = &mut grants.entry(service.uid).or_default().addresses;
+            *granted = Some(granted.unwrap_or(Addresses::one(address)).with(address));
+        }
     }
     for (service, wait) in refusals.into_iter().flatten() {
         grants.entry(*service).or_default().refusal = Some((wait.code, wait.text().into()));

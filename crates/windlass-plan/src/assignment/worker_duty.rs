@@ -28,7 +28,7 @@ pub(super) fn of(
     let tuning = nodes::tuning(view, worker);
     Some(WorkerDuty {
         logins: tuning::logins(view, &worker.key(), &tuning).ok(),
-        pod_cidr: worker.spec.pod_cidr?,
+        pod_cidrs: worker.spec.pod_cidr?,
         labels: worker.spec.labels(),
         tunnels: tunnels(view, cluster, worker),
         tuning: tuning.into(),

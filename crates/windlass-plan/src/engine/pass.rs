@@ -1,14 +1,13 @@
 //! One pass over the world. Rules read its view, and hand it what they decide.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use foldhash::HashSet;
-use ipnet::Ipv4Net;
 use jiff::{SignedDuration, Timestamp};
 use windlass_api::objects::{Admitted, Judged, Object};
 use windlass_api::protocol::Assignment;
-use windlass_api::{ClusterId, Code, FINALIZER, HostId, Kind, Meta, Reason, Subject, Uid};
+use windlass_api::{Cidrs, ClusterId, Code, FINALIZER, HostId, Kind, Meta, Reason, Subject, Uid};
 
 use super::action::{Action, Decision, Plan, Write};
 use super::status;
@@ -26,9 +25,9 @@ pub(crate) struct Pass<'v> {
 /// What two rules of one pass must not both take, although the store shows it as free.
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) enum Scarce {
-    Address(Ipv4Addr),
+    Address(IpAddr),
     ApiPort(u16),
-    PodRange(ClusterId, Ipv4Net),
+    PodRange(ClusterId, Cidrs),
     /// The right to place a replica. The next one must see which zone that has gone to.
     Placement(ClusterId),
 }

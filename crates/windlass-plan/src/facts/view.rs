@@ -1,7 +1,8 @@
 //! The simplest questions about the world: what belongs to what, and who has been heard from.
 
-use std::cell::OnceCell;
-use std::net::Ipv4Addr;
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
 
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
@@ -9,7 +10,9 @@ use windlass_api::objects::{
     Addon, AddressClaim, Backup, Binding, Cluster, Host, HostSource, Machine, Member, Network,
     NodePolicy, NodePool, NodeProgress, Part, Ports, Release, Role, Rollout, Stage, Turn,
 };
-use windlass_api::protocol::{LEVEL, MachineReport, MemberReport, NodeState, Report, SpokeReport};
+use windlass_api::protocol::{
+    LEVEL, MachineReport, MemberReport, NodeState, Report, ServiceReport, SpokeReport,
+};
 use windlass_api::provisioning::{HostState, Order};
 use windlass_api::{
     ClusterId, Code, Kind, MachineId, Meta, NetworkId, Reference, ReleaseId, ServiceId, Subject,
@@ -40,7 +43,11 @@ pub struct View<'w> {
     /// The parts of clusters that cannot be read, by the UIDs of all that they may be a part of.
     unreadable_parts: HashMap<Uid, &'w Subject>,
     api_ports: OnceCell<HashSet<u16>>,
+    pins: RefCell<HashMap<ClusterId, Pins>>,
 }
+
+/// The Services of one cluster that pin each address.
+type Pins = HashMap<IpAddr, Vec<ServiceId>>;
 
 /// Lookups by reference.
 impl<'w> View<'w> {
@@ -55,6 +62,7 @@ impl<'w> View<'w> {
             paths: HashMap::default(),
             unreadable_parts: HashMap::default(),
             api_ports: OnceCell::new(),
+            pins: RefCell::default(),
         };
         for (subject, unreadable) in &world.unreadable {
             if [Kind::Machine, Kind::Host, Kind::AddressClaim, Kind::Image].contains(&subject.kind)
@@ -275,8 +283,42 @@ impl<'w> View<'w> {
         self.objects.claims.find(&index)
     }
 
-    pub(crate) fn claim_on(&self, address: Ipv4Addr) -> Option<&'w AddressClaim> {
-        self.objects.claims.find(&Index::At(address)).iter().next()
+    pub(crate) fn claim_on(&self, address: impl Into<IpAddr>) -> Option<&'w AddressClaim> {
+        self.objects.claims.find(&Index::at(address)).iter().next()
+    }
+
+    /// The Services of a cluster that ask for addresses, once its spoke has listed them.
+    pub(crate) fn services_of(
+        &self,
+        cluster: ClusterId,
+    ) -> Option<&'w BTreeMap<ServiceId, ServiceReport>> {
+        self.spoke_of(cluster)?.services.as_ref()
+    }
+
+    /// Those of them that ask for this very address.
+    pub(crate) fn services_pinning(
+        &self,
+        cluster: ClusterId,
+        address: IpAddr,
+    ) -> Vec<&'w ServiceReport> {
+        let mut known = self.pins.borrow_mut();
+        let pins = known.entry(cluster).or_insert_with(|| {
+            let mut pins = Pins::default();
+            for service in self
+                .services_of(cluster)
+                .into_iter()
+                .flat_map(BTreeMap::values)
+            {
+                for pinned in service.asks.iter().flatten().flat_map(|asks| asks.iter()) {
+                    pins.entry(pinned).or_default().push(service.service.uid);
+                }
+            }
+            pins
+        });
+        let pinning = pins.get(&address).into_iter().flatten();
+        pinning
+            .filter_map(|id| self.services_of(cluster)?.get(id))
+            .collect()
     }
 
     /// Whether something that the hub does not know uses an address.

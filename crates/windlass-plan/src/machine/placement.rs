@@ -1,7 +1,7 @@
 //! Giving a Machine a host, with its ports and user, in one write to that Host.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use foldhash::{HashMap, HashSet};
 use ipnet::Ipv4Net;
@@ -218,7 +218,10 @@ fn api_address(view: &View, cluster: &Cluster) -> Option<Ipv4Addr> {
     let mut claims = view.claims_for(cluster.id(), None).iter();
     let on_trial = claims.find(|claim| claim.usage() != Usage::Skipped);
     let settled = cluster.status.as_ref()?.api_address();
-    settled.or(on_trial.map(|claim| claim.spec.address))
+    match on_trial.map(|claim| claim.spec.address) {
+        Some(IpAddr::V4(on_trial)) => settled.or(Some(on_trial)),
+        _ => settled,
+    }
 }
 
 /// What a host has and where it is; or why it can take no Machine at all.
@@ -258,7 +261,7 @@ fn check(view: &View, host: &Host, machine: &Machine, cluster: &Cluster) -> Resu
             "is {architecture}, for which the release has no artifacts"
         ));
     }
-    if let Some(flaw) = cluster.clash_with(address.into()) {
+    if let Some(flaw) = cluster.clash_with(IpAddr::V4(address).into()) {
         return Err(format!("is at {address}, which {} would hide", flaw.field));
     }
     if let Some((subnet, api)) = view.world.subnet.zip(api_address(view, cluster))

@@ -1,21 +1,29 @@
 //! The one allocator of addresses, for every cluster and every purpose.
 
 use std::collections::BTreeSet;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use windlass_api::objects::{AddressClaim, AddressClaimSpec, Binding, Host, Network, Usage};
 use windlass_api::protocol::Probed;
 use windlass_api::{Code, Kind, Meta, Name, Subject, Uid};
 
-use super::probes;
 use super::request::Request;
+use super::{probes, sharing};
 use crate::engine::{Pass, Scarce};
 use crate::facts::View;
 use crate::wait::{Step, Wait};
 use crate::world::{Index, World};
 
-/// An address comes from the named network or not at all.
+/// The address of a host or an API, which is always IPv4.
 pub(crate) fn allocate(pass: &mut Pass, request: &Request) -> Step<Ipv4Addr> {
+    match allocate_any(pass, request)? {
+        IpAddr::V4(address) => Ok(address),
+        IpAddr::V6(_) => Err(request.refusal(Code::NetworkUnsuitable, "has no IPv4 addresses")),
+    }
+}
+
+/// An address comes from the named network or not at all.
+pub(super) fn allocate_any(pass: &mut Pass, request: &Request) -> Step<IpAddr> {
     let view = pass.view;
     if let Some(claim) = request.answer(view) {
         return Ok(claim.spec.address);
@@ -41,25 +49,25 @@ pub(crate) fn allocate(pass: &mut Pass, request: &Request) -> Step<Ipv4Addr> {
         reserved: false,
         adopted: false,
     };
-    let claim = AddressClaim::new(&address.to_string(), spec);
-    pass.create(request.owner.uid, claim);
+    pass.create(request.owner.uid, AddressClaim::of(spec));
     Err(Wait::new(Code::Allocating))
 }
 
-fn gateway(world: &World) -> Option<Ipv4Addr> {
-    world.subnet?.hosts().next()
+fn gateway(world: &World) -> Option<IpAddr> {
+    world.subnet?.hosts().next().map(IpAddr::V4)
 }
 
 /// Whether something may answer at an address, claimed or not, that is no part of the cluster `asker`.
-fn is_taken(view: &View, address: Ipv4Addr, asker: Uid) -> bool {
+fn is_taken(view: &View, address: IpAddr, asker: Uid) -> bool {
     let holds_for_another = |binding: &Binding| {
         let replica = view.machine(&binding.machine);
-        binding.holds == Some(address)
+        binding.holds.map(IpAddr::V4) == Some(address)
             && replica.is_none_or(|replica| replica.spec.cluster.uid.0 != asker)
     };
     // A joined host has its own address, and one that is not wiped yet may still answer at a deleted cluster's.
     let answers = |host: &Host| {
-        host.spec.address == Some(address) || host.spec.bindings.iter().any(holds_for_another)
+        host.spec.address.map(IpAddr::V4) == Some(address)
+            || host.spec.bindings.iter().any(holds_for_another)
     };
     let index = Index::At(address);
     gateway(view.world) == Some(address)
@@ -67,7 +75,7 @@ fn is_taken(view: &View, address: Ipv4Addr, asker: Uid) -> bool {
         || view.objects.hosts.find(&index).iter().any(answers)
 }
 
-fn is_free(pass: &Pass, request: &Request, address: Ipv4Addr) -> bool {
+fn is_free(pass: &Pass, request: &Request, address: IpAddr) -> bool {
     let view = pass.view;
     let place = || Subject::new(Kind::AddressClaim, None, &Name::of_address(address));
     !pass.is_reserved(Scarce::Address(address))
@@ -77,7 +85,7 @@ fn is_free(pass: &Pass, request: &Request, address: Ipv4Addr) -> bool {
 }
 
 /// The addresses of a Network that no one can be given, although they have no claim.
-pub fn taken_without_claim(world: &World, network: &Network) -> BTreeSet<Ipv4Addr> {
+pub fn taken_without_claim(world: &World, network: &Network) -> BTreeSet<IpAddr> {
     let objects = &world.objects;
     let of_hosts = objects.hosts.groups().map(|(index, _)| index);
     let of_clusters = objects.clusters.groups().map(|(index, _)| index);
@@ -94,7 +102,7 @@ pub fn taken_without_claim(world: &World, network: &Network) -> BTreeSet<Ipv4Add
     taken
 }
 
-fn first_free(pass: &Pass, request: &Request, network: &Network) -> Step<Ipv4Addr> {
+fn first_free(pass: &Pass, request: &Request, network: &Network) -> Step<IpAddr> {
     let view = pass.view;
     let ranges = network.spec.ranges.iter();
     let mut addresses = ranges.flat_map(|range| range.addresses());
@@ -121,8 +129,8 @@ fn pinned_address(
     pass: &Pass,
     request: &Request,
     network: &Network,
-    pinned: Ipv4Addr,
-) -> Step<Ipv4Addr> {
+    pinned: IpAddr,
+) -> Step<IpAddr> {
     if !network.offers(pinned) {
         let why = format!("has no range that holds {pinned}");
         return Err(request.refusal(Code::NetworkUnsuitable, why));
@@ -137,9 +145,40 @@ fn pinned_address(
             return Err(Wait::new(Code::AddressReleasing).cause(why));
         }
         None if is_free(pass, request, pinned) => return Ok(pinned),
+        // Whether it can be shared shows once it is in use.
+        None if request.service.is_some() && pass.is_reserved(Scarce::Address(pinned)) => {
+            return Err(Wait::new(Code::Allocating));
+        }
+        Some(claim)
+            if claim.spec.owner == request.owner
+                && let Some(wait) = wait_to_share(pass.view, request, claim) =>
+        {
+            return Err(wait);
+        }
         Some(claim) if claim.spec.owner == request.owner => claim.user(),
         // Another namespace's names are not for this one to see.
         _ => "another; `windlass get claims` says whom".into(),
     };
     Err(request.refusal(Code::AddressTaken, format!("has given {pinned} to {user}")))
+}
+
+/// What a Service waits for that pins an address of another Service of its cluster.
+fn wait_to_share(view: &View, request: &Request, claim: &AddressClaim) -> Option<Wait> {
+    let cluster = view.objects.clusters.with_uid(request.owner.uid.into())?;
+    let asker = view
+        .services_of(cluster.id())?
+        .get(&request.service.as_ref()?.uid)?;
+    claim.spec.service.as_ref()?;
+    if claim.usage() == Usage::Probing {
+        return Some(Wait::new(Code::AddressProbing));
+    }
+    let users = sharing::users(view, cluster, claim);
+    if users.contains(&asker) {
+        return Some(Wait::new(Code::Allocating));
+    }
+    users.iter().find_map(|user| {
+        let (address, why) = (claim.spec.address, sharing::clash(user, asker)?);
+        let cause = format!("has given {address} to {}, and {why}", user.service);
+        Some(request.refusal(Code::AddressTaken, cause))
+    })
 }

@@ -1,13 +1,13 @@
 //! A claim's life: probed, used while its owner wants it, and kept for as long as anything might answer at it.
 
-use windlass_api::objects::{
-    AddressClaim, AddressClaimStatus, Cluster, ClusterStatus, Host, Machine, Usage,
-};
-use windlass_api::protocol::Probed;
-use windlass_api::{Meta, Reason};
+use std::net::IpAddr;
 
-use super::probes;
+use windlass_api::objects::{AddressClaim, AddressClaimStatus, Cluster, Host, Machine, Usage};
+use windlass_api::protocol::Probed;
+use windlass_api::{HasFamily, Meta, Reason};
+
 use super::request::Request;
+use super::{probes, sharing};
 use crate::engine::Pass;
 use crate::facts::{Fate, View};
 
@@ -70,13 +70,17 @@ fn of_host(view: &View, machine: Option<&Machine>, claim: &AddressClaim) -> Next
         Some(machine) => view.host_of(machine),
         None => view.objects.hosts.with_uid(claim.spec.owner.uid.into()),
     };
-    let addresses: Vec<_> = host.into_iter().flat_map(Host::addresses).collect();
+    let addresses: Vec<_> = host
+        .into_iter()
+        .flat_map(Host::addresses)
+        .map(IpAddr::V4)
+        .collect();
     let is_wanted = addresses.is_empty() || addresses.contains(&claim.spec.address);
     is_wanted.then(|| with_usage(Usage::InUse))
 }
 
 fn of_api(view: &View, cluster: &Cluster, claim: &AddressClaim) -> Next {
-    if cluster.status.as_ref().and_then(ClusterStatus::api_address) == Some(claim.spec.address) {
+    if probes::is_settled_api_address(cluster, claim) {
         return Some(with_usage(Usage::InUse));
     }
     let is_settled = cluster.endpoint().is_some();
@@ -90,27 +94,33 @@ fn of_api(view: &View, cluster: &Cluster, claim: &AddressClaim) -> Next {
 
 /// A Service keeps its address until a better one is ready, so that asking for one it cannot have does no harm.
 fn of_service(view: &View, cluster: &Cluster, claim: &AddressClaim) -> Next {
-    let network = match cluster.service_network() {
-        Some(network) if claim.usage() != Usage::Releasing => network,
-        _ => return release(view, claim),
-    };
-    let spoke = view.spoke_of(cluster.id());
-    let Some(services) = spoke.and_then(|spoke| spoke.services.as_ref()) else {
+    if cluster.service_network().is_none() || claim.usage() == Usage::Releasing {
+        return release(view, claim);
+    }
+    let Some(services) = view.services_of(cluster.id()) else {
         return Some(unchanged(claim));
     };
-    let Some(asker) = services.get(&claim.spec.service.as_ref()?.uid) else {
+    if claim.usage() != Usage::InUse {
+        let asker = services.get(&claim.spec.service.as_ref()?.uid)?;
+        let request = Request::for_service(cluster, asker, claim.spec.address.family())?;
+        let mut status = on_trial(view, claim, &request, request.answer(view).is_some())?;
+        if status.usage == Usage::InUse {
+            status.health_port = asker.health_port;
+        }
+        return Some(status);
+    }
+    let users = sharing::users(view, cluster, claim);
+    let Some(first) = users.first() else {
         return release(view, claim);
     };
-    let request = Request::for_service(cluster, network, asker);
-    let mut status = match (claim.usage(), request.answer(view)) {
-        (Usage::InUse, Some(answer)) if answer.id() != claim.id() => return release(view, claim),
-        (Usage::InUse, _) => unchanged(claim),
-        (_, answer) => on_trial(view, claim, &request, answer.is_some())?,
-    };
-    status.health_port = match status.usage {
-        Usage::InUse => asker.health_port,
-        _ => None,
-    };
+    let mut status = with_usage(Usage::InUse);
+    status.health_port = first.health_port;
+    status
+        .services
+        .extend(users.iter().map(|user| user.service.clone()));
+    if status.services == claim.spec.service.as_slice() {
+        status.services.clear();
+    }
     Some(status)
 }
 

@@ -5,9 +5,10 @@ pub(crate) mod claim;
 pub(crate) mod probes;
 pub(crate) mod request;
 pub(crate) mod services;
+mod sharing;
 
 use windlass_api::objects::Network;
-use windlass_api::{AddressRange, Code, Meta};
+use windlass_api::{Code, Meta};
 
 use crate::engine::Pass;
 use crate::wait::Wait;
@@ -29,12 +30,12 @@ pub(crate) fn plan(pass: &mut Pass, network: &Network) {
         waits.extend(network.shrinkage(claims.iter()).map(Wait::invalid));
     }
     let conflicts = probes::conflicts(claims.iter());
-    let size = |range: &AddressRange| u64::from(range.last.to_bits() - range.first.to_bits()) + 1;
+    let sizes = network.spec.ranges.iter().map(|range| range.size());
     let mut next = network.clone();
     let status = next.status.get_or_insert_default();
     status.skipped = conflicts.len() as u64;
     status.used = claims.len() as u64 - status.skipped;
-    status.total = network.spec.ranges.iter().map(size).sum();
+    status.total = sizes.fold(0, i64::saturating_add).unsigned_abs();
 
     let lingering = claims
         .iter()

@@ -1,29 +1,47 @@
 //! Who may answer at an address: a stranger that a probe finds, or a worker that has yet to let go.
 
+use std::collections::BTreeMap;
+
 use windlass_api::Meta;
-use windlass_api::objects::{AddressClaim, ClusterStatus, Host, Judged, Machine, Usage};
+use windlass_api::objects::{AddressClaim, Cluster, ClusterStatus, Host, Judged, Machine, Usage};
 use windlass_api::protocol::Probed;
 
 use crate::facts::View;
 
-/// The host that is to ask for an address: one that would hold it, and so is on its segment.
-pub(crate) fn prober<'w>(view: &View<'w>, claim: &AddressClaim) -> Option<&'w Host> {
+pub(super) fn is_settled_api_address(cluster: &Cluster, claim: &AddressClaim) -> bool {
+    let settled = cluster.status.as_ref().and_then(ClusterStatus::api_address);
+    settled.is_some_and(|settled| settled == claim.spec.address)
+}
+
+/// The hosts that are to ask for an address: of those that would hold it, one on each segment.
+pub(crate) fn probers<'w>(view: &View<'w>, claim: &AddressClaim) -> Vec<&'w Host> {
     if !matches!(claim.usage(), Usage::Probing | Usage::Skipped) {
-        return None;
+        return Vec::new();
     }
-    let cluster = view
-        .objects
-        .clusters
-        .with_uid(claim.spec.owner.uid.into())?;
-    if cluster.status.as_ref().and_then(ClusterStatus::api_address) == Some(claim.spec.address) {
-        return None;
+    let cluster = view.objects.clusters.with_uid(claim.spec.owner.uid.into());
+    let Some(cluster) = cluster.filter(|cluster| !is_settled_api_address(cluster, claim)) else {
+        return Vec::new();
+    };
+    let mut by_segment = BTreeMap::<_, &Host>::new();
+    for machine in view.machines_of(cluster.id()).iter() {
+        let would_hold = machine.spec.pool.is_some() == claim.spec.service.is_some();
+        let Some(host) = view
+            .host_of(machine)
+            .filter(|host| would_hold && !view.is_silent(host) && !host.is_deleting())
+        else {
+            continue;
+        };
+        let segment = view.report_of(machine).and_then(|report| report.segment);
+        let chosen = by_segment.entry(segment).or_insert(host);
+        if host.is_ready() && !chosen.is_ready() {
+            *chosen = host;
+        }
     }
-    let machines = view.machines_of(cluster.id()).iter();
-    let holders =
-        machines.filter(|machine| machine.spec.pool.is_some() == claim.spec.service.is_some());
-    let hosts = holders.filter_map(|machine| view.host_of(machine));
-    let reachable = hosts.filter(|host| !view.is_silent(host) && !host.is_deleting());
-    reachable.take(8).min_by_key(|host| !host.is_ready())
+    // Where there are several, a worker that has not said which is its own adds nothing.
+    if by_segment.len() > 1 {
+        by_segment.remove(&None);
+    }
+    by_segment.into_values().collect()
 }
 
 /// What asking for a claim's address has shown. Where no one is to ask, it counts as free.
@@ -31,11 +49,20 @@ pub(super) fn probed(view: &View, claim: &AddressClaim) -> Option<Probed> {
     if !view.network(&claim.spec.network)?.spec.probe {
         return Some(Probed::Free);
     }
-    let Some(host) = prober(view, claim) else {
-        let why = "no host that could hold it is running";
-        return Some(Probed::Failed(why.into()));
-    };
-    view.host_report(host)?.probed.get(&claim.id()).cloned()
+    let hosts = probers(view, claim).into_iter();
+    let answers = hosts.map(|host| view.host_report(host)?.probed.get(&claim.id()).cloned());
+    // A segment on which it cannot be asked for is not the one on which it is used.
+    let weightiest = answers.min_by_key(|answer| match answer {
+        Some(Probed::Answered(_)) => 0,
+        None => 1,
+        Some(Probed::Free) => 2,
+        Some(Probed::Failed(_)) => 3,
+    });
+    weightiest.unwrap_or_else(|| {
+        Some(Probed::Failed(
+            "no host that could hold it is running".into(),
+        ))
+    })
 }
 
 /// Why a claim is skipped.

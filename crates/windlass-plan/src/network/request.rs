@@ -1,14 +1,17 @@
 //! What an owner asks of a Network, and whether the Network can give it.
 
 use std::fmt::Display;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
+use ipnet::IpNet;
 use windlass_api::objects::{
     AddressClaim, Admitted, Cluster, ClusterStatus, Machine, Network, Purpose, SANDBOX_HOSTS,
     ServiceReference, Usage,
 };
 use windlass_api::protocol::ServiceReport;
-use windlass_api::{ClusterId, Code, Flaw, Kind, Meta, Name, Reference, Subject};
+use windlass_api::{
+    ClusterId, Code, Family, Flaw, HasFamily, Key, Kind, Meta, Name, Reference, Subject,
+};
 
 use crate::facts::View;
 use crate::wait::{Step, Wait};
@@ -18,9 +21,10 @@ pub(crate) struct Request {
     pub service: Option<ServiceReference>,
     pub network: Name,
     pub purpose: Purpose,
-    pub pinned: Option<Ipv4Addr>,
+    pub family: Family,
+    pub pinned: Option<IpAddr>,
     /// An address that others already know it by. It keeps that, whichever Network is named now.
-    keeps: Option<Ipv4Addr>,
+    keeps: Option<IpAddr>,
     /// The cluster whose pod and service ranges the Network must stay out of.
     cluster: Option<ClusterId>,
     is_for_sandbox: bool,
@@ -34,6 +38,7 @@ impl Request {
             service: None,
             network: Name::fixed(SANDBOX_HOSTS),
             purpose: Purpose::Host,
+            family: Family::IPv4,
             pinned: None,
             keeps: None,
             cluster: None,
@@ -52,9 +57,10 @@ impl Request {
     }
 
     /// For any Service of a cluster.
-    pub fn for_services(cluster: &Cluster, network: Name) -> Self {
+    pub fn for_services(cluster: &Cluster, network: Name, family: Family) -> Self {
         Self {
             network,
+            family,
             purpose: Purpose::LoadBalancer,
             cluster: Some(cluster.id()),
             is_for_sandbox: cluster.spec.control_plane.hosts.is_sandbox(),
@@ -66,27 +72,40 @@ impl Request {
     pub fn for_api(cluster: &Cluster, network: Name) -> Self {
         Self {
             purpose: Purpose::ControlPlane,
-            pinned: cluster.spec.control_plane.address,
-            keeps: cluster.status.as_ref().and_then(ClusterStatus::api_address),
-            ..Self::for_services(cluster, network)
+            pinned: cluster.spec.control_plane.address.map(IpAddr::V4),
+            keeps: cluster
+                .status
+                .as_ref()
+                .and_then(ClusterStatus::api_address)
+                .map(IpAddr::V4),
+            ..Self::for_services(cluster, network, Family::IPv4)
         }
     }
 
-    /// For one Service.
-    pub fn for_service(cluster: &Cluster, network: Name, asker: &ServiceReport) -> Self {
-        let pinned = asker.asks.clone().ok().flatten();
-        Self {
+    /// For one Service's address of one family, if it is to have one.
+    pub fn for_service(cluster: &Cluster, asker: &ServiceReport, family: Family) -> Option<Self> {
+        if !asker.families.contains(&family) {
+            return None;
+        }
+        let pinned = asker
+            .asks
+            .iter()
+            .flatten()
+            .find_map(|asks| asks.get(family));
+        let has = asker.has.and_then(|has| has.get(family));
+        Some(Self {
             service: Some(asker.service.clone()),
             pinned,
-            keeps: asker.has.filter(|has| pinned.unwrap_or(*has) == *has),
-            ..Self::for_services(cluster, network)
-        }
+            keeps: has.filter(|has| pinned.unwrap_or(*has) == *has),
+            ..Self::for_services(cluster, cluster.service_network_of(family)?, family)
+        })
     }
 
     /// Whether a claim of this owner's is what it asks for.
     pub fn fits(&self, claim: &AddressClaim) -> bool {
         let address = claim.spec.address;
-        let is_asked_for = self.pinned.is_none_or(|pinned| pinned == address);
+        let is_asked_for =
+            address.family() == self.family && self.pinned.is_none_or(|pinned| pinned == address);
         self.keeps == Some(address) || (claim.spec.network.name == self.network && is_asked_for)
     }
 
@@ -109,6 +128,12 @@ impl Request {
 
     pub fn refusal(&self, code: Code, why: impl Display) -> Wait {
         Wait::new(code).cause(format!("network/{} {why}", self.network))
+    }
+
+    /// Whether the named Network is known to be one of the other family.
+    pub fn is_of_other_family(&self, view: &View) -> bool {
+        let network = view.objects.networks.get(&Key::global(&self.network));
+        network.is_some_and(|network| network.spec.cidr.family() != self.family)
     }
 
     /// The named Network, if it can serve this request. An edit that has been refused does not keep it from that.
@@ -134,9 +159,12 @@ impl Request {
         if !network.spec.purposes.contains(&purpose) {
             return unsuitable(&format!("does not list {purpose:?} among its purposes"));
         }
-        if let Some(subnet) = view.world.subnet
+        if network.spec.cidr.family() != self.family {
+            return unsuitable(&format!("has no {} addresses", self.family));
+        }
+        if let (Some(subnet), IpNet::V4(cidr)) = (view.world.subnet, network.spec.cidr)
             && self.is_for_sandbox
-            && !subnet.contains(&network.spec.cidr)
+            && !subnet.contains(&cidr)
         {
             return unsuitable(&format!("lies outside the sandbox subnet {subnet}"));
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use windlass_api::objects::{AddressClaim, Cluster, Usage};
 use windlass_api::protocol::ServiceReport;
-use windlass_api::{Code, Meta, Name, ServiceId};
+use windlass_api::{Code, Family, HasFamily, Key, Meta, Name, ServiceId};
 
 use super::address;
 use super::request::Request;
@@ -26,26 +26,40 @@ pub(crate) struct Services {
 pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster) -> Services {
     let view = pass.view;
     let mut services = Services::default();
-    let Some(network) = cluster.service_network() else {
+    let Some(general) = cluster.service_network() else {
         return services;
     };
-    let unusable = Request::for_services(cluster, network.clone())
-        .network(view)
-        .err();
     let balancer = cluster.spec.load_balancer.as_ref();
+    let unusable = |network: &Name, family| {
+        let request = Request::for_services(cluster, network.clone(), family);
+        request.network(view).err()
+    };
+    let stored = view.objects.networks.get(&Key::global(&general));
+    let family = stored.map_or(Family::IPv4, |network| network.spec.cidr.family());
+    let of_general = unusable(&general, family);
+    let ipv6 = balancer.and_then(|balancer| balancer.ipv6_network.as_ref());
+    let of_ipv6 = ipv6.and_then(|network| unusable(network, Family::IPv6));
     if balancer.is_some_and(|balancer| balancer.network.is_some()) {
-        services.wait = unusable.clone();
+        services.wait = of_general.clone();
     }
+    services.wait = services.wait.or(of_ipv6.clone());
+
     let mut blocked = Vec::new();
     let mut mistakes = Vec::new();
-    let askers = view
-        .spoke_of(cluster.id())
-        .and_then(|spoke| spoke.services.as_ref());
-    for asker in askers.into_iter().flat_map(BTreeMap::values) {
-        let Some(refusal) = refusal(pass, cluster, &network, asker) else {
+    for asker in view
+        .services_of(cluster.id())
+        .into_iter()
+        .flat_map(BTreeMap::values)
+    {
+        let Some(refusal) = refusal(pass, cluster, asker) else {
             continue;
         };
-        let is_not_its_fault = asker.asks == Ok(None) || unusable.as_ref() == Some(&refusal);
+        let is_of_network = [&of_general, &of_ipv6]
+            .into_iter()
+            .flatten()
+            .any(|wait| *wait == refusal);
+        let is_not_its_fault =
+            is_of_network || (asker.asks == Ok(None) && refusal.code != Code::NoLoadBalancer);
         if asker.has.is_none() && is_not_its_fault {
             blocked.push(format!("{} has no address", asker.service));
             services.wait.get_or_insert(refusal.clone());
@@ -55,28 +69,44 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster) -> Services {
         services.refusals.insert(asker.service.uid, refusal);
     }
     services.wait = services.wait.map(|wait| wait.evidence(blocked));
-    let former =
-        claims(view, cluster, Usage::InUse).filter(|claim| claim.spec.network.name != network);
+    let is_former = |claim: &&AddressClaim| {
+        let present = cluster.service_network_of(claim.spec.address.family());
+        present.as_ref() != Some(&claim.spec.network.name)
+    };
+    let former = claims(view, cluster, Usage::InUse).filter(is_former);
     let notices = &mut services.notices;
     notices.extend(Wait::if_any(Code::ServiceRefused, mistakes));
     notices.extend(Wait::if_any(Code::FormerNetwork, former.map(who_has)));
     services
 }
 
-/// Claims an address for a Service. It returns what is in the way, if that takes more than a moment.
-fn refusal(
-    pass: &mut Pass,
-    cluster: &Cluster,
-    network: &Name,
-    asker: &ServiceReport,
-) -> Option<Wait> {
+/// Claims a Service's addresses. It returns what is in the way, if that takes more than a moment.
+fn refusal(pass: &mut Pass, cluster: &Cluster, asker: &ServiceReport) -> Option<Wait> {
     if let Err(why) = &asker.asks {
         return Some(Wait::new(Code::ServiceRefused).cause(why));
     }
-    let request = Request::for_service(cluster, network.clone(), asker);
-    let wait = address::allocate(pass, &request).err()?;
-    let is_under_way = matches!(wait.code, Code::Allocating | Code::AddressProbing);
-    (!is_under_way || wait.has_evidence()).then_some(wait)
+    let mut first = None;
+    for &family in &asker.families {
+        let request = Request::for_service(cluster, asker, family)?;
+        let Err(mut wait) = address::allocate_any(pass, &request) else {
+            continue;
+        };
+        if request.is_of_other_family(pass.view) {
+            let field = match family {
+                Family::IPv4 => "network",
+                Family::IPv6 => "ipv6Network",
+            };
+            let why = format!(
+                "has no {family} addresses; name a Network that has in the cluster's `loadBalancer.{field}`"
+            );
+            wait = request.refusal(Code::NoLoadBalancer, why);
+        }
+        let is_under_way = matches!(wait.code, Code::Allocating | Code::AddressProbing);
+        if !is_under_way || wait.has_evidence() {
+            first.get_or_insert(wait);
+        }
+    }
+    first
 }
 
 pub(super) fn who_has(claim: &AddressClaim) -> String {

@@ -1,7 +1,7 @@
 //! Making and deleting workers, until a pool has its number.
 
 use foldhash::HashSet;
-use windlass_api::objects::{Cluster, Host, Judged, Machine, NODE_PREFIX, NodePool, Part};
+use windlass_api::objects::{Cluster, Host, Judged, Machine, NodePool, Part};
 use windlass_api::{Code, Meta, Reason};
 
 use super::worker_vms;
@@ -58,18 +58,17 @@ pub(super) fn plan<'v>(
 
     let release = versions::of_new_worker(view, pool, cluster)?;
     let missing = wanted.saturating_sub(counted.len()) + usize::from(replaced.is_some());
-    let pods = cluster.spec.pod_cidr();
+    let pods = cluster.spec.pod_cidrs;
     let workers = view.workers_of(cluster.id());
     let taken: HashSet<_> = workers.filter_map(|worker| worker.spec.pod_cidr).collect();
-    let ranges = pods.subnets(NODE_PREFIX).into_iter().flatten();
-    let mut unused = ranges.filter(|range| !taken.contains(range));
+    let mut unused = pods.node_shares().filter(|range| !taken.contains(range));
     for ordinal in (named..).take(missing) {
         let mut worker = new::worker(pool, cluster, release.clone(), ordinal);
         worker.spec.replaces = replaced;
         worker.spec.pod_cidr =
             unused.find(|range| pass.reserve(Scarce::PodRange(cluster.id(), *range)));
         if worker.spec.pod_cidr.is_none() {
-            let cause = format!("{pods} has no /{NODE_PREFIX} left for another node");
+            let cause = format!("{pods} has no share left for another node");
             return Err(Wait::new(Code::PodRangeFull).cause(cause));
         }
         pass.create(pool.id(), worker);

@@ -1,13 +1,16 @@
 //! How what agents say that they run differs from what a restored hub would assign.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use jiff::Timestamp;
 use windlass_api::objects::{AddressClaim, AddressClaimSpec, Cluster, Host, Purpose, Usage};
 use windlass_api::operator::Differences;
-use windlass_api::protocol::{Assignment, Duty, MachineAssignment};
-use windlass_api::{Code, Digest, Finding, Key, Kind, MachineId, Meta, Name, Reference, Subject};
+use windlass_api::protocol::{Assignment, Duty, MachineAssignment, ServiceReport};
+use windlass_api::{
+    Addresses, Code, Digest, Finding, HasFamily, Key, Kind, MachineId, Meta, Name, Reference,
+    Subject,
+};
 
 use super::record;
 use super::record::Record;
@@ -33,9 +36,9 @@ struct Comparer<'v> {
     view: &'v View<'v>,
     /// What shows each difference.
     evidence: BTreeMap<(Subject, Code), BTreeSet<String>>,
-    claims: BTreeMap<Ipv4Addr, AddressClaim>,
+    claims: BTreeMap<IpAddr, AddressClaim>,
     /// The addresses that known hosts use as the hub remembers. An unknown key's word does not take those away.
-    confirmed: BTreeSet<Ipv4Addr>,
+    confirmed: BTreeSet<IpAddr>,
 }
 
 /// The same as [`compare`], for the store as it is once these records have been taken back.
@@ -96,7 +99,11 @@ pub fn compare(world: &World, now: Timestamp, held: &BTreeMap<Digest, Assignment
     }
     for (host, sandbox) in &world.sandboxes {
         if world.objects.hosts.with_uid(*host).is_none() {
-            comparer.reserve(sandbox.address, Kind::Host, &Name::fixed("unknown-sandbox"));
+            comparer.reserve(
+                sandbox.address.into(),
+                Kind::Host,
+                &Name::fixed("unknown-sandbox"),
+            );
         }
     }
     comparison.claims = comparer.claims.into_values().collect();
@@ -127,8 +134,8 @@ fn change(remembered: &MachineAssignment, held: &MachineAssignment) -> Option<&'
     })
 }
 
-fn api_address(machine: &MachineAssignment) -> Option<Ipv4Addr> {
-    Some(*machine.cluster.api_address()?.ip())
+fn api_address(machine: &MachineAssignment) -> Option<IpAddr> {
+    Some(IpAddr::V4(*machine.cluster.api_address()?.ip()))
 }
 
 impl Comparer<'_> {
@@ -137,12 +144,12 @@ impl Comparer<'_> {
         lines.insert(line);
     }
 
-    fn claim_on(&self, address: Ipv4Addr) -> Option<&AddressClaim> {
+    fn claim_on(&self, address: IpAddr) -> Option<&AddressClaim> {
         self.claims.get(&address).or(self.view.claim_on(address))
     }
 
     fn claim(&mut self, spec: AddressClaimSpec) {
-        let claim = AddressClaim::new(&spec.address.to_string(), spec);
+        let claim = AddressClaim::of(spec);
         self.claims.insert(claim.spec.address, claim);
     }
 
@@ -151,7 +158,7 @@ impl Comparer<'_> {
         let view = self.view;
         for (id, running) in held.into_iter().flat_map(|held| &held.machines) {
             if remembered.machines.contains_key(id) {
-                self.confirmed.insert(running.address);
+                self.confirmed.insert(running.address.into());
                 self.confirmed.extend(api_address(running));
             }
         }
@@ -193,21 +200,24 @@ impl Comparer<'_> {
             }
             match host {
                 Some(host) => self.note(Code::HostFrozen, host.subject(), line),
-                None => self.reserve(machine.address, Kind::Machine, &machine.name),
+                None => self.reserve(machine.address.into(), Kind::Machine, &machine.name),
             }
         }
         // The hosts of the other workers may be off just now.
         for peer in machine.workers.values() {
-            let mut hosts = objects.hosts.find(&Index::At(peer.address)).iter();
+            let mut hosts = objects.hosts.find(&Index::at(peer.address)).iter();
             if !hosts.any(|host| host.spec.address == Some(peer.address)) {
-                self.reserve(peer.address, Kind::Machine, &peer.name);
+                self.reserve(peer.address.into(), Kind::Machine, &peer.name);
             }
         }
         let mut addresses: Vec<_> = match &machine.duty {
             Duty::Worker(duty) => duty.balancing.addresses.keys().copied().collect(),
             Duty::ControlPlane(duty) => {
                 let grants = duty.services.iter().flat_map(BTreeMap::values);
-                grants.filter_map(|grant| grant.address).collect()
+                grants
+                    .filter_map(|grant| grant.addresses)
+                    .flat_map(Addresses::iter)
+                    .collect()
             }
         };
         addresses.extend(api_address(machine));
@@ -221,7 +231,7 @@ impl Comparer<'_> {
         }
     }
 
-    fn reserve(&mut self, address: Ipv4Addr, kind: Kind, user: &Name) {
+    fn reserve(&mut self, address: IpAddr, kind: Kind, user: &Name) {
         fn unknown<I: Default>(kind: Kind, name: Name) -> Reference<I> {
             Reference {
                 kind,
@@ -252,22 +262,24 @@ impl Comparer<'_> {
     /// Services come and go all the time, so those of a known cluster are given claims of their own.
     fn adopt_services(&mut self, cluster: &Cluster) {
         let view = self.view;
-        let name = cluster.service_network();
-        let Some(network) = name.and_then(|name| view.objects.networks.get(&Key::global(&name)))
-        else {
-            return;
-        };
-        let askers = view
-            .spoke_of(cluster.id())
-            .and_then(|spoke| spoke.services.as_ref());
-        for asker in askers.into_iter().flat_map(BTreeMap::values) {
+        let askers = view.services_of(cluster.id()).into_iter();
+        let mut askers = Vec::from_iter(askers.flat_map(BTreeMap::values));
+        // Of those that share an address, the last gets the claim. The others then join it by pinning the address.
+        askers.sort_by_key(|asker| asker.asks == Ok(None));
+        let addresses = |asker: &ServiceReport| asker.has.into_iter().flat_map(Addresses::iter);
+        let held = askers
+            .into_iter()
+            .flat_map(|asker| addresses(asker).map(move |address| (asker, address)));
+        for (asker, address) in held {
             // A cluster's own user can write a Service's status, so it takes nothing that another cluster has.
             let stays = |claim: &AddressClaim| {
-                let is_its = claim.spec.service.as_ref() == Some(&asker.service)
-                    && claim.usage() == Usage::InUse;
+                let is_its =
+                    claim.services().contains(&asker.service) && claim.usage() == Usage::InUse;
                 is_its || claim.spec.owner.uid != cluster.uid() || claim.spec.service.is_none()
             };
-            if let Some(address) = asker.has
+            let name = cluster.service_network_of(address.family());
+            if let Some(network) =
+                name.and_then(|name| view.objects.networks.get(&Key::global(&name)))
                 && network.offers(address)
                 && !self.claim_on(address).is_some_and(stays)
             {

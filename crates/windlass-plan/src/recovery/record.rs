@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use windlass_api::objects::Object;
-use windlass_api::{ClusterId, Kind, Meta, Subject};
+use windlass_api::{ClusterId, Family, Kind, Meta, Subject};
 
 use crate::world::{Index, Objects, Table, World};
 
@@ -62,8 +62,10 @@ impl Record {
             claims.map(|claim| claim.spec.network.subject()),
         ));
         if let Some(cluster) = objects.clusters.with_uid(cluster) {
-            let network = cluster.service_network();
-            all.extend(network.map(|name| Subject::new(Kind::Network, None, &name)));
+            for family in [Family::IPv4, Family::IPv6] {
+                let network = cluster.service_network_of(family);
+                all.extend(network.map(|name| Subject::new(Kind::Network, None, &name)));
+            }
             all.insert(Subject::new(Kind::Release, None, &cluster.spec.release));
             all.extend(cluster.upgrade().map(|upgrade| upgrade.to.subject()));
         }

@@ -1,10 +1,10 @@
 //! What each kind of object can be found by, beside its place and its UID.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use windlass_api::objects::{
     Addon, AddressClaim, Backup, Cluster, Health, Host, Image, Judged, Machine, Network,
-    NodePolicy, NodePool, Part, Release, Restore,
+    NodePolicy, NodePool, Part, Release, Restore, ServiceReference,
 };
 use windlass_api::{ClusterId, Key, Kind, Meta, ServiceId, Uid};
 
@@ -18,7 +18,7 @@ pub(crate) enum Index {
     /// It is a claim for this owner itself, or for one of its Services.
     ClaimFor(Uid, Option<ServiceId>),
     /// It claims this address, or may answer at it.
-    At(Ipv4Addr),
+    At(IpAddr),
     /// It is planned whenever this Cluster is. Without one, it always is.
     PlannedWith(Option<ClusterId>),
     /// It is a Cluster or a Host that is not simply at work, and so may wait for something that clusters share.
@@ -26,6 +26,10 @@ pub(crate) enum Index {
 }
 
 impl Index {
+    pub fn at(address: impl Into<IpAddr>) -> Self {
+        Self::At(address.into())
+    }
+
     pub fn to(uid: impl Into<Uid>) -> Self {
         Self::RefersTo(uid.into())
     }
@@ -84,7 +88,7 @@ impl Indexed for Cluster {
             all.push(Index::to(member.machine.uid));
         }
         if let Some(endpoint) = &self.spec.control_plane.endpoint {
-            all.extend(endpoint.address().map(Index::At));
+            all.extend(endpoint.address().map(Index::at));
         }
         if !is_settled(self) {
             all.push(Index::Unsettled);
@@ -114,9 +118,9 @@ impl Indexed for Host {
         let mut all = Vec::new();
         for binding in &self.spec.bindings {
             all.push(Index::to(binding.machine.uid));
-            all.extend(binding.holds.map(Index::At));
+            all.extend(binding.holds.map(Index::at));
         }
-        all.extend(self.spec.address.map(Index::At));
+        all.extend(self.spec.address.map(Index::at));
         if !is_settled(self) || self.spec.drain || self.spec.retire {
             all.push(Index::Unsettled);
         }
@@ -127,14 +131,19 @@ impl Indexed for Host {
 impl Indexed for AddressClaim {
     fn indexes(&self) -> Vec<Index> {
         let owner = &self.spec.owner;
-        let service = self.spec.service.as_ref().map(|service| service.uid);
-        vec![
+        let mut indexes = vec![
             Index::to(owner.uid),
             Index::to(self.spec.network.uid),
-            Index::ClaimFor(owner.uid, service),
             // It is by the name that the store keeps claims apart.
-            Index::At(self.name().as_str().parse().unwrap_or(self.spec.address)),
+            Index::at(self.name().address().unwrap_or(self.spec.address)),
             Index::PlannedWith((owner.kind == Kind::Cluster).then_some(owner.uid.into())),
-        ]
+        ];
+        let for_service =
+            |service: &ServiceReference| Index::ClaimFor(owner.uid, Some(service.uid));
+        indexes.extend(self.services().iter().map(for_service));
+        if self.services().is_empty() {
+            indexes.push(Index::ClaimFor(owner.uid, None));
+        }
+        indexes
     }
 }

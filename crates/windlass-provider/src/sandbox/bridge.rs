@@ -2,13 +2,14 @@
 
 use std::net::Ipv4Addr;
 
-use ipnet::Ipv4Net;
+use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Serialize};
 use windlass_api::objects::{
     Network, NetworkSpec, Purpose, SANDBOX_API, SANDBOX_HOSTS, SANDBOX_SERVICES,
 };
-use windlass_api::{AddressRange, Uid};
-use windlass_linux::network::{Netlink, enable_forwarding, hardware_for};
+use windlass_api::{AddressRange, Family, Uid};
+use windlass_linux::network::{Netlink, hardware_for};
+use windlass_linux::routing::enable_forwarding;
 
 use super::firewall::Firewall;
 use crate::error::{Error, Result, with_causes};
@@ -25,7 +26,7 @@ pub struct Bridge {
 impl Bridge {
     /// A new bridge, in `subnet` or else in one that no route uses.
     pub async fn choose(subnet: Option<Ipv4Net>) -> Result<Self> {
-        let routes = Netlink::open()?.routes().await?;
+        let routes = Netlink::open()?.routes(Family::IPv4).await?;
         let routes: Vec<_> = routes.iter().map(|route| route.to).collect();
         let subnet = subnet.or_else(|| free_subnet(&routes));
         let bridge = Self {
@@ -59,14 +60,14 @@ impl Bridge {
         ]
         .map(|(name, purpose, first, last)| {
             let ranges = vec![AddressRange {
-                first: self.address(first),
-                last: self.address(last),
+                first: self.address(first).into(),
+                last: self.address(last).into(),
             }];
             let spec = NetworkSpec {
                 gateway: None,
                 namespaces: Vec::new(),
                 dns_servers: Vec::new(),
-                cidr: Ipv4Net::new_assert(self.address(0), 24),
+                cidr: Ipv4Net::new_assert(self.address(0), 24).into(),
                 ranges,
                 purposes: vec![purpose],
                 probe: true,
@@ -80,7 +81,7 @@ impl Bridge {
         let netlink = Netlink::open()?;
         let own = netlink.find(&self.name()).await?.map(|link| link.index);
         let subnet = self.subnet;
-        for route in netlink.routes().await? {
+        for route in netlink.routes(Family::IPv4).await? {
             let is_own = own.is_some() && route.link == own;
             let route = route.to;
             if !is_own && route.prefix_len() >= shortest && hides(route, subnet) {
@@ -103,7 +104,7 @@ impl Bridge {
         // A broader route, such as a VPN may have added since, gives way to the bridge's own.
         self.check_routes(self.subnet.prefix_len()).await?;
         let netlink = Netlink::open()?;
-        let routes = netlink.routes().await?;
+        let routes = netlink.routes(Family::IPv4).await?;
         let default_route = routes.iter().find(|route| route.to.prefix_len() == 0);
         let uplink = default_route.and_then(|route| route.link);
         let links = netlink.links().await?;
@@ -113,7 +114,7 @@ impl Bridge {
         let link = netlink.bridge(&self.name(), mtu, hardware).await?;
         let address = Ipv4Net::new_assert(self.gateway(), self.subnet.prefix_len());
         netlink.add_address(&link, address).await?;
-        enable_forwarding()?;
+        enable_forwarding(Family::IPv4)?;
         self.firewall(hub_port).open(self.subnet).await
     }
 
@@ -135,12 +136,12 @@ impl Bridge {
 }
 
 /// Default routes, and the halves that a VPN uses in their place, claim no subnet.
-fn hides(route: Ipv4Net, subnet: Ipv4Net) -> bool {
+fn hides(route: IpNet, subnet: Ipv4Net) -> bool {
     route.prefix_len() >= 8 && AddressRange::from(route).overlaps(subnet.into())
 }
 
 /// Stays clear of the default pod and service ranges, and tries Docker's usual ones last.
-fn free_subnet(routes: &[Ipv4Net]) -> Option<Ipv4Net> {
+fn free_subnet(routes: &[IpNet]) -> Option<Ipv4Net> {
     let preferred = (77..96).map(|second| Ipv4Addr::new(10, second, 0, 0));
     let dockers = (16..32).map(|second| Ipv4Addr::new(172, second, 0, 0));
     preferred

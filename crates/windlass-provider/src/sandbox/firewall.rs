@@ -1,6 +1,7 @@
 //! The firewall rules for the sandboxes' bridge, and for nothing else.
 
 use ipnet::Ipv4Net;
+use windlass_linux::nftables::{self, Layer};
 use windlass_linux::programs;
 
 use crate::error::Result;
@@ -31,7 +32,7 @@ impl Firewall {
             "chain postrouting {{ type nat hook postrouting priority 100; ip saddr {subnet} oifname != \"{name}\" masquerade; }}\n\
              chain forward {{ type filter hook forward priority 0; oifname \"{name}\" iifname != \"{name}\" ct state new drop; }}"
         );
-        programs::replace_nft_table(&self.table, &chains).await?;
+        nftables::replace(&self.table, &[(Layer::Ip, chains)].into()).await?;
 
         // A machine whose iptables filters nothing is left without a table of accepts.
         let rules = programs::run("iptables", ["-w", "-S"], "").await;
@@ -53,7 +54,7 @@ impl Firewall {
                 iptables("-D", &rule).await?;
             }
         }
-        Ok(programs::replace_nft_table(&self.table, "").await?)
+        Ok(nftables::remove(&self.table).await?)
     }
 }
 

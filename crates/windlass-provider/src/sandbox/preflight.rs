@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use windlass_linux::network::Netlink;
-use windlass_linux::{cgroup, kernel, programs};
+use windlass_linux::nftables::{self, Layer};
+use windlass_linux::{cgroup, kernel};
 
 use super::mounts;
 use crate::error::Result;
@@ -73,7 +74,11 @@ pub async fn missing_features(scratch: &Path) -> Result<Vec<String>> {
     if let Err(error) = cabled.await {
         missing.push(format!("virtual networking: {error}"));
     }
-    let takes = async |chain: &str| programs::replace_nft_table("probe", chain).await.is_ok();
+    let takes = async |chain: &str| {
+        nftables::replace("probe", &[(Layer::Ip, chain.into())].into())
+            .await
+            .is_ok()
+    };
     if !takes("chain probe {}").await {
         missing
             .push("nftables: the kernel needs CONFIG_NF_TABLES and CONFIG_NF_TABLES_IPV4".into());

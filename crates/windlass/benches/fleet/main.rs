@@ -321,6 +321,9 @@ async fn main() {
         let service: ServiceReference = serde_json::from_value(service).unwrap();
         let asker = ServiceReport {
             service,
+            families: vec![windlass_api::Family::IPv4],
+            ports: ["80/TCP".into()].into(),
+            sharing_key: None,
             asks: Ok(None),
             has: None,
             health_port: None,

@@ -15,7 +15,6 @@ use windlass_release::catalogue;
 use crate::arguments::Target;
 use crate::releases;
 use crate::session::Scope;
-use crate::session::calls::saved_kubeconfig;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -38,13 +37,7 @@ pub async fn run(scope: Scope, Arguments { target, arguments }: Arguments) -> Re
     if let Some(name) = target.cluster {
         let subject = scope.subject(Kind::Cluster, &name);
         let cluster = session.get(&subject).await?;
-        kubeconfig = saved_kubeconfig(home, &subject);
-        // A cluster outlives its hub, and so does the kubeconfig from the last time.
-        if let Err(error) = session.save_kubeconfig(home, &subject).await
-            && (!kubeconfig.exists() || session.check_hub().await.is_ok())
-        {
-            return Err(error);
-        }
+        kubeconfig = session.usable_kubeconfig(home, &subject).await?;
         if let Some(name) = cluster.data["status"]["release"]["name"].as_str() {
             let bound = scope.subject(Kind::Release, &name.parse()?);
             let stored = session.get(&bound).await?;

@@ -78,7 +78,10 @@ pub fn store_of(home: &Home, site: &Site) -> Result<ControlPlane> {
         etcd_peer_port: site.etcd_peer_port,
         etcd_size: STORE_SIZE,
         user: None,
-        service_cidr: Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 24),
+        service_cidrs: windlass_api::Cidrs::one(Ipv4Net::new_assert(
+            Ipv4Addr::new(10, 96, 0, 0),
+            24,
+        )),
         certificate_life: variables::certificate_life()?,
         peers: Peers::Alone,
         workloads: None,

@@ -51,6 +51,15 @@ async fn credential_in(kubeconfig: &str) -> Option<CredentialId> {
 }
 
 impl Session {
+    /// The file of a kubeconfig for a cluster. A cluster outlives its hub, and so does the one from the last time.
+    pub async fn usable_kubeconfig(&self, home: &Home, cluster: &Subject) -> Result<PathBuf> {
+        let kubeconfig = saved_kubeconfig(home, cluster);
+        match self.save_kubeconfig(home, cluster).await {
+            Err(error) if !kubeconfig.exists() || self.check_hub().await.is_ok() => Err(error),
+            _ => Ok(kubeconfig),
+        }
+    }
+
     /// An administrator's kubeconfig; or nothing, if the one whose ID the caller `has` will still do.
     pub async fn kubeconfig(
         &self,

@@ -168,7 +168,7 @@ fn schedule_keeps_the_newest_in_a_locked_bucket_behind_a_private_ca_and_one_brin
     let server = keys::issue(
         &authority,
         &Bearer {
-            addresses: vec![Ipv4Addr::LOCALHOST],
+            addresses: vec![Ipv4Addr::LOCALHOST.into()],
             ..Bearer::user("s3")
         },
     )

@@ -158,7 +158,10 @@ fn wipe_leaves_a_running_host_as_it_was() {
     lab.sh(&format!(
         "echo '{policy}' | windlass kubectl demo -- create -f -"
     ));
-    lab.until("windlass why cluster demo | grep NetworkPolicyIgnored");
+    lab.until(&on(
+        "one",
+        "nft list chain bridge windlass_policies to_router",
+    ));
     lab.sh("windlass delete cluster demo --wait --timeout 90s");
     assert_eq!(["control", "one"].map(|host| traces(&lab, host)), before);
     lab.sh("windlass delete host control one --wait --timeout 60s");

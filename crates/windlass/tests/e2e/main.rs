@@ -27,6 +27,7 @@ mod lifecycle;
 mod maintenance;
 mod mistakes;
 mod monitoring;
+mod network;
 mod recovery;
 mod registry;
 mod releases;

@@ -7,7 +7,10 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::Client;
 use serde_json::{Value, json};
-use windlass_api::protocol::{ControlPlaneDuty, MachineAssignment};
+use windlass_api::objects::Cni;
+use windlass_api::protocol::{
+    API_RELAY, ClusterFacts, ControlPlaneDuty, MachineAssignment, needs_api_relay,
+};
 use windlass_api::{Name, Version};
 use windlass_control_plane::KUBELET_CLIENT;
 use windlass_pki::keys::ADMINS;
@@ -73,7 +76,7 @@ impl BuiltIn {
         dns.extend(budget);
         let [for_roles, for_dns, for_metrics] = &mut self.parts;
         let (roles, mut dns, metrics) = tokio::join!(
-            for_roles.reconcile(role_objects()),
+            for_roles.reconcile(role_objects(&assignment.cluster)),
             for_dns.reconcile(dns),
             for_metrics.reconcile(metrics_objects(assignment.release.kubernetes)),
         );
@@ -119,11 +122,43 @@ fn binding(kind: &str, name: &str, role: &str) -> Value {
     })
 }
 
-fn role_objects() -> Vec<Value> {
-    vec![
+fn role_objects(cluster: &ClusterFacts) -> Vec<Value> {
+    let mut objects = vec![
         binding("Group", ADMINS, "cluster-admin"),
         binding("User", KUBELET_CLIENT, "system:kubelet-api-admin"),
-    ]
+    ];
+    if cluster.cni == Cni::Builtin {
+        objects.extend(policy_reader());
+    }
+    if needs_api_relay(cluster.service_cidrs) {
+        objects.push(relay_endpoints());
+    }
+    objects
+}
+
+/// Lets each worker's agent read what decides about NetworkPolicies.
+fn policy_reader() -> [Value; 2] {
+    const NAME: &str = "windlass:network-policies";
+    let role = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": NAME},
+        "rules": [
+            {"apiGroups": [""], "resources": ["namespaces", "pods"], "verbs": ["list", "watch"]},
+            {"apiGroups": ["networking.k8s.io"], "resources": ["networkpolicies"], "verbs": ["list", "watch"]},
+        ],
+    });
+    let mut binding = binding("Group", "system:nodes", NAME);
+    binding["metadata"]["name"] = NAME.into();
+    [role, binding]
+}
+
+/// Leads the `kubernetes` Service to the relay on the caller's own node.
+fn relay_endpoints() -> Value {
+    json!({
+        "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice",
+        "metadata": {"name": "kubernetes-relay", "namespace": "default", "labels": {"kubernetes.io/service-name": "kubernetes"}},
+        "addressType": "IPv6", "ports": [{"name": "https", "port": API_RELAY.port()}],
+        "endpoints": [{"addresses": [API_RELAY.ip()], "conditions": {"ready": true}}],
+    })
 }
 
 /// The way to each replica's own metrics server, and the role with which viewers read from that.

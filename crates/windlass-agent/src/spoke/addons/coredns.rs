@@ -23,7 +23,10 @@ pub(super) fn objects(
     for object in &mut objects {
         if object["kind"] == "Service" {
             object["spec"]["clusterIP"] =
-                json!(dns_service_address(assignment.cluster.service_cidr));
+                json!(dns_service_address(assignment.cluster.service_cidrs));
+            if assignment.cluster.service_cidrs.iter().count() > 1 {
+                object["spec"]["ipFamilyPolicy"] = "RequireDualStack".into();
+            }
             if let Some(port) = port {
                 object["spec"]["ports"][0]["targetPort"] = port.into();
                 object["spec"]["ports"][1]["targetPort"] = port.into();

@@ -15,10 +15,10 @@ use windlass_api::protocol::Trouble;
 use windlass_api::{Code, MachineId};
 
 use super::trials::{sweep, trial_pod};
+use crate::own_pods::CHECK;
 use crate::spoke::addons::last_warning;
 use crate::spoke::context::{NAMESPACE, Spoke};
 
-const LABEL: &str = "windlass.dev/check";
 const FAILURES: [&str; 2] = ["FailedCreatePodSandBox", "FailedCreatePodContainer"];
 /// A first try may fall into a restart of containerd.
 const PATIENCE: Duration = Duration::from_secs(12);
@@ -98,7 +98,7 @@ impl Suspicions {
                 // That of the last suspicion has to go first.
                 Ok(Some(pod)) if pod.metadata.deletion_timestamp.is_some() => continue,
                 Ok(Some(pod)) => Some(pod),
-                Ok(None) => match trial_pod(&assignment, &name, peer.name.as_str(), LABEL) {
+                Ok(None) => match trial_pod(&assignment, &name, peer.name.as_str(), CHECK) {
                     Ok(new) => pods.create(&Default::default(), &new).await.ok(),
                     Err(_) => None,
                 },
@@ -121,7 +121,7 @@ impl Suspicions {
             }
         }
         spoke.report(|report| report.unfit = unfit);
-        sweep(&spoke.client, LABEL, &needed).await.is_ok() && self.open.is_empty()
+        sweep(&spoke.client, CHECK, &needed).await.is_ok() && self.open.is_empty()
     }
 }
 

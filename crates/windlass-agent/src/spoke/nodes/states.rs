@@ -99,8 +99,8 @@ async fn publish_pod_range(client: &Client, node: &Node, peer: &Peer) {
     if spec.is_none_or(|spec| spec.pod_cidr.is_some()) {
         return;
     }
-    let range = peer.pod_cidr;
-    let patch = Patch::Merge(json!({"spec": {"podCIDR": range, "podCIDRs": [range]}}));
+    let ranges = Vec::from_iter(peer.pod_cidrs.iter());
+    let patch = Patch::Merge(json!({"spec": {"podCIDR": ranges[0], "podCIDRs": ranges}}));
     let nodes = Api::<Node>::all(client.clone());
     let name = node.name_any();
     if let Err(error) = nodes.patch(&name, &Default::default(), &patch).await {

@@ -20,10 +20,10 @@ use windlass_client::kubernetes::api_error;
 
 use super::identity::machine_of;
 use crate::error::describe;
+use crate::own_pods::TRIAL;
 use crate::spoke::addons;
 use crate::spoke::context::NAMESPACE;
 
-const LABEL: &str = "windlass.dev/trial";
 const PATIENCE: Duration = Duration::from_secs(90);
 
 struct Trial {
@@ -90,7 +90,7 @@ impl Trials {
             }
         }
         if self.swept.as_ref() != Some(&needed) {
-            match sweep(client, LABEL, &needed).await.map_err(api_error) {
+            match sweep(client, TRIAL, &needed).await.map_err(api_error) {
                 Ok(()) => self.swept = Some(needed),
                 Err(error) => {
                     tracing::warn!("cannot delete the pods of past trials: {}", describe(error))
@@ -129,7 +129,7 @@ async fn look(
         }
         return Ok(pod_trouble(&pod));
     }
-    let pod = trial_pod(assignment, name, &node.name_any(), LABEL)?;
+    let pod = trial_pod(assignment, name, &node.name_any(), TRIAL)?;
     let made = pods.create(&Default::default(), &pod).await;
     let made = made
         .map_err(api_error)

@@ -4,17 +4,33 @@
 //! "WL" 1 │ cluster UID │ sender UID │ count │ count × (address, word, fitness)
 //!   3    │     16      │     16     │   1   │             4      1      1
 //! ```
+//!
+//! A frame about IPv6 addresses begins with `"WL" 6`, and has 16 bytes for each.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use uuid::Uuid;
-use windlass_api::{ClusterId, MachineId, Uid};
+use windlass_api::{ClusterId, Family, HasFamily, MachineId, Uid};
 
 /// The first of the two types that IEEE 802 sets aside for local use.
 pub(super) const ETHER_TYPE: u16 = 0x88b5;
-const START: &[u8] = b"WL\x01";
-/// Keeps a frame under 1,280 bytes, with its signature.
-const MOST_SAYS: usize = 200;
+/// How many bytes of a frame are for addresses. That keeps it under 1,280, with its signature.
+const ROOM: usize = 1200;
+
+/// How a frame about addresses of this family begins, and how many bytes it has for each.
+fn layout(family: Family) -> (&'static [u8; 3], usize) {
+    match family {
+        Family::IPv4 => (b"WL\x01", 6),
+        Family::IPv6 => (b"WL\x06", 18),
+    }
+}
+
+pub(super) fn octets(address: IpAddr) -> Vec<u8> {
+    match address {
+        IpAddr::V4(address) => address.octets().into(),
+        IpAddr::V6(address) => address.octets().into(),
+    }
+}
 
 /// How well placed a worker is to hold an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +52,7 @@ pub(super) enum Word {
 /// What a worker says of one address.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Say {
-    pub address: Ipv4Addr,
+    pub address: IpAddr,
     pub word: Word,
     pub fitness: Fitness,
 }
@@ -51,43 +67,61 @@ pub(super) struct Advert {
 impl Advert {
     /// How many bytes it has taken of the frame that it was read from.
     pub fn length(&self) -> usize {
-        START.len() + 16 + 16 + 1 + 6 * self.says.len()
+        let sizes = self.says.iter().map(|say| layout(say.address.family()).1);
+        3 + 16 + 16 + 1 + sizes.sum::<usize>()
     }
 
     pub fn frames(&self) -> Vec<Vec<u8>> {
         let mut frames = Vec::new();
-        for says in self.says.chunks(MOST_SAYS) {
-            let mut frame = START.to_vec();
-            frame.extend(self.cluster.0.0.as_bytes());
-            frame.extend(self.sender.0.0.as_bytes());
-            frame.push(says.len() as u8);
-            for say in says {
-                frame.extend(say.address.octets());
-                frame.extend([say.word as u8, say.fitness as u8]);
+        for family in [Family::IPv4, Family::IPv6] {
+            let (start, size) = layout(family);
+            let all = Vec::from_iter(
+                self.says
+                    .iter()
+                    .filter(|say| say.address.family() == family),
+            );
+            for says in all.chunks(ROOM / size) {
+                let mut frame = start.to_vec();
+                frame.extend(self.cluster.0.0.as_bytes());
+                frame.extend(self.sender.0.0.as_bytes());
+                frame.push(says.len() as u8);
+                for say in says {
+                    frame.extend(octets(say.address));
+                    frame.extend([say.word as u8, say.fitness as u8]);
+                }
+                frames.push(frame);
             }
-            frames.push(frame);
         }
         frames
     }
 
     /// Nothing, unless it is a whole advert of this version. Ethernet pads a short frame.
     pub fn read(frame: &[u8]) -> Option<Self> {
-        let (cluster, rest) = frame.strip_prefix(START)?.split_first_chunk()?;
+        let (start, rest) = frame.split_first_chunk()?;
+        let family = [Family::IPv4, Family::IPv6]
+            .into_iter()
+            .find(|family| layout(*family).0 == start)?;
+        let size = layout(family).1;
+        let (cluster, rest) = rest.split_first_chunk()?;
         let (sender, rest) = rest.split_first_chunk()?;
         let (count, rest) = rest.split_first()?;
-        let say = |&[a, b, c, d, word, fitness]: &[u8; 6]| {
+        let say = |bytes: &[u8]| {
+            let (address, &[word, fitness]) = bytes.split_last_chunk()?;
+            let number = address
+                .iter()
+                .fold(0, |number, byte| number << 8 | u128::from(*byte));
             Some(Say {
-                address: Ipv4Addr::new(a, b, c, d),
+                address: family.address(number),
                 word: *[Word::Resigns, Word::Claims, Word::Holds].get(usize::from(word))?,
                 fitness: *[Fitness::Unfit, Fitness::Reluctant, Fitness::Fit]
                     .get(usize::from(fitness))?,
             })
         };
-        let says = rest.as_chunks().0.get(..usize::from(*count))?;
+        let says = rest.get(..usize::from(*count) * size)?;
         Some(Self {
             cluster: Uid(Uuid::from_bytes(*cluster)).into(),
             sender: Uid(Uuid::from_bytes(*sender)).into(),
-            says: says.iter().map(say).collect::<Option<_>>()?,
+            says: says.chunks(size).map(say).collect::<Option<_>>()?,
         })
     }
 }
@@ -99,7 +133,7 @@ mod tests {
     #[test]
     fn advert_is_read_whole_or_not_at_all() {
         let says = vec![Say {
-            address: Ipv4Addr::new(10, 77, 30, 10),
+            address: IpAddr::from([10, 77, 30, 10]),
             word: Word::Holds,
             fitness: Fitness::Reluctant,
         }];

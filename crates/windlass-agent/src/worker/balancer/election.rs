@@ -5,14 +5,14 @@
 //! that holds it, then the one with the higher lot. So an address moves only for a reason.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use tokio::time::Instant;
 use windlass_api::MachineId;
 use windlass_pki::keys::sha256;
 
-use super::advert::{Fitness, Say, Word};
+use super::advert::{Fitness, Say, Word, octets};
 use crate::announcer::{RENEWAL, TAKEOVER};
 
 /// How long a claim is open to objection.
@@ -26,23 +26,23 @@ enum Role {
 
 pub(super) struct Election {
     own: MachineId,
-    fitness: BTreeMap<Ipv4Addr, Fitness>,
-    roles: BTreeMap<Ipv4Addr, Role>,
+    fitness: BTreeMap<IpAddr, Fitness>,
+    roles: BTreeMap<IpAddr, Role>,
     /// Until when each address that has been heard of counts as another's.
-    taken_until: BTreeMap<Ipv4Addr, Instant>,
+    taken_until: BTreeMap<IpAddr, Instant>,
     /// Until when any other address does, because this worker has not been listening for long enough.
     deaf_until: Instant,
     has_carrier: bool,
-    resigned: BTreeSet<Ipv4Addr>,
-    contested: BTreeSet<Ipv4Addr>,
+    resigned: BTreeSet<IpAddr>,
+    contested: BTreeSet<IpAddr>,
     /// When to speak again, if there is anything to say.
     next_advert: Instant,
     last_step: Instant,
 }
 
 /// Spreads addresses evenly over the workers.
-fn lot(worker: MachineId, address: Ipv4Addr) -> windlass_api::Digest {
-    sha256(&[worker.0.0.as_bytes().as_slice(), &address.octets()].concat())
+fn lot(worker: MachineId, address: IpAddr) -> windlass_api::Digest {
+    sha256(&[worker.0.0.as_bytes().as_slice(), &octets(address)].concat())
 }
 
 impl Role {
@@ -56,7 +56,7 @@ impl Role {
 
 impl Election {
     /// `held` are the addresses that an earlier run of the agent has left on the link.
-    pub fn new(own: MachineId, held: &BTreeSet<Ipv4Addr>, now: Instant) -> Self {
+    pub fn new(own: MachineId, held: &BTreeSet<IpAddr>, now: Instant) -> Self {
         let roles = held.iter().map(|address| (*address, Role::Holding));
         Self {
             own,
@@ -72,27 +72,27 @@ impl Election {
         }
     }
 
-    pub fn holds(&self, address: Ipv4Addr) -> bool {
+    pub fn holds(&self, address: IpAddr) -> bool {
         self.roles.get(&address) == Some(&Role::Holding)
     }
 
     /// The addresses of this worker's that another has held too, since this was last asked.
-    pub fn take_contested(&mut self) -> BTreeSet<Ipv4Addr> {
+    pub fn take_contested(&mut self) -> BTreeSet<IpAddr> {
         std::mem::take(&mut self.contested)
     }
 
-    fn fitness_for(&self, address: Ipv4Addr) -> Fitness {
+    fn fitness_for(&self, address: IpAddr) -> Fitness {
         match self.fitness.get(&address) {
             Some(fitness) if self.has_carrier => *fitness,
             _ => Fitness::Unfit,
         }
     }
 
-    fn free_at(&self, address: Ipv4Addr) -> Instant {
+    fn free_at(&self, address: IpAddr) -> Instant {
         *self.taken_until.get(&address).unwrap_or(&self.deaf_until)
     }
 
-    fn give_up(&mut self, address: Ipv4Addr, is_worth_saying: bool, now: Instant) {
+    fn give_up(&mut self, address: IpAddr, is_worth_saying: bool, now: Instant) {
         if self.roles.remove(&address).is_some() && is_worth_saying {
             self.resigned.insert(address);
             self.next_advert = now;
@@ -123,7 +123,7 @@ impl Election {
     /// Takes the addresses that there are now, each with this worker's fitness for it, and returns what to say.
     pub fn step(
         &mut self,
-        fitness: &BTreeMap<Ipv4Addr, Fitness>,
+        fitness: &BTreeMap<IpAddr, Fitness>,
         has_carrier: bool,
         now: Instant,
     ) -> Vec<Say> {
@@ -172,7 +172,7 @@ impl Election {
 
     /// When to take the next step, unless something happens before. With no addresses there is none to take.
     pub fn wake(&self) -> Option<Instant> {
-        let due = |address: &Ipv4Addr| match self.roles.get(address) {
+        let due = |address: &IpAddr| match self.roles.get(address) {
             Some(Role::Claiming { until }) => *until,
             None if self.fitness_for(*address) != Fitness::Unfit => self.free_at(*address),
             _ => self.next_advert,
@@ -200,8 +200,8 @@ mod tests {
         workers: [Worker; 3],
     }
 
-    fn addresses() -> impl Iterator<Item = Ipv4Addr> {
-        (1..=30).map(|last| Ipv4Addr::new(10, 0, 0, last))
+    fn addresses() -> impl Iterator<Item = IpAddr> {
+        (1..=30).map(|last| IpAddr::from([10, 0, 0, last]))
     }
 
     impl Segment {

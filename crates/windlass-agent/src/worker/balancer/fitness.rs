@@ -1,7 +1,7 @@
 //! How well placed this worker is to hold each address. What cannot be asked stays as it was last known.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
@@ -39,7 +39,7 @@ impl Condition {
         self.node.is_some() && self.with_pods.is_some()
     }
 
-    pub fn fitness(&self, machine: &Machine, orders: &Balancing) -> BTreeMap<Ipv4Addr, Fitness> {
+    pub fn fitness(&self, machine: &Machine, orders: &Balancing) -> BTreeMap<IpAddr, Fitness> {
         let mut general = self.node.unwrap_or(Fitness::Reluctant);
         let is_failing = |component| machine.is_failing(component);
         if orders.step_aside || Component::WORKER.into_iter().any(is_failing) {

@@ -9,7 +9,7 @@ mod signature;
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use advert::{Advert, ETHER_TYPE, Word};
@@ -20,10 +20,11 @@ use signature::Signatures;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use windlass_api::protocol::Secret;
+use windlass_api::{Family, HasFamily};
+use windlass_linux::Task;
 use windlass_linux::kernel::FrameSocket;
 use windlass_linux::network::Netlink;
-use windlass_linux::nftables::KeptTable;
-use windlass_linux::{Task, programs};
+use windlass_linux::nftables::{self, KeptTables, Layer, Tables};
 
 use super::health::local_http;
 use crate::announcer::{self, TENURE};
@@ -82,7 +83,7 @@ async fn hold(
     held.retain(|address| orders.addresses.contains_key(address));
     let mut election = Election::new(machine.uid, &held, Instant::now());
     let mut shielded = None;
-    let mut table = KeptTable::default();
+    let mut table = KeptTables::default();
     let mut signatures = Signatures::begin(&machine.folder.join("election.json"));
     loop {
         let mut addresses = BTreeSet::new();
@@ -163,16 +164,27 @@ fn is_from_peer(machine: &Machine, advert: &Advert) -> bool {
 }
 
 /// What kube-proxy forwards never gets here. Without this, the host's own ports would answer at a Service's address.
-async fn shield(table: &mut KeptTable, addresses: &BTreeSet<Ipv4Addr>) -> Result<()> {
-    let listed: Vec<_> = addresses.iter().map(Ipv4Addr::to_string).collect();
-    let listed = listed.join(", ");
-    let rule = format!("ip daddr {{ {listed} }} ct state new meta l4proto != icmp reject");
-    let chain = format!("chain input {{ type filter hook input priority 0; {rule}; }}");
-    let chains = if addresses.is_empty() { "" } else { &chain };
-    Ok(table.set(TABLE, chains).await?)
+async fn shield(table: &mut KeptTables, addresses: &BTreeSet<IpAddr>) -> Result<()> {
+    let mut tables = Tables::new();
+    for (family, icmp) in [(Family::IPv4, "icmp"), (Family::IPv6, "icmpv6")] {
+        let own = addresses
+            .iter()
+            .filter(|address| address.family() == family);
+        let listed = Vec::from_iter(own.map(IpAddr::to_string)).join(", ");
+        if !listed.is_empty() {
+            let ip = Layer::from(family);
+            let rule =
+                format!("{ip} daddr {{ {listed} }} ct state new meta l4proto != {icmp} reject");
+            tables.insert(
+                ip,
+                format!("chain input {{ type filter hook input priority 0; {rule}; }}"),
+            );
+        }
+    }
+    Ok(table.set(TABLE, tables).await?)
 }
 
 /// The addresses themselves run out within seconds, since nothing renews them.
 pub(super) async fn clear() -> Result<()> {
-    Ok(programs::replace_nft_table(TABLE, "").await?)
+    Ok(nftables::remove(TABLE).await?)
 }

@@ -10,16 +10,18 @@ mod services;
 
 use std::time::{Duration, Instant};
 
+use tokio::sync::watch;
 use windlass_api::objects::Cni;
 use windlass_api::protocol::{Duty, Trouble};
 
 use crate::machine::calls::{Caller, PodPlace};
 use crate::machine::{Lasting, Machine, Pace};
+use crate::worker::network::policies;
 
 /// Neighbours have been calling a new probe in vain, and need this long to find that it answers.
 const NEIGHBOURS_CATCH_UP: Duration = Duration::from_secs(10);
 
-pub(super) async fn run(machine: Machine) {
+pub(super) async fn run(machine: Machine, policies: watch::Receiver<policies::Status>) {
     Pace::begin().await;
     let mut checks = Checks {
         caller: Caller::new(machine.uid).await,
@@ -40,9 +42,13 @@ pub(super) async fn run(machine: Machine) {
                 .check(&machine, &mut checks.caller, place, *mtu)
                 .await
                 .err();
-            of_dns = services::resolve(&machine, &mut checks.caller, place)
-                .await
-                .err();
+            let policies = policies.borrow().clone();
+            found = found.or(policies.check().err());
+            if !policies.is_dns_selective {
+                of_dns = services::resolve(&machine, &mut checks.caller, place)
+                    .await
+                    .err();
+            }
         }
         let (trouble, of_dns) = (own.of(found), dns.of(of_dns));
         let are_paths_known = plugged.is_some_and(|since| since.elapsed() > NEIGHBOURS_CATCH_UP);
@@ -68,19 +74,19 @@ impl Checks {
         let Self {
             machine, caller, ..
         } = self;
-        let (cni, own, range) = {
+        let (cni, own, ranges) = {
             let assignment = machine.assignment.borrow();
             let Duty::Worker(duty) = &assignment.duty else {
                 return Ok(None);
             };
-            (assignment.cluster.cni, assignment.address, duty.pod_cidr)
+            (assignment.cluster.cni, assignment.address, duty.pod_cidrs)
         };
         self.runtime.check(&machine.folder, cni).await?;
         let mut probe = None;
         if cni == Cni::Builtin {
             runtime::renew_watch(machine);
-            leases::check(range)?;
-            probe = probe::ensure(&machine.folder, range).await?;
+            leases::check(ranges)?;
+            probe = probe::ensure(&machine.folder, ranges).await?;
         }
         if let Some((_, mtu)) = probe {
             paths::check_link(own, mtu).await?;

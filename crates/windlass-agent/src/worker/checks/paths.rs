@@ -5,8 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr};
 
+use ipnet::IpNet;
 use windlass_api::protocol::{Peer, Trouble};
 use windlass_api::{Code, MachineId};
 use windlass_linux::network::Netlink;
@@ -15,6 +16,7 @@ use windlass_linux::ping::SMALL;
 use super::probe;
 use crate::machine::calls::{Call, Caller, PodPlace};
 use crate::machine::{Lasting, Machine};
+use crate::worker::network::ways::{self, TUNNEL};
 
 const KUBELET_PORT: u16 = 10250;
 /// The MTUs that jumbo frames, Ethernet, tunnels and VPNs usually leave.
@@ -36,7 +38,12 @@ impl Paths {
         let neighbours = neighbours(&machine.assignment.borrow().workers, machine.uid);
         self.0.retain(|uid, _| neighbours.contains_key(uid));
         for (uid, peer) in neighbours {
-            let found = try_path(caller, place, mtu, &own, &peer).await.err();
+            let mut found = None;
+            for range in peer.pod_cidrs.iter() {
+                if found.is_none() {
+                    found = try_path(caller, place, mtu, &own, &peer, range).await.err();
+                }
+            }
             if let Some(blocked) = found
                 .clone()
                 .filter(|found| matches!(found.code, Code::TrafficBlocked | Code::RouteOverridden))
@@ -78,21 +85,24 @@ async fn try_path(
     mtu: u16,
     own: &str,
     peer: &Peer,
+    range: IpNet,
 ) -> Result<(), Trouble> {
-    let to = probe::address_in(peer.pod_cidr);
+    let to = probe::address_in(range);
     let other = format!("machine/{}", peer.name);
-    let traffic = format!("calls from the pods of {own} to those of {other}");
+    let calls = if to.is_ipv4() { "calls" } else { "IPv6 calls" };
+    let traffic = format!("{calls} from the pods of {own} to those of {other}");
     if let Err(failed) = caller
-        .call(Some(place), Call::Knock(SocketAddrV4::new(to, 1)))
+        .call(Some(place), Call::Knock(SocketAddr::new(to, 1)))
         .await
     {
-        if let Some(way) = stray_route(to, peer.address).await {
+        let route = Taken::to(range, peer.address).await;
+        if let Taken::Stray(way) = &route {
             let cause = format!(
                 "a route that Windlass did not make sends the traffic for the pods of {other} {way}"
             );
             return Err(Trouble::new(Code::RouteOverridden, cause));
         }
-        let host = Call::Knock(SocketAddrV4::new(peer.address, KUBELET_PORT));
+        let host = Call::Knock((peer.address, KUBELET_PORT).into());
         if failed.rule.is_none() && host.make_from(None, 2).await.is_err() {
             let cause = format!(
                 "the host of {other}, {}, does not answer that of {own}",
@@ -100,7 +110,12 @@ async fn try_path(
             );
             return Err(Trouble::new(Code::HostUnreachable, cause));
         }
-        return Err(failed.trouble(Code::PodNetworkBroken, &traffic));
+        let tunnel = matches!(route, Taken::Tunnel).then(|| {
+            format!("{} is on another segment, so each host and the routers between must let UDP port {} through", peer.address, TUNNEL.port)
+        });
+        return Err(failed
+            .trouble(Code::PodNetworkBroken, &traffic)
+            .evidence(tunnel));
     }
 
     let echo = |size| Call::Echo(to, size).make_from(Some(place), 2);
@@ -138,22 +153,32 @@ async fn try_path(
     Err(Trouble::new(Code::MtuMismatch, cause).evidence(rule))
 }
 
-/// Where a route takes packets for `to`, if not to `peer`.
-async fn stray_route(to: Ipv4Addr, peer: Ipv4Addr) -> Option<String> {
-    let netlink = Netlink::open().ok()?;
-    let Some(route) = netlink.route_to(to).await else {
-        return Some("nowhere".into());
-    };
-    if route.via == Some(peer) {
-        return None;
+/// The way that the kernel takes to a neighbour's probe.
+enum Taken {
+    Direct,
+    Tunnel,
+    /// One that does not lead to its host, in words.
+    Stray(String),
+}
+
+impl Taken {
+    async fn to(range: IpNet, host: Ipv4Addr) -> Self {
+        let Ok(netlink) = Netlink::open() else {
+            return Self::Direct;
+        };
+        let Some(route) = netlink.route_to(probe::address_in(range)).await else {
+            return Self::Stray("nowhere".into());
+        };
+        let links = netlink.links().await.unwrap_or_default();
+        match links.iter().find(|link| Some(link.index) == route.link) {
+            Some(link) if !ways::leads_to(&route, host, range) => Self::Stray(format!(
+                "out of {}, by routing table {}",
+                link.name, route.table
+            )),
+            Some(link) if link.name == TUNNEL.name => Self::Tunnel,
+            _ => Self::Direct,
+        }
     }
-    let links = netlink.links().await.ok()?;
-    let link = links.iter().find(|link| Some(link.index) == route.link)?;
-    Some(format!(
-        "out of {}, by routing table {}",
-        link.name,
-        route.table()
-    ))
 }
 
 /// Fails if the host's own link no longer carries what pods send.

@@ -13,8 +13,8 @@ use crate::error::describe;
 use crate::host::CONTAINERD_SOCKET;
 use crate::machine::Machine;
 use crate::machine::surroundings::{Stamp, stamp};
-use crate::worker::commands::{POD_NETWORK_FILE, RUNTIME_HELPERS};
-use crate::worker::network::PLUGINS;
+use crate::worker::commands::RUNTIME_HELPERS;
+use crate::worker::network::plugins::{CONFIG_FILE, PLUGINS};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -62,11 +62,7 @@ impl Runtime {
 /// containerd watches the folder of the pod network's configuration, and does not notice one that has been made again.
 pub(super) fn renew_watch(machine: &Machine) {
     let made = |path: &Path| path.metadata().and_then(|file| file.created()).ok();
-    let folder = machine
-        .folder
-        .join(POD_NETWORK_FILE)
-        .parent()
-        .and_then(made);
+    let folder = machine.folder.join(CONFIG_FILE).parent().and_then(made);
     let started = Path::new(CONTAINERD_SOCKET)
         .metadata()
         .and_then(|socket| socket.modified())

@@ -1,10 +1,10 @@
 //! Whether the API can be reached, directly and through its Service, and whether that Service's name resolves.
 
-use std::net::{SocketAddr, SocketAddrV4};
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use windlass_api::Code;
 use windlass_api::protocol::{Component, Trouble, api_service_address, dns_service_address};
+use windlass_api::{Code, HasFamily};
 use windlass_linux::nftables;
 
 use crate::machine::Machine;
@@ -36,7 +36,7 @@ impl Services {
                 format!("{endpoint} cannot be looked up: {error}"),
             )
         });
-        if let Some(SocketAddr::V4(address)) = found?.find(SocketAddr::is_ipv4)
+        if let Some(address) = found?.find(SocketAddr::is_ipv4)
             && let Err(failed) = caller.call(None, Call::Connect(address)).await
         {
             self.failing_since = None;
@@ -49,7 +49,7 @@ impl Services {
             return Ok(());
         }
 
-        let service = SocketAddrV4::new(api_service_address(cluster.service_cidr), 443);
+        let service = SocketAddr::new(api_service_address(cluster.service_cidrs), 443);
         let Err(failed) = caller.call(place, Call::Connect(service)).await else {
             *self = Self {
                 has_worked: true,
@@ -58,7 +58,9 @@ impl Services {
             return Ok(());
         };
         let since = *self.failing_since.get_or_insert_with(Instant::now);
-        let rules = nftables::list("kube-proxy").await.unwrap_or_default();
+        let rules = nftables::list(service.ip().family().into(), "kube-proxy")
+            .await
+            .unwrap_or_default();
         if are_whole(&rules, service) {
             let traffic = format!("pods' calls to the Service default/kubernetes at {service}");
             return Err(failed.trouble(Code::ServicesUnreachable, &traffic));
@@ -76,7 +78,7 @@ impl Services {
 }
 
 /// Whether kube-proxy's table has the rules that every Service needs, and knows of `service`.
-fn are_whole(rules: &str, service: SocketAddrV4) -> bool {
+fn are_whole(rules: &str, service: SocketAddr) -> bool {
     let entry = format!("{} . tcp . {}", service.ip(), service.port());
     let needed = [
         "vmap @service-ips",
@@ -98,8 +100,8 @@ pub(super) async fn resolve(
     if !cluster.kube_proxy {
         return Ok(());
     }
-    let server = dns_service_address(cluster.service_cidr);
-    let call = Call::Resolve(server, api_service_address(cluster.service_cidr));
+    let server = dns_service_address(cluster.service_cidrs);
+    let call = Call::Resolve(server, api_service_address(cluster.service_cidrs));
     let traffic = format!("pods' DNS queries to {server} for {KNOWN_NAME}");
     let resolved = caller.call(Some(place), call).await;
     resolved.map_err(|failed| failed.trouble(Code::DnsFailing, &traffic))

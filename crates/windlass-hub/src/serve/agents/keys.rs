@@ -75,7 +75,7 @@ pub(super) async fn certificates(
     let life = machine.cluster.certificate_life();
     let node = Bearer {
         hosts: vec![machine.name.to_string()],
-        addresses: vec![machine.address],
+        addresses: vec![machine.address.into()],
         ..Bearer::node(&machine.name).lasting(life)
     };
     let proxy = Bearer::member("system:kube-proxy", &keys::node_user(&machine.name));

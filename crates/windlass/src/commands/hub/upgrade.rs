@@ -3,9 +3,9 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
-use windlass_api::objects::{Host, Judged, ReleaseSpec, etcd_obstacle};
+use windlass_api::objects::{Cluster, Host, Judged, ReleaseSpec, etcd_obstacle};
 use windlass_api::protocol::{AgentOrder, Component};
 use windlass_api::{Code, Location, Meta, Name};
 use windlass_client::secrets;
@@ -18,7 +18,7 @@ use crate::local::backup::Schedule;
 use crate::local::{control, root, start};
 use crate::releases;
 use crate::session::Session;
-use crate::ui::{Spinner, exit_code, note, print, refuse};
+use crate::ui::{Spinner, confirm, exit_code, note, print, refuse};
 
 const SNAPSHOTS_KEPT: usize = 3;
 
@@ -27,7 +27,7 @@ pub struct Arguments {
     /// Move the hub's store to this release [default: its own, with a mended etcd]
     #[arg(long, value_name = "RELEASE")]
     store: Option<Name>,
-    /// Use sudo without asking
+    /// Ask nothing, and use sudo
     #[arg(short, long)]
     yes: bool,
     /// How long to wait for the agents
@@ -56,6 +56,7 @@ pub async fn run(
         if store.is_some() {
             refuse!("--store: this hub's store is a cluster of your own");
         }
+        announce_enforcement(home, yes).await?;
         files::save(&order_file, &order)?;
         print(
             "Back up the store, apply `windlass hub rbac`, and restart `windlass hub` as this binary. Its agents then follow.",
@@ -65,6 +66,7 @@ pub async fn run(
     if root::rerun(home, "to replace the hub", &[], yes)? {
         return Ok(ExitCode::SUCCESS);
     }
+    announce_enforcement(home, yes).await?;
     let next = next_store(home, site.store_release()?, store).await?;
     // Repeating the command must not push out the snapshot from before the upgrade.
     let is_another_binary =
@@ -88,6 +90,38 @@ pub async fn run(
         "clusters run on; to go back, run `hub restore` on that snapshot with the earlier binary",
     )?;
     follow_agents(&session, &order, timeout).await
+}
+
+/// Agents that ignore NetworkPolicies are about to enforce them, which may cut off traffic that flows today.
+async fn announce_enforcement(home: &Home, yes: bool) -> Result<()> {
+    let objects = Session::open(home).await?.snapshot().await?.objects;
+    let ignores_policies = |cluster: &&Cluster| {
+        let mut notices = cluster
+            .health()
+            .into_iter()
+            .flat_map(|health| &health.notices);
+        notices.any(|notice| notice.code == Code::NetworkPolicyIgnored)
+    };
+    let clusters = Vec::from_iter(objects.clusters.values().filter(ignores_policies));
+    if clusters.is_empty() {
+        return Ok(());
+    }
+    print(
+        "These clusters have NetworkPolicies that are not enforced yet. Each worker enforces them once its agent is upgraded:",
+    );
+    for cluster in clusters {
+        print(format!(
+            "   cluster/{} in namespace {}",
+            cluster.name(),
+            cluster.key().namespace_or_default()
+        ));
+    }
+    print("`windlass why connection` says beforehand what they will allow.");
+    // A script cannot be asked, and goes on.
+    if !yes && confirm("Upgrade now?") == Some(false) {
+        bail!("nothing was changed");
+    }
+    Ok(())
 }
 
 /// The release that the store is to run. All of it is in the cache, and runs here.

@@ -27,6 +27,7 @@ pub enum Check {
     Clock,
     Selinux,
     Firewalld,
+    Firewall,
     Kubelet,
     Systemd,
 }
@@ -46,6 +47,9 @@ impl Check {
             Self::Firewalld => {
                 "run `systemctl disable --now firewalld`, or open the documented ports"
             }
+            Self::Firewall => {
+                "have it forward pods' traffic, as with `iptables -I FORWARD -i cni0 -j ACCEPT` and the same with `-o cni0`, and let in the ports in docs/reference/security.md"
+            }
             Self::Kubelet => "remove that Kubernetes first, as with `kubeadm reset`",
             Self::Systemd => "add --no-service, and keep `windlass agent` running yourself",
         }
@@ -62,6 +66,7 @@ pub(super) struct Facts {
     skew: i64,
     enforces_selinux: bool,
     runs_firewalld: bool,
+    closed_chains: Vec<String>,
     has_kubelet_files: bool,
     lacks_systemd: bool,
 }
@@ -82,6 +87,7 @@ impl Facts {
             skew: Timestamp::now().duration_since(hub_time).as_secs(),
             enforces_selinux: read("/sys/fs/selinux/enforce").trim() == "1",
             runs_firewalld: programs::run("firewall-cmd", ["--state"], "").await.is_ok(),
+            closed_chains: super::firewall::closed_chains().await,
             has_kubelet_files: kubelet_files.any(|entry| entry.file_name() != "lost+found"),
             lacks_systemd: wants_service && !systemd::is_running(),
         })
@@ -108,6 +114,12 @@ impl Facts {
             }
             Check::Selinux if self.enforces_selinux => "SELinux is enforcing".into(),
             Check::Firewalld if self.runs_firewalld => "firewalld is running".into(),
+            Check::Firewall if !self.closed_chains.is_empty() => {
+                format!(
+                    "a firewall would drop the cluster's traffic: {}",
+                    self.closed_chains.join("; ")
+                )
+            }
             Check::Kubelet if self.has_kubelet_files => {
                 format!("{KUBELET_FOLDER} holds another kubelet's files, which a wipe would delete")
             }
@@ -145,6 +157,7 @@ mod tests {
             skew: -90,
             enforces_selinux: true,
             runs_firewalld: true,
+            closed_chains: vec!["iptables has `-P FORWARD DROP`".into()],
             has_kubelet_files: true,
             lacks_systemd: true,
         };

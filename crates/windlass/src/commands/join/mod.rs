@@ -1,6 +1,7 @@
 //! `join`: makes this machine a host.
 
 mod checks;
+mod firewall;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;

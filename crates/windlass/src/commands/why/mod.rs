@@ -1,5 +1,7 @@
 //! `why`: what the planner last said of an object, followed down to the root cause.
 
+mod connection;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -11,15 +13,32 @@ use crate::session::Scope;
 use crate::ui::{Format, exit_code, print, refuse, render, trees};
 
 #[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
 pub struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
     #[command(flatten)]
-    selection: Selection,
+    selection: Option<Selection>,
     /// Print findings, root cause first
     #[arg(short, long, ignore_case = true)]
     output: Option<Format>,
 }
 
-pub async fn run(scope: Scope, Arguments { selection, output }: Arguments) -> Result<ExitCode> {
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Say whether NetworkPolicies let one pod call another, and which
+    Connection(connection::Arguments),
+}
+
+pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
+    match (arguments.command, arguments.selection) {
+        (Some(Command::Connection(arguments)), _) => connection::run(scope, arguments).await,
+        (None, Some(selection)) => explain(scope, selection, arguments.output).await,
+        (None, None) => refuse!("name an object, as in `windlass why cluster NAME`"),
+    }
+}
+
+async fn explain(scope: Scope, selection: Selection, output: Option<Format>) -> Result<ExitCode> {
     let (kind, names) = selection.into_parts();
     if names.is_empty() {
         refuse!("name the {kind}, as in `windlass why {kind} NAME`");
