@@ -100,7 +100,7 @@ impl Events {
     }
 }
 
-fn read(source: &OwnedFd) -> io::Result<Vec<u8>> {
+pub(crate) fn read(source: &OwnedFd) -> io::Result<Vec<u8>> {
     let mut batch = [0; 16384];
     let length = rustix::io::read(source, &mut batch)?;
     Ok(batch[..length].into())

@@ -1,6 +1,6 @@
 //! Keeping a table of rules in place, and finding the rule that drops a packet.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Write};
 use std::process::Stdio;
 use std::time::Duration;
@@ -59,6 +59,11 @@ pub async fn replace(name: &str, tables: &Tables) -> Result<()> {
     for layer in layers_of(name).await?.iter().chain(tables.keys()) {
         let _ = writeln!(script, "table {layer} {name}\ndelete table {layer} {name}");
     }
+    run_with(script, name, tables).await
+}
+
+/// Runs `script`, and then adds `tables`, in a single transaction.
+async fn run_with(mut script: String, name: &str, tables: &Tables) -> Result<()> {
     for (layer, content) in tables {
         let _ = writeln!(script, "table {layer} {name} {{\n{content}\n}}");
     }
@@ -78,31 +83,84 @@ pub async fn list(layer: Layer, name: &str) -> Result<String> {
     programs::run("nft", ["list", "table", &layer.to_string(), name], "").await
 }
 
+/// A set or a chain, as nft's commands name it.
+type Part = (Layer, &'static str, String);
+
+/// What tables declare. Each declaration must begin a line.
+fn parts_of(tables: &Tables) -> BTreeSet<Part> {
+    let mut parts = BTreeSet::new();
+    for (layer, content) in tables {
+        for line in content.lines() {
+            let mut words = line.split_whitespace();
+            match (words.next(), words.next()) {
+                (Some("set"), Some(name)) => parts.insert((*layer, "set", name.into())),
+                (Some("chain"), Some(name)) => parts.insert((*layer, "chain", name.into())),
+                _ => continue,
+            };
+        }
+    }
+    parts
+}
+
 /// Tables that are put back whenever something else changes them, until this is dropped.
 #[derive(Default)]
-pub struct KeptTables(Option<(Tables, Task)>);
+pub struct KeptTables {
+    kept: Option<(Tables, Task)>,
+    /// The parts that the last change has emptied. A kernel may count them as in use until that change is over.
+    unused: BTreeSet<Part>,
+}
 
 impl KeptTables {
     /// As [`replace`]. If that fails, the earlier tables are still kept.
     pub async fn set(&mut self, name: &str, tables: Tables) -> Result<()> {
-        if self.0.as_ref().is_some_and(|(held, _)| *held == tables) {
+        if self.kept.as_ref().is_some_and(|(held, _)| *held == tables) {
             return Ok(());
         }
         let mut earlier = None;
-        if let Some((held, keeper)) = self.0.take() {
+        if let Some((held, keeper)) = self.kept.take() {
             keeper.end().await;
             earlier = Some(held);
         }
-        let written = replace(name, &tables).await;
+        let written = match &earlier {
+            Some(held)
+                if held.keys().eq(tables.keys())
+                    && self.refill(name, held, &tables).await.is_ok() =>
+            {
+                Ok(())
+            }
+            _ => {
+                self.unused.clear();
+                replace(name, &tables).await
+            }
+        };
         if let Some(kept) = if written.is_ok() {
             Some(tables)
         } else {
             earlier
         } {
             let keeper = keep(name.into(), kept.clone(), Events::of_rules()?);
-            self.0 = Some((kept, Task::spawn(keeper)));
+            self.kept = Some((kept, Task::spawn(keeper)));
         }
         written
+    }
+
+    /// Changes the rules and leaves the hooks in place. Where a table is replaced whole, a packet can pass the new
+    /// hook just before it has rules, and the old one just after.
+    async fn refill(&mut self, name: &str, held: &Tables, tables: &Tables) -> Result<()> {
+        let (old, new) = (parts_of(held), parts_of(tables));
+        let mut script = String::new();
+        for layer in tables.keys() {
+            let _ = writeln!(script, "flush table {layer} {name}");
+        }
+        for (layer, _, set) in old.iter().filter(|(_, kind, _)| *kind == "set") {
+            let _ = writeln!(script, "flush set {layer} {name} {set}");
+        }
+        for (layer, kind, part) in self.unused.difference(&new) {
+            let _ = writeln!(script, "delete {kind} {layer} {name} {part}");
+        }
+        run_with(script, name, tables).await?;
+        self.unused = &old - &new;
+        Ok(())
     }
 }
 

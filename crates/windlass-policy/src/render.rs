@@ -143,30 +143,40 @@ fn ip_table(compiler: &Compiler, isolated: &Isolated, node: &Node, range: IpNet)
     let address_of = |plugged: &&Plugged| plugged.addresses.get(family);
     let mut sets = BTreeSet::new();
     let mut chains = String::new();
-    let mut jumps = BTreeMap::<Direction, Vec<String>>::new();
+    let mut verdicts = BTreeMap::new();
     for (number, ((direction, access), pods)) in isolated.iter().enumerate() {
         let name = format!("{direction}_{number}");
         chains += &chain(
             &name,
             access_rules(compiler, access, *direction, family, &mut sets),
         );
-        let addresses = pods.iter().filter_map(address_of);
-        jumps
-            .entry(*direction)
-            .or_default()
-            .extend(addresses.map(|address| format!("{address} : jump {name}")));
+        for address in pods.iter().filter_map(address_of) {
+            verdicts.insert((*direction, address), format!("goto {name}"));
+        }
     }
-    let mut judge = |direction, side| {
-        rule_with(
+    for (direction, side) in [(Direction::Egress, "saddr"), (Direction::Ingress, "daddr")] {
+        let verdict = |address| {
+            let verdict = verdicts
+                .get(&(direction, address))
+                .map_or("return", String::as_str);
+            format!("{address} : {verdict}")
+        };
+        let known = node
+            .plugged
+            .iter()
+            .filter_map(|plugged| address_of(&plugged));
+        let lookup = rule_with(
             &format!("{ip} {side} vmap"),
-            jumps.remove(&direction).unwrap_or_default(),
+            known.map(verdict).collect(),
             "",
-        )
-    };
-    let (egress, ingress) = (
-        judge(Direction::Egress, "saddr"),
-        judge(Direction::Ingress, "daddr"),
-    );
+        );
+        // A packet for a pod that is not known would otherwise wait for ARP, and get there once the pod is.
+        let unknown = format!("{ip} {side} {range} drop");
+        chains += &chain(
+            &format!("judge_{direction}"),
+            lookup.into_iter().chain([unknown]),
+        );
+    }
 
     let beginning = |hook| {
         let mut rules = vec![
@@ -194,10 +204,10 @@ fn ip_table(compiler: &Compiler, isolated: &Isolated, node: &Node, range: IpNet)
         to_itself.collect(),
         "accept",
     ));
-    forward.extend(egress.iter().cloned().chain(ingress));
+    forward.extend(["jump judge_egress".into(), "jump judge_ingress".into()]);
     // The node may always reach its pods, so there is no chain for its own output.
     let mut input = beginning("input");
-    input.extend(egress);
+    input.push(format!("iifname \"{}\" jump judge_egress", node.bridge));
 
     let kind = format!("{family}_addr").to_lowercase();
     let set = |group: &Group| {

@@ -117,6 +117,21 @@ fn mistake_is_refused_with_its_line_and_a_fix() {
         ),
         (
             "v1.34.3",
+            "v1.34.3\n  podCidrs: [10.1.0.0/16, 10.2.0.0/16]",
+            ["demo.yaml:8: spec.podCidrs", "one of each IP family"],
+        ),
+        (
+            "v1.34.3",
+            "v1.34.3\n  podCidrs: [10.1.0.0/16, fd00::/80]",
+            ["demo.yaml:8: spec.podCidrs[1]", "to /64"],
+        ),
+        (
+            "v1.34.3",
+            "v1.34.3\n  serviceCidrs: [fd00::/112]",
+            ["demo.yaml:8: spec.serviceCidrs[0]", "has no IPv6 range"],
+        ),
+        (
+            "v1.34.3",
             "v1.34.3\n  podCidrs: [10.9.0.1/16]",
             ["demo.yaml:8", "write 10.9.0.0/16"],
         ),

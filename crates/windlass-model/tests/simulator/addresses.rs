@@ -197,6 +197,7 @@ fn address_is_not_given_again_while_a_worker_that_is_away_may_hold_it() {
     simulation.settle();
     break_down(simulation, &[worker]);
     unexpose(simulation, "demo", "old");
+    simulation.settle();
     expose(simulation, "demo", "new", Some(at(200)));
     assert_eq!(addresses(simulation, "demo"), [].into());
     assert!(

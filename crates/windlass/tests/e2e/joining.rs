@@ -80,6 +80,17 @@ fn only_a_good_token_and_an_approval_get_a_machine_anything() {
         lab.fails(1, &busy)
             .contains("ports: the ports [10250] are in use\n    Fix: ")
     );
+    let docker = format!(
+        "iptables -P FORWARD DROP; trap 'iptables -P FORWARD ACCEPT' EXIT; {}",
+        join(&line, 1)
+    );
+    let refusal = lab.fails(1, &docker);
+    assert!(
+        refusal.contains(
+            "firewall: a firewall would drop the cluster's traffic: iptables has `-P FORWARD DROP`"
+        ),
+        "{refusal}"
+    );
     assert_eq!(lab.items("hosts").len(), 0);
 
     lab.sh(&join(&line, 1));

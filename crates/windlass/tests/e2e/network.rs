@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::lab::{DEMO, HUB, Lab, text};
+use crate::lab::{BUSYBOX, HUB, Lab, text};
 
+const DUAL_STACK: &str = include_str!("../../../../examples/dual-stack.yaml");
 const DENY_ALL: &str = "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed}, spec: {podSelector: {}, policyTypes: [Ingress]}}";
 const WEB: &str = "httpd -f -h /etc";
 
@@ -244,7 +245,7 @@ fn rules_and_routes_come_back_and_stay_without_the_agent(lab: &Lab) {
     lab.sh(&agent("STOP"));
     lab.sh(&format!(
         "kubectl -n kube-public run late --image {} --overrides '{}' -- {WEB}",
-        crate::lab::BUSYBOX,
+        BUSYBOX,
         json!({"spec": {"nodeName": node}})
     ));
     let late = lab.until("kubectl -n kube-public get pod late -o jsonpath='{.status.phase} {.status.podIP}' | grep -oP 'Running \\K.+'");
@@ -253,6 +254,17 @@ fn rules_and_routes_come_back_and_stay_without_the_agent(lab: &Lab) {
     lab.sh(&agent("KILL"));
     lab.until(&fetch("far", &late, "late"));
     lab.fails(1, &open);
+
+    // The next pod with its address must not inherit its connections.
+    let tracked = on("one", &format!("grep -w {late} /proc/net/nf_conntrack"));
+    lab.sh(&format!(
+        "{tracked} && kubectl -n kube-public delete pod late --now"
+    ));
+    lab.fails(
+        1,
+        &format!("kubectl exec far -- busybox ping -c 1 -W 1 {late}"),
+    );
+    lab.fails(1, &tracked);
     lab.sh("kubectl delete networkpolicy closed");
     lab.until(&open);
 }
@@ -301,8 +313,10 @@ fn benchmark_of_policies() {
 #[test]
 fn cluster_with_only_ipv6_serves_names_services_and_its_api() {
     let lab = Lab::new();
-    let ranges = "v1.34.3\n  podCidrs: [fd00:10:244::/48]\n  serviceCidrs: [fd00:10:96::/112]";
-    lab.write("demo.yaml", DEMO.replace("v1.34.3", ranges));
+    let only_ipv6 = DUAL_STACK
+        .replace("10.244.0.0/16, ", "")
+        .replace("10.96.0.0/16, ", "");
+    lab.write("demo.yaml", only_ipv6);
     lab.sh("windlass up --yes -f demo.yaml");
     lab.load_busybox();
     for (pod, node) in ["one", "two"].into_iter().zip(lab.machines("Worker")) {

@@ -131,6 +131,29 @@ mod tests {
     use super::*;
 
     #[test]
+    fn each_family_has_frames_of_its_own_that_any_link_carries() {
+        let say = |family: Family, number| Say {
+            address: family.address(number),
+            word: Word::Claims,
+            fitness: Fitness::Fit,
+        };
+        let says = [Family::IPv4, Family::IPv6]
+            .map(|family| Vec::from_iter((0..300).map(|n| say(family, u128::MAX - n))));
+        let advert = Advert {
+            cluster: ClusterId::random(),
+            sender: MachineId::random(),
+            says: says.concat(),
+        };
+        let mut heard = Vec::new();
+        for frame in advert.frames() {
+            let read = Advert::read(&frame).unwrap();
+            assert!(read.length() == frame.len() && frame.len() + 24 <= 1280);
+            heard.extend(read.says);
+        }
+        assert_eq!(heard, advert.says);
+    }
+
+    #[test]
     fn advert_is_read_whole_or_not_at_all() {
         let says = vec![Say {
             address: IpAddr::from([10, 77, 30, 10]),

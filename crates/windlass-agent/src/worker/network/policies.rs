@@ -1,20 +1,21 @@
 //! Enforcing NetworkPolicies. While there is any, a pod has no traffic until the rules name it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::future::OptionFuture;
 use kube::Client;
 use tokio::sync::watch;
 use tokio::time::sleep;
 use windlass_api::protocol::{Component, Trouble};
-use windlass_api::{Cidrs, Code, Mac};
+use windlass_api::{Cidrs, Code, Mac, address_at};
 use windlass_linux::events::Events;
-use windlass_linux::files;
 use windlass_linux::network::Netlink;
 use windlass_linux::nftables::{KeptTables, Tables};
+use windlass_linux::{conntrack, files};
 use windlass_policy::{Cable, Cluster, Node, Plugged, Pod};
 
 use super::mirror::{self, Knowledge, Mirror};
@@ -56,6 +57,8 @@ pub(super) struct Enforcer {
     status: watch::Sender<Status>,
     /// Until the policies can be worked out, these stay open and no new pod is let in.
     left_open: Option<BTreeSet<Cable>>,
+    /// Who had each address when old connections were last forgotten.
+    owners: Option<BTreeMap<IpAddr, Cable>>,
 }
 
 /// The rules that are in force, for the next run of the agent. Like the kernel's, they go with a reboot.
@@ -71,6 +74,7 @@ impl Enforcer {
             kept: KeptTables::default(),
             status,
             left_open: None,
+            owners: None,
         };
         let has_just_started =
             machine.process(Component::Kubelet).is_none() && wiring::leased().is_empty();
@@ -131,10 +135,45 @@ impl Enforcer {
         let bridge = Netlink::open()?.find(POD_BRIDGE).await?;
         let hardware = Mac(bridge.unwrap_or_default().hardware);
         let tables = self.tables(&mirror.borrow(), wirings, hardware);
-        match tables {
-            Some(tables) => self.put_in_force(tables).await,
-            None => Ok(()),
+        let Some(tables) = tables else {
+            return Ok(());
+        };
+        if tables.is_empty() {
+            self.owners = None;
+            return self.put_in_force(tables).await;
         }
+        self.put_in_force(tables).await?;
+        self.forget_old_connections(wirings).await
+    }
+
+    /// A connection is judged once. One that a pod has left behind would be open to the next pod with its address.
+    async fn forget_old_connections(&mut self, wirings: &[Wiring]) -> Result<()> {
+        let mut owners = BTreeMap::new();
+        for wiring in wirings {
+            owners.extend(
+                wiring
+                    .addresses
+                    .iter()
+                    .map(|address| (address, wiring.cable.clone())),
+            );
+        }
+        let mut kept = BTreeSet::from_iter(owners.keys().copied());
+        let mut has_any_gone = self.owners.is_none();
+        for (address, cable) in self.owners.iter().flatten() {
+            if owners.get(address) != Some(cable) {
+                kept.remove(address);
+                has_any_gone = true;
+            }
+        }
+        if has_any_gone {
+            let ranges = self.ranges;
+            kept.extend(ranges.iter().map(|range| address_at(range, 1)));
+            let is_gone = move |address| ranges.contains(address) && !kept.contains(&address);
+            let forgotten = tokio::task::spawn_blocking(|| conntrack::forget(is_gone)).await?;
+            forgotten.context("cannot forget the connections of pods that are gone")?;
+        }
+        self.owners = Some(owners);
+        Ok(())
     }
 
     /// Nothing, if the rules are to stay as they are.

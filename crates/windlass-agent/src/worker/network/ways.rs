@@ -77,3 +77,27 @@ pub(in crate::worker) fn leads_to(route: &Route, host: Ipv4Addr, range: IpNet) -
         .via
         .is_some_and(|via| [host.into(), ipv6_hop(host), range.network()].contains(&via))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pods_get_the_mtu_of_the_narrowest_way() {
+        let link = |name: &str, mtu| Link {
+            name: name.into(),
+            mtu,
+            ..Link::default()
+        };
+        let way = |mtu| Way {
+            shared_link: None,
+            mtu,
+        };
+        assert_eq!(pod_mtu(&link("eth0", 9000), [].into_iter()), 9000);
+        assert_eq!(
+            pod_mtu(&link("eth0", 9000), [way(8950), way(1450)].into_iter()),
+            1450
+        );
+        assert_eq!(pod_mtu(&link("lo", 65536), [].into_iter()), 1500);
+    }
+}

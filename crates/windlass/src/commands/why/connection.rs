@@ -19,6 +19,7 @@ use crate::ui::{Format, exit_code, note, print, refuse, render};
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// The cluster that both pods are in
     #[arg(value_parser = crate::arguments::name)]
     cluster: Name,
     /// The pod that calls, as NAMESPACE/POD
