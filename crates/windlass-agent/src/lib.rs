@@ -16,7 +16,6 @@ mod host;
 pub mod inventory;
 mod machine;
 mod metrics;
-mod own_pods;
 mod replica;
 mod spoke;
 mod sync;

@@ -85,8 +85,8 @@ codes! {
     ReplacementHeld, 0, "dead workers are not being replaced", "Bring the hosts back, or replace a worker yourself with `windlass delete machine NAME --abandon`.";
     PodNetworkMissing, 0, "the cluster has `cni: none`, and no pod network is installed", "Install one, such as Cilium or Calico, using `windlass kubeconfig`.";
     StrayNode, 0, "a Node is left of a worker that the hub does not know", "Run `sudo windlass leave` on that machine, and then delete the Node.";
-    NetworkPolicyIgnored, 0, "the cluster has NetworkPolicies, and a worker's agent is too old to enforce them", "Run `windlass hub upgrade`.";
-    NetworkPolicyStale, 0, "its agent cannot bring the rules for NetworkPolicies up to date", "Remove the cause. The last rules stay in force meanwhile, and new pods on this node get no traffic.";
+    NetworkPolicyIgnored, 0, "the cluster has NetworkPolicies, and an agent is too old to enforce them", "Run `windlass hub upgrade`.";
+    NetworkPolicyStale, 0, "its agent cannot bring the rules for NetworkPolicies up to date", "Remove the cause. Until then the node keeps the rules that it has; if it has any, new pods on it get no traffic.";
     HostStarting, 60, "its sandbox is starting", "Wait. If it lasts, read `windlass logs --hub`.";
     HostStopping, 60, "its sandbox is stopping", "Wait. If it lasts, read `windlass logs --hub`.";
     SandboxFailed, 0, "its sandbox could not be started or destroyed", "Remove the cause. The hub keeps trying.";

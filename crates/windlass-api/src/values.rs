@@ -152,7 +152,7 @@ impl AddressRange {
 
     /// How many they are. The store counts no further than `i64::MAX`.
     pub fn size(self) -> i64 {
-        let steps = i64::try_from(number_of(self.last) - number_of(self.first));
+        let steps = i64::try_from(number_of(self.last).saturating_sub(number_of(self.first)));
         steps.unwrap_or(i64::MAX).saturating_add(1)
     }
 
@@ -188,8 +188,11 @@ impl FromStr for AddressRange {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let (first, last) = text.split_once('-').unwrap_or((text, text));
+        // The store cannot order IPv6 addresses, so the Network says if those are the wrong way round.
         match (first.parse::<IpAddr>(), last.parse::<IpAddr>()) {
-            (Ok(first), Ok(last)) if first <= last && first.family() == last.family() => {
+            (Ok(first), Ok(last))
+                if first.family() == last.family() && (first <= last || first.is_ipv6()) =>
+            {
                 Ok(Self { first, last })
             }
             _ => Err(ParseError::new(

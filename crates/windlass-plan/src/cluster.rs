@@ -94,8 +94,8 @@ fn notices(view: &View, cluster: &Cluster) -> Vec<Wait> {
     }
     if let Some(spoke) = view.spoke_of(cluster.id()) {
         if cluster.spec.cni == Cni::Builtin && spoke.has_network_policies {
-            let workers = view.workers_of(cluster.id());
-            let hosts = workers.filter_map(|worker| view.host_of(worker));
+            let machines = view.machines_of(cluster.id()).iter();
+            let hosts = machines.filter_map(|machine| view.host_of(machine));
             let too_old = hosts.filter(|host| view.is_too_old(host));
             let too_old = too_old.map(|host| host.subject().to_string());
             notices.extend(Wait::if_any(Code::NetworkPolicyIgnored, too_old));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use kube::core::SelectorExt;
 
+use crate::own_pods;
 use crate::pod::Pod;
 use crate::policy::{Direction, Namespaces, Policy, Rule, Selection};
 
@@ -33,7 +34,9 @@ impl Cluster {
         let from_its_first = self
             .policies
             .range((pod.namespace.clone(), String::new())..);
-        let own = from_its_first.take_while(|((namespace, _), _)| *namespace == pod.namespace);
+        let is_exempt = own_pods::is_trial(pod);
+        let own = from_its_first
+            .take_while(move |((namespace, _), _)| *namespace == pod.namespace && !is_exempt);
         own.filter_map(move |((_, name), policy)| {
             Some((name.as_str(), policy.rules_for(pod, direction)?))
         })

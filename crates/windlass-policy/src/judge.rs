@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use serde::Serialize;
 
 use crate::cluster::Cluster;
+use crate::own_pods;
 use crate::pod::{Pod, Protocol};
 use crate::policy::{Direction, Peer, Port, Ports, Rule};
 
@@ -55,6 +56,8 @@ pub fn judge(cluster: &Cluster, connection: Connection, direction: Direction) ->
     };
     let exemption = if own.uid.is_some() && own.uid == other.uid {
         Some("a pod can always reach itself")
+    } else if own_pods::is_trial(own) {
+        Some("no policy applies to a pod that Windlass tries on a node")
     } else if own.host_address.is_some() {
         Some("no policy applies to a pod on its node's network")
     } else if direction == Direction::Ingress

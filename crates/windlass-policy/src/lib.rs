@@ -9,6 +9,7 @@ mod cluster;
 mod compile;
 mod judge;
 mod node;
+pub mod own_pods;
 mod pod;
 mod policy;
 mod ranges;

@@ -25,6 +25,15 @@ pub enum Protocol {
 }
 
 impl Protocol {
+    /// Its number in an IP header.
+    pub(crate) fn number(self) -> u8 {
+        match self {
+            Self::Tcp => 6,
+            Self::Udp => 17,
+            Self::Sctp => 132,
+        }
+    }
+
     /// The one in a field of Kubernetes', where none means TCP.
     pub(crate) fn of(field: &Option<String>) -> Option<Self> {
         field

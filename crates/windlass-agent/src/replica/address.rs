@@ -4,7 +4,7 @@ use std::net::SocketAddrV4;
 
 use anyhow::Result;
 use windlass_api::ClusterId;
-use windlass_linux::nftables::{self, KeptTables, Layer};
+use windlass_linux::nftables::{self, KeptTables, Layer, Table};
 
 use crate::announcer;
 
@@ -17,12 +17,17 @@ pub(super) async fn forward(
     server: SocketAddrV4,
 ) -> Result<()> {
     let traffic = format!("ip daddr {} tcp dport {}", endpoint.ip(), endpoint.port());
-    let chains = [("prerouting", ""), ("output", "fib daddr type local")].map(|(hook, only_if)| {
-        let rule = format!("{traffic} {only_if} dnat to {server}");
-        format!("chain {hook} {{ type nat hook {hook} priority -100; {rule}; }}")
-    });
+    let mut forwards = Table::default();
+    for (hook, only_if) in [("prerouting", ""), ("output", "fib daddr type local")] {
+        forwards.hook(
+            "nat",
+            hook,
+            -100,
+            [format!("{traffic} {only_if} dnat to {server}")],
+        );
+    }
     Ok(rules
-        .set(&table(cluster), [(Layer::Ip, chains.join("\n"))].into())
+        .set(&table(cluster), [(Layer::Ip, forwards)].into())
         .await?)
 }
 

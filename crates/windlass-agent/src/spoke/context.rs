@@ -23,7 +23,7 @@ use windlass_control_plane::Etcd;
 use windlass_linux::Task;
 
 use crate::machine::Machine;
-pub(super) use crate::own_pods::NAMESPACE;
+pub(super) use windlass_policy::own_pods::NAMESPACE;
 
 const LEASE: &str = "windlass-spoke";
 

@@ -147,7 +147,13 @@ impl Network {
         for (index, range) in ranges.iter().enumerate() {
             let field = format!("spec.ranges[{index}]");
             let has_ends = cidr.prefix_len() < cidr.max_prefix_len() - 1;
-            if !cidr.contains(&range.first) || !cidr.contains(&range.last) {
+            if range.first > range.last {
+                flaws.push(Flaw::new(
+                    field,
+                    format!("{range} has the higher address first"),
+                    format!("write {}-{}", range.last, range.first),
+                ));
+            } else if !cidr.contains(&range.first) || !cidr.contains(&range.last) {
                 flaws.push(Flaw::new(
                     field,
                     format!("{range} is not inside {cidr}"),

@@ -394,6 +394,9 @@ pub struct WorkerDuty {
     /// Changes with the answer to `GET /v1/machines/{uid}/logins`. It is absent while a Secret for that is missing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub logins: Option<String>,
+    /// Whether a replica's agent is too old to let workers read NetworkPolicies, so that they are not to wait for that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_policy_role: bool,
     /// When its cluster was last restored. What has been watching the API since before that must start afresh.
     #[serde(default)]
     pub restored: Option<Timestamp>,

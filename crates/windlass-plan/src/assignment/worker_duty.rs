@@ -26,7 +26,10 @@ pub(super) fn of(
     images.retain(|image| !image.is_deleting());
     images.sort_by_key(|image| image.spec.loaded);
     let tuning = nodes::tuning(view, worker);
+    let replicas = view.control_plane_of(cluster.id());
+    let mut hosts = replicas.filter_map(|replica| view.host_of(replica));
     Some(WorkerDuty {
+        lacks_policy_role: hosts.any(|host| view.is_too_old(host)),
         logins: tuning::logins(view, &worker.key(), &tuning).ok(),
         pod_cidrs: worker.spec.pod_cidr?,
         labels: worker.spec.labels(),

@@ -1,7 +1,7 @@
 //! The firewall rules for the sandboxes' bridge, and for nothing else.
 
 use ipnet::Ipv4Net;
-use windlass_linux::nftables::{self, Layer};
+use windlass_linux::nftables::{self, Layer, Table};
 use windlass_linux::programs;
 
 use crate::error::Result;
@@ -28,11 +28,24 @@ impl Firewall {
 
     pub async fn open(&self, subnet: Ipv4Net) -> Result<()> {
         let name = &self.bridge;
-        let chains = format!(
-            "chain postrouting {{ type nat hook postrouting priority 100; ip saddr {subnet} oifname != \"{name}\" masquerade; }}\n\
-             chain forward {{ type filter hook forward priority 0; oifname \"{name}\" iifname != \"{name}\" ct state new drop; }}"
+        let mut table = Table::default();
+        table.hook(
+            "nat",
+            "postrouting",
+            100,
+            [format!(
+                "ip saddr {subnet} oifname != \"{name}\" masquerade"
+            )],
         );
-        nftables::replace(&self.table, &[(Layer::Ip, chains)].into()).await?;
+        table.hook(
+            "filter",
+            "forward",
+            0,
+            [format!(
+                "oifname \"{name}\" iifname != \"{name}\" ct state new drop"
+            )],
+        );
+        nftables::replace(&self.table, &[(Layer::Ip, table)].into()).await?;
 
         // A machine whose iptables filters nothing is left without a table of accepts.
         let rules = programs::run("iptables", ["-w", "-S"], "").await;

@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use windlass_linux::network::Netlink;
-use windlass_linux::nftables::{self, Layer};
-use windlass_linux::{cgroup, kernel};
+use windlass_linux::{cgroup, kernel, programs};
 
 use super::mounts;
 use crate::error::Result;
@@ -75,9 +74,9 @@ pub async fn missing_features(scratch: &Path) -> Result<Vec<String>> {
         missing.push(format!("virtual networking: {error}"));
     }
     let takes = async |chain: &str| {
-        nftables::replace("probe", &[(Layer::Ip, chain.into())].into())
-            .await
-            .is_ok()
+        let script =
+            format!("table ip probe\ndelete table ip probe\ntable ip probe {{\n{chain}\n}}\n");
+        programs::run("nft", ["-f", "-"], &script).await.is_ok()
     };
     if !takes("chain probe {}").await {
         missing

@@ -51,6 +51,10 @@ pub fn mended_release() -> ReleaseSpec {
         .spec
 }
 
+pub fn busybox_archive() -> Vec<u8> {
+    image::assemble(BUSYBOX, "busybox", &std::fs::read("/bin/busybox").unwrap()).unwrap()
+}
+
 impl Lab {
     pub fn new() -> Self {
         assert!(
@@ -117,10 +121,7 @@ impl Lab {
     }
 
     pub fn load_busybox_into(&self, cluster: &str) {
-        self.write(
-            "busybox.tar",
-            image::assemble(BUSYBOX, "busybox", &std::fs::read("/bin/busybox").unwrap()).unwrap(),
-        );
+        self.write("busybox.tar", busybox_archive());
         self.sh(&format!("windlass image load {cluster} busybox.tar"));
     }
 

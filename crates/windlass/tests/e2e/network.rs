@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use crate::lab::{BUSYBOX, HUB, Lab, text};
 
 const DUAL_STACK: &str = include_str!("../../../../examples/dual-stack.yaml");
-const DENY_ALL: &str = "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed}, spec: {podSelector: {}, policyTypes: [Ingress]}}";
-const WEB: &str = "httpd -f -h /etc";
+pub const DENY_ALL: &str = "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed}, spec: {podSelector: {}, policyTypes: [Ingress]}}";
+pub const WEB: &str = "httpd -f -h /etc";
 
 fn on(host: &str, script: &str) -> String {
     format!("windlass sandbox exec {host} -- sh -ec '{script}'")
@@ -92,7 +92,7 @@ fn serve_on(lab: &Lab, host: &str) {
     lab.run_pod(host, node, WEB);
 }
 
-fn addresses(lab: &Lab, pod: &str) -> Vec<String> {
+pub fn addresses(lab: &Lab, pod: &str) -> Vec<String> {
     let listed = lab.sh(&format!(
         "kubectl get pod {pod} -o jsonpath={{.status.podIPs[*].ip}}"
     ));
@@ -100,7 +100,7 @@ fn addresses(lab: &Lab, pod: &str) -> Vec<String> {
 }
 
 /// Succeeds if the pod `from` gets the name `expected` from the web server at `to`.
-fn fetch(from: &str, to: &str, expected: &str) -> String {
+pub fn fetch(from: &str, to: &str, expected: &str) -> String {
     format!(
         "printf 'GET /hostname HTTP/1.0\\r\\n\\r\\n' | kubectl exec -i {from} -- busybox nc -w 1 {to} 80 | grep -x {expected}"
     )

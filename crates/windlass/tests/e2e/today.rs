@@ -6,6 +6,7 @@ use serde_json::json;
 use windlass_pki::keys::sha256;
 
 use crate::lab::{DEMO, Lab, mended_release};
+use crate::network::{DENY_ALL, WEB, addresses, fetch};
 use crate::witness::Witness;
 
 pub fn tools() -> PathBuf {
@@ -87,7 +88,32 @@ fn cluster_of_the_last_release_goes_to_todays_etcd_and_containerd_and_no_client_
     };
     assert_eq!(store_etcd(), "3.4.16");
 
-    lab.sh("windlass hub upgrade");
+    // Pods that the last release has started are closed by a policy that it has ignored.
+    lab.write("busybox.tar", crate::lab::busybox_archive());
+    lab.sh("old/windlass image load demo busybox.tar");
+    let node = lab.sh("kubectl get nodes -o jsonpath={.items[0].metadata.name}");
+    for pod in ["open", "closed"] {
+        lab.run_pod(pod, &node, WEB);
+    }
+    let call = |from, to| fetch(from, &addresses(&lab, to)[0], to);
+    let policy = DENY_ALL.replace(
+        "podSelector: {}",
+        "podSelector: {matchLabels: {run: closed}}",
+    );
+    lab.sh(&format!(
+        "kubectl create -f - <<<'{policy}' && {}",
+        call("open", "closed")
+    ));
+    lab.until("old/windlass why cluster demo | grep NetworkPolicyIgnored");
+
+    let said = lab.sh("windlass hub upgrade");
+    assert!(
+        said.contains("not enforced yet") && said.contains("cluster/demo in namespace default"),
+        "{said}"
+    );
+    lab.until(&format!("! {}", call("open", "closed")));
+    lab.until(&call("closed", "open"));
+    lab.sh("kubectl delete pod open closed");
     assert!(!windlass_api::objects::loses_writes(
         store_etcd().parse().unwrap()
     ));

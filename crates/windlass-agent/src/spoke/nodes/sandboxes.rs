@@ -15,9 +15,9 @@ use windlass_api::protocol::Trouble;
 use windlass_api::{Code, MachineId};
 
 use super::trials::{sweep, trial_pod};
-use crate::own_pods::CHECK;
 use crate::spoke::addons::last_warning;
 use crate::spoke::context::{NAMESPACE, Spoke};
+use windlass_policy::own_pods::CHECK;
 
 const FAILURES: [&str; 2] = ["FailedCreatePodSandBox", "FailedCreatePodContainer"];
 /// A first try may fall into a restart of containerd.

@@ -20,9 +20,9 @@ use windlass_client::kubernetes::api_error;
 
 use super::identity::machine_of;
 use crate::error::describe;
-use crate::own_pods::TRIAL;
 use crate::spoke::addons;
 use crate::spoke::context::NAMESPACE;
+use windlass_policy::own_pods::TRIAL;
 
 const PATIENCE: Duration = Duration::from_secs(90);
 

@@ -175,10 +175,10 @@ async fn shield(table: &mut KeptTables, addresses: &BTreeSet<IpAddr>) -> Result<
             let ip = Layer::from(family);
             let rule =
                 format!("{ip} daddr {{ {listed} }} ct state new meta l4proto != {icmp} reject");
-            tables.insert(
-                ip,
-                format!("chain input {{ type filter hook input priority 0; {rule}; }}"),
-            );
+            tables
+                .entry(ip)
+                .or_default()
+                .hook("filter", "input", 0, [rule]);
         }
     }
     Ok(table.set(TABLE, tables).await?)

@@ -43,7 +43,10 @@ pub(super) async fn run(machine: Machine, policies: watch::Receiver<policies::St
                 .await
                 .err();
             let policies = policies.borrow().clone();
-            found = found.or(policies.check().err());
+            if matches!(&machine.assignment.borrow().duty, Duty::Worker(duty) if !duty.lacks_policy_role)
+            {
+                found = found.or(policies.check().err());
+            }
             if !policies.is_dns_selective {
                 of_dns = services::resolve(&machine, &mut checks.caller, place)
                     .await

@@ -59,8 +59,7 @@ impl Network {
             return Ok(());
         }
         if cluster.cni == Cni::Builtin {
-            let enforcer =
-                policies::Enforcer::begin(machine, duty.pod_cidrs, self.policies.clone()).await;
+            let enforcer = policies::Enforcer::begin(machine, duty, self.policies.clone()).await;
             self.tasks
                 .push(Task::spawn(enforcer.run(self.client.subscribe())));
             self.tasks.push(Task::spawn(routes::keep(

@@ -10,7 +10,7 @@ use futures::future::OptionFuture;
 use kube::Client;
 use tokio::sync::watch;
 use tokio::time::sleep;
-use windlass_api::protocol::{Component, Trouble};
+use windlass_api::protocol::{Component, Trouble, WorkerDuty};
 use windlass_api::{Cidrs, Code, Mac, address_at};
 use windlass_linux::events::Events;
 use windlass_linux::network::Netlink;
@@ -24,7 +24,7 @@ use super::wiring::{self, Wiring};
 use crate::error::describe;
 use crate::host::POD_ADDRESSES;
 use crate::machine::Machine;
-use crate::own_pods;
+use windlass_policy::own_pods;
 
 pub(super) const TABLE: &str = "windlass_policies";
 /// Backs up the news of pods' wiring, while there are rules.
@@ -33,7 +33,6 @@ const LOOK_EVERY: Duration = Duration::from_secs(2);
 /// What the checks need to know.
 #[derive(Clone, Default)]
 pub(in crate::worker) struct Status {
-    has_rules: bool,
     /// The last thing that has failed, and when. What fails is tried again.
     failure: Option<(Instant, String)>,
     /// Whether DNS answers only some pods, of which the probe is none.
@@ -43,7 +42,7 @@ pub(in crate::worker) struct Status {
 impl Status {
     pub fn check(&self) -> Result<(), Trouble> {
         match &self.failure {
-            Some((when, cause)) if self.has_rules && when.elapsed() < mirror::LONGEST_RETRY * 3 => {
+            Some((when, cause)) if when.elapsed() < mirror::LONGEST_RETRY * 3 => {
                 Err(Trouble::new(Code::NetworkPolicyStale, cause))
             }
             _ => Ok(()),
@@ -54,6 +53,9 @@ impl Status {
 pub(super) struct Enforcer {
     ranges: Cidrs,
     kept: KeptTables,
+    has_rules: bool,
+    /// The bridge's Ethernet address and the sandboxes on it, in the last round.
+    seen: (Mac, BTreeMap<String, Wiring>),
     status: watch::Sender<Status>,
     /// Until the policies can be worked out, these stay open and no new pod is let in.
     left_open: Option<BTreeSet<Cable>>,
@@ -68,10 +70,16 @@ fn record() -> PathBuf {
 
 impl Enforcer {
     /// Takes over the rules of the agent's last run. A host that has just started lets no pod in until it has asked.
-    pub async fn begin(machine: &Machine, ranges: Cidrs, status: watch::Sender<Status>) -> Self {
+    pub async fn begin(
+        machine: &Machine,
+        duty: &WorkerDuty,
+        status: watch::Sender<Status>,
+    ) -> Self {
         let mut enforcer = Self {
-            ranges,
+            ranges: duty.pod_cidrs,
             kept: KeptTables::default(),
+            has_rules: false,
+            seen: Default::default(),
             status,
             left_open: None,
             owners: None,
@@ -80,9 +88,9 @@ impl Enforcer {
             machine.process(Component::Kubelet).is_none() && wiring::leased().is_empty();
         let begun = match files::load_unless_damaged(&record()) {
             Ok(Some(tables)) => enforcer.put_in_force(tables).await,
-            _ if has_just_started => {
+            _ if has_just_started && !duty.lacks_policy_role => {
                 enforcer.left_open = Some(BTreeSet::new());
-                enforcer.round(&watch::Sender::default(), &[]).await
+                enforcer.round(&watch::Sender::default(), true).await
             }
             _ => Ok(()),
         };
@@ -112,38 +120,49 @@ impl Enforcer {
 
     async fn enforce(&mut self, mirror: &watch::Sender<Mirror>) {
         let mut news = mirror.subscribe();
+        let mut is_due = true;
         loop {
             let _ = files::create_dir(wiring::NOTES.as_ref(), 0o700);
             let notes = Events::of_folder(wiring::NOTES.as_ref());
-            news.mark_unchanged();
+            is_due |= news.borrow_and_update().has_changed();
             let began = Instant::now();
-            if let Err(error) = self.round(mirror, &wiring::all()).await {
+            let outcome = self.round(mirror, is_due).await;
+            is_due = outcome.is_err();
+            if let Err(error) = outcome {
                 note_failure(&self.status, describe(error));
             }
-            // However fast pods come and go, this takes at most half of a core.
+            // However fast the cluster changes, this takes at most half of a core.
             let rested = tokio::time::Instant::now() + began.elapsed();
-            let has_rules = self.status.borrow().has_rules;
             tokio::select! {
-                Some(_) = OptionFuture::from(notes.as_ref().ok().map(Events::next)), if has_rules => {}
-                _ = news.changed() => tokio::time::sleep_until(rested).await,
-                () = sleep(LOOK_EVERY), if has_rules => {}
+                Some(_) = OptionFuture::from(notes.as_ref().ok().map(Events::next)), if self.has_rules => {}
+                _ = news.changed() => {
+                    is_due = true;
+                    tokio::time::sleep_until(rested).await;
+                }
+                () = sleep(LOOK_EVERY), if self.has_rules || is_due => {}
             }
         }
     }
 
-    async fn round(&mut self, mirror: &watch::Sender<Mirror>, wirings: &[Wiring]) -> Result<()> {
+    /// Unless it `is_due`, it does nothing while the node's pods are as they were.
+    async fn round(&mut self, mirror: &watch::Sender<Mirror>, is_due: bool) -> Result<()> {
         let bridge = Netlink::open()?.find(POD_BRIDGE).await?;
         let hardware = Mac(bridge.unwrap_or_default().hardware);
-        let tables = self.tables(&mirror.borrow(), wirings, hardware);
-        let Some(tables) = tables else {
+        let seen = (hardware, wiring::update(&self.seen.1));
+        if !is_due && seen == self.seen {
+            return Ok(());
+        }
+        let wirings = Vec::from_iter(seen.1.values().cloned());
+        self.seen = seen;
+        let Some(tables) = self.tables(&mirror.borrow(), &wirings, hardware) else {
             return Ok(());
         };
-        if tables.is_empty() {
-            self.owners = None;
-            return self.put_in_force(tables).await;
-        }
         self.put_in_force(tables).await?;
-        self.forget_old_connections(wirings).await
+        if !self.has_rules {
+            self.owners = None;
+            return Ok(());
+        }
+        self.forget_old_connections(&wirings).await
     }
 
     /// A connection is judged once. One that a pod has left behind would be open to the next pod with its address.
@@ -190,7 +209,7 @@ impl Enforcer {
                     return Some(Tables::new());
                 }
             }
-            Knowledge::OnlyPolicies if !self.status.borrow().has_rules => {
+            Knowledge::OnlyPolicies if !self.has_rules => {
                 self.left_open = Some(wirings.iter().map(|wiring| wiring.cable.clone()).collect());
             }
             _ if self.left_open.is_none() => return None,
@@ -215,11 +234,8 @@ impl Enforcer {
             (Some(_), Some(open)) => open.contains(&wiring.cable).then_some(None)?,
             (Some((place, uid)), None) => {
                 // An earlier pod of the same name may have had other labels.
-                let pod = cluster
-                    .pods
-                    .get(place)
-                    .filter(|pod| uid.is_none() || pod.uid == *uid)?;
-                (!own_pods::is_trial(pod)).then(|| place.clone())
+                let pod = cluster.pods.get(place)?;
+                Some((uid.is_none() || pod.uid == *uid).then(|| place.clone())?)
             }
         };
         Some(Plugged {
@@ -231,13 +247,14 @@ impl Enforcer {
     }
 
     async fn put_in_force(&mut self, tables: Tables) -> Result<()> {
-        self.status
-            .send_modify(|status| status.has_rules = !tables.is_empty());
         // A record that is out of date would bring old rules back, and a full disk must not keep new ones out.
         if files::save(&record(), &tables).is_err() {
             let _ = files::remove(&record());
         }
-        Ok(self.kept.set(TABLE, tables).await?)
+        let has_rules = !tables.is_empty();
+        self.kept.set(TABLE, tables).await?;
+        self.has_rules = has_rules;
+        Ok(())
     }
 }
 

@@ -1,7 +1,7 @@
 //! How this node's pods are wired. The plugin keeps a lease for each address, which names the pod's sandbox, and
 //! containerd notes what the plugins have done for that.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
@@ -47,6 +47,7 @@ pub(in crate::worker) fn note_of(sandbox: &str) -> PathBuf {
 }
 
 /// One sandbox on the bridge.
+#[derive(Clone, PartialEq)]
 pub(in crate::worker) struct Wiring {
     pub cable: Cable,
     pub hardware: Mac,
@@ -112,7 +113,22 @@ pub(in crate::worker) fn of(sandbox: &str) -> Option<Wiring> {
 }
 
 /// Notes outlive a reboot, and leases do not.
+fn sandboxes() -> BTreeSet<String> {
+    leased().into_iter().filter_map(holder).collect()
+}
+
 pub(in crate::worker) fn all() -> Vec<Wiring> {
-    let sandboxes = BTreeSet::from_iter(leased().into_iter().filter_map(holder));
-    sandboxes.iter().filter_map(|sandbox| of(sandbox)).collect()
+    sandboxes()
+        .iter()
+        .filter_map(|sandbox| of(sandbox))
+        .collect()
+}
+
+/// The same by sandbox, where one whose note has been lost is still as it was in `known`.
+pub(super) fn update(known: &BTreeMap<String, Wiring>) -> BTreeMap<String, Wiring> {
+    let wired = |sandbox: String| {
+        let wiring = of(&sandbox).or_else(|| known.get(&sandbox).cloned())?;
+        Some((sandbox, wiring))
+    };
+    sandboxes().into_iter().filter_map(wired).collect()
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use windlass_api::objects::{Cluster, Host, Judged, ReleaseSpec, etcd_obstacle};
 use windlass_api::protocol::{AgentOrder, Component};
-use windlass_api::{Code, Location, Meta, Name};
+use windlass_api::{Code, Kind, Location, Meta, Name};
 use windlass_client::secrets;
 use windlass_linux::{files, process};
 use windlass_plan::agents::{is_able, is_due, part};
@@ -94,7 +94,22 @@ pub async fn run(
 
 /// Agents that ignore NetworkPolicies are about to enforce them, which may cut off traffic that flows today.
 async fn announce_enforcement(home: &Home, yes: bool) -> Result<()> {
-    let objects = Session::open(home).await?.snapshot().await?.objects;
+    // The hub is still the old one, which may not know every kind.
+    let listing = async {
+        Session::open(home)
+            .await?
+            .snapshot_of(&[(Kind::Cluster, Default::default())])
+            .await
+    };
+    let objects = match listing.await {
+        Ok(snapshot) => snapshot.objects,
+        Err(error) => {
+            note(format!(
+                "warning: cannot tell which clusters have NetworkPolicies that are not enforced yet: {error:#}"
+            ));
+            return Ok(());
+        }
+    };
     let ignores_policies = |cluster: &&Cluster| {
         let mut notices = cluster
             .health()

@@ -9,12 +9,12 @@ const OPENED_FORWARD: [&str; 1] = ["cni0"];
 /// Each chain that drops what no rule accepts, in words.
 pub(super) async fn closed_chains() -> Vec<String> {
     let mut closed = Vec::new();
-    if let Ok(rules) = programs::run("nft", ["--stateless", "list", "ruleset"], "").await {
-        closed.extend(in_nftables(&rules));
+    let of_iptables = programs::run("iptables", ["-w", "-S"], "").await;
+    if let Ok(rules) = &of_iptables {
+        closed.extend(in_iptables(rules));
     }
-    // The nftables tables of this one are left out above, so that a host without nft is judged too.
-    if let Ok(rules) = programs::run("iptables", ["-w", "-S"], "").await {
-        closed.extend(in_iptables(&rules));
+    if let Ok(rules) = programs::run("nft", ["--stateless", "list", "ruleset"], "").await {
+        closed.extend(in_nftables(&rules, of_iptables.is_ok()));
     }
     closed
 }
@@ -53,8 +53,8 @@ fn in_iptables(rules: &str) -> Vec<String> {
     closed
 }
 
-/// `rules` is what `nft list ruleset` prints.
-fn in_nftables(rules: &str) -> Vec<String> {
+/// `rules` is what `nft list ruleset` prints. That has iptables' chains too.
+fn in_nftables(rules: &str, has_asked_iptables: bool) -> Vec<String> {
     let mut closed = Vec::new();
     for table in format!("\n{rules}").split("\ntable ") {
         let name = table.split(" {").next().unwrap_or_default();
@@ -68,7 +68,8 @@ fn in_nftables(rules: &str) -> Vec<String> {
                 let rule = rule.trim().trim_start_matches("counter ");
                 rule.ends_with("policy drop;") || rule == "drop" || rule.starts_with("reject")
             };
-            let is_of_iptables = name == "ip filter" && ["INPUT", "FORWARD"].contains(&called);
+            let is_of_iptables =
+                has_asked_iptables && name == "ip filter" && ["INPUT", "FORWARD"].contains(&called);
             let is_closed =
                 |hook: &&str| chain.contains(&format!("hook {hook} ")) && !is_opened(table, hook);
             if !is_of_iptables
@@ -105,9 +106,9 @@ mod tests {
             )
         };
         assert_eq!(
-            in_nftables(&site("tcp dport 22 accept")),
+            in_nftables(&site("tcp dport 22 accept"), true),
             ["chain in of the nftables table inet site drops by default"]
         );
-        assert!(in_nftables(&site("tcp dport { 22, 10250 } accept")).is_empty());
+        assert!(in_nftables(&site("tcp dport { 22, 10250 } accept"), true).is_empty());
     }
 }

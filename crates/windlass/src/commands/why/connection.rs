@@ -118,6 +118,11 @@ pub async fn run(
     let read = tokio::time::timeout(Duration::from_secs(20), reading).await;
     let [caller, called] =
         read.with_context(|| format!("the API of {subject} does not answer"))??;
+    if caller.host_address.is_some() && caller.node != called.node {
+        note(format!(
+            "note: {from} is judged by its node's address. Over IPv6 or between segments, its calls may come from the first address of its node's pod range instead"
+        ));
+    }
     let (port, protocol) = match port {
         Port::Numbered(number, protocol) => (number, protocol),
         Port::Named(name) => match called

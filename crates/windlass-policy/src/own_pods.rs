@@ -1,23 +1,24 @@
-//! The pods that Windlass itself runs in a cluster, as both the spoke and the workers know them.
+//! The pods that Windlass itself runs in a cluster.
 
-use windlass_policy::Pod;
+use crate::pod::Pod;
 
 /// Where Windlass keeps its own objects in a cluster.
-pub(crate) const NAMESPACE: &str = "kube-system";
+pub const NAMESPACE: &str = "kube-system";
 /// The label of the pod that is tried on a node that has been changed.
-pub(crate) const TRIAL: &str = "windlass.dev/trial";
+pub const TRIAL: &str = "windlass.dev/trial";
 /// The label of the pod that is tried on a node on which others do not start.
-pub(crate) const CHECK: &str = "windlass.dev/check";
+pub const CHECK: &str = "windlass.dev/check";
 
 /// Such a pod judges its node, so no NetworkPolicy applies to it.
-pub(crate) fn is_trial(pod: &Pod) -> bool {
+pub fn is_trial(pod: &Pod) -> bool {
     pod.namespace == NAMESPACE
         && [TRIAL, CHECK]
             .iter()
             .any(|label| pod.labels.contains_key(*label))
 }
 
-pub(crate) fn is_dns(pod: &Pod) -> bool {
+/// Whether it is one of the cluster's DNS servers.
+pub fn is_dns(pod: &Pod) -> bool {
     pod.namespace == NAMESPACE
         && pod
             .labels
