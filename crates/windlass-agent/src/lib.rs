@@ -5,7 +5,7 @@
 //!   hub ◄──►  │                                        │
 //!             └─► assignment (on disk) ─► a task for each Machine
 //!                                           ├─ replica: supervisor, API address, tunnel, spoke
-//!                                           └─ worker: supervisor, tuning, images, pod network, tunnel, Service addresses
+//!                                           └─ worker: supervisor, tuning, images, network, tunnel, Service addresses
 //! ```
 //!
 //! Each task does what its assignment asks, again and again; none of it harms what is already right.

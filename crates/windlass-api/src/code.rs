@@ -68,7 +68,7 @@ codes! {
     AddressUnheld, 30, "no replica holds the API address", "Wait. If it lasts, read `windlass logs MACHINE agent` for a replica.";
     AddressFailing, 10, "its agent cannot take part in holding an address", "Remove the cause in the evidence. The agent keeps trying.";
     ServiceRefused, 0, "a Service asks for an address that it cannot have", "Change or remove the Service's `loadBalancerIP` or `windlass.dev/address`. It then goes on by itself.";
-    NoLoadBalancer, 0, "a Service of type LoadBalancer has no address, and the cluster names no Network for one", "Set `loadBalancer.network` in the Cluster; or `loadBalancer.enabled: false`, if you bring your own.";
+    NoLoadBalancer, 0, "a Service of type LoadBalancer lacks an address, and the cluster names no Network for one", "Set `loadBalancer.network` in the Cluster, and `ipv6Network` for IPv6; or `loadBalancer.enabled: false`, if you bring your own.";
     FormerNetwork, 0, "Services keep addresses from a Network that the cluster no longer names", "Create each again, or have it ask for an address of the present Network.";
     Allocating, 30, "its keys, address and machines are being set aside", "Wait. If it lasts, read `windlass logs --hub`.";
     KeysLost, 0, "the Secret with the cluster's keys is gone", "Put the Secret back from a copy, or run `windlass restore`. New keys would lock out every node, so none are made.";

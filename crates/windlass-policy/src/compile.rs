@@ -25,6 +25,9 @@ pub(crate) type Access = BTreeMap<Ports, Group>;
 /// A pod, and the addresses that it has.
 type Member<'c> = (&'c Pod, Vec<IpAddr>);
 
+/// The pods that give a port's name each number.
+type ByPort = Vec<(u16, Group)>;
+
 pub(crate) struct Compiler<'c> {
     cluster: &'c Cluster,
     members: Vec<Member<'c>>,
@@ -33,8 +36,7 @@ pub(crate) struct Compiler<'c> {
     groups: Vec<Vec<AddressRange>>,
     by_content: HashMap<Vec<AddressRange>, Group>,
     selected: HashMap<&'c str, Group>,
-    /// Those of a group that have a port of this name, by its number.
-    named: HashMap<(Group, &'c str, Protocol), Vec<(u16, Group)>>,
+    named: HashMap<(Group, &'c str, Protocol), ByPort>,
     unions: HashMap<BTreeSet<Group>, Group>,
 }
 
@@ -193,7 +195,7 @@ impl<'c> Compiler<'c> {
     }
 
     /// The pods among `peers` that have a port of this name, by its number.
-    fn with_port(&mut self, peers: Group, name: &'c str, protocol: Protocol) -> Vec<(u16, Group)> {
+    fn with_port(&mut self, peers: Group, name: &'c str, protocol: Protocol) -> ByPort {
         if let Some(known) = self.named.get(&(peers, name, protocol)) {
             return known.clone();
         }

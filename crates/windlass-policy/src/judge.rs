@@ -26,20 +26,24 @@ pub struct Connection<'p> {
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Verdict {
+    /// Whether this end lets the connection through.
+    pub allowed: bool,
     /// Why no policy can deny it, if none can.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exemption: Option<&'static str>,
     /// The policies that isolate that end.
     pub isolated_by: Vec<String>,
-    /// Those that allow the connection, each with the index of its first rule that does.
-    pub allowed_by: Vec<(String, usize)>,
+    /// Those that allow the connection.
+    pub allowed_by: Vec<Allowance>,
 }
 
-impl Verdict {
-    /// Whether this end lets the connection through.
-    pub fn is_allowed(&self) -> bool {
-        self.isolated_by.is_empty() || !self.allowed_by.is_empty()
-    }
+/// A policy that allows a connection.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Allowance {
+    /// Its name.
+    pub policy: String,
+    /// The index of its first rule that does.
+    pub rule: usize,
 }
 
 /// The verdict of the caller's egress policies, or of the called pod's ingress policies. Both must allow it.
@@ -70,6 +74,7 @@ pub fn judge(cluster: &Cluster, connection: Connection, direction: Direction) ->
     };
     if exemption.is_some() {
         return Verdict {
+            allowed: true,
             exemption,
             ..Verdict::default()
         };
@@ -101,9 +106,13 @@ pub fn judge(cluster: &Cluster, connection: Connection, direction: Direction) ->
     let mut verdict = Verdict::default();
     for (name, rules) in cluster.isolating(own, direction) {
         verdict.isolated_by.push(name.into());
-        if let Some(index) = rules.iter().position(allows) {
-            verdict.allowed_by.push((name.into(), index));
+        if let Some(rule) = rules.iter().position(allows) {
+            verdict.allowed_by.push(Allowance {
+                policy: name.into(),
+                rule,
+            });
         }
     }
+    verdict.allowed = verdict.isolated_by.is_empty() || !verdict.allowed_by.is_empty();
     verdict
 }

@@ -18,7 +18,7 @@ mod render;
 mod tests;
 
 pub use cluster::{Cluster, Labels, Place};
-pub use judge::{Connection, Verdict, judge};
+pub use judge::{Allowance, Connection, Verdict, judge};
 pub use node::{Cable, Node, Plugged};
 pub use pod::{Pod, Protocol};
 pub use policy::{Direction, Policy};

@@ -70,16 +70,16 @@ fn verdict_names_the_policy_that_allows_or_the_ones_that_do_not() {
         protocol: Protocol::Tcp,
         port,
     };
-    assert_eq!(
-        judge(&cluster, call(5432), Direction::Egress),
-        Verdict::default()
-    );
+    assert!(judge(&cluster, call(5432), Direction::Egress).allowed);
     assert_eq!(
         judge(&cluster, call(5432), Direction::Ingress).allowed_by,
-        [("db".into(), 0)]
+        [Allowance {
+            policy: "db".into(),
+            rule: 0
+        }]
     );
     let denied = judge(&cluster, call(22), Direction::Ingress);
-    assert!(!denied.is_allowed() && denied.isolated_by == ["db"]);
+    assert!(!denied.allowed && denied.isolated_by == ["db"]);
 }
 
 #[test]

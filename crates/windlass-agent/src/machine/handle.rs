@@ -150,16 +150,23 @@ impl Machine {
 
     /// Kills a process that does not work, so that it is started again, unless that has been tried too often.
     pub fn restart(&self, component: Component, because: &str) {
+        if self.process(component).is_some()
+            && self.pulses.with(component, |pulse| pulse.take_restart())
+        {
+            self.restart_anyway(component, because);
+        }
+    }
+
+    /// The same however often it happens, for a cause that is not the process's own.
+    pub fn restart_anyway(&self, component: Component, because: &str) {
         let Some(process) = self.process(component) else {
             return;
         };
-        if self.pulses.with(component, |pulse| pulse.take_restart()) {
-            tracing::warn!("restarting {component}, because {because}");
-            self.pulses.with(component, |pulse| {
-                pulse.killed_because = Some(because.into())
-            });
-            process.kill();
-        }
+        tracing::warn!("restarting {component}, because {because}");
+        self.pulses.with(component, |pulse| {
+            pulse.killed_because = Some(because.into())
+        });
+        process.kill();
     }
 
     /// Returns once the report says that the Machine is, or is not, serving.

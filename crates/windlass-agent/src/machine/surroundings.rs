@@ -1,4 +1,4 @@
-//! Watching the files, addresses and disks that a Machine relies on. Its loop puts back what is lost, so any change wakes it.
+//! Watching the files, address and disks that a Machine relies on. Any change wakes its loop, which puts back what is lost.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};

@@ -21,9 +21,9 @@ use windlass_api::protocol::SpokeReport;
 use windlass_client::kubernetes::has_status;
 use windlass_control_plane::Etcd;
 use windlass_linux::Task;
+pub(super) use windlass_policy::own_pods::NAMESPACE;
 
 use crate::machine::Machine;
-pub(super) use windlass_policy::own_pods::NAMESPACE;
 
 const LEASE: &str = "windlass-spoke";
 

@@ -73,7 +73,7 @@ pub struct AddressClaimStatus {
     /// For `externalTrafficPolicy: Local`, the port at which each worker says whether it has a pod of the Service.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub health_port: Option<u16>,
-    /// The Services that have it, unless that is just the one in the spec. It is freed with the last of them.
+    /// The Services that have it, while it is in use. It is freed with the last of them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub services: Vec<ServiceReference>,
 }

@@ -91,7 +91,7 @@ pub fn definition(kind: Kind) -> CustomResourceDefinition {
                 ("Network", ".spec.network.name"),
                 ("Purpose", ".spec.purpose"),
                 ("Owner", ".spec.owner.name"),
-                ("Service", ".spec.service.name"),
+                ("Service", ".status.services[0].name"),
                 ("Usage", ".status.usage"),
             ],
         ),

@@ -16,7 +16,9 @@ const GONE: [&str; 2] = [
 
 /// The facts that have been given up, each with the part that it was about. All that the store
 /// took before, it still takes.
-const RELAXED: [(&str, &str); 11] = [
+const RELAXED: [(&str, &str); 12] = [
+    // An address can pass from one Service to another.
+    ("AddressClaim column:Service", ".spec.service.name"),
     ("Addon .spec.cluster", "required"),
     ("Backup .spec.destination.recipient", "required"),
     ("Backup .spec.destination.to", "required"),

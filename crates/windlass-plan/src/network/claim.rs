@@ -106,6 +106,7 @@ fn of_service(view: &View, cluster: &Cluster, claim: &AddressClaim) -> Next {
         let mut status = on_trial(view, claim, &request, request.answer(view).is_some())?;
         if status.usage == Usage::InUse {
             status.health_port = asker.health_port;
+            status.services = vec![asker.service.clone()];
         }
         return Some(status);
     }
@@ -118,9 +119,6 @@ fn of_service(view: &View, cluster: &Cluster, claim: &AddressClaim) -> Next {
     status
         .services
         .extend(users.iter().map(|user| user.service.clone()));
-    if status.services == claim.spec.service.as_slice() {
-        status.services.clear();
-    }
     Some(status)
 }
 

@@ -46,6 +46,7 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster) -> Services {
 
     let mut blocked = Vec::new();
     let mut mistakes = Vec::new();
+    let mut unserved = Vec::new();
     for asker in view
         .services_of(cluster.id())
         .into_iter()
@@ -63,6 +64,8 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster) -> Services {
         if asker.has.is_none() && is_not_its_fault {
             blocked.push(format!("{} has no address", asker.service));
             services.wait.get_or_insert(refusal.clone());
+        } else if refusal.code == Code::NoLoadBalancer {
+            unserved.push(format!("{}: {}", asker.service, refusal.text()));
         } else {
             mistakes.push(format!("{}: {}", asker.service, refusal.text()));
         }
@@ -76,6 +79,7 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster) -> Services {
     let former = claims(view, cluster, Usage::InUse).filter(is_former);
     let notices = &mut services.notices;
     notices.extend(Wait::if_any(Code::ServiceRefused, mistakes));
+    notices.extend(Wait::if_any(Code::NoLoadBalancer, unserved));
     notices.extend(Wait::if_any(Code::FormerNetwork, former.map(who_has)));
     services
 }
@@ -97,7 +101,7 @@ fn refusal(pass: &mut Pass, cluster: &Cluster, asker: &ServiceReport) -> Option<
                 Family::IPv6 => "ipv6Network",
             };
             let why = format!(
-                "has no {family} addresses; name a Network that has in the cluster's `loadBalancer.{field}`"
+                "has no {family} addresses; name a Network with some in the cluster's `loadBalancer.{field}`"
             );
             wait = request.refusal(Code::NoLoadBalancer, why);
         }

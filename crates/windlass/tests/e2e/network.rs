@@ -222,7 +222,12 @@ fn rules_and_routes_come_back_and_stay_without_the_agent(lab: &Lab) {
     lab.sh(&format!("{open} && kubectl create -f - <<<'{DENY_ALL}'"));
     lab.until(&format!("! {open}"));
     let why = lab.fails(1, "windlass why connection demo default/far default/one 80");
-    assert!(why.contains("ingress of default/one: denied, because the pod is isolated by networkpolicy default/closed"), "{why}");
+    assert!(
+        why.contains(
+            "ingress of default/one: denied, because the pod is isolated by networkpolicy/closed"
+        ),
+        "{why}"
+    );
 
     let state = on(
         "one",
@@ -232,6 +237,10 @@ fn rules_and_routes_come_back_and_stay_without_the_agent(lab: &Lab) {
     lab.write("before", format!("{before}\n"));
     lab.sh(&on("one", "nft flush ruleset; ip route flush proto 87; ip -6 route flush proto 87; ip link delete windlass0"));
     lab.until(&format!("{state} | diff before -"));
+    for _ in 0..3 {
+        lab.sh(&on("one", "nft flush ruleset"));
+        lab.until(&format!("{state} | diff before -"));
+    }
     lab.fails(1, &open);
 
     // A pod that starts meanwhile is closed, although no policy is in its namespace.

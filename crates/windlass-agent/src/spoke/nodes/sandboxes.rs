@@ -13,11 +13,11 @@ use kube::{Api, ResourceExt};
 use tokio::sync::watch;
 use windlass_api::protocol::Trouble;
 use windlass_api::{Code, MachineId};
+use windlass_policy::own_pods::CHECK;
 
 use super::trials::{sweep, trial_pod};
 use crate::spoke::addons::last_warning;
 use crate::spoke::context::{NAMESPACE, Spoke};
-use windlass_policy::own_pods::CHECK;
 
 const FAILURES: [&str; 2] = ["FailedCreatePodSandBox", "FailedCreatePodContainer"];
 /// A first try may fall into a restart of containerd.

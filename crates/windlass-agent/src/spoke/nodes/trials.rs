@@ -17,12 +17,12 @@ use windlass_api::MachineId;
 use windlass_api::protocol::{MachineAssignment, PodTrial};
 use windlass_checks::{node_trouble, pod_trouble};
 use windlass_client::kubernetes::api_error;
+use windlass_policy::own_pods::TRIAL;
 
 use super::identity::machine_of;
 use crate::error::describe;
 use crate::spoke::addons;
 use crate::spoke::context::NAMESPACE;
-use windlass_policy::own_pods::TRIAL;
 
 const PATIENCE: Duration = Duration::from_secs(90);
 

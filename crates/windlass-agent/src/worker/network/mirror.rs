@@ -74,9 +74,17 @@ pub(super) async fn follow(
     let others = async {
         loop {
             until(true).await;
+            let pods = watches.copy(
+                |pod: &Pod| pod.into(),
+                |all| (&mut all.cluster.pods, &mut all.has_listed_pods),
+            );
+            let namespaces = watches.copy(
+                |namespace: &Namespace| namespace.labels().clone(),
+                |all| (&mut all.cluster.namespaces, &mut all.has_listed_namespaces),
+            );
             tokio::select! {
-                () = watches.copy(|pod: &Pod| pod.into(), |all| (&mut all.cluster.pods, &mut all.has_listed_pods)) => {}
-                () = watches.copy(|namespace: &Namespace| namespace.labels().clone(), |all| (&mut all.cluster.namespaces, &mut all.has_listed_namespaces)) => {}
+                () = pods => {}
+                () = namespaces => {}
                 () = until(false) => {}
             }
             mirror.send_modify(|all| {

@@ -95,7 +95,7 @@ impl Network {
 
 /// kube-proxy writes its rules again only when a Service changes, or as it starts.
 async fn keep_service_rules(machine: Machine) {
-    let restart = || machine.restart(Component::KubeProxy, "its nftables rules were lost");
+    let restart = || machine.restart_anyway(Component::KubeProxy, "its nftables rules were lost");
     if let Err(error) = nftables::watch_deletion("kube-proxy", restart).await {
         tracing::warn!("cannot watch kube-proxy's rules: {error:#}");
     }

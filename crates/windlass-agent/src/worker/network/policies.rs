@@ -16,7 +16,7 @@ use windlass_linux::events::Events;
 use windlass_linux::network::Netlink;
 use windlass_linux::nftables::{KeptTables, Tables};
 use windlass_linux::{conntrack, files};
-use windlass_policy::{Cable, Cluster, Node, Plugged, Pod};
+use windlass_policy::{Cable, Cluster, Node, Plugged, Pod, own_pods};
 
 use super::mirror::{self, Knowledge, Mirror};
 use super::plugins::POD_BRIDGE;
@@ -24,7 +24,6 @@ use super::wiring::{self, Wiring};
 use crate::error::describe;
 use crate::host::POD_ADDRESSES;
 use crate::machine::Machine;
-use windlass_policy::own_pods;
 
 pub(super) const TABLE: &str = "windlass_policies";
 /// Backs up the news of pods' wiring, while there are rules.
@@ -108,8 +107,11 @@ impl Enforcer {
         let following = async {
             loop {
                 let client = clients.borrow_and_update().clone();
+                let watching = client
+                    .as_ref()
+                    .map(|client| mirror::follow(client, &mirror, &failed));
                 tokio::select! {
-                    Some(()) = OptionFuture::from(client.as_ref().map(|client| mirror::follow(client, &mirror, &failed))) => {}
+                    Some(()) = OptionFuture::from(watching) => {}
                     changed = clients.changed() => if changed.is_err() { return },
                 }
                 mirror.send_replace(Mirror::default());
@@ -231,11 +233,14 @@ impl Enforcer {
     fn admit(&self, cluster: &Cluster, wiring: &Wiring) -> Option<Plugged> {
         let pod = match (&wiring.pod, &self.left_open) {
             (None, _) => None,
-            (Some(_), Some(open)) => open.contains(&wiring.cable).then_some(None)?,
+            (Some(_), Some(open)) if open.contains(&wiring.cable) => None,
+            (Some(_), Some(_)) => return None,
             (Some((place, uid)), None) => {
                 // An earlier pod of the same name may have had other labels.
-                let pod = cluster.pods.get(place)?;
-                Some((uid.is_none() || pod.uid == *uid).then(|| place.clone())?)
+                if cluster.pods.get(place)?.uid != *uid && uid.is_some() {
+                    return None;
+                }
+                Some(place.clone())
             }
         };
         Some(Plugged {
