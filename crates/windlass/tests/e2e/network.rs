@@ -301,7 +301,7 @@ fn pods_talk_across_segments_in_both_families_as_far_as_policies_allow() {
 }
 
 #[test]
-#[ignore = "takes ten minutes; .ci/slow runs it"]
+#[ignore = "takes twelve minutes; .ci/slow runs it"]
 fn two_hundred_sets_of_policies_hold_and_a_hundred_closed_pods_stay_closed() {
     let lab = site();
     add_pool(&lab, "far", 1);
