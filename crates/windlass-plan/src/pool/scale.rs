@@ -48,7 +48,8 @@ pub(super) fn plan<'v>(
     });
     let has_surplus = counted.len() > wanted;
     if has_surplus && cluster.is_initialized() && view.spoke_of(cluster.id()).is_none() {
-        return Err(Wait::new(Code::Allocating)
+        return Err(Wait::new(Code::ControlPlaneNotServing)
+            .below(cluster.subject())
             .cause("it is not known yet which of its workers hold volumes"));
     }
     for surplus in counted.iter().skip(wanted).rev() {
