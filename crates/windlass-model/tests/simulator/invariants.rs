@@ -222,7 +222,8 @@ pub fn check_state(simulation: &Simulation) {
         let cluster = objects.clusters.with_uid(claim.spec.owner.uid.into());
         let named = cluster.and_then(|cluster| match claim.spec.purpose {
             Purpose::LoadBalancer if claim.spec.address.is_ipv6() => {
-                cluster.spec.load_balancer.as_ref()?.ipv6_network.as_ref()
+                let balancer = cluster.spec.load_balancer.as_ref()?;
+                balancer.ipv6_network.as_ref().or(balancer.network.as_ref())
             }
             Purpose::LoadBalancer => cluster.spec.load_balancer.as_ref()?.network.as_ref(),
             _ => cluster.spec.control_plane.network.as_ref(),

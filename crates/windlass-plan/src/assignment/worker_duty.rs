@@ -64,7 +64,7 @@ fn tunnels(view: &View, cluster: &Cluster, worker: &Machine) -> BTreeSet<SocketA
 }
 
 fn reported_health_port(view: &View, cluster: &Cluster, claim: &AddressClaim) -> Option<u16> {
-    let services = view.spoke_of(cluster.id())?.services.as_ref()?;
+    let services = view.services_of(cluster.id())?;
     services.get(&claim.spec.service.as_ref()?.uid)?.health_port
 }
 

@@ -112,16 +112,8 @@ pub(in crate::worker) fn of(sandbox: &str) -> Option<Wiring> {
     })
 }
 
-/// Notes outlive a reboot, and leases do not.
-fn sandboxes() -> BTreeSet<String> {
-    leased().into_iter().filter_map(holder).collect()
-}
-
 pub(in crate::worker) fn all() -> Vec<Wiring> {
-    sandboxes()
-        .iter()
-        .filter_map(|sandbox| of(sandbox))
-        .collect()
+    update(&BTreeMap::new()).into_values().collect()
 }
 
 /// The same by sandbox, where one whose note has been lost is still as it was in `known`.
@@ -130,5 +122,7 @@ pub(super) fn update(known: &BTreeMap<String, Wiring>) -> BTreeMap<String, Wirin
         let wiring = of(&sandbox).or_else(|| known.get(&sandbox).cloned())?;
         Some((sandbox, wiring))
     };
-    sandboxes().into_iter().filter_map(wired).collect()
+    // Notes outlive a reboot, and leases do not.
+    let sandboxes = BTreeSet::from_iter(leased().into_iter().filter_map(holder));
+    sandboxes.into_iter().filter_map(wired).collect()
 }
