@@ -66,6 +66,14 @@ fetch_tools() {
     )
 }
 
+# Installs Chromium, builds the console's browser tests, and names the Node.js that runs them in NODE.
+build_browser_tests() {
+    need chromium:chromium node:nodejs npm:npm openssl:openssl
+    NODE=$(command -v node)
+    export NODE
+    (cd crates/windlass/tests/e2e/browser && npm ci --silent && npm run --silent build)
+}
+
 # Builds the last release of Windlass from this repository's history, and names it in RELEASED.
 build_released() {
     local folder=${CARGO_TARGET_DIR:-$PWD/target}/released

@@ -9,12 +9,14 @@
 //! | `POST /v1/namespaces/{ns}/clusters/{name}/credentials` | `get` on `clusters/kubeconfig` |
 //! | `POST /v1/namespaces/{ns}/clusters/{name}/restore` | `create` on `clusters/restore` |
 //! | `GET /v1/namespaces/{ns}/clusters/{name}/timeline` | `get` on `clusters` |
+//! | `GET /v1/namespaces/{ns}/clusters/{name}/consumption` | `get` on `clusters` |
 //! | `GET /v1/namespaces/{ns}/backups/{name}/file` | `get` on `backups/file` |
 //! | `GET /v1/namespaces/{ns}/backups/{name}/contents` | that, and `get` on `clusters/kubeconfig` |
 //! | `GET /v1/namespaces/{ns}/clusters/{name}/credentials`, `DELETE` of one below it | `get` on `clusters/kubeconfig` |
 //! | `DELETE /v1/namespaces/{ns}/clusters/{name}/images` | `create` on `clusters/images` |
 //! | `GET /v1/differences`, `POST /v1/resume` | `update` on `hosts` |
 //! | `POST /v1/bundles` | `create` on `releases` |
+//! | `POST /v1/console/links` | none; the link has the caller's own rights |
 //! | `POST /v1/plan` | `patch` on each object; it tells of the namespaces where the caller may `list` Machines |
 
 use serde::{Deserialize, Serialize};
@@ -29,6 +31,9 @@ pub const HUB: &str = "hub";
 pub const ADDRESS_KEY: &str = "address";
 /// The ConfigMap's key for the hub's CA.
 pub const AUTHORITY_KEY: &str = "ca.crt";
+
+/// The label that has the UID of the Cluster that an Event is about, or is about a part of.
+pub const EVENT_OF: &str = "windlass.dev/cluster-uid";
 
 /// The query of a call for a log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -168,4 +173,46 @@ pub struct Span {
     pub began: jiff::Timestamp,
     /// When it ended, if it has.
     pub ended: Option<jiff::Timestamp>,
+}
+
+/// How much CPU and memory a cluster uses now.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Consumption {
+    /// The bytes of memory of the replica that was asked.
+    pub replica_memory: Option<Share>,
+    /// Each node whose kubelet has answered; or why there are no metrics.
+    pub nodes: Result<Vec<NodeConsumption>, String>,
+}
+
+/// What one node uses.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeConsumption {
+    /// The Node, which has the name of its Machine.
+    pub name: Name,
+    /// In thousandths of a core.
+    pub cpu: Share,
+    /// In bytes.
+    pub memory: Share,
+}
+
+/// An amount, and the most that it could be.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Share {
+    /// The amount.
+    pub used: u64,
+    /// The most.
+    pub limit: u64,
+}
+
+/// A way into the console that works once.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ConsoleLink {
+    /// The link.
+    pub url: crate::protocol::Secret,
+    /// For how many minutes it works.
+    pub minutes: u32,
+    /// The console's port, if that can be reached only on the hub's own machine.
+    pub loopback_port: Option<u16>,
 }

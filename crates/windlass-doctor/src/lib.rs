@@ -34,7 +34,7 @@ pub use collected::Unread;
 pub use diagnosis::{Code, Confidence, Diagnosis, Subject};
 pub use error::{Error, Result};
 pub use policies::Export;
-pub use report::{Report, Tally};
+pub use report::{Entry, Report, Sheet, Tally};
 pub use secrets::{REMOVED, redact};
 use windlass_api::{Name, Version};
 

@@ -1,8 +1,9 @@
 //! A cluster as a tree of its replicas, pools, workers and add-ons.
 
+use std::fmt;
 use std::net::Ipv4Addr;
 
-use windlass_api::objects::{Cluster, Machine, Part};
+use windlass_api::objects::{Cluster, Machine, Part, answers_to};
 use windlass_api::{Endpoint, Kind, Meta, Name, Subject, Uid};
 use windlass_plan::Objects;
 
@@ -57,6 +58,41 @@ pub enum Detail {
         /// Whether it is the one of several replicas that holds the API address.
         is_holder: bool,
     },
+}
+
+impl fmt::Display for Detail {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Cluster {
+                release,
+                asked,
+                endpoint,
+            } => {
+                write!(f, "{release}")?;
+                if !answers_to(release, asked) {
+                    write!(f, " → {asked}")?;
+                }
+                if let Some(endpoint) = endpoint {
+                    write!(f, " at {endpoint}")?;
+                }
+            }
+            Self::Pool(ready, replicas) => write!(f, "{ready} of {replicas} ready")?,
+            Self::Machine {
+                address,
+                release,
+                is_holder,
+            } => {
+                write!(f, "{address}")?;
+                if let Some(release) = release {
+                    write!(f, ", {release}")?;
+                }
+                if *is_holder {
+                    write!(f, ", holds the API address")?;
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Tree {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use jiff::Timestamp;
 use windlass_api::objects::{Object, READY, Waiting};
-use windlass_api::{Code, Finding, Reason, Subject};
+use windlass_api::{Code, Finding, Reason, Severity, Subject};
 use windlass_plan::Wait;
 
 use crate::causes::{self, Cause};
@@ -38,6 +38,19 @@ pub enum State {
     NotReady(Timestamp),
     /// Its status is missing, or cannot be believed.
     Unknown,
+}
+
+/// How an object is, in one word. What needs a person comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    /// It waits for something that will not end by itself, or that is overdue.
+    NeedsAttention,
+    /// It waits, and that is expected to end by itself.
+    InProgress,
+    /// It is on its way out.
+    Deleting,
+    /// It waits for nothing, or only for what has been planned.
+    Ready,
 }
 
 impl Explanation {
@@ -77,6 +90,18 @@ impl Explanation {
             fix: root_cause.map(|finding| fix_of(finding, snapshot)),
             causes,
             notices: health.map_or(Vec::new(), |health| health.notices.clone()),
+        }
+    }
+
+    /// How the object is, in one word.
+    pub fn standing(&self) -> Standing {
+        let is_grave =
+            |finding: &&Finding| finding.severity > Severity::Info && !finding.code.is_planned();
+        match self.state {
+            _ if self.findings().iter().any(is_grave) => Standing::NeedsAttention,
+            State::Ready => Standing::Ready,
+            State::Missing | State::Deleting(..) => Standing::Deleting,
+            State::NotReady(_) | State::Unknown => Standing::InProgress,
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::{Api, Client};
-use tokio::sync::{RwLock, Semaphore};
+use tokio::sync::{RwLock, Semaphore, watch};
 use windlass_api::protocol::Identity;
 use windlass_client::hub_folder::HubFolder;
 use windlass_plan::World;
@@ -22,6 +22,10 @@ pub(crate) struct Hub {
     pub authority: Identity,
     pub backup_key: windlass_backup::Key,
     pub state: Shared,
+    /// Wakes the console when a stored object has changed.
+    pub store_changes: watch::Sender<()>,
+    /// The web console, or why there is none.
+    pub console: Result<Arc<windlass_console::Entrance>, String>,
     pub activity: Activity,
     pub providers: Providers,
     pub cache: Cache,

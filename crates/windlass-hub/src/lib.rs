@@ -7,10 +7,11 @@
 //! ```
 //!
 //! `install` prepares the store, `observe` mirrors it in the world, `execute` carries out plans, and `serve` answers
-//! agents and operators. `recovery` is for a hub that has been restored from a backup.
+//! agents and operators. `console` hosts the web console. `recovery` is for a hub that has been restored from a backup.
 
 mod addons;
 mod backups;
+mod console;
 mod credentials;
 mod error;
 mod execute;
@@ -27,4 +28,4 @@ mod state;
 pub use error::{Error, Result};
 pub use install::RBAC;
 pub use run::run;
-pub use settings::{OwnStore, Settings};
+pub use settings::{Console, OwnStore, Settings};

@@ -22,7 +22,7 @@ use crate::install::{self, Fixtures, Lease};
 use crate::metrics::{self, StartedHub};
 use crate::settings::Settings;
 use crate::state::{Activity, Shared, State};
-use crate::{execute, observe, serve};
+use crate::{console, execute, observe, serve};
 
 /// Runs a hub until it loses its Lease.
 pub async fn run(settings: Settings) -> Result<()> {
@@ -86,6 +86,7 @@ async fn lead(
     tokio::select! {
         ended = serve::listen(hub.clone()) => ended,
         ended = act(&hub, fixtures) => ended,
+        never = console::serve(&hub) => match never {},
         never = observe::notice_silence(&hub) => match never {},
         never = kubeconfigs::renew_copies(&hub) => match never {},
     }
@@ -112,6 +113,8 @@ async fn open(
     }
     Ok(Hub {
         state: Shared::new(State::new(world, term, folder.is_paused())),
+        store_changes: Default::default(),
+        console: console::open(&settings).await,
         activity: Activity::new(),
         providers: Providers::new(windlass_provider::Settings {
             folder: settings.folder.clone(),

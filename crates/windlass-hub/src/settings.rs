@@ -19,6 +19,17 @@ pub struct OwnStore {
     pub keys: PathBuf,
 }
 
+/// Where a hub serves its web console.
+#[derive(Clone, Debug)]
+pub enum Console {
+    /// Nowhere.
+    Off,
+    /// To its own machine.
+    Loopback,
+    /// As this file says.
+    Site(PathBuf),
+}
+
 /// What a hub is started with.
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -30,6 +41,8 @@ pub struct Settings {
     pub listen: SocketAddrV4,
     /// Where it serves metrics and its health, if anywhere.
     pub metrics: Option<std::net::SocketAddr>,
+    /// Where it serves its web console.
+    pub console: Console,
     /// Where agents and operators are told that it is.
     pub address: HubAddress,
     /// Its own folder, for the blobs that users upload.

@@ -165,6 +165,15 @@ impl Server {
     }
 }
 
+/// A server for browsers, which show no certificate. `chain` and `key` are in PEM form.
+pub fn for_browsers(chain: &[u8], key: &[u8]) -> Result<ServerConfig> {
+    let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>()?;
+    Ok(ServerConfig::builder_with_provider(provider().into())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(chain, PrivateKeyDer::from_pem_slice(key)?)?)
+}
+
 /// Lets in clients whose certificates `authority` signed.
 pub fn signed_by(authority: &str) -> Result<Arc<dyn ClientCertVerifier>> {
     let roots = roots(authority)?.into();

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use clap::Args;
 use ipnet::Ipv4Net;
+pub use windlass_actions::words::duration;
+use windlass_actions::words::label;
 use windlass_api::{Kind, Location, Name, ParseError};
 
 pub const KINDS: &str = "cluster, nodepool, nodepolicy, addon, backup, image, restore, machine, host, release, network or addressclaim; or KIND/NAME";
@@ -66,20 +68,6 @@ pub fn name(text: &str) -> Result<Name, ParseError> {
     match text.split_once('/') {
         Some((kind, name)) if kind.parse::<Kind>().is_ok() => name.parse(),
         _ => text.parse(),
-    }
-}
-
-fn label(text: &str) -> Result<(String, String), &'static str> {
-    match text.split_once('=') {
-        Some((key, value)) if windlass_api::is_label(key, value) => Ok((key.into(), value.into())),
-        _ => Err("write a Kubernetes label, such as role=worker"),
-    }
-}
-
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    match text.parse::<jiff::SignedDuration>().map(Duration::try_from) {
-        Ok(Ok(duration)) if duration.as_secs() <= 366 * 86400 => Ok(duration),
-        _ => Err("write a duration such as 90s, 5m or 48h, of at most a year"),
     }
 }
 

@@ -1,10 +1,10 @@
 //! The keys and the storage of backups, as a user on this machine reaches them.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
+pub use windlass_actions::restore::{refusal, scratch};
 use windlass_api::Location;
 use windlass_backup::{Access, Key, Storage};
 use windlass_linux::files;
@@ -47,16 +47,4 @@ impl BucketAccess {
 /// A bucket's keys come from AWS's usual variables.
 pub fn storage(location: &Location) -> Result<Storage> {
     BucketAccess::find(location)?.storage(location)
-}
-
-/// Where a backup is unpacked: on a disk, since it may not fit in memory.
-pub fn scratch() -> PathBuf {
-    std::env::var_os("TMPDIR").map_or("/var/tmp".into(), Into::into)
-}
-
-/// Turns the reason why a backup cannot be restored into the command's error.
-pub fn refusal(backup: impl Display, why: impl Into<anyhow::Error>) -> anyhow::Error {
-    let why = why.into();
-    let text = format!("{backup} cannot be restored: {why:#}\nNothing was changed.");
-    BadInput(text).into()
 }

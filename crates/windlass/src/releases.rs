@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use kube::Api;
+use windlass_actions::calls::upload;
 use windlass_api::objects::{Release, ReleaseSpec, answers_to, is_to_be_mended, upstream_version};
 use windlass_api::{Meta, Name};
 use windlass_client::hub::send;
@@ -15,7 +16,6 @@ use windlass_release::{Bundle, Installed, MIRROR, Upstream, catalogue, mended, o
 
 use crate::home::Home;
 use crate::session::Session;
-use crate::session::calls::upload;
 use crate::ui::{BadInput, Progress, Spinner, note, print, refuse};
 
 /// The hub's objects and the way to it; or else the releases that are built in or were made without a hub.
@@ -148,16 +148,6 @@ pub fn is_built_in(name: &Name) -> bool {
 pub fn is_taken(objects: &Objects, release: &Release) -> bool {
     let mut all = objects.releases.values().chain(catalogue::built_in());
     all.any(|other| other.name() == release.name() && other.spec != release.spec)
-}
-
-/// Where the path of an upgrade ends, and what it passes.
-pub fn describe_path(path: &[&Release]) -> Option<String> {
-    let mut names = Vec::from_iter(path.iter().map(|release| release.name().to_string()));
-    let last = names.pop()?;
-    if names.is_empty() {
-        return Some(last);
-    }
-    Some(format!("{last} (by way of {})", names.join(" and ")))
 }
 
 /// Creates a Release, unless the store has it.

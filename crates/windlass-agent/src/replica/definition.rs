@@ -53,9 +53,9 @@ pub(super) async fn control_plane(
     })
 }
 
-/// The agent's own way to this replica's API server.
-pub(super) fn kubeconfig(machine: &Machine) -> PathBuf {
-    machine.folder.join("agent.kubeconfig")
+/// The agent's own way to the API server of the replica in that folder.
+pub(super) fn kubeconfig(folder: &std::path::Path) -> PathBuf {
+    folder.join("agent.kubeconfig")
 }
 
 pub(super) async fn cluster_keys(machine: &Machine) -> Result<ClusterKeys> {

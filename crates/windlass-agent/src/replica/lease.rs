@@ -73,7 +73,7 @@ fn holder(lease: &Lease) -> Option<&str> {
 
 impl Candidate {
     pub async fn new(machine: &Machine, address: Ipv4Addr) -> Result<Self> {
-        let client = kubernetes::follow(kubeconfig(machine)).await?;
+        let client = kubernetes::follow(kubeconfig(&machine.folder)).await?;
         Ok(Self {
             machine: machine.clone(),
             leases: Api::namespaced(client, "kube-system"),

@@ -34,7 +34,7 @@ struct Use {
 }
 
 /// The memory that the kernel could not take back from a replica without killing it.
-fn memory_in_use(machine: MachineId) -> Option<u64> {
+pub(super) fn memory_in_use(machine: MachineId) -> Option<u64> {
     let read = |group: PathBuf| fs::read_to_string(group.join("memory.stat")).ok();
     let stats = cgroups(machine).into_iter().find_map(read)?;
     stats.lines().find_map(|line| match line.split_once(' ')? {
@@ -68,9 +68,14 @@ pub(super) fn rounded(bytes: u64, mebibytes: u64) -> Memory {
     Memory(bytes.next_multiple_of(mebibytes << 20))
 }
 
+/// The file of the limits that the replica in that folder has in force.
+pub(super) fn record(folder: &Path) -> PathBuf {
+    folder.join("limits.json")
+}
+
 /// Gives a replica's cgroups as much of `asked` as is safe. It returns that, and why it is not all.
 pub(super) fn apply(machine: &Machine, asked: Allowance) -> Result<(Allowance, Option<String>)> {
-    let record = machine.folder.join("limits.json");
+    let record = record(&machine.folder);
     let mut used = Use::default();
     if machine.is_serving() {
         used.memory = memory_in_use(machine.uid);

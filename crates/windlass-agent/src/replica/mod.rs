@@ -3,6 +3,7 @@
 mod address;
 pub(crate) mod backups;
 mod checks;
+pub(crate) mod consumption;
 mod definition;
 mod lease;
 mod limits;
@@ -91,7 +92,12 @@ impl Replica {
             blobs.retain(|_| false)?;
         }
         plane.prepare(keys)?;
-        plane.write_master_kubeconfig(keys, "local", "windlass:spoke", &kubeconfig(machine))?;
+        plane.write_master_kubeconfig(
+            keys,
+            "local",
+            "windlass:spoke",
+            &kubeconfig(&machine.folder),
+        )?;
         self.revoke(inputs).await?;
         resize_etcd(inputs, supervisor).await?;
         machine.report(|report| {
@@ -184,7 +190,7 @@ impl Replica {
         if self.tunnel.is_none() {
             let port = SocketAddrV4::new(inputs.assignment.address, duty.ports.tunnel);
             let (authority, assignments) = (&inputs.keys.cluster, machine.assignment.clone());
-            let api = kubernetes::follow(kubeconfig(machine)).await?;
+            let api = kubernetes::follow(kubeconfig(&machine.folder)).await?;
             let (streams, server) = metrics::serve(api, inputs.plane, inputs.keys)?;
             self.metrics = Some(server);
             self.tunnel = Some(
@@ -293,13 +299,13 @@ async fn resize_etcd(inputs: &Inputs<'_>, supervisor: &mut Supervisor) -> Result
 /// Starts what works beside an API server.
 async fn start_tasks(inputs: &Inputs<'_>) -> Result<Vec<Task>> {
     let machine = inputs.machine;
-    let api = kubernetes::follow(kubeconfig(machine)).await?;
+    let api = kubernetes::follow(kubeconfig(&machine.folder)).await?;
     let size = Task::spawn(watch_size(machine.clone(), inputs.etcd()));
     let survey = Task::spawn(spoke::survey(machine.clone(), api.clone(), inputs.etcd()));
     let plane = spoke::Plane {
         user: inputs.duty.user,
         cgroups: inputs.plane.cgroups.clone(),
-        kubeconfig: kubeconfig(machine),
+        kubeconfig: kubeconfig(&machine.folder),
     };
     let spoke = Task::spawn(spoke::run(
         machine.clone(),

@@ -9,7 +9,8 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use tokio::sync::watch;
 use windlass_api::protocol::{
-    Component, Issued, LONGEST_RETRY, LogRequest, Report, SYNC_HOLD, SyncRequest, SyncResponse,
+    Component, Issued, LONGEST_RETRY, LogRequest, MeasurementRequest, Report, SYNC_HOLD,
+    SyncRequest, SyncResponse,
 };
 use windlass_api::{MachineId, Uid};
 use windlass_client::hub::send;
@@ -20,7 +21,7 @@ use windlass_linux::{Backoff, Task, files};
 use super::machines::Machines;
 use crate::error::{Error, describe};
 use crate::host::{Folder, Host, clock, disk};
-use crate::replica::record;
+use crate::replica::{consumption, record};
 use crate::{inventory, teardown, upgrade, watched};
 
 /// Runs the agent whose state is in `folder`, as the binary that the hub has last ordered. It returns only with an
@@ -88,6 +89,9 @@ pub async fn start(folder: Folder) -> Result<(), Error> {
             }
             for request in response.logs {
                 tokio::spawn(send_log(host.clone(), request));
+            }
+            for request in response.measurements {
+                tokio::spawn(send_measurement(host.clone(), request));
             }
             let Some(offered) = response.assignment else {
                 return host.mend_files(held.as_ref());
@@ -168,9 +172,19 @@ async fn send_log(host: Arc<Host>, request: LogRequest) {
     };
     let log = logs::tail(&path, request.lines)
         .map_err(|_| format!("{component} does not run on this machine, or has not started yet"));
-    let answer = host.hub.post(&format!("logs/{}", request.id)).json(&log);
+    answer(&host, request.id, log).await;
+}
+
+async fn send_measurement(host: Arc<Host>, MeasurementRequest { id, machine }: MeasurementRequest) {
+    let measured = consumption::measure(machine, &host.folder.machine(machine)).await;
+    answer(&host, id, measured).await;
+}
+
+/// Answers an operator's request, by way of the hub.
+async fn answer(host: &Host, request: Uid, content: impl serde::Serialize) {
+    let answer = host.hub.post(&format!("logs/{request}")).json(&content);
     if let Err(error) = send(answer.timeout(SYNC_HOLD)).await {
-        tracing::warn!("cannot send a log: {}", describe(error));
+        tracing::warn!("cannot answer an operator: {}", describe(error));
     }
 }
 

@@ -252,14 +252,17 @@ impl<'de> Visitor<'de> for NodeVisitor {
     }
 }
 
+/// One thing that is wrong with a manifest.
 #[derive(Debug)]
-pub(super) struct Problem {
+pub struct Problem {
+    /// Its line, unless it is about the whole file.
     pub line: Option<u64>,
+    /// What is wrong there.
     pub flaw: Flaw,
 }
 
 impl Problem {
-    pub fn of_file(problem: impl Into<String>, fix: &str) -> Self {
+    pub(super) fn of_file(problem: impl Into<String>, fix: &str) -> Self {
         Self {
             line: None,
             flaw: Flaw::new("", problem, fix),

@@ -8,8 +8,8 @@ mod tests;
 use std::fmt;
 use std::io::Read;
 
-pub use document::LARGEST;
-use document::{Document, Problem};
+use document::Document;
+pub use document::{LARGEST, Problem};
 use schema::KINDS;
 use serde_json::Value;
 
@@ -41,6 +41,13 @@ pub struct Entry {
 pub struct Refusal {
     file: String,
     problems: Vec<Problem>,
+}
+
+impl Refusal {
+    /// Each thing that is wrong.
+    pub fn problems(&self) -> &[Problem] {
+        &self.problems
+    }
 }
 
 impl fmt::Display for Refusal {

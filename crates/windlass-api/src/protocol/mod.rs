@@ -62,6 +62,9 @@ pub struct SyncResponse {
     /// Logs that an operator is waiting for. Each is answered by `POST /v1/logs/{id}`.
     #[serde(default)]
     pub logs: Vec<LogRequest>,
+    /// The same, for what a cluster uses. The answer is a [`Consumption`](crate::operator::Consumption).
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub measurements: Vec<MeasurementRequest>,
     /// Whether the hub has been restored, and wants to know what the agent runs.
     #[serde(rename = "recall", default, skip_serializing_if = "std::ops::Not::not")]
     pub wants_holdings: bool,
@@ -99,6 +102,15 @@ pub struct LogRequest {
     pub component: Component,
     /// At most this many lines.
     pub lines: usize,
+}
+
+/// An operator's request to see how much CPU and memory a cluster uses.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MeasurementRequest {
+    /// Ties the answer to the request.
+    pub id: Uid,
+    /// The replica that is to look.
+    pub machine: MachineId,
 }
 
 /// What an agent is told once, when its host is made or joins.

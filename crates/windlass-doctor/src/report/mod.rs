@@ -3,5 +3,7 @@
 mod order;
 mod print;
 mod result;
+mod sheet;
 
 pub use result::{Report, Tally};
+pub use sheet::{Entry, Sheet};

@@ -1,6 +1,7 @@
-//! A report as text or as Markdown.
+//! A report as text, as Markdown, or ready for a web page.
 
 use super::result::Report;
+use super::sheet::{Entry, Sheet};
 use crate::collected::Unread;
 use crate::diagnosis::{Code, Confidence, Diagnosis, Subject};
 
@@ -65,6 +66,29 @@ impl Report {
             }
         }
         lists
+    }
+
+    /// For a web page.
+    pub fn sheet(&self) -> Sheet {
+        let entry = |(diagnosis, &depth): (&Diagnosis, &usize)| Entry {
+            depth,
+            cause: diagnosis.finding.cause.clone(),
+            code: diagnosis.finding.code.to_string(),
+            severity: diagnosis.finding.severity,
+            confidence: word(diagnosis.confidence),
+            evidence: diagnosis.finding.evidence.clone(),
+            notes: notes(diagnosis)
+                .map(|(label, note)| (label.into(), note.clone()))
+                .collect(),
+        };
+        let unread = self.unread_lists().into_iter();
+        Sheet {
+            summary: self.summary(),
+            entries: self.findings.iter().zip(&self.depths).map(entry).collect(),
+            unread: unread
+                .map(|(heading, lines)| (heading.into(), lines))
+                .collect(),
+        }
     }
 
     /// For a terminal.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use windlass_api::operator::EVENT_OF;
 use windlass_api::{API_VERSION, Finding, Name, Reference};
 use windlass_client::kubernetes::api_error;
 use windlass_client::store::MANAGER;
@@ -66,6 +67,10 @@ async fn record(hub: &Hub, object: &Reference, type_: &str, reason: String, mess
         ..Event::default()
     };
     event.metadata.generate_name = Some(format!("{}-", object.name));
+    let about = hub.world(|world| world.objects.get(&object.subject()));
+    if let Some(cluster) = about.and_then(|about| about.cluster()) {
+        event.metadata.labels = Some([(EVENT_OF.into(), cluster.to_string())].into());
+    }
     let events = hub.api(object.subject().key.namespace_or_default());
     // An Event is a courtesy. A namespace that is being deleted takes none, and that must hold up no status.
     if let Err(error) = events.create(&Default::default(), &event).await {

@@ -89,3 +89,12 @@ kind: RoleBinding
 metadata: {name: hub, namespace: windlass-system}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: hub}
 subjects: [{kind: ServiceAccount, name: hub, namespace: windlass-system}]
+---
+# The web console acts in the store as each of its users. Whoever has this role can act as anyone, so it is not bound:
+#   kubectl create clusterrolebinding windlass-console --clusterrole windlass-console --serviceaccount windlass-system:hub
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: windlass-console}
+rules:
+  - {apiGroups: [""], resources: [users, groups, serviceaccounts], verbs: [impersonate]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list]}

@@ -50,7 +50,10 @@ where
                     .state
                     .change(|state| feed.remove(&mut state.world, &stored)),
                 Event::Init => listing.clear(),
-                Event::InitApply(stored) => listing.push(stored),
+                Event::InitApply(stored) => {
+                    listing.push(stored);
+                    continue;
+                }
                 Event::InitDone => hub.state.change(|state| {
                     feed.clear(&mut state.world);
                     for stored in listing.drain(..) {
@@ -59,6 +62,7 @@ where
                     listed.send_replace(());
                 }),
             }
+            hub.store_changes.send_replace(());
         }
     });
     let _ = was_listed.changed().await;

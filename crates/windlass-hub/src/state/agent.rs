@@ -2,13 +2,11 @@
 
 use std::collections::HashMap;
 
+use axum::body::Bytes;
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 use windlass_api::Uid;
-use windlass_api::protocol::{Issued, LogRequest};
-
-/// The lines of a log, or why there are none.
-pub(crate) type Log = Result<Vec<String>, String>;
+use windlass_api::protocol::{Issued, LogRequest, MeasurementRequest};
 
 pub(crate) struct Agent {
     pub outbox: watch::Sender<Outbox>,
@@ -16,24 +14,28 @@ pub(crate) struct Agent {
     pub last_call: Option<(Uid, u64)>,
     /// When that call came, or else when this hub began to listen for it.
     pub heard: Instant,
-    /// The operators who wait for a log from this host, by the ID of their request.
-    pub log_readers: HashMap<Uid, oneshot::Sender<Log>>,
+    /// The operators who wait for an answer from this host, by the ID of their request.
+    pub askers: HashMap<Uid, oneshot::Sender<Bytes>>,
 }
 
 /// What waits for an agent's next call.
 pub(crate) struct Outbox {
     pub issued: Issued,
     pub logs: Vec<LogRequest>,
+    pub measurements: Vec<MeasurementRequest>,
 }
 
 impl Agent {
     pub fn new(issued: Issued) -> Self {
-        let logs = Vec::new();
         Self {
-            outbox: watch::Sender::new(Outbox { issued, logs }),
+            outbox: watch::Sender::new(Outbox {
+                issued,
+                logs: Vec::new(),
+                measurements: Vec::new(),
+            }),
             last_call: None,
             heard: Instant::now(),
-            log_readers: HashMap::new(),
+            askers: HashMap::new(),
         }
     }
 }

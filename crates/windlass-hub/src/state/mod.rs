@@ -6,6 +6,6 @@ mod memory;
 mod shared;
 
 pub(crate) use activity::Activity;
-pub(crate) use agent::{Log, Outbox};
+pub(crate) use agent::Outbox;
 pub(crate) use memory::{Paused, ReceivedRecord, State};
 pub(crate) use shared::Shared;

@@ -13,7 +13,8 @@ use windlass_api::{Finding, Kind, Subject};
 use windlass_explain::root_causes;
 use windlass_plan::{Objects, World};
 
-/// `changes` are objects as a user is about to store them. `is_out_of_time` is asked between passes.
+/// `changes` are objects as a user is about to store them; one with a new `deletionTimestamp` is about to be deleted.
+/// `is_out_of_time` is asked between passes.
 pub fn forecast(
     world: &World,
     now: Timestamp,

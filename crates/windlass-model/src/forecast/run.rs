@@ -112,7 +112,12 @@ impl<'w> Run<'w> {
     pub fn apply(&mut self, mut object: Object) {
         let subject = object.subject();
         let stored = self.store.objects.metadata(&subject).cloned();
-        let (how, action) = match stored {
+        let asked = object.metadata().clone();
+        let is_deleted = |stored: &ObjectMeta| {
+            asked.deletion_timestamp.is_some() && stored.deletion_timestamp.is_none()
+        };
+        let (how, action) = match &stored {
+            Some(stored) if is_deleted(stored) => (Write::Delete, Verb::Delete),
             Some(_) => (Write::Update, Verb::Change),
             None => (Write::Create, Verb::Create),
         };
@@ -121,10 +126,32 @@ impl<'w> Run<'w> {
             namespace: subject.key.namespace.as_ref().map(Name::to_string),
             ..ObjectMeta::default()
         });
+        object.metadata_mut().labels = asked.labels;
+        object.metadata_mut().annotations = asked.annotations;
         let version = self.store.version;
-        if self.store.write(how, object.clone(), self.now) && self.store.version != version {
-            let detail = describe_upgrade(&self.real.objects, &object);
-            self.note(action, &object, detail.unwrap_or_default());
+        if self.store.write(how, object.clone(), self.now) && how == Write::Update {
+            self.relabel(&object);
+        }
+        if self.store.version == version {
+            return;
+        }
+        if how == Write::Delete {
+            return self.note_write(how, &object);
+        }
+        let detail = describe_upgrade(&self.real.objects, &object);
+        self.note(action, &object, detail.unwrap_or_default());
+    }
+
+    /// The planner's updates leave labels and annotations alone, and a user's do not.
+    fn relabel(&mut self, asked: &Object) {
+        let Some(before) = self.store.objects.get(&asked.subject()) else {
+            return;
+        };
+        let mut after = before.clone();
+        after.metadata_mut().labels = asked.metadata().labels.clone();
+        after.metadata_mut().annotations = asked.metadata().annotations.clone();
+        if after != before {
+            self.store.commit(after);
         }
     }
 

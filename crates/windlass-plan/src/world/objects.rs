@@ -47,6 +47,11 @@ macro_rules! objects {
                 match reference.kind { $(Kind::$kind => Some(&self.$field.with_uid(uid.into())?.metadata)),* }
             }
 
+            /// Those of the kinds and in the places that `is_kept` accepts.
+            pub fn only(&self, is_kept: impl Fn(Kind, &Key) -> bool) -> Self {
+                Self { $($field: self.$field.only(|key| is_kept(Kind::$kind, key))),* }
+            }
+
             /// The places of all objects of one kind.
             pub fn subjects(&self, kind: Kind) -> Vec<Subject> {
                 let subject = |key: &Key| Subject { kind, key: key.clone() };

@@ -81,11 +81,24 @@ impl<T> Table<T> {
             .map(|(index, group)| (index, Group(group)))
     }
 
-    pub(crate) fn insert(&mut self, object: T)
+    /// Those in the places that `is_kept` accepts. They are shared, not copied.
+    pub(crate) fn only(&self, is_kept: impl Fn(&Key) -> bool) -> Self
     where
         T: Indexed,
     {
-        let (key, object) = (object.key(), Arc::new(object));
+        let mut kept = Self::default();
+        for (_, object) in self.by_key.iter().filter(|(key, _)| is_kept(key)) {
+            kept.insert(object.clone());
+        }
+        kept
+    }
+
+    pub(crate) fn insert(&mut self, object: impl Into<Arc<T>>)
+    where
+        T: Indexed,
+    {
+        let object = object.into();
+        let key = object.key();
         self.remove(&key);
         for index in object.indexes() {
             let group = self

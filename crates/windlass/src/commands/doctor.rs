@@ -58,6 +58,7 @@ pub enum ReportFormat {
     Yaml,
     #[value(alias = "md")]
     Markdown,
+    Html,
 }
 
 pub async fn run(namespace: Option<Name>, arguments: Arguments) -> Result<ExitCode> {
@@ -107,6 +108,7 @@ pub async fn run(namespace: Option<Name>, arguments: Arguments) -> Result<ExitCo
     print(match arguments.output {
         ReportFormat::Text => report.text(),
         ReportFormat::Markdown => report.markdown(),
+        ReportFormat::Html => windlass_console::report_file(&report.sheet()),
         ReportFormat::Json => render(&report, Format::Json)?,
         ReportFormat::Yaml => render(&report, Format::Yaml)?,
     });

@@ -1,16 +1,12 @@
 //! `host`. Each of its commands edits a Host, and the hub does the rest.
 
-use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use kube::Api;
-use kube::api::Patch;
-use serde_json::{Value, json};
+use windlass_actions::host::Change;
 use windlass_api::objects::Host;
 use windlass_api::{Kind, Meta, Name};
-use windlass_client::kubernetes::api_error;
 use windlass_explain::{Goal, Wanted};
 
 use crate::arguments::{Labels, Waiting, name};
@@ -44,9 +40,9 @@ pub struct HostChange {
 
 pub async fn run(scope: Scope, command: Command) -> Result<ExitCode> {
     let session = scope.open().await?;
-    let change = async |name: &Name, spec: Value, outcome: &str| {
+    let change = async |name: &Name, change: Change, outcome: &str| {
         session.get(&scope.subject(Kind::Host, name)).await?;
-        let host = edit(&session, name, json!({"spec": spec})).await?;
+        let host = change.make(&session, name, false).await?;
         print(format!("{} is being {outcome}", host.subject()));
         anyhow::Ok(host)
     };
@@ -58,37 +54,28 @@ pub async fn run(scope: Scope, command: Command) -> Result<ExitCode> {
             return approve(&session, &hosts, labels).await;
         }
         Command::Drain(HostChange { host, waiting }) => {
-            let host = change(&host, json!({"drain": true}), "drained").await?;
+            let host = change(&host, Change::Drain, "drained").await?;
             (Goal::Drained(Wanted::of(&host)), waiting)
         }
         Command::Resume(HostChange { host, waiting }) => {
-            let host = change(&host, json!({"drain": false, "retire": false}), "resumed").await?;
+            let host = change(&host, Change::Resume, "resumed").await?;
             (back_at_work(&session, &host).await?, waiting)
         }
         Command::Retire(HostChange { host, waiting }) => {
-            let host = change(&host, json!({"retire": true}), "retired").await?;
+            let host = change(&host, Change::Retire, "retired").await?;
             (Goal::Gone(vec![host.reference().untyped()]), waiting)
         }
     };
     session.wait_if_asked(goal, waiting).await
 }
 
-pub async fn edit(session: &Session, host: &Name, change: Value) -> Result<Host> {
-    let hosts = Api::all(session.client.clone());
-    let edited = hosts
-        .patch(host.as_str(), &Default::default(), &Patch::Merge(change))
-        .await;
-    Ok(edited.map_err(api_error)?)
-}
-
 async fn approve(session: &Session, hosts: &[Name], labels: Labels) -> Result<ExitCode> {
-    let metadata = json!({"labels": BTreeMap::from_iter(labels.labels)});
-    let mut change = json!({"metadata": metadata, "spec": {"approved": true}});
-    if !labels.namespaces.is_empty() {
-        change["spec"]["namespaces"] = json!(labels.namespaces);
-    }
+    let change = Change::Approve {
+        labels: labels.labels.into_iter().collect(),
+        namespaces: labels.namespaces,
+    };
     for host in hosts {
-        edit(session, host, change.clone()).await?;
+        change.make(session, host, false).await?;
         print(format!("host/{host} approved"));
     }
     Ok(ExitCode::SUCCESS)

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
+use windlass_actions::calls::{call, path, upload};
 use windlass_api::objects::Image;
 use windlass_api::operator::{ImageReceipt, UnloadQuery};
 use windlass_api::{ClusterId, Kind, Meta, Name};
@@ -17,7 +18,6 @@ use windlass_release::image::{full_name, names};
 use crate::arguments::name;
 use crate::backups::scratch;
 use crate::session::Scope;
-use crate::session::calls::{call, path, upload};
 use crate::ui::{Spinner, exit_code, headings, note, print, refuse, table};
 
 #[derive(clap::Subcommand)]

@@ -5,7 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use ipnet::Ipv4Net;
+use rustix::process::{Gid, Resource, Rlimit, Uid, setrlimit};
+use rustix::thread;
 use windlass_agent::{CONTAINERD_SOCKET, Folder};
+use windlass_doctor::{Catalogue, Doctor};
 use windlass_provider::sandbox;
 
 use crate::home::Home;
@@ -28,6 +31,9 @@ pub enum Command {
         purge: bool,
     },
     Keeper,
+    Examine {
+        files: Vec<PathBuf>,
+    },
     Preflight {
         scratch: PathBuf,
     },
@@ -47,6 +53,7 @@ pub async fn run(command: Command) -> Result<()> {
         }
         Command::Stop { purge } => stop::without_keeper(&Home::find()?, purge).await?,
         Command::Keeper => keeper::run(&Home::find()?).await?,
+        Command::Examine { files } => examine(&files)?,
         Command::Preflight { scratch } => {
             for feature in sandbox::preflight::missing_features(&scratch).await? {
                 crate::ui::print(feature);
@@ -58,5 +65,30 @@ pub async fn run(command: Command) -> Result<()> {
             sandbox::init::run(folder, agent_log, CONTAINERD_SOCKET).await?;
         }
     }
+    Ok(())
+}
+
+/// The doctor, for the console. Anyone who has signed in chooses the files, so it first gives up root, the CPU's favour
+/// and most of the machine's memory.
+fn examine(files: &[PathBuf]) -> Result<()> {
+    const NOBODY: u32 = 65534;
+    let most = Some(2 << 30);
+    setrlimit(
+        Resource::Data,
+        Rlimit {
+            current: most,
+            maximum: most,
+        },
+    )?;
+    rustix::process::nice(19)?;
+    if root::is_root() {
+        // This is the only thread so far, and later ones take after it.
+        thread::set_thread_groups(&[])?;
+        thread::set_thread_gid(Gid::from_raw(NOBODY))?;
+        thread::set_thread_uid(Uid::from_raw(NOBODY))?;
+    }
+    let mut doctor = Doctor::new(Catalogue::load(&[] as &[PathBuf])?, None);
+    doctor.read_paths(files);
+    crate::ui::print(serde_json::to_string(&doctor.finish(None).sheet())?);
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! `logs`: the end of a component's log, without SSH.
 
 use anyhow::Result;
+use windlass_actions::calls::call;
 use windlass_api::operator::LogQuery;
 use windlass_api::protocol::Component;
 use windlass_api::{Kind, Name};
@@ -8,7 +9,6 @@ use windlass_control_plane::supervisor::logs;
 
 use crate::arguments::name;
 use crate::session::Scope;
-use crate::session::calls::call;
 use crate::ui::print;
 
 #[derive(clap::Args)]

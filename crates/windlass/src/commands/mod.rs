@@ -3,6 +3,7 @@
 mod agent;
 mod apply;
 mod backup;
+mod console;
 mod delete;
 mod doctor;
 mod down;
@@ -68,6 +69,8 @@ pub enum Command {
     Delete(delete::Arguments),
     /// Show one cluster, or all, as a tree
     Status(status::Arguments),
+    /// Open the web console, with a link that works once
+    Console(console::Arguments),
     /// Gather objects, findings and logs into one file, without secrets
     SupportBundle(support_bundle::Arguments),
     /// Say what an object is waiting for, down to the root cause
@@ -132,6 +135,7 @@ impl Cli {
             Command::Get(arguments) => get::run(scope()?, arguments).await?,
             Command::Delete(arguments) => return delete::run(scope()?, arguments).await,
             Command::Status(arguments) => status::run(scope()?, arguments).await?,
+            Command::Console(arguments) => console::run(scope()?, arguments).await?,
             Command::SupportBundle(arguments) => support_bundle::run(scope()?, arguments).await?,
             Command::Why(arguments) => return why::run(scope()?, arguments).await,
             Command::Doctor(arguments) => return doctor::run(self.namespace, arguments).await,

@@ -6,14 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use kube::Api;
-use serde_json::json;
+use windlass_actions::host::Change;
 use windlass_api::objects::{Host, HostSpec, Provider};
 use windlass_api::{Code, Kind, Meta, Name};
 use windlass_client::kubernetes::api_error;
 use windlass_explain::{Goal, Wanted};
 use windlass_provider::sandbox::{Sandbox, exec};
 
-use super::host;
 use crate::arguments::{Labels, name};
 use crate::home::Home;
 use crate::session::Scope;
@@ -80,7 +79,7 @@ async fn power(scope: Scope, name: Name, on: bool) -> Result<ExitCode> {
     if !serde_json::from_value::<Provider>(provider)?.is_sandbox() {
         refuse!("{subject} is not a sandbox");
     }
-    let host = host::edit(&session, &name, json!({"spec": {"poweredOff": !on}})).await?;
+    let host = Change::Power { on }.make(&session, &name, false).await?;
     let goal = if on {
         Goal::Ready(vec![Wanted::of(&host)])
     } else {

@@ -4,11 +4,10 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use jiff::Timestamp;
-use windlass_api::joining::{Invitation, Token};
-use windlass_api::{Name, Uid};
+use windlass_actions::token::{self, Terms, has_expired};
+use windlass_api::Name;
+use windlass_api::joining::Invitation;
 use windlass_client::invitations;
-use windlass_pki::keys::Claims;
 
 use crate::arguments::{Labels, duration};
 use crate::home::Home;
@@ -42,21 +41,16 @@ pub struct Create {
 
 pub async fn run(command: Command) -> Result<()> {
     let session = Session::open(&Home::find()?).await?;
-    let all = invitations::list(&session.client).await?;
     match command {
-        Command::Create(arguments) => {
-            create(&session, arguments).await?;
-            for expired in all.iter().filter(|invitation| has_expired(invitation)) {
-                invitations::delete(&session.client, expired).await?;
-            }
-        }
+        Command::Create(arguments) => create(&session, arguments).await?,
         Command::List => {
             let mut rows = headings(&["NAME", "EXPIRES", "USED", "APPROVES", "LABELS"]);
-            rows.extend(all.iter().map(row));
+            rows.extend(invitations::list(&session.client).await?.iter().map(row));
             print(table(&rows));
         }
         Command::Delete { name } => {
             let is_it = |found: &&Invitation| invitations::name(found.secret) == name.as_str();
+            let all = invitations::list(&session.client).await?;
             let Some(invitation) = all.iter().find(is_it) else {
                 bail!("there is no token {name}; `windlass token list` lists them");
             };
@@ -67,33 +61,21 @@ pub async fn run(command: Command) -> Result<()> {
     Ok(())
 }
 
-fn has_expired(invitation: &Invitation) -> bool {
-    invitation.expires <= Timestamp::now()
-}
-
 async fn create(session: &Session, arguments: Create) -> Result<()> {
-    let (address, authority) = session.hub_address()?;
-    let token = Token {
-        secret: Uid::random(),
-        authority: Claims::of_pem(authority)?.key,
-    };
-    let invitation = Invitation {
-        secret: invitations::digest(&token),
-        expires: Timestamp::now().checked_add(arguments.ttl)?,
-        uses: arguments.uses.get(),
+    let terms = Terms {
+        ttl: arguments.ttl,
+        uses: arguments.uses,
         approve: arguments.approve,
         labels: arguments.labels.labels.into_iter().collect(),
         namespaces: arguments.labels.namespaces,
-        spent_by: Default::default(),
-        enrolled: Default::default(),
     };
-    invitations::create(&session.client, &invitation).await?;
+    let (invitation, command) = token::create(session, terms).await?;
     let name = invitations::name(invitation.secret);
     let Invitation { expires, uses, .. } = invitation;
     note(format!(
         "{name} works until {expires:.0}, for {uses} of your machines. Run this on each:"
     ));
-    print(format!("windlass join {address} --token {token}"));
+    print(command);
     Ok(())
 }
 

@@ -13,7 +13,7 @@ use windlass_explain::{Goal, Wanted};
 use windlass_release::{Bundle, catalogue};
 
 use crate::arguments::{duration, subnet};
-use crate::home::variables::{self, METRICS};
+use crate::home::variables::{self, CONSOLE, METRICS};
 use crate::home::{Home, Runner};
 use crate::local::{control, packages, root};
 use crate::session::{Scope, Session};
@@ -51,6 +51,7 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
     let bundle = bundle_file.map(releases::open_bundle).transpose()?;
     variables::certificate_life()?;
     let metrics = variables::metrics_address()?;
+    variables::check_console()?;
     let has_been_up = site.as_ref().is_some_and(|site| site.has_been_up);
     let manifest = match &arguments.file {
         Some(file) => Some(manifest::read(file, &scope)?),
@@ -75,13 +76,17 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
     }
     // Only a keeper that has just been started has got this command's variables and bundle.
     let is_fresh = !was_running && runner == Runner::Keeper;
-    if metrics.is_some() && !is_fresh {
+    let set = [
+        (METRICS, metrics.is_some()),
+        (CONSOLE, variables::console().is_some()),
+    ];
+    for (variable, _) in set.into_iter().filter(|(_, is_set)| *is_set && !is_fresh) {
         let first = match runner {
             Runner::Keeper => "`windlass down` first",
             _ => "`windlass hub install` again",
         };
         note(format!(
-            "This hub keeps the {METRICS} that it has. To change that, run {first}."
+            "This hub keeps the {variable} that it has. To change that, run {first}."
         ));
     }
     let session = control::until_hub_answers(home).await?;
@@ -124,6 +129,13 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
         "\nThe hub is running. Its kubeconfig is {}",
         kubeconfig.display()
     ));
+    match session.console_link().await {
+        Ok(link) => print(format!(
+            "Its console is at {}\nThat link works once, for {} minutes; `windlass console` gives another.",
+            link.url.0, link.minutes
+        )),
+        Err(error) => note(format!("note: {error:#}")),
+    }
     Ok(ExitCode::SUCCESS)
 }
 

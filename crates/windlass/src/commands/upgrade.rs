@@ -4,18 +4,16 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use jiff::Timestamp;
-use kube::api::{Patch, PatchParams};
 use serde_json::json;
-use windlass_api::objects::{Check, Cluster, Waiver};
+use windlass_actions::upgrade;
+use windlass_api::objects::Check;
 use windlass_api::operator::PreflightQuery;
-use windlass_api::{Finding, Kind, Meta, Name, RETRY, Severity, Subject};
-use windlass_client::kubernetes::api_error;
+use windlass_api::{Finding, Kind, Meta, Name, Severity, Subject};
+use windlass_explain::releases::describe_path;
 use windlass_explain::{Goal, Wanted};
 
 use crate::arguments::{duration, name};
 use crate::releases;
-use crate::session::calls::{call, path};
 use crate::session::{Scope, Session};
 use crate::ui::{Format, exit_code, findings, note, print, refuse, render};
 
@@ -73,26 +71,17 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
     };
     let to = releases::find(objects.releases.values(), &arguments.to)?.name();
     let steps = windlass_plan::upgrade_path(&objects, cluster, &to);
-    let way = steps.as_deref().ok().and_then(releases::describe_path);
+    let way = steps.as_deref().ok().and_then(describe_path);
     let waive = arguments.waive;
+    let query = PreflightQuery { to, waive };
     if arguments.check {
-        let query = PreflightQuery { to, waive };
         return preflight(&session, &subject, query, way, arguments.output).await;
     }
     if let Err(wait) = steps {
         refuse!("{}Nothing was changed.", draw(wait.finding(&subject, true)));
     }
-    if cluster.is_deleting() {
-        refuse!("{subject} is being deleted");
-    }
-
-    let mut waivers = cluster.spec.waivers.clone();
-    waivers.retain(|waiver| waiver.release == to && !waive.contains(&waiver.check));
-    for check in Check::ALL.into_iter().filter(|check| waive.contains(check)) {
-        let release = to.clone();
-        waivers.push(Waiver { check, release });
-    }
-    let changed = set_release(&session, cluster, &to, &waivers).await?;
+    let changed = upgrade::set_release(&session, cluster, &query, false).await?;
+    let to = query.to;
     print(match &way {
         Some(way) => format!("{subject} goes to {way} once its checks pass"),
         None if cluster.spec.release == to => format!("{subject} already has {to} as its release"),
@@ -100,7 +89,7 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
     });
     if arguments.wait {
         // What has been waived may keep the cluster from being ready afterwards, as it did before.
-        let goal = if waivers.is_empty() {
+        let goal = if changed.spec.waivers.is_empty() {
             Goal::Ready(vec![Wanted::of(&changed)])
         } else {
             Goal::Upgraded(Wanted::of(&changed))
@@ -114,26 +103,6 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn set_release(
-    session: &Session,
-    cluster: &Cluster,
-    to: &Name,
-    waivers: &[Waiver],
-) -> Result<Cluster> {
-    // In a merge patch, null removes the field.
-    let spec = json!({"release": to, "waivers": (!waivers.is_empty()).then_some(waivers)});
-    let mut change = json!({"metadata": {"uid": cluster.id()}, "spec": spec});
-    if cluster.upgrade_failure().is_some() {
-        change["metadata"]["annotations"] = json!({RETRY: Timestamp::now()});
-    }
-    let by_user = PatchParams::apply("windlass");
-    let changed = session
-        .api()
-        .patch(cluster.name().as_str(), &by_user, &Patch::Merge(change))
-        .await;
-    Ok(changed.map_err(api_error)?)
-}
-
 async fn preflight(
     session: &Session,
     cluster: &Subject,
@@ -141,11 +110,7 @@ async fn preflight(
     way: Option<String>,
     format: Option<Format>,
 ) -> Result<ExitCode> {
-    session.check_hub().await?;
-    let request = session.hub()?.post(&path(cluster, "preflight"));
-    let request = request.json(&query).timeout(Duration::from_secs(60));
-    let mut findings: Vec<Finding> = call(request).await?;
-    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    let findings = upgrade::preflight(session, cluster, &query).await?;
     let is_obstacle = |finding: &&Finding| finding.severity > Severity::Info;
     let obstacles = Vec::from_iter(findings.iter().filter(is_obstacle).cloned().map(draw));
     let to = way.clone().unwrap_or(query.to.to_string());

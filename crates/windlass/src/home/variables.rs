@@ -2,13 +2,14 @@
 
 use std::env;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
 use windlass_api::objects::YEAR;
 use windlass_release::Upstream;
 
-use crate::ui::refuse;
+use crate::ui::{BadInput, refuse};
 
 pub const HOME: &str = "WINDLASS_HOME";
 pub const CACHE: &str = "WINDLASS_CACHE";
@@ -18,10 +19,12 @@ pub const KUBECONFIG: &str = "WINDLASS_KUBECONFIG";
 const CERTIFICATE: &str = "WINDLASS_CERTIFICATE_SECONDS";
 /// Says where the hub serves metrics and its health.
 pub const METRICS: &str = "WINDLASS_METRICS";
+/// Names the file of the console's settings, or says `off`.
+pub const CONSOLE: &str = "WINDLASS_CONSOLE";
 
 /// Those that a user may set for the hub.
 pub fn optional() -> impl Iterator<Item = &'static str> {
-    let own = [CERTIFICATE, METRICS, "WINDLASS_LOG"];
+    let own = [CERTIFICATE, METRICS, CONSOLE, "WINDLASS_LOG"];
     own.into_iter().chain(Upstream::SETTINGS)
 }
 
@@ -45,4 +48,38 @@ pub fn metrics_address() -> Result<Option<SocketAddr>> {
         refuse!("{METRICS} must be an IP address and a port, such as 127.0.0.1:9440");
     }
     Ok(address)
+}
+
+/// What [`CONSOLE`] says, if it is set.
+pub enum ConsoleChoice {
+    Off,
+    File(PathBuf),
+}
+
+pub fn console() -> Option<ConsoleChoice> {
+    let value = env::var_os(CONSOLE).filter(|value| !value.is_empty())?;
+    Some(if value == "off" {
+        ConsoleChoice::Off
+    } else {
+        ConsoleChoice::File(value.into())
+    })
+}
+
+/// Refuses settings with which the hub would serve no console. The hub reads them again, from a folder of its own.
+pub fn check_console() -> Result<()> {
+    let Some(ConsoleChoice::File(file)) = console() else {
+        return Ok(());
+    };
+    if file.is_relative() {
+        let whole = std::path::absolute(file)?;
+        refuse!(
+            "{CONSOLE} must be `off`, or a full path such as {}",
+            whole.display()
+        );
+    }
+    // The key may be for root's eyes only. A command that starts a hub comes here again once it is root.
+    if rustix::process::geteuid().is_root() {
+        windlass_console::Settings::read(&file).map_err(BadInput::of)?;
+    }
+    Ok(())
 }

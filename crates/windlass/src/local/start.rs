@@ -27,6 +27,7 @@ pub async fn run(home: &Home, subnet: Option<Ipv4Net>, bundle: Option<&Path>) ->
         systemd::HUB.start().await?;
         return control::until_running(home, || true).await;
     }
+    variables::check_console()?;
     let mut site = sandbox_site(home, Runner::Keeper, subnet).await?;
     let bundle = bundle.map(releases::open_bundle).transpose()?;
     prepare_store(home, &mut site, bundle.as_ref()).await?;

@@ -1,10 +1,11 @@
 //! A command's way to the store and the hub.
 
 mod board;
-pub mod calls;
 mod connection;
+mod kubeconfigs;
 mod scope;
 mod waiting;
 
 pub use connection::Session;
+pub use kubeconfigs::saved_kubeconfig;
 pub use scope::Scope;

@@ -32,7 +32,7 @@ impl Scope {
     /// A session that, for a user who may not see every namespace, keeps to this one.
     pub async fn open(&self) -> Result<Session> {
         let mut session = Session::open(&self.home).await?;
-        session.namespace = self.namespace();
+        session.0.namespace = self.namespace();
         if session.is_paused() {
             note(
                 "warning: the hub has been restored, and does nothing until `windlass hub resume`",

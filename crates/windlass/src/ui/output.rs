@@ -10,7 +10,8 @@ use clap::ValueEnum;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tracing_subscriber::EnvFilter;
-use windlass_api::Name;
+pub use windlass_actions::words::namespace_flag;
+pub use windlass_actions::{BadInput, refuse};
 use windlass_linux::files;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -18,24 +19,6 @@ pub enum Format {
     Json,
     Yaml,
 }
-
-/// A mistake in how the command was called. It ends in exit status 2.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct BadInput(pub String);
-
-impl BadInput {
-    /// Blames the input for an error, in the words of that error and its causes.
-    pub fn of(error: impl Into<anyhow::Error>) -> Self {
-        Self(format!("{:#}", error.into()))
-    }
-}
-
-/// Ends the command with a [`BadInput`]. It takes what `format!` does.
-macro_rules! refuse {
-    ($($text:tt)*) => { return Err($crate::ui::BadInput(format!($($text)*)).into()) };
-}
-pub(crate) use refuse;
 
 pub fn exit_code(is_success: bool) -> ExitCode {
     ExitCode::from(u8::from(!is_success))
@@ -89,14 +72,6 @@ pub fn table(rows: &[Vec<String>]) -> String {
 /// The rows of a table that has only its headings so far.
 pub fn headings(names: &[&str]) -> Vec<Vec<String>> {
     vec![names.iter().map(|name| name.to_string()).collect()]
-}
-
-/// What a command needs in order to reach that namespace.
-pub fn namespace_flag(namespace: Option<&Name>) -> String {
-    match namespace {
-        Some(name) if name.as_str() != "default" => format!(" -n {name}"),
-        _ => String::new(),
-    }
 }
 
 /// The user's answer, or nothing if there is no terminal to ask on.

@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 use windlass_api::Subject;
-use windlass_api::operator::{Operation, Span};
+use windlass_api::operator::Operation;
+use windlass_explain::chart::Chart;
 
 use super::output::table;
 
@@ -17,45 +18,36 @@ pub fn draw(cluster: &Subject, operations: &[Operation]) -> String {
 }
 
 fn draw_operation(cluster: &Subject, operation: &Operation, now: Timestamp) -> String {
-    let Operation { spans, dropped } = operation;
-    let start = spans.iter().map(|span| span.began).min().unwrap_or(now);
-    let seconds = |time: Timestamp| time.duration_since(start).as_secs_f64();
-    let end_of = |span: &Span| seconds(span.ended.unwrap_or(now));
-    let whole = spans.iter().map(end_of).fold(0.001, f64::max);
-    let mut ordered = Vec::from_iter(spans);
-    ordered.sort_by_key(|span| spans.iter().position(|first| first.waiter == span.waiter));
+    let chart = Chart::of(operation, now);
+    let column = |seconds: f64| (seconds / chart.seconds * WIDTH).round();
     let mut rows = Vec::new();
-    for span in ordered {
-        let length = end_of(span) - seconds(span.began);
-        if span.ended.is_some() && length < whole / WIDTH / 2.0 {
-            continue;
+    for bar in &chart.bars {
+        let first = column(bar.from).min(WIDTH - 1.0);
+        let columns = (column(bar.from + bar.seconds) - first).max(1.0);
+        let mut drawn = " ".repeat(first as usize) + &"█".repeat(columns as usize);
+        if bar.span.ended.is_none() {
+            drawn += "…";
         }
-        let first = (seconds(span.began) / whole * WIDTH)
-            .round()
-            .min(WIDTH - 1.0);
-        let columns = ((end_of(span) / whole * WIDTH).round() - first).max(1.0);
-        let mut bar = " ".repeat(first as usize) + &"█".repeat(columns as usize);
-        if span.ended.is_none() {
-            bar += "…";
-        }
-        let what = span
-            .on
-            .as_ref()
-            .map_or(span.code.to_string(), ToString::to_string);
-        let length = format!("{length:>7.1}s");
-        rows.push(vec![span.waiter.to_string(), what, length, bar]);
+        let length = format!("{:>7.1}s", bar.seconds);
+        rows.push(vec![
+            bar.span.waiter.to_string(),
+            bar.label(),
+            length,
+            drawn,
+        ]);
     }
-    let is_under_way = spans.iter().any(|span| span.ended.is_none());
-    let state = if is_under_way { " so far" } else { "" };
-    let mut text = format!("{cluster}: {whole:.1}s{state}, from {start:.0}\n") + &table(&rows);
-    if *dropped > 0 {
-        text += &format!("and {dropped} earlier waits\n");
+    let state = if chart.is_under_way { " so far" } else { "" };
+    let (seconds, start) = (chart.seconds, chart.start);
+    let mut text = format!("{cluster}: {seconds:.1}s{state}, from {start:.0}\n") + &table(&rows);
+    if chart.dropped > 0 {
+        text += &format!("and {} earlier waits\n", chart.dropped);
     }
     text
 }
 
 #[cfg(test)]
 mod tests {
+    use windlass_api::operator::Span;
     use windlass_api::{Code, Kind, Name};
 
     use super::*;

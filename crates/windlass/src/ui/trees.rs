@@ -87,34 +87,14 @@ pub fn draw_status(trees: &[Tree]) -> String {
 
 fn add_rows(rows: &mut Vec<Vec<String>>, tree: &Tree, branch: &str, margin: &str) {
     let mut name = format!("{branch}{}", tree.subject);
-    let mut detail = String::new();
-    match &tree.detail {
-        Some(Detail::Cluster {
-            release,
-            asked,
-            endpoint,
-        }) => {
-            name += &namespace_flag(tree.subject.key.namespace.as_ref());
-            detail += release.as_str();
-            if !windlass_api::objects::answers_to(release, asked) {
-                detail += &format!(" → {asked}");
-            }
-            detail.extend(endpoint.as_ref().map(|endpoint| format!(" at {endpoint}")));
-        }
-        Some(Detail::Pool(ready, replicas)) => detail = format!("{ready} of {replicas} ready"),
-        Some(Detail::Machine {
-            address,
-            release,
-            is_holder,
-        }) => {
-            detail = address.to_string();
-            detail.extend(release.as_ref().map(|release| format!(", {release}")));
-            if *is_holder {
-                detail += ", holds the API address";
-            }
-        }
-        None => {}
+    if matches!(tree.detail, Some(Detail::Cluster { .. })) {
+        name += &namespace_flag(tree.subject.key.namespace.as_ref());
     }
+    let detail = tree
+        .detail
+        .as_ref()
+        .map(Detail::to_string)
+        .unwrap_or_default();
     let cause = tree.cause.clone().unwrap_or_default();
     rows.push(vec![name, format!("{:?}", tree.phase), detail, cause]);
     for (child, branch, margin) in branches(&tree.children, margin) {

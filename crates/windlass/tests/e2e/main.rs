@@ -9,6 +9,7 @@ mod balancer;
 mod campaign;
 mod certificates;
 mod charts;
+mod console;
 mod crashes;
 mod demo;
 mod doctor;

@@ -35,7 +35,7 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
         .route("/agent", get(blobs::agent))
         .route("/blobs/{digest}", get(blobs::blob))
         .route("/sync", post(sync::sync).layer(up_to(LARGEST_REPORT)))
-        .route("/logs/{id}", post(sync::log).layer(up_to(16 << 20)))
+        .route("/logs/{id}", post(sync::answer).layer(up_to(16 << 20)))
         .route("/records", post(keys::take_record).layer(up_to(64 << 20)))
         .nest("/machines/{uid}", of_machine)
 }

@@ -1,9 +1,10 @@
-//! The call that every agent keeps open: it brings a report, and takes back an assignment and requests for logs.
+//! The call that every agent keeps open: it brings a report, and takes back an assignment and operators' requests.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
+use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use tokio::sync::watch;
@@ -17,7 +18,7 @@ use crate::hub::Hub;
 use crate::recovery;
 use crate::serve::caller::Caller;
 use crate::serve::refusal::{Answer, Refusal};
-use crate::state::{self, Log, Outbox};
+use crate::state::{self, Outbox};
 
 pub(super) async fn sync(
     State(hub): State<Arc<Hub>>,
@@ -34,7 +35,8 @@ pub(super) async fn sync(
 
     let is_new = |outbox: &Outbox| Some(outbox.issued.serial) != has;
     let mut changes = outbox.subscribe();
-    let news = changes.wait_for(|outbox| is_new(outbox) || !outbox.logs.is_empty());
+    let has_requests = |outbox: &Outbox| !outbox.logs.is_empty() || !outbox.measurements.is_empty();
+    let news = changes.wait_for(|outbox| is_new(outbox) || has_requests(outbox));
     let _ = tokio::time::timeout(SYNC_HOLD, news).await;
     let mut response = SyncResponse {
         now: Some(jiff::Timestamp::now()),
@@ -43,6 +45,7 @@ pub(super) async fn sync(
     outbox.send_if_modified(|outbox| {
         response.assignment = is_new(outbox).then(|| outbox.issued.clone());
         response.logs = std::mem::take(&mut outbox.logs);
+        response.measurements = std::mem::take(&mut outbox.measurements);
         false
     });
     Ok(Json(response))
@@ -89,19 +92,19 @@ async fn take_report(
     Ok(outbox)
 }
 
-/// Passes a log on to the operator who waits for it.
-pub(super) async fn log(
+/// Passes a log or a measurement on to the operator who waits for it.
+pub(super) async fn answer(
     State(hub): State<Arc<Hub>>,
     caller: Caller,
     Path(request): Path<Uid>,
-    Json(log): Json<Log>,
+    content: Bytes,
 ) -> Answer<()> {
     let (host, _) = host_of(&hub, &caller)?;
     hub.state.change_quietly(|state| {
         if let Some(agent) = state.agents.get_mut(&host)
-            && let Some(reader) = agent.log_readers.remove(&request)
+            && let Some(asker) = agent.askers.remove(&request)
         {
-            let _ = reader.send(log);
+            let _ = asker.send(content);
         }
     });
     Ok(())

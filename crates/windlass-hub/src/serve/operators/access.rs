@@ -21,6 +21,11 @@ pub(super) async fn identify(hub: &Hub, caller: &Caller) -> Answer<(String, Vec<
         groups.push("system:authenticated".into());
         return Ok((caller.claims.name.clone(), groups));
     }
+    if let (Some(token), Ok(console)) = (&caller.token, &hub.console)
+        && let Some(user) = console.user_of(token)
+    {
+        return Ok((user.name, user.groups));
+    }
     if caller.token.is_some() {
         let mut review = TokenReview::default();
         review.spec.token = caller.token.clone();

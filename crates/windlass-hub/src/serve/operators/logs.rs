@@ -1,19 +1,19 @@
 //! `logs`: asks a Machine's agent for a log, and waits for the answer.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Query, State};
-use tokio::sync::oneshot;
 use windlass_api::operator::LogQuery;
 use windlass_api::protocol::{Component, LogRequest};
-use windlass_api::{Kind, Meta, Uid};
+use windlass_api::{Kind, Meta};
 
 use super::access::{ObjectPath, authorise, authorise_all};
+use super::asking::ask;
 use crate::hub::Hub;
 use crate::serve::caller::Caller;
-use crate::serve::refusal::{Answer, missing, not_found, not_now};
+use crate::serve::refusal::{Answer, missing, not_found};
+use crate::state::Outbox;
 
 pub(super) async fn of_machine(
     State(hub): State<Arc<Hub>>,
@@ -29,24 +29,14 @@ pub(super) async fn of_machine(
     if component == Component::Agent && may_share_host {
         authorise_all(&hub, &caller, "get", Kind::Host, None).await?;
     }
-    let request = LogRequest {
-        id: Uid::random(),
-        machine: machine.id(),
-        component,
-        lines,
+    let post = |outbox: &mut Outbox, id| {
+        outbox.logs.push(LogRequest {
+            id,
+            machine: machine.id(),
+            component,
+            lines,
+        });
     };
-    let (reader, answer) = oneshot::channel();
-    hub.state.change_quietly(|state| {
-        if let Some(host) = state.world.host_of(&machine)
-            && let Some(agent) = state.agents.get_mut(&host.id())
-        {
-            agent.log_readers.retain(|_, reader| !reader.is_closed());
-            agent.log_readers.insert(request.id, reader);
-            agent.outbox.send_modify(|outbox| outbox.logs.push(request));
-        }
-    });
-    match tokio::time::timeout(Duration::from_secs(10), answer).await {
-        Ok(Ok(log)) => log.map(Json).map_err(not_found),
-        _ => Err(not_now(&subject, "has no agent that answers")),
-    }
+    let log: Result<Vec<String>, String> = ask(&hub, &machine, post).await?;
+    log.map(Json).map_err(not_found)
 }

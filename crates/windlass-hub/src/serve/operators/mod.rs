@@ -1,9 +1,12 @@
 //! People's calls. The store's RBAC decides each one.
 
 mod access;
+mod asking;
 mod backups;
 mod bundles;
 mod clusters;
+mod console;
+mod consumption;
 mod forecast;
 mod images;
 mod kubeconfigs;
@@ -26,6 +29,7 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
     let credentials = post(kubeconfigs::issue).get(kubeconfigs::list);
     let of_cluster = Router::new()
         .route("/kubeconfig", get(kubeconfigs::own))
+        .route("/consumption", get(consumption::of_cluster))
         .route("/credentials", credentials)
         .route("/credentials/{id}", delete(kubeconfigs::revoke))
         .route("/images", post(images::load).delete(images::unload))
@@ -42,6 +46,7 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
         .route("/ready", get(lifecycle::ready))
         .route("/differences", get(lifecycle::differences))
         .route("/resume", post(lifecycle::resume))
+        .route("/console/links", post(console::link))
         .route("/plan", plan)
         .route("/bundles", post(bundles::import))
         .nest("/namespaces/{namespace}", in_namespace)

@@ -7,10 +7,11 @@ use anyhow::{Result, bail};
 use ipnet::Ipv4Net;
 use windlass_api::{HubAddress, Name};
 use windlass_client::kubernetes::read_kubeconfig;
-use windlass_hub::{OwnStore, Settings};
+use windlass_hub::{Console, OwnStore, Settings};
 use windlass_linux::{Task, cgroup, files};
 
 use crate::arguments::subnet;
+use crate::home::variables::ConsoleChoice;
 use crate::home::{Home, Runner, Site, variables};
 use crate::local::{root, start};
 use crate::ui::{print, refuse, start_log};
@@ -100,6 +101,11 @@ fn settings(home: &Home) -> Result<Settings> {
         backups: home.backups(),
         certificate_life: variables::certificate_life()?,
         metrics: variables::metrics_address()?,
+        console: match variables::console() {
+            None => Console::Loopback,
+            Some(ConsoleChoice::Off) => Console::Off,
+            Some(ConsoleChoice::File(file)) => Console::Site(file),
+        },
         listen: SocketAddrV4::new(interface, port),
         address: site.advertise.unwrap_or(HubAddress { host, port }),
         folder: home.hub_folder().0,

@@ -30,6 +30,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let bundle = bundle.map(releases::open_bundle).transpose()?;
     variables::certificate_life()?;
     variables::metrics_address()?;
+    variables::check_console()?;
     let home = &Home::installed()?;
     ensure!(
         systemd::is_running(),
@@ -61,7 +62,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     site.has_been_up = true;
     home.save_site(&site)?;
     print(format!(
-        "The hub is running at {address}. To add a machine, run `sudo windlass token create`."
+        "The hub is running at {address}. To add a machine, run `sudo windlass token create`. For the web console, run `sudo windlass console`."
     ));
     Ok(())
 }

@@ -4,11 +4,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use windlass_actions::calls::call;
 use windlass_api::operator::Differences;
 
 use crate::home::Home;
 use crate::session::Session;
-use crate::session::calls::call;
 use crate::ui::{Format, agree, exit_code, findings, note, print, render};
 
 #[derive(clap::Args)]

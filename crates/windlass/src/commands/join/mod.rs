@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use checks::{Check, Facts};
+use windlass_actions::calls::call;
 use windlass_agent::{Folder, inventory};
 use windlass_api::joining::{Admission, Application, Greeting, Token};
 use windlass_api::protocol::AgentSettings;
@@ -20,7 +21,6 @@ use windlass_pki::keys::{self, Claims};
 
 use crate::home::Home;
 use crate::local::{packages, root};
-use crate::session::calls::call;
 use crate::ui::{BadInput, note, print, refuse};
 
 const TIMEOUT: Duration = Duration::from_secs(30);

@@ -1,13 +1,13 @@
 //! `kubeconfig --list` and `--revoke`. Without a cluster, they are about the kubeconfigs of the hub.
 
 use anyhow::Result;
+use windlass_actions::calls::{call, path};
 use windlass_api::Subject;
 use windlass_api::operator::Credential;
 use windlass_client::hub::send;
 use windlass_client::issued::{self, Audience};
 
 use crate::session::Session;
-use crate::session::calls::{call, path};
 use crate::ui::{headings, print, refuse, table};
 
 async fn all(session: &Session, cluster: Option<&Subject>) -> Result<Vec<Credential>> {

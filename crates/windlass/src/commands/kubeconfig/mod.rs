@@ -14,7 +14,6 @@ use windlass_api::{Kind, Name};
 
 use crate::arguments::{Target, duration};
 use crate::session::Scope;
-use crate::session::calls::{call, path};
 use crate::ui::{Format, print, refuse, render};
 
 const WORKING_DAY: u32 = 8 * 3600;
@@ -79,10 +78,7 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<()> {
             let issued = session.kubeconfig(cluster, None).await?;
             issued.context("the hub gives none")?
         }
-        Some(cluster) => {
-            let request = session.hub()?.post(&path(cluster, "credentials"));
-            call(request.json(&query)).await?
-        }
+        Some(cluster) => session.credentials(cluster, &query).await?,
         None if is_plain => hub::for_administrator(&scope.home, &session).await?,
         None => hub::for_team(&scope, &session, query, account, arguments.role).await?,
     };

@@ -1,12 +1,13 @@
 //! `release list`: the releases, and where each cluster can go.
 
 use anyhow::Result;
+use windlass_api::Meta;
 use windlass_api::objects::{Cluster, Release};
-use windlass_api::{Meta, Name};
-use windlass_plan::{Objects, meant_by, upgrade_path};
+use windlass_explain::releases::{Way, offered, release_of, users, ways};
+use windlass_plan::Objects;
 use windlass_release::Cache;
 
-use crate::releases::{self, describe_path};
+use crate::releases;
 use crate::session::Scope;
 use crate::ui::{Format, as_list, headings, note, print, render, table};
 
@@ -19,17 +20,13 @@ pub struct Arguments {
 
 pub async fn run(scope: &Scope, Arguments { output }: Arguments) -> Result<()> {
     let (objects, _) = releases::known(&scope.home).await?;
-    let mut releases: Vec<&Release> = objects.releases.values().collect();
-    releases.sort_by_key(|release| release.spec.kubernetes);
     if let Some(format) = output {
+        let mut releases: Vec<&Release> = objects.releases.values().collect();
+        releases.sort_by_key(|release| release.spec.kubernetes);
         print(render(&as_list(&releases), format)?);
         return Ok(());
     }
-    // A built-in release is left out once its name stands for a mended one, unless it is in use.
-    releases.retain(|release| {
-        let meant = meant_by(&objects, &release.name());
-        meant.is_ok_and(|meant| meant.name() == release.name()) || users(&objects, release) > 0
-    });
+    let releases = offered(&objects);
     let mut rows = headings(&[
         "NAME",
         "KUBERNETES",
@@ -66,21 +63,6 @@ pub async fn run(scope: &Scope, Arguments { output }: Arguments) -> Result<()> {
     Ok(())
 }
 
-fn release_of(cluster: &Cluster) -> &Name {
-    let bound = cluster.release();
-    bound.map_or(&cluster.spec.release, |bound| &bound.name)
-}
-
-fn users(objects: &Objects, release: &Release) -> usize {
-    let uses_it = |cluster: &&Cluster| {
-        let mut machines = objects.machines.values().map(|machine| &machine.spec);
-        release.is_named(release_of(cluster))
-            || machines
-                .any(|spec| spec.cluster.uid == cluster.id() && spec.release.uid == release.id())
-    };
-    objects.clusters.values().filter(uses_it).count()
-}
-
 fn release_row(objects: &Objects, cache: &Cache, release: &Release) -> Vec<String> {
     let size = match cache.locate(&release.spec) {
         Ok(located) => format!("{} MB", located.artifacts.size() / 1_000_000),
@@ -100,18 +82,8 @@ fn release_row(objects: &Objects, cache: &Cache, release: &Release) -> Vec<Strin
 }
 
 fn cluster_row(objects: &Objects, releases: &[&Release], cluster: &Cluster) -> Vec<String> {
-    let way_to = |to: &&Release| {
-        let path = upgrade_path(objects, cluster, &to.name()).ok()?;
-        let own = objects.releases.with_uid(cluster.release()?.uid)?;
-        let can_return = path
-            .last()?
-            .spec
-            .milestone()
-            .can_go_to(own.spec.milestone());
-        let way = describe_path(&path).filter(|_| path[path.len() - 1].name() == to.name())?;
-        Some(if can_return { way } else { format!("{way}*") })
-    };
-    let mut ways: Vec<_> = releases.iter().filter_map(way_to).collect();
+    let marked = |way: Way| way.description + if way.can_return { "" } else { "*" };
+    let mut ways = Vec::from_iter(ways(objects, releases, cluster).into_iter().map(marked));
     if ways.is_empty() {
         ways.push("nothing newer".into());
     }

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
 use kube::Api;
 use serde_json::json;
+use windlass_actions::calls::call;
 use windlass_api::objects::{Cluster, Object, Part, Role};
 use windlass_api::operator::LogQuery;
 use windlass_api::protocol::Component;
@@ -23,7 +24,6 @@ use super::archive::Archive;
 use super::{inside, redaction};
 use crate::home::Home;
 use crate::session::Session;
-use crate::session::calls::call;
 use crate::ui::{Format, render, timeline, trees};
 
 pub const LOG_LINES: usize = 2000;

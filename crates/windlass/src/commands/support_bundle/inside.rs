@@ -12,7 +12,7 @@ use windlass_client::kubernetes::{api_error, follow};
 use super::redaction;
 use crate::home::Home;
 use crate::session::Session;
-use crate::session::calls::saved_kubeconfig;
+use crate::session::saved_kubeconfig;
 use crate::ui::{Format, render};
 
 /// The name and the text of each file. It issues a kubeconfig only if `may_issue`, so that a fleet's bundle issues none.

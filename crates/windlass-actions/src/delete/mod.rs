@@ -1,0 +1,108 @@
+//! Deleting objects. It asks the store, and the hub does the rest.
+
+mod guards;
+
+use anyhow::{Result, bail};
+use kube::api::{DeleteParams, Patch, Preconditions};
+use serde_json::json;
+use windlass_api::objects::Object;
+use windlass_api::{ABANDON, Reference};
+use windlass_client::kubernetes::{api_error, has_status};
+use windlass_client::store;
+use windlass_plan::Objects;
+
+use crate::connection::Connection;
+use crate::refuse;
+
+/// Fails unless all of these can be deleted together. `objects` is what the user sees of the store.
+pub async fn check(
+    connection: &Connection,
+    objects: &Objects,
+    all: &[Reference],
+    abandon: bool,
+) -> Result<()> {
+    for object in all {
+        if let Some(reason) = guards::reason_to_keep(objects, object, all, abandon) {
+            refuse!("{reason}");
+        }
+    }
+    for object in all {
+        if !is_joined(objects, object) {
+            ask_store(connection, objects, object, true).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Deletes an object that has passed [`check`].
+pub async fn delete(
+    connection: &Connection,
+    objects: &Objects,
+    object: &Reference,
+    abandon: bool,
+) -> Result<()> {
+    if abandon || is_joined(objects, object) {
+        mark_abandoned(connection, object).await?;
+    }
+    ask_store(connection, objects, object, false).await
+}
+
+/// The store cannot count a quorum, so it keeps a joined host with any replica unless told that this has been done.
+fn is_joined(objects: &Objects, object: &Reference) -> bool {
+    let host = objects.hosts.with_uid(object.uid.into());
+    host.is_some_and(|host| host.spec.provider.is_joined())
+}
+
+async fn mark_abandoned(connection: &Connection, object: &Reference) -> Result<()> {
+    let metadata = json!({"uid": object.uid, "annotations": {ABANDON: "true"}});
+    let change = Patch::Merge(json!({"metadata": metadata}));
+    let api = store::api_of(&connection.client, &object.subject());
+    let name = object.name.as_str();
+    unless_gone(api.patch(name, &Default::default(), &change).await)
+}
+
+async fn ask_store(
+    connection: &Connection,
+    objects: &Objects,
+    object: &Reference,
+    dry_run: bool,
+) -> Result<()> {
+    let subject = object.subject();
+    let mut parameters = DeleteParams::default().preconditions(Preconditions {
+        uid: Some(object.uid.to_string()),
+        resource_version: None,
+    });
+    parameters.dry_run = dry_run;
+    let is_protected = match objects.get(&subject) {
+        Some(Object::Cluster(cluster)) => {
+            let by_default = !cluster.spec.control_plane.hosts.is_sandbox();
+            cluster.spec.deletion_protection.unwrap_or(by_default)
+        }
+        Some(Object::NodePool(pool)) => pool.is_protected(),
+        _ => false,
+    };
+    let api = store::api_of(&connection.client, &subject);
+    match api.delete(object.name.as_str(), &parameters).await {
+        Err(error) if is_protected && is_denied_by_policy(&error) => bail!(
+            "{subject} is protected from deletion; first apply it with `deletionProtection: false` in its spec"
+        ),
+        outcome => unless_gone(outcome),
+    }
+}
+
+/// RBAC answers with the same status, but only an admission policy gives a cause.
+fn is_denied_by_policy(error: &kube::Error) -> bool {
+    let kube::Error::Api(status) = error else {
+        return false;
+    };
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    status.code == 403 && causes.next().is_some()
+}
+
+/// A pool may already have gone with its cluster.
+fn unless_gone<T>(outcome: kube::Result<T>) -> Result<()> {
+    match outcome {
+        Err(error) if !has_status(&error, 404) => Err(api_error(error).into()),
+        _ => Ok(()),
+    }
+}

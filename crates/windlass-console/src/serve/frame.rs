@@ -1,0 +1,61 @@
+//! The document around a page.
+
+use askama::Template;
+use axum::response::{IntoResponse, Response};
+use windlass_api::{Digest, Kind};
+use windlass_pki::keys::sha256;
+
+use super::assets;
+use crate::html::{Follow, Page, Section, parts};
+use crate::visit::Visitor;
+
+#[derive(Template)]
+#[template(path = "frame.html")]
+struct Frame<'a> {
+    assets: &'a str,
+    page: &'a Page,
+    /// No one, on the pages for signing in.
+    user: Option<&'a str>,
+    sections: Vec<Section>,
+    outcome: Option<String>,
+    is_paused: bool,
+}
+
+impl Frame<'_> {
+    fn digest(&self) -> Digest {
+        digest(self.page)
+    }
+
+    /// The script's pause between two requests for the page, if it is to make any.
+    fn seconds(&self) -> Option<u32> {
+        match self.page.follow {
+            Follow::Not => None,
+            Follow::Changes => Some(0),
+            Follow::Every(seconds) => Some(seconds),
+        }
+    }
+
+    fn is_current(&self, section: &Section) -> bool {
+        self.page.section == Some(*section)
+    }
+}
+
+/// Tells one state of a page from another.
+pub(super) fn digest(page: &Page) -> Digest {
+    sha256(page.body.as_str().as_bytes())
+}
+
+pub(super) fn around(page: &Page, visitor: Option<&Visitor>) -> Response {
+    let lists = [Kind::Host, Kind::Network, Kind::Release].into_iter();
+    let lists = lists.filter(|kind| visitor.is_some_and(|visitor| visitor.sees_all(*kind)));
+    let sections = [Section::Fleet].into_iter().chain(lists.map(Section::of));
+    let frame = Frame {
+        assets: &assets::FOLDER,
+        page,
+        user: visitor.map(|visitor| visitor.session.user.name.as_str()),
+        sections: sections.chain([Section::Doctor]).collect(),
+        outcome: visitor.and_then(|visitor| visitor.replace_outcome(None)),
+        is_paused: visitor.is_some_and(|visitor| visitor.console.backend.is_paused()),
+    };
+    (page.status, axum::response::Html(frame.to_string())).into_response()
+}

@@ -1,0 +1,42 @@
+//! `console`: a link that signs this user in to the web console.
+
+mod browser;
+
+use anyhow::{Result, bail};
+
+use crate::session::Scope;
+use crate::ui::{note, print};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Only print the link, and open no browser
+    #[arg(long)]
+    no_open: bool,
+}
+
+pub async fn run(scope: Scope, Arguments { no_open }: Arguments) -> Result<()> {
+    let session = scope.open().await?;
+    let link = match session.console_link().await {
+        Err(error)
+            if error
+                .downcast_ref()
+                .and_then(windlass_client::Error::status)
+                == Some(404) =>
+        {
+            bail!("this hub is older than the console; run `windlass hub upgrade` from this binary")
+        }
+        link => link?,
+    };
+    print(&link.url.0);
+    note(format!(
+        "This link signs you in, with your own rights. It works once, for {} minutes.",
+        link.minutes
+    ));
+    let is_opened = !no_open && browser::open(&link.url.0).await?;
+    if !is_opened && let Some(port) = link.loopback_port {
+        note(format!(
+            "It works on the hub's machine. From another, first run `ssh -L {port}:127.0.0.1:{port} THE-HUB`."
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! `delete`: asks the store, and the hub does the rest.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use windlass_actions::delete;
+use windlass_api::{Kind, Name, Reference, Subject};
+use windlass_explain::Goal;
+
+use crate::arguments::{KINDS, Waiting, kind_and_name};
+use crate::manifest;
+use crate::session::Scope;
+use crate::ui::{note, print, refuse};
+
+#[derive(clap::Args)]
+#[command(
+    override_usage = "windlass delete [OPTIONS] <KIND> <NAME>...\n       windlass delete [OPTIONS] -f <FILE>"
+)]
+pub struct Arguments {
+    #[arg(value_parser = kind_and_name, required_unless_present = "file", help = KINDS)]
+    kind: Option<(Kind, Option<Name>)>,
+    #[arg(value_name = "NAME")]
+    names: Vec<Name>,
+    /// Delete the objects in this manifest
+    #[arg(short = 'f', long = "filename", conflicts_with = "kind")]
+    file: Option<PathBuf>,
+    /// Do not wait for hosts that do not answer; each is wiped if it returns
+    #[arg(long)]
+    abandon: bool,
+    #[command(flatten)]
+    waiting: Waiting,
+}
+
+pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
+    let mut subjects = Vec::new();
+    if let Some(file) = &arguments.file {
+        subjects.extend(manifest::subjects(&manifest::read(file, &scope)?));
+    } else if let Some((kind, first)) = &arguments.kind {
+        let names = first.iter().chain(&arguments.names);
+        subjects.extend(names.map(|name| scope.subject(*kind, name)));
+    }
+    if subjects.is_empty() {
+        refuse!("name what to delete, as in `windlass delete cluster demo`");
+    }
+    // All are looked up first, so that a slip in one name deletes nothing.
+    let session = scope.open().await?;
+    let mut all = Vec::new();
+    for subject in subjects {
+        let uid = session.get(&subject).await?.metadata.uid;
+        let Subject { kind, key } = subject;
+        all.push(Reference {
+            kind,
+            namespace: key.namespace,
+            name: key.name,
+            uid: uid.unwrap_or_default().parse()?,
+        });
+    }
+    let objects = session.snapshot().await?.objects;
+    delete::check(&session, &objects, &all, arguments.abandon).await?;
+    for object in &all {
+        delete::delete(&session, &objects, object, arguments.abandon).await?;
+        print(format!("{} is being deleted", object.subject()));
+    }
+    if arguments.abandon && objects.hosts.values().any(|host| host.vm_id().is_some()) {
+        note(
+            "A VM that vCenter does not destroy is left running, and its address is freed. Power it off yourself.",
+        );
+    }
+    session
+        .wait_if_asked(Goal::Gone(all), arguments.waiting)
+        .await
+}
