@@ -41,7 +41,9 @@ function showTimes(within) {
     const seconds = (Date.now() + clockOffset - Date.parse(time.dateTime)) / 1000;
     const [unit, size] = units.find(([, size]) => Math.abs(seconds) >= 2 * size) ?? ["s", 1];
     const amount = `${Math.floor(Math.abs(seconds) / size)} ${unit}`;
-    const text = Math.abs(seconds) < 5 ? "just now" : seconds < 0 ? `in ${amount}` : `${amount} ago`;
+    let text = seconds < 0 ? `in ${amount}` : `${amount} ago`;
+    if (Math.abs(seconds) < 5) text = "just now";
+    if (time.hasAttribute("data-length")) text = `for ${amount}`;
     if (time.textContent !== text) time.textContent = text;
   }
 }
@@ -221,6 +223,7 @@ document.addEventListener("DOMContentLoaded", () => {
   showTimes(document);
   setInterval(() => isPaused || showTimes(document), 1000);
   adopt();
+  setTimeout(() => document.querySelector(".outcome")?.remove(), 12_000);
   const mistake = document.querySelector("[aria-invalid]");
   if (mistake instanceof HTMLElement) mistake.focus();
   const files = document.querySelector("input[type=file]");

@@ -15,6 +15,7 @@ use crate::html::{Section, parts};
 
 /// What a browser has sent, by the names of the fields.
 #[derive(Clone, Default, serde::Deserialize)]
+#[serde(transparent)]
 pub(crate) struct Values(pub BTreeMap<String, String>);
 
 impl Values {

@@ -98,21 +98,22 @@ pub(crate) fn prose(text: &str) -> Html {
     Html::of(Prose { pieces })
 }
 
-/// The script turns it into "5 min ago", so that the page itself does not change as time passes.
+/// The script puts it in words, so that the page itself does not change as time passes.
+#[derive(Template)]
+#[template(path = "parts/time.html")]
+struct Time<'a> {
+    time: &'a Timestamp,
+    is_length: bool,
+}
+
+/// As in "5 min ago".
 pub(crate) fn when(time: &Timestamp) -> Html {
-    #[derive(Template)]
-    #[template(
-        ext = "html",
-        source = r#"<time datetime="{{ exact }}" title="{{ plain }}">{{ plain }}</time>"#
-    )]
-    struct When {
-        exact: String,
-        plain: String,
-    }
-    Html::of(When {
-        exact: format!("{time:.0}"),
-        plain: time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string(),
-    })
+    Html::of(Time { time, is_length: false })
+}
+
+/// As in "for 5 min".
+pub(crate) fn since(time: &Timestamp) -> Html {
+    Html::of(Time { time, is_length: true })
 }
 
 /// `text`, as a link to an object's page.

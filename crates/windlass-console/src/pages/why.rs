@@ -28,8 +28,7 @@ struct Chain<'a> {
 struct Link<'a> {
     cause: &'a Cause,
     finding: &'a Finding,
-    /// The object that it is about, if that has a page other than the one above.
-    about: Option<Subject>,
+    sentence: Vec<Html>,
     below: Html,
 }
 
@@ -55,9 +54,21 @@ fn chain(visitor: &Visitor, waiter: &Subject, causes: &[Cause]) -> Html {
         links.push(Link {
             cause,
             finding,
-            about: has_page.then_some(subject),
+            sentence: sentence(&finding.cause, has_page.then_some(&subject)),
             below,
         });
     }
     Html::of(Chain { links })
+}
+
+/// A cause, with a link to the object that it is about: where it names that, or else after it.
+fn sentence(cause: &str, about: Option<&Subject>) -> Vec<Html> {
+    let Some(about) = about else {
+        return vec![parts::prose(cause)];
+    };
+    let link = parts::link(about, about);
+    match cause.split_once(&about.to_string()) {
+        Some((before, after)) => vec![parts::prose(before), link, parts::prose(after)],
+        None => vec![parts::prose(cause), parts::text(" ("), link, parts::text(")")],
+    }
 }

@@ -39,7 +39,7 @@ pub(crate) async fn events(
         table.add(event.name_any(), row(&visitor, &subject, event));
     }
     table.pager = paged.pager;
-    let advice = "The hub records each decision, and each wait that lasts too long. The store keeps them for an hour.";
+    let advice = "The hub records why it deletes or restarts something, and each wait that lasts too long. The store keeps them for an hour.";
     let content = table.or(parts::empty("No recent events", advice));
     Tab::Events.page(&visitor, &cluster, content).await
 }

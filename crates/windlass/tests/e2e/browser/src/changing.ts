@@ -13,6 +13,9 @@ export async function changing(): Promise<void> {
   const operator = await Tab.of("operator");
   await scale(operator);
   await upgrade(operator);
+  await operator.go("Events");
+  await operator.sees("ScaledDown", "table");
+  await operator.audit("events");
   await backUpAndRestore(operator);
 }
 

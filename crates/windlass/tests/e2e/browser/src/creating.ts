@@ -31,7 +31,11 @@ export async function creating(): Promise<void> {
   await tabTo(operator, "New cluster");
   await press(operator, "Enter");
   await tabTo(operator, "Name");
-  await operator.page.keyboard.type("shop\t\tv1.34.0\t\t\t1");
+  await operator.page.keyboard.type("shop");
+  await tabTo(operator, "Release");
+  await operator.page.keyboard.press("ArrowDown");
+  await tabTo(operator, "Workers");
+  await operator.page.keyboard.type("1");
   await press(operator, "Enter");
   await operator.sees("nodepool/shop-workers");
   assert.equal(await operator.command(), "windlass -n blue apply -f shop.yaml");

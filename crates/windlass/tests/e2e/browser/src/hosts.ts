@@ -50,5 +50,5 @@ export async function hosts(): Promise<void> {
   await admin.confirm("rack", "Retire");
   await admin.sees("host/rack is being retired.");
   await admin.control("rack").waitFor({ state: "detached" });
-  await sh("! windlass get host rack");
+  await sh("ip address delete 10.77.9.1/32 dev lo; ! windlass get host rack");
 }

@@ -25,13 +25,12 @@ export async function looking(): Promise<void> {
   await operator.sees("ComponentStarting", ".chart");
   await operator.audit("timeline");
   await operator.go("Events");
-  await operator.sees("cluster/shop", "table");
-  await operator.audit("events");
+  await operator.sees("No recent events");
   await logFollowsAndStaysText(operator);
   await operator.go("Backups");
   await operator.sees("By the schedule");
   await operator.audit("backups");
-  await operator.go(/^shop-.*\d$/);
+  await operator.go(/^shop-\d/);
   await operator.sees("Kubernetes", "#facts");
   await operator.audit("backup");
   await operator.open(SHOP);
@@ -46,6 +45,8 @@ export async function looking(): Promise<void> {
   assert.ok(fix.length > 10);
   await admin.sees(fix, "#why");
   await admin.audit("cluster-stuck");
+  await admin.go("Events");
+  await admin.sees("NetworkMissing", "table");
   await admin.go("Networks");
   await admin.field("Search addresses and their users").fill("cluster/shop");
   const address = (await stored("-n blue cluster shop", ".status.endpoint")).split(":")[0];
@@ -72,7 +73,7 @@ async function logFollowsAndStaysText(tab: Tab): Promise<void> {
   await tab.sees(/logs shop-workers-\w+ kubelet/);
   await tab.field("Component").selectOption("kube-proxy");
   await tab.sees(/logs shop-workers-\w+ kube-proxy/);
-  await appendFile(await sh("find state/sandboxes/shop-workers-*/root/var/lib/windlass -name kube-proxy.log"), `${MARKUP}\n`);
+  await appendFile(await sh("find state/sandboxes/*/root/var/lib/windlass -name kube-proxy.log"), `${MARKUP}\n`);
   await tab.sees(MARKUP, ".log");
   assert.equal(await tab.page.locator(".log *").count(), 0);
 }

@@ -8,7 +8,7 @@ export const HUB = "windlass kubectl --hub --";
 
 /** The standard output of a script that must succeed. */
 export async function sh(script: string): Promise<string> {
-  const { stdout } = await promisify(execFile)("bash", ["-euo", "pipefail", "-c", script], { maxBuffer: 1 << 26 });
+  const { stdout } = await promisify(execFile)("bash", ["--norc", "-euo", "pipefail", "-c", script], { maxBuffer: 1 << 26 });
   return stdout.trim();
 }
 
