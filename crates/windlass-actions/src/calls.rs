@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use kube::api::DynamicObject;
 use reqwest::{Body, RequestBuilder};
 use serde::de::DeserializeOwned;
@@ -80,6 +80,13 @@ impl Connection {
 
     /// A link that signs this user in to the console.
     pub async fn console_link(&self) -> Result<ConsoleLink> {
-        call(self.hub()?.post("console/links").timeout(PATIENCE)).await
+        match send(self.hub()?.post("console/links").timeout(PATIENCE)).await {
+            Err(error) if error.status() == Some(404) => {
+                bail!(
+                    "this hub is older than the console; run `windlass hub upgrade` from this binary"
+                )
+            }
+            answer => Ok(answer?.json().await?),
+        }
     }
 }

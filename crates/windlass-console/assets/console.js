@@ -112,6 +112,8 @@ function adopt() {
 async function refresh(region, signal) {
   const response = await fetch(region.dataset.source ?? location.href, {
     headers: { [HAS]: region.dataset.has ?? "none" },
+    // Chromium would otherwise hold up a reload of the same address until this is answered.
+    cache: "no-store",
     signal: AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]),
   });
   if (response.status === 401) return location.reload();

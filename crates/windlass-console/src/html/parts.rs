@@ -108,12 +108,18 @@ struct Time<'a> {
 
 /// As in "5 min ago".
 pub(crate) fn when(time: &Timestamp) -> Html {
-    Html::of(Time { time, is_length: false })
+    Html::of(Time {
+        time,
+        is_length: false,
+    })
 }
 
 /// As in "for 5 min".
 pub(crate) fn since(time: &Timestamp) -> Html {
-    Html::of(Time { time, is_length: true })
+    Html::of(Time {
+        time,
+        is_length: true,
+    })
 }
 
 /// `text`, as a link to an object's page.

@@ -69,6 +69,11 @@ fn sentence(cause: &str, about: Option<&Subject>) -> Vec<Html> {
     let link = parts::link(about, about);
     match cause.split_once(&about.to_string()) {
         Some((before, after)) => vec![parts::prose(before), link, parts::prose(after)],
-        None => vec![parts::prose(cause), parts::text(" ("), link, parts::text(")")],
+        None => vec![
+            parts::prose(cause),
+            parts::text(" ("),
+            link,
+            parts::text(")"),
+        ],
     }
 }

@@ -310,6 +310,12 @@ async fn main() {
         writes_since(&client, written).await
     );
 
+    // `bench/console` measures with the fleet as it is now, while its hosts go on reporting.
+    if let Some(script) = std::env::var_os("CONSOLE_BENCHMARK") {
+        let node = tokio::process::Command::new("node").arg(script).status();
+        return assert!(node.await.unwrap().success());
+    }
+
     // A spoke sees a new Service, and a worker is told to probe an address for it. The hub stores a claim in between.
     let (models, mut delays) = (Vec::from_iter(clusters.lock().unwrap().clone()), Vec::new());
     let before = hub_metrics().await;

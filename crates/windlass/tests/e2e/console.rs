@@ -5,7 +5,10 @@ use crate::lab::{Lab, text};
 /// Runs these parts of `browser/src/main.ts` in the lab.
 fn drive(lab: &Lab, parts: &str) {
     let node = std::env::var("NODE").expect("run these tests with .ci/test");
-    let main = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/browser/built/main.js");
+    let main = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/e2e/browser/built/main.js"
+    );
     let mut command = lab.command_within(900, &format!("'{node}' '{main}' {parts} 2>&1"));
     command.envs(std::env::var_os("SCREENSHOTS").map(|folder| ("SCREENSHOTS", folder)));
     let output = command.output().unwrap();

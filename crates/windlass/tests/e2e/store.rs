@@ -37,6 +37,19 @@ fn demo_runs_under_a_second_hub_whose_store_is_a_cluster_of_the_first() {
             .count(),
         2
     );
+    // The console reads with the hub's least rights, and needs one more to act for its user.
+    lab.sh(&second(
+        "curl --silent --cookie-jar jar $(windlass console --no-open)",
+    ));
+    let page = |path| {
+        format!(
+            "curl --silent --cookie jar http://windlass.localhost:7445/clusters/default/demo{path}"
+        )
+    };
+    assert!(lab.sh(&page("")).contains("demo-workers"));
+    assert!(lab.sh(&page("/edit")).contains("binds the ClusterRole"));
+    lab.sh("KUBECONFIG=admin kubectl create clusterrolebinding console --clusterrole windlass-console --serviceaccount windlass-system:hub");
+    lab.until(&format!("{} | grep 'kind: Cluster'", page("/edit")));
     assert!(
         lab.fails(1, &second("windlass down --purge"))
             .contains("stop it first")

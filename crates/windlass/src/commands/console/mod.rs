@@ -2,7 +2,7 @@
 
 mod browser;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use crate::session::Scope;
 use crate::ui::{note, print};
@@ -16,17 +16,7 @@ pub struct Arguments {
 
 pub async fn run(scope: Scope, Arguments { no_open }: Arguments) -> Result<()> {
     let session = scope.open().await?;
-    let link = match session.console_link().await {
-        Err(error)
-            if error
-                .downcast_ref()
-                .and_then(windlass_client::Error::status)
-                == Some(404) =>
-        {
-            bail!("this hub is older than the console; run `windlass hub upgrade` from this binary")
-        }
-        link => link?,
-    };
+    let link = session.console_link().await?;
     print(&link.url.0);
     note(format!(
         "This link signs you in, with your own rights. It works once, for {} minutes.",
