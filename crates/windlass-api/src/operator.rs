@@ -17,7 +17,7 @@
 //! | `GET /v1/differences`, `POST /v1/resume` | `update` on `hosts` |
 //! | `POST /v1/bundles` | `create` on `releases` |
 //! | `POST /v1/console/links` | none; the link has the caller's own rights |
-//! | `POST /v1/plan` | `patch` on each object; it tells of the namespaces where the caller may `list` Machines |
+//! | `POST /v1/plan` | `patch` on each object, or `delete` on one with a `deletionTimestamp`; it tells of the namespaces where the caller may `list` Machines |
 
 use serde::{Deserialize, Serialize};
 

@@ -40,12 +40,17 @@ function showTimes(within) {
   for (const time of within.querySelectorAll("time")) {
     const seconds = (Date.now() + clockOffset - Date.parse(time.dateTime)) / 1000;
     const [unit, size] = units.find(([, size]) => Math.abs(seconds) >= 2 * size) ?? ["s", 1];
-    const amount = `${Math.floor(Math.abs(seconds) / size)} ${unit}`;
+    const amount = `${Math.round(Math.abs(seconds) / size)} ${unit}`;
     let text = seconds < 0 ? `in ${amount}` : `${amount} ago`;
     if (Math.abs(seconds) < 5) text = "just now";
     if (time.hasAttribute("data-length")) text = `for ${amount}`;
     if (time.textContent !== text) time.textContent = text;
   }
+}
+
+/** @param {Element | null} log */
+function isScrolledBack(log) {
+  return log?.hasAttribute("data-tail") && log.scrollHeight - log.scrollTop - log.clientHeight >= 40;
 }
 
 /**
@@ -81,8 +86,8 @@ function morph(shown, wanted) {
     return;
   }
   // One follows a source of its own, and the other is a log that someone has scrolled back in.
-  const isAtEnd = () => shown.scrollHeight - shown.scrollTop - shown.clientHeight < 40;
-  if (shown.hasAttribute("data-source") || (shown.hasAttribute("data-tail") && !isAtEnd())) return;
+  if (shown.hasAttribute("data-source") || isScrolledBack(shown)) return;
+  if (shown instanceof HTMLDetailsElement) wanted.toggleAttribute("open", shown.open);
   for (const { name } of [...shown.attributes]) if (!wanted.hasAttribute(name)) shown.removeAttribute(name);
   for (const { name, value } of wanted.attributes) if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
   const chosen = wanted instanceof HTMLSelectElement ? wanted.value : "";
@@ -128,7 +133,7 @@ async function refresh(region, signal) {
   const focused = document.activeElement;
   morphChildren(region, wanted.content);
   if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
-  region.dataset.has = digest;
+  region.dataset.has = isScrolledBack(region.querySelector("[data-tail]")) ? "behind" : digest;
   adopt();
 }
 
@@ -226,6 +231,8 @@ document.addEventListener("DOMContentLoaded", () => {
   setInterval(() => isPaused || showTimes(document), 1000);
   adopt();
   setTimeout(() => document.querySelector(".outcome")?.remove(), 12_000);
+  // Going back to the answer to a form then opens the form, and does not send it again.
+  if (document.querySelector(".sheet")) history.replaceState(null, "", location.href);
   const mistake = document.querySelector("[aria-invalid]");
   if (mistake instanceof HTMLElement) mistake.focus();
   const files = document.querySelector("input[type=file]");

@@ -9,6 +9,7 @@
 
 mod actions;
 mod backend;
+mod disk;
 mod entrance;
 mod html;
 mod pages;

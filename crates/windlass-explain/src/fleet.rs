@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use windlass_api::objects::{Cluster, Part, answers_to};
 use windlass_api::{ClusterId, Finding, Kind, Meta, Name, Subject};
 
-use crate::releases::release_of;
+use crate::releases::{release_of, target_of};
 use crate::snapshot::Snapshot;
 use crate::why::{Explanation, Standing};
 
@@ -17,8 +17,8 @@ pub struct Summary {
     pub subject: Subject,
     /// How it is.
     pub standing: Standing,
-    /// The gravest root cause of its waits, or else its gravest notice.
-    pub finding: Option<Finding>,
+    /// Its waits, the gravest root cause first, and then its notices.
+    pub findings: Vec<Finding>,
     /// The release that it runs, unless it cannot be read.
     pub release: Option<Name>,
     /// The release that it is on its way to.
@@ -60,7 +60,7 @@ pub fn summarise(snapshot: &Snapshot, now: Timestamp) -> Vec<Summary> {
         let status = cluster.and_then(|cluster| cluster.status.as_ref());
         Summary {
             standing: explanation.standing(),
-            finding: headline(&explanation),
+            findings: findings_of(&explanation),
             release: cluster.map(release_of).cloned(),
             next_release: cluster.and_then(next_release).cloned(),
             replicas: Count {
@@ -79,7 +79,7 @@ pub fn summarise(snapshot: &Snapshot, now: Timestamp) -> Vec<Summary> {
 }
 
 fn next_release(cluster: &Cluster) -> Option<&Name> {
-    let asked = &cluster.spec.release;
+    let asked = target_of(cluster);
     (!answers_to(release_of(cluster), asked)).then_some(asked)
 }
 
@@ -90,8 +90,8 @@ pub struct HostSummary {
     pub subject: Subject,
     /// How it is.
     pub standing: Standing,
-    /// The gravest root cause of its waits, or else its gravest notice.
-    pub finding: Option<Finding>,
+    /// Its waits, the gravest root cause first, and then its notices.
+    pub findings: Vec<Finding>,
 }
 
 /// Every host that can be read. Those that need a person come first.
@@ -100,7 +100,7 @@ pub fn summarise_hosts(snapshot: &Snapshot, now: Timestamp) -> Vec<HostSummary> 
         let explanation = Explanation::of(snapshot, &subject, None, now);
         HostSummary {
             standing: explanation.standing(),
-            finding: headline(&explanation),
+            findings: findings_of(&explanation),
             subject,
         }
     };
@@ -115,10 +115,7 @@ pub fn summarise_hosts(snapshot: &Snapshot, now: Timestamp) -> Vec<HostSummary> 
     hosts
 }
 
-fn headline(explanation: &Explanation) -> Option<Finding> {
-    let notice = explanation
-        .notices
-        .iter()
-        .max_by_key(|notice| notice.severity);
-    explanation.findings().first().copied().or(notice).cloned()
+fn findings_of(explanation: &Explanation) -> Vec<Finding> {
+    let waits = explanation.findings().into_iter();
+    waits.chain(&explanation.notices).cloned().collect()
 }

@@ -33,6 +33,15 @@ pub fn release_of(cluster: &Cluster) -> &Name {
     bound.map_or(&cluster.spec.release, |bound| &bound.name)
 }
 
+/// The release that a cluster is to run. One in an edit that the hub has refused does not count.
+pub fn target_of(cluster: &Cluster) -> &Name {
+    let accepted = cluster
+        .status
+        .as_ref()
+        .and_then(|status| status.accepted.as_ref());
+    accepted.map_or(&cluster.spec.release, |spec| &spec.release)
+}
+
 /// How many clusters run it, in whole or in part.
 pub fn users(objects: &Objects, release: &Release) -> usize {
     let id = release.id();

@@ -5,6 +5,7 @@ use windlass_api::{Meta, Name};
 use windlass_plan::Objects;
 
 use crate::fleet::Count;
+use crate::releases::target_of;
 
 /// An upgrade takes these in order, once for each minor version on its way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,7 +25,7 @@ pub enum Stage {
 /// An upgrade that is under way.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Progress {
-    /// The release that the cluster's spec names.
+    /// The release that it goes to.
     pub to: Name,
     /// Where it is.
     pub stage: Stage,
@@ -35,7 +36,7 @@ pub struct Progress {
 impl Progress {
     /// Nothing, if no upgrade is under way, or if it has gone back.
     pub fn of(objects: &Objects, cluster: &Cluster) -> Option<Self> {
-        let (runs, to) = (cluster.release()?, &cluster.spec.release);
+        let (runs, to) = (cluster.release()?, target_of(cluster));
         let follows = |machine: &&Machine| {
             let pool = machine
                 .spec

@@ -47,6 +47,8 @@ pub enum Standing {
     NeedsAttention,
     /// It waits, and that is expected to end by itself.
     InProgress,
+    /// It is out of service because a user has asked for that.
+    OnHold,
     /// It is on its way out.
     Deleting,
     /// It waits for nothing, or only for what has been planned.
@@ -97,10 +99,12 @@ impl Explanation {
     pub fn standing(&self) -> Standing {
         let is_grave =
             |finding: &&Finding| finding.severity > Severity::Info && !finding.code.is_planned();
+        let findings = self.findings();
         match self.state {
-            _ if self.findings().iter().any(is_grave) => Standing::NeedsAttention,
+            _ if findings.iter().any(is_grave) => Standing::NeedsAttention,
             State::Ready => Standing::Ready,
             State::Missing | State::Deleting(..) => Standing::Deleting,
+            _ if findings.first().is_some_and(|root| root.code.is_planned()) => Standing::OnHold,
             State::NotReady(_) | State::Unknown => Standing::InProgress,
         }
     }

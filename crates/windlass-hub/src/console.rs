@@ -17,7 +17,9 @@ use crate::settings::{Console, Settings};
 pub(crate) async fn open(settings: &Settings) -> Result<Arc<Entrance>, String> {
     let open = async {
         let site = match &settings.console {
-            Console::Off => anyhow::bail!("it has been turned off"),
+            Console::Off => anyhow::bail!(
+                "it was started with WINDLASS_CONSOLE=off; start it again without that"
+            ),
             Console::Loopback => None,
             Console::Site(file) => Some(windlass_console::Settings::read(file)?),
         };

@@ -3,6 +3,7 @@
 pub mod arp;
 mod backoff;
 pub mod cgroup;
+pub mod connection;
 pub mod conntrack;
 mod error;
 pub mod events;

@@ -3,6 +3,8 @@
 mod guards;
 
 use anyhow::{Result, bail};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{DeleteParams, Patch, Preconditions};
 use serde_json::json;
 use windlass_api::objects::Object;
@@ -45,6 +47,18 @@ pub async fn delete(
         mark_abandoned(connection, object).await?;
     }
     ask_store(connection, objects, object, false).await
+}
+
+/// The object as the store would hold it after [`delete`], for a forecast.
+pub fn as_deleted(objects: &Objects, mut object: Object, abandon: bool) -> Object {
+    let is_abandoned = abandon || is_joined(objects, &object.reference());
+    let metadata = object.metadata_mut();
+    metadata.deletion_timestamp = Some(Time(Timestamp::now()));
+    if is_abandoned {
+        let annotations = metadata.annotations.get_or_insert_default();
+        annotations.insert(ABANDON.into(), "true".into());
+    }
+    object
 }
 
 /// The store cannot count a quorum, so it keeps a joined host with any replica unless told that this has been done.

@@ -2,11 +2,11 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 use serde::de::IgnoredAny;
+use tokio::io::AsyncWriteExt;
 use windlass_api::objects::{Backup, Occasion, Part};
 use windlass_api::{Kind, Meta, Name, Recipient, Subject};
 use windlass_backup::{Contents, Key, OfCluster, Opened};
@@ -67,11 +67,12 @@ pub async fn from_hub(
     };
     let response = send(connection.hub()?.get(&path(&subject, part))).await;
     let mut response = response.map_err(|error| refusal(&subject, error))?;
-    let mut sealed = tempfile::tempfile_in(scratch())?;
+    let mut sealed = tokio::fs::File::from_std(tempfile::tempfile_in(scratch())?);
     while let Some(chunk) = response.chunk().await? {
-        sealed.write_all(&chunk)?;
+        sealed.write_all(&chunk).await?;
     }
-    open(subject.to_string(), sealed, key).await
+    sealed.flush().await?;
+    open(subject.to_string(), sealed.into_std().await, key).await
 }
 
 /// Decrypts and unpacks a backup's file.

@@ -11,6 +11,9 @@ use serde_saphyr::Spanned;
 
 use crate::objects::Flaw;
 
+/// In bytes. A field with a longer path has the line of what is around it, so that deep keys cannot multiply a file's size.
+const LONGEST_PATH: usize = 512;
+
 /// One object as it was written.
 #[derive(Debug)]
 pub(super) struct Document {
@@ -179,7 +182,9 @@ impl Node {
     fn into_value(self, field: &str, lines: &mut HashMap<String, u64>) -> Value {
         let mut enter = |field: String, line: u64, node: Node| {
             let value = node.into_value(&field, lines);
-            lines.insert(field, line);
+            if field.len() <= LONGEST_PATH {
+                lines.insert(field, line);
+            }
             value
         };
         match self {

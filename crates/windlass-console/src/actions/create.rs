@@ -3,12 +3,11 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use windlass_actions::edit::Written;
-use windlass_actions::manifest::Intent;
 use windlass_api::objects::is_to_be_mended;
 use windlass_api::{Kind, Meta, Name, Subject};
 use windlass_plan::meant_by;
 
-use super::action::{Action, Offer, Plan, Text, windlass};
+use super::action::{Action, Offer, Plan};
 use super::form::{Control, Field, Form, Mistake, Values, labels};
 use super::manifests;
 use crate::html::{Answer, Failure, Section};
@@ -51,11 +50,11 @@ impl Action for Create {
         let mut form = Form::new("New cluster", Section::Fleet, "/".into());
         Ok(match self {
             Self::FromForm => {
-                form.alternative = Some(("Write YAML instead", "/new/yaml"));
+                form.alternative = Some(("Write YAML instead", "/new/yaml".into()));
                 with_short_fields(form, visitor, namespace.filling(&["metadata.namespace"]))
             }
             Self::FromYaml => {
-                form.alternative = Some(("Use the short form instead", "/new"));
+                form.alternative = Some(("Use the short form instead", "/new".into()));
                 let example = EXAMPLE.replace("demo", "example");
                 let yaml = Field::new("yaml", "Manifest", Control::Yaml).starting_with(example);
                 let hint = "Clusters, NodePools, NodePolicies, Addons, Networks or Releases. Each must be new.";
@@ -70,14 +69,7 @@ impl Action for Create {
             Self::FromForm => manifest_of(values, &namespace)?,
             Self::FromYaml => values.raw("yaml").into(),
         };
-        let manifest = manifests::read(&text, Some(&namespace))?;
-        let subject = manifests::main_subject(&manifest);
-        let command = format!("{} apply -f {}.yaml", windlass(&subject), subject.key.name);
-        let plan = manifests::plan(visitor, manifest, Intent::Create, "Create", command).await?;
-        Ok(Plan {
-            text: Some(Text::New(text)),
-            ..plan
-        })
+        manifests::create(visitor, text, Some(namespace)).await
     }
 }
 

@@ -1,11 +1,9 @@
 //! Deleting an object, and all that it owns.
 
 use anyhow::{Context, Result};
-use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use windlass_actions::delete;
-use windlass_api::objects::{Object, Part};
-use windlass_api::{ABANDON, Kind, Subject};
+use windlass_api::objects::Object;
+use windlass_api::{Kind, Subject};
 
 use super::action::{Action, Done, Offer, Plan, as_stored, windlass};
 use super::form::{Control, Field, Form, Values};
@@ -32,7 +30,9 @@ impl Delete {
 /// What is lost, where a forecast does not say.
 fn loss(object: &Object) -> Option<&'static str> {
     Some(match object {
-        Object::Cluster(_) => "Its data and its local volumes are deleted. Its backups outlive it.",
+        Object::Cluster(_) => {
+            "Its data and its local volumes are deleted. Its backups outlive it; the automatic ones on the hub for a week, unless `keepAfterDeletionSeconds` says otherwise."
+        }
         Object::NodePool(_) => "The local volumes on its workers are deleted.",
         Object::Machine(_) => "Its owner then makes another.",
         Object::Addon(_) => "Its objects are deleted from each cluster that has it.",
@@ -46,17 +46,9 @@ fn loss(object: &Object) -> Option<&'static str> {
 
 /// The page from which its going can be watched.
 fn page_above(object: &Object) -> String {
-    match (object, object.owner()) {
-        (Object::Backup(backup), _)
-            if backup
-                .status
-                .as_ref()
-                .is_some_and(|status| status.expires.is_none()) =>
-        {
-            address::below(&backup.cluster_subject(), "backups")
-        }
-        (_, Some(owner)) => address::of(&owner.subject()),
-        _ => Section::of(object.subject().kind).address(),
+    match object.owner() {
+        Some(owner) => address::of(&owner.subject()),
+        None => Section::of(object.subject().kind).address(),
     }
 }
 
@@ -66,7 +58,10 @@ impl Action for Delete {
     }
 
     async fn form(&self, _: &Visitor) -> Answer<Form> {
-        let form = Form::about(&self.0, "Delete");
+        let mut form = Form::about(&self.0, "Delete");
+        if [Kind::Cluster, Kind::NodePool].contains(&self.0.kind) {
+            form.alternative = Some(("Edit its protection", address::below(&self.0, "edit")));
+        }
         if ![Kind::Cluster, Kind::NodePool, Kind::Machine, Kind::Host].contains(&self.0.kind) {
             return Ok(form);
         }
@@ -78,7 +73,7 @@ impl Action for Delete {
 
     async fn plan(&self, visitor: &Visitor, values: &Values) -> Result<Plan> {
         let subject = self.0.clone();
-        let mut object = visitor.objects().get(&subject).context("it is gone")?;
+        let object = visitor.objects().get(&subject).context("it is gone")?;
         let (reference, abandon) = (object.reference(), values.is_ticked("abandon"));
         let connection = visitor.connection(None).await?;
         delete::check(
@@ -89,16 +84,9 @@ impl Action for Delete {
         )
         .await?;
 
-        let metadata = object.metadata_mut();
-        metadata.deletion_timestamp = Some(Time(Timestamp::now()));
+        let object = delete::as_deleted(visitor.objects(), object, abandon);
         let mut command = format!("{} delete {subject}", windlass(&subject));
-        if abandon {
-            metadata
-                .annotations
-                .get_or_insert_default()
-                .insert(ABANDON.into(), "true".into());
-            command += " --abandon";
-        }
+        command.extend(abandon.then_some(" --abandon"));
         // A forecast leaves backups out.
         let changes = if subject.kind == Kind::Backup {
             vec![]

@@ -13,7 +13,7 @@ use crate::html::{Answer, Failure, Page, address};
 use crate::visit::{Target, Visitor};
 
 /// In bytes.
-pub(crate) const LARGEST_FORM: usize = 4 << 20;
+pub(crate) const LARGEST_FORM: usize = 1 << 20;
 /// The field that has the UID of the object that the form was opened for.
 const UID: &str = "uid";
 
@@ -65,7 +65,7 @@ async fn submit(
     sent: Sent,
 ) -> Answer<Response> {
     let axum::Form(sent) = sent.map_err(|rejection| {
-        let why = "The form cannot be read, and nothing was changed. It takes 4 MiB; `windlass apply` takes more.";
+        let why = "The form cannot be read, and nothing was changed. It takes 1 MiB; `windlass apply` takes more.";
         Failure::new(rejection.status(), why)
     })?;
     let mut form = form_of(&visitor, &action, target.clone()).await?;

@@ -237,8 +237,8 @@ pub(crate) struct Form {
     /// Where Cancel leads.
     pub back: String,
     intro: String,
-    /// A link to another way of doing the same.
-    pub alternative: Option<(&'static str, &'static str)>,
+    /// A link to another way of getting there.
+    pub alternative: Option<(&'static str, String)>,
     pub fields: Vec<Field>,
     /// What is wrong, and belongs to no field.
     errors: Vec<String>,
@@ -333,7 +333,14 @@ impl Form {
         } else if error.is::<Overtaken>() {
             self.overtake(error);
         } else {
-            self.errors.push(format!("{error:#}"));
+            // The store puts the names of a policy and its binding before that policy's own words.
+            let whole = format!("{error:#}");
+            self.errors.push(
+                whole
+                    .split_once("denied request: ")
+                    .map_or(whole.as_str(), |(_, words)| words)
+                    .into(),
+            );
         }
     }
 

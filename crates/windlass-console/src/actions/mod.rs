@@ -1,6 +1,7 @@
 //! Doing things. Each action is a form and a plan, and `flow` takes a user through both.
 
 mod action;
+mod add;
 mod backup;
 mod create;
 mod delete;
@@ -17,6 +18,7 @@ mod scale;
 mod upgrade;
 
 pub(crate) use action::{Action, Offer};
+pub(crate) use add::Add;
 pub(crate) use backup::Backup;
 pub(crate) use create::Create;
 pub(crate) use delete::Delete;

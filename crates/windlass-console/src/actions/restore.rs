@@ -1,14 +1,23 @@
 //! Restoring a Backup, into its own cluster or a new one.
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
+use tokio::sync::Semaphore;
 use windlass_actions::restore::{self, EFFECT, Order, Placement};
 use windlass_api::objects::{Object, Part};
-use windlass_api::{Endpoint, Kind, Name, Subject};
+use windlass_api::{Endpoint, Kind, Meta, Name, Subject};
 
 use super::action::{Action, Done, Offer, Plan, windlass};
-use super::form::{Control, Field, Form, Values};
+use super::form::{Control, Field, Form, Mistake, Values};
+use crate::disk;
 use crate::html::{Answer, Failure};
 use crate::visit::{Right, Visitor};
+
+/// Each restore unpacks its backup on the hub's machine.
+static TURN: Semaphore = Semaphore::const_new(1);
+/// How many copies of the snapshot are then on disk at once, at most.
+const COPIES: u64 = 4;
+/// The size of a snapshot whose cluster is gone, unless that had another limit.
+const USUAL_ETCD: u64 = 2 << 30;
 
 #[derive(Clone)]
 pub(crate) struct Restore(pub Subject);
@@ -88,36 +97,58 @@ impl Action for Restore {
         );
         command.extend(abandon.then_some(" --abandon"));
 
-        let (connection, objects) = (visitor.connection(namespace).await?, visitor.objects());
-        let backup = restore::from_hub(
-            &connection,
-            objects,
-            &cluster,
-            Some(self.0.key.name.clone()),
-            None,
-        )
-        .await?;
-        let order =
-            Order::prepare(&connection, objects, cluster.clone(), backup, placement).await?;
-        let (source, destroys) = (order.source(), order.replaces().is_some());
-        let notes = if destroys {
-            vec![
+        let objects = visitor.objects();
+        let backup = objects.backups.get(&self.0.key).context("it is gone")?;
+        let taken = backup.file().context("it has no file yet")?.taken;
+        let source = format!(
+            "{}, taken from {} at {taken:.0}",
+            self.0,
+            backup.cluster_subject()
+        );
+        let replaced = objects.clusters.get(&cluster.key).map(Meta::id);
+        let notes = match replaced {
+            Some(_) if placement.network.is_some() || placement.endpoint.is_some() => {
+                let why = format!(
+                    "{cluster} exists, and keeps its address. A Network or an endpoint is for a copy."
+                );
+                return Err(Mistake::at("cluster", why));
+            }
+            Some(_) => vec![
                 format!("The control plane of {cluster} is replaced with one from {source}."),
                 EFFECT.into(),
-            ]
-        } else {
-            vec![format!(
+            ],
+            None => vec![format!(
                 "{cluster} is created, with keys of its own and no workers, from {source}."
-            )]
+            )],
         };
+        let original = objects.clusters.get(&backup.cluster_subject().key);
+        let etcd = original.and_then(|original| original.status.as_ref()?.etcd);
+        let size = etcd.map_or(USUAL_ETCD, |etcd| etcd.size.0);
+
+        let (connection, view, backup) = (
+            visitor.connection(namespace).await?,
+            visitor.view.clone(),
+            self.0.key.name.clone(),
+        );
         let deed = async move {
+            let _turn = TURN.acquire().await?;
+            disk::require_room(&restore::scratch(), size.saturating_mul(COPIES))?;
+            let objects = &view.snapshot.objects;
+            let backup =
+                restore::from_hub(&connection, objects, &cluster, Some(backup), None).await?;
+            let order =
+                Order::prepare(&connection, objects, cluster.clone(), backup, placement).await?;
+            ensure!(
+                order.replaces() == replaced,
+                "{cluster} has been made or deleted meanwhile. Nothing was changed."
+            );
             order.place(&connection, abandon).await?;
             let outcome = format!("{cluster} is being restored from {source}.");
             Ok(Done::Watch(cluster, outcome))
         };
         Ok(Plan {
             notes,
-            destroys,
+            destroys: replaced.is_some(),
             name: Some(name),
             ..Plan::new("Restore", command, deed)
         })

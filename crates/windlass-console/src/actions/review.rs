@@ -1,5 +1,6 @@
 //! The page that shows what an action would do, before it is done.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -17,6 +18,9 @@ use crate::visit::Visitor;
 
 /// The field in which a name is typed to confirm.
 pub(super) const TYPED: &str = "typed";
+
+/// More are folded away, so that what would wait and the buttons stay in sight.
+const MOST_STEPS: usize = 20;
 
 #[derive(Template)]
 #[template(path = "review.html")]
@@ -69,10 +73,13 @@ pub(super) async fn page(
     let forecast = OptionFuture::from((!plan.changes.is_empty()).then_some(forecast));
     let (forecast, checks) = tokio::join!(forecast, OptionFuture::from(plan.checks));
     let may_delete = match &forecast {
-        Some(Ok(forecast)) => forecast
-            .steps
-            .iter()
-            .any(|step| step.action == Verb::Delete && !step.under_way),
+        Some(Ok(forecast)) => {
+            !forecast.complete
+                || forecast
+                    .steps
+                    .iter()
+                    .any(|step| step.action == Verb::Delete && !step.under_way)
+        }
         Some(Err(_)) => true,
         None => false,
     };
@@ -96,6 +103,21 @@ pub(super) async fn page(
         mistyped,
     };
     Page::new(&form.title, form.section, review)
+}
+
+/// How many steps there are of each kind, the gravest first.
+fn tally(forecast: &Forecast) -> String {
+    let mut counts = BTreeMap::<Verb, usize>::new();
+    for step in &forecast.steps {
+        *counts.entry(step.action).or_default() += 1;
+    }
+    Vec::from_iter(
+        counts
+            .iter()
+            .rev()
+            .map(|(verb, count)| format!("{verb} {count}")),
+    )
+    .join(", ")
 }
 
 fn in_words<T>(outcome: Result<T>) -> Result<T, String> {

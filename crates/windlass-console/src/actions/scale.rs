@@ -80,6 +80,14 @@ impl Action for Scale {
         let plan = present
             .replace(visitor, values, after, "Scale", self.command(count))
             .await?;
-        Ok(Plan { destroys, ..plan })
+        let is_alone = self.0.kind == Kind::Cluster && count == 1;
+        let notes = Vec::from_iter(is_alone.then(|| {
+            "With one replica, the cluster's API is down whenever that replica is.".into()
+        }));
+        Ok(Plan {
+            destroys,
+            notes,
+            ..plan
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! The console's address and port, and its one-time links.
 
-use std::net::Ipv4Addr;
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -23,7 +24,7 @@ const USUAL_HOST: &str = "windlass.localhost";
 /// A console that has its port, and is ready to be served.
 pub struct Entrance {
     pub(crate) settings: Settings,
-    pub(crate) listener: TcpListener,
+    pub(crate) listeners: Vec<TcpListener>,
     pub(crate) sessions: Sessions,
     /// The folder in which uploads are kept while they are examined.
     pub(crate) uploads: PathBuf,
@@ -32,11 +33,11 @@ pub struct Entrance {
 impl Entrance {
     /// Without `settings`, the console is for this machine alone, on the first of its usual ports that is free.
     pub async fn open(settings: Option<Settings>, folder: &Path) -> Result<Self> {
-        let (settings, listener) = match settings {
+        let (settings, listeners) = match settings {
             Some(settings) => {
-                let listener = TcpListener::bind(settings.listen).await;
                 let failure = format!("cannot listen at {}", settings.listen);
-                (settings, listener.context(failure)?)
+                let listeners = listen(&settings).await.context(failure)?;
+                (settings, listeners)
             }
             None => on_loopback().await?,
         };
@@ -47,7 +48,7 @@ impl Entrance {
         Ok(Self {
             sessions: Sessions::open(folder.join("sessions.json"), settings.session)?,
             settings,
-            listener,
+            listeners,
             uploads,
         })
     }
@@ -59,7 +60,7 @@ impl Entrance {
         Ok(ConsoleLink {
             url: Secret(format!("{url}enter/{}", secret.0)),
             minutes: LINK_LIFE.as_mins() as u32,
-            loopback_port: is_loopback(url).then_some(listen.port()),
+            loopback_port: self.is_on_loopback().then_some(listen.port()),
         })
     }
 
@@ -68,6 +69,11 @@ impl Entrance {
         let pass: Uid = token.parse().ok()?;
         let mut sessions = self.sessions.all(Timestamp::now()).into_iter();
         Some(sessions.find(|session| session.pass == pass)?.user)
+    }
+
+    /// Whether only the hub's own machine reaches it.
+    pub(crate) fn is_on_loopback(&self) -> bool {
+        is_loopback(&self.settings.url)
     }
 
     /// The origin of a request with this `Host` header, if that is one of the console's own names. A tunnel to a
@@ -80,17 +86,30 @@ impl Entrance {
     }
 }
 
-async fn on_loopback() -> Result<(Settings, TcpListener)> {
+/// A browser tries a name of loopback over IPv6 first, so no one else may have the console's port there.
+async fn listen(settings: &Settings) -> std::io::Result<Vec<TcpListener>> {
+    let mut listeners = vec![TcpListener::bind(settings.listen).await?];
+    if is_loopback(&settings.url) && settings.listen.is_ipv4() {
+        match TcpListener::bind((Ipv6Addr::LOCALHOST, settings.listen.port())).await {
+            Err(error) if error.kind() == ErrorKind::AddrInUse => return Err(error),
+            // A machine need not have IPv6.
+            bound => listeners.extend(bound),
+        }
+    }
+    Ok(listeners)
+}
+
+async fn on_loopback() -> Result<(Settings, Vec<TcpListener>)> {
     for port in USUAL_PORTS {
-        if let Ok(listener) = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await {
-            let settings = Settings {
-                url: format!("http://{USUAL_HOST}:{port}").parse()?,
-                listen: listener.local_addr()?,
-                certificate: None,
-                session: USUAL_SESSION,
-                oidc: None,
-            };
-            return Ok((settings, listener));
+        let settings = Settings {
+            url: format!("http://{USUAL_HOST}:{port}").parse()?,
+            listen: (Ipv4Addr::LOCALHOST, port).into(),
+            certificate: None,
+            session: USUAL_SESSION,
+            oidc: None,
+        };
+        if let Ok(listeners) = listen(&settings).await {
+            return Ok((settings, listeners));
         }
     }
     anyhow::bail!("none of the ports {USUAL_PORTS:?} is free on loopback")

@@ -1,6 +1,7 @@
 //! Signing in with OpenID Connect: the authorization code flow, with PKCE.
 
 use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
@@ -71,11 +72,22 @@ async fn send(http: reqwest::Client, request: HttpRequest) -> reqwest::Result<Ht
 }
 
 impl Provider {
-    /// The provider is asked each time, so one that is away or changes its keys needs no restart of the hub.
-    async fn client(&self, console: &Url) -> Result<Client> {
+    /// The provider is asked again after a minute, so one that is away or changes its keys needs no restart of the hub.
+    async fn metadata(&self) -> Result<CoreProviderMetadata> {
+        let mut held = self.metadata.lock().await;
+        if let Some((asked, metadata)) = &*held
+            && asked.elapsed() < Duration::from_mins(1)
+        {
+            return Ok(metadata.clone());
+        }
         let http = |request| send(self.http.clone(), request);
         let metadata = CoreProviderMetadata::discover_async(self.issuer.clone(), &http).await;
         let metadata = metadata.with_context(|| format!("cannot use {}", self.issuer.as_str()))?;
+        Ok(held.insert((Instant::now(), metadata)).1.clone())
+    }
+
+    async fn client(&self, console: &Url) -> Result<Client> {
+        let metadata = self.metadata().await?;
         let id = ClientId::new(self.client_id.clone());
         let client = CoreClient::from_provider_metadata(metadata, id, self.client_secret.clone());
         Ok(client.set_redirect_uri(RedirectUrl::from_url(console.join(CALLBACK)?)))

@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use windlass_api::protocol::Secret;
 use windlass_api::{Digest, Uid};
+use windlass_linux::connection::UnixUser;
 use windlass_linux::files;
 use windlass_pki::keys::{random, sha256};
 
@@ -32,6 +33,11 @@ pub(crate) enum Method {
     Oidc,
 }
 
+/// On loopback, the Unix user whose browser or tunnel a request comes from. Any user there can get a browser to send
+/// them its cookie, by serving another port of the same name, or the console's own while the hub is down.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Caller(pub Option<UnixUser>);
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Session {
     /// Its public name.
@@ -41,6 +47,7 @@ pub(crate) struct Session {
     pub began: Timestamp,
     pub expires: Timestamp,
     secret: Digest,
+    caller: Caller,
     /// What the console shows the hub's API, to be taken for this user. No browser ever has it.
     #[serde(skip, default = "Uid::random")]
     pub pass: Uid,
@@ -120,9 +127,9 @@ impl Sessions {
     }
 
     /// Uses a link up, and returns the secret of its session; or nothing, if there is no such link.
-    pub fn redeem(&self, link: &str, now: Timestamp) -> Result<Option<Secret>> {
+    pub fn redeem(&self, link: &str, caller: Caller, now: Timestamp) -> Result<Option<Secret>> {
         let link = self.tables(now).links.remove(&sha256(link.as_bytes()));
-        let begin = |link: Link| self.begin(link.user, Method::Link, link.latest_end, now);
+        let begin = |link: Link| self.begin(link.user, Method::Link, caller, link.latest_end, now);
         link.map(begin).transpose()
     }
 
@@ -131,6 +138,7 @@ impl Sessions {
         &self,
         user: User,
         method: Method,
+        caller: Caller,
         latest_end: Timestamp,
         now: Timestamp,
     ) -> Result<Secret> {
@@ -155,19 +163,26 @@ impl Sessions {
             began: now,
             expires: latest_end.min(now + self.life),
             secret: digest,
+            caller,
             pass: Uid::random(),
         });
         self.save(&tables);
         Ok(secret)
     }
 
-    /// The session with that secret.
-    pub fn find(&self, secret: &str, now: Timestamp) -> Option<Session> {
+    /// The name of the user whom a link would sign in.
+    pub fn invitee(&self, link: &str, now: Timestamp) -> Option<String> {
+        let links = &self.tables(now).links;
+        Some(links.get(&sha256(link.as_bytes()))?.user.name.clone())
+    }
+
+    /// The session with that secret, if it is that caller's.
+    pub fn find(&self, secret: &str, caller: Caller, now: Timestamp) -> Option<Session> {
         let digest = sha256(secret.as_bytes());
         let sessions = &self.tables(now).sessions;
         sessions
             .iter()
-            .find(|session| session.secret == digest)
+            .find(|session| session.secret == digest && session.caller == caller)
             .cloned()
     }
 
@@ -187,6 +202,7 @@ impl Sessions {
 mod tests {
     use super::*;
 
+    const ANYONE: Caller = Caller(None);
     const HOUR: SignedDuration = SignedDuration::from_hours(1);
 
     fn user(name: &str) -> User {
@@ -203,7 +219,7 @@ mod tests {
         let (folder, now) = (tempfile::tempdir().unwrap(), Timestamp::now());
         let sessions = open(&folder);
         let invite = || sessions.invite(user("a"), Timestamp::MAX, now).unwrap().0;
-        let works = |link: &str, at| sessions.redeem(link, at).unwrap().is_some();
+        let works = |link: &str, at| sessions.redeem(link, ANYONE, at).unwrap().is_some();
         let (first, second) = (invite(), invite());
         assert_eq!(
             [
@@ -222,9 +238,13 @@ mod tests {
             let folder = tempfile::tempdir().unwrap();
             let sessions = open(&folder);
             let link = sessions.invite(user("a"), now + credentials, now).unwrap();
-            let secret = sessions.redeem(&link.0, now).unwrap().unwrap().0;
-            assert!(sessions.find(&secret, now + life - HOUR / 60).is_some());
-            assert!(sessions.find(&secret, now + life).is_none());
+            let secret = sessions.redeem(&link.0, ANYONE, now).unwrap().unwrap().0;
+            assert!(
+                sessions
+                    .find(&secret, ANYONE, now + life - HOUR / 60)
+                    .is_some()
+            );
+            assert!(sessions.find(&secret, ANYONE, now + life).is_none());
         }
     }
 
@@ -234,17 +254,17 @@ mod tests {
         let before = open(&folder);
         let begin = |name| {
             before
-                .begin(user(name), Method::Oidc, Timestamp::MAX, now)
+                .begin(user(name), Method::Oidc, ANYONE, Timestamp::MAX, now)
                 .unwrap()
                 .0
         };
         let (kept, ended) = (begin("a"), begin("b"));
-        before.end(before.find(&ended, now).unwrap().id);
+        before.end(before.find(&ended, ANYONE, now).unwrap().id);
         let after = open(&folder);
-        assert_eq!(after.find(&kept, now).unwrap().user, user("a"));
-        assert!(after.find(&ended, now).is_none());
+        assert_eq!(after.find(&kept, ANYONE, now).unwrap().user, user("a"));
+        assert!(after.find(&ended, ANYONE, now).is_none());
         let stored = files::read(&after.file).unwrap();
-        let pass = before.find(&kept, now).unwrap().pass.to_string();
+        let pass = before.find(&kept, ANYONE, now).unwrap().pass.to_string();
         assert!(!stored.contains(&kept) && !stored.contains(&pass));
     }
 
@@ -254,7 +274,7 @@ mod tests {
         let sessions = open(&folder);
         let begin = |name| {
             sessions
-                .begin(user(name), Method::Oidc, Timestamp::MAX, now)
+                .begin(user(name), Method::Oidc, ANYONE, Timestamp::MAX, now)
                 .unwrap()
                 .0
         };
@@ -263,7 +283,7 @@ mod tests {
             begin("a");
         }
         assert_eq!(
-            [other, oldest].map(|secret| sessions.find(&secret, now).is_some()),
+            [other, oldest].map(|secret| sessions.find(&secret, ANYONE, now).is_some()),
             [true, false]
         );
     }

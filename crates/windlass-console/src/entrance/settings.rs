@@ -4,9 +4,11 @@ use std::fs::File;
 use std::io::Read;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::SignedDuration;
+use openidconnect::core::CoreProviderMetadata;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 use tokio_rustls::rustls::ServerConfig;
@@ -20,7 +22,7 @@ pub(super) const USUAL_SESSION: SignedDuration = SignedDuration::from_hours(8);
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Written {
     url: Spanned<Url>,
-    listen: Option<Spanned<SocketAddr>>,
+    listen: Option<Spanned<String>>,
     certificate: Option<Spanned<PathBuf>>,
     key: Option<Spanned<PathBuf>>,
     session_seconds: Option<Spanned<u32>>,
@@ -64,6 +66,8 @@ pub(crate) struct Provider {
     pub scopes: Vec<String>,
     pub username_claim: String,
     pub groups_claim: String,
+    /// What it has last said of itself, and when.
+    pub metadata: tokio::sync::Mutex<Option<(Instant, CoreProviderMetadata)>>,
 }
 
 impl Certificate {
@@ -154,10 +158,16 @@ impl Source<'_> {
         let port = url.value.port_or_known_default().unwrap_or_default();
         let fix = "add `certificate` and `key`; or, behind a proxy that has them, `listen: 127.0.0.1:7444`";
         match &written.listen {
-            Some(listen) if has_certificate || listen.value.ip().is_loopback() => Ok(listen.value),
-            Some(listen) => {
-                bail!(self.flaw("listen", listen, "would send sessions unencrypted", fix))
-            }
+            Some(listen) => match listen.value.parse::<SocketAddr>() {
+                Ok(address) if has_certificate || address.ip().is_loopback() => Ok(address),
+                Ok(_) => bail!(self.flaw("listen", listen, "would send sessions unencrypted", fix)),
+                Err(_) => bail!(self.flaw(
+                    "listen",
+                    listen,
+                    "is not an IP address and a port",
+                    "write both, such as 0.0.0.0:8443"
+                )),
+            },
             None if has_certificate => Ok((IpAddr::from(Ipv4Addr::UNSPECIFIED), port).into()),
             None if url.value.scheme() == "http" => Ok((Ipv4Addr::LOCALHOST, port).into()),
             None => bail!(self.flaw("url", url, "needs a certificate", fix)),
@@ -188,6 +198,7 @@ impl Source<'_> {
             issuer: written.issuer.value,
             client_id: written.client_id,
             client_secret,
+            metadata: Default::default(),
             http: http.build()?,
             scopes: written
                 .scopes
@@ -276,6 +287,10 @@ mod tests {
     fn unsafe_or_mistaken_setting_is_refused_with_its_line_and_field() {
         for (text, start) in [
             ("url: http://a.example", "1: url: is not encrypted"),
+            (
+                "url: http://localhost\nlisten: 8443",
+                "2: listen: is not an IP address and a port",
+            ),
             ("url: https://a.example", "1: url: needs a certificate"),
             ("url: https://a.example/console", "1: url: has more than"),
             (

@@ -33,6 +33,7 @@ impl askama::filters::HtmlSafe for Html {}
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Section {
     Fleet,
+    Backups,
     Hosts,
     Networks,
     Releases,
@@ -44,6 +45,7 @@ impl Section {
     /// The one in which objects of that kind are found.
     pub fn of(kind: Kind) -> Self {
         match kind {
+            Kind::Backup => Self::Backups,
             Kind::Host => Self::Hosts,
             Kind::Network | Kind::AddressClaim => Self::Networks,
             Kind::Release => Self::Releases,
@@ -54,6 +56,7 @@ impl Section {
     pub fn label(self) -> &'static str {
         match self {
             Self::Fleet => "Fleet",
+            Self::Backups => "Backups",
             Self::Hosts => "Hosts",
             Self::Networks => "Networks",
             Self::Releases => "Releases",

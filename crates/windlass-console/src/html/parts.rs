@@ -69,6 +69,7 @@ pub(crate) fn words_for(standing: Standing) -> (Tone, &'static str) {
     match standing {
         Standing::NeedsAttention => (Tone::Bad, "Needs attention"),
         Standing::InProgress => (Tone::Busy, "In progress"),
+        Standing::OnHold => (Tone::Plain, "On hold"),
         Standing::Deleting => (Tone::Plain, "Deleting"),
         Standing::Ready => (Tone::Good, "Ready"),
     }

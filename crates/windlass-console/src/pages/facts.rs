@@ -2,14 +2,14 @@
 
 use askama::Template;
 use windlass_api::objects::{
-    Backup, Host, Machine, Network, NodePool, Object, Provider, Release, Role,
+    Backup, Host, Machine, Network, NodePool, Object, Part, Provider, Release, Role,
 };
 use windlass_api::{Kind, Name, Subject};
 use windlass_explain::fleet::Count;
 
 use super::fleet::ready_of;
 use crate::html::Html;
-use crate::html::parts::{self, bytes, text, when};
+use crate::html::parts::{self, bytes, stacked, text, when};
 use crate::visit::Visitor;
 
 #[derive(Default, Template)]
@@ -44,7 +44,7 @@ impl Facts {
             Object::Host(host) => facts.of_host(host),
             Object::Network(network) => facts.of_network(network),
             Object::Release(release) => facts.of_release(release),
-            Object::Backup(backup) => facts.of_backup(backup),
+            Object::Backup(backup) => facts.of_backup(visitor, backup),
             Object::AddressClaim(claim) => facts.add("Used by", text(claim.user())),
             _ => {}
         }
@@ -123,7 +123,8 @@ impl Facts {
         }
     }
 
-    fn of_backup(&mut self, backup: &Backup) {
+    fn of_backup(&mut self, visitor: &Visitor, backup: &Backup) {
+        self.add("Cluster", cluster_of(visitor, backup));
         if let Some(file) = backup.file() {
             self.add("Taken", when(&file.taken));
             self.add("Kubernetes", text(file.kubernetes));
@@ -196,4 +197,17 @@ pub(super) fn host_of(visitor: &Visitor, machine: &Machine) -> Option<Html> {
         &Subject::new(Kind::Host, None, name),
         name,
     ))
+}
+
+/// A backup's cluster. It never leads to a later cluster of the same name.
+pub(super) fn cluster_of(visitor: &Visitor, backup: &Backup) -> Html {
+    let cluster = backup.cluster_subject();
+    let (name, namespace) = (&cluster.key.name, cluster.key.namespace_or_default());
+    match backup.bound_cluster() {
+        Some(bound) if visitor.objects().clusters.with_uid(bound.uid).is_some() => {
+            stacked(parts::link(&cluster, name), namespace)
+        }
+        Some(_) => stacked(text(format!("{name} (deleted)")), namespace),
+        None => stacked(text(name), namespace),
+    }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use askama::Template;
 use axum::extract::Query;
 use serde::{Deserialize, Serialize};
+use windlass_api::objects::answers_to;
 use windlass_api::{Kind, Name};
 use windlass_explain::fleet::{Count, Summary};
 use windlass_explain::why::Standing;
@@ -28,7 +29,7 @@ impl Health {
     fn of(standing: Standing) -> Self {
         match standing {
             Standing::NeedsAttention => Self::Attention,
-            Standing::InProgress | Standing::Deleting => Self::Progress,
+            Standing::InProgress | Standing::OnHold | Standing::Deleting => Self::Progress,
             Standing::Ready => Self::Ready,
         }
     }
@@ -110,8 +111,13 @@ impl Filter {
     /// All but the filter by health, which the tiles count.
     fn select<'v>(&self, visitor: &'v Visitor) -> Vec<&'v Summary> {
         let search = Search::new(&self.q);
-        let is = |wanted: &str, name: Option<&Name>| {
-            wanted.is_empty() || name.is_some_and(|name| name.as_str() == wanted)
+        let release = self.release.parse::<Name>().ok();
+        let runs_it = |summary: &Summary| {
+            summary
+                .release
+                .as_ref()
+                .zip(release.as_ref())
+                .is_some_and(|(its, asked)| answers_to(its, asked))
         };
         let is_selected = |summary: &&Summary| {
             let key = &summary.subject.key;
@@ -120,7 +126,7 @@ impl Filter {
                 texts.extend(summary.release.iter().map(Name::to_string));
                 texts.extend(
                     summary
-                        .finding
+                        .findings
                         .iter()
                         .map(|finding| format!("{} {}", finding.code, finding.cause)),
                 );
@@ -131,8 +137,8 @@ impl Filter {
                 .clusters
                 .get(key)
                 .and_then(|cluster| cluster.metadata.labels.as_ref());
-            is(&self.namespace, key.namespace.as_ref())
-                && is(&self.release, summary.release.as_ref())
+            (self.namespace.is_empty() || self.namespace == key.namespace_or_default())
+                && (self.release.is_empty() || runs_it(summary))
                 && search.finds(labels, texts)
         };
         visitor.view.fleet().iter().filter(is_selected).collect()
@@ -146,7 +152,7 @@ impl Filter {
         match self.sort.unwrap_or(Sort::Health) {
             Sort::Name => summaries.sort_by_key(|summary| &summary.subject.key.name),
             Sort::Health => {
-                summaries.sort_by_key(|summary| (summary.standing, summary.finding.is_none()))
+                summaries.sort_by_key(|summary| (summary.standing, summary.findings.is_empty()))
             }
             Sort::Release => summaries.sort_by_cached_key(version),
             Sort::Workers => summaries.sort_by_key(|summary| summary.workers.wanted),
@@ -300,6 +306,6 @@ fn row(summary: &Summary) -> [Html; 6] {
             .last_backup
             .as_ref()
             .map_or_else(|| text("None"), parts::when),
-        parts::brief(summary.finding.as_ref()),
+        parts::brief(summary.findings.first()),
     ]
 }

@@ -1,8 +1,6 @@
 //! Every host, those that need a person first.
 
-use askama::Template;
 use axum::extract::Query;
-use serde::{Deserialize, Serialize};
 use windlass_api::objects::Host;
 use windlass_api::{Kind, Meta};
 use windlass_explain::fleet::HostSummary;
@@ -10,21 +8,13 @@ use windlass_explain::why::Standing;
 
 use super::facts::{self, labels};
 use super::heading::{Heading, list_page, row_buttons};
-use super::search::Search;
+use super::search::Listing;
 use crate::actions::{Action, HostAction, Join, allowed};
 use crate::html::parts::{self, Tone, stacked, text};
-use crate::html::{Answer, Html, Paged, Section, Table, address};
+use crate::html::{Answer, Html, Section, Table};
 use crate::visit::{Right, Visitor};
 
-#[derive(Clone, Default, Serialize, Deserialize, Template)]
-#[serde(default)]
-#[template(path = "host_filters.html")]
-pub(crate) struct Filter {
-    q: String,
-    page: Option<usize>,
-}
-
-pub(crate) async fn show(visitor: Visitor, Query(filter): Query<Filter>) -> Answer {
+pub(crate) async fn show(visitor: Visitor, Query(listing): Query<Listing>) -> Answer {
     visitor
         .require(&Right::to("list", Kind::Host, None))
         .await?;
@@ -41,7 +31,7 @@ pub(crate) async fn show(visitor: Visitor, Query(filter): Query<Filter>) -> Answ
         return Ok(list_page(Section::Hosts, heading, Html::default(), nothing));
     }
 
-    let search = Search::new(&filter.q);
+    let search = listing.search();
     let mut found = Vec::new();
     for summary in visitor.view.hosts() {
         let host = &visitor.objects().hosts[&summary.subject.key];
@@ -50,16 +40,7 @@ pub(crate) async fn show(visitor: Visitor, Query(filter): Query<Filter>) -> Answ
         }
     }
     found.sort_by_key(|(host, _)| host.spec.approved);
-    let at = |page| {
-        address::with_query(
-            "/hosts",
-            &Filter {
-                page,
-                ..filter.clone()
-            },
-        )
-    };
-    let paged = Paged::of(found, filter.page, at);
+    let paged = listing.page_of(found, &Section::Hosts.address());
     let mut table = Table::new(
         "hosts",
         ["Host", "Health", "Address", "Runs", "Waiting for", ""],
@@ -78,7 +59,7 @@ pub(crate) async fn show(visitor: Visitor, Query(filter): Query<Filter>) -> Answ
                 facts::provider(host),
             ),
             runs(host),
-            parts::brief(summary.finding.as_ref()),
+            parts::brief(summary.findings.first()),
             row_buttons(offers, &summary.subject),
         ];
         table.add(host.id(), cells);
@@ -88,7 +69,12 @@ pub(crate) async fn show(visitor: Visitor, Query(filter): Query<Filter>) -> Answ
         "No host matches",
         "Search by name, address, label, machine or cause.",
     ));
-    Ok(list_page(Section::Hosts, heading, Html::of(&filter), list))
+    Ok(list_page(
+        Section::Hosts,
+        heading,
+        listing.search_box("Search hosts"),
+        list,
+    ))
 }
 
 fn texts(host: &Host, summary: &HostSummary) -> Vec<String> {
@@ -102,7 +88,7 @@ fn texts(host: &Host, summary: &HostSummary) -> Vec<String> {
     );
     texts.extend(
         summary
-            .finding
+            .findings
             .iter()
             .map(|finding| format!("{} {}", finding.code, finding.cause)),
     );

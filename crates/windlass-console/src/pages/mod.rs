@@ -1,5 +1,6 @@
 //! The pages that show things. Each is a function from what a user sees to a `Page`.
 
+pub(crate) mod backups;
 pub(crate) mod cluster;
 pub(crate) mod doctor;
 mod facts;
@@ -11,4 +12,5 @@ pub(crate) mod object;
 pub(crate) mod releases;
 mod search;
 pub(crate) mod sessions;
+mod spec;
 mod why;

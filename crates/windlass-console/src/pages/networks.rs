@@ -2,33 +2,25 @@
 
 use askama::Template;
 use axum::extract::Query;
-use serde::{Deserialize, Serialize};
 use windlass_api::objects::{AddressClaim, Network, Usage};
 use windlass_api::operator::Share;
 use windlass_api::{Kind, Meta};
 
 use super::facts::{self, link_if_seen, listed};
 use super::heading::{Heading, list_page};
-use super::search::Search;
+use super::search::Listing;
 use crate::html::parts::{self, Tone, stacked, text};
-use crate::html::{Answer, Html, Paged, Section, Table, address};
+use crate::html::{Answer, Html, Section, Table, address};
 use crate::visit::{Right, Visitor};
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Filter {
-    q: String,
-    page: Option<usize>,
-}
 
 #[derive(Template)]
 #[template(path = "networks.html")]
-struct Networks<'a> {
+struct Networks {
     networks: Html,
-    q: &'a str,
+    search: Html,
 }
 
-pub(crate) async fn show(visitor: Visitor, Query(filter): Query<Filter>) -> Answer {
+pub(crate) async fn show(visitor: Visitor, Query(listing): Query<Listing>) -> Answer {
     visitor
         .require(&Right::to("list", Kind::Network, None))
         .await?;
@@ -56,7 +48,7 @@ pub(crate) async fn show(visitor: Visitor, Query(filter): Query<Filter>) -> Answ
     for network in objects.networks.values() {
         table.add(network.id(), row(&visitor, network));
     }
-    let search = Search::new(&filter.q);
+    let search = listing.search();
     let texts = |claim: &AddressClaim| {
         vec![
             claim.spec.address.to_string(),
@@ -68,19 +60,15 @@ pub(crate) async fn show(visitor: Visitor, Query(filter): Query<Filter>) -> Answ
         .claims
         .values()
         .filter(|claim| search.finds(None, || texts(claim)));
-    let at = |page| {
-        address::with_query(
-            "/networks",
-            &Filter {
-                page,
-                ..filter.clone()
-            },
-        )
-    };
-    let claims = table_of(&visitor, found.collect(), filter.page, at);
+    let claims = table_of(
+        &visitor,
+        found.collect(),
+        &listing,
+        &Section::Networks.address(),
+    );
     let above = Networks {
         networks: Html::of(table),
-        q: &filter.q,
+        search: listing.search_box("Search addresses and their users"),
     };
     Ok(list_page(
         Section::Networks,
@@ -110,29 +98,29 @@ fn row(visitor: &Visitor, network: &Network) -> [Html; 4] {
 }
 
 /// The addresses of one Network.
-pub(super) fn claims(
-    visitor: &Visitor,
-    network: &Network,
-    page: Option<usize>,
-    at: impl Fn(Option<usize>) -> String,
-) -> Html {
+pub(super) fn claims(visitor: &Visitor, network: &Network, listing: &Listing) -> Html {
     let id = network.id();
     let own = visitor
         .objects()
         .claims
         .values()
         .filter(|claim| claim.spec.network.uid == id);
-    table_of(visitor, own.collect(), page, at)
+    table_of(
+        visitor,
+        own.collect(),
+        listing,
+        &address::of(&network.subject()),
+    )
 }
 
 fn table_of(
     visitor: &Visitor,
     mut claims: Vec<&AddressClaim>,
-    page: Option<usize>,
-    at: impl Fn(Option<usize>) -> String,
+    listing: &Listing,
+    path: &str,
 ) -> Html {
     claims.sort_by_key(|claim| claim.spec.address);
-    let paged = Paged::of(claims, page, at);
+    let paged = listing.page_of(claims, path);
     let mut table = Table::new("claims", ["Address", "State", "Used by", "Network"]);
     for claim in paged.rows {
         let (owner, network) = (claim.spec.owner.subject(), claim.spec.network.subject());

@@ -2,22 +2,17 @@
 
 use askama::Template;
 use axum::extract::Query;
-use serde::{Deserialize, Serialize};
 use windlass_api::objects::{Machine, Object, Part};
 use windlass_api::{Meta, Subject};
 
 use super::facts::{self, Facts};
 use super::heading::Heading;
-use super::{hosts, networks, why};
+use super::search::Listing;
+use super::{hosts, networks, spec, why};
 use crate::actions::offers_for;
 use crate::html::parts::{self, stacked, text};
-use crate::html::{Answer, Follow, Html, Page, Paged, Section, Table, address};
+use crate::html::{Answer, Follow, Html, Page, Section, Table, address};
 use crate::visit::{Target, Visitor};
-
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Position {
-    pub page: Option<usize>,
-}
 
 #[derive(Template)]
 #[template(path = "object.html")]
@@ -25,6 +20,7 @@ struct Shown {
     heading: Html,
     why: Html,
     facts: Html,
+    spec: Html,
     /// A list, after its title.
     list: Option<(&'static str, Html)>,
 }
@@ -32,7 +28,7 @@ struct Shown {
 pub(crate) async fn show(
     visitor: Visitor,
     Target(subject): Target,
-    Query(Position { page }): Query<Position>,
+    Query(listing): Query<Listing>,
 ) -> Answer {
     visitor.look_up(&subject).await?;
     let object = visitor.objects().get(&subject);
@@ -56,7 +52,8 @@ pub(crate) async fn show(
             .as_ref()
             .map(|object| Html::of(Facts::of(&visitor, object)))
             .unwrap_or_default(),
-        list: object.and_then(|object| list(&visitor, &object, page)),
+        spec: object.as_ref().map(spec::of).unwrap_or_default(),
+        list: object.and_then(|object| list(&visitor, &object, &listing)),
     };
     Ok(Page::new(&subject, Section::of(subject.kind), shown).following(Follow::Changes))
 }
@@ -64,7 +61,6 @@ pub(crate) async fn show(
 /// The object whose page leads to this one's.
 fn above(object: &Object) -> Option<Subject> {
     match object {
-        Object::Backup(backup) => Some(backup.cluster_subject()),
         Object::Machine(machine) => Some(machine.cluster_subject()),
         Object::AddressClaim(claim) => Some(claim.spec.network.subject()),
         Object::Host(_) => None,
@@ -72,12 +68,12 @@ fn above(object: &Object) -> Option<Subject> {
     }
 }
 
-fn list(visitor: &Visitor, object: &Object, page: Option<usize>) -> Option<(&'static str, Html)> {
+fn list(visitor: &Visitor, object: &Object, listing: &Listing) -> Option<(&'static str, Html)> {
     let machines = &visitor.objects().machines;
-    let at = |page| address::with_query(&address::of(&object.subject()), &Position { page });
+
     let own: Vec<_> = match object {
         Object::Network(network) => {
-            return Some(("Addresses", networks::claims(visitor, network, page, at)));
+            return Some(("Addresses", networks::claims(visitor, network, listing)));
         }
         Object::Host(host) => {
             let bindings = host.spec.bindings.iter();
@@ -94,7 +90,7 @@ fn list(visitor: &Visitor, object: &Object, page: Option<usize>) -> Option<(&'st
         }
         _ => return None,
     };
-    let paged = Paged::of(own, page, at);
+    let paged = listing.page_of(own, &address::of(&object.subject()));
     let mut table = Table::new(
         "machines",
         ["Machine", "Health", "Cluster", "Host", "Waiting for"],

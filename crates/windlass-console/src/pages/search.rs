@@ -1,6 +1,51 @@
-//! Matching what has been typed in a search box.
+//! A search box, and matching what has been typed in it.
 
 use std::collections::BTreeMap;
+
+use askama::Template;
+use serde::{Deserialize, Serialize};
+
+use crate::html::{Html, Paged, address, parts};
+
+/// The query of a list: what is searched for, and the page.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Listing {
+    q: String,
+    page: Option<usize>,
+}
+
+impl Listing {
+    pub(super) fn search(&self) -> Search {
+        Search::new(&self.q)
+    }
+
+    pub(super) fn search_box(&self, label: &str) -> Html {
+        #[derive(Template)]
+        #[template(path = "parts/search_form.html")]
+        struct Form<'a> {
+            label: &'a str,
+            typed: &'a str,
+        }
+        Html::of(Form {
+            label,
+            typed: &self.q,
+        })
+    }
+
+    /// The page that is asked for of the list at `path`.
+    pub(super) fn page_of<T>(&self, all: Vec<T>, path: &str) -> Paged<T> {
+        Paged::of(all, self.page, |page| {
+            address::with_query(
+                path,
+                &Self {
+                    page,
+                    ..self.clone()
+                },
+            )
+        })
+    }
+}
 
 /// Words, each of which must be found.
 pub(super) struct Search(Vec<String>);

@@ -40,11 +40,9 @@ pub(crate) async fn show(visitor: Visitor) -> Answer {
         } else {
             ""
         };
-        let groups = session
-            .user
-            .groups
-            .iter()
-            .filter(|group| *group != "system:authenticated");
+        let groups = session.user.groups.iter().filter(|group| {
+            *group != "system:authenticated" && !group.starts_with("windlass:credential:")
+        });
         let cells = [
             stacked(text(&session.user.name), listed(groups)),
             stacked(text(method), this),

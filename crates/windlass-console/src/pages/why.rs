@@ -2,7 +2,7 @@
 
 use askama::Template;
 use windlass_actions::words::namespace_flag;
-use windlass_api::{Finding, Subject};
+use windlass_api::{Finding, Severity, Subject};
 use windlass_explain::Cause;
 use windlass_explain::why::{Explanation, State};
 
@@ -29,6 +29,8 @@ struct Link<'a> {
     cause: &'a Cause,
     finding: &'a Finding,
     sentence: Vec<Html>,
+    /// Whether it is a root cause that needs a person, and that the fix below the chain is not for.
+    has_own_fix: bool,
     below: Html,
 }
 
@@ -39,21 +41,25 @@ pub(super) fn panel(visitor: &Visitor, explanation: &Explanation) -> Html {
     Html::of(Why {
         explanation,
         tone: parts::words_for(explanation.standing()).0,
-        chain: chain(visitor, subject, &explanation.causes),
+        chain: chain(visitor, explanation, subject, &explanation.causes),
         command: format!("windlass{flag} why {subject}"),
     })
 }
 
-fn chain(visitor: &Visitor, waiter: &Subject, causes: &[Cause]) -> Html {
+fn chain(visitor: &Visitor, whole: &Explanation, waiter: &Subject, causes: &[Cause]) -> Html {
     let mut links = Vec::new();
     for cause in causes {
         let finding = &cause.waiting.finding;
         let subject = finding.subject.within(waiter.key.namespace.as_ref());
-        let below = chain(visitor, &subject, &cause.below);
+        let below = chain(visitor, whole, &subject, &cause.below);
+        let is_grave_root = cause.below.is_empty()
+            && finding.severity > Severity::Info
+            && !finding.code.is_pointer();
         let has_page = subject != *waiter && visitor.view.snapshot.contains(&subject);
         links.push(Link {
             cause,
             finding,
+            has_own_fix: is_grave_root && whole.fix.as_ref() != Some(&finding.fix),
             sentence: sentence(&finding.cause, has_page.then_some(&subject)),
             below,
         });

@@ -2,9 +2,11 @@
 
 use axum::http::HeaderMap;
 use axum::http::header::{COOKIE, HeaderName, SET_COOKIE};
-use jiff::SignedDuration;
+use axum::http::request::Parts;
+use jiff::{SignedDuration, Timestamp};
 
-use crate::entrance::Settings;
+use crate::entrance::sessions::Session;
+use crate::entrance::{Entrance, Settings};
 
 #[derive(Clone, Copy)]
 pub(super) enum Cookie {
@@ -57,6 +59,14 @@ impl Cookie {
     pub fn clear(self, settings: &Settings) -> (HeaderName, String) {
         self.set(settings, "", SignedDuration::ZERO)
     }
+}
+
+/// The session of a request.
+pub(super) fn session_of(entrance: &Entrance, request: &Parts) -> Option<Session> {
+    let secret = Cookie::Session.read(&entrance.settings, &request.headers)?;
+    entrance
+        .sessions
+        .find(secret, *request.extensions.get()?, Timestamp::now())
 }
 
 fn is_encrypted(settings: &Settings) -> bool {

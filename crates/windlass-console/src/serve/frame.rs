@@ -48,7 +48,9 @@ pub(super) fn digest(page: &Page) -> Digest {
 pub(super) fn around(page: &Page, visitor: Option<&Visitor>) -> Response {
     let lists = [Kind::Host, Kind::Network, Kind::Release].into_iter();
     let lists = lists.filter(|kind| visitor.is_some_and(|visitor| visitor.sees_all(*kind)));
-    let sections = [Section::Fleet].into_iter().chain(lists.map(Section::of));
+    let sections = [Section::Fleet, Section::Backups]
+        .into_iter()
+        .chain(lists.map(Section::of));
     let frame = Frame {
         assets: &assets::FOLDER,
         page,

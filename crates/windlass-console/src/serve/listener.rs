@@ -5,16 +5,20 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use axum::Router;
+use axum::middleware::AddExtension;
+use axum::{Extension, Router};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
+use tower::Layer;
+use windlass_linux::connection;
 
 use super::routes;
 use crate::backend::Backend;
+use crate::entrance::sessions::Caller;
 use crate::entrance::{Certificate, Entrance};
 use crate::visit::Console;
 
@@ -42,11 +46,20 @@ async fn accept(
     let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     loop {
         let place = places.clone().acquire_owned().await?;
-        let Ok((stream, _)) = entrance.listener.accept().await else {
+        let accepting = entrance
+            .listeners
+            .iter()
+            .map(|listener| Box::pin(listener.accept()));
+        let (Ok((stream, _)), ..) = futures::future::select_all(accepting).await else {
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let answering = answer(stream, tls.as_mut().map(Renewing::acceptor), router.clone());
+        let answering = answer(
+            stream,
+            entrance.is_on_loopback(),
+            tls.as_mut().map(Renewing::acceptor),
+            router.clone(),
+        );
         tokio::spawn(async move {
             let _ = answering.await;
             drop(place);
@@ -54,8 +67,20 @@ async fn accept(
     }
 }
 
-async fn answer(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router) -> Result<()> {
+async fn answer(
+    stream: TcpStream,
+    is_on_loopback: bool,
+    tls: Option<TlsAcceptor>,
+    router: Router,
+) -> Result<()> {
     stream.set_nodelay(true)?;
+    let mut caller = Caller(None);
+    if is_on_loopback {
+        let (near, far) = (stream.peer_addr()?, stream.local_addr()?);
+        caller.0 = tokio::task::spawn_blocking(move || connection::owner(near, far)).await?;
+    }
+    // Around the router: a layer on it would copy every route for each connection.
+    let router = Extension(caller).layer(router);
     match tls {
         Some(tls) => {
             speak(
@@ -68,7 +93,10 @@ async fn answer(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router) -> 
     }
 }
 
-async fn speak(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router) -> Result<()> {
+async fn speak(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    router: AddExtension<Router, Caller>,
+) -> Result<()> {
     let mut http = hyper::server::conn::http1::Builder::new();
     // The timer turns on hyper's limit for an idle connection.
     http.timer(TokioTimer::new());

@@ -10,11 +10,11 @@ use windlass_api::Kind;
 
 use super::{assets, guard, sign_in, visits};
 use crate::actions::{
-    self, Backup, Create, Delete, Edit, HostAction, Join, Restore, Scale, Upgrade, alone, on,
+    self, Add, Backup, Create, Delete, Edit, HostAction, Join, Restore, Scale, Upgrade, alone, on,
 };
 use crate::entrance::oidc;
 use crate::html::{Failure, address};
-use crate::pages::{cluster, doctor, fleet, hosts, networks, object, releases, sessions};
+use crate::pages::{backups, cluster, doctor, fleet, hosts, networks, object, releases, sessions};
 use crate::visit::Console;
 
 pub(super) fn all(console: Arc<Console>) -> Router {
@@ -23,6 +23,7 @@ pub(super) fn all(console: Arc<Console>) -> Router {
         .route("/", get(fleet::show))
         .route("/new", alone(Create::FromForm))
         .route("/new/yaml", alone(Create::FromYaml))
+        .route("/backups", get(backups::show))
         .route("/hosts", get(hosts::show))
         .route("/join", alone(Join))
         .route("/networks", get(networks::show))
@@ -64,6 +65,7 @@ fn of_kind(kind: Kind) -> Vec<(&'static str, MethodRouter)> {
             ("/logs", get(cluster::logs)),
             ("/backups", get(cluster::backups)),
             ("/kubeconfig", post(cluster::kubeconfig)),
+            ("/add", on(Add)),
             ("/upgrade", on(Upgrade)),
             ("/backup", on(Backup)),
         ],

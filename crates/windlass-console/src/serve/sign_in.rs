@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use askama::Template;
-use axum::extract::{Path, Query, Request, State};
+use axum::Extension;
+use axum::extract::{Path, Query, State};
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use jiff::Timestamp;
@@ -12,10 +14,10 @@ use serde::{Deserialize, Serialize};
 use windlass_api::protocol::Secret;
 use windlass_pki::keys::{seal, unseal};
 
-use super::cookies::Cookie;
+use super::cookies::{Cookie, session_of};
 use super::frame;
 use crate::entrance::oidc::{self, Attempt, Callback};
-use crate::entrance::sessions::Method;
+use crate::entrance::sessions::{Caller, Method};
 use crate::html::{Page, Section, address, parts};
 use crate::visit::Console;
 
@@ -42,12 +44,12 @@ fn page(console: &Console, wanted: &Wanted, problem: Option<String>) -> Response
 }
 
 /// The answer to a request without a session.
-pub(super) fn ask(console: &Console, request: &Request) -> Response {
-    let problem = (!request.method().is_safe()).then(|| {
+pub(super) fn ask(console: &Console, request: &Parts) -> Response {
+    let problem = (!request.method.is_safe()).then(|| {
         "Your session has ended, and nothing was changed. Sign in in another tab, and then reload this one.".into()
     });
     let wanted = Wanted {
-        page: request.uri().to_string(),
+        page: request.uri.to_string(),
     };
     page(console, &wanted, problem)
 }
@@ -62,25 +64,31 @@ fn welcome(console: &Console, session: &Secret, wanted: &str) -> Response {
     (AppendHeaders(cookies), Redirect::to(wanted)).into_response()
 }
 
-/// A preview that only asks for the headers does not use the link up.
 pub(super) async fn by_link(
     State(console): State<Arc<Console>>,
-    method: axum::http::Method,
-    headers: HeaderMap,
+    Extension(caller): Extension<Caller>,
     Path(link): Path<String>,
+    request: Parts,
 ) -> Response {
-    if method == axum::http::Method::HEAD {
+    // A preview that only asks for the headers does not use the link up.
+    if request.method == axum::http::Method::HEAD {
         return StatusCode::OK.into_response();
     }
-    let (entrance, now) = (&console.entrance, Timestamp::now());
-    let held = Cookie::Session.read(&entrance.settings, &headers);
-    let problem = match entrance.sessions.redeem(&link, now) {
-        Ok(Some(session)) => return welcome(&console, &session, "/"),
-        Ok(None) if held.is_some_and(|held| entrance.sessions.find(held, now).is_some()) => {
-            return Redirect::to("/").into_response();
+    let (sessions, now) = (&console.entrance.sessions, Timestamp::now());
+    let present = session_of(&console.entrance, &request).map(|session| session.user.name);
+    let problem = match (present, sessions.invitee(&link, now)) {
+        (Some(_), None) => return Redirect::to("/").into_response(),
+        // Whoever sends their own link must not have another user go on working as them.
+        (Some(present), Some(invitee)) if present != invitee => {
+            format!(
+                "This browser is signed in as {present}, and that link is for {invitee}. Sign out first, or open it in a private window."
+            )
         }
-        Ok(None) => "That link has been used, or is more than ten minutes old.".into(),
-        Err(error) => format!("{error:#}"),
+        _ => match sessions.redeem(&link, caller, now) {
+            Ok(Some(session)) => return welcome(&console, &session, "/"),
+            Ok(None) => "That link has been used, or is more than ten minutes old.".into(),
+            Err(error) => format!("{error:#}"),
+        },
     };
     page(&console, &Wanted::default(), Some(problem))
 }
@@ -109,6 +117,7 @@ pub(super) async fn to_provider(
 
 pub(super) async fn from_provider(
     State(console): State<Arc<Console>>,
+    Extension(caller): Extension<Caller>,
     headers: HeaderMap,
     Query(callback): Query<Callback>,
 ) -> Response {
@@ -125,7 +134,8 @@ pub(super) async fn from_provider(
         let wanted = attempt.wanted.clone();
         let user = provider.finish(&settings.url, attempt, callback).await?;
         let sessions = &console.entrance.sessions;
-        let session = sessions.begin(user, Method::Oidc, Timestamp::MAX, Timestamp::now())?;
+        let session =
+            sessions.begin(user, Method::Oidc, caller, Timestamp::MAX, Timestamp::now())?;
         Ok(welcome(&console, &session, &wanted))
     };
     or_again(&console, finish.await)
@@ -133,21 +143,24 @@ pub(super) async fn from_provider(
 
 fn or_again(console: &Console, outcome: Result<Response>) -> Response {
     outcome.unwrap_or_else(|error| {
-        let problem = format!("Signing in has failed: {error:#}.");
+        tracing::debug!("signing in to the console has failed: {error:#}");
+        let cause = error
+            .chain()
+            .skip(1)
+            .last()
+            .map(|cause| format!(" ({cause})"));
+        let problem = format!(
+            "Signing in has failed: {error}{}.",
+            cause.unwrap_or_default()
+        );
         page(console, &Wanted::default(), Some(problem))
     })
 }
 
 /// It asks the store nothing, so it works while that is away.
-pub(super) async fn out(
-    State(console): State<Arc<Console>>,
-    headers: HeaderMap,
-) -> impl IntoResponse {
+pub(super) async fn out(State(console): State<Arc<Console>>, request: Parts) -> impl IntoResponse {
     let entrance = &console.entrance;
-    let secret = Cookie::Session.read(&entrance.settings, &headers);
-    if let Some(session) =
-        secret.and_then(|secret| entrance.sessions.find(secret, Timestamp::now()))
-    {
+    if let Some(session) = session_of(entrance, &request) {
         entrance.sessions.end(session.id);
     }
     (

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, Method, StatusCode};
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use jiff::Timestamp;
 use tokio::time::{Instant, timeout};
 
-use super::cookies::Cookie;
+use super::cookies::session_of;
 use super::{frame, sign_in};
 use crate::html::{Failure, Follow, Page};
 use crate::visit::{Console, Visitor};
@@ -25,33 +25,33 @@ const LOOK_AGAIN: Duration = Duration::from_secs(5);
 
 pub(super) async fn admit(
     State(console): State<Arc<Console>>,
-    mut request: Request,
+    request: Request,
     next: Next,
 ) -> Response {
-    if request.method() == Method::GET && request.headers().contains_key(HAS) {
+    let (mut request, body) = request.into_parts();
+    if request.method == Method::GET && request.headers.contains_key(HAS) {
         return news(&console, request, next).await;
     }
-    let visitor = match visitor_of(&console, request.headers()).await {
+    let visitor = match visitor_of(&console, &request).await {
         Ok(Some(visitor)) => visitor,
         Ok(None) => return sign_in::ask(&console, &request),
         Err(error) => return frame::around(&Failure::from(error).into(), None),
     };
-    request.extensions_mut().insert(visitor.clone());
-    let mut response = next.run(request).await;
+    request.extensions.insert(visitor.clone());
+    let mut response = next.run(Request::from_parts(request, body)).await;
     match response.extensions_mut().remove::<Page>() {
         Some(page) => frame::around(&page, Some(&visitor)),
+        // What the framework refuses, such as a query that someone has edited by hand.
+        None if response.status() == StatusCode::BAD_REQUEST => {
+            frame::around(&Failure::no_such_page().into(), Some(&visitor))
+        }
         None => response,
     }
 }
 
-async fn visitor_of(
-    console: &Arc<Console>,
-    headers: &HeaderMap,
-) -> anyhow::Result<Option<Visitor>> {
+async fn visitor_of(console: &Arc<Console>, request: &Parts) -> anyhow::Result<Option<Visitor>> {
     let entrance = &console.entrance;
-    let secret = Cookie::Session.read(&entrance.settings, headers);
-    let Some(session) = secret.and_then(|secret| entrance.sessions.find(secret, Timestamp::now()))
-    else {
+    let Some(session) = session_of(entrance, request) else {
         return Ok(None);
     };
     let id = session.id;
@@ -63,12 +63,11 @@ async fn visitor_of(
 }
 
 /// Answers with a page's body, without the frame, once that differs from what the script has.
-async fn news(console: &Arc<Console>, request: Request, next: Next) -> Response {
-    let (request, _) = request.into_parts();
+async fn news(console: &Arc<Console>, request: Parts, next: Next) -> Response {
     let mut renewals = console.views.renewals();
     let began = Instant::now();
     loop {
-        let visitor = match visitor_of(console, &request.headers).await {
+        let visitor = match visitor_of(console, &request).await {
             Ok(Some(visitor)) => visitor,
             Ok(None) => return StatusCode::UNAUTHORIZED.into_response(),
             Err(_) => return StatusCode::SERVICE_UNAVAILABLE.into_response(),

@@ -91,6 +91,9 @@ impl Visitor {
         verb: &'static str,
         kind: Kind,
     ) -> Result<BTreeSet<Name>> {
+        if self.may(&Right::to(verb, kind, None)).await? {
+            return Ok(all);
+        }
         let ask = |namespace: Name| async move {
             let is_allowed = self.may(&Right::to(verb, kind, Some(&namespace))).await?;
             anyhow::Ok(is_allowed.then_some(namespace))

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use kube::core::ObjectMeta;
 use windlass_api::forecast::{Step, Verb};
 use windlass_api::objects::{BackupPlan, Cluster, NodePool, Object, Part, Phase};
-use windlass_api::{Code, Key, Kind, Meta, Name, Subject};
+use windlass_api::{Code, Key, Kind, Meta, Subject};
 use windlass_plan::{Action, Contact, Objects, World, Write, plan, upgrade_path};
 
 use super::present::hosts_like;
@@ -111,35 +111,32 @@ impl<'w> Run<'w> {
 
     pub fn apply(&mut self, mut object: Object) {
         let subject = object.subject();
-        let stored = self.store.objects.metadata(&subject).cloned();
         let asked = object.metadata().clone();
-        let is_deleted = |stored: &ObjectMeta| {
-            asked.deletion_timestamp.is_some() && stored.deletion_timestamp.is_none()
-        };
-        let (how, action) = match &stored {
-            Some(stored) if is_deleted(stored) => (Write::Delete, Verb::Delete),
-            Some(_) => (Write::Update, Verb::Change),
-            None => (Write::Create, Verb::Create),
+        let before = self.store.version;
+        self.relabel(&object);
+        let stored = self.store.objects.metadata(&subject).cloned();
+        let how = match stored {
+            _ if asked.deletion_timestamp.is_some() => Write::Delete,
+            Some(_) => Write::Update,
+            None => Write::Create,
         };
         *object.metadata_mut() = stored.unwrap_or(ObjectMeta {
-            name: Some(subject.key.name.to_string()),
-            namespace: subject.key.namespace.as_ref().map(Name::to_string),
+            name: asked.name,
+            namespace: asked.namespace,
+            labels: asked.labels,
+            annotations: asked.annotations,
             ..ObjectMeta::default()
         });
-        object.metadata_mut().labels = asked.labels;
-        object.metadata_mut().annotations = asked.annotations;
-        let version = self.store.version;
-        if self.store.write(how, object.clone(), self.now) && how == Write::Update {
-            self.relabel(&object);
-        }
-        if self.store.version == version {
+        self.store.write(how, object.clone(), self.now);
+        if self.store.version == before {
             return;
         }
-        if how == Write::Delete {
-            return self.note_write(how, &object);
+        if how == Write::Update {
+            let detail = describe_upgrade(&self.real.objects, &object);
+            self.note(Verb::Change, &object, detail.unwrap_or_default());
+        } else {
+            self.note_write(how, &object);
         }
-        let detail = describe_upgrade(&self.real.objects, &object);
-        self.note(action, &object, detail.unwrap_or_default());
     }
 
     /// The planner's updates leave labels and annotations alone, and a user's do not.

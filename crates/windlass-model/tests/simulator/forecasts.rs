@@ -1,6 +1,6 @@
 //! `plan` against what then happens.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rand::RngExt;
 use rand::seq::IndexedRandom;
@@ -154,6 +154,81 @@ fn disruptions_that_plan_predicts_are_those_that_then_happen() {
             );
         }
     });
+}
+
+#[test]
+fn plan_of_a_deletion_names_all_that_goes_with_it_and_deletes_nothing() {
+    let simulation = demo();
+    let mut cluster = simulation.cluster().clone();
+    cluster.metadata.deletion_timestamp = cluster.metadata.creation_timestamp.clone();
+    let foreseen = forecast(&simulation.world, simulation.now, &[cluster.into()], || {
+        false
+    });
+    let deleted = foreseen
+        .steps
+        .iter()
+        .filter(|step| step.action == Verb::Delete);
+    let machines = simulation
+        .machines()
+        .map(|machine| machine.subject().to_string());
+    assert_eq!(
+        BTreeSet::from_iter(deleted.map(|step| step.subject.clone())),
+        machines
+            .chain(["cluster/demo".into(), "nodepool/workers".into()])
+            .collect()
+    );
+}
+
+#[test]
+fn plan_of_revoking_a_replicas_host_needs_the_mark_that_the_store_does() {
+    let simulation = &mut Simulation::new(0);
+    users::join_several(simulation, 3);
+    let cluster = users::replicated(users::cluster("stable", "sandbox-api"), 3);
+    simulation.apply_cluster(users::joined(cluster));
+    simulation.settle();
+    let mut host = simulation
+        .world
+        .objects
+        .hosts
+        .values()
+        .next()
+        .unwrap()
+        .clone();
+    assert!(!host.spec.bindings.is_empty());
+    host.metadata.deletion_timestamp = host.metadata.creation_timestamp.clone();
+    let is_deleted = |host: &windlass_api::objects::Host| {
+        let foreseen = forecast(
+            &simulation.world,
+            simulation.now,
+            &[host.clone().into()],
+            || false,
+        );
+        foreseen
+            .steps
+            .iter()
+            .any(|step| step.action == Verb::Delete)
+    };
+    assert!(!is_deleted(&host));
+    host.metadata.annotations = Some([(windlass_api::ABANDON.into(), "true".into())].into());
+    assert!(is_deleted(&host));
+}
+
+#[test]
+fn plan_sees_a_change_of_labels_alone() {
+    let simulation = demo();
+    let steps = |labels| {
+        let mut cluster = simulation.cluster().clone();
+        cluster.metadata.labels = labels;
+        let foreseen = forecast(&simulation.world, simulation.now, &[cluster.into()], || {
+            false
+        });
+        Vec::from_iter(foreseen.steps.iter().map(|step| step.action))
+    };
+    assert_eq!(steps(None), []);
+    assert_eq!(
+        steps(Some([("site".into(), "harbour".into())].into())),
+        [Verb::Change]
+    );
 }
 
 #[test]

@@ -58,11 +58,16 @@ pub enum ConsoleChoice {
 
 pub fn console() -> Option<ConsoleChoice> {
     let value = env::var_os(CONSOLE).filter(|value| !value.is_empty())?;
-    Some(if value == "off" {
-        ConsoleChoice::Off
-    } else {
-        ConsoleChoice::File(value.into())
-    })
+    Some(
+        if value
+            .to_str()
+            .is_some_and(|word| !windlass_api::says_yes(word))
+        {
+            ConsoleChoice::Off
+        } else {
+            ConsoleChoice::File(value.into())
+        },
+    )
 }
 
 /// Refuses settings with which the hub would serve no console. The hub reads them again, from a folder of its own.

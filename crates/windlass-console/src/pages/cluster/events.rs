@@ -10,15 +10,15 @@ use windlass_client::kubernetes::api_error;
 
 use super::tabs::Tab;
 use crate::html::parts::{self, Tone, text};
-use crate::html::{Answer, Html, Paged, Table, address};
+use crate::html::{Answer, Html, Table, address};
 use crate::pages::facts::link_if_seen;
-use crate::pages::object::Position;
+use crate::pages::search::Listing;
 use crate::visit::{Target, Visitor};
 
 pub(crate) async fn events(
     visitor: Visitor,
     Target(subject): Target,
-    Query(Position { page }): Query<Position>,
+    Query(listing): Query<Listing>,
 ) -> Answer {
     let cluster = visitor.cluster(&subject).await?;
     let connection = visitor.connection(subject.key.namespace.as_ref()).await?;
@@ -31,9 +31,7 @@ pub(crate) async fn events(
         .items;
     events.sort_by_key(|event| std::cmp::Reverse(event.creation_timestamp()));
 
-    let paged = Paged::of(events, page, |page| {
-        address::with_query(&address::below(&subject, "events"), &Position { page })
-    });
+    let paged = listing.page_of(events, &address::below(&subject, "events"));
     let mut table = Table::new("events", ["Object", "Reason", "When", "What happened"]);
     for event in &paged.rows {
         table.add(event.name_any(), row(&visitor, &subject, event));

@@ -15,7 +15,7 @@ use crate::html::{Answer, Html, address};
 use crate::pages::facts::{Facts, link_if_seen};
 use crate::pages::fleet::ready_of;
 use crate::pages::heading::row_buttons;
-use crate::pages::{object, why};
+use crate::pages::{object, spec, why};
 use crate::visit::{Target, Visitor};
 
 const STAGES: [(Stage, &str); 5] = [
@@ -33,6 +33,7 @@ struct Overview {
     why: Html,
     facts: Html,
     tree: Html,
+    spec: Html,
     etcd: Option<Html>,
     /// Where the figures come from that only the cluster has.
     usage: String,
@@ -64,6 +65,7 @@ pub(crate) async fn overview(visitor: Visitor, Target(subject): Target) -> Answe
         facts: Html::of(facts(&visitor, cluster)),
         tree: tree::of(&visitor, cluster, row_buttons(scale, &subject)).await?,
         etcd,
+        spec: spec::of(&cluster.clone().into()),
         usage: address::below(&subject, "usage"),
     };
     Tab::Overview

@@ -6,7 +6,7 @@ use windlass_api::objects::Cluster;
 use windlass_api::{Kind, Meta, Subject};
 use windlass_explain::status::{Detail, Phase, Tree};
 
-use crate::actions::{Action, Scale, allowed};
+use crate::actions::{Action, Add, Scale, allowed};
 use crate::html::{Html, parts};
 use crate::pages::heading::row_buttons;
 use crate::visit::Visitor;
@@ -17,6 +17,7 @@ const MOST_SHOWN: usize = 20;
 #[derive(Template)]
 #[template(path = "cluster/tree.html")]
 struct Branches {
+    buttons: Html,
     branches: Vec<Branch>,
 }
 
@@ -79,7 +80,9 @@ pub(super) async fn of(visitor: &Visitor, cluster: &Cluster, buttons: Html) -> R
             more: None,
         });
     }
-    Ok(Html::of(Branches { branches }))
+    let offers = allowed(visitor, vec![Add(cluster.subject()).offer()]).await?;
+    let buttons = row_buttons(offers, &cluster.subject());
+    Ok(Html::of(Branches { buttons, branches }))
 }
 
 async fn pool_branch(visitor: &Visitor, pool: &Tree) -> Result<Branch> {

@@ -22,7 +22,7 @@ pub(crate) async fn usage(visitor: Visitor, Target(subject): Target) -> Answer {
             .await
             .map_or_else(|error| unknown(&format!("{error:#}")), shown)
     } else {
-        unknown("it has not started yet")
+        unknown("the cluster has not started yet")
     };
     Ok(Page::new(
         format!("{} · Usage", subject.key.name),
@@ -33,7 +33,7 @@ pub(crate) async fn usage(visitor: Visitor, Target(subject): Target) -> Answer {
 }
 
 fn unknown(why: &str) -> Usage {
-    let gap = Some(format!("CPU and memory are not known: {why}."));
+    let gap = Some(format!("What the workers use is not known: {why}."));
     Usage {
         gap,
         ..Usage::default()

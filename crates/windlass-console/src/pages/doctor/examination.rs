@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use axum::extract::Multipart;
+use axum::extract::Request;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use windlass_doctor::Sheet;
@@ -20,10 +20,11 @@ static TURNS: Semaphore = Semaphore::const_new(2);
 const PATIENCE: Duration = Duration::from_mins(10);
 
 /// The files are gone when it returns, or when the browser hangs up.
-pub(super) async fn examine(uploads: &Path, form: Multipart) -> Result<Sheet> {
-    let _turn = TURNS.acquire().await?;
+pub(super) async fn examine(uploads: &Path, request: Request) -> Result<Sheet> {
+    let turn = timeout(Duration::from_mins(1), TURNS.acquire()).await;
+    let _turn = turn.context("Other uploads are being examined. Try again in a few minutes.")??;
     let folder = tempfile::tempdir_in(uploads)?;
-    let received = timeout(PATIENCE, upload::receive(folder.path(), form)).await;
+    let received = timeout(PATIENCE, upload::receive(folder.path(), request)).await;
     let names = received.context("The upload has taken more than ten minutes")??;
     // For the examiner, who is not root. No one else gets through the folders above.
     fs::set_permissions(folder.path(), Permissions::from_mode(0o755))?;

@@ -1,21 +1,28 @@
 //! Receiving what is to be examined.
 
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use anyhow::{Result, bail};
-use axum::extract::Multipart;
+use anyhow::{Result, ensure};
+use axum::body::{Body, Bytes};
 use axum::extract::multipart::{Field, MultipartError};
+use axum::extract::{FromRequest, Multipart, Request};
 use axum::http::StatusCode;
+use futures::StreamExt;
 use tokio::io::AsyncWriteExt;
 use windlass_actions::refuse;
-use windlass_api::protocol::Disk;
-use windlass_linux::files;
+
+use crate::disk;
 
 /// In bytes, of all files and the pasted text together.
 pub(super) const LARGEST: usize = 512 << 20;
 /// With room for the form around them.
 pub(crate) const LARGEST_REQUEST: usize = LARGEST + (1 << 20);
 pub(super) const MOST_FILES: usize = 200;
+/// In bytes, of what has been read and not written to a file.
+const LARGEST_HEADS: usize = 8 << 20;
 const PASTED: &str = "pasted text";
 
 fn too_large() -> String {
@@ -33,22 +40,35 @@ fn in_words(error: MultipartError) -> windlass_actions::BadInput {
 }
 
 /// Writes each file into `folder`, and returns their names.
-pub(super) async fn receive(folder: &Path, mut form: Multipart) -> Result<Vec<String>> {
-    // The store may be on the same disk.
-    if files::space(folder)?.0 < Disk::LOW + LARGEST as u64 {
-        bail!("The hub's disk has too little room for an upload. Run `windlass doctor` instead.");
-    }
-    let mut names = Vec::new();
+pub(super) async fn receive(folder: &Path, request: Request) -> Result<Vec<String>> {
+    disk::require_room(folder, LARGEST as u64)?;
+    // The parser holds all that it has read of a part's head, however long that is.
+    let held = Arc::new(AtomicUsize::new(0));
+    let counter = held.clone();
+    let bounded = move |chunk: Result<Bytes, axum::Error>| {
+        let chunk = chunk?;
+        ensure!(
+            counter.fetch_add(chunk.len(), Relaxed) < LARGEST_HEADS,
+            "a part has no end"
+        );
+        Ok(chunk)
+    };
+    let request = request.map(|body| Body::from_stream(body.into_data_stream().map(bounded)));
+    let mut form = Multipart::from_request(request, &()).await?;
+
+    let (mut names, mut parts) = (Vec::new(), 0);
     while let Some(field) = form.next_field().await.map_err(in_words)? {
-        let mut name = plain_name(field.file_name().unwrap_or(PASTED));
-        while names.contains(&name) {
-            name = format!("{}-{name}", names.len());
-        }
-        if write(field, &folder.join(&name)).await? {
-            names.push(name);
-        }
-        if names.len() > MOST_FILES {
+        parts += 1;
+        // The pasted text is a part too.
+        if parts > MOST_FILES + 1 {
             refuse!("{}", too_large());
+        }
+        let mut name = plain_name(field.file_name().unwrap_or(PASTED));
+        if names.contains(&name) {
+            name = format!("({parts}) {name}");
+        }
+        if write(field, &folder.join(&name), &held).await? {
+            names.push(name);
         }
     }
     if names.is_empty() {
@@ -57,13 +77,14 @@ pub(super) async fn receive(folder: &Path, mut form: Multipart) -> Result<Vec<St
     Ok(names)
 }
 
-/// Says whether there was anything in it.
-async fn write(mut field: Field<'_>, path: &Path) -> Result<bool> {
+/// Says whether there was anything in it. It takes what it has written off `held`.
+async fn write(mut field: Field<'_>, path: &Path, held: &AtomicUsize) -> Result<bool> {
     let mut file = tokio::fs::File::create(path).await?;
     let mut has_content = false;
     while let Some(chunk) = field.chunk().await.map_err(in_words)? {
         has_content |= !chunk.trim_ascii().is_empty();
         file.write_all(&chunk).await?;
+        held.fetch_sub(chunk.len(), Relaxed);
     }
     file.flush().await?;
     Ok(has_content)

@@ -38,13 +38,19 @@ pub(super) async fn forecast(
     if changes.is_empty() {
         return Err(bad_request("there are no objects to plan for"));
     }
-    let collection = |object: &Object| (object.subject().kind, object.subject().key.namespace);
-    for (kind, namespace) in changes.iter().map(collection).collect::<BTreeSet<_>>() {
-        authorise_all(&hub, &caller, "patch", kind, namespace.as_ref()).await?;
+    let right = |object: &Object| {
+        let is_deletion = object.metadata().deletion_timestamp.is_some();
+        let verb = if is_deletion { "delete" } else { "patch" };
+        (verb, object.subject().kind, object.subject().key.namespace)
+    };
+    for (verb, kind, namespace) in changes.iter().map(right).collect::<BTreeSet<_>>() {
+        authorise_all(&hub, &caller, verb, kind, namespace.as_ref()).await?;
     }
     let mut addons = Vec::new();
     for change in &changes {
-        if let Object::Addon(addon) = change {
+        if let Object::Addon(addon) = change
+            && !addon.is_deleting()
+        {
             addons.push((**addon).clone());
         }
     }

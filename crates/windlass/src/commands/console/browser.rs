@@ -1,7 +1,7 @@
 //! Opening a link that is a secret. Every user of a machine can read a command line, so the browser is started with
 //! the address of a port instead, which sends on only this user's own connections.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::Ipv4Addr;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::process::Command;
 use tokio::time::timeout;
+use windlass_linux::connection::{self, UnixUser};
 
 /// For a browser that has to start first.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -53,8 +54,8 @@ async fn hand_over(listener: &TcpListener, link: &str) -> Result<()> {
     loop {
         let (stream, peer) = listener.accept().await?;
         // Root could read the link anyway, and it is root who passes on the calls of a browser outside a container.
-        let is_trusted =
-            owner_of(peer, listener.local_addr()?).is_some_and(|owner| owner == own || owner == 0);
+        let is_trusted = connection::owner(peer, listener.local_addr()?)
+            .is_some_and(|UnixUser(owner)| owner == own || owner == 0);
         // A browser may open a connection that it never uses.
         if is_trusted
             && let Ok(Ok(())) = timeout(Duration::from_secs(2), redirect(stream, link)).await
@@ -73,26 +74,4 @@ async fn redirect(mut stream: TcpStream, link: &str) -> Result<()> {
         "HTTP/1.1 303 See Other\r\nLocation: {link}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
     );
     Ok(stream.write_all(answer.as_bytes()).await?)
-}
-
-/// The ID of the user whose open connection goes from `near` to `far`.
-fn owner_of(near: SocketAddr, far: SocketAddr) -> Option<u32> {
-    const ESTABLISHED: &str = "01";
-    let spelled = |address| match address {
-        SocketAddr::V4(address) => format!(
-            "{:08X}:{:04X}",
-            u32::from_ne_bytes(address.ip().octets()),
-            address.port()
-        ),
-        SocketAddr::V6(_) => String::new(),
-    };
-    let wanted = [&spelled(near), &spelled(far), ESTABLISHED];
-    let table = std::fs::read_to_string("/proc/net/tcp").ok()?;
-    let mut rows = table
-        .lines()
-        .map(|line| Vec::from_iter(line.split_whitespace()));
-    rows.find(|row| row.get(1..4) == Some(&wanted))?
-        .get(7)?
-        .parse()
-        .ok()
 }

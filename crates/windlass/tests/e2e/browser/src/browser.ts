@@ -72,7 +72,8 @@ export class Tab {
 
   control(name: string | RegExp): Locator {
     const [link, button] = (["link", "button"] as const).map((role) => this.page.getByRole(role, { name, exact: true }));
-    return link.or(button).first();
+    // One in the page goes before its namesake in the navigation.
+    return link.or(button).last();
   }
 
   /** Clicks a link or a button, and waits for the page that it leads to. */

@@ -11,6 +11,7 @@ const KUBECTL = "kubectl --kubeconfig shop.kubeconfig";
 export async function changing(): Promise<void> {
   await overtakenEditSaysSo(await Tab.of());
   const operator = await Tab.of("operator");
+  await addPolicy(operator);
   await scale(operator);
   await upgrade(operator);
   await operator.go("Events");
@@ -44,6 +45,25 @@ async function overtakenEditSaysSo(admin: Tab): Promise<void> {
   await admin.go("Save");
   assert.equal(await stored("cluster edge", ".metadata.labels"), '{"owner":"port"}');
   assert.equal(await stored("cluster edge", ".metadata.annotations.note"), MARKUP);
+}
+
+async function addPolicy(operator: Tab): Promise<void> {
+  await operator.open(SHOP);
+  await operator.go("Add to it cluster/shop");
+  await operator.audit("add");
+  await operator.field("Manifest").fill((await operator.field("Manifest").inputValue()).replace("replicas: 1", "replicas: 30"));
+  await operator.go("Review the plan");
+  await operator.sees("31 steps: create 31");
+  await operator.go("Back");
+  const head = "apiVersion: windlass.dev/v1alpha1\nkind: NodePolicy\nmetadata: {name: tier}";
+  await operator.field("Manifest").fill(`${head}\nspec: {pool: shop-workers, labels: {tier: front}}`);
+  await operator.go("Review the plan");
+  await operator.go("Create");
+  await operator.sees("tier: front", "#spec");
+  await operator.sees("Ready", "#heading");
+  await operator.audit("policy");
+  await operator.page.goBack();
+  await operator.sees("Add to cluster/shop");
 }
 
 async function scale(operator: Tab): Promise<void> {
@@ -90,6 +110,15 @@ async function upgrade(operator: Tab): Promise<void> {
   await operator.page.locator("#upgrade").waitFor({ state: "detached" });
   await operator.sees("Ready", "#heading");
   assert.equal(await sh(`${KUBECTL} get nodes -o jsonpath='{..kubeletVersion}' | cut -d- -f1`), "v1.34.3");
+
+  // An edit that the hub refuses is no upgrade.
+  const release = await stored("-n blue cluster shop", ".spec.release");
+  const setRelease = (name: string) => sh(`${HUB} -n blue patch cluster shop --type merge -p '{"spec": {"release": "${name}"}}'`);
+  await setRelease("v1.32.3");
+  await operator.sees("DowngradeRefused", "#why");
+  await operator.lacks("Upgrading to");
+  await setRelease(release);
+  await operator.sees("Ready", "#heading");
 }
 
 async function backUpAndRestore(operator: Tab): Promise<void> {

@@ -51,6 +51,9 @@ export async function creating(): Promise<void> {
   const admin = await Tab.of();
   await admin.open("/new");
   await admin.go("Write YAML instead");
+  await admin.field("Manifest").fill(`${EDGE}#${" ".repeat(256 << 10)}`);
+  await admin.go("Review the plan");
+  assert.match(await admin.errorOf("Manifest"), /takes 256 KiB/);
   await admin.field("Manifest").fill(EDGE);
   await admin.go("Review the plan");
   assert.match(await admin.errorOf("Manifest"), /Line 10: spec.controlPlane.replicas: .*write 1, 3 or 5/);

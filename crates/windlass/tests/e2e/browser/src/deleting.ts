@@ -36,4 +36,13 @@ export async function deleting(): Promise<void> {
   await operator.confirm("shop", "Delete");
   await operator.sees("No clusters yet");
   assert.equal(await sh(`${HUB} get clusters,nodepools,machines -n blue -o name`), "");
+
+  await operator.go("Backups");
+  await operator.sees("shop (deleted)");
+  await operator.audit("backups-of-all");
+  const rows = operator.page.getByRole("row").filter({ hasText: "On demand" });
+  const backup = await rows.getByRole("link").first().innerText();
+  await operator.go(`Delete backup/${backup}`);
+  await operator.confirm(backup, "Delete");
+  await rows.waitFor({ state: "detached" });
 }

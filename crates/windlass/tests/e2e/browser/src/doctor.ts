@@ -49,5 +49,9 @@ export async function doctor(): Promise<void> {
   const [cookie] = await viewer.page.context().cookies();
   const headers = `--cookie ${cookie.name}=${cookie.value} --header 'Origin: ${viewer.origin}'`;
   assert.match(await sh(`curl --silent ${headers} --form files=@large.log ${viewer.origin}/doctor || true`), /more than 512 MiB/);
+  const blanks = "$(seq -f '--form-string part%g=' 202)";
+  assert.match(await sh(`curl --silent ${headers} ${blanks} ${viewer.origin}/doctor`), /or 200 files/);
+  const endless = "--header 'Content-Type: multipart/form-data; boundary=never' --request POST --upload-file large.log";
+  assert.match(await sh(`curl --silent ${headers} ${endless} ${viewer.origin}/doctor || true`), /cut short/);
   assert.equal(await sh("rm large.log; ls state/hub/console/uploads"), "");
 }

@@ -73,7 +73,14 @@ async function logFollowsAndStaysText(tab: Tab): Promise<void> {
   await tab.sees(/logs shop-workers-\w+ kubelet/);
   await tab.field("Component").selectOption("kube-proxy");
   await tab.sees(/logs shop-workers-\w+ kube-proxy/);
+  await tab.page.setViewportSize({ width: 1000, height: 300 });
+  const scroll = (top: number) => tab.page.locator(".log").evaluate((log, top) => log.scrollTo({ top }), top);
+  await scroll(0);
   await appendFile(await sh("find state/sandboxes/*/root/var/lib/windlass -name kube-proxy.log"), `${MARKUP}\n`);
+  // It holds still while its reader has scrolled back, and catches up afterwards although nothing more is logged.
+  await tab.page.waitForResponse(async (response) => response.status() === 200 && (await response.text()).includes("onerror"));
+  await tab.lacks("onerror");
+  await scroll(1e6);
   await tab.sees(MARKUP, ".log");
   assert.equal(await tab.page.locator(".log *").count(), 0);
 }

@@ -86,7 +86,7 @@ export async function oidc(): Promise<void> {
   assert.deepEqual(cookies.map(({ name, secure }) => [name, secure]), [["__Host-windlass-session-8443", true]]);
   // An admission policy sees the user too: this team may not make sandboxes.
   await member.go("Review the plan");
-  await member.sees("sandboxes give root on the machine of the hub");
+  await member.sees(/^sandboxes give root on the machine of the hub/);
   const yaml = await member.field("Manifest").inputValue();
   await member.field("Manifest").fill(yaml.replaceAll("sandbox: {}", "selector: {}"));
   await member.go("Review the plan");

@@ -11,8 +11,8 @@ export async function roles(): Promise<void> {
   const [host, pool] = [`/hosts/${await first("hosts")}`, "/nodepools/blue/shop-workers"];
   const below = (page: string, ...parts: string[]) => parts.map((part) => `${page}/${part}`);
 
-  const shown = ["/", "/releases", "/doctor", "/sessions", SHOP, pool, machine, backup, ...below(SHOP, "timeline", "events", "backups", "usage")];
-  const ofTeam = [...below(SHOP, "edit", "scale", "backup", "delete"), ...below(pool, "edit", "scale", "delete"), ...below(backup, "restore", "delete"), `${machine}/delete`, "/new", "/new/yaml"];
+  const shown = ["/", "/backups", "/releases", "/doctor", "/sessions", SHOP, pool, machine, backup, ...below(SHOP, "timeline", "events", "backups", "usage")];
+  const ofTeam = [...below(SHOP, "add", "edit", "scale", "backup", "delete"), ...below(pool, "edit", "scale", "delete"), ...below(backup, "restore", "delete"), `${machine}/delete`, "/new", "/new/yaml"];
   const hubsPages = ["/hosts", "/networks", host, "/networks/sandbox-api", "/clusters/default/edge", ...below("/clusters/default/edge", "timeline", "events", "logs", "backups", "usage")];
   const ofHub = ["/join", ...below(host, "approve", "drain", "resume", "retire", "delete"), "/networks/sandbox-api/edit", ...below("/clusters/default/edge", "edit", "scale", "upgrade", "delete")];
   const before = await sh(`${HUB} get clusters,nodepools,hosts,backups -A -o jsonpath='{..metadata.generation}'`);
@@ -44,9 +44,13 @@ export async function roles(): Promise<void> {
     await viewer.open(path);
     if (path !== "/sessions" && path !== "/doctor") assert.equal(await viewer.page.locator("main .button").count(), 0, path);
   }
+  await operator.open(`${machine}/delete`);
+  await operator.sees("delete", ".steps");
+  assert.equal(await viewer.open("/?health=unheard"), 404);
   await viewer.open(SHOP);
   await viewer.audit("cluster-of-a-viewer");
   await stranger.sees("You have no role yet");
+  assert.equal(await stranger.post("/doctor"), 403);
   await stranger.lacks("shop");
   await stranger.audit("fleet-no-role");
 

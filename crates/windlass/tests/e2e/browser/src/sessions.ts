@@ -35,8 +35,15 @@ export async function sessions(): Promise<void> {
 
 /** Another port of the same host is the nearest that a stranger can get, and the browser sends it the cookie. */
 async function otherSitesCanDoNothing(admin: Tab): Promise<void> {
-  const [{ httpOnly, sameSite }] = await admin.page.context().cookies();
+  const [{ name, value, httpOnly, sameSite }] = await admin.page.context().cookies();
   assert.deepEqual({ httpOnly, sameSite }, { httpOnly: true, sameSite: "Lax" });
+  const withCookie = `curl --silent --output /dev/null --write-out '%{http_code}' --cookie ${name}=${value} ${admin.origin}`;
+  for (const family of ["--ipv4", "--ipv6"]) {
+    const asAnother = await sh(`setpriv --reuid 65534 ${withCookie} ${family}`);
+    assert.deepEqual([await sh(`${withCookie} ${family}`), asAnother], ["200", "401"]);
+  }
+  await admin.page.goto(await sh("WINDLASS_KUBECONFIG=visitor.kubeconfig windlass console --no-open"));
+  await admin.sees("This browser is signed in as admin");
   const policy = (await admin.page.goto(admin.origin))?.headers()["content-security-policy"];
   assert.match(policy ?? "", /default-src 'none'; script-src 'self'; style-src 'self';.*frame-ancestors 'none'/);
   assert.match(await sh(`curl --silent --header 'Host: elsewhere.test' ${admin.origin}`), /^The console is at/);
