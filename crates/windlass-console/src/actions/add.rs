@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 use windlass_actions::edit::Written;
+use windlass_api::objects::Part;
 use windlass_api::{Kind, Meta, Subject};
 
 use super::action::{Action, Offer, Plan};
@@ -17,7 +18,7 @@ pub(crate) struct Add(pub Subject);
 impl Action for Add {
     fn offer(&self) -> Offer {
         let right = Right::to("create", Kind::NodePool, self.0.key.namespace.as_ref());
-        Offer::below(&self.0, "add", "Add to it", right)
+        Offer::below(&self.0, "add", "Add a pool or add-on", right)
     }
 
     async fn form(&self, visitor: &Visitor) -> Answer<Form> {
@@ -27,7 +28,13 @@ impl Action for Add {
             self.0.key.namespace.as_ref(),
             &format!("{}-more", cluster.name()).parse()?,
         );
-        let spec = json!({"cluster": cluster.name(), "replicas": 1, "hosts": cluster.spec.control_plane.hosts});
+        let sibling = visitor
+            .objects()
+            .pools
+            .values()
+            .find(|pool| pool.cluster_subject() == self.0);
+        let hosts = sibling.map_or(&cluster.spec.control_plane.hosts, |pool| &pool.spec.hosts);
+        let spec = json!({"cluster": cluster.name(), "replicas": 1, "hosts": hosts});
         let example = serde_saphyr::to_string(&Written::new(&pool, spec))?;
         let yaml = Field::new("yaml", "Manifest", Control::Yaml).starting_with(example);
         Ok(

@@ -1,7 +1,8 @@
 //! The buttons that an object's page has.
 
 use anyhow::Result;
-use windlass_api::objects::Object;
+use windlass_api::Meta;
+use windlass_api::objects::{Object, Part};
 use windlass_explain::releases::{offered, ways};
 
 use super::action::{Action, Offer};
@@ -11,7 +12,7 @@ use super::host::HostAction;
 use super::restore::Restore;
 use super::scale::Scale;
 use super::upgrade::Upgrade;
-use crate::visit::Visitor;
+use crate::visit::{Right, Visitor};
 
 /// Those of `offers` that this user has the right to.
 pub(crate) async fn allowed(visitor: &Visitor, offers: Vec<Offer>) -> Result<Vec<Offer>> {
@@ -37,6 +38,16 @@ pub(crate) async fn offers_for(visitor: &Visitor, object: &Object) -> Result<Vec
         Object::NodePool(_) => offers.push(Scale(subject()).offer()),
         Object::Backup(backup) if backup.file().is_some() => {
             offers.push(Restore(subject()).offer())
+        }
+        Object::Machine(machine) => {
+            let logs = format!("logs?machine={}", machine.name());
+            let right = Right::on("get", &subject()).part("log");
+            offers.push(Offer::below(
+                &machine.cluster_subject(),
+                &logs,
+                "Logs",
+                right,
+            ));
         }
         Object::Host(host) => {
             let next = match &host.spec {

@@ -11,7 +11,7 @@ const KUBECTL = "kubectl --kubeconfig shop.kubeconfig";
 export async function changing(): Promise<void> {
   await overtakenEditSaysSo(await Tab.of());
   const operator = await Tab.of("operator");
-  await addPolicy(operator);
+  await addPolicyAndAddon(operator);
   await scale(operator);
   await upgrade(operator);
   await operator.go("Events");
@@ -47,9 +47,9 @@ async function overtakenEditSaysSo(admin: Tab): Promise<void> {
   assert.equal(await stored("cluster edge", ".metadata.annotations.note"), MARKUP);
 }
 
-async function addPolicy(operator: Tab): Promise<void> {
+async function addPolicyAndAddon(operator: Tab): Promise<void> {
   await operator.open(SHOP);
-  await operator.go("Add to it cluster/shop");
+  await operator.go("Add a pool or add-on cluster/shop");
   await operator.audit("add");
   await operator.field("Manifest").fill((await operator.field("Manifest").inputValue()).replace("replicas: 1", "replicas: 30"));
   await operator.go("Review the plan");
@@ -64,6 +64,16 @@ async function addPolicy(operator: Tab): Promise<void> {
   await operator.audit("policy");
   await operator.page.goBack();
   await operator.sees("Add to cluster/shop");
+
+  const manifests = JSON.stringify({ apiVersion: "v1", kind: "ConfigMap", metadata: { name: "greeting", namespace: "default" } });
+  const addon = { apiVersion: "windlass.dev/v1alpha1", kind: "Addon", metadata: { name: "greeting" }, spec: { cluster: "shop", manifests } };
+  await operator.field("Manifest").fill(JSON.stringify(addon));
+  await operator.go("Review the plan");
+  await operator.go("Create");
+  await operator.sees("Ready", "#heading");
+  await operator.audit("addon");
+  await operator.go("shop");
+  await operator.sees("greeting", "#tree");
 }
 
 async function scale(operator: Tab): Promise<void> {

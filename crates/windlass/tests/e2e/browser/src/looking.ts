@@ -38,6 +38,8 @@ export async function looking(): Promise<void> {
   await operator.audit("pool");
   await operator.go(/^shop-workers-/);
   await operator.audit("machine");
+  await operator.go("Logs");
+  await operator.sees(/logs shop-workers-\w+ kubelet/);
 
   const admin = await Tab.of();
   await admin.go("edge");
