@@ -1,6 +1,7 @@
 //! What a change would do, found by running the real planner against a model that starts as the real world is.
 
 mod present;
+mod reach;
 mod run;
 
 use std::collections::BTreeSet;
@@ -21,8 +22,7 @@ pub fn forecast(
     changes: &[Object],
     is_out_of_time: impl Fn() -> bool,
 ) -> Forecast {
-    let mut changed = Run::new(world, now);
-    let mut unchanged = Run::new(world, now);
+    let mut changed = Run::new(world, now, reach::reach(&world.objects, changes));
     let mut changes = changes.to_vec();
     changes.sort_by_key(|object| object.subject().kind);
     for object in &changes {
@@ -32,8 +32,9 @@ pub fn forecast(
     for object in &changes {
         touched.extend(cluster_of(&changed.store.objects, object));
     }
-    let complete =
-        changed.finish(&touched, &is_out_of_time) && unchanged.finish(&touched, &is_out_of_time);
+    let has_ended = changed.finish(&touched, &is_out_of_time);
+    let mut unchanged = Run::new(world, now, changed.scope);
+    let complete = has_ended && unchanged.finish(&touched, &is_out_of_time);
 
     let mut forecast = Forecast {
         complete,

@@ -7,7 +7,7 @@ use kube::core::ObjectMeta;
 use windlass_api::forecast::{Step, Verb};
 use windlass_api::objects::{BackupPlan, Cluster, NodePool, Object, Part, Phase};
 use windlass_api::{Code, Key, Kind, Meta, Subject};
-use windlass_plan::{Action, Contact, Objects, World, Write, plan, upgrade_path};
+use windlass_plan::{Action, Contact, Objects, Scope, World, Write, plan_within, upgrade_path};
 
 use super::present::hosts_like;
 use crate::hosts::Hosts;
@@ -24,6 +24,8 @@ pub(super) struct Run<'w> {
     pub store: Store,
     hosts: Hosts,
     now: Timestamp,
+    /// What is planned, and so whose hosts work. It grows by whatever the planner acts on.
+    pub scope: Scope,
     /// Each with the cluster that it touches.
     pub steps: Vec<(Option<Key>, Step)>,
 }
@@ -73,7 +75,7 @@ fn has_unforced_drain(pool: &NodePool) -> bool {
 }
 
 impl<'w> Run<'w> {
-    pub fn new(real: &'w World, now: Timestamp) -> Self {
+    pub fn new(real: &'w World, now: Timestamp, scope: Scope) -> Self {
         let mut world = real.clone();
         world.failures.clear();
         world.agent_order = None;
@@ -83,6 +85,7 @@ impl<'w> Run<'w> {
             store: Store::like(real),
             hosts: hosts_like(real, now),
             now,
+            scope,
             steps: Vec::new(),
         }
     }
@@ -154,6 +157,10 @@ impl<'w> Run<'w> {
 
     /// Says whether it came to rest.
     pub fn finish(&mut self, touched: &BTreeSet<Key>, is_out_of_time: impl Fn() -> bool) -> bool {
+        let clusters = &self.store.objects.clusters;
+        for cluster in touched.iter().filter_map(|key| clusters.get(key)) {
+            self.scope.touch(cluster.id());
+        }
         let end = self.now + HORIZON;
         let mut quiet = 0;
         while !is_out_of_time() {
@@ -216,10 +223,9 @@ impl<'w> Run<'w> {
         self.hosts.enrol(&mut self.store, self.now);
         self.store.deliver(&mut self.world, |waiting| waiting);
         self.hide_backups();
-        let mut plan = plan(&self.world, self.now);
-        for host in Vec::from_iter(self.hosts.all.keys().copied()) {
-            if self.hosts.all[&host].is_on {
-                let assignment = plan.assignments.remove(&host).unwrap_or_default();
+        let plan = plan_within(&self.world, self.now, &self.scope);
+        for (host, assignment) in plan.assignments {
+            if self.hosts.all.get(&host).is_some_and(|host| host.is_on) {
                 self.hosts.obey(host, assignment);
                 let contact = Contact::Reporting(self.hosts.work(host).into());
                 self.world.contacts.insert(host, contact);
@@ -230,7 +236,8 @@ impl<'w> Run<'w> {
                 self.note(event.action, &machine.clone().into(), event.detail);
             }
         }
-        for (_, action) in &plan.actions {
+        for (owner, action) in &plan.actions {
+            self.scope.touch_owner_of(&self.world.objects, *owner);
             self.hosts.perform(action, &mut self.world);
             if self.store.perform(action, self.now)
                 && let Action::Write(how, object) = action

@@ -6,6 +6,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use serde_json::{Value, json};
 use windlass_api::forecast::{Forecast, Verb};
+use windlass_api::objects::{Cluster, Judged, Object};
 use windlass_api::{Kind, MachineId, Meta};
 use windlass_model::forecast;
 
@@ -154,6 +155,66 @@ fn disruptions_that_plan_predicts_are_those_that_then_happen() {
             );
         }
     });
+}
+
+#[test]
+fn plan_of_what_a_change_reaches_is_that_of_the_whole_fleet() {
+    let simulation = &mut Simulation::new(0);
+    // A cluster with a notice is always planned.
+    simulation.hosts.squatted.clear();
+    let cluster = |release| {
+        let mut spec = users::joined(users::cluster(release, "sandbox-api"));
+        spec["backup"] = json!({"enabled": false});
+        spec
+    };
+    users::join_several(simulation, 5);
+    // The last cluster waits for a host.
+    for name in ["demo", "other", "late"] {
+        apply(simulation, Kind::Cluster, name, cluster("stable"));
+        simulation.settle();
+    }
+    for name in ["demo", "other", "late"] {
+        let pool = users::joined(users::pool(name, 1));
+        apply(simulation, Kind::NodePool, name, pool);
+        simulation.settle();
+    }
+    let objects = &simulation.world.objects;
+    let is_quiet =
+        |cluster: &&Cluster| cluster.is_at_rest() && cluster.health().unwrap().notices.is_empty();
+    assert_eq!(objects.clusters.values().filter(is_quiet).count(), 2);
+    let edited = |kind, name, spec| users::object(simulation, kind, name, spec);
+    let pin = json!({"pool": "other", "kubelet": {"cpuManagerPolicy": "static"}});
+    let mut changes = vec![
+        edited(
+            Kind::NodePool,
+            "demo",
+            users::joined(users::pool("demo", 0)),
+        ),
+        edited(Kind::NodePolicy, "pin", pin),
+        edited(Kind::Cluster, "other", cluster("next")),
+    ];
+    for mut object in objects.all() {
+        if let Object::Host(host) = &object {
+            let mut drained = host.clone();
+            drained.spec.drain = true;
+            changes.push(Object::Host(drained));
+        }
+        object.metadata_mut().deletion_timestamp = object.metadata().creation_timestamp.clone();
+        changes.push(object);
+    }
+    let stable = objects.get(&subject(Kind::Release, "stable")).unwrap();
+    // A new Machine has another UID in each run.
+    let outline = |changes: &[Object]| {
+        let foreseen = forecast(&simulation.world, simulation.now, changes, || false);
+        let steps = foreseen.steps.into_iter();
+        let steps = steps.map(|step| (step.subject, step.action, step.under_way));
+        (BTreeSet::from_iter(steps), foreseen.findings.len())
+    };
+    for change in changes {
+        // Any Release reaches every cluster, even one that stays as it is.
+        let whole = outline(&[stable.clone(), change.clone()]);
+        assert_eq!(outline(std::slice::from_ref(&change)), whole, "{change:?}");
+    }
 }
 
 #[test]

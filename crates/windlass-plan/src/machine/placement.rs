@@ -165,6 +165,7 @@ impl<'v> Candidates<'v> {
         };
         let Some(least) = (0..=zones.len()).find(has_offer) else {
             let cause = match self.matching.len() {
+                0 if selector.match_labels.is_empty() => "no host is open to this namespace".into(),
                 0 => format!(
                     "no host has the labels {selector}, of those that are open to this namespace"
                 ),

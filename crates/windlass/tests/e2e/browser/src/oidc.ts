@@ -109,6 +109,6 @@ export async function oidc(): Promise<void> {
   await issue("site", "console.test");
   const served = `curl --silent --cacert ca.crt --resolve console.test:8443:127.0.0.1 -o /dev/null -w '%{certs}' ${CONSOLE}`;
   await until(`${served} | grep -F "$(sed -n 2p site.crt)"`);
-  // Its session expires while the page is open.
-  await member.sees("Sign in with single sign-on");
+  // Each session expires while its page is open. The page then reloads, and Chromium hangs if it is closed just then.
+  for (const tab of [member, pretender, forged]) await tab.sees("Sign in with single sign-on");
 }
