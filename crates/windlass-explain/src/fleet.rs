@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use windlass_api::objects::{Cluster, Part, answers_to};
+use windlass_api::objects::{Cluster, Judged, Part, answers_to};
 use windlass_api::{ClusterId, Finding, Kind, Meta, Name, Subject};
 
 use crate::releases::{release_of, target_of};
@@ -55,12 +55,12 @@ pub fn summarise(snapshot: &Snapshot, now: Timestamp) -> Vec<Summary> {
     subjects.sort();
 
     let summary = |subject: Subject| {
-        let explanation = Explanation::of(snapshot, &subject, None, now);
         let cluster = snapshot.objects.clusters.get(&subject.key);
+        let (standing, findings) = judge(snapshot, &subject, cluster, now);
         let status = cluster.and_then(|cluster| cluster.status.as_ref());
         Summary {
-            standing: explanation.standing(),
-            findings: findings_of(&explanation),
+            standing,
+            findings,
             release: cluster.map(release_of).cloned(),
             next_release: cluster.and_then(next_release).cloned(),
             replicas: Count {
@@ -96,11 +96,12 @@ pub struct HostSummary {
 
 /// Every host that can be read. Those that need a person come first.
 pub fn summarise_hosts(snapshot: &Snapshot, now: Timestamp) -> Vec<HostSummary> {
-    let summary = |subject| {
-        let explanation = Explanation::of(snapshot, &subject, None, now);
+    let summary = |subject: Subject| {
+        let host = snapshot.objects.hosts.get(&subject.key);
+        let (standing, findings) = judge(snapshot, &subject, host, now);
         HostSummary {
-            standing: explanation.standing(),
-            findings: findings_of(&explanation),
+            standing,
+            findings,
             subject,
         }
     };
@@ -115,7 +116,19 @@ pub fn summarise_hosts(snapshot: &Snapshot, now: Timestamp) -> Vec<HostSummary> 
     hosts
 }
 
-fn findings_of(explanation: &Explanation) -> Vec<Finding> {
+/// Most of a fleet is at rest, and needs no explanation.
+fn judge(
+    snapshot: &Snapshot,
+    subject: &Subject,
+    object: Option<&impl Judged>,
+    now: Timestamp,
+) -> (Standing, Vec<Finding>) {
+    let at_rest = object.filter(|it| it.is_at_rest() && !snapshot.unreadable.contains_key(subject));
+    if let Some(health) = at_rest.and_then(Judged::health) {
+        return (Standing::Ready, health.notices.clone());
+    }
+    let explanation = Explanation::of(snapshot, subject, None, now);
     let waits = explanation.findings().into_iter();
-    waits.chain(&explanation.notices).cloned().collect()
+    let findings = waits.chain(&explanation.notices).cloned().collect();
+    (explanation.standing(), findings)
 }

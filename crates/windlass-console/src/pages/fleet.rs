@@ -72,8 +72,8 @@ struct Tile {
 struct Filters<'a> {
     filter: &'a Filter,
     tiles: Vec<Tile>,
-    namespaces: BTreeSet<&'a Name>,
-    releases: BTreeSet<&'a Name>,
+    namespaces: &'a BTreeSet<Name>,
+    releases: &'a BTreeSet<Name>,
 }
 
 impl Filter {
@@ -132,14 +132,13 @@ impl Filter {
                 );
                 texts
             };
-            let labels = visitor
-                .objects()
-                .clusters
-                .get(key)
-                .and_then(|cluster| cluster.metadata.labels.as_ref());
+            let labels = || {
+                let cluster = visitor.objects().clusters.get(key)?;
+                cluster.metadata.labels.as_ref()
+            };
             (self.namespace.is_empty() || self.namespace == key.namespace_or_default())
                 && (self.release.is_empty() || runs_it(summary))
-                && search.finds(labels, texts)
+                && (self.q.is_empty() || search.finds(labels(), texts))
         };
         visitor.view.fleet().iter().filter(is_selected).collect()
     }
@@ -214,8 +213,7 @@ pub(crate) async fn show(visitor: Visitor, Query(filter): Query<Filter>) -> Answ
     heading
         .offers
         .extend(may_create.then(|| Create::FromForm.offer()));
-    let fleet = visitor.view.fleet();
-    if fleet.is_empty() {
+    if visitor.view.fleet().is_empty() {
         let nothing = nothing_to_show(&visitor, may_create).await?;
         return Ok(list_page(Section::Fleet, heading, Html::default(), nothing));
     }
@@ -224,14 +222,8 @@ pub(crate) async fn show(visitor: Visitor, Query(filter): Query<Filter>) -> Answ
     let filters = Filters {
         filter: &filter,
         tiles: filter.tiles(&selected),
-        namespaces: fleet
-            .iter()
-            .filter_map(|summary| summary.subject.key.namespace.as_ref())
-            .collect(),
-        releases: fleet
-            .iter()
-            .filter_map(|summary| summary.release.as_ref())
-            .collect(),
+        namespaces: visitor.view.namespaces(),
+        releases: visitor.view.releases(),
     };
     selected.retain(|summary| has_health(summary, filter.health));
     filter.order(&visitor, &mut selected);

@@ -35,6 +35,7 @@ pub(crate) struct View {
     fleet: OnceLock<Vec<Summary>>,
     hosts: OnceLock<Vec<HostSummary>>,
     namespaces: OnceLock<BTreeSet<Name>>,
+    releases: OnceLock<BTreeSet<Name>>,
 }
 
 impl View {
@@ -65,6 +66,13 @@ impl View {
                 .chain(objects.backups.keys());
             keys.filter_map(|key| key.namespace.clone()).collect()
         })
+    }
+
+    /// Those that a cluster runs.
+    pub fn releases(&self) -> &BTreeSet<Name> {
+        let of = |summary: &Summary| summary.release.clone();
+        self.releases
+            .get_or_init(|| self.fleet().iter().filter_map(of).collect())
     }
 
     fn narrowed_to(&self, sight: &Sight) -> Arc<Self> {

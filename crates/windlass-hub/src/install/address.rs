@@ -34,9 +34,13 @@ pub(crate) async fn publish_address(hub: &Hub, is_paused: bool) -> Result<()> {
     if is_paused {
         data[PAUSED_KEY] = "true".into();
     }
+    let maps = hub.api::<ConfigMap>(SYSTEM_NAMESPACE);
+    let stored = maps.get_opt(HUB).await?;
+    if stored.is_some_and(|stored| json!(stored.data) == data) {
+        return Ok(());
+    }
     let map =
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": named(HUB), "data": data});
-    let maps = hub.api::<ConfigMap>(SYSTEM_NAMESPACE);
     let apply = PatchParams::apply(MANAGER).force();
     maps.patch(HUB, &apply, &Patch::Apply(map)).await?;
     Ok(())

@@ -10,12 +10,12 @@ use windlass_api::{Key, Meta, Uid};
 
 use super::index::{Index, Indexed};
 
-/// Objects by their place in the store, and in that order.
+/// Objects by their place in the store, and in that order. A copy costs nothing until one of the two changes.
 #[derive(Clone)]
 pub struct Table<T> {
-    by_key: BTreeMap<Key, Arc<T>>,
-    by_uid: HashMap<Uid, Arc<T>>,
-    by_index: HashMap<Index, Vec<Arc<T>>>,
+    by_key: Arc<BTreeMap<Key, Arc<T>>>,
+    by_uid: Arc<HashMap<Uid, Arc<T>>>,
+    by_index: Arc<HashMap<Index, Vec<Arc<T>>>>,
 }
 
 /// The objects that share one index, in the order of their places.
@@ -101,35 +101,35 @@ impl<T> Table<T> {
         let key = object.key();
         self.remove(&key);
         for index in object.indexes() {
-            let group = self
-                .by_index
+            let group = Arc::make_mut(&mut self.by_index)
                 .entry(index)
                 .or_insert_with(|| Vec::with_capacity(1));
             if let Err(place) = group.binary_search_by(|other| by_place(&**other, &object)) {
                 group.insert(place, object.clone());
             }
         }
-        self.by_uid.insert(object.uid(), object.clone());
-        self.by_key.insert(key, object);
+        Arc::make_mut(&mut self.by_uid).insert(object.uid(), object.clone());
+        Arc::make_mut(&mut self.by_key).insert(key, object);
     }
 
     pub(crate) fn remove(&mut self, key: &Key)
     where
         T: Indexed,
     {
-        let Some(object) = self.by_key.remove(key) else {
+        let Some(object) = Arc::make_mut(&mut self.by_key).remove(key) else {
             return;
         };
-        self.by_uid.remove(&object.uid());
+        Arc::make_mut(&mut self.by_uid).remove(&object.uid());
+        let by_index = Arc::make_mut(&mut self.by_index);
         for index in object.indexes() {
-            let Some(group) = self.by_index.get_mut(&index) else {
+            let Some(group) = by_index.get_mut(&index) else {
                 continue;
             };
             if let Ok(place) = group.binary_search_by(|other| by_place(&**other, &object)) {
                 group.remove(place);
             }
             if group.is_empty() {
-                self.by_index.remove(&index);
+                by_index.remove(&index);
             }
         }
     }
@@ -138,9 +138,9 @@ impl<T> Table<T> {
 impl<T> Default for Table<T> {
     fn default() -> Self {
         Self {
-            by_key: BTreeMap::new(),
-            by_uid: HashMap::default(),
-            by_index: HashMap::default(),
+            by_key: Arc::default(),
+            by_uid: Arc::default(),
+            by_index: Arc::default(),
         }
     }
 }
