@@ -15,6 +15,8 @@ use crate::backend::Backend;
 
 /// However fast the store changes, pages are worked out again no more often than this.
 const PACE: Duration = Duration::from_millis(400);
+/// The first part of that, in which the hub's answer to an edit arrives, so that both show together.
+const GATHER: Duration = Duration::from_millis(80);
 
 /// Where a user may list each kind that they may not list everywhere.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -133,9 +135,11 @@ impl Views {
         let mut changes = self.backend.changes();
         loop {
             let _ = changes.changed().await;
+            tokio::time::sleep(GATHER).await;
+            changes.mark_unchanged();
             self.held().clear();
             self.renewals.send_replace(());
-            tokio::time::sleep(PACE).await;
+            tokio::time::sleep(PACE - GATHER).await;
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Which part of a fleet a forecast has to run. The rest is at rest, and the change does not get there.
 
-use windlass_api::objects::Object;
+use windlass_api::objects::{Addon, Object, Usage};
 use windlass_plan::{Objects, Scope};
 
 /// The planner adds whatever waits, which may get a host or an address that the change frees.
@@ -13,8 +13,23 @@ pub(super) fn reach(objects: &Objects, changes: &[Object]) -> Scope {
                 return Scope::Everything;
             }
             (_, Some(stored)) => scope.touch_owner_of(objects, stored.reference().uid),
-            (_, None) => {}
+            (Object::AddressClaim(claim), None) => scope.touch(claim.spec.owner.uid),
+            (_, None) => change.cluster().into_iter().for_each(|id| scope.touch(id)),
         }
     }
     scope
+}
+
+/// Adds the clusters that seem to be at rest, but whose hosts an add-on or an address waits for.
+pub(super) fn widen(scope: &mut Scope, objects: &Objects) {
+    for reached in objects.addons.values().flat_map(Addon::reached) {
+        if !reached.passed || reached.leaving {
+            scope.touch(reached.cluster.uid);
+        }
+    }
+    for claim in objects.claims.values() {
+        if claim.usage() == Usage::Releasing {
+            scope.touch(claim.spec.owner.uid);
+        }
+    }
 }

@@ -6,10 +6,11 @@ use jiff::{SignedDuration, Timestamp};
 use kube::core::ObjectMeta;
 use windlass_api::forecast::{Step, Verb};
 use windlass_api::objects::{BackupPlan, Cluster, NodePool, Object, Part, Phase};
-use windlass_api::{Code, Key, Kind, Meta, Subject};
+use windlass_api::{Code, HostId, Key, Kind, Meta, Subject};
 use windlass_plan::{Action, Contact, Objects, Scope, World, Write, plan_within, upgrade_path};
 
 use super::present::hosts_like;
+use super::reach::widen;
 use crate::hosts::Hosts;
 use crate::store::Store;
 
@@ -223,7 +224,13 @@ impl<'w> Run<'w> {
         self.hosts.enrol(&mut self.store, self.now);
         self.store.deliver(&mut self.world, |waiting| waiting);
         self.hide_backups();
-        let plan = plan_within(&self.world, self.now, &self.scope);
+        widen(&mut self.scope, &self.world.objects);
+        let mut plan = plan_within(&self.world, self.now, &self.scope);
+        // A host that has been revoked runs on, with no orders.
+        let is_revoked = |id: &&HostId| self.world.objects.hosts.with_uid(**id).is_none();
+        let revoked = self.hosts.all.keys().filter(is_revoked);
+        plan.assignments
+            .extend(revoked.map(|id| (*id, Default::default())));
         for (host, assignment) in plan.assignments {
             if self.hosts.all.get(&host).is_some_and(|host| host.is_on) {
                 self.hosts.obey(host, assignment);

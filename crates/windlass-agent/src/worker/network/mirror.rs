@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
-use kube::runtime::watcher::{Config, Event, watcher};
+use kube::runtime::watcher::{Config, Error, Event, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
@@ -140,6 +140,10 @@ impl<F: Fn(String)> Watches<'_, F> {
                 Ok(Event::Delete(object)) => self
                     .mirror
                     .send_modify(|all| drop(shelf(all).0.remove(&place(&object)))),
+                // An API server that has restarted has no history. The watcher lists again.
+                Err(Error::WatchError(status)) if status.code == http::StatusCode::GONE => {
+                    tokio::time::sleep(backoff.pause()).await;
+                }
                 Err(error) => {
                     let cause = anyhow::Error::from(error).root_cause().to_string();
                     (self.failed)(format!("cannot watch {}: {cause}", K::plural(&())));

@@ -16,6 +16,7 @@ export async function changing(): Promise<void> {
   await upgrade(operator);
   await operator.go("Events");
   await operator.sees("ScaledDown", "table");
+  await operator.lacks("too old resource version");
   await operator.audit("events");
   await backUpAndRestore(operator);
 }
