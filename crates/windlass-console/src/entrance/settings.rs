@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::SignedDuration;
 use openidconnect::core::CoreProviderMetadata;
 use serde::Deserialize;
-use serde_saphyr::Spanned;
+use serde_saphyr::{Spanned, UserMessageFormatter};
 use tokio_rustls::rustls::ServerConfig;
 use url::{Host, Url};
 use windlass_pki::tls;
@@ -209,15 +209,31 @@ impl Source<'_> {
     }
 }
 
+impl Written {
+    fn read(file: &Path) -> Result<Self> {
+        let mut track = serde_path_to_error::Track::new();
+        let read = serde_saphyr::with_deserializer_from_str(&read_text(file)?, |yaml| {
+            Self::deserialize(serde_path_to_error::Deserializer::new(yaml, &mut track))
+        });
+        read.map_err(|error| {
+            let line = error.location().map_or(1, |location| location.line());
+            // `Spanned` adds a step of its own.
+            let field = match track.path().to_string().trim_end_matches(".value") {
+                "." | "?" => String::new(),
+                field => format!("{field}: "),
+            };
+            let problem = error.without_snippet().render_with_formatter(&UserMessageFormatter);
+            let fix = "correct it; the least that the file holds is `url: https://NAME`, `certificate` and `key`";
+            anyhow!("{}:{line}: {field}{problem}\n  Fix: {fix}", file.display())
+        })
+    }
+}
+
 impl Settings {
     /// Reads and checks the file, and those that it names.
     pub fn read(file: &Path) -> Result<Self> {
         let source = Source(file);
-        let written: Written = serde_saphyr::from_str(&read_text(file)?).map_err(|error| {
-            let line = error.location().map_or(1, |location| location.line());
-            let fix = "correct it; the least that the file holds is `url: https://NAME`, `certificate` and `key`";
-            anyhow!("{}:{line}: {}\n  Fix: {fix}", file.display(), error.without_snippet())
-        })?;
+        let written = Written::read(file)?;
         let url = &written.url;
         let is_safe = url.value.scheme() == "https"
             || (url.value.scheme() == "http" && is_loopback(&url.value));
@@ -313,7 +329,16 @@ mod tests {
                 "url: http://localhost\nsessionSeconds: 0",
                 "2: sessionSeconds: is out of range",
             ),
-            ("url: http://localhost\nodic: {}", "2: unknown field `odic`"),
+            ("url: http://localhost\nodic: {}", "2: odic: unknown field"),
+            (
+                "url: http://localhost\nsessionSeconds: 8h",
+                "2: sessionSeconds: invalid",
+            ),
+            (
+                "url: http://localhost\noidc:\n  clientId:",
+                "3: oidc.clientId: null is not",
+            ),
+            ("", "1: unexpected end of file"),
             (
                 "url: http://localhost\noidc:\n  clientId: a\n  issuer: http://a",
                 "4: oidc.issuer: is not",
