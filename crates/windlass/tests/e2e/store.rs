@@ -38,9 +38,8 @@ fn demo_runs_under_a_second_hub_whose_store_is_a_cluster_of_the_first() {
         2
     );
     // The console reads with the hub's least rights, and needs one more to act for its user.
-    lab.sh(&second(
-        "curl --silent --cookie-jar jar $(windlass console --no-open)",
-    ));
+    let link = lab.sh(&second("windlass console --no-open"));
+    lab.sh(&format!("curl --silent --cookie-jar jar {link}"));
     let page = |path| {
         format!(
             "curl --silent --cookie jar http://windlass.localhost:7445/clusters/default/demo{path}"
