@@ -106,7 +106,7 @@ pub(crate) enum Done {
 }
 
 /// `windlass`, with what it needs to reach the namespace of `subject`. Names are safe in a shell as they are.
-pub(super) fn windlass(subject: &Subject) -> String {
+pub(crate) fn windlass(subject: &Subject) -> String {
     format!("windlass{}", namespace_flag(subject.key.namespace.as_ref()))
 }
 

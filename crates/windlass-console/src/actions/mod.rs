@@ -17,7 +17,7 @@ mod review;
 mod scale;
 mod upgrade;
 
-pub(crate) use action::{Action, Offer};
+pub(crate) use action::{Action, Offer, windlass};
 pub(crate) use add::Add;
 pub(crate) use backup::Backup;
 pub(crate) use create::Create;

@@ -41,7 +41,7 @@ pub(crate) async fn offers_for(visitor: &Visitor, object: &Object) -> Result<Vec
         }
         Object::Machine(machine) => {
             let logs = format!("logs?machine={}", machine.name());
-            let right = Right::on("get", &subject()).part("log");
+            let right = Right::to_read_logs(&subject());
             offers.push(Offer::below(
                 &machine.cluster_subject(),
                 &logs,

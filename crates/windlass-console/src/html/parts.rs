@@ -219,6 +219,12 @@ pub(crate) fn meter(label: &str, share: Share, caption: String) -> Html {
     })
 }
 
+/// The same, for a share that is in bytes.
+pub(crate) fn byte_meter(label: &str, share: Share) -> Html {
+    let caption = format!("{} of {}", bytes(&share.used), bytes(&share.limit));
+    meter(label, share, caption)
+}
+
 pub(crate) fn bytes(bytes: &u64) -> String {
     let kibibytes = *bytes as f64 / 1024.0;
     match kibibytes {

@@ -11,7 +11,7 @@ use windlass_explain::fleet::{Count, Summary};
 use windlass_explain::why::Standing;
 
 use super::heading::{Heading, list_page};
-use super::search::Search;
+use super::search::{Search, text_of};
 use crate::actions::{Action, Create};
 use crate::html::parts::{self, Tone, stacked, text};
 use crate::html::{Answer, Column, Html, Paged, Section, Table, address};
@@ -124,12 +124,7 @@ impl Filter {
             let texts = || {
                 let mut texts = vec![format!("{}/{}", key.namespace_or_default(), key.name)];
                 texts.extend(summary.release.iter().map(Name::to_string));
-                texts.extend(
-                    summary
-                        .findings
-                        .iter()
-                        .map(|finding| format!("{} {}", finding.code, finding.cause)),
-                );
+                texts.extend(summary.findings.iter().map(text_of));
                 texts
             };
             let labels = || {

@@ -8,7 +8,7 @@ use windlass_explain::why::Standing;
 
 use super::facts::{self, labels};
 use super::heading::{Heading, list_page, row_buttons};
-use super::search::Listing;
+use super::search::{Listing, text_of};
 use crate::actions::{Action, HostAction, Join, allowed};
 use crate::html::parts::{self, Tone, stacked, text};
 use crate::html::{Answer, Html, Section, Table};
@@ -86,12 +86,7 @@ fn texts(host: &Host, summary: &HostSummary) -> Vec<String> {
             .iter()
             .map(|binding| binding.machine.name.to_string()),
     );
-    texts.extend(
-        summary
-            .findings
-            .iter()
-            .map(|finding| format!("{} {}", finding.code, finding.cause)),
-    );
+    texts.extend(summary.findings.iter().map(text_of));
     texts
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use askama::Template;
 use serde::{Deserialize, Serialize};
+use windlass_api::Finding;
 
 use crate::html::{Html, Paged, address, parts};
 
@@ -45,6 +46,11 @@ impl Listing {
             )
         })
     }
+}
+
+/// A finding is found by its code and by its cause.
+pub(super) fn text_of(finding: &Finding) -> String {
+    format!("{} {}", finding.code, finding.cause)
 }
 
 /// Words, each of which must be found.

@@ -1,11 +1,11 @@
 //! The answer of `windlass why`: the chain of causes, with evidence and a fix.
 
 use askama::Template;
-use windlass_actions::words::namespace_flag;
 use windlass_api::{Finding, Severity, Subject};
 use windlass_explain::Cause;
 use windlass_explain::why::{Explanation, State};
 
+use crate::actions::windlass;
 use crate::html::Html;
 use crate::html::parts::{self, Tone};
 use crate::visit::Visitor;
@@ -37,12 +37,11 @@ struct Link<'a> {
 /// Nothing, for an object that has neither a wait nor a notice.
 pub(super) fn panel(visitor: &Visitor, explanation: &Explanation) -> Html {
     let subject = &explanation.subject;
-    let flag = namespace_flag(subject.key.namespace.as_ref());
     Html::of(Why {
         explanation,
         tone: parts::words_for(explanation.standing()).0,
         chain: chain(visitor, explanation, subject, &explanation.causes),
-        command: format!("windlass{flag} why {subject}"),
+        command: format!("{} why {subject}", windlass(subject)),
     })
 }
 

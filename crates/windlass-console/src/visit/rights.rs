@@ -58,6 +58,11 @@ impl Right {
         Self { part, ..self }
     }
 
+    /// To read the logs of the Machines that are where `subject` is.
+    pub fn to_read_logs(subject: &Subject) -> Self {
+        Self::to("get", Kind::Machine, subject.key.namespace.as_ref()).part("log")
+    }
+
     /// To create the hub's own Secrets, which join tokens are.
     pub fn to_invite() -> Self {
         Self {

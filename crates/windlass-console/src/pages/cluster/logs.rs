@@ -4,15 +4,15 @@ use askama::Template;
 use axum::extract::Query;
 use serde::Deserialize;
 use windlass_actions::calls::call;
-use windlass_actions::words::namespace_flag;
 use windlass_api::objects::{Machine, Role};
 use windlass_api::operator::LogQuery;
 use windlass_api::protocol::Component;
 use windlass_api::{Meta, Name};
 
-use super::tabs::{Tab, right_to_logs};
+use super::tabs::Tab;
+use crate::actions::windlass;
 use crate::html::{Answer, Html, parts};
-use crate::visit::{Target, Visitor};
+use crate::visit::{Right, Target, Visitor};
 
 const LINES: usize = 500;
 
@@ -53,7 +53,7 @@ pub(crate) async fn logs(
     Query(choice): Query<Choice>,
 ) -> Answer {
     let cluster = visitor.cluster(&subject).await?;
-    visitor.require(&right_to_logs(&cluster)).await?;
+    visitor.require(&Right::to_read_logs(&subject)).await?;
     let id = cluster.id();
     let mut machines = Vec::from_iter(
         visitor
@@ -88,7 +88,6 @@ pub(crate) async fn logs(
         .await?
         .log_request(&machine.subject(), query)?;
     let log = call::<Vec<String>>(request).await;
-    let flag = namespace_flag(subject.key.namespace.as_ref());
     let logs = Logs {
         machines: machines.iter().map(|machine| machine.name()).collect(),
         machine: machine.name(),
@@ -97,7 +96,7 @@ pub(crate) async fn logs(
         log: log
             .map(|lines| lines.join("\n"))
             .map_err(|error| format!("{error:#}")),
-        command: format!("windlass{flag} logs {} {component}", machine.name()),
+        command: format!("{} logs {} {component}", windlass(&subject), machine.name()),
     };
     Tab::Logs.page(&visitor, &cluster, Html::of(logs)).await
 }

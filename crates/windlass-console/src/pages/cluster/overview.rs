@@ -10,7 +10,7 @@ use windlass_explain::upgrade::{Progress, Stage};
 use super::tabs::Tab;
 use super::tree;
 use crate::actions::{Action, Scale, allowed};
-use crate::html::parts::{self, bytes, text, when};
+use crate::html::parts::{self, text, when};
 use crate::html::{Answer, Html, address};
 use crate::pages::facts::{Facts, link_if_seen};
 use crate::pages::fleet::ready_of;
@@ -52,11 +52,7 @@ pub(crate) async fn overview(visitor: Visitor, Target(subject): Target) -> Answe
                 used: etcd.size.0,
                 limit: etcd.limit.0,
             };
-            parts::meter(
-                "etcd",
-                share,
-                format!("{} of {}", bytes(&share.used), bytes(&share.limit)),
-            )
+            parts::byte_meter("etcd", share)
         });
     let scale = allowed(&visitor, vec![Scale(subject.clone()).offer()]).await?;
     let overview = Overview {

@@ -1,8 +1,8 @@
 //! What all tabs of a cluster have above them.
 
 use askama::Template;
+use windlass_api::Meta;
 use windlass_api::objects::Cluster;
-use windlass_api::{Kind, Meta};
 
 use crate::actions::offers_for;
 use crate::html::{Answer, Follow, Html, Page, Section, address, parts};
@@ -25,10 +25,6 @@ struct Tabs {
     /// Each with its label, its address, and whether it is the one that is shown.
     tabs: Vec<(String, String, bool)>,
     content: Html,
-}
-
-pub(super) fn right_to_logs(cluster: &Cluster) -> Right {
-    Right::to("get", Kind::Machine, cluster.key().namespace.as_ref()).part("log")
 }
 
 impl Tab {
@@ -68,7 +64,7 @@ impl Tab {
             Self::Logs,
             Self::Backups,
         ];
-        if !visitor.may(&right_to_logs(cluster)).await? {
+        if !visitor.may(&Right::to_read_logs(&subject)).await? {
             tabs.retain(|tab| *tab != Self::Logs);
         }
         let tab = |tab: Self| (format!("{tab:?}"), tab.address(cluster), tab == self);

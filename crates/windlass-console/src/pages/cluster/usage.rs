@@ -3,7 +3,7 @@
 use askama::Template;
 use windlass_api::operator::{Consumption, NodeConsumption, Share};
 
-use crate::html::parts::{self, bytes, meter};
+use crate::html::parts::{self, byte_meter, meter};
 use crate::html::{Answer, Follow, Html, Page, Section};
 use crate::visit::{Target, Visitor};
 
@@ -46,13 +46,6 @@ fn shown(
         nodes,
     }: Consumption,
 ) -> Usage {
-    let of_memory = |label, share: Share| {
-        meter(
-            label,
-            share,
-            format!("{} of {}", bytes(&share.used), bytes(&share.limit)),
-        )
-    };
     let mut usage = match nodes.as_deref() {
         Err(why) => unknown(why),
         Ok([]) => unknown("no worker has given any figures yet"),
@@ -75,13 +68,13 @@ fn shown(
             );
             let meters = vec![
                 meter("Workers' CPU", cpu, cores),
-                of_memory("Workers' memory", sum(|node| node.memory)),
+                byte_meter("Workers' memory", sum(|node| node.memory)),
             ];
             Usage { meters, gap: None }
         }
     };
     usage
         .meters
-        .extend(replica_memory.map(|share| of_memory("A replica's memory", share)));
+        .extend(replica_memory.map(|share| byte_meter("A replica's memory", share)));
     usage
 }
