@@ -17,3 +17,8 @@ pub mod words;
 
 pub use connection::Connection;
 pub use refusal::BadInput;
+
+/// A list in the groups that are sent to the store at once. A short one goes one by one, and so stops at its first refusal.
+pub fn batches<T>(all: &[T]) -> std::slice::Chunks<'_, T> {
+    all.chunks((all.len() / 25).clamp(1, 8))
+}

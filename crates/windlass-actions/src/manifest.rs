@@ -1,6 +1,7 @@
 //! A user's manifest. Every object is checked, by Windlass and by the store, before any is written.
 
 use anyhow::{Context, Result};
+use futures::future::try_join_all;
 use ipnet::Ipv4Net;
 use kube::api::{DynamicObject, ObjectMeta, Patch, PatchParams};
 use windlass_api::manifest::{Entry, Manifest};
@@ -9,6 +10,7 @@ use windlass_client::kubernetes::api_error;
 use windlass_client::store;
 use windlass_plan::{Objects, World};
 
+use crate::batches;
 use crate::connection::Connection;
 use crate::edit::{self, Original};
 
@@ -24,13 +26,14 @@ pub enum Intent {
 }
 
 /// Refuses a manifest with any flaw. Otherwise it returns its objects as the store would hold them. `stored` is what the
-/// user sees of the store, and `subnet` is that of the hub's sandboxes.
+/// user sees of the store, and `subnet` is that of the hub's sandboxes. `checked` hears of each object.
 pub async fn check(
     connection: &Connection,
     stored: &Objects,
     subnet: Option<Ipv4Net>,
     manifest: &Manifest,
     intent: &Intent,
+    checked: impl Fn(),
 ) -> Result<Vec<DynamicObject>> {
     let mut world = World::new(subnet, Architecture::NATIVE);
     for object in stored.all() {
@@ -41,27 +44,42 @@ pub async fn check(
     }
     let mut accepted = Vec::new();
     let mut flaws = Vec::new();
-    for entry in &manifest.entries {
-        let subject = entry.object.subject();
-        if let Some(flaw) = misfit(connection, &subject, intent).await? {
-            flaws.push((entry, flaw));
-            continue;
+    for some in batches(&manifest.entries) {
+        let mut checks = Vec::new();
+        for entry in some {
+            checks.push(check_one(connection, &world, entry, intent));
         }
-        let old = world.objects.get(&subject);
-        if let Some(refusal) = windlass_plan::admit(old.as_ref(), &entry.object, &world).first() {
-            flaws.push((entry, refusal.flaw.clone()));
-            continue;
-        }
-        match write(connection, entry, intent, true).await? {
-            Ok(object) => accepted.push(object),
-            Err(error) => {
-                let refusals = flaws_in(error, &subject)?;
-                flaws.extend(refusals.into_iter().map(|flaw| (entry, flaw)));
+        for (entry, outcome) in some.iter().zip(try_join_all(checks).await?) {
+            checked();
+            match outcome {
+                Ok(object) => accepted.push(object),
+                Err(refusals) => flaws.extend(refusals.into_iter().map(|flaw| (entry, flaw))),
             }
         }
     }
     manifest.check(flaws)?;
     Ok(accepted)
+}
+
+/// The inner result is the object as the store would hold it, or why it is refused.
+async fn check_one(
+    connection: &Connection,
+    world: &World,
+    entry: &Entry,
+    intent: &Intent,
+) -> Result<Result<DynamicObject, Vec<Flaw>>> {
+    let subject = entry.object.subject();
+    if let Some(flaw) = misfit(connection, &subject, intent).await? {
+        return Ok(Err(vec![flaw]));
+    }
+    let old = world.objects.get(&subject);
+    if let Some(refusal) = windlass_plan::admit(old.as_ref(), &entry.object, world).first() {
+        return Ok(Err(vec![refusal.flaw.clone()]));
+    }
+    match write(connection, entry, intent, true).await? {
+        Ok(object) => Ok(Ok(object)),
+        Err(error) => flaws_in(error, &subject).map(Err),
+    }
 }
 
 /// Writes a manifest that has passed [`check`], and tells `written` of each object with its new metadata.
@@ -75,14 +93,30 @@ pub async fn apply(
     let mut entries: Vec<_> = manifest.entries.iter().collect();
     entries.sort_by_key(|entry| entry.object.subject().kind);
     let all = entries.len();
-    for (done, entry) in entries.into_iter().enumerate() {
-        let subject = entry.object.subject();
+    let mut done = 0;
+    let kinds =
+        entries.chunk_by(|one, other| one.object.subject().kind == other.object.subject().kind);
+    for some in Vec::from_iter(kinds.flat_map(batches)) {
+        let mut writes = Vec::new();
+        for entry in some {
+            writes.push(write(connection, entry, intent, false));
+        }
+        let mut refused = None;
+        for (entry, answer) in some.iter().zip(try_join_all(writes).await?) {
+            match answer {
+                Ok(stored) => {
+                    done += 1;
+                    written(entry, stored.metadata);
+                }
+                Err(error) => refused = refused.or(Some((entry.object.subject(), error))),
+            }
+        }
         // A quota can have room for each object, and not for all.
-        let failure =
-            || format!("{done} of {all} objects were applied, and then {subject} was refused");
-        let stored = write(connection, entry, intent, false).await?;
-        let stored = stored.map_err(api_error).with_context(failure)?;
-        written(entry, stored.metadata);
+        if let Some((subject, error)) = refused {
+            let failure =
+                format!("{done} of {all} objects were applied, and then {subject} was refused");
+            return Err(api_error(error)).context(failure);
+        }
     }
     Ok(())
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use windlass_api::Architecture;
 use windlass_api::objects::Inventory;
+use windlass_api::{Architecture, Memory};
 
 /// Looks the host over. A sandbox sees the firmware and the disks of its machine, which are not its own.
 pub fn take(is_sandbox: bool) -> Inventory {
-    let memory = rustix::system::sysinfo();
+    let (cpus, Memory(memory)) = windlass_linux::process::machine_size();
     let names = rustix::system::uname();
     let release = read("/etc/os-release".as_ref()).unwrap_or_default();
     let os = release
@@ -17,8 +17,8 @@ pub fn take(is_sandbox: bool) -> Inventory {
         .find_map(|line| line.strip_prefix("PRETTY_NAME="));
     let mut inventory = Inventory {
         architecture: Architecture::NATIVE,
-        cpus: std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u32),
-        memory: memory.totalram * u64::from(memory.mem_unit),
+        cpus,
+        memory,
         kernel: names.release().to_string_lossy().into_owned(),
         agent_version: env!("CARGO_PKG_VERSION").into(),
         protocol: windlass_api::protocol::LEVEL,

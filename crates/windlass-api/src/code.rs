@@ -272,6 +272,19 @@ codes! {
     AddonRefused, 20, "its manifests cannot be applied", "Correct what the evidence names. Nothing is pruned until all of it applies.";
     AddonRemoving, 120, "its objects are being deleted", "Wait. If it lasts, remove the cause in the evidence, or delete again with `--abandon`, which leaves them.";
     AddonUnhealthy, 120, "an add-on is not healthy", "Wait. If it lasts, run `kubectl describe` on what the evidence names.";
+    PodsFitNoNode, 0, "pods wait for a node, and would not fit on a new one", "Change what the pods ask for, or add a pool whose nodes have that. No pool grows for them.";
+    PoolAtMaximum, 0, "pods wait for a node, and the pool has as many workers as it may", "Raise `autoscaling.max`.";
+    NodesNeeded, 600, "the pool does not shrink, since its workers are needed", "None. A worker goes once what the evidence says of it has ended.";
+    MemoryShort, 0, "the hub's machine has too little memory for another sandbox", "Delete clusters or workers, let clusters sleep, or give the machine more memory.";
+    Asleep, 4294967295, "it sleeps until a user calls its API", "None. Any call with kubectl wakes it.";
+    FallingAsleep, 120, "it is being stopped, since its cluster goes to sleep", "Wait. A container has 30 s to end.";
+    Waking, 120, "it is waking up", "Wait.";
+    SleepHeld, 0, "it has been asked to sleep, and does so once it is at rest", "Wait, or mend what it waits for. To take the request back, remove `sleep.requested`.";
+    TemplateMissing, 3, "the ClusterTemplate does not exist", "Create the ClusterTemplate. The cluster then goes on by itself.";
+    TemplateApplying, 30, "it is being given what its template holds", "Wait. If it lasts, run `windlass why` on its template.";
+    TemplateUnfit, 0, "what the template holds cannot be given to a cluster", "Change the template, or the object that is in the way. It then goes on by itself.";
+    TemplateStopped, 0, "a change has failed in one cluster, so no other is given it", "Correct the template, or mend that cluster. The change then goes on by itself.";
+    SparesStarting, 1800, "its spares are being made", "Wait. Meanwhile a new cluster is made the usual way.";
     #[serde(other)]
     Unknown, 0, "a newer Windlass has written a code that this one does not know", "Use the `windlass` that the hub runs.";
 }
@@ -297,12 +310,17 @@ impl Code {
         matches!(self, Self::DependencyNotReady | Self::DependencyDeleting)
     }
 
-    /// Whether it only says that the user has put a change off, or has taken a host out.
+    /// Whether it only says that the user has put a change off, has taken a host out, or lets a cluster sleep.
     pub fn is_planned(self) -> bool {
         matches!(
             self,
-            Self::OutsideWindow | Self::RolloutPaused | Self::HostDrained
+            Self::OutsideWindow | Self::RolloutPaused | Self::HostDrained | Self::Asleep
         )
+    }
+
+    /// Whether a notice with this code tells only that things are as a user wants them.
+    pub fn is_reassuring(self) -> bool {
+        matches!(self, Self::HostDrained | Self::NodesNeeded | Self::Asleep)
     }
 
     /// The reference page of codes.
@@ -312,6 +330,7 @@ impl Code {
             let (seconds, meaning, fix) = code.entry();
             let deadline = match seconds {
                 0 => "none".into(),
+                u32::MAX => "never".into(),
                 _ => format!("{seconds} s"),
             };
             let fix = fix.replace('|', "\\|");

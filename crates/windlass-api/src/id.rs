@@ -69,7 +69,8 @@ ids!(
     PoolId: "a NodePool",
     ReleaseId: "a Release",
     RestoreId: "a Restore",
-    ServiceId: "a Service inside a cluster"
+    ServiceId: "a Service inside a cluster",
+    TemplateId: "a ClusterTemplate"
 );
 
 /// An object's identity. Unlike a name, it is never used twice.

@@ -40,6 +40,11 @@ impl Name {
         self.0.replace('-', ":").parse().ok()
     }
 
+    /// Whether it stands for a name that has not been given.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The name as text.
     pub fn as_str(&self) -> &str {
         &self.0
@@ -104,6 +109,7 @@ pub fn is_label(key: &str, value: &str) -> bool {
 pub enum Kind {
     Release,
     Network,
+    ClusterTemplate,
     Cluster,
     NodePolicy,
     NodePool,
@@ -118,9 +124,10 @@ pub enum Kind {
 
 impl Kind {
     /// Every kind, with what is referred to ahead of what refers to it; but a pool's nodes must find their policies.
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::Release,
         Self::Network,
+        Self::ClusterTemplate,
         Self::Cluster,
         Self::NodePolicy,
         Self::NodePool,
@@ -138,6 +145,7 @@ impl Kind {
         match self {
             Self::Release => "Release",
             Self::Network => "Network",
+            Self::ClusterTemplate => "ClusterTemplate",
             Self::Cluster => "Cluster",
             Self::NodePolicy => "NodePolicy",
             Self::NodePool => "NodePool",
@@ -185,11 +193,12 @@ impl FromStr for Kind {
         match word.strip_suffix('s').unwrap_or(word) {
             "pool" => Ok(Self::NodePool),
             "policy" | "policie" | "nodepolicie" => Ok(Self::NodePolicy),
+            "template" => Ok(Self::ClusterTemplate),
             "claim" => Ok(Self::AddressClaim),
             singular => Self::ALL.into_iter().find(|kind| kind.to_string() == singular).ok_or_else(|| {
                 ParseError::new(
                     text,
-                    "a kind: cluster, nodepool, nodepolicy, addon, backup, image, restore, machine, host, release, network or addressclaim. For \
+                    "a kind: cluster, clustertemplate, nodepool, nodepolicy, addon, backup, image, restore, machine, host, release, network or addressclaim. For \
                      what is inside a cluster, use `windlass kubectl CLUSTER`, and for the hub's Events, `windlass kubectl --hub`",
                 )
             }),

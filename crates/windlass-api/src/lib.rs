@@ -75,5 +75,7 @@ pub const NOT_BALANCED: &str = "node.kubernetes.io/exclude-from-external-load-ba
 pub const DRAIN_BEGAN: &str = "windlass.dev/drain-began";
 /// On a Node that someone else had cordoned by then, so that it stays so afterwards.
 pub const WAS_CORDONED: &str = "windlass.dev/was-cordoned";
+/// The taint of a Node that its pool is about to do without.
+pub const UNNEEDED: &str = "windlass.dev/unneeded";
 /// The Lease in a cluster's kube-system that holds its spoke's term.
 pub const SPOKE_LEASE: &str = "windlass-spoke";

@@ -33,7 +33,10 @@ macro_rules! reasons {
 reasons! {
     deletions {
         OwnerDeleted: "what it belongs to is being deleted",
-        ScaledDown: "there are more Machines than the spec asks for",
+        ScaledDown: "there are more of its kind than the spec asks for",
+        Unneeded: "its pool follows its pods, and those do not need it",
+        Taken: "it was a spare, and a Cluster has taken its Machines",
+        SpareUnfit: "it is a spare that is no longer as its template says",
         Dead: "it has been dead for longer than `replaceAfterSeconds`",
         HostDeleted: "its Host has been deleted",
         HostRetired: "its host is being retired",
@@ -60,6 +63,8 @@ reasons! {
         RevocationEnabled: "its API server must refuse a revoked kubeconfig or a removed worker",
         EtcdSizeChanged: "`controlPlane.limits.etcdSize` has changed",
         ReplicasAdded: "another replica is about to join it, as an addition or as its successor",
+        Sleep: "its cluster goes to sleep",
+        TemplateChanged: "its template has changed",
         HostStopped: "it has stopped, and is still needed",
         AgentUpgrade: "its agent is to become the hub's binary",
     }

@@ -83,7 +83,12 @@ fn the_page_of_fields_is_up_to_date() {
         let meaning = parts["spec"].description.as_deref().unwrap_or_default();
         writeln!(page, "\n## {kind:?}\n\n{meaning}\n").unwrap();
         page += "| field | type | default | meaning |\n| --- | --- | --- | --- |\n";
-        describe(&mut page, "spec", &parts["spec"], usize::MAX);
+        // A template's parts have the fields of their own kinds.
+        let depth = match kind {
+            Kind::ClusterTemplate => 1,
+            _ => usize::MAX,
+        };
+        describe(&mut page, "spec", &parts["spec"], depth);
         if let Some(status) = parts.get("status") {
             describe(&mut page, "status", status, 1);
         }

@@ -2,6 +2,7 @@
 
 pub mod apis;
 pub mod etcd;
+pub mod fit;
 mod nodes;
 pub mod obstacles;
 mod pods;

@@ -1,6 +1,6 @@
 //! What a user waits for, and how far it is.
 
-use windlass_api::objects::{Health, Object, Part};
+use windlass_api::objects::{Cluster, Health, Judged, Object, Part};
 use windlass_api::{Code, Finding, Kind, Meta, Reference, Subject};
 use windlass_plan::Objects;
 
@@ -18,6 +18,8 @@ pub enum Goal {
     Adopted(Subject),
     /// These very objects are gone.
     Gone(Vec<Reference>),
+    /// This cluster has stopped for the sleep that was asked for, or has been woken from that.
+    Asleep(Subject),
     /// This host is drained.
     Drained(Wanted),
     /// This object has this wait, which is what was asked for.
@@ -109,6 +111,7 @@ impl Wanted {
         });
         (has_given_up && self.says(objects, Code::UpgradeReverted))
             || self.says(objects, Code::SettingsReverted)
+            || self.says(objects, Code::TemplateStopped)
             || (self.subject.kind == Kind::Backup && self.says(objects, Code::BackupFailed))
     }
 }
@@ -135,6 +138,14 @@ impl Goal {
                     }),
                     subject,
                 )
+            }
+            Self::Asleep(subject) => {
+                let cluster = objects.clusters.get(&subject.key);
+                let has_slept = |cluster: &Cluster| {
+                    cluster.open_sleep_request().is_none()
+                        && (cluster.nap().is_none() || cluster.is_at_rest())
+                };
+                (cluster.is_some_and(has_slept), subject)
             }
             Self::Drained(host) => (host.is_drained(objects), &host.subject),
             Self::Says(subject, code) => {

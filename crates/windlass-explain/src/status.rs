@@ -31,6 +31,8 @@ pub enum Phase {
     Ready,
     /// It waits for something.
     NotReady,
+    /// It is, or is part of, a cluster that sleeps.
+    Asleep,
     /// Its deletion has been asked for.
     Deleting,
 }
@@ -107,7 +109,7 @@ impl Tree {
                     .as_ref()
                     .map_or(0, |status| status.ready_replicas);
                 children.push(Self {
-                    detail: Some(Detail::Pool(ready, pool.spec.replicas)),
+                    detail: Some(Detail::Pool(ready, pool.size())),
                     children: machines(objects, cluster, pool.uid()),
                     ..Self::leaf(objects, pool.subject())
                 });
@@ -127,11 +129,24 @@ impl Tree {
             asked: asked.clone(),
             endpoint: status.and_then(|status| status.endpoint.clone()),
         });
-        Self {
+        let mut tree = Self {
             detail,
             children,
             ..Self::leaf(objects, subject)
+        };
+        if cluster.is_asleep() {
+            tree.put_to_sleep();
         }
+        tree
+    }
+
+    /// What is stored of its parts is from before the sleep.
+    fn put_to_sleep(&mut self) {
+        self.phase = Phase::Asleep;
+        self.cause = None;
+        self.detail
+            .take_if(|detail| matches!(detail, Detail::Pool(..)));
+        self.children.iter_mut().for_each(Self::put_to_sleep);
     }
 
     /// The pools whose cluster does not exist.

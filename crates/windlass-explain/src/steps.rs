@@ -5,7 +5,14 @@ use windlass_api::{Code, Finding, Severity};
 /// A wait for other objects is no step, since it says nothing that their own steps do not.
 pub fn is_step(finding: &Finding) -> bool {
     use Code::*;
-    let summaries = [Allocating, ControlPlaneNotServing, RollingOut, BudgetSpent];
+    let summaries = [
+        Allocating,
+        ControlPlaneNotServing,
+        RollingOut,
+        BudgetSpent,
+        SparesStarting,
+        Asleep,
+    ];
     !finding.code.is_pointer() && !summaries.contains(&finding.code)
 }
 
@@ -71,6 +78,9 @@ pub fn activity(finding: &Finding) -> String {
         Uncordoning => "opening its Node to pods",
         HostDraining => "moving its work away",
         HostRetiring => "replacing its Machines",
+        FallingAsleep => "stopping its processes",
+        Waking => "starting its processes again",
+        TemplateApplying => "taking what its template holds",
         NodeRemoving => "deleting its Node",
         AddonUnhealthy => "waiting for add-ons",
         _ => return format!("waiting while {}", finding.cause),

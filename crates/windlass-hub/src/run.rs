@@ -105,6 +105,7 @@ async fn open(
     let uploads = Blobs::new(folder.uploads());
     let subnet = settings.bridge.map(|bridge| bridge.subnet);
     let mut world = World::new(subnet, Architecture::NATIVE);
+    world.machine_size = windlass_linux::process::machine_size();
     world.snapshots.extend(uploads.digests());
     // The hub can hand out no binary but its own.
     if let Some(order) = files::load::<AgentOrder>(&folder.agent_order())?

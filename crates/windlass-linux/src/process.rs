@@ -150,3 +150,13 @@ impl ProcessId {
         Err(Error::Stuck(self.pid))
     }
 }
+
+/// How many processors this process may use, and how much memory its machine has.
+pub fn machine_size() -> (u32, windlass_api::Memory) {
+    let cpus = std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u32);
+    let system = rustix::system::sysinfo();
+    (
+        cpus,
+        windlass_api::Memory(system.totalram * u64::from(system.mem_unit)),
+    )
+}

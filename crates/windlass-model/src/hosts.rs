@@ -67,6 +67,8 @@ pub struct Hosts {
     /// The Release that each Machine has been started from, and the last on which each replica has served.
     pub releases: BTreeMap<MachineId, ReleaseId>,
     pub served: BTreeMap<MachineId, (ReleaseId, Version)>,
+    /// The last order to sleep from which each replica has been woken.
+    pub woken: BTreeMap<MachineId, jiff::Timestamp>,
     /// All that has been done to Machines that run, in order.
     pub events: Vec<Event>,
 }

@@ -5,10 +5,10 @@ use std::net::SocketAddrV4;
 
 use windlass_api::objects::Member;
 use windlass_api::protocol::{
-    AddonOrder, AddonReport, Grant, Marked, Marks, MemberReport, NodeOrder, NodeState,
-    ServiceReport, Survey,
+    AddonOrder, AddonReport, Grant, Marked, Marks, MemberReport, Need, NodeOrder, NodeState,
+    PoolNeeds, ScalingOrder, ServiceReport, Survey,
 };
-use windlass_api::{AddonId, MachineId, Name, ServiceId};
+use windlass_api::{AddonId, MachineId, Name, PoolId, ServiceId};
 use windlass_checks::etcd::{Change, Listed, MemberId, judge};
 
 #[derive(Default)]
@@ -38,6 +38,11 @@ pub struct Inside {
     /// The Nodes that a user has cordoned.
     pub cordoned: BTreeSet<MachineId>,
     pub local_volumes: BTreeMap<MachineId, Vec<String>>,
+    /// Whether no user has called for a long time, and whether one is calling now.
+    pub is_idle: bool,
+    pub is_called: bool,
+    /// How many nodes its pods need of each pool that follows them. Without an entry, it needs those that it has.
+    pub demand: BTreeMap<PoolId, u32>,
     /// What a change of membership has done that none should.
     pub harm: Vec<&'static str>,
 }
@@ -122,6 +127,33 @@ impl Inside {
         let mut reports = self.user_addons.clone();
         reports.retain(|addon, _| orders.contains_key(addon));
         reports
+    }
+
+    /// The oldest workers of a pool are the ones that are needed, and so is any that holds a volume.
+    pub fn needs(&self, pool: PoolId, order: &ScalingOrder) -> PoolNeeds {
+        let demand = self.demand.get(&pool).copied().unwrap_or(order.size);
+        let wanted = demand.clamp(order.min, order.max);
+        let need = |(worker, place): (&MachineId, u32)| {
+            let has_volumes = self
+                .local_volumes
+                .get(worker)
+                .is_some_and(|all| !all.is_empty());
+            let need = if place < wanted || has_volumes {
+                Need::Needed("it has pods".into())
+            } else if order.closing.contains(worker) {
+                Need::Closed
+            } else {
+                Need::Unneeded
+            };
+            (*worker, need)
+        };
+        PoolNeeds {
+            size: order.size,
+            more: wanted.saturating_sub(order.size),
+            beyond_max: Vec::from_iter((demand > order.max).then(|| "pod default/web".into())),
+            workers: order.workers.iter().zip(0..).map(need).collect(),
+            allocatable: None,
+        }
     }
 
     pub fn publish(&mut self, grants: Option<&BTreeMap<ServiceId, Grant>>) {

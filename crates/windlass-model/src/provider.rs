@@ -84,6 +84,9 @@ impl Hosts {
                     Some(error) => Err(error.clone()),
                     None => Ok(self.provision_vm(order, stored)),
                 };
+                if order == Order::Stop && outcome.is_ok() {
+                    world.contacts.insert(id, Contact::Silent);
+                }
                 let observation = Observation {
                     order,
                     outcome,
@@ -108,6 +111,9 @@ impl Hosts {
                 let mut fresh = Host::new(None, stored.spec.address.unwrap_or(leased));
                 fresh.made_for = stored.owner().map(|machine| machine.uid);
                 self.all.entry(id).or_insert(fresh).is_on = true;
+            }
+            Order::Stop => {
+                self.all.entry(id).and_modify(|guest| guest.is_on = false);
             }
             Order::Destroy => {
                 self.vms.remove(&id);

@@ -6,7 +6,8 @@ use std::net::SocketAddrV4;
 use windlass_api::forecast::Verb;
 use windlass_api::objects::Stage;
 use windlass_api::protocol::{
-    Component, ControlPlaneDuty, MachineAssignment, MachineReport, PodTrial, SpokeReport,
+    Component, ControlPlaneDuty, MachineAssignment, MachineReport, NapState, PodTrial,
+    ScalingReport, SpokeReport,
 };
 use windlass_api::{HostId, MachineId};
 
@@ -49,6 +50,17 @@ impl Hosts {
         let Some(inside) = self.clusters.get_mut(&cluster) else {
             return MachineReport::default();
         };
+        let sleep = duty.sleep.unwrap_or_default();
+        if std::mem::take(&mut inside.is_called) {
+            inside.is_idle = false;
+            self.woken.extend(sleep.nap.map(|order| (machine, order)));
+        }
+        if let Some(order) = sleep.nap.filter(|it| self.woken.get(&machine) != Some(it)) {
+            return MachineReport {
+                nap: Some((order, NapState::Asleep)),
+                ..MachineReport::default()
+            };
+        }
         let has_yielded = stage > Stage::Voting || duty.is_resting(machine);
         let is_voter = stage == Stage::Voting && inside.members.contains_key(&peer);
         let serves = is_voter && has_quorum && !has_yielded && !is_broken;
@@ -72,6 +84,8 @@ impl Hosts {
         MachineReport {
             holds_api_address: duty.route.is_some()
                 || (floats && *inside.holder.get_or_insert(machine) == machine),
+            is_idle: inside.is_idle && sleep.idle_after_seconds.is_some(),
+            nap: sleep.nap.map(|order| (order, NapState::Over)),
             routing: routing(assignment),
             survey: duty.survey.then(|| Ok(inside.survey.clone())),
             release: self.releases.get(&machine).copied(),
@@ -111,6 +125,12 @@ impl Hosts {
             cordoned: inside.cordoned.clone(),
             cleared: duty.restore.map(|restore| Ok(restore.since)),
             services: duty.services.is_some().then(|| inside.services.clone()),
+            scaling: (!duty.scaling.is_empty()).then(|| ScalingReport {
+                pools: (duty.scaling.iter())
+                    .map(|(pool, order)| (*pool, inside.needs(*pool, order)))
+                    .collect(),
+                misfits: Vec::new(),
+            }),
             ..SpokeReport::default()
         };
         for (worker, marks) in &duty.marks {

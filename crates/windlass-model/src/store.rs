@@ -48,7 +48,10 @@ impl Store {
     pub fn perform(&mut self, action: &Action, now: Timestamp) -> bool {
         match action.clone() {
             Action::Write(how, object) => self.write(how, object, now),
-            Action::CreateKeys(cluster) => self.set_keys(cluster.uid, Some(cluster.subject().key)),
+            Action::CopyKeys(spare, _) if !self.keys.contains_key(&spare) => false,
+            Action::CreateKeys(cluster) | Action::CopyKeys(_, cluster) => {
+                self.set_keys(cluster.uid, Some(cluster.subject().key))
+            }
             Action::DeleteKeys(cluster, _) => self.set_keys(cluster, None),
             _ => false,
         }
@@ -81,6 +84,11 @@ impl Store {
             Write::Status | Write::Update => {
                 if take(how, &mut stored, &sent).is_err() {
                     return false;
+                }
+                if how == Write::Update {
+                    let metadata = stored.metadata_mut();
+                    metadata.labels = sent.metadata().labels.clone();
+                    metadata.finalizers = sent.metadata().finalizers.clone();
                 }
             }
             Write::Finalizers => {
@@ -170,7 +178,7 @@ fn take(how: Write, stored: &mut Object, sent: &Object) -> serde_json::Result<()
             }
         };
     }
-    of! { Release, Network, Cluster, NodePolicy, NodePool, Addon, Backup, Image, Restore, Machine, Host, AddressClaim }
+    of! { Release, Network, ClusterTemplate, Cluster, NodePolicy, NodePool, Addon, Backup, Image, Restore, Machine, Host, AddressClaim }
 }
 
 /// Whether the store's policies refuse its deletion.

@@ -2,7 +2,7 @@
 
 use windlass_api::forecast::Verb;
 use windlass_api::protocol::{
-    Component, MachineAssignment, MachineReport, Routing, Withdrawal, WorkerDuty,
+    Component, MachineAssignment, MachineReport, NapState, Routing, Withdrawal, WorkerDuty,
 };
 use windlass_api::tuning::{Disruption, Tuning};
 use windlass_api::{HostId, MachineId};
@@ -17,6 +17,12 @@ impl Hosts {
         assignment: &MachineAssignment,
         duty: &WorkerDuty,
     ) -> MachineReport {
+        if let Some(order) = duty.nap {
+            return MachineReport {
+                nap: Some((order, NapState::Asleep)),
+                ..MachineReport::default()
+            };
+        }
         let cluster = assignment.cluster.uid;
         let has_started = self.all[&host].started.contains(&machine);
         if self.switch(machine, assignment.release_uid) && has_started {

@@ -81,6 +81,12 @@ pub fn client(authority: &str, identity: &Identity) -> Result<ClientConfig> {
     Ok(builder.with_client_auth_cert(chain, key)?)
 }
 
+/// The same, for a client that shows no certificate.
+pub fn anonymous_client(authority: &str) -> Result<ClientConfig> {
+    let builder = client_builder()?.with_root_certificates(roots(authority)?);
+    Ok(builder.with_no_client_auth())
+}
+
 fn client_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>> {
     let builder = ClientConfig::builder_with_provider(provider().into());
     Ok(builder.with_safe_default_protocol_versions()?)
@@ -154,15 +160,25 @@ impl Server {
             return Ok(config.clone());
         }
         let identity = keys::issue(&self.authority, bearer)?;
-        let (chain, key) = parts(&identity)?;
-        let config = ServerConfig::builder_with_provider(provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_client_cert_verifier(self.verifier.clone())
-            .with_single_cert(chain, key)?;
-        let config = Arc::new(config);
+        let config = Arc::new(server(&identity, self.verifier.clone())?);
         self.issued = Some((Claims::of_pem(&identity.certificate)?, config.clone()));
         Ok(config)
     }
+}
+
+/// A server whose clients show a certificate that `authority` signed, or none.
+pub fn open_to_all(identity: &Identity, authority: &str) -> Result<ServerConfig> {
+    let verifier =
+        WebPkiClientVerifier::builder_with_provider(roots(authority)?.into(), provider().into());
+    server(identity, verifier.allow_unauthenticated().build()?)
+}
+
+fn server(identity: &Identity, verifier: Arc<dyn ClientCertVerifier>) -> Result<ServerConfig> {
+    let (chain, key) = parts(identity)?;
+    Ok(ServerConfig::builder_with_provider(provider().into())
+        .with_safe_default_protocol_versions()?
+        .with_client_cert_verifier(verifier)
+        .with_single_cert(chain, key)?)
 }
 
 /// A server for browsers, which show no certificate. `chain` and `key` are in PEM form.

@@ -8,11 +8,12 @@ use windlass_api::{Code, MachineId, Meta};
 use crate::backup::automatic;
 use crate::control_plane::{adoption, bootstrap, restore};
 use crate::engine::{Action, Pass};
-use crate::facts::{Draining, View, addons, csi, health, traffic, usability};
+use crate::facts::{Draining, View, addons, csi, health, scaling, traffic, usability};
 use crate::network::services::ServiceRefusals;
 use crate::network::{avi, probes, services};
+use crate::template::follow;
 use crate::wait::Wait;
-use crate::{admit, control_plane};
+use crate::{admit, control_plane, sleep};
 
 /// Returns why its Services do not get what they ask for, which its spoke is to tell them.
 pub(crate) fn plan<'v>(
@@ -21,7 +22,7 @@ pub(crate) fn plan<'v>(
     draining: &Draining,
 ) -> ServiceRefusals {
     let view = pass.view;
-    if !pass.hold(cluster) {
+    if follow::plan_transition(pass, cluster) || !pass.hold(cluster) {
         return ServiceRefusals::new();
     }
     let Some(mut waits) = pass.admit(cluster) else {
@@ -32,7 +33,7 @@ pub(crate) fn plan<'v>(
     let mut refusals = ServiceRefusals::new();
     let pools = view.pools_of(cluster).into_iter();
     let wanted = pools.clone().filter(|pool| !pool.is_deleting());
-    let workers = wanted.map(|pool| pool.spec.replicas).sum();
+    let workers = wanted.map(|pool| pool.size()).sum();
 
     if let Err(unreadable) = view.readable(cluster.id()) {
         waits.push(unreadable);
@@ -42,6 +43,11 @@ pub(crate) fn plan<'v>(
         // Its objections are all that there is to say.
     } else if cluster.is_frozen() {
         waits.push(Wait::new(Code::Frozen));
+    } else if let Some(nap) = cluster.nap() {
+        waits.extend(follow::apply(pass, cluster, &mut status).err());
+        waits.extend(sleep::plan(pass, cluster, nap, &mut status));
+        notices.extend(automatic::schedule(pass, cluster));
+        notices.extend(waits.is_empty().then(|| Wait::new(Code::Asleep)));
     } else if let Some(asked) = &cluster.spec.adoption
         && (cluster.unfinished_adoption().is_some() || !cluster.is_initialized())
     {
@@ -50,6 +56,7 @@ pub(crate) fn plan<'v>(
         status.restore = Some(ordered);
         waits.push(restore::restoring("it is about to begin"));
     } else if !cluster.is_initialized() {
+        waits.extend(follow::apply(pass, cluster, &mut status).err());
         let step = bootstrap::plan(pass, cluster, &mut status);
         waits.push(step.err().unwrap_or(Wait::new(Code::Allocating)));
     } else if let Some(progress) = cluster.restore() {
@@ -60,13 +67,23 @@ pub(crate) fn plan<'v>(
         notices.extend(automatic::schedule(pass, cluster));
         let (next, of_control_plane) = control_plane::plan(pass, cluster, &status, draining);
         status = next;
+        waits.extend(follow::apply(pass, cluster, &mut status).err());
         waits.extend(shortfalls(view, cluster, workers, of_control_plane));
         waits.extend(services.wait);
         refusals = services.refusals;
         adoption::forget_nodes(view, cluster, &mut status);
         status.has_vsphere_csi = csi::may_be_there(view, cluster);
+        notices.extend(scaling::unserved_pods(
+            view,
+            cluster,
+            &view.pools_of(cluster),
+        ));
+        notices.extend(sleep::consider(pass, cluster, &mut status, &mut waits));
     }
-    if view.readable(cluster.id()).is_ok() && cluster.has_accepted_spec() && !cluster.is_frozen() {
+    follow::judge_trial(pass, &mut status, waits.is_empty());
+    // Avi goes on sending calls to a replica that sleeps.
+    let is_left_alone = cluster.is_frozen() || (cluster.nap().is_some() && !cluster.is_deleting());
+    if view.readable(cluster.id()).is_ok() && cluster.has_accepted_spec() && !is_left_alone {
         let troubles = avi::plan(pass, cluster, &mut status);
         waits.extend(troubles.waits);
         let is_news = |notice: &Wait| waits.iter().all(|wait| wait.text() != notice.text());
@@ -195,6 +212,8 @@ fn for_pool(pool: &NodePool, has_worker: bool) -> Option<Wait> {
     if !pool.is_ready() {
         return Some(wait);
     }
+    // One that follows its pods is without a worker for as long as its first takes to start.
+    let has_worker = has_worker || pool.spec.autoscaling.is_some();
     let state = if has_worker {
         "works, and waits only for what is planned"
     } else {
@@ -236,7 +255,9 @@ fn remove(pass: &mut Pass, cluster: &Cluster) -> Vec<Wait> {
 pub(crate) fn remove_orphaned_keys(pass: &mut Pass) {
     let world = pass.view.world;
     for (&cluster, place) in &world.keys {
-        if world.objects.clusters.with_uid(cluster).is_none() && !world.cannot_read(cluster) {
+        let is_gone =
+            world.objects.clusters.with_uid(cluster).is_none() && !world.cannot_read(cluster);
+        if is_gone && !pass.view.changes_hands(cluster) {
             pass.act(cluster, Action::DeleteKeys(cluster, place.clone()));
         }
     }

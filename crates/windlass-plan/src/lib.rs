@@ -29,6 +29,8 @@ pub mod recovery;
 mod release;
 mod rollout;
 mod run;
+mod sleep;
+mod template;
 mod wait;
 mod world;
 

@@ -92,7 +92,7 @@ fn named(view: &View) -> BTreeSet<Name> {
             .release()
             .is_some_and(|bound| answers_to(&bound.name, &cluster.spec.release));
         let runs_it = has_it && cluster.is_initialized();
-        if !cluster.is_deleting() && !runs_it {
+        if !cluster.is_deleting() && !runs_it && !cluster.awaits_template() {
             names.insert(cluster.spec.release.clone());
         }
         names.extend(view.path_of(cluster).iter().map(|next| next.name()));

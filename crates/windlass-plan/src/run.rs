@@ -4,16 +4,20 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use windlass_api::Meta;
+use windlass_api::objects::Part;
 
 use crate::control_plane::restore;
 use crate::engine::{Due, Pass, Plan, Scope};
+use crate::facts::sleep::sleeps;
 use crate::facts::{View, drains};
 use crate::host::{agents, sandbox};
 use crate::machine::placement::Placer;
 use crate::network::claim;
 use crate::pool::policy;
 use crate::world::World;
-use crate::{addon, assignment, backup, cluster, host, image, machine, network, pool, release};
+use crate::{
+    addon, assignment, backup, cluster, host, image, machine, network, pool, release, template,
+};
 
 /// Decides what to do next.
 pub fn plan(world: &World, now: Timestamp) -> Plan {
@@ -33,31 +37,45 @@ pub fn plan_within(world: &World, now: Timestamp, scope: &Scope) -> Plan {
     for network in world.objects.networks.values() {
         network::plan(pass, network);
     }
+    for template in world.objects.templates.values() {
+        template::plan(pass, template);
+    }
     let mut refusals = BTreeMap::new();
     for cluster in due.clusters {
         refusals.insert(cluster.id(), cluster::plan(pass, cluster, &draining));
     }
     for pool in due.pools {
-        pool::plan(pass, pool, &draining);
+        if !view.changes_hands(pool.id()) && !sleeps(view, pool.bound_cluster()) {
+            pool::plan(pass, pool, &draining);
+        }
     }
     for policy in world.objects.policies.values() {
-        policy::plan(pass, policy);
+        let pool = world.objects.pools.get(&policy.pool_subject().key);
+        if !sleeps(view, pool.and_then(Part::bound_cluster)) {
+            policy::plan(pass, policy);
+        }
     }
     for addon in due.addons {
-        addon::plan(pass, addon);
+        if !sleeps(view, addon.bound_cluster()) {
+            addon::plan(pass, addon);
+        }
     }
     for backup in due.backups {
         backup::plan(pass, backup);
     }
     for image in due.images {
-        image::plan(pass, image);
+        if !sleeps(view, image.bound_cluster()) {
+            image::plan(pass, image);
+        }
     }
     for order in due.restores {
         restore::plan_order(pass, order);
     }
     let mut placer = Placer::default();
     for machine in due.machines {
-        machine::plan(pass, &mut placer, machine);
+        if !view.changes_hands(machine.id()) {
+            machine::plan(pass, &mut placer, machine);
+        }
     }
     for &host in &due.hosts {
         host::plan(pass, host, upgrading.contains(&host.id()));

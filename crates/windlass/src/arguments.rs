@@ -8,7 +8,7 @@ pub use windlass_actions::words::duration;
 use windlass_actions::words::label;
 use windlass_api::{Kind, Location, Name, ParseError};
 
-pub const KINDS: &str = "cluster, nodepool, nodepolicy, addon, backup, image, restore, machine, host, release, network or addressclaim; or KIND/NAME";
+pub const KINDS: &str = "cluster, clustertemplate, nodepool, nodepolicy, addon, backup, image, restore, machine, host, release, network or addressclaim; or KIND/NAME";
 
 #[derive(Args)]
 pub struct Waiting {

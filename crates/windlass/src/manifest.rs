@@ -1,5 +1,6 @@
 //! A user's manifest, as commands read it and tell of it.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
 
@@ -8,13 +9,13 @@ use kube::api::{DynamicObject, ObjectMeta};
 use windlass_actions::manifest::{self, Intent};
 use windlass_api::manifest::{Entry, Manifest};
 use windlass_api::objects::{Object, Part};
-use windlass_api::{Kind, Subject};
+use windlass_api::{Kind, Meta, Subject};
 use windlass_explain::Wanted;
 use windlass_plan::Objects;
 
 use crate::home::Home;
 use crate::session::{Scope, Session};
-use crate::ui::{note, print};
+use crate::ui::{Tally, note, print};
 
 pub fn read(file: &Path, scope: &Scope) -> Result<Manifest> {
     let namespace = scope.namespace.as_ref();
@@ -45,12 +46,19 @@ pub async fn check(
 ) -> Result<Vec<DynamicObject>> {
     let subnet = home.site()?.and_then(|site| site.subnet);
     let stored = session.snapshot().await?.objects;
-    manifest::check(session, &stored, subnet, manifest, &Intent::Apply).await
+    let tally = Tally::of("checking", manifest.entries.len());
+    let count = || tally.count();
+    manifest::check(session, &stored, subnet, manifest, &Intent::Apply, count).await
 }
 
 /// Writes a manifest that has passed [`check`].
 pub async fn apply(session: &Session, manifest: &Manifest) -> Result<()> {
     let objects = session.snapshot().await?.objects;
+    let own = BTreeSet::from_iter(subjects(manifest));
+    let is_there = |named: &Subject| match named.kind {
+        Kind::Release if windlass_plan::meant_by(&objects, &named.key.name).is_ok() => true,
+        _ => objects.metadata(named).is_some() || own.contains(named),
+    };
     let report = |entry: &Entry, after: ObjectMeta| {
         let subject = entry.object.subject();
         let outcome = match objects.metadata(&subject) {
@@ -61,7 +69,7 @@ pub async fn apply(session: &Session, manifest: &Manifest) -> Result<()> {
         print(format!("{subject} {outcome}"));
         // Naming what does not exist yet is allowed, but it is often a slip.
         for named in named_by(&entry.object) {
-            if objects.metadata(&named).is_none() && subjects(manifest).all(|own| own != named) {
+            if !is_there(&named) {
                 note(format!(
                     "warning: {subject} waits for {named}, which does not exist"
                 ));
@@ -89,7 +97,12 @@ fn named_by(object: &Object) -> Vec<Subject> {
                 .iter()
                 .flat_map(|balancer| &balancer.network);
             let all = spec.control_plane.network.iter().chain(for_services);
-            all.map(network).chain([release(&spec.release)]).collect()
+            let own = (!spec.release.is_empty()).then(|| release(&spec.release));
+            let namespace = cluster.key().namespace;
+            let template = spec.template.iter();
+            let template =
+                template.map(|it| Subject::new(Kind::ClusterTemplate, namespace.as_ref(), it));
+            all.map(network).chain(own).chain(template).collect()
         }
         Object::NodePool(pool) => {
             let pinned = pool.spec.release.iter().map(release);

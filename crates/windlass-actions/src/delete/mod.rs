@@ -3,6 +3,7 @@
 mod guards;
 
 use anyhow::{Result, bail};
+use futures::future::try_join_all;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{DeleteParams, Patch, Preconditions};
@@ -13,24 +14,31 @@ use windlass_client::store::{self, unless_gone};
 use windlass_plan::Objects;
 
 use crate::connection::Connection;
-use crate::refuse;
+use crate::{batches, refuse};
 
-/// Fails unless all of these can be deleted together. `objects` is what the user sees of the store.
+/// Fails unless all of these can be deleted together. `objects` is what the user sees of the store, and `checked` hears
+/// of each.
 pub async fn check(
     connection: &Connection,
     objects: &Objects,
     all: &[Reference],
     abandon: bool,
+    checked: impl Fn(),
 ) -> Result<()> {
     for object in all {
         if let Some(reason) = guards::reason_to_keep(objects, object, all, abandon) {
             refuse!("{reason}");
         }
     }
-    for object in all {
-        if !is_joined(objects, object) {
-            ask_store(connection, objects, object, true).await?;
+    for some in batches(all) {
+        let mut dry_runs = Vec::new();
+        for object in some {
+            checked();
+            if !is_joined(objects, object) {
+                dry_runs.push(ask_store(connection, objects, object, true));
+            }
         }
+        try_join_all(dry_runs).await?;
     }
     Ok(())
 }

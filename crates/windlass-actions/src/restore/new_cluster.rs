@@ -29,6 +29,13 @@ pub(super) fn like(
     }
     cluster.metadata.annotations = Some([(AWAITS_RESTORE.into(), "true".into())].into());
     cluster.spec.adoption = None;
+    cluster.spec.template = None;
+    cluster.spec.spare_of = None;
+    // A request for sleep was for the original.
+    cluster
+        .spec
+        .sleep
+        .take_if(|sleep| sleep.requested.take().is_some() && sleep.after_seconds.is_none());
     let plane = &mut cluster.spec.control_plane;
     let is_moved = network.is_some() || endpoint.is_some();
     if is_moved || original.key() != subject.key {
@@ -56,8 +63,10 @@ pub(super) async fn check(
     backup: &str,
 ) -> Result<()> {
     let release = Subject::new(Kind::Release, None, &cluster.spec.release);
-    let stored = connection.get(&release).await;
-    stored.context("it cannot be restored yet")?;
+    if windlass_plan::meant_by(objects, &cluster.spec.release).is_err() {
+        let stored = connection.get(&release).await;
+        stored.context("it cannot be restored yet")?;
+    }
     // A team sees no Networks, and hears from `why` instead.
     let networks = &objects.networks;
     if let Some(name) = &cluster.spec.control_plane.network

@@ -9,7 +9,9 @@ use reqwest::RequestBuilder;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, watch};
-use windlass_api::protocol::{Component, MachineAssignment, MachineReport, ProcessState, Report};
+use windlass_api::protocol::{
+    Component, MachineAssignment, MachineReport, NapState, ProcessState, Report,
+};
 use windlass_api::{MachineId, Memory};
 use windlass_client::hub::send;
 use windlass_control_plane::supervisor::Supervisor;
@@ -111,6 +113,20 @@ impl Machine {
     /// Has the loop look again, because something that it waits for has happened.
     pub fn wake(&self) {
         self.wake.notify_one();
+    }
+
+    /// The same, once this much time has passed.
+    pub fn wake_after(&self, time: Duration) {
+        let wake = self.wake.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(time).await;
+            wake.notify_one();
+        });
+    }
+
+    /// Whether its processes have been stopped for its cluster's sleep.
+    pub fn is_asleep(&self) -> bool {
+        self.reported(|own| matches!(own.nap, Some((_, NapState::Asleep))))
     }
 
     /// Returns after the next [`Self::wake`].

@@ -40,6 +40,10 @@ pub(crate) async fn watch(machine: Machine) {
     let network = is_replica.then(Events::of_network).and_then(Result::ok);
     let mut before = Seen::default();
     loop {
+        // A host may have a hundred that sleep, and each one's loop looks for itself once a minute.
+        while machine.is_asleep() {
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
         let folders = ["", "etcd", "containerd"].map(|name| machine.folder.join(name));
         let others = [KUBELET_FOLDER, "/var/log/pods", "/run/windlass"].map(PathBuf::from);
         let storage = folders

@@ -7,7 +7,7 @@ use std::io::{Seek, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tokio_util::io::ReaderStream;
 use windlass_api::BackupId;
 use windlass_api::protocol::{Component, MachineAssignment};
@@ -62,7 +62,12 @@ pub(crate) async fn run(machine: Machine) {
 
 async fn send_one(machine: &Machine, port: u16, backup: BackupId) -> Result<()> {
     let mut file = tempfile::tempfile_in(&machine.folder)?;
-    if machine.is_failing(Component::Etcd) {
+    if machine.is_asleep() {
+        let nap = machine.reported(|report| report.nap);
+        copy_database(&machine.folder.join(DATABASE), &mut file)?;
+        let is_whole = machine.reported(|report| report.nap) == nap;
+        ensure!(is_whole, "the cluster woke while its data was being copied");
+    } else if machine.is_failing(Component::Etcd) {
         copy_database(&machine.folder.join(DATABASE), &mut file)?;
     } else {
         let keys = cluster_keys(machine).await?;

@@ -11,6 +11,7 @@ use kube::{Api, ResourceExt};
 use windlass_api::MachineId;
 use windlass_api::operator::{Consumption, NodeConsumption, Share};
 use windlass_api::protocol::Allowance;
+use windlass_checks::fit::amount;
 use windlass_client::kubernetes::{self, api_error};
 use windlass_linux::files;
 
@@ -65,32 +66,4 @@ async fn of_nodes(folder: &Path) -> Result<Vec<NodeConsumption>> {
     };
     let nodes = nodes.map_err(api_error)?;
     Ok(nodes.iter().filter_map(consumption).collect())
-}
-
-/// The value of a Kubernetes quantity.
-fn amount(quantity: &str) -> Option<f64> {
-    let number = quantity.trim_end_matches(char::is_alphabetic);
-    let suffix = &quantity[number.len()..];
-    let decimal = ["n", "u", "m", "", "k", "M", "G", "T"];
-    let binary = ["", "Ki", "Mi", "Gi", "Ti"];
-    let decimal = decimal.into_iter().zip((-3..).map(|n| 1000_f64.powi(n)));
-    let binary = binary.into_iter().zip((0..).map(|n| 1024_f64.powi(n)));
-    let (_, scale) = decimal.chain(binary).find(|(name, _)| *name == suffix)?;
-    Some(number.parse::<f64>().ok()? * scale)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn quantities_are_read_in_the_units_that_kubelets_and_metrics_servers_write() {
-        let thousandths = |text| super::amount(text).map(|amount| (amount * 1e3).round() as u64);
-        assert_eq!(
-            ["2", "1900m", "250000000n", "3Ki", "1Mi", "2k", "5x", ""].map(thousandths),
-            [2000, 1900, 250, 3_072_000, 1_048_576_000, 2_000_000]
-                .map(Some)
-                .into_iter()
-                .chain([None, None])
-                .collect::<Vec<_>>()[..]
-        );
-    }
 }

@@ -11,17 +11,21 @@ mod limits;
 pub(crate) mod record;
 mod release;
 mod route;
+mod sleep;
 
 use std::net::SocketAddrV4;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use definition::{cluster_keys, kubeconfig, tunnel_socket};
+use jiff::Timestamp;
 use lease::Candidate;
 use release::Started;
+use sleep::{Door, Sleep};
+use tokio::sync::watch;
 use windlass_api::objects::Stage;
 use windlass_api::protocol::{
-    ClusterKeys, Component, ControlPlaneDuty, EtcdReport, MachineAssignment,
+    ClusterKeys, Component, ControlPlaneDuty, EtcdReport, MachineAssignment, NapState,
 };
 use windlass_api::{ClusterId, MachineId};
 use windlass_client::kubernetes;
@@ -63,6 +67,7 @@ pub(crate) struct Replica {
     route: Option<Task>,
     /// Lead from the API address to its API server.
     rules: KeptTables,
+    sleep: Sleep,
 }
 
 impl Replica {
@@ -104,6 +109,9 @@ impl Replica {
             &kubeconfig(&machine.folder),
         )?;
         self.revoke(inputs).await?;
+        if let Some(order) = self.sleep.due(machine, duty.sleep.unwrap_or_default())? {
+            return self.fall_asleep(inputs, supervisor, order).await;
+        }
         resize_etcd(inputs, supervisor).await?;
         machine.report(|report| {
             report.limits = Some(limits);
@@ -153,6 +161,7 @@ impl Replica {
                 .chain(&inputs.duty.old_nodes.foreign)
                 .cloned()
                 .collect(),
+            tells_of_users: (inputs.duty.sleep).is_some_and(|it| it.idle_after_seconds.is_some()),
         };
         let version = inputs.assignment.release.kubernetes;
         Ok(plane.revoke(self.refuser.insert(refuser), version, &revocations)?)
@@ -184,12 +193,64 @@ impl Replica {
         let api_server = supervisor.command(Component::ApiServer)?;
         let is_lax = api_server.is_some_and(|command| !heeds_revocations(&command));
         machine.report(|report| report.ignores_revocations = is_lax);
+        let door = self.sleep.door.take_if(|_| machine.is_serving());
         self.offer_address(inputs).await?;
-        self.open_tunnel(inputs).await?;
+        if let Some(door) = door {
+            door.close().await;
+        }
+        if self.sleep.door.is_none() {
+            self.open_tunnel(inputs).await?;
+        }
         if self.tasks.is_empty() {
-            self.tasks = start_tasks(inputs).await?;
+            let calls = self.refuser.as_ref().map(|refuser| refuser.calls.clone());
+            self.tasks = start_tasks(inputs, calls).await?;
         }
         Ok(())
+    }
+
+    /// The door takes the tunnel's port, which firewalls have been opened for.
+    async fn fall_asleep(
+        &mut self,
+        inputs: &Inputs<'_>,
+        supervisor: &mut Supervisor,
+        order: Timestamp,
+    ) -> Result<()> {
+        let Inputs {
+            machine,
+            plane,
+            keys,
+            ..
+        } = *inputs;
+        if let Some(candidate) = self.candidate.take() {
+            candidate.end().await;
+        }
+        self.end_tasks(machine).await;
+        if self.sleep.door.is_none() {
+            self.sleep.door = Some(Door::open(inputs.tunnel_port(), machine, plane, keys).await?);
+        }
+        self.offer_address(inputs).await?;
+        pause(machine, supervisor, &Component::CONTROL_PLANE).await?;
+        machine.report(|report| report.nap = Some((order, NapState::Asleep)));
+        Ok(())
+    }
+
+    /// Ends what works beside the API server, and takes back all that it has reported.
+    async fn end_tasks(&mut self, machine: &Machine) {
+        let others = [self.tunnel.take(), self.metrics.take()];
+        for task in self.tasks.drain(..).chain(others.into_iter().flatten()) {
+            task.end().await;
+        }
+        machine.report(|report| {
+            report.trouble = None;
+            report.last_end = None;
+            report.serving = false;
+            report.is_idle = false;
+            report.etcd = None;
+            report.spoke = None;
+            report.unhealthy = None;
+            report.address_trouble = None;
+            report.survey = None;
+        });
     }
 
     /// Opens it afresh if its socket has been deleted.
@@ -200,7 +261,7 @@ impl Replica {
             broken.end().await;
         }
         if self.tunnel.is_none() {
-            let port = SocketAddrV4::new(inputs.assignment.address, duty.ports.tunnel);
+            let port = inputs.tunnel_port();
             let (authority, assignments) = (&inputs.keys.cluster, machine.assignment.clone());
             let api = kubernetes::follow(kubeconfig(&machine.folder)).await?;
             let (streams, server) = metrics::serve(api, inputs.plane, inputs.keys)?;
@@ -215,17 +276,16 @@ impl Replica {
     /// Serves the API address here, if it is one that Windlass holds.
     async fn offer_address(&mut self, inputs: &Inputs<'_>) -> Result<()> {
         let Inputs { machine, duty, .. } = *inputs;
-        let cluster = &inputs.assignment.cluster;
-        let Some(endpoint) = cluster.api_address() else {
+        let door = self.sleep.door.as_ref().map(|_| inputs.tunnel_port());
+        address::forward(&mut self.rules, inputs.assignment, duty, door).await?;
+        let Some(endpoint) = inputs.assignment.cluster.api_address() else {
             return Ok(());
         };
         let own = inputs.assignment.address;
-        let server = SocketAddrV4::new(own, duty.ports.api);
-        address::forward(&mut self.rules, cluster.uid, endpoint, server).await?;
         if duty.route.is_some() {
             self.route
                 .get_or_insert_with(|| Task::spawn(route::announce(machine.clone())));
-        } else if duty.replication.is_none() {
+        } else if duty.replication.is_none() || door.is_some() {
             let announcer = SegmentAnnouncer::open(own).await?;
             announcer.hold_for_good((*endpoint.ip()).into()).await?;
         } else if self.candidate.is_none() {
@@ -258,40 +318,33 @@ impl Replica {
             let candidate = Candidate::new(machine, *endpoint.ip()).await?;
             candidate.resign().await?;
         }
-        for component in [
-            Component::Scheduler,
-            Component::ControllerManager,
-            Component::ApiServer,
-        ] {
-            supervisor.pause(component).await?;
-            machine.report(|report| {
-                report.components.remove(&component);
-            });
-        }
-        for task in self
-            .tasks
-            .drain(..)
-            .chain(self.tunnel.take())
-            .chain(self.metrics.take())
-        {
-            task.end().await;
-        }
-        machine.report(|report| {
-            report.has_yielded = true;
-            report.trouble = None;
-            report.last_end = None;
-            report.serving = false;
-            report.etcd = None;
-            report.spoke = None;
-            report.unhealthy = None;
-            report.address_trouble = None;
-            report.survey = None;
-        });
+        pause(machine, supervisor, &Component::CONTROL_PLANE[1..]).await?;
+        self.end_tasks(machine).await;
+        machine.report(|report| report.has_yielded = true);
         Ok(())
     }
 }
 
+/// Stops these processes, the last first. Each keeps its command.
+async fn pause(
+    machine: &Machine,
+    supervisor: &mut Supervisor,
+    components: &[Component],
+) -> Result<()> {
+    for &component in components.iter().rev() {
+        supervisor.pause(component).await?;
+        machine.report(|report| {
+            report.components.remove(&component);
+        });
+    }
+    Ok(())
+}
+
 impl Inputs<'_> {
+    fn tunnel_port(&self) -> SocketAddrV4 {
+        SocketAddrV4::new(self.assignment.address, self.duty.ports.tunnel)
+    }
+
     fn etcd(&self) -> Etcd {
         Etcd::new(self.plane.etcd_port, &self.keys.etcd)
     }
@@ -317,7 +370,7 @@ async fn resize_etcd(inputs: &Inputs<'_>, supervisor: &mut Supervisor) -> Result
 }
 
 /// Starts what works beside an API server.
-async fn start_tasks(inputs: &Inputs<'_>) -> Result<Vec<Task>> {
+async fn start_tasks(inputs: &Inputs<'_>, calls: Option<watch::Receiver<()>>) -> Result<Vec<Task>> {
     let machine = inputs.machine;
     let api = kubernetes::follow(kubeconfig(&machine.folder)).await?;
     let size = Task::spawn(watch_size(machine.clone(), inputs.etcd()));
@@ -333,10 +386,15 @@ async fn start_tasks(inputs: &Inputs<'_>) -> Result<Vec<Task>> {
         inputs.etcd(),
         plane.into(),
     ));
+    let idle =
+        calls.map(|calls| Task::spawn(sleep::idle::watch(machine.clone(), api.clone(), calls)));
     let health = Task::spawn(checks::watch_api(machine.clone(), api));
     let data = inputs.plane.member_folder();
     let checks = Task::spawn(checks::run(machine.clone(), inputs.etcd(), data));
-    Ok(vec![health, checks, spoke, survey, size])
+    Ok([health, checks, spoke, survey, size]
+        .into_iter()
+        .chain(idle)
+        .collect())
 }
 
 async fn watch_size(machine: Machine, etcd: Etcd) {
@@ -366,10 +424,7 @@ pub(crate) async fn clear(
     cluster: ClusterId,
     endpoint: Option<SocketAddrV4>,
 ) -> Result<()> {
-    if let Some(endpoint) = endpoint {
-        address::release(cluster, endpoint).await?;
-    }
-
+    address::release(cluster, endpoint).await?;
     for group in limits::cgroups(machine) {
         cgroup::remove(&group).await?;
     }

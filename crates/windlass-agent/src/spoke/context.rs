@@ -63,6 +63,7 @@ impl Spoke {
         let (cache, writer) = reflector::store();
         let events = watcher(Api::all(self.client.clone()), which).default_backoff();
         let news = news.clone();
+        let events = events.modify(|object: &mut K| object.meta_mut().managed_fields = None);
         let changes = events.reflect(writer).map(move |_| news.send_replace(()));
         (cache, Task::spawn(changes.collect::<()>()))
     }

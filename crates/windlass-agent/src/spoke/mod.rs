@@ -72,6 +72,7 @@ async fn work(spoke: &Spoke) {
             members::run(spoke),
             services::run(spoke),
             nodes::watch_budgets(spoke),
+            nodes::watch_needs(spoke),
             addons::run(spoke),
             spoke.etcd.keep_room(etcd_terms),
             roles::run(spoke),

@@ -44,9 +44,7 @@ pub(crate) async fn stop_everything(folder: &Folder) -> Result<()> {
     let stops = folder.machines().into_iter().map(async |machine| {
         let mut supervisor = Supervisor::new(folder.machine(machine), |_, _| ());
         if supervisor.knows(Component::Kubelet) {
-            // It would start the containers again.
-            supervisor.pause(Component::Kubelet).await?;
-            worker::stop_containers().await?;
+            worker::stop_pods(&mut supervisor).await?;
         }
         let components = Component::CONTROL_PLANE
             .into_iter()

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
+use windlass_api::protocol::Component;
+use windlass_control_plane::supervisor::Supervisor;
 use windlass_linux::process::{ProcessId, all_pids};
 use windlass_linux::{cgroup, files, systemd};
 
@@ -46,8 +48,10 @@ pub(crate) async fn clear() -> Result<()> {
 }
 
 /// Asks each container to end, and gives those that listen the time that Kubernetes does by default.
-pub(crate) async fn stop_containers() -> Result<()> {
+pub(crate) async fn stop_pods(supervisor: &mut Supervisor) -> Result<()> {
     const SIGTERM: u64 = 1 << 14;
+    // It would start them again.
+    supervisor.pause(Component::Kubelet).await?;
     let shims = shims();
     let listens = |pid: &u32| {
         let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();

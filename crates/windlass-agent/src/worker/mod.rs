@@ -22,14 +22,16 @@ use std::collections::btree_map::Entry;
 use std::net::SocketAddrV4;
 
 use anyhow::Result;
-pub(crate) use clear::{clear, stop_containers};
+pub(crate) use clear::{clear, stop_pods};
 use commands::Node;
+use jiff::Timestamp;
 pub(crate) use kubeadm::Kubeadm;
 use registration::Registration;
 use windlass_api::Architecture;
 use windlass_api::objects::Prerequisite;
 use windlass_api::protocol::{
-    Component, Custody, Identity, MachineAssignment, MachineReport, ProcessState, WorkerDuty,
+    Component, Custody, Identity, MachineAssignment, MachineReport, NapState, ProcessState,
+    WorkerDuty,
 };
 use windlass_client::kubernetes;
 use windlass_control_plane::supervisor::Supervisor;
@@ -66,6 +68,10 @@ impl Worker {
         assignment: &MachineAssignment,
         duty: &WorkerDuty,
     ) -> Result<()> {
+        if let Some(order) = duty.nap {
+            return self.fall_asleep(machine, supervisor, order).await;
+        }
+        machine.report(|report| report.nap = None);
         if self.balancer.is_none() {
             // It holds no address, and whatever keeps it from starting must not keep any from being freed.
             machine.report(|report| report.released = duty.balancing.releases.clone());
@@ -194,6 +200,30 @@ impl Worker {
             machine.report(|report| report.custody = Some(order.max(Custody::TakeOver)));
         }
         tuned.and(self.network.outcome()).and(imported)
+    }
+
+    /// Lets its pods end, and has their data reach the disk before the hub cuts the power.
+    async fn fall_asleep(
+        &mut self,
+        machine: &Machine,
+        supervisor: &mut Supervisor,
+        order: Timestamp,
+    ) -> Result<()> {
+        *self = Self::default();
+        stop_pods(supervisor).await?;
+        for component in Component::WORKER.into_iter().rev() {
+            supervisor.pause(component).await?;
+        }
+        if !machine.host.settings.is_sandbox {
+            tokio::task::spawn_blocking(rustix::fs::sync).await?;
+        }
+        machine.report(|report| {
+            *report = MachineReport {
+                nap: Some((order, NapState::Asleep)),
+                ..MachineReport::default()
+            }
+        });
+        Ok(())
     }
 
     /// It keeps only the tunnels, which the replicas need until they have gone.

@@ -5,6 +5,7 @@ mod schema;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::io::Read;
 
@@ -92,11 +93,16 @@ impl Manifest {
         };
         let documents = document::read(input).map_err(|problem| refuse(vec![problem]))?;
         let mut entries = Vec::<Entry>::new();
+        // Only an object in the same place, or another Network, can clash with one.
+        let mut rivals = HashMap::<_, Vec<usize>>::new();
         let mut problems = Vec::new();
         for mut document in documents {
             match interpret(&mut document.value, namespace) {
                 Ok(object) => {
-                    let clash = entries.iter().find_map(|earlier| clash(&object, earlier));
+                    let place = Some(object.subject()).filter(|it| it.kind != Kind::Network);
+                    let rivals = rivals.entry(place).or_default();
+                    let clash = rivals.iter().find_map(|&it| clash(&object, &entries[it]));
+                    rivals.push(entries.len());
                     problems.extend(clash.map(|flaw| document.locate(flaw)));
                     entries.push(Entry { object, document });
                 }
@@ -106,7 +112,7 @@ impl Manifest {
         if entries.is_empty() && problems.is_empty() {
             problems.push(Problem::of_file(
                 "holds no objects",
-                "write a Cluster, NodePool, NodePolicy, Addon, Network or Release in it",
+                "write a Cluster, ClusterTemplate, NodePool, NodePolicy, Addon, Network or Release in it",
             ));
         }
         problems.sort_by_key(|problem| problem.line);
@@ -184,7 +190,7 @@ fn interpret(value: &mut Value, namespace: Option<&Name>) -> Result<Object, Vec<
 }
 
 fn kind_of(value: &Value) -> Result<Kind, Flaw> {
-    let choices = "write Cluster, NodePool, NodePolicy, Addon, Network or Release";
+    let choices = "write Cluster, ClusterTemplate, NodePool, NodePolicy, Addon, Network or Release";
     if !value.is_object() {
         return Err(Flaw::new(
             "",

@@ -271,8 +271,9 @@ fn outside(number: f64, least: &Value, most: &Value) -> Option<String> {
 }
 
 /// The kinds that users write.
-pub(super) const KINDS: [Kind; 6] = [
+pub(super) const KINDS: [Kind; 7] = [
     Kind::Cluster,
+    Kind::ClusterTemplate,
     Kind::NodePool,
     Kind::NodePolicy,
     Kind::Addon,

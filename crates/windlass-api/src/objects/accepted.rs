@@ -1,6 +1,6 @@
 //! The last spec of an object that the hub has accepted. It stays in force while a newer one is refused.
 
-use super::{Cluster, Network, NodePolicy, NodePool, Object};
+use super::{Cluster, ClusterTemplate, Network, NodePolicy, NodePool, Object};
 
 /// An object whose spec users edit, and whose status holds the last one that was accepted.
 pub trait Admitted {
@@ -41,4 +41,4 @@ macro_rules! admitted {
         }
     };
 }
-admitted!(Cluster, NodePool, NodePolicy, Network);
+admitted!(ClusterTemplate, Cluster, NodePool, NodePolicy, Network);

@@ -22,7 +22,6 @@ use crate::{Mac, Name, NetworkId, Reference, ServiceId};
     derive = "PartialEq",
     doc = "One address in use."
 )]
-#[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
 pub struct AddressClaimSpec {
     /// The address.
     #[schemars(with = "String")]
@@ -31,7 +30,7 @@ pub struct AddressClaimSpec {
     pub network: Reference<NetworkId>,
     /// What it is used for.
     pub purpose: Purpose,
-    /// The object whose deletion frees it.
+    /// The object whose deletion frees it. It changes only when a Cluster takes a spare.
     pub owner: Reference,
     /// The Service, inside the owning cluster, for which it was claimed.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -15,8 +15,8 @@ use super::{
 };
 use crate::values::CidrSchema;
 use crate::{
-    AddressRange, Cidrs, Endpoint, Family, HasFamily, MachineId, Meta, Name, NetworkId, RETRY,
-    Reference, ReleaseId, node_prefix,
+    AddressRange, Cidrs, ClusterId, Endpoint, Family, HasFamily, MachineId, Meta, Name, NetworkId,
+    RETRY, Reference, ReleaseId, TemplateId, node_prefix,
 };
 
 /// How long certificates last, in seconds, unless a user says otherwise.
@@ -41,7 +41,16 @@ pub const YEAR: u32 = 365 * 86400;
     "message": "podCidrs and serviceCidrs must not overlap"
 }]))]
 pub struct ClusterSpec {
-    /// The name of the Release to run. `windlass release list` shows the choices. A change upgrades the cluster.
+    /// The ClusterTemplate, in the same namespace, that fills in the other fields and gives it pools. It can be removed,
+    /// but not added or changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template: Option<Name>,
+    /// The template whose spare it is. The hub writes this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spare_of: Option<Reference<TemplateId>>,
+    /// The name of the Release to run, or a minor version such as v1.34 for its newest patch. `windlass release list`
+    /// shows the choices. A change upgrades the cluster. It is required without `template`.
+    #[serde(default, skip_serializing_if = "Name::is_empty")]
     pub release: Name,
     /// The checks that are not to hold an upgrade.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -51,7 +60,11 @@ pub struct ClusterSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 60, max = 315_360_000))]
     pub certificate_seconds: Option<u32>,
-    /// Where the control plane runs and how it is reached.
+    /// Where the control plane runs and how it is reached. It is required without `template`.
+    #[serde(
+        default = "ControlPlane::blank",
+        skip_serializing_if = "ControlPlane::is_blank"
+    )]
     pub control_plane: ControlPlane,
     /// Where Services of type LoadBalancer get their addresses.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -62,27 +75,25 @@ pub struct ClusterSpec {
     /// When its nodes may be changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub maintenance: Option<Maintenance>,
+    /// When it stops its processes and workers, until a user calls it. By default it never does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sleep: Option<super::Sleep>,
     /// The range for pods, or one of each IP family. Each node takes a /24 of IPv4, and a /64 of IPv6. It cannot change.
     #[serde(default = "default_pod_cidrs", with = "crate::family::as_list")]
     #[schemars(with = "Vec<CidrSchema>", length(min = 1, max = 2))]
-    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
     pub pod_cidrs: Cidrs,
     /// The range for Services, or one of each IP family. Services get the first unless they ask. It cannot change.
     #[serde(default = "default_service_cidrs", with = "crate::family::as_list")]
     #[schemars(with = "Vec<CidrSchema>", length(min = 1, max = 2))]
-    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
     pub service_cidrs: Cidrs,
     /// The domain of Services' names. Another than cluster.local takes `cni: none`. It cannot change.
     #[serde(default = "usual_dns_domain")]
-    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
     pub dns_domain: Name,
     /// The pod network: `builtin`, or `none` to bring your own. It cannot change.
     #[serde(default)]
-    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
     pub cni: Cni,
     /// Whether workers run kube-proxy. Turn it off for a pod network that replaces it. It cannot change.
     #[serde(default = "yes")]
-    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
     pub kube_proxy: bool,
     /// The built-in add-ons that it is not to have: `dns`, `storage`, `metrics` or `control-plane-metrics`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -176,6 +187,22 @@ pub struct ClusterStatus {
     /// The Backup from before the last upgrade.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<String>,
+    /// How far it is with its template.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<super::Following>,
+    /// The spare whose Machines it has taken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spare: Option<Reference<ClusterId>>,
+    /// Of a spare: the Cluster that it is kept for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub taken_by: Option<Reference<ClusterId>>,
+    /// Present while it sleeps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sleep: Option<super::Nap>,
+    /// The last `sleep.requested` for which it has slept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub slept_for: Option<jiff::Timestamp>,
     /// The restore that is under way.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore: Option<super::RestoreProgress>,
@@ -245,6 +272,15 @@ pub struct ClusterStatus {
 }
 
 impl ClusterSpec {
+    /// Takes from `other` the fields that the store lets no cluster change.
+    pub fn keep_ranges_of(&mut self, other: &Self) {
+        self.pod_cidrs = other.pod_cidrs;
+        self.service_cidrs = other.service_cidrs;
+        self.dns_domain = other.dns_domain.clone();
+        self.cni = other.cni;
+        self.kube_proxy = other.kube_proxy;
+    }
+
     /// Its pod and service ranges, each with its field.
     fn ranges(&self) -> impl Iterator<Item = (String, IpNet)> {
         let of = |field: &'static str, cidrs: Cidrs| {
@@ -480,6 +516,23 @@ impl Cluster {
 
     pub fn flaws(&self) -> Vec<Flaw> {
         let mut flaws = Vec::from_iter(owner_name_flaw(&self.name()));
+        if self.awaits_template() {
+            return flaws;
+        }
+        if self.spec.release.is_empty() {
+            let fix = "add `release`, with a name from `windlass release list`; or add `template`";
+            flaws.push(Flaw::new("spec.release", "is missing", fix));
+        }
+        if self.spec.control_plane.is_blank() {
+            let fix = "add `controlPlane`, such as `controlPlane: {hosts: {sandbox: {}}}`; or add `template`";
+            flaws.push(Flaw::new("spec.controlPlane", "is missing", fix));
+            return flaws;
+        }
+        if self.spec.sleep.is_some() && self.spec.control_plane.replicas > 1 {
+            let problem = "only a cluster with one control-plane replica can sleep";
+            let fix = "remove `sleep`, or set `controlPlane.replicas` to 1";
+            flaws.push(Flaw::new("spec.sleep", problem, fix));
+        }
         flaws.extend(self.spec.range_flaws());
         if self
             .spec

@@ -137,6 +137,27 @@ pub struct SpokeHolder {
 }
 
 impl ControlPlane {
+    /// What a Cluster has in its place until its template has filled it in.
+    pub(super) fn blank() -> Self {
+        Self {
+            replicas: one(),
+            network: None,
+            address: None,
+            endpoint: None,
+            port: None,
+            certificate_names: Vec::new(),
+            hosts: HostSource::default(),
+            zone_label: usual_zone_label(),
+            replace_after_seconds: five_minutes(),
+            limits: Limits::default(),
+            api_server: super::ApiServer::default(),
+        }
+    }
+
+    pub(super) fn is_blank(&self) -> bool {
+        self.hosts == HostSource::default() && *self == Self::blank()
+    }
+
     /// The Network of its API address, unless its endpoint is the user's own.
     pub fn api_network(&self) -> Option<Name> {
         self.endpoint

@@ -49,6 +49,14 @@ pub fn definition(kind: Kind) -> CustomResourceDefinition {
                 ("Skipped", ".status.skipped"),
             ],
         ),
+        Kind::ClusterTemplate => (
+            super::template_schema::definition(),
+            &[
+                ("Release", ".spec.cluster.release"),
+                ("Clusters", ".status.clusters"),
+                ("Spares", ".status.readySpares"),
+            ],
+        ),
         Kind::Cluster => (
             Cluster::crd(),
             &[
@@ -65,6 +73,7 @@ pub fn definition(kind: Kind) -> CustomResourceDefinition {
                 ("Cluster", ".spec.cluster"),
                 ("Desired", ".spec.replicas"),
                 ("Available", ".status.readyReplicas"),
+                ("Autoscaled", ".status.autoscaled.size"),
             ],
         ),
         Kind::Machine => (

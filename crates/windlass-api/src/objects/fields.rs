@@ -20,6 +20,11 @@ pub(super) fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema 
     schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
+/// The schema of a list of such copies.
+pub(super) fn any_objects(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "array", "items": any_object(generator)})
+}
+
 pub(super) fn owner_name_flaw(name: &Name) -> Option<Flaw> {
     (name.as_str().len() > LONGEST_OWNER_NAME || name.as_str().contains('.')).then(|| {
         Flaw::new(

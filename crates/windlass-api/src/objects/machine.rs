@@ -11,6 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::{Health, HostSource};
 use crate::{ClusterId, Code, MachineId, Name, PoolId, Reference, ReleaseId};
 
+/// The label of a Machine and of its Node that names its Cluster.
+pub const CLUSTER_LABEL: &str = "windlass.dev/cluster";
+/// The same for a worker's NodePool.
+pub const POOL_LABEL: &str = "windlass.dev/pool";
+
 /// One role of one cluster, on one host. The hub writes these.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(
@@ -128,7 +133,7 @@ impl FaultKind {
     /// The kind of fault for which a check of a Machine's health gives this code.
     pub fn of(code: Code) -> Option<Self> {
         Some(match code {
-            Code::TooFewHosts => Self::Unplaced,
+            Code::TooFewHosts | Code::MemoryShort => Self::Unplaced,
             Code::NodeDead | Code::ReplicaDead => Self::Dead,
             Code::AgentError => Self::AgentError,
             Code::ComponentFailing => Self::Failing,
@@ -196,10 +201,9 @@ impl MachineSpec {
 
     /// The labels of the Machine and of its Node.
     pub fn labels(&self) -> BTreeMap<String, Name> {
-        let mut labels =
-            BTreeMap::from([("windlass.dev/cluster".into(), self.cluster.name.clone())]);
+        let mut labels = BTreeMap::from([(CLUSTER_LABEL.into(), self.cluster.name.clone())]);
         if let Some(pool) = &self.pool {
-            labels.insert("windlass.dev/pool".into(), pool.name.clone());
+            labels.insert(POOL_LABEL.into(), pool.name.clone());
         }
         labels
     }

@@ -5,8 +5,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    Addon, AddressClaim, Backup, Cluster, Health, Host, Image, Judged, Machine, Network,
-    NodePolicy, NodePool, Release, Restore,
+    Addon, AddressClaim, Backup, Cluster, ClusterTemplate, Health, Host, Image, Judged, Machine,
+    Network, NodePolicy, NodePool, Release, Restore,
 };
 use crate::id::*;
 use crate::{Flaw, Kind, Meta, Name, Reference, Subject};
@@ -62,6 +62,7 @@ macro_rules! kinds {
 kinds!(
     Release: ReleaseId,
     Network: NetworkId,
+    ClusterTemplate: TemplateId,
     Cluster: ClusterId,
     NodePolicy: PolicyId,
     NodePool: PoolId,
@@ -179,6 +180,7 @@ impl Object {
         match self {
             Self::Release(release) => release.flaws(),
             Self::Network(network) => network.flaws(),
+            Self::ClusterTemplate(template) => template.flaws(),
             Self::Cluster(cluster) => cluster.flaws(),
             Self::NodePolicy(policy) => policy.flaws(),
             Self::NodePool(pool) => pool.flaws(),
@@ -227,5 +229,16 @@ macro_rules! judged {
 }
 
 judged!(
-    Release, Network, Cluster, NodePolicy, NodePool, Addon, Backup, Image, Restore, Machine, Host
+    Release,
+    Network,
+    ClusterTemplate,
+    Cluster,
+    NodePolicy,
+    NodePool,
+    Addon,
+    Backup,
+    Image,
+    Restore,
+    Machine,
+    Host
 );

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::fields::{five_minutes, one, owner_name_flaw};
-use super::{Flaw, Health, HostSource, Rollout};
+use super::{Autoscaled, Autoscaling, Flaw, Health, HostSource, Rollout};
 use crate::{ClusterId, Meta, Name, Reference};
 
 /// A number of like workers, and where their hosts come from.
@@ -31,10 +31,13 @@ pub struct NodePoolSpec {
     /// The Cluster, in the same namespace. The pool binds to it once and is deleted with it.
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "cannot change"}]))]
     pub cluster: Name,
-    /// How many workers to run.
+    /// How many workers to run. With `autoscaling` it is the size to start from, at first and whenever it changes.
     #[serde(default = "one")]
     #[schemars(range(max = 5000))]
     pub replicas: u32,
+    /// Has the pool grow for pods that wait for a node, and shrink when they have gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub autoscaling: Option<Autoscaling>,
     /// A Release for the pool to stay on, at most three minor versions behind its cluster. Without one, it follows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<Name>,
@@ -88,6 +91,9 @@ pub struct NodePoolStatus {
     /// Present once the pool has had a policy or an upgrade, or a host of it has been drained.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
+    /// The size that `autoscaling` has come to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub autoscaled: Option<Autoscaled>,
 }
 
 impl NodePool {
@@ -110,6 +116,16 @@ impl NodePool {
                 "spec.maxSurge",
                 "needs hosts that Windlass makes, not a selector",
                 "remove it",
+            ));
+        }
+        if let Some(Autoscaling { min, max, .. }) = self.spec.autoscaling
+            && min > max
+        {
+            let problem = format!("{min} is more than `max`, which is {max}");
+            flaws.push(Flaw::new(
+                "spec.autoscaling.min",
+                problem,
+                "lower it, or raise `max`",
             ));
         }
         flaws

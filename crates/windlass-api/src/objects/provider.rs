@@ -44,7 +44,7 @@ impl Provider {
 }
 
 /// Where hosts come from. Exactly one field is set.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("minProperties" = 1, "maxProperties" = 1))]
 pub struct HostSource {
     /// Each host is a sandbox on the hub's machine.
@@ -179,6 +179,13 @@ impl VmSource {
     pub fn credentials(&self) -> Option<&Name> {
         match self {
             Self::Vsphere(vsphere) => Some(&vsphere.credentials),
+        }
+    }
+
+    /// The processors and the memory of each VM.
+    pub fn size(&self) -> (u32, crate::Memory) {
+        match self {
+            Self::Vsphere(vsphere) => (vsphere.cpus, vsphere.memory),
         }
     }
 

@@ -14,10 +14,27 @@ pub fn is_to_be_mended(name: &Name) -> bool {
     WITH_OLD_ETCD.contains(&name.as_str())
 }
 
-/// Whether a Release is what a user means by `asked`. `v1.34.3-etcd3.5.32` answers to `v1.34.3`.
+/// Whether a name is that of a minor version, such as `v1.34`, and so stands for its newest patch.
+pub fn is_minor_version(name: &Name) -> bool {
+    let parts = name
+        .as_str()
+        .strip_prefix('v')
+        .and_then(|rest| rest.split_once('.'));
+    parts.is_some_and(|(major, minor)| major.parse::<u32>().and(minor.parse::<u32>()).is_ok())
+}
+
+/// Whether a Release can be what a user means by `asked`. `v1.34.3-etcd3.5.32` answers to `v1.34.3`, and to `v1.34`.
 pub fn answers_to(release: &Name, asked: &Name) -> bool {
     match release.as_str().strip_prefix(asked.as_str()) {
         Some("") => true,
+        Some(rest) if is_minor_version(asked) => {
+            // A release candidate or a build of the user's own has another suffix, and is never taken unasked.
+            let patch = rest
+                .split("-etcd")
+                .next()
+                .and_then(|it| it.strip_prefix('.'));
+            patch.is_some_and(|patch| patch.parse::<u32>().is_ok())
+        }
         Some(rest) => rest.starts_with("-etcd") && is_to_be_mended(asked),
         None => false,
     }

@@ -21,6 +21,9 @@ struct Entry {
     /// Each expression, by its message.
     #[serde(default)]
     rules: BTreeMap<String, String>,
+    #[serde(default)]
+    fixed: Vec<String>,
+    unless: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -46,7 +49,8 @@ fn child<'s>(schema: &'s mut JSONSchemaProps, step: &str) -> Option<&'s mut JSON
 }
 
 pub(super) fn add(kind: Kind, root: &mut JSONSchemaProps) {
-    for Entry { at, bounds, rules } in ENTRIES.iter() {
+    for entry in ENTRIES.iter() {
+        let Entry { at, bounds, .. } = entry;
         for path in at
             .iter()
             .filter(|path| path.split('.').next() == Some(kind.as_str()))
@@ -57,16 +61,9 @@ pub(super) fn add(kind: Kind, root: &mut JSONSchemaProps) {
             field.max_length = bounds.max_length.or(field.max_length);
             field.max_items = bounds.max_items.or(field.max_items);
             field.max_properties = bounds.max_properties.or(field.max_properties);
-            for (message, rule) in rules {
-                let rule = ValidationRule {
-                    rule: rule.clone(),
-                    message: Some(message.clone()),
-                    ..Default::default()
-                };
-                field
-                    .x_kubernetes_validations
-                    .get_or_insert_default()
-                    .push(rule);
+            for rule in entry.validations() {
+                let all = field.x_kubernetes_validations.get_or_insert_default();
+                all.push(rule);
             }
         }
     }
@@ -83,4 +80,21 @@ fn bound_numbers(schema: &mut JSONSchemaProps) {
         .iter_mut()
         .flat_map(|fields| fields.values_mut())
         .for_each(bound_numbers);
+}
+
+impl Entry {
+    fn validations(&self) -> impl Iterator<Item = ValidationRule> {
+        let written = self.rules.iter().map(|(message, rule)| ValidationRule {
+            rule: rule.clone(),
+            message: Some(message.clone()),
+            ..Default::default()
+        });
+        let exception = self.unless.as_deref().unwrap_or("false");
+        written.chain(self.fixed.iter().map(move |field| ValidationRule {
+            rule: format!("{exception} || self.?{field} == oldSelf.?{field}"),
+            message: Some("cannot change".into()),
+            field_path: Some(format!(".{field}")),
+            ..Default::default()
+        }))
+    }
 }

@@ -1,7 +1,7 @@
 # What the store itself refuses, so that kubectl and GitOps hear of it at once. Each rule mirrors one of `flaws`.
 #
 # `at` names fields by kind and path, with `[]` for a list's items and `*` for a map's values. `rules` are CEL, each
-# under its message. The bounds are what keeps the store's estimate of a rule's cost finite.
+# under its message. The `fixed` fields cannot change, `unless` that holds. The bounds are what keeps the store's estimate of a rule's cost finite.
 
 - at: [Cluster, NodePool]
   rules:
@@ -75,7 +75,22 @@
       self.serviceCidrs.all(s, self.podCidrs.exists(p, p.contains(':') == s.contains(':')))
     loadBalancer.network is missing; name the Network that Services' addresses are to come from: >-
       !has(self.loadBalancer) || !self.loadBalancer.enabled || has(self.loadBalancer.network)
-      || has(self.controlPlane.hosts.sandbox) || !(has(self.controlPlane.network) || has(self.controlPlane.endpoint))
+      || !has(self.controlPlane) || has(self.controlPlane.hosts.sandbox) || !(has(self.controlPlane.network) || has(self.controlPlane.endpoint))
+    only a cluster with one control-plane replica can sleep: "!has(self.sleep) || self.?controlPlane.replicas.orValue(1) == 1"
+    release and controlPlane are required, unless a template has yet to fill them in: >-
+      has(self.template) || (has(self.release) && has(self.controlPlane))
+    release and controlPlane cannot be removed: >-
+      (has(self.release) || !has(oldSelf.release)) && (has(self.controlPlane) || !has(oldSelf.controlPlane))
+    template can be removed, but not added or changed: "!has(self.template) || self.?template == oldSelf.?template"
+    spareOf cannot change: self.?spareOf == oldSelf.?spareOf
+# The store gives these their defaults, which a template may then replace.
+- at: [Cluster.spec]
+  fixed: [podCidrs, serviceCidrs, dnsDomain, cni, kubeProxy]
+  unless: "!has(oldSelf.release) || !has(oldSelf.controlPlane)"
+- at: [AddressClaim.spec]
+  fixed: [address, network, purpose, service, reserved, adopted]
+  rules:
+    only a Cluster's claim can change its owner: self.owner == oldSelf.owner || [self, oldSelf].all(it, it.owner.kind == 'Cluster')
 - at: [Cluster.spec.controlPlane.address]
   bounds: {maxLength: 15}
 - at: [Cluster.spec.controlPlane]
@@ -173,6 +188,9 @@
 - at: [NodePool.spec]
   rules:
     maxSurge needs hosts that Windlass makes, not a selector: "!has(self.hosts.selector) || self.?maxSurge.orValue(0) == 0"
+- at: [NodePool.spec.autoscaling]
+  rules:
+    min must not be more than max: self.min <= self.max
 - at: [Cluster.spec.controlPlane.hosts.vsphere, NodePool.spec.hosts.vsphere]
   rules:
     ca cannot go with fingerprint: "!has(self.ca) || !has(self.fingerprint)"

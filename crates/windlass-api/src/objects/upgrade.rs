@@ -87,6 +87,9 @@ pub struct ReplicaTurn {
 pub struct UpgradeFailure {
     /// The `spec.release` at the time.
     pub asked: Name,
+    /// The Release that it was to. Where `asked` is a minor version, a newer patch is tried without being told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to: Option<ReleaseId>,
     /// The annotation at the time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry: Option<String>,

@@ -6,12 +6,12 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddrV4, SocketAddrV6};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{AddonOrder, AdoptionDuty, BuiltIns, Custody, OldNodes};
+use super::{AddonOrder, AdoptionDuty, BuiltIns, Custody, OldNodes, ScalingOrder, SleepDuty};
 use crate::objects::{Bgp, Cni, LoadedImage, Member, Ports, ReleaseSpec, Stage, YEAR};
 use crate::tuning::{Taint, Tuning};
 use crate::{
     AddonId, Addresses, BackupId, Cidrs, ClaimId, ClusterId, CredentialId, Endpoint, Family,
-    HasFamily, MachineId, Memory, Name, ReleaseId, ServiceId, address_at,
+    HasFamily, MachineId, Memory, Name, PoolId, ReleaseId, ServiceId, address_at,
 };
 
 /// All that one host should run. It holds no secret. A Machine that is missing from it is left as it is.
@@ -79,7 +79,7 @@ pub struct MachineAssignment {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterFacts {
-    /// The Cluster's UID.
+    /// The Cluster's UID, or that of the spare which it has taken.
     pub uid: ClusterId,
     /// The Cluster's name.
     pub name: Name,
@@ -276,6 +276,15 @@ pub struct ControlPlaneDuty {
     /// The Nodes that kubeadm has made.
     #[serde(default, skip_serializing_if = "OldNodes::is_empty")]
     pub old_nodes: OldNodes,
+    /// The pools that follow their pods, by their UIDs.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub scaling: BTreeMap<PoolId, ScalingOrder>,
+    /// Present if the cluster may sleep.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sleep: Option<SleepDuty>,
+    /// The labels that name the cluster and the pool of each Node that may have registered as a spare's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub owner_labels: BTreeMap<MachineId, BTreeMap<String, Name>>,
 }
 
 /// A replica's route to the API address.
@@ -437,6 +446,9 @@ pub struct WorkerDuty {
     /// Present if its host has joined as a Node of kubeadm's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub custody: Option<Custody>,
+    /// Present while it is to stop its pods and processes, so that its host can be switched off: when that was ordered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nap: Option<Timestamp>,
 }
 
 /// One try at giving a node a tuning.

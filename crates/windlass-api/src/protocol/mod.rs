@@ -7,7 +7,9 @@ mod addons;
 mod adoption;
 mod assignment;
 mod report;
+mod scaling;
 mod secrets;
+mod sleep;
 mod trouble;
 
 use std::time::Duration;
@@ -16,8 +18,10 @@ pub use addons::*;
 pub use adoption::*;
 pub use assignment::*;
 pub use report::*;
+pub use scaling::*;
 pub use secrets::*;
 use serde::{Deserialize, Serialize};
+pub use sleep::*;
 pub use trouble::*;
 
 pub use crate::component::Component;

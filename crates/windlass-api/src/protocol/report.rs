@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{AddonReport, Attempt, BuiltIns, Component, Crash, Obstacle, Trouble};
+use super::{
+    AddonReport, Attempt, BuiltIns, Component, Crash, NapState, Obstacle, ScalingReport, Trouble,
+};
 use crate::objects::{Inventory, ServiceReference};
 use crate::{
     AddonId, Addresses, BackupId, ClaimId, Digest, Family, Mac, MachineId, Name, ReleaseId,
@@ -185,6 +187,12 @@ pub struct MachineReport {
     pub segment: Option<std::net::Ipv4Addr>,
     /// How its API server or kubelet has last ended, until that serves again.
     pub last_end: Option<String>,
+    /// Whether no user has called a replica's API server for as long as it was told.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_idle: bool,
+    /// The order to sleep that it has, by when that was given, and what has come of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nap: Option<(jiff::Timestamp, NapState)>,
 }
 
 /// How a Machine stands with its routers.
@@ -310,6 +318,9 @@ pub struct SpokeReport {
     pub closed: Vec<String>,
     /// The Nodes on which a pod has been tried, and has not started.
     pub unfit: BTreeMap<MachineId, Trouble>,
+    /// What the pods need of the pools that follow them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scaling: Option<ScalingReport>,
 }
 
 /// What is on a Node that has the marks that were ordered.

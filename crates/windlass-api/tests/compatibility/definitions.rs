@@ -16,7 +16,10 @@ const GONE: [&str; 2] = [
 
 /// The facts that have been given up, each with the part that it was about. All that the store
 /// took before, it still takes.
-const RELAXED: [(&str, &str); 17] = [
+const RELAXED: [(&str, &str); 19] = [
+    // A template can fill them in.
+    ("Cluster .spec.controlPlane", "required"),
+    ("Cluster .spec.release", "required"),
     (
         "Cluster .spec.controlPlane.hosts.vsphere.networks[].name",
         "required",

@@ -14,8 +14,9 @@ use crate::visit::{Right, Visitor};
 pub(crate) struct Delete(pub Subject);
 
 impl Delete {
-    pub const KINDS: [Kind; 9] = [
+    pub const KINDS: [Kind; 10] = [
         Kind::Cluster,
+        Kind::ClusterTemplate,
         Kind::NodePool,
         Kind::NodePolicy,
         Kind::Addon,
@@ -81,6 +82,7 @@ impl Action for Delete {
             visitor.objects(),
             std::slice::from_ref(&reference),
             abandon,
+            || (),
         )
         .await?;
 

@@ -14,8 +14,9 @@ pub(crate) struct Edit(pub Subject);
 
 impl Edit {
     /// Those that users write, and that can change.
-    pub const KINDS: [Kind; 5] = [
+    pub const KINDS: [Kind; 6] = [
         Kind::Cluster,
+        Kind::ClusterTemplate,
         Kind::NodePool,
         Kind::NodePolicy,
         Kind::Addon,

@@ -54,8 +54,15 @@ async fn plan(
 ) -> Result<Plan> {
     let connection = visitor.connection(None).await?;
     let subnet = visitor.console.backend.subnet();
-    let changes =
-        manifest::check(&connection, visitor.objects(), subnet, &manifest, &intent).await?;
+    let changes = manifest::check(
+        &connection,
+        visitor.objects(),
+        subnet,
+        &manifest,
+        &intent,
+        || (),
+    )
+    .await?;
     let subject = main_subject(&manifest);
     let (name, outcome) = match intent {
         Intent::Create => (None, format!("{subject} has been created.")),

@@ -61,7 +61,7 @@ impl Facts {
             "Workers ready",
             text(ready_of(Count {
                 ready,
-                wanted: pool.spec.replicas,
+                wanted: pool.size(),
             })),
         );
         self.add(

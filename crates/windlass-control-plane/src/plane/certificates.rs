@@ -78,6 +78,15 @@ impl ControlPlane {
         Ok(())
     }
 
+    /// The API server's own certificate and key, as they are now.
+    pub fn api_identity(&self) -> Result<Identity> {
+        let read = |name| files::read_plain(&self.secrets().join(name));
+        Ok(Identity {
+            certificate: read("apiserver.crt")?,
+            key: Secret(read("apiserver.key")?),
+        })
+    }
+
     /// Gives a file or folder the owner and mode that the processes need, if it has lost them. No link is followed.
     fn give_back(&self, path: &Path, mode: u32) -> Result<()> {
         let Ok(file) = files::open_unless_link(path) else {

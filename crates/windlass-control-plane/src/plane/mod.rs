@@ -6,6 +6,7 @@ mod definition;
 mod processes;
 mod revocation;
 mod settings;
+mod users;
 
 pub use certificates::KUBELET_CLIENT;
 pub use commands::{etcd_size, heeds_revocations};

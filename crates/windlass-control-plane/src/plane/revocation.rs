@@ -2,18 +2,22 @@
 //!
 //! The API server's first authorizers are webhooks, whose match conditions pick out exactly those callers. It reads
 //! them again whenever their file changes. The webhook only ever says no, and while it is away the API server does.
+//!
+//! In a cluster that sleeps when idle, one more is asked about each call of a user's. It only listens.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::net::Ipv4Addr;
+use std::path::Path;
 use std::time::Duration;
 
 use http::header::{CONTENT_TYPE, HeaderValue};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use windlass_api::protocol::Identity;
@@ -24,10 +28,13 @@ use windlass_pki::keys::{self, Bearer};
 use windlass_pki::tls;
 
 use super::definition::ControlPlane;
+use super::users;
 use crate::error::Result;
 
 /// How many names go in one expression, which may have 100,000 characters.
 const CHUNK: usize = 1000;
+/// Where the webhook is told of a call, and is not asked to refuse it.
+const CALLED: &str = "/called";
 
 /// Whom an API server is to refuse.
 pub struct Revocations {
@@ -35,11 +42,15 @@ pub struct Revocations {
     pub credentials: BTreeSet<CredentialId>,
     /// The only Nodes whose kubelets and kube-proxies it is not to refuse.
     pub nodes: BTreeSet<Name>,
+    /// Whether it is to tell of the calls of users.
+    pub tells_of_users: bool,
 }
 
 /// The webhook, on a port of this host's loopback.
 pub struct Refuser {
     port: u16,
+    /// It changes whenever the API server tells of a user's call.
+    pub calls: watch::Receiver<()>,
     _server: Task,
 }
 
@@ -53,13 +64,14 @@ impl Refuser {
             addresses: vec![Ipv4Addr::LOCALHOST.into()],
             ..Bearer::user("windlass:revocation").lasting(life)
         };
+        let (called, calls) = watch::channel(());
         let serve = async move {
             let mut calls = JoinSet::new();
             loop {
                 if let Ok((stream, _)) = listener.accept().await
                     && let Ok(config) = server.config(&bearer)
                 {
-                    calls.spawn(refuse(stream, config.into()));
+                    calls.spawn(serve_one(stream, config.into(), called.clone()));
                 } else {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
@@ -68,22 +80,34 @@ impl Refuser {
         };
         Ok(Self {
             port,
+            calls,
             _server: Task::spawn(serve),
         })
     }
 }
 
-async fn refuse(stream: TcpStream, acceptor: TlsAcceptor) -> anyhow::Result<()> {
+async fn serve_one(
+    stream: TcpStream,
+    acceptor: TlsAcceptor,
+    called: watch::Sender<()>,
+) -> anyhow::Result<()> {
     let stream = tokio::time::timeout(Duration::from_secs(5), acceptor.accept(stream)).await??;
-    let answer = hyper::service::service_fn(deny);
-    let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), answer);
+    let service = hyper::service::service_fn(move |request| answer(request, called.clone()));
+    let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
     Ok(connection.await?)
 }
 
 // As an async closure, this makes rustc 1.95 panic in incremental builds.
-async fn deny(_: http::Request<Incoming>) -> Result<http::Response<String>, Infallible> {
-    let status =
-        json!({"allowed": false, "denied": true, "reason": "these credentials have been revoked"});
+async fn answer(
+    request: http::Request<Incoming>,
+    called: watch::Sender<()>,
+) -> Result<http::Response<String>, Infallible> {
+    let status = if request.uri().path() == CALLED {
+        called.send_replace(());
+        json!({"allowed": false})
+    } else {
+        json!({"allowed": false, "denied": true, "reason": "these credentials have been revoked"})
+    };
     let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "status": status});
     let mut response = http::Response::new(review.to_string());
     let json = HeaderValue::from_static("application/json");
@@ -101,33 +125,39 @@ impl ControlPlane {
     ) -> Result<()> {
         let secret = |name| self.secrets().join(name);
         let port = refuser.port;
-        let kubeconfig = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": "agent",
-            "contexts": [{"name": "agent", "context": {"cluster": "agent", "user": "agent"}}],
-            "clusters": [{"name": "agent", "cluster": {"server": format!("https://127.0.0.1:{port}"), "certificate-authority": secret("ca.crt")}}],
-            "users": [{"name": "agent", "user": {"client-certificate": secret("kubelet-client.crt"), "client-key": secret("kubelet-client.key")}}],
-        });
-        let path = secret("revocation.kubeconfig");
-        files::write(&path, kubeconfig.to_string(), PRIVATE)?;
+        let way_to = |file, path: &str| {
+            let server = format!("https://127.0.0.1:{port}{path}");
+            let kubeconfig = json!({
+                "apiVersion": "v1",
+                "kind": "Config",
+                "current-context": "agent",
+                "contexts": [{"name": "agent", "context": {"cluster": "agent", "user": "agent"}}],
+                "clusters": [{"name": "agent", "cluster": {"server": server, "certificate-authority": secret("ca.crt")}}],
+                "users": [{"name": "agent", "user": {"client-certificate": secret("kubelet-client.crt"), "client-key": secret("kubelet-client.key")}}],
+            });
+            files::write(&secret(file), kubeconfig.to_string(), PRIVATE).map(|_| secret(file))
+        };
+        let to_refuse = way_to("revocation.kubeconfig", "")?;
         let mut authorizers = Vec::new();
         for (index, list) in conditions(revocations).iter().enumerate() {
-            let list: Vec<_> = list
-                .iter()
-                .map(|test| json!({"expression": test}))
-                .collect();
             // The port is in the name, so that a new one has the API server read the kubeconfig again.
-            authorizers.push(
-                json!({"type": "Webhook", "name": format!("revoked-{port}-{index}"), "webhook": {
-                    "timeout": "3s",
-                    "failurePolicy": "Deny",
-                    "subjectAccessReviewVersion": "v1",
-                    "matchConditionSubjectAccessReviewVersion": "v1",
-                    "connectionInfo": {"type": "KubeConfigFile", "kubeConfigFile": path},
-                    "matchConditions": list,
-                }}),
-            );
+            authorizers.push(webhook(
+                &format!("revoked-{port}-{index}"),
+                &to_refuse,
+                list,
+            ));
+        }
+        if revocations.tells_of_users {
+            let to_tell = way_to("called.kubeconfig", CALLED)?;
+            let mut listener = webhook(&format!("called-{port}"), &to_tell, &users::conditions());
+            for (field, value) in [
+                ("failurePolicy", "NoOpinion"),
+                ("timeout", "1s"),
+                ("unauthorizedTTL", "1s"),
+            ] {
+                listener["webhook"][field] = value.into();
+            }
+            authorizers.push(listener);
         }
         authorizers.push(json!({"type": "Node", "name": "node"}));
         authorizers.push(json!({"type": "RBAC", "name": "rbac"}));
@@ -147,8 +177,24 @@ impl ControlPlane {
     }
 }
 
+fn webhook(name: &str, kubeconfig: &Path, conditions: &[String]) -> Value {
+    let conditions = Vec::from_iter(conditions.iter().map(|test| json!({"expression": test})));
+    json!({"type": "Webhook", "name": name, "webhook": {
+        "timeout": "3s",
+        "failurePolicy": "Deny",
+        "subjectAccessReviewVersion": "v1",
+        "matchConditionSubjectAccessReviewVersion": "v1",
+        "connectionInfo": {"type": "KubeConfigFile", "kubeConfigFile": kubeconfig},
+        "matchConditions": conditions,
+    }})
+}
+
 /// A caller is refused if it meets all the conditions of any one list.
-fn conditions(Revocations { credentials, nodes }: &Revocations) -> Vec<Vec<String>> {
+fn conditions(
+    Revocations {
+        credentials, nodes, ..
+    }: &Revocations,
+) -> Vec<Vec<String>> {
     let any_name = |test: String| format!("([request.user] + request.groups).exists(name, {test})");
     let is_among = |names: &[String]| any_name(format!("name in {}", json!(names)));
     let nodes: Vec<_> = nodes.iter().map(keys::node_user).collect();

@@ -75,7 +75,8 @@ pub(crate) async fn reconcile(hub: &Hub) -> Infallible {
                 let version = valid_version(&secrets, world, cluster);
                 let is_settled =
                     version.is_some() && checked.get(&cluster.id()) == version.as_ref();
-                let needs_one = cluster.is_initialized() && !cluster.is_deleting();
+                let is_anyones = cluster.spec.spare_of.is_none() && !cluster.is_taking_a_spare();
+                let needs_one = cluster.is_initialized() && !cluster.is_deleting() && is_anyones;
                 if needs_one && !is_settled && !resting.contains_key(&cluster.id()) {
                     due.push((cluster.clone(), version.is_some()));
                 }

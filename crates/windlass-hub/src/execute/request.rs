@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use windlass_api::joining::Token;
-use windlass_api::objects::{Host, Role};
+use windlass_api::objects::{Cluster, Host, Role};
 use windlass_api::{HostId, MachineId, Meta};
 use windlass_pki::keys::Claims;
 use windlass_plan::{View, World};
@@ -60,7 +60,11 @@ fn peers_of(world: &World, machine: MachineId) -> Option<Peers> {
         .filter_map(|replica| world.host_of(replica))
         .filter(|host| host.spec.vm.is_some());
     Some(Peers {
-        cluster,
+        cluster: world
+            .objects
+            .clusters
+            .with_uid(cluster)
+            .map_or(cluster, Cluster::first_id),
         hosts: hosts.map(Meta::id).collect(),
     })
 }

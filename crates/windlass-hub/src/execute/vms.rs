@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use windlass_api::HostId;
 use windlass_api::provisioning::Order;
-use windlass_plan::Observation;
+use windlass_plan::{Contact, Observation};
 
 use super::request::{prepare, stored_host};
 use crate::hub::Hub;
@@ -58,8 +58,13 @@ pub(super) async fn carry_out(hub: Arc<Hub>, order: Order, id: HostId) -> Result
         refusals,
         is_stale: false,
     };
-    hub.state
-        .change_of(id, |state| state.world.vms.insert(id, observation.clone()));
+    hub.state.change_of(id, |state| {
+        // Its silence need not be waited for, and it can be switched on again at once.
+        if order == Order::Stop && observation.outcome.is_ok() {
+            state.world.contacts.insert(id, Contact::Silent);
+        }
+        state.world.vms.insert(id, observation.clone());
+    });
     tokio::spawn(async move {
         tokio::time::sleep(rest).await;
         hub.state.change_of(id, |state| {

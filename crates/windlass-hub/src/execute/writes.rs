@@ -24,6 +24,9 @@ pub(super) async fn perform(hub: &Hub, action: &Action) -> Result<()> {
             Action::CreateKeys(cluster) => {
                 authority::store(hub, cluster, &new_cluster_keys()?).await
             }
+            Action::CopyKeys(spare, cluster) => {
+                authority::store(hub, cluster, &authority::of_cluster(hub, *spare).await?).await
+            }
             Action::DeleteKeys(cluster, place) => {
                 gitops::delete(hub, place.namespace_or_default(), *cluster).await?;
                 issued::forget(&hub.client, *cluster).await?;

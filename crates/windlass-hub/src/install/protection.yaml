@@ -6,7 +6,8 @@ spec:
     resourceRules: [{apiGroups: [windlass.dev], apiVersions: ["*"], operations: [DELETE], resources: [clusters, nodepools]}]
   variables:
     - {name: spec, expression: dyn(oldObject.spec)}
-    - {name: hosts, expression: "has(variables.spec.hosts) ? variables.spec.hosts : variables.spec.controlPlane.hosts"}
+    # A Cluster has no hosts until its template has filled them in.
+    - {name: hosts, expression: "has(variables.spec.hosts) ? variables.spec.hosts : variables.spec.?controlPlane.?hosts.orValue({'sandbox': {}})"}
   validations:
     # Its replicas have votes in an etcd that is to go on.
     - reason: Forbidden
@@ -98,12 +99,14 @@ kind: ValidatingAdmissionPolicy
 metadata: {name: sandboxes.windlass.dev}
 spec:
   matchConstraints:
-    resourceRules: [{apiGroups: [windlass.dev], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [clusters, nodepools]}]
+    resourceRules: [{apiGroups: [windlass.dev], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [clusters, clustertemplates, nodepools]}]
   variables:
     - name: sandboxed
       expression: >-
         [dyn(object), dyn(oldObject)].map(it, it != null
-          && (has(it.spec.hosts) ? has(it.spec.hosts.sandbox) : has(it.spec.controlPlane.hosts.sandbox)))
+          && (request.resource.resource == 'clustertemplates'
+            ? has(it.spec.cluster.controlPlane.hosts.sandbox) || it.spec.?pools.orValue({}).exists(name, has(it.spec.pools[name].hosts.sandbox))
+            : it.spec.?hosts.?sandbox.hasValue() || it.spec.?controlPlane.?hosts.?sandbox.hasValue()))
   validations:
     - reason: Forbidden
       messageExpression: >-

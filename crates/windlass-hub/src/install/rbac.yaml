@@ -15,12 +15,15 @@ rules:
     resources: [machines, hosts, addressclaims, backups, images, restores]
     verbs: [get, list, watch, create, update, patch, delete]
   - {apiGroups: [windlass.dev], resources: [releases, networks], verbs: [get, list, watch, create, patch]}
-  - {apiGroups: [windlass.dev], resources: [nodepools], verbs: [list, watch, update, patch, delete]}
-  - {apiGroups: [windlass.dev], resources: [nodepolicies, addons], verbs: [list, watch, patch, delete]}
-  - {apiGroups: [windlass.dev], resources: [clusters], verbs: [get, list, watch, patch]}
+  # A template has the hub make spares, and each cluster's pools, policies and add-ons.
+  - apiGroups: [windlass.dev]
+    resources: [clusters, nodepools, nodepolicies, addons]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - {apiGroups: [windlass.dev], resources: [clustertemplates], verbs: [list, watch, patch]}
   - apiGroups: [windlass.dev]
     resources:
       - clusters/status
+      - clustertemplates/status
       - nodepools/status
       - nodepolicies/status
       - addons/status
@@ -37,6 +40,7 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames:
       - clusters.windlass.dev
+      - clustertemplates.windlass.dev
       - nodepools.windlass.dev
       - nodepolicies.windlass.dev
       - addons.windlass.dev

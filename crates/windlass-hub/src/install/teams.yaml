@@ -4,7 +4,7 @@ kind: ClusterRole
 metadata: {name: windlass-viewer}
 rules:
   - apiGroups: [windlass.dev]
-    resources: [clusters, nodepools, nodepolicies, addons, backups, images, restores, machines]
+    resources: [clusters, clustertemplates, nodepools, nodepolicies, addons, backups, images, restores, machines]
     verbs: [get, list, watch]
   - {apiGroups: [""], resources: [events, resourcequotas], verbs: [get, list, watch]}
 ---
@@ -13,7 +13,7 @@ kind: ClusterRole
 metadata: {name: windlass-operator}
 rules:
   - apiGroups: [windlass.dev]
-    resources: [clusters, nodepools, nodepools/scale, nodepolicies, addons, backups]
+    resources: [clusters, clustertemplates, nodepools, nodepools/scale, nodepolicies, addons, backups]
     verbs: [get, list, watch, create, update, patch, delete]
   # Whoever could write a Machine could put a worker into any cluster.
   - {apiGroups: [windlass.dev], resources: [machines], verbs: [get, list, watch, delete]}

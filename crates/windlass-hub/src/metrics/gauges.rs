@@ -129,6 +129,7 @@ fn describe_health(registry: &mut Registry, World { objects, .. }: &World) {
     health.add(objects.backups.values());
     health.add(objects.images.values());
     health.add(objects.restores.values());
+    health.add(objects.templates.values());
     health.add(objects.machines.values());
     health.add(objects.hosts.values());
 }

@@ -32,6 +32,7 @@ pub fn forecast(
     let mut touched = BTreeSet::new();
     for object in &changes {
         touched.extend(cluster_of(&changed.store.objects, object));
+        touched.extend(reach::followers_of(&world.objects, object));
         touched.extend(reach::routed_by(&world.objects, object));
     }
     let has_ended = changed.finish(&touched, &is_out_of_time);

@@ -26,7 +26,7 @@ pub(super) fn hosts_like(world: &World, now: Timestamp) -> Hosts {
     for cluster in world.objects.clusters.values() {
         if cluster.is_initialized() {
             let inside = inside_of(&view, cluster);
-            hosts.clusters.insert(cluster.id(), inside);
+            hosts.clusters.insert(cluster.first_id(), inside);
         }
     }
     for claim in world.objects.claims.values() {
@@ -55,7 +55,9 @@ pub(super) fn hosts_like(world: &World, now: Timestamp) -> Hosts {
         if real.vm_id().is_some() && !view.is_vm_gone(real) {
             hosts.vms.insert(id);
         }
-        if view.is_silent(real) {
+        let owner = real.owner().and_then(|owner| view.machine(owner));
+        let cluster = owner.and_then(|it| world.objects.clusters.with_uid(it.spec.cluster.uid));
+        if view.is_silent(real) && cluster.and_then(Cluster::nap).is_none() {
             hosts.hung.insert(id);
         }
         if let Some(Err(error)) = world.vms.get(&id).map(|seen| &seen.outcome)

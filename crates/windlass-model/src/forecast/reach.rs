@@ -1,6 +1,6 @@
 //! Which part of a fleet a forecast has to run. The rest is at rest, and the change does not get there.
 
-use windlass_api::objects::{Addon, Object, Usage};
+use windlass_api::objects::{Addon, Cluster, Object, Usage};
 use windlass_api::{Key, Meta};
 use windlass_plan::{Objects, Scope};
 
@@ -9,7 +9,8 @@ pub(super) fn reach(objects: &Objects, changes: &[Object]) -> Scope {
     let mut scope = Scope::nothing();
     for change in changes {
         match (change, objects.get(&change.subject())) {
-            (Object::Release(_), _) | (Object::Network(_), Some(_)) => return Scope::Everything,
+            (Object::Release(_) | Object::ClusterTemplate(_), _)
+            | (Object::Network(_), Some(_)) => return Scope::Everything,
             (Object::Addon(addon), _) if addon.cluster_subject().is_none() => {
                 return Scope::Everything;
             }
@@ -30,6 +31,23 @@ pub(super) fn routed_by(objects: &Objects, change: &Object) -> Vec<Key> {
     claims
         .filter(|claim| network.spec.bgp.is_some() && network.is_named(&claim.spec.network.name))
         .map(|claim| claim.spec.owner.subject().key)
+        .collect()
+}
+
+/// The clusters that follow a template.
+pub(super) fn followers_of(objects: &Objects, change: &Object) -> Vec<Key> {
+    let Object::ClusterTemplate(template) = change else {
+        return Vec::new();
+    };
+    let follows = |cluster: &&Cluster| {
+        let named = cluster.spec.template.as_ref();
+        named.is_some_and(|name| cluster.key().sibling(name) == template.key())
+    };
+    objects
+        .clusters
+        .values()
+        .filter(follows)
+        .map(Meta::key)
         .collect()
 }
 

@@ -5,10 +5,8 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use kube::core::ObjectMeta;
 use windlass_api::forecast::{Step, Verb};
-use windlass_api::objects::{
-    Announcer, BackupPlan, Cluster, Network, NodePool, Object, Part, Phase,
-};
-use windlass_api::{Code, HostId, Key, Kind, Meta, Subject};
+use windlass_api::objects::{Announcer, Network, NodePool, Object, Part, Phase};
+use windlass_api::{Code, HostId, Key, Kind, Meta, Reason, Subject};
 use windlass_plan::{Action, Contact, Objects, Scope, World, Write, plan_within};
 
 use super::change;
@@ -189,18 +187,10 @@ impl<'w> Run<'w> {
         }
     }
 
-    /// Backups disturb nothing, and a schedule of them would never come to rest.
+    /// Backups disturb nothing.
     fn hide_backups(&mut self) {
-        let objects = &mut self.world.objects;
-        objects.backups = Default::default();
-        let is_backed_up = |cluster: &&Cluster| cluster.backup_plan().enabled;
-        for mut cluster in Vec::from_iter(objects.clusters.values().filter(is_backed_up).cloned()) {
-            cluster.spec.backup = Some(BackupPlan {
-                enabled: false,
-                ..BackupPlan::default()
-            });
-            objects.insert(cluster.into());
-        }
+        self.world.objects.backups = Default::default();
+        self.world.makes_backups = false;
     }
 
     /// Says whether the planner did anything, and when it wants to be woken.
@@ -234,6 +224,15 @@ impl<'w> Run<'w> {
                 && let Action::Write(how, object) = action
             {
                 self.note_write(*how, object);
+            }
+        }
+        for turn in plan
+            .decisions
+            .iter()
+            .filter(|it| it.reason == Reason::TemplateChanged)
+        {
+            if let Some(cluster) = self.world.objects.get(&turn.write) {
+                self.note(Verb::Change, &cluster, "as its template has".into());
             }
         }
         (!plan.actions.is_empty(), plan.wake)

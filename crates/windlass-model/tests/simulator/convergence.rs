@@ -7,7 +7,7 @@ use windlass_api::objects::{
 };
 use windlass_api::{Code, Finding, Kind, Meta, Subject};
 use windlass_explain::root_causes;
-use windlass_plan::Objects;
+use windlass_plan::{Objects, meant_by};
 
 use crate::excuses::{Facts, sum_of};
 use crate::invariants::{all_differ, in_service};
@@ -134,12 +134,13 @@ fn check_pool(simulation: &Simulation, objects: &Objects, pool: &NodePool) {
     let hosts = &simulation.hosts;
     let machines = objects.machines.values();
     let own = machines.filter(|machine| machine.spec.owner().uid == pool.uid());
-    assert_eq!(own.clone().count(), pool.spec.replicas as usize);
+    assert_eq!(own.clone().count(), pool.size() as usize);
     let sum = sum_of(objects, pool).unwrap();
     for machine in own {
         let tuning = &hosts.tunings[&machine.id()];
         assert_eq!(*tuning, sum, "a node has other tuning than its own pool's");
-        let nodes = &hosts.clusters[&machine.spec.cluster.uid].nodes;
+        let cluster = objects.clusters.with_uid(machine.spec.cluster.uid).unwrap();
+        let nodes = &hosts.clusters[&cluster.first_id()].nodes;
         assert!(!nodes[&machine.id()], "a node is left cordoned");
     }
 }
@@ -155,7 +156,7 @@ fn has_spoke(simulation: &Simulation, cluster: &Cluster) -> bool {
 
 fn check_cluster(simulation: &Simulation, objects: &Objects, cluster: &Cluster) {
     let hosts = &simulation.hosts;
-    let inside = &hosts.clusters[&cluster.id()];
+    let inside = &hosts.clusters[&cluster.first_id()];
     let machines = objects.machines.values();
     let own = machines.filter(|machine| machine.spec.cluster.uid == cluster.id());
     let workers = own
@@ -180,9 +181,10 @@ fn check_cluster(simulation: &Simulation, objects: &Objects, cluster: &Cluster) 
             let pinned =
                 pool.and_then(|pool| objects.pools[&pool.subject().key].spec.release.as_ref());
             let name = pinned.unwrap_or(&cluster.spec.release);
+            let meant = meant_by(objects, name).unwrap().id();
             assert_eq!(
-                (&machine.spec.release.name, machine.spec.release.uid),
-                (name, hosts.releases[&machine.id()]),
+                [machine.spec.release.uid, hosts.releases[&machine.id()]],
+                [meant; 2],
                 "a machine runs another release"
             );
         }

@@ -6,9 +6,9 @@ use jiff::{SignedDuration, Timestamp};
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
-use windlass_api::objects::Judged;
+use windlass_api::objects::{Judged, Object};
 use windlass_api::protocol::Assignment;
-use windlass_api::{Architecture, HostId};
+use windlass_api::{Architecture, HostId, Meta};
 use windlass_model::{Hosts, Store, key_of};
 use windlass_plan::{Action, Contact, World, plan};
 
@@ -32,6 +32,7 @@ impl Simulation {
             forced: BTreeSet::new(),
             broken: BTreeSet::new(),
             died: BTreeSet::new(),
+            first_ids: BTreeMap::new(),
             hosts_fail: true,
             announcer: [
                 Announcer::Segment,
@@ -122,10 +123,16 @@ impl Simulation {
         panic!("the planner never rests: {actions:?}");
     }
 
-    /// Only the short pauses of a rollout or an upgrade are sat out.
+    /// Only the short pauses of a rollout, an upgrade or a pool that shrinks are sat out.
     fn end_of_pause(&self) -> Option<Timestamp> {
         let objects = &self.world.objects;
-        let seconds = if objects
+        let follows_pods = objects
+            .pools
+            .values()
+            .any(|it| it.spec.autoscaling.is_some());
+        let seconds = if follows_pods || !objects.templates.is_empty() {
+            30
+        } else if objects
             .clusters
             .values()
             .any(|cluster| cluster.upgrade().is_some())
@@ -243,6 +250,19 @@ impl Simulation {
         }
         self.hosts.perform(&action, &mut self.world);
         if self.store.perform(&action, self.now) {
+            if let Action::Write(_, Object::Cluster(cluster)) = &action
+                && let Some(spare) = cluster.spare()
+            {
+                let mut others = self
+                    .first_ids
+                    .iter()
+                    .filter(|(taker, _)| **taker != cluster.id());
+                assert!(
+                    others.all(|(_, taken)| *taken != spare.uid),
+                    "two clusters take one spare"
+                );
+                self.first_ids.insert(cluster.id(), spare.uid);
+            }
             self.unseen.push(action);
         }
         invariants::check_state(self);

@@ -5,12 +5,12 @@ use std::net::IpAddr;
 
 use serde_json::json;
 use windlass_api::objects::{Cluster, Purpose, Role};
-use windlass_api::protocol::{Duty, MachineAssignment};
+use windlass_api::protocol::{ClusterFacts, Duty, MachineAssignment};
 use windlass_api::provisioning::Order;
 use windlass_api::tuning::Disruption;
 use windlass_api::{ClusterId, HostId, MachineId, Meta, Version};
 use windlass_model::{Hosts, peer_of};
-use windlass_plan::{Action, Decision, Objects, Plan, World, Write, plan};
+use windlass_plan::{Action, Contact, Decision, Objects, Plan, World, Write, plan};
 
 use crate::mistakes::{BAD_SYSCTL, TINY_MEMORY};
 use crate::simulation::Simulation;
@@ -19,6 +19,14 @@ use crate::simulation::Simulation;
 pub fn in_service(objects: &Objects, uid: ClusterId) -> Option<&Cluster> {
     let cluster = objects.clusters.with_uid(uid);
     cluster.filter(|cluster| !cluster.is_deleting() && cluster.is_initialized())
+}
+
+/// The same for the UID by which hosts know it. A spare that has been asked for is no longer a cluster of its own.
+fn known_as(objects: &Objects, uid: ClusterId) -> Option<&Cluster> {
+    let is_taken = |spare: &Cluster| spare.status.iter().any(|it| it.taken_by.is_some());
+    let mut all = objects.clusters.values();
+    let cluster = all.find(|cluster| cluster.first_id() == uid && !is_taken(cluster))?;
+    in_service(objects, cluster.id())
 }
 
 pub fn all_differ<T: Ord>(items: impl IntoIterator<Item = T>) -> bool {
@@ -56,6 +64,17 @@ pub fn check_action(simulation: &mut Simulation, action: &Action) {
                 "a cluster is given other keys"
             );
         }
+        Action::Provision(Order::Stop, host)
+            if simulation.world.contacts.get(host) != Some(&Contact::Silent) =>
+        {
+            let stored = simulation.world.objects.hosts.with_uid(*host).unwrap();
+            let report = simulation.world.host_report(stored);
+            let mut machines = report.iter().flat_map(|report| report.machines.values());
+            assert!(
+                stored.spec.powered_off || machines.any(|it| it.nap.is_some()),
+                "a worker loses its power before its pods have ended"
+            );
+        }
         Action::Provision(Order::Destroy, host) => {
             let guest = simulation.hosts.all.get(host);
             if let Some(machine) = guest.and_then(|guest| guest.made_for) {
@@ -72,7 +91,7 @@ pub fn check_destruction(simulation: &mut Simulation, host: HostId, machine: Mac
         return;
     };
     let objects = &simulation.store.objects;
-    if let Some(stored) = in_service(objects, running.cluster.uid)
+    if let Some(stored) = known_as(objects, running.cluster.uid)
         && let Some(inside) = simulation.hosts.clusters.get(&running.cluster.uid)
     {
         let is_member = peer_of(running).is_some_and(|peer| inside.members.contains_key(&peer));
@@ -118,10 +137,12 @@ pub fn check_assignment(
     let Some(held) = host.machines.get(&machine) else {
         return;
     };
-    assert_eq!(
-        (&held.name, &held.cluster),
-        (&offered.name, &offered.cluster)
-    );
+    // A spare that is taken gets another name.
+    let renamed = ClusterFacts {
+        name: offered.cluster.name.clone(),
+        ..held.cluster.clone()
+    };
+    assert_eq!((&held.name, &renamed), (&offered.name, &offered.cluster));
     match (&held.duty, &offered.duty) {
         (Duty::Worker(old), Duty::Worker(new)) => {
             assert_eq!(held.revision, offered.revision);
@@ -210,8 +231,14 @@ pub fn check_state(simulation: &Simulation) {
             }
         };
         for address in addresses {
-            let owner = claim_of(address).map(|claim| (claim.spec.owner.uid, claim.spec.purpose));
-            let expected = (cluster.uid.into(), purpose);
+            let owner = claim_of(address).map(|claim| {
+                let uid = claim.spec.owner.uid.into();
+                (
+                    *simulation.first_ids.get(&uid).unwrap_or(&uid),
+                    claim.spec.purpose,
+                )
+            });
+            let expected = (cluster.uid, purpose);
             assert_eq!(owner, Some(expected), "{address} is held without a claim");
             let is_taken = hosts.squatted.contains(&address);
             assert!(!is_taken, "{address} is taken from another machine");

@@ -6,8 +6,10 @@
 
 mod addresses;
 mod announcers;
+mod autoscaling;
 mod convergence;
 mod driver;
+mod elastic;
 mod excuses;
 mod fleets;
 mod forecasts;
@@ -23,6 +25,8 @@ mod scenarios;
 mod scopes;
 mod seeds;
 mod simulation;
+mod sleep;
+mod templates;
 mod trace;
 mod upgrades;
 mod usability;

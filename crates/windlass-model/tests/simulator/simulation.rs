@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use rand::rngs::StdRng;
 use windlass_api::objects::{Cluster, Machine, NodePool};
 use windlass_api::protocol::Assignment;
-use windlass_api::{Code, HostId, Uid};
+use windlass_api::{ClusterId, Code, HostId, Uid};
 use windlass_model::{Hosts, Inside, Store};
 use windlass_plan::{Action, Decision, World};
 
@@ -37,6 +37,8 @@ pub struct Simulation {
     pub broken: BTreeSet<HostId>,
     /// The VMs that have been down, and so may have been given up without a drain.
     pub died: BTreeSet<HostId>,
+    /// The spare that each Cluster has taken, which outlasts both.
+    pub first_ids: BTreeMap<ClusterId, ClusterId>,
     /// Whether hosts lose power and fall silent at random.
     pub hosts_fail: bool,
     pub announcer: Announcer,

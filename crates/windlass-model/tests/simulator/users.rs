@@ -477,6 +477,7 @@ pub fn delete_everything(simulation: &mut Simulation) {
     for kind in [
         Kind::Release,
         Kind::Network,
+        Kind::ClusterTemplate,
         Kind::Cluster,
         Kind::NodePool,
         Kind::NodePolicy,

@@ -7,6 +7,7 @@ mod issue;
 mod key_pair;
 mod kubeconfig;
 mod secrets;
+mod token;
 
 pub use bearer::{ADMINS, Bearer, credential_group, node_user};
 pub use claims::{Claims, renewal_check};
@@ -15,3 +16,4 @@ pub use issue::{issue, new_authority, new_cluster_keys, sign};
 pub use key_pair::{key_digest, new_key, public_key};
 pub use kubeconfig::kubeconfig;
 pub use secrets::{derive, random, seal, unseal};
+pub use token::Token;

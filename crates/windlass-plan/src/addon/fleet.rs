@@ -141,6 +141,9 @@ struct NewContent<'v> {
 impl NewContent<'_> {
     /// Waits until the target has been healthy in a cluster for long enough, and still is.
     fn trial(pass: &mut Pass, addon: &Addon, cluster: &Cluster, reached: &mut Reached) -> Step {
+        if reached.passed && cluster.nap().is_some() {
+            return Ok(());
+        }
         let health = addons::healthy(pass.view, cluster, addon);
         let since = reached.healthy_since.take();
         health?;
@@ -182,6 +185,8 @@ impl<'v> Change<'v> for NewContent<'v> {
                 }
             }
             None if self.proven.as_ref() == Some(&self.target) => Progress::Urgent,
+            // Its turn wakes it.
+            _ if cluster.nap().is_some() => Progress::Due,
             // One that cannot be reached does not take a turn from the others.
             _ if let Err(wait) = report => Progress::Held(within(cluster, wait)),
             _ => Progress::Due,

@@ -5,6 +5,7 @@
 
 pub(crate) mod releases;
 mod rules;
+mod templates;
 
 pub use releases::{meant_by, upgrade_path};
 pub use rules::{Refusal, admit};

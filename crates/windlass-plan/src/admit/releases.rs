@@ -1,6 +1,8 @@
 //! Which Releases can be run, and which lead from the one that a cluster runs to another.
 
-use windlass_api::objects::{Cluster, Release, answers_to, etcd_obstacle, is_to_be_mended};
+use windlass_api::objects::{
+    Cluster, Release, answers_to, etcd_obstacle, is_minor_version, is_to_be_mended,
+};
 use windlass_api::{Architecture, Code, Key, Meta, Name, Reference, ReleaseId};
 
 use crate::wait::{Step, Wait};
@@ -16,8 +18,40 @@ pub(crate) fn find<'o>(objects: &'o Objects, name: &Name) -> Step<&'o Release> {
     Err(wait.evidence([format!("releases: {}", known.join(", "))]))
 }
 
+/// Whether a name stands for the newest patch of a minor version. A Release of that very name comes first.
+pub(crate) fn follows_patches(objects: &Objects, name: &Name) -> bool {
+    is_minor_version(name) && !objects.releases.contains_key(&Key::global(name))
+}
+
+/// The newest patch of a minor version that can be run. With a Release to start from, it is a later one than that.
+pub(crate) fn newest_patch<'o>(
+    objects: &'o Objects,
+    minor: &Name,
+    from: Option<&Release>,
+) -> Option<&'o Release> {
+    let can_follow = |release: &Release, from: &Release| {
+        let mut needed = from.spec.artifacts.iter();
+        release.spec.kubernetes > from.spec.kubernetes
+            && etcd_step(from, release).is_ok()
+            && needed.any(|artifacts| fits(release, artifacts.architecture).is_ok())
+    };
+    let is_usable = |release: &&Release| {
+        answers_to(&release.name(), minor)
+            && !release.is_deleting()
+            && from.is_none_or(|from| can_follow(release, from))
+            && compatible(release).is_ok()
+    };
+    let usable = objects.releases.values().filter(is_usable);
+    usable.max_by_key(|release| (release.spec.kubernetes, release.spec.etcd()))
+}
+
 /// The Release that a cluster or a pool gets which begins to name `name`. For a built-in name, that is the mended one.
 pub fn meant_by<'o>(objects: &'o Objects, name: &Name) -> Result<&'o Release, Wait> {
+    if follows_patches(objects, name)
+        && let Some(newest) = newest_patch(objects, name, None)
+    {
+        return Ok(newest);
+    }
     if is_to_be_mended(name) {
         let is_usable =
             |release: &&Release| answers_to(&release.name(), name) && !release.is_deleting();
@@ -67,6 +101,10 @@ pub fn upgrade_path<'o>(
     let (from, to) = match floor(cluster) {
         Some(floor) if cluster.is_initialized() && !answers_to(&floor.name, target) => {
             (find(objects, &floor.name)?, meant_by(objects, target)?)
+        }
+        Some(floor) if cluster.is_initialized() && follows_patches(objects, target) => {
+            let from = find(objects, &floor.name)?;
+            return Ok(Vec::from_iter(newest_patch(objects, target, Some(from))));
         }
         _ => return Ok(Vec::new()),
     };

@@ -3,7 +3,7 @@
 use windlass_api::objects::{Admitted, Cluster, Network, NodePolicy, Object, Part};
 use windlass_api::{Code, Flaw, Kind, Meta, Subject, Uid};
 
-use super::releases;
+use super::{releases, templates};
 use crate::wait::Wait;
 use crate::world::{Index, Objects, World};
 
@@ -33,6 +33,14 @@ pub fn admit(old: Option<&Object>, new: &Object, world: &World) -> Vec<Refusal> 
     all.add(Code::InvalidSpec, new.flaws());
     all.add(Code::DependencyDeleting, going(old, new, &world.objects));
     match new {
+        Object::ClusterTemplate(new) => {
+            if let Some(Object::ClusterTemplate(old)) = old {
+                all.add(Code::ChangeUnsupported, templates::late_change(old, new));
+            }
+            all.add(Code::PolicyUnsupported, templates::beyond_its_hosts(new));
+        }
+        // It is judged once it has been filled in.
+        Object::Cluster(new) if new.awaits_template() => {}
         Object::Cluster(new) => {
             let clash = world
                 .subnet
@@ -122,7 +130,9 @@ fn downgrade(old: &Cluster, new: &Cluster, world: &World) -> Option<Flaw> {
         releases: world.objects.releases.clone(),
         ..Objects::default()
     };
-    known.insert(world.as_edited(&Subject::new(Kind::Release, None, target))?);
+    if let Some(edited) = world.as_edited(&Subject::new(Kind::Release, None, target)) {
+        known.insert(edited);
+    }
     let refusal = releases::upgrade_path(&known, old, target).err()?;
     let newest = old.upgrade().map(|upgrade| &upgrade.to).or(old.release())?;
     let fix = format!("write {}, or a newer release", newest.name);

@@ -56,7 +56,8 @@ fn of_host(
     for binding in &host.spec.bindings {
         let id = binding.machine.uid;
         let runs = report.is_some_and(|report| report.machines.contains_key(&id));
-        let may_run = !view.is_frozen(id) && (runs || !host.has_flag(FROZEN));
+        let is_left_alone = view.is_frozen(id) || view.changes_hands(id);
+        let may_run = !is_left_alone && (runs || !host.has_flag(FROZEN));
         // A Machine's own host is destroyed whole, so it needs no wipe.
         if view.is_released(host, binding) && !host.spec.provider.is_dedicated() {
             assignment.wipes.insert(id);
@@ -98,7 +99,7 @@ fn of_machine(
         revision: machine.spec.revision,
         address: host.spec.address?,
         cluster: ClusterFacts {
-            uid: cluster.id(),
+            uid: cluster.first_id(),
             name: cluster.name(),
             endpoint: cluster.endpoint()?.clone(),
             own_endpoint: cluster.status.as_ref()?.held_address().is_none(),

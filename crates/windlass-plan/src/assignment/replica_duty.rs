@@ -6,13 +6,15 @@ use windlass_api::objects::{
     Announcer, Binding, Cluster, Host, Machine, NodeProgress, Phase, UpgradeStage, Usage,
 };
 use windlass_api::protocol::{
-    AddonOrder, ApiRoute, ControlPlaneDuty, Grant, Marks, NodeOrder, Replication,
+    AddonOrder, ApiRoute, ControlPlaneDuty, Grant, Marks, NodeOrder, Replication, SleepDuty,
 };
 use windlass_api::{AddonId, Addresses, Meta, ServiceId, Uid};
 
 use crate::backup::source;
 use crate::control_plane::limits;
-use crate::facts::{View, addons, adoption, csi, nodes, teardown, traffic, usability, versions};
+use crate::facts::{
+    View, addons, adoption, csi, nodes, scaling, teardown, traffic, usability, versions,
+};
 use crate::network::services;
 use crate::network::services::ServiceRefusals;
 
@@ -74,11 +76,19 @@ pub(super) fn of(
         previews: previews(view, cluster),
         adoption: adoption::duty(view, cluster, replica),
         old_nodes: adoption::old_nodes(view, cluster),
+        scaling: (view.pools_of(cluster).into_iter())
+            .filter_map(|pool| Some((pool.id(), scaling::order(view, pool)?)))
+            .collect(),
+        sleep: sleep_duty(cluster),
+        owner_labels: BTreeMap::new(),
     };
     let replaced = adoption::replaced(view, cluster).into_values();
     duty.orders
         .extend(replaced.map(|node| (node, NodeOrder::Drain)));
     for worker in view.workers_of(cluster.id()) {
+        if cluster.spare().is_some() {
+            duty.owner_labels.insert(worker.id(), worker.spec.labels());
+        }
         if let Some(order) = teardown::node_order(view, worker) {
             duty.orders.insert(worker.id(), order);
         }
@@ -89,6 +99,15 @@ pub(super) fn of(
         }
     }
     Some(duty)
+}
+
+fn sleep_duty(cluster: &Cluster) -> Option<SleepDuty> {
+    let (asked, nap) = (cluster.spec.sleep, cluster.nap());
+    (asked.is_some() || nap.is_some()).then(|| SleepDuty {
+        idle_after_seconds: asked.and_then(|asked| asked.after_seconds),
+        nap: nap.map(|nap| nap.since),
+        is_requested: nap.is_some_and(|nap| nap.is_requested),
+    })
 }
 
 fn marks(view: &View, worker: &Machine, node: &NodeProgress) -> Marks {

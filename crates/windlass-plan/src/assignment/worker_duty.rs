@@ -9,7 +9,7 @@ use windlass_api::objects::{
 use windlass_api::protocol::{Balancing, Routed, WorkerDuty};
 use windlass_api::{Family, Meta, ZONE};
 
-use crate::facts::{View, adoption, nodes, traffic, tuning};
+use crate::facts::{View, adoption, nodes, sleep, traffic, tuning};
 use crate::network::request::Request;
 use crate::network::services;
 
@@ -41,6 +41,7 @@ pub(super) fn of(
         attempt: nodes::attempt(view, worker),
         id_scheme: host.spec.provider.id_scheme(),
         custody: adoption::custody(view, cluster, worker),
+        nap: sleep::order_for(view, worker),
         restored: cluster.status.as_ref()?.restored,
         images: Vec::from_iter(images.iter().map(|image| image.spec.archive.clone())),
         balancing: balancing(view, cluster, worker, host.spec.address?)?,

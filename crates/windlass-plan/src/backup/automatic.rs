@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use windlass_api::objects::{
     AdoptionStage, Backup, BackupPlan, BackupSpec, Cluster, Destination, Judged, Occasion, Part,
     UpgradeStage,
@@ -20,6 +20,8 @@ const KEPT_OF_AN_OCCASION: usize = 3;
 const ROOM_ON_THE_HUB: u64 = 10 << 30;
 /// How long a new cluster's first backup waits for it to be Ready, so as to hold its nodes and add-ons.
 const FIRST_PATIENCE_SECONDS: u32 = 600;
+/// How long after the order to sleep a replica may still have taken a write.
+const AFTER_THE_LAST_WRITE: SignedDuration = SignedDuration::from_secs(30);
 
 pub(super) fn is_pending(backup: &Backup) -> bool {
     backup.file().is_none() && !backup.is_deleting()
@@ -120,7 +122,7 @@ pub(crate) fn before<'v>(
     occasion: Occasion,
 ) -> Step<Option<&'v Backup>> {
     let plan = cluster.backup_plan();
-    if !plan.enabled {
+    if !plan.enabled || !pass.view.world.makes_backups {
         return Ok(None);
     }
     let waiting = Wait::new(Code::Snapshotting);
@@ -138,6 +140,9 @@ pub(crate) fn before<'v>(
 
 /// Makes the backup that is due, and deletes those that are too many. It returns a notice of the ones that fail.
 pub(crate) fn schedule(pass: &mut Pass, cluster: &Cluster) -> Option<Wait> {
+    if !pass.view.world.makes_backups {
+        return None;
+    }
     let plan = cluster.backup_plan();
     let taken = |backup: &&Backup| backup.file().map(|file| file.taken);
     let mut all = pass.view.backups_of(cluster);
@@ -172,6 +177,13 @@ fn next_due(
     plan: &BackupPlan,
     newest: Option<Timestamp>,
 ) -> Option<Timestamp> {
+    // Once one holds all that was written before a sleep, more would only push older ones out.
+    if cluster
+        .nap()
+        .is_some_and(|nap| newest > Some(nap.since + AFTER_THE_LAST_WRITE))
+    {
+        return None;
+    }
     let every = plan.period()?.max(1);
     let is_default = plan.every_seconds.is_none();
     // Clusters that have chosen no time each get their own, so that a fleet is not backed up all at once.

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use windlass_api::objects::{Backup, Cluster, Machine, Occasion, Part, Stage, UpgradeStage};
+use windlass_api::protocol::NapState;
 use windlass_api::{BackupId, Meta};
 
 use super::automatic;
-use crate::facts::View;
+use crate::facts::{View, sleep};
 
 /// The replica that is to send it, if one can now.
 pub(super) fn replica_for<'w>(
@@ -29,6 +30,10 @@ pub(super) fn replica_for<'w>(
     if is_between || !cluster.is_initialized() || cluster.restore().is_some() || cluster.is_frozen()
     {
         return None;
+    }
+    if let Some(nap) = cluster.nap() {
+        let mut replicas = view.control_plane_of(cluster.id());
+        return replicas.find(|it| sleep::state_of(view, it, nap) == Some(NapState::Asleep));
     }
     view.spoke_of(cluster.id())?;
     Some(view.spoke_holder(cluster.id())?.0)

@@ -289,6 +289,7 @@ impl<'m, 'v> Change<'v> for ReplicaTurns<'m, 'v> {
         finding.cause = format!("{subject} did not come up on {to}: {}", why.text());
         self.failure = Some(UpgradeFailure {
             asked: self.upgrade.asked.clone(),
+            to: Some(self.upgrade.to.uid),
             retry: self.stored.cluster.annotation(RETRY).cloned(),
             finding,
         });

@@ -50,7 +50,7 @@ pub(super) fn plan<'v>(
     let mut next = Upgrading {
         release: stored.release.clone(),
         step: None,
-        failure: cluster.upgrade_failure().cloned(),
+        failure: (cluster.upgrade_failure().cloned()).filter(|it| !is_overtaken(view, cluster, it)),
         backup: stored.snapshot.clone(),
         rest: None,
         waits: Vec::new(),
@@ -93,6 +93,14 @@ pub(super) fn plan<'v>(
         next.waits.extend(versions::pools_behind(view, cluster));
     }
     next
+}
+
+/// Whether a cluster that follows the patches of a minor version has a newer one to go to than the one that failed.
+fn is_overtaken(view: &View, cluster: &Cluster, failure: &UpgradeFailure) -> bool {
+    let mut path = view.path_of(cluster).iter();
+    releases::follows_patches(view.objects, &cluster.spec.release)
+        && cluster.upgrade().is_none()
+        && path.all(|next| Some(next.id()) != failure.to)
 }
 
 /// A replica can serve on the new release just as the hub sends it back. It then refuses to go, and the step resumes.

@@ -46,6 +46,8 @@ pub enum Action {
     Write(Write, Object),
     /// Make the keys of this cluster, unless it has them.
     CreateKeys(Reference<ClusterId>),
+    /// Give this cluster the keys of the spare with this UID, unless it has keys.
+    CopyKeys(ClusterId, Reference<ClusterId>),
     /// Delete the keys of the cluster that has, or had, this UID.
     DeleteKeys(ClusterId, Key),
     /// Record that a wait of this object has passed its deadline.
@@ -101,7 +103,9 @@ impl Action {
                 let seen = object.metadata().resource_version.as_ref();
                 version != seen || world.unreadable.contains_key(&subject)
             }
-            Self::CreateKeys(cluster) => world.keys.contains_key(&cluster.uid),
+            Self::CreateKeys(cluster) | Self::CopyKeys(_, cluster) => {
+                world.keys.contains_key(&cluster.uid)
+            }
             Self::DeleteKeys(cluster, _) => !world.keys.contains_key(cluster),
             _ => true,
         }

@@ -95,9 +95,10 @@ impl<'v> Pass<'v> {
     }
 
     /// Creates a child that has the hub's finalizer from the start.
-    pub fn create(&mut self, owner: impl Into<Uid>, mut child: impl Stored) {
-        child.meta_mut().finalizers = Some(vec![FINALIZER.into()]);
-        self.write(owner.into(), Write::Create, child.into());
+    pub fn create(&mut self, owner: impl Into<Uid>, child: impl Into<Object>) {
+        let mut child = child.into();
+        child.metadata_mut().finalizers = Some(vec![FINALIZER.into()]);
+        self.write(owner.into(), Write::Create, child);
     }
 
     /// Stores what `edit` does to an object's spec, if that is anything. Says whether it does so in this plan.
@@ -108,8 +109,9 @@ impl<'v> Pass<'v> {
     }
 
     /// Stores a spec even if it is the accepted one, in the place of any edit.
-    pub fn replace(&mut self, object: impl Stored) -> bool {
-        self.write(object.uid(), Write::Update, object.into())
+    pub fn replace(&mut self, object: impl Into<Object>) -> bool {
+        let object = object.into();
+        self.write(object.reference().uid, Write::Update, object)
     }
 
     /// Gives the reason for which this plan's write of `write` restarts, drains or deletes `about`.
@@ -244,9 +246,7 @@ impl<'v> Pass<'v> {
     ) {
         self.judge(&mut next, waits);
         for notice in notices {
-            // A host that is drained is as its user wants it.
-            let is_overdue = notice.code != Code::HostDrained;
-            let finding = notice.finding(&seen.subject(), is_overdue);
+            let finding = notice.finding(&seen.subject(), !notice.code.is_reassuring());
             next.health_mut().notices.push(finding);
         }
         self.record(seen, next);

@@ -134,7 +134,7 @@ pub(crate) fn built_ins(view: &View, cluster: &Cluster) -> Option<BuiltIns> {
 
 /// A wait for each add-on of a cluster that is not healthy. With no worker to run on, none is expected to be.
 pub(crate) fn troubles(view: &View, cluster: &Cluster) -> Vec<Wait> {
-    let asks_for_workers = |pool: &&NodePool| !pool.is_deleting() && pool.spec.replicas > 0;
+    let asks_for_workers = |pool: &&NodePool| !pool.is_deleting() && pool.size() > 0;
     let spoke = match view.spoke_of(cluster.id()) {
         Some(spoke) if view.pools_of(cluster).iter().any(asks_for_workers) => spoke,
         _ => return Vec::new(),

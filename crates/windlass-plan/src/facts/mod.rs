@@ -9,6 +9,8 @@ pub(crate) mod drains;
 pub(crate) mod health;
 mod members;
 pub(crate) mod nodes;
+pub(crate) mod scaling;
+pub(crate) mod sleep;
 pub(crate) mod teardown;
 pub(crate) mod traffic;
 pub(crate) mod tuning;

@@ -10,7 +10,7 @@ use super::view::View;
 
 /// How many workers a pool is to have now.
 pub(crate) fn size(pool: &NodePool, rollout: Option<&Rollout>) -> usize {
-    let mut size = pool.spec.replicas;
+    let mut size = pool.size();
     if size > 0 && rollout.is_some_and(|rollout| rollout.surging) {
         size += pool.spec.max_surge.unwrap_or(0);
     }

@@ -53,7 +53,7 @@ pub(crate) fn may_lose_its_disk(view: &View, worker: &Machine) -> Step {
     let reason = worker.health().and_then(|health| health.deletion_reason);
     let is_unasked = matches!(
         reason,
-        Some(Reason::ScaledDown | Reason::VmOutdated | Reason::Superseded)
+        Some(Reason::ScaledDown | Reason::Unneeded | Reason::VmOutdated | Reason::Superseded)
     ) || view.is_ending(&worker.spec.owner());
     let has_own_disk = view
         .host_of(worker)
@@ -78,8 +78,11 @@ fn drain_began(view: &View, worker: &Machine) -> Option<Timestamp> {
     }
 }
 
-/// When the pool's policy lets a drain overrule disruption budgets.
+/// When the pool's policy lets a drain overrule disruption budgets. It never does only to save a node.
 pub(crate) fn forced_at(view: &View, worker: &Machine) -> Option<Timestamp> {
+    if worker.health().and_then(|health| health.deletion_reason) == Some(Reason::Unneeded) {
+        return None;
+    }
     let seconds = view.pool_of(worker)?.spec.force_drain_after_seconds?;
     let grace = SignedDuration::from_secs(seconds.into());
     drain_began(view, worker)?.checked_add(grace).ok()

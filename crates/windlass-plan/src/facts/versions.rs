@@ -90,7 +90,7 @@ pub(crate) fn of_pool(view: &View, pool: &NodePool, cluster: &Cluster) -> Step<B
     let mut in_use = target.into_iter().chain(running);
     let own =
         match in_use.find(|bound| answers_to(&bound.name, name) && view.release(bound).is_some()) {
-            Some(bound) => bound.clone(),
+            Some(bound) => newer_patch(view, name, bound).unwrap_or(bound.clone()),
             None => usable(view, name)?,
         };
     let version = |bound: &Bound| match view.release(bound) {
@@ -106,6 +106,24 @@ pub(crate) fn of_pool(view: &View, pool: &NodePool, cluster: &Cluster) -> Step<B
         return Err(Wait::new(Code::VersionSkew).cause(cause));
     }
     Ok(own)
+}
+
+/// The patch that follows `bound` for a pool that names a minor version, once the hub has it.
+fn newer_patch(view: &View, name: &Name, bound: &Bound) -> Option<Bound> {
+    if !releases::follows_patches(view.objects, name) {
+        return None;
+    }
+    let newest = releases::newest_patch(view.objects, name, Some(view.release(bound)?))?;
+    view.is_at_hand(newest).then(|| newest.reference())
+}
+
+/// Whether a cluster or any of its workers is to go to another Release.
+pub(crate) fn is_behind(view: &View, cluster: &Cluster) -> bool {
+    let is_pool_behind = |pool: &NodePool| {
+        let mut workers = view.machines_of(pool.id()).iter();
+        of_pool(view, pool, cluster).is_ok_and(|own| workers.any(|it| it.spec.release != own))
+    };
+    !view.path_of(cluster).is_empty() || view.pools_of(cluster).into_iter().any(is_pool_behind)
 }
 
 /// What a new worker starts from: the pool's Release, or while that is given to no more nodes, that of its oldest worker.

@@ -7,9 +7,9 @@ use std::net::{IpAddr, Ipv4Addr};
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 use windlass_api::objects::{
-    ADDON_SOURCE, Addon, AddressClaim, Announcer, Backup, Binding, Cluster, Host, HostSource,
-    Machine, Member, Network, NodePolicy, NodePool, NodeProgress, Part, Ports, Release, Role,
-    Rollout, SourceKind, Stage, Turn, VmSource,
+    ADDON_SOURCE, Addon, AddressClaim, Announcer, Backup, Binding, Cluster, ClusterTemplate, Host,
+    HostSource, Machine, Member, Network, NodePolicy, NodePool, NodeProgress, Part, Ports, Release,
+    Role, Rollout, SourceKind, Stage, Turn, VmSource,
 };
 use windlass_api::protocol::{
     LEVEL, MachineReport, MemberReport, NodeState, Report, ServiceReport, SpokeReport,
@@ -40,6 +40,8 @@ pub struct View<'w> {
     pub(crate) now: Timestamp,
     /// The frozen Clusters, and their pools and Machines.
     frozen: HashSet<Uid>,
+    /// The Clusters that are taking spares, those spares, and the pools and Machines of both.
+    changing_hands: HashSet<Uid>,
     paths: HashMap<ClusterId, Vec<&'w Release>>,
     /// The parts of clusters that cannot be read, by the UIDs of all that they may be a part of.
     unreadable_parts: HashMap<Uid, &'w Subject>,
@@ -60,6 +62,7 @@ impl<'w> View<'w> {
             objects,
             now,
             frozen: HashSet::default(),
+            changing_hands: HashSet::default(),
             paths: HashMap::default(),
             unreadable_parts: HashMap::default(),
             api_ports: OnceCell::new(),
@@ -84,13 +87,31 @@ impl<'w> View<'w> {
                 view.paths.insert(cluster.id(), path);
             }
             if cluster.is_frozen() {
-                let pools = view.pools_of(cluster).into_iter().map(Meta::uid);
-                let machines = view.machines_of(cluster.id()).iter().map(Meta::uid);
-                view.frozen.extend(pools.chain(machines));
-                view.frozen.insert(cluster.uid());
+                view.frozen.extend(view.with_parts(&cluster.reference()));
+            }
+            let is_asked_for = cluster.status.iter().any(|it| it.taken_by.is_some());
+            if cluster.is_taking_a_spare() || (is_asked_for && !cluster.is_deleting()) {
+                for both in [&cluster.reference()].into_iter().chain(cluster.spare()) {
+                    view.changing_hands.extend(view.with_parts(both));
+                }
             }
         }
         view
+    }
+
+    /// The UIDs of a cluster, its pools and its Machines.
+    fn with_parts(&self, cluster: &Reference<ClusterId>) -> Vec<Uid> {
+        let named = self
+            .objects
+            .pools
+            .find(&Index::Names(cluster.subject().key));
+        let pools = named.iter().filter(|pool| {
+            let bound = pool.bound_cluster();
+            bound.is_none_or(|bound| bound.uid == cluster.uid)
+        });
+        let machines = self.machines_of(cluster.uid).iter().map(Meta::uid);
+        let parts = pools.map(Meta::uid).chain(machines);
+        parts.chain([cluster.uid.into()]).collect()
     }
 
     /// The store keeps a condition's time in whole seconds.
@@ -202,6 +223,11 @@ impl<'w> View<'w> {
         self.frozen.contains(&object.into())
     }
 
+    /// Whether it is a Cluster, a pool or a Machine that only the taking of a spare is to touch.
+    pub(crate) fn changes_hands(&self, object: impl Into<Uid>) -> bool {
+        self.changing_hands.contains(&object.into())
+    }
+
     /// Whether it was made for a Machine of a frozen cluster.
     pub(crate) fn is_frozen_host(&self, host: &Host) -> bool {
         host.owner().is_some_and(|owner| self.is_frozen(owner.uid))
@@ -284,8 +310,19 @@ impl<'w> View<'w> {
             let bound = policy.bound_pool();
             !policy.is_deleting() && bound.is_none_or(|bound| bound.uid == pool.id())
         };
-        let named = self.objects.policies.find(&Index::Names(pool.key()));
-        named.iter().filter(applies).collect()
+        self.all_policies_of(pool).iter().filter(applies).collect()
+    }
+
+    /// Every policy that names a pool.
+    pub(crate) fn all_policies_of(&self, pool: &NodePool) -> Group<'w, NodePolicy> {
+        self.objects.policies.find(&Index::Names(pool.key()))
+    }
+
+    /// The clusters that name a template or have its label, its spares too.
+    pub(crate) fn clusters_of(&self, template: &ClusterTemplate) -> Group<'w, Cluster> {
+        self.objects
+            .clusters
+            .find(&Index::OfTemplate(template.key()))
     }
 
     /// The claims of an owner, or those on a Network.
@@ -477,7 +514,7 @@ impl<'w> View<'w> {
     /// Whether a host's share for a Machine is no longer needed, and is to be wiped.
     pub(crate) fn is_released(&self, host: &Host, binding: &Binding) -> bool {
         let guest = &binding.machine;
-        if self.is_frozen(guest.uid) {
+        if self.is_frozen(guest.uid) || self.changes_hands(guest.uid) {
             return false;
         }
         let Some(machine) = self.machine(guest) else {

@@ -6,6 +6,7 @@
 pub mod agents;
 mod maintenance;
 pub(crate) mod sandbox;
+mod sleep;
 mod vm;
 
 use windlass_api::joining::HELD;
@@ -14,7 +15,7 @@ use windlass_api::protocol::Report;
 use windlass_api::{Code, FROZEN, Meta, Reason};
 
 use crate::engine::Pass;
-use crate::facts::{View, drains, health};
+use crate::facts::{self, View, drains, health};
 use crate::wait::{Step, Wait};
 use crate::world::Contact;
 
@@ -51,6 +52,9 @@ pub(crate) fn plan(pass: &mut Pass, host: &Host, is_upgrading: bool) {
         waits.push(Wait::new(Code::StillInUse).evidence(users));
     } else if host.spec.provider.is_dedicated() && users.is_empty() {
         pass.delete(host, Reason::Unused);
+    } else if let Some(worker) = facts::sleep::sleeper_on(view, host) {
+        status.up_since = None;
+        waits.push(sleep::switch_off(pass, host, worker));
     } else {
         let running = run(pass, host, &mut status);
         let is_up = running.is_ok() && !view.world.failures.contains_key(&host.uid());

@@ -18,7 +18,11 @@ use crate::wait::{Step, Wait};
 const LAST_TRY_SECONDS: u32 = 120;
 
 /// Has the hub carry out an order, unless it has just done so. It returns what came of that, once anything has.
-fn order<'v>(pass: &mut Pass<'v>, host: &Host, order: Order) -> Step<Option<&'v HostState>> {
+pub(super) fn order<'v>(
+    pass: &mut Pass<'v>,
+    host: &Host,
+    order: Order,
+) -> Step<Option<&'v HostState>> {
     let seen = pass.view.world.vms.get(&host.id());
     let seen = seen.filter(|seen| seen.order == order);
     if seen.is_none_or(|seen| seen.is_stale) {

@@ -1,5 +1,6 @@
 //! Machines: given a host, kept while they are wanted, watched until they serve, and taken apart.
 
+mod memory;
 pub(crate) mod new;
 pub(crate) mod placement;
 mod removal;
@@ -14,7 +15,7 @@ use windlass_api::objects::{
 use windlass_api::{Code, Meta};
 
 use crate::engine::Pass;
-use crate::facts::{View, drains, health, versions};
+use crate::facts::{View, drains, health, scaling, sleep, versions};
 use crate::wait::{Step, Wait};
 
 pub(crate) fn plan<'v>(pass: &mut Pass<'v>, placer: &mut Placer<'v>, machine: &Machine) {
@@ -49,6 +50,8 @@ pub(crate) fn plan<'v>(pass: &mut Pass<'v>, placer: &mut Placer<'v>, machine: &M
             return pass.record(machine, next);
         }
         return pass.delete(machine, reason);
+    } else if let Some(nap) = view.cluster(&machine.spec.cluster).and_then(Cluster::nap) {
+        waits.push(sleep::wait_of(view, machine, nap));
     } else if *release != machine.spec.release {
         pass.update(machine, |next| next.spec.release = release.clone());
         return;
@@ -75,9 +78,10 @@ pub(crate) fn plan<'v>(pass: &mut Pass<'v>, placer: &mut Placer<'v>, machine: &M
 
     let report = view.report_of(machine);
     let mended = report.into_iter().flat_map(|report| report.mended.clone());
-    let notices = Wait::if_any(Code::DriftMended, mended)
-        .into_iter()
-        .collect();
+    let mut notices = Vec::from_iter(Wait::if_any(Code::DriftMended, mended));
+    if let Some(why) = scaling::why_needed(view, machine) {
+        notices.push(Wait::new(Code::NodesNeeded).cause(format!("it stays: {why}")));
+    }
     pass.conclude(machine, next, waits, notices);
 }
 

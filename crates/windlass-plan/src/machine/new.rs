@@ -77,7 +77,7 @@ fn named(prefix: &str, spec: MachineSpec) -> Machine {
 }
 
 /// Five characters that spell no word. The stride is coprime to 27, so one owner's suffixes do not repeat.
-fn suffix(owner: Uid, ordinal: u32) -> String {
+pub(crate) fn suffix(owner: Uid, ordinal: u32) -> String {
     const ALPHABET: &[u8; 27] = b"bcdfghjklmnpqrstvwxz2456789";
     let number = (owner.0.as_u128() >> 64) + u128::from(ordinal) * 8_868_113;
     let letter = |place| char::from(ALPHABET[(number / 27u128.pow(place) % 27) as usize]);

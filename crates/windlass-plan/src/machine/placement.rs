@@ -11,6 +11,7 @@ use windlass_api::objects::{
 };
 use windlass_api::{Code, FROZEN, Key, Meta, Name, ZONE};
 
+use super::memory::Ledger;
 use super::zones;
 use crate::engine::{Pass, Scarce};
 use crate::facts::{View, tuning};
@@ -28,6 +29,7 @@ const SLOTS: u16 = (REPLICA_PORTS.end - REPLICA_PORTS.start) / 3;
 pub(crate) struct Placer<'v> {
     /// By namespace and by the labels that are asked for, worked out once for all the Machines that ask.
     candidates: HashMap<(Option<Name>, BTreeMap<String, String>), Candidates<'v>>,
+    memory: Ledger,
 }
 
 /// The hosts that one selector matches.
@@ -64,16 +66,16 @@ impl<'v> Placer<'v> {
                 let candidates = self.candidates.entry(asked);
                 let candidates =
                     candidates.or_insert_with(|| Candidates::new(view, selector, &user));
-                candidates.choose(pass, machine, cluster, selector)?;
+                candidates.choose(pass, &mut self.memory, machine, cluster, selector)?;
             }
-            (None, None, None) => make_host(pass, machine, cluster)?,
+            (None, None, None) => make_host(pass, &mut self.memory, machine, cluster)?,
         }
         Err(Wait::new(Code::Allocating))
     }
 }
 
 /// A sandbox or a VM of the Machine's own.
-fn make_host(pass: &mut Pass, machine: &Machine, cluster: &Cluster) -> Step {
+fn make_host(pass: &mut Pass, memory: &mut Ledger, machine: &Machine, cluster: &Cluster) -> Step {
     let view = pass.view;
     let hosts = &machine.spec.hosts;
     if hosts.is_sandbox() && view.world.subnet.is_none() {
@@ -98,6 +100,9 @@ fn make_host(pass: &mut Pass, machine: &Machine, cluster: &Cluster) -> Step {
         spec.address = vm.address_of(0).map(|first| first.address.addr());
         spec.vm = Some(vm.into());
     } else {
+        let short = |why| Wait::new(Code::MemoryShort).cause(format!("the hub's machine {why}"));
+        memory.check_hub(view, machine).map_err(short)?;
+        memory.add(view, machine);
         spec.address = Some(address::allocate(pass, &Request::for_sandbox(machine))?);
     }
     spec.bindings.extend(share(view, &[], machine, cluster));
@@ -147,6 +152,7 @@ impl<'v> Candidates<'v> {
     fn choose(
         &mut self,
         pass: &mut Pass,
+        memory: &mut Ledger,
         machine: &Machine,
         cluster: &Cluster,
         selector: &Selector,
@@ -155,7 +161,8 @@ impl<'v> Candidates<'v> {
         let is_replica = machine.spec.role == Role::ControlPlane;
         let offer = |host: &Host| {
             check(view, host, machine, cluster)?;
-            share(view, &host.spec.bindings, machine, cluster)
+            let binding = share(view, &host.spec.bindings, machine, cluster)?;
+            memory.check(view, host, machine).map(|()| binding)
         };
         let usable = self
             .open
@@ -200,6 +207,9 @@ impl<'v> Candidates<'v> {
             {
                 if !is_replica || pass.reserve(Scarce::Placement(cluster.id())) {
                     pass.update(host, |next| next.spec.bindings.push(binding));
+                    if host.spec.provider.is_sandbox() {
+                        memory.add(view, machine);
+                    }
                 }
                 break;
             }

@@ -14,7 +14,7 @@ use crate::facts::{Fate, View};
 pub(crate) fn plan(pass: &mut Pass, claim: &AddressClaim) {
     let view = pass.view;
     let owner = &claim.spec.owner;
-    if view.is_frozen(owner.uid) {
+    if view.is_frozen(owner.uid) || view.changes_hands(owner.uid) {
         return;
     }
     if claim.spec.reserved {

@@ -24,7 +24,7 @@ fn dead_workers<'w>(view: &View<'w>, pool: &NodePool) -> Vec<&'w Machine> {
 
 pub(super) fn outage(view: &View, pool: &NodePool) -> Outage {
     let dead = dead_workers(view, pool).len();
-    let is_on = dead > 1 && dead * 2 >= pool.spec.replicas as usize;
+    let is_on = dead > 1 && dead * 2 >= pool.size() as usize;
     let ended = match &pool.status {
         Some(status) if status.in_outage && !is_on => Some(view.now),
         Some(status) => status.outage_ended,

@@ -1,5 +1,6 @@
 //! Pools: bound once to a cluster, kept at their number of Machines, and taken through changes.
 
+mod autoscale;
 mod dead;
 mod node_change;
 mod node_rollout;
@@ -32,6 +33,7 @@ pub(crate) fn plan(pass: &mut Pass, pool: &NodePool, draining: &Draining) {
         };
         waits = objections;
     }
+    let mut notices = Vec::new();
     let machines = view.machines_of(pool.id());
     let mut next = pool.clone();
     let status = next.status.get_or_insert_default();
@@ -64,15 +66,25 @@ pub(crate) fn plan(pass: &mut Pass, pool: &NodePool, draining: &Draining) {
             status.cluster = Some(cluster.reference());
             status.rollout = rollout;
             waits.extend(holds);
+            let (autoscaled, step) = autoscale::plan(pass, pool, cluster);
+            status.autoscaled = autoscaled;
+            waits.extend(step.err());
+            notices = autoscale::notices(view, pool, cluster);
         }
     }
     waits.dedup();
     if pool.is_deleting() {
         waits.extend(machines.iter().map(Wait::on));
     } else {
-        waits.extend(machines.iter().filter_map(wait::for_machine));
+        for worker in machines.iter() {
+            waits.extend(wait::for_machine(worker).map(|wait| {
+                let is_usual = pool.is_ready() && autoscale::is_in_transit(pass, pool, worker);
+                let is_planned = is_usual || wait.is_planned();
+                wait.planned(is_planned)
+            }));
+        }
     }
-    pass.conclude(pool, next, waits, Vec::new());
+    pass.conclude(pool, next, waits, notices);
 }
 
 /// A pool goes with its cluster, whose own protection has been lifted.

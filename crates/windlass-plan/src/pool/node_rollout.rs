@@ -95,7 +95,7 @@ pub(super) fn plan<'v>(
     }
     if rollout.surging {
         rollout.surge_from.get_or_insert(named);
-    } else if workers.len() <= pool.spec.replicas as usize {
+    } else if workers.len() <= pool.size() as usize {
         rollout.surge_from = None;
     }
     tidy(&mut rollout);

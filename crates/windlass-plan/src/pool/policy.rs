@@ -78,7 +78,7 @@ fn in_force(pass: &mut Pass, policy: &NodePolicy, bound: &Reference<PoolId>) -> 
         Some(rollout) => has_reached_all(view, pool, rollout, &wanted, policy.is_deleting()),
         None => wanted == Tuning::default(),
     };
-    let has_nodes = view.machines_of(pool.id()).len() >= pool.spec.replicas as usize;
+    let has_nodes = view.machines_of(pool.id()).len() >= pool.size() as usize;
     if is_done && (has_nodes || policy.is_deleting()) {
         return Ok(());
     }

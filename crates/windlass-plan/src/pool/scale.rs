@@ -23,7 +23,11 @@ pub(super) fn plan<'v>(
         return Err(Wait::new(Code::Allocating));
     }
     let wanted = nodes::size(pool, pool.rollout());
-    let kept = view.kept_machines_of(pool.id());
+    let mut kept = view.kept_machines_of(pool.id());
+    let leaving = pool.autoscaled().map(|decided| &decided.leaving);
+    for unneeded in kept.extract_if(.., |it| leaving.is_some_and(|all| all.contains(&it.id()))) {
+        pass.delete(unneeded, Reason::Unneeded);
+    }
     let mut counted = kept.clone();
     counted.retain(|worker| worker_vms::predecessor(worker, &kept).is_none());
     let mut replaced = None;
@@ -75,7 +79,8 @@ pub(super) fn plan<'v>(
         pass.create(pool.id(), worker);
     }
     let cause = format!("going from {} to {wanted} machines", counted.len());
-    Err(Wait::new(Code::Allocating).cause(cause))
+    let is_usual = pool.autoscaled().is_some() && pool.is_ready();
+    Err(Wait::new(Code::Allocating).cause(cause).planned(is_usual))
 }
 
 /// Whether a worker is known not to be ready. Under a hub that has just started, none is ready for a moment.

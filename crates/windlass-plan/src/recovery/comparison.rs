@@ -14,7 +14,7 @@ use windlass_api::{
 
 use super::record;
 use super::record::Record;
-use crate::facts::View;
+use crate::facts::{View, sleep};
 use crate::run;
 use crate::wait::Wait;
 use crate::world::{Index, World};
@@ -122,6 +122,7 @@ pub fn compare(world: &World, now: Timestamp, held: &BTreeMap<Digest, Assignment
 fn change(remembered: &MachineAssignment, held: &MachineAssignment) -> Option<&'static str> {
     use Duty::{ControlPlane, Worker};
     Some(match (&remembered.duty, &held.duty) {
+        _ if remembered.cluster.name != held.cluster.name => "serves another cluster",
         _ if remembered.release != held.release => "runs another release",
         _ if remembered.revision != held.revision => "has other settings",
         _ if remembered.workers != held.workers => "knows of other workers",
@@ -166,6 +167,7 @@ impl Comparer<'_> {
             let then = remembered.machines.get(&machine.id());
             let now = held.map(|held| held.machines.get(&machine.id()));
             let line = match (then, now) {
+                (_, None) if sleep::order_for(view, machine).is_some() => continue,
                 (_, None) => "has not said what it runs".into(),
                 (Some(_), Some(None)) => format!("no longer runs {}", machine.subject()),
                 (Some(then), Some(Some(now))) if let Some(change) = change(then, now) => {
@@ -188,10 +190,15 @@ impl Comparer<'_> {
     fn look_at(&mut self, host: Option<&Host>, id: MachineId, machine: &MachineAssignment) {
         let objects = self.view.objects;
         let cluster = &machine.cluster;
+        // A Cluster that has taken a spare is known to hosts by that spare's UID, and by its own name.
+        let is_it =
+            |known: &&Cluster| known.first_id() == cluster.uid && known.is_named(&cluster.name);
+        let known = objects.clusters.with_uid(cluster.uid).filter(is_it);
+        let known = known.or_else(|| objects.clusters.values().find(is_it));
         let mut bindings = host.iter().flat_map(|host| &host.spec.bindings);
         if !bindings.any(|binding| binding.machine.uid == id) {
             let line = format!("machine/{} runs at {}", machine.name, machine.address);
-            if let Some(known) = objects.clusters.with_uid(cluster.uid) {
+            if let Some(known) = known {
                 let line = format!("{line}, and is not known");
                 self.note(Code::Frozen, known.subject(), line);
             } else {
@@ -222,7 +229,8 @@ impl Comparer<'_> {
         };
         addresses.extend(api_address(machine));
         let is_its = |claim: &AddressClaim| {
-            claim.spec.owner.uid == cluster.uid.0 && claim.usage() != Usage::Releasing
+            let owners = [cluster.uid, known.map_or(cluster.uid, Meta::id)];
+            owners.contains(&claim.spec.owner.uid.into()) && claim.usage() != Usage::Releasing
         };
         for address in addresses {
             if !self.claim_on(address).is_some_and(is_its) {

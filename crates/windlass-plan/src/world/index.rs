@@ -3,10 +3,10 @@
 use std::net::IpAddr;
 
 use windlass_api::objects::{
-    Addon, AddressClaim, Backup, Cluster, Health, Host, Image, Judged, Machine, Network,
-    NodePolicy, NodePool, Part, Release, Restore, ServiceReference,
+    Addon, AddressClaim, Backup, Cluster, ClusterTemplate, Health, Host, Image, Judged, Machine,
+    Network, NodePolicy, NodePool, Part, Release, Restore, ServiceReference, TEMPLATE,
 };
-use windlass_api::{ClusterId, Key, Kind, Meta, ServiceId, Uid};
+use windlass_api::{ClusterId, Code, Key, Kind, Meta, ServiceId, Uid};
 
 /// An index follows from the object alone, so it changes only when that is stored again.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -15,6 +15,8 @@ pub(crate) enum Index {
     RefersTo(Uid),
     /// Its spec names the owner in this place, to which it may not be bound yet.
     Names(Key),
+    /// It names the ClusterTemplate in this place, in its spec or by its label.
+    OfTemplate(Key),
     /// It is a claim for this owner itself, or for one of its Services.
     ClaimFor(Uid, Option<ServiceId>),
     /// It claims this address, or may answer at it.
@@ -42,9 +44,21 @@ pub(crate) trait Indexed: Meta {
 }
 
 fn is_settled(object: &impl Judged) -> bool {
-    let has_no_notice = |health: &Health| health.notices.is_empty();
-    object.is_at_rest() && object.health().is_some_and(has_no_notice)
+    let is_quiet = |health: &Health| {
+        let waits = health.waits.iter().map(|waiting| &waiting.finding);
+        let mut all = waits.chain(&health.notices);
+        all.all(|finding| finding.code == Code::Asleep)
+            && health.observed_generation == object.meta().generation
+    };
+    !object.is_deleting() && object.health().is_some_and(is_quiet)
 }
+
+fn by_template_label(object: &impl Meta) -> Option<Index> {
+    let name = object.meta().labels.as_ref()?.get(TEMPLATE)?.parse().ok()?;
+    Some(Index::OfTemplate(object.key().sibling(&name)))
+}
+
+impl Indexed for ClusterTemplate {}
 
 impl Indexed for Release {}
 
@@ -77,6 +91,7 @@ impl Indexed for Addon {
                 .iter()
                 .map(|reached| Index::to(reached.cluster.uid)),
         );
+        all.extend(by_template_label(self));
         all
     }
 }
@@ -95,7 +110,11 @@ impl Indexed for Cluster {
                 .iter()
                 .map(|network| Index::to(network.uid)),
         );
-        if !is_settled(self) {
+        let named = self.spec.template.as_ref();
+        let named = named.map(|name| Index::OfTemplate(self.key().sibling(name)));
+        all.extend(named.or_else(|| by_template_label(self)));
+        let is_asked_for = self.status.iter().any(|status| status.taken_by.is_some());
+        if !is_settled(self) || is_asked_for || self.is_taking_a_spare() {
             all.push(Index::Unsettled);
         }
         all

@@ -2,8 +2,8 @@
 
 use kube::core::ObjectMeta;
 use windlass_api::objects::{
-    Addon, AddressClaim, Backup, Cluster, Host, Image, Machine, Network, NodePolicy, NodePool,
-    Object, Release, Restore,
+    Addon, AddressClaim, Backup, Cluster, ClusterTemplate, Host, Image, Machine, Network,
+    NodePolicy, NodePool, Object, Release, Restore,
 };
 use windlass_api::{Key, Kind, Reference, Subject, Uid};
 
@@ -64,6 +64,7 @@ macro_rules! objects {
 objects!(
     releases: Release,
     networks: Network,
+    templates: ClusterTemplate,
     clusters: Cluster,
     policies: NodePolicy,
     pools: NodePool,

@@ -7,8 +7,8 @@ use serde_json::Value;
 use windlass_api::objects::{BackupFile, Host, Machine, Object, SourceKind};
 use windlass_api::protocol::{AgentOrder, LEVEL, MachineReport, Report};
 use windlass_api::{
-    AddonId, Architecture, BackupId, ClusterId, CredentialId, Digest, Flaw, HostId, Key, Meta,
-    NetworkId, ReleaseId, Subject, Uid, Version,
+    AddonId, Architecture, BackupId, ClusterId, CredentialId, Digest, Flaw, HostId, Key, Memory,
+    Meta, NetworkId, ReleaseId, Subject, Uid, Version,
 };
 
 use super::index::Index;
@@ -61,14 +61,18 @@ pub struct World {
     pub agent_order: Option<AgentOrder>,
     /// Why the last action on behalf of an object failed, by the object's UID.
     pub failures: BTreeMap<Uid, String>,
+    /// Whether the hub backs clusters up unasked. A forecast does not, since a schedule never comes to rest.
+    pub makes_backups: bool,
     /// The network of the sandboxes' bridge, if this hub runs sandboxes.
     pub subnet: Option<Ipv4Net>,
     /// The architecture of the hub's machine, and so of its sandboxes.
     pub architecture: Architecture,
+    /// The processors and the memory of the hub's machine, which its sandboxes share.
+    pub machine_size: (u32, Memory),
 }
 
 impl World {
-    /// A world in which nothing exists.
+    /// A world in which nothing exists, on a machine that has room for anything.
     pub fn new(subnet: Option<Ipv4Net>, architecture: Architecture) -> Self {
         Self {
             objects: Objects::default(),
@@ -91,8 +95,10 @@ impl World {
             erased: BTreeSet::new(),
             agent_order: None,
             failures: BTreeMap::new(),
+            makes_backups: true,
             subnet,
             architecture,
+            machine_size: (1 << 10, Memory(1 << 40)),
         }
     }
 

@@ -4,14 +4,15 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use windlass_actions::delete;
+use futures::future::try_join_all;
+use windlass_actions::{batches, delete};
 use windlass_api::{Kind, Name, Reference, Subject};
 use windlass_explain::Goal;
 
 use crate::arguments::{KINDS, Waiting, kind_and_name};
 use crate::manifest;
 use crate::session::Scope;
-use crate::ui::{note, print, refuse};
+use crate::ui::{Tally, note, print, refuse};
 
 #[derive(clap::Args)]
 #[command(
@@ -45,9 +46,13 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
     }
     // All are looked up first, so that a slip in one name deletes nothing.
     let session = scope.open().await?;
+    let objects = session.snapshot().await?.objects;
     let mut all = Vec::new();
     for subject in subjects {
-        let uid = session.get(&subject).await?.metadata.uid;
+        let uid = match objects.metadata(&subject) {
+            Some(listed) => listed.uid.clone(),
+            None => session.get(&subject).await?.metadata.uid,
+        };
         let Subject { kind, key } = subject;
         all.push(Reference {
             kind,
@@ -56,11 +61,20 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
             uid: uid.unwrap_or_default().parse()?,
         });
     }
-    let objects = session.snapshot().await?.objects;
-    delete::check(&session, &objects, &all, arguments.abandon).await?;
-    for object in &all {
-        delete::delete(&session, &objects, object, arguments.abandon).await?;
-        print(format!("{} is being deleted", object.subject()));
+    let tally = Tally::of("checking", all.len());
+    delete::check(&session, &objects, &all, arguments.abandon, || {
+        tally.count()
+    })
+    .await?;
+    drop(tally);
+    for some in batches(&all) {
+        let deletes = some
+            .iter()
+            .map(|it| delete::delete(&session, &objects, it, arguments.abandon));
+        try_join_all(deletes).await?;
+        for object in some {
+            print(format!("{} is being deleted", object.subject()));
+        }
     }
     if arguments.abandon && objects.hosts.values().any(|host| host.vm_id().is_some()) {
         note(

@@ -6,6 +6,7 @@ mod apply;
 mod backup;
 mod check;
 mod console;
+mod create;
 mod delete;
 mod doctor;
 mod down;
@@ -25,6 +26,7 @@ mod plan;
 mod release;
 mod restore;
 mod sandbox;
+mod sleep;
 mod status;
 mod support_bundle;
 mod token;
@@ -62,10 +64,14 @@ pub enum Command {
     Down(down::Arguments),
     /// Create or change the objects in a manifest
     Apply(apply::Arguments),
+    /// Create a cluster from a ClusterTemplate, at once if that has a spare
+    Create(create::Arguments),
     /// Show what applying a manifest would do, and to which nodes, without doing it
     Plan(plan::Arguments),
     /// Take a cluster to a newer release, after checking that it can go there
     Upgrade(upgrade::Arguments),
+    /// Stop a cluster's processes and workers until a user next calls it
+    Sleep(sleep::Arguments),
     /// Show objects
     Get(get::Arguments),
     /// Delete objects, and all that they own
@@ -143,6 +149,8 @@ impl Cli {
             Command::Up(arguments) => return up::run(scope()?, arguments).await,
             Command::Down(arguments) => down::run(arguments).await?,
             Command::Apply(arguments) => return apply::run(scope()?, arguments).await,
+            Command::Create(arguments) => return create::run(scope()?, arguments).await,
+            Command::Sleep(arguments) => return sleep::run(scope()?, arguments).await,
             Command::Plan(arguments) => return plan::run(scope()?, arguments).await,
             Command::Upgrade(arguments) => return upgrade::run(scope()?, arguments).await,
             Command::Get(arguments) => get::run(scope()?, arguments).await?,

@@ -111,7 +111,7 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
         None => objects
             .clusters
             .values()
-            .filter(|cluster| !cluster.is_deleting())
+            .filter(|cluster| !cluster.is_deleting() && cluster.spec.spare_of.is_none())
             .map(|cluster| Wanted::any(cluster.subject()))
             .collect(),
     };
@@ -122,6 +122,15 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
     for Wanted { subject, .. } in &wanted {
         if subject.kind == Kind::Cluster {
             print_usage(&session, home, subject).await?;
+        } else if subject.kind == Kind::ClusterTemplate {
+            let flag = namespace_flag(subject.key.namespace.as_ref());
+            print(format!(
+                "\n{subject} is Ready. To make a cluster of it, run:"
+            ));
+            print(format!(
+                "  windlass create{flag} NAME --template {}",
+                subject.key.name
+            ));
         }
     }
     let kubeconfig = home.hub_kubeconfig();

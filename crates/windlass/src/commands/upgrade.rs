@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use serde_json::json;
 use windlass_actions::upgrade;
-use windlass_api::objects::Check;
+use windlass_api::objects::{Check, is_minor_version};
 use windlass_api::operator::PreflightQuery;
 use windlass_api::{Finding, Kind, Meta, Name, Severity, Subject};
 use windlass_explain::releases::describe_path;
@@ -21,7 +21,7 @@ use crate::ui::{Format, exit_code, findings, note, print, refuse, render};
 pub struct Arguments {
     #[arg(value_parser = name)]
     cluster: Name,
-    /// The release to go to; minor versions on the way are taken one by one
+    /// The release to go to, or a version such as v1.34 to follow its patches; minor versions on the way are taken one by one
     #[arg(long, value_name = "RELEASE", value_parser = name)]
     to: Name,
     /// Only run the checks, and change nothing
@@ -58,7 +58,14 @@ fn check(text: &str) -> Result<Check, String> {
 pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
     let (session, subject) = scope.open_at(Kind::Cluster, &arguments.cluster).await?;
     let mut objects = session.snapshot().await?.objects;
-    if let Err(missing) = releases::find(objects.releases.values(), &arguments.to) {
+    let mut spellings = [arguments.to.clone()]
+        .into_iter()
+        .chain(format!("v{}", arguments.to).parse());
+    let minor = spellings.find(is_minor_version);
+    if let (None, Err(missing)) = (
+        &minor,
+        releases::find(objects.releases.values(), &arguments.to),
+    ) {
         releases::store(
             &session,
             &releases::look_up(&scope.home, &arguments.to, missing).await?,
@@ -69,7 +76,10 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
     let Some(cluster) = objects.clusters.get(&subject.key) else {
         bail!("{subject} cannot be read");
     };
-    let to = releases::find(objects.releases.values(), &arguments.to)?.name();
+    let to = match minor {
+        Some(minor) => minor,
+        None => releases::find(objects.releases.values(), &arguments.to)?.name(),
+    };
     let steps = windlass_plan::upgrade_path(&objects, cluster, &to);
     let way = steps.as_deref().ok().and_then(describe_path);
     let waive = arguments.waive;

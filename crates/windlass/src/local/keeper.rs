@@ -115,8 +115,11 @@ async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<Infallible> {
     let record = home.store().join("revoked.json");
     let revoke = |credentials| {
         files::save(&record, &credentials)?;
-        let nodes = Default::default();
-        let revoked = Revocations { credentials, nodes };
+        let revoked = Revocations {
+            credentials,
+            nodes: Default::default(),
+            tells_of_users: false,
+        };
         anyhow::Ok(store.revoke(&refuser, site.store_release, &revoked)?)
     };
     revoke(files::load(&record)?.unwrap_or_default())?;

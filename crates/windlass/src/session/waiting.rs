@@ -66,6 +66,7 @@ impl Session {
             Goal::Upgraded(_) => "Upgraded",
             Goal::Adopted(_) => "Adopted",
             Goal::Gone(_) => "Deleted",
+            Goal::Asleep(_) => "Asleep",
             Goal::Drained(_) => "Drained",
             Goal::Says(..) => "Done",
         };
@@ -108,19 +109,23 @@ impl Session {
         }
         let mut snapshot = Snapshot::default();
 
-        while let Some((kind, event)) = events.next().await {
-            match event {
-                Event::Init => {
-                    unlisted.insert(kind);
-                    for subject in snapshot.objects.subjects(kind) {
-                        snapshot.remove(&subject);
+        // Judging takes a look at every object, so it is done once for all the events that have come meanwhile.
+        let mut batches = events.ready_chunks(10_000);
+        while let Some(batch) = batches.next().await {
+            for (kind, event) in batch {
+                match event {
+                    Event::Init => {
+                        unlisted.insert(kind);
+                        for subject in snapshot.objects.subjects(kind) {
+                            snapshot.remove(&subject);
+                        }
                     }
+                    Event::InitDone => unlisted.retain(|other| *other != kind),
+                    Event::InitApply(stored) | Event::Apply(stored) => {
+                        snapshot.put(store::subject_of(kind, &stored), store::read(kind, stored));
+                    }
+                    Event::Delete(stored) => snapshot.remove(&store::subject_of(kind, &stored)),
                 }
-                Event::InitDone => unlisted.retain(|other| *other != kind),
-                Event::InitApply(stored) | Event::Apply(stored) => {
-                    snapshot.put(store::subject_of(kind, &stored), store::read(kind, stored));
-                }
-                Event::Delete(stored) => snapshot.remove(&store::subject_of(kind, &stored)),
             }
             if unlisted.is_empty() {
                 if goal.unmet(&snapshot).is_empty() {

@@ -7,4 +7,4 @@ pub mod timeline;
 pub mod trees;
 
 pub use output::*;
-pub use progress::{Progress, Spinner};
+pub use progress::{Progress, Spinner, Tally};

@@ -90,6 +90,25 @@ impl Spinner {
     }
 }
 
+/// How many objects of a long list have been dealt with. A short list shows nothing.
+pub struct Tally(Option<Spinner>);
+
+impl Tally {
+    pub fn of(activity: &str, objects: usize) -> Self {
+        const LONG: usize = 100;
+        let bar = || {
+            Progress::default().download(format!("{activity} {objects} objects"), objects as u64)
+        };
+        Self((objects >= LONG).then(bar))
+    }
+
+    pub fn count(&self) {
+        if let Some(spinner) = &self.0 {
+            spinner.advance(spinner.bar.position() + 1);
+        }
+    }
+}
+
 impl Drop for Spinner {
     fn drop(&mut self) {
         self.bar.finish_and_clear();

@@ -16,6 +16,7 @@ mod console;
 mod crashes;
 mod demo;
 mod doctor;
+mod elastic;
 mod etcd;
 mod failover;
 mod faults;

@@ -36,8 +36,8 @@ fn reason(node: &Node, duty: &ControlPlaneDuty) -> Option<String> {
             .key
             .strip_prefix("node.kubernetes.io/")
             .is_some_and(|key| ECHOES.contains(&key));
-        let is_ordered =
-            marks.is_some_and(|marks| marks.taints.iter().any(|own| own.key == taint.key));
+        let is_ordered = taint.key == windlass_api::UNNEEDED
+            || marks.is_some_and(|marks| marks.taints.iter().any(|own| own.key == taint.key));
         taint.effect != "PreferNoSchedule" && !is_echo && !is_ordered
     })?;
     Some(format!(

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::Patch;
 use kube::{Api, Client, ResourceExt};
-use serde_json::json;
-use windlass_api::MachineId;
-use windlass_api::objects::{NODE_OWNER, machine_with};
-use windlass_api::protocol::OldNodes;
+use serde_json::{Value, json};
+use windlass_api::objects::{NODE_OWNER, POOL_LABEL, machine_with};
+use windlass_api::protocol::{ControlPlaneDuty, OldNodes};
+use windlass_api::{MachineId, Name};
 use windlass_client::kubernetes::api_error;
 
 /// Labels each Node of kubeadm's that is to have a Machine, since no provider ID can change. It says whether all had that.
@@ -20,14 +20,34 @@ pub(super) async fn claim(client: &Client, nodes: &[Arc<Node>], old: &OldNodes) 
         let owner = name.parse().ok().and_then(|name| old.owners.get(&name));
         if let Some(owner) = owner.filter(|owner| machine_of(node) != Some(**owner)) {
             is_settled = false;
-            let label = Patch::Merge(json!({"metadata": {"labels": {NODE_OWNER: owner}}}));
-            let api = Api::<Node>::all(client.clone());
-            if let Err(error) = api.patch_metadata(&name, &Default::default(), &label).await {
-                tracing::warn!("cannot label node {name}: {}", api_error(error));
-            }
+            label(client, &name, json!({NODE_OWNER: owner})).await;
         }
     }
     is_settled
+}
+
+/// Has the Nodes that a Cluster has taken from a spare name their new cluster and pool.
+pub(super) async fn relabel(client: &Client, nodes: &[Arc<Node>], duty: &ControlPlaneDuty) {
+    for (machine, node) in by_machine(nodes) {
+        let has = |(key, name): (&String, &Name)| {
+            node.labels().get(key).is_some_and(|it| it == name.as_str())
+        };
+        if let Some(labels) = duty
+            .owner_labels
+            .get(&machine)
+            .filter(|all| !all.iter().all(has))
+        {
+            label(client, &node.name_any(), json!(labels)).await;
+        }
+    }
+}
+
+async fn label(client: &Client, node: &str, labels: Value) {
+    let patch = Patch::Merge(json!({"metadata": {"labels": labels}}));
+    let api = Api::<Node>::all(client.clone());
+    if let Err(error) = api.patch_metadata(node, &Default::default(), &patch).await {
+        tracing::warn!("cannot label node {node}: {}", api_error(error));
+    }
 }
 
 /// The Machine that a Node belongs to, if Windlass has made or adopted it.
@@ -47,5 +67,5 @@ pub(super) fn by_machine(nodes: &[Arc<Node>]) -> BTreeMap<MachineId, &Node> {
 /// Whether Windlass has made a Node, for none of the `known` Machines.
 pub(in crate::spoke) fn is_stray<T>(node: &Node, known: &BTreeMap<MachineId, T>) -> bool {
     machine_of(node).is_some_and(|machine| !known.contains_key(&machine))
-        && node.labels().contains_key("windlass.dev/pool")
+        && node.labels().contains_key(POOL_LABEL)
 }

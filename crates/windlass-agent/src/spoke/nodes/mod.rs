@@ -6,6 +6,7 @@ mod drain;
 mod identity;
 mod marks;
 mod sandboxes;
+mod scaling;
 mod spare;
 mod states;
 mod trials;
@@ -22,6 +23,7 @@ use kube::core::PartialObjectMeta;
 use kube::runtime::reflector::ObjectRef;
 use kube::runtime::watcher::Config;
 pub(super) use sandboxes::watch_sandboxes;
+pub(super) use scaling::watch_needs;
 use tokio::sync::watch;
 use windlass_api::NOT_BALANCED;
 use windlass_api::protocol::NodeState;
@@ -74,6 +76,8 @@ pub(super) async fn run(spoke: &Spoke, begun: &watch::Sender<bool>) {
             .await;
         let pod_trials = trials.reconcile(client, &assignment, &cache.state()).await;
         let marked = marks::reconcile(client, &cache.state(), duty).await;
+        identity::relabel(client, &cache.state(), duty).await;
+        scaling::close(client, &cache.state(), duty).await;
         let states = nodes.reconcile(client, &cache.state(), workers, duty).await;
         let local_volumes = states::local_volumes(workers, &volumes.state());
 

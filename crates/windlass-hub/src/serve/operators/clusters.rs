@@ -25,8 +25,18 @@ pub(super) async fn read(hub: &Hub, subject: &Subject) -> Answer<Cluster> {
     if cluster.is_deleting() {
         return Err(not_now(subject, "is being deleted"));
     }
+    if let Some(template) = &cluster.spec.spare_of {
+        let hint = format!(
+            "is a spare, which no one may use; run `windlass create NAME --template {}`",
+            template.name
+        );
+        return Err(not_now(subject, &hint));
+    }
     // The planner would take an Image or a Restore for an orphan if it came before its Cluster.
-    let is_seen = |world: &World| world.objects.clusters.with_uid(cluster.id()).is_some();
+    let is_seen = |world: &World| {
+        let has_keys = !cluster.is_taking_a_spare() || world.keys.contains_key(&cluster.id());
+        has_keys && world.objects.clusters.with_uid(cluster.id()).is_some()
+    };
     if !hub.until(Duration::from_secs(20), is_seen).await {
         return Err(not_now(subject, "is not known to the hub yet"));
     }

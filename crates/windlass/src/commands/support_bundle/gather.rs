@@ -129,6 +129,10 @@ fn bears_on(objects: &Objects, cluster: &Cluster, object: &Object) -> bool {
     };
     let owner = match object {
         Object::Release(_) | Object::Network(_) => return true,
+        Object::ClusterTemplate(template) => {
+            let named = cluster.spec.template.as_ref();
+            return named.is_some_and(|name| cluster.key().sibling(name) == template.key());
+        }
         Object::Host(host) => {
             let bindings = &host.spec.bindings;
             let mut machines = bindings.iter().map(|binding| binding.machine.subject());
