@@ -16,6 +16,11 @@ pub(crate) const RENEWAL: Duration = Duration::from_millis(400);
 pub(crate) const TENURE: Duration = Duration::from_millis(3250);
 /// How long a rival waits after it has heard of a renewal. The kernel may be a second late in letting go.
 pub(crate) const TAKEOVER: Duration = TENURE.saturating_add(Duration::from_secs(1));
+/// How long after it has heard of a renewal a rival asks whether the holder's host [is gone](is_gone), and so need not
+/// be waited for.
+pub(crate) const DOUBT: Duration = Duration::from_millis(1200);
+const QUESTIONS: u32 = 8;
+const ANSWER_TIME: Duration = Duration::from_millis(100);
 
 /// A new holder announces itself at this many renewals in a row, and then at one in every [`REMINDER`].
 const FIRST_ANNOUNCEMENTS: u32 = 4;
@@ -93,6 +98,23 @@ impl SegmentAnnouncer {
         self.renewals.remove(&address);
         Ok(self.netlink.take_back_address(&self.link, address).await?)
     }
+}
+
+/// Whether none of `addresses` answers ARP on the link that has `own`. A kernel answers however busy its host is, so
+/// this tells a host that is off or cut off from one that is slow. A question that cannot be asked shows nothing.
+pub(crate) async fn is_gone(own: Ipv4Addr, addresses: &[Ipv4Addr]) -> bool {
+    let asking = async {
+        let arp = Arp::open(&Netlink::open()?.link_with(own).await?)?;
+        for _ in 0..QUESTIONS {
+            addresses.iter().try_for_each(|address| arp.ask(*address))?;
+            let heard = arp.listen(ANSWER_TIME).await?;
+            if heard.iter().any(|(sender, _)| addresses.contains(sender)) {
+                return Ok(false);
+            }
+        }
+        anyhow::Ok(true)
+    };
+    asking.await.unwrap_or(false)
 }
 
 /// Takes `address` off whichever link has it. It works even if the host has lost its own address.

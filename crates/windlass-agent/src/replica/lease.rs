@@ -3,6 +3,9 @@
 //! A write that succeeds shows that this replica serves and has a quorum. Each is a compare-and-swap, and each host
 //! times it on its own clock: the holder from before it sends a renewal, and a rival from after it has seen one.
 //!
+//! A rival need not wait that out if the address no longer answers ARP. A holder that is cut off finds as much by asking
+//! for the other replicas, a moment sooner, and lets go.
+//!
 //! While etcd is full no one can write the Lease, so whoever it names keeps the address. A rival counts from when it
 //! has seen that end.
 
@@ -18,12 +21,13 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
+use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 use windlass_client::kubernetes;
 use windlass_control_plane::Etcd;
 
 use super::definition::kubeconfig;
-use crate::announcer::segment::{self, RENEWAL, SegmentAnnouncer, TAKEOVER, TENURE};
+use crate::announcer::segment::{self, DOUBT, RENEWAL, SegmentAnnouncer, TAKEOVER, TENURE};
 use crate::error::describe;
 use crate::machine::Machine;
 
@@ -36,28 +40,36 @@ pub(super) struct Candidate {
     machine: Machine,
     leases: Api<Lease>,
     address: Ipv4Addr,
+    /// When it began its last renewal that succeeded.
+    renewed: watch::Sender<Instant>,
 }
 
 /// The newest Lease that is known, and when it became known. One without a version does not exist.
 struct Seen {
     lease: Lease,
     since: Instant,
+    /// Whether the address has stopped answering since then, once that has been asked.
+    is_abandoned: Option<bool>,
 }
 
 impl Seen {
-    fn nothing() -> Self {
+    fn new(lease: Lease) -> Self {
         Self {
-            lease: Lease::default(),
+            lease,
             since: Instant::now(),
+            is_abandoned: None,
         }
+    }
+
+    fn nothing() -> Self {
+        Self::new(Lease::default())
     }
 
     /// The watch can be behind an answer. Versions are etcd's revisions, which only grow.
     fn note(&mut self, lease: Lease) {
         let revision = |lease: &Lease| lease.resource_version()?.parse::<u64>().ok();
         if revision(&lease) > revision(&self.lease) {
-            self.lease = lease;
-            self.since = Instant::now();
+            *self = Self::new(lease);
         }
     }
 
@@ -78,12 +90,16 @@ impl Candidate {
             machine: machine.clone(),
             leases: Api::namespaced(client, "kube-system"),
             address,
+            renewed: watch::Sender::new(Instant::now()),
         })
     }
 
     pub async fn run(self, etcd: Etcd) {
         loop {
-            let Err(error) = self.compete(&etcd).await;
+            let Err(error) = tokio::select! {
+                ended = self.compete(&etcd) => ended,
+                ended = self.let_go_when_cut_off() => ended,
+            };
             tracing::warn!("cannot hold the API address: {error:#}");
             self.report(false, Some(describe(error)));
             tokio::time::sleep(PATIENCE).await;
@@ -101,11 +117,37 @@ impl Candidate {
         holder(lease) == Some(&self.machine.name())
     }
 
-    fn is_only_member(&self) -> bool {
+    fn own_address(&self) -> Ipv4Addr {
+        self.machine.assignment.borrow().address
+    }
+
+    /// The address of each member of etcd, with its own.
+    fn members(&self) -> Vec<Ipv4Addr> {
         let assignment = self.machine.assignment.borrow();
         let duty = assignment.replica_duty();
         let replication = duty.and_then(|duty| duty.replication.as_ref());
-        replication.is_some_and(|replication| replication.members.len() == 1)
+        let members = replication.into_iter().flat_map(|it| &it.members);
+        members.map(|member| member.address).collect()
+    }
+
+    async fn let_go_when_cut_off(&self) -> Result<Infallible> {
+        let mut renewals = self.renewed.subscribe();
+        loop {
+            renewals.changed().await?;
+            let began = *renewals.borrow_and_update();
+            tokio::time::sleep_until(began + DOUBT - RENEWAL / 2).await;
+            let own = self.own_address();
+            let others = Vec::from_iter(self.members().into_iter().filter(|it| *it != own));
+            let is_overdue = || *self.renewed.borrow() == began;
+            if is_overdue()
+                && !others.is_empty()
+                && segment::is_gone(own, &others).await
+                && is_overdue()
+            {
+                tracing::info!("no other replica answers; letting go of the API address");
+                segment::withdraw(self.address.into()).await?;
+            }
+        }
     }
 
     /// Whether kube-vip may be announcing the address too, so that neighbours must be told again once it has let go.
@@ -118,11 +160,17 @@ impl Candidate {
 
     /// When this replica may write the Lease. Only a holder that has said so is known to have let go.
     fn turn(&self, seen: &Seen) -> Instant {
-        let is_free = holder(&seen.lease).is_none() && (seen.exists() || self.is_only_member());
-        if is_free || self.is_named_in(&seen.lease) {
+        let is_free = holder(&seen.lease).is_none() && (seen.exists() || self.members().len() == 1);
+        if is_free || self.is_named_in(&seen.lease) || seen.is_abandoned == Some(true) {
             return seen.since;
         }
         seen.since + TAKEOVER
+    }
+
+    /// When to ask whether another replica still has the address, if that has yet to be asked.
+    fn doubt(&self, seen: &Seen) -> Option<Instant> {
+        let is_anothers = holder(&seen.lease).is_some() && !self.is_named_in(&seen.lease);
+        (is_anothers && seen.is_abandoned.is_none()).then(|| seen.since + DOUBT)
     }
 
     /// Whether a quorum says that etcd takes no writes.
@@ -140,7 +188,7 @@ impl Candidate {
     }
 
     async fn compete(&self, etcd: &Etcd) -> Result<Infallible> {
-        let own = self.machine.assignment.borrow().address;
+        let own = self.own_address();
         let mut announcer = SegmentAnnouncer::open(own).await?;
         let by_name = watcher::Config::default().fields(&format!("metadata.name={NAME}"));
         let events = watcher(self.leases.clone(), by_name).default_backoff();
@@ -174,7 +222,8 @@ impl Candidate {
             };
             self.report(tenure_ends.is_some(), trouble);
             // The watch may be down, so a rival looks for itself now and then.
-            let due = self.turn(&seen).min(next_try + PATIENCE).max(next_try);
+            let first = self.doubt(&seen).unwrap_or_else(|| self.turn(&seen));
+            let due = first.min(next_try + PATIENCE).max(next_try);
             tokio::select! {
                 Some(Ok(lease)) = events.next() => {
                     seen.note(lease);
@@ -182,11 +231,14 @@ impl Candidate {
                 }
                 () = tokio::time::sleep_until(due) => {}
             }
+            if self.doubt(&seen).is_some_and(|it| it <= Instant::now()) {
+                seen.is_abandoned = Some(segment::is_gone(own, &[self.address]).await);
+            }
             let began = Instant::now();
             if !is_mine && began >= self.turn(&seen) && holder(&seen.lease).is_some() {
                 let is_full = self.is_full(etcd).await;
                 if was_full || is_full {
-                    seen.since = Instant::now();
+                    seen = Seen::new(seen.lease);
                 }
                 was_full = is_full;
             }
@@ -195,9 +247,13 @@ impl Candidate {
                     Err(_) if is_mine && self.stays_holder(etcd).await => Ok(seen.lease.clone()),
                     written => written,
                 };
+                // By now a rival may have found the address missing.
+                let is_late = tenure_ends.is_none() && began.elapsed() > DOUBT;
                 match renewed {
+                    Ok(written) if is_late => seen.note(written),
                     Ok(written) => {
                         seen.note(written);
+                        self.renewed.send_replace(began);
                         if tenure_ends.replace(began + TENURE).is_none() {
                             tracing::info!("taking the API address {}", self.address);
                         }

@@ -524,8 +524,12 @@ impl Cluster {
             flaws.push(Flaw::new("spec.release", "is missing", fix));
         }
         if self.spec.control_plane.is_blank() {
-            let fix = "add `controlPlane`, such as `controlPlane: {hosts: {sandbox: {}}}`; or add `template`";
-            flaws.push(Flaw::new("spec.controlPlane", "is missing", fix));
+            let fix = "say where it runs, as in `controlPlane: {hosts: {sandbox: {}}}`; or add `template`";
+            flaws.push(Flaw::new(
+                "spec.controlPlane.hosts",
+                "is missing or empty",
+                fix,
+            ));
             return flaws;
         }
         if self.spec.sleep.is_some() && self.spec.control_plane.replicas > 1 {

@@ -91,7 +91,10 @@ impl Entry {
         });
         let exception = self.unless.as_deref().unwrap_or("false");
         written.chain(self.fixed.iter().map(move |field| ValidationRule {
-            rule: format!("{exception} || self.?{field} == oldSelf.?{field}"),
+            // The store cannot bound the cost of comparing two optional values.
+            rule: format!(
+                "{exception} || (has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} : !has(oldSelf.{field}))"
+            ),
             message: Some("cannot change".into()),
             field_path: Some(format!(".{field}")),
             ..Default::default()

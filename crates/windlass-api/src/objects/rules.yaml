@@ -1,7 +1,8 @@
 # What the store itself refuses, so that kubectl and GitOps hear of it at once. Each rule mirrors one of `flaws`.
 #
 # `at` names fields by kind and path, with `[]` for a list's items and `*` for a map's values. `rules` are CEL, each
-# under its message. The `fixed` fields cannot change, `unless` that holds. The bounds are what keeps the store's estimate of a rule's cost finite.
+# under its message. The `fixed` fields cannot change, `unless` that holds.
+# The bounds are what keeps the store's estimate of a rule's cost finite.
 
 - at: [Cluster, NodePool]
   rules:
@@ -81,8 +82,8 @@
       has(self.template) || (has(self.release) && has(self.controlPlane))
     release and controlPlane cannot be removed: >-
       (has(self.release) || !has(oldSelf.release)) && (has(self.controlPlane) || !has(oldSelf.controlPlane))
-    template can be removed, but not added or changed: "!has(self.template) || self.?template == oldSelf.?template"
-    spareOf cannot change: self.?spareOf == oldSelf.?spareOf
+    template can be removed, but not added or changed: "!has(self.template) || (has(oldSelf.template) && self.template == oldSelf.template)"
+  fixed: [spareOf]
 # The store gives these their defaults, which a template may then replace.
 - at: [Cluster.spec]
   fixed: [podCidrs, serviceCidrs, dnsDomain, cni, kubeProxy]

@@ -161,6 +161,7 @@ fn change_goes_to_one_cluster_and_then_to_three_and_leaves_what_users_have_set()
         "replicas",
         1.into(),
     );
+    simulation.settle();
     let mut spec = template(0);
     spec["pools"]["workers"]["replicas"] = 3.into();
     spec["policies"] = json!({});

@@ -1,8 +1,8 @@
 //! Which worker holds which address, after the manner of VRRP. It has no socket and no clock of its own.
 //!
-//! Only holders speak. When an address has not been heard of for [`TAKEOVER`], or its holder resigns, every fit worker
-//! claims it, and takes it unless it hears a better claim. Of two who want one address the fitter wins, then the one
-//! that holds it, then the one with the higher lot. So an address moves only for a reason.
+//! Only holders speak. When an address has not been heard of for [`TAKEOVER`], or its holder resigns or is found to be
+//! gone, every fit worker claims it, and takes it unless it hears a better claim. Of two who want one address the fitter
+//! wins, then the one that holds it, then the one with the higher lot. So an address moves only for a reason.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -13,7 +13,7 @@ use windlass_api::MachineId;
 use windlass_pki::keys::sha256;
 
 use super::advert::{Fitness, Say, Word, octets};
-use crate::announcer::segment::{RENEWAL, TAKEOVER};
+use crate::announcer::segment::{DOUBT, RENEWAL, TAKEOVER};
 
 /// How long a claim is open to objection.
 const CLAIM: Duration = Duration::from_millis(150);
@@ -24,13 +24,21 @@ enum Role {
     Holding,
 }
 
+/// An address that is another worker's.
+struct Taken {
+    by: MachineId,
+    until: Instant,
+    /// When to ask whether that worker is gone. Nothing once that has been asked.
+    doubt: Option<Instant>,
+}
+
 pub(super) struct Election {
     own: MachineId,
     fitness: BTreeMap<IpAddr, Fitness>,
     roles: BTreeMap<IpAddr, Role>,
-    /// Until when each address that has been heard of counts as another's.
-    taken_until: BTreeMap<IpAddr, Instant>,
-    /// Until when any other address does, because this worker has not been listening for long enough.
+    /// Each address that has been heard of.
+    taken: BTreeMap<IpAddr, Taken>,
+    /// Until when any other address counts as another's, because this worker has not been listening for long enough.
     deaf_until: Instant,
     has_carrier: bool,
     resigned: BTreeSet<IpAddr>,
@@ -62,7 +70,7 @@ impl Election {
             own,
             fitness: BTreeMap::new(),
             roles: roles.collect(),
-            taken_until: BTreeMap::new(),
+            taken: BTreeMap::new(),
             deaf_until: now + TAKEOVER,
             has_carrier: true,
             resigned: BTreeSet::new(),
@@ -89,7 +97,27 @@ impl Election {
     }
 
     fn free_at(&self, address: IpAddr) -> Instant {
-        *self.taken_until.get(&address).unwrap_or(&self.deaf_until)
+        self.taken
+            .get(&address)
+            .map_or(self.deaf_until, |it| it.until)
+    }
+
+    /// The holders that have fallen silent since this was last asked.
+    pub fn take_doubted(&mut self, now: Instant) -> BTreeSet<MachineId> {
+        let doubted = |taken: &mut Taken| {
+            let due = taken.doubt.take_if(|doubt| *doubt <= now);
+            (due.is_some() && now < taken.until).then_some(taken.by)
+        };
+        self.taken.values_mut().filter_map(doubted).collect()
+    }
+
+    /// Frees the addresses of a doubted holder whose host does not answer, unless it has spoken since.
+    pub fn note_gone(&mut self, holder: MachineId, now: Instant) {
+        for taken in self.taken.values_mut() {
+            if taken.by == holder && taken.doubt.is_none() {
+                taken.until = taken.until.min(now);
+            }
+        }
     }
 
     fn give_up(&mut self, address: IpAddr, is_worth_saying: bool, now: Instant) {
@@ -116,7 +144,8 @@ impl Election {
             self.give_up(address, self.holds(address), now);
             let is_open = say.word == Word::Resigns || own > say.fitness;
             let until = if is_open { now } else { now + TAKEOVER };
-            self.taken_until.insert(address, until);
+            let (by, doubt) = (sender, Some(now + DOUBT));
+            self.taken.insert(address, Taken { by, until, doubt });
         }
     }
 
@@ -134,12 +163,12 @@ impl Election {
         let has_been_listening = self.has_carrier && has_carrier;
         self.has_carrier = has_carrier;
         if !has_been_listening {
-            self.taken_until.clear();
+            self.taken.clear();
             self.deaf_until = now + TAKEOVER;
         }
         self.last_step = now;
-        self.taken_until
-            .retain(|address, until| *until > now || fitness.contains_key(address));
+        self.taken
+            .retain(|address, taken| taken.until > now || fitness.contains_key(address));
         let addresses: BTreeSet<_> = self.roles.keys().chain(fitness.keys()).copied().collect();
         for address in addresses {
             if self.fitness_for(address) == Fitness::Unfit {
@@ -180,7 +209,12 @@ impl Election {
         // The pause gathers a burst of claims into one answer.
         let earliest = self.last_step + Duration::from_millis(10);
         let first = self.fitness.keys().map(due).min()?;
-        Some(first.min(self.next_advert).max(earliest))
+        let doubts = self.taken.values().filter_map(|taken| taken.doubt);
+        Some(
+            doubts
+                .fold(first.min(self.next_advert), Instant::min)
+                .max(earliest),
+        )
     }
 }
 
@@ -286,6 +320,34 @@ mod tests {
         segment.workers[1].fitness = Fitness::Unfit;
         segment.workers[2].fitness = Fitness::Unfit;
         assert_eq!(segment.run(300, 1), [30, 0, 0]);
+    }
+
+    #[test]
+    fn holder_that_is_gone_is_relieved_early_unless_it_speaks_again() {
+        for (speaks_again, taken_over) in [(false, true), (true, false)] {
+            let mut segment = Segment::settled();
+            let before = segment.run(0, 1);
+            let holder = segment.workers[0].election.own;
+            segment.workers[0].side = 1;
+            let doubted = |segment: &mut Segment| {
+                let [_, rivals @ ..] = &mut segment.workers;
+                rivals
+                    .each_mut()
+                    .map(|it| it.election.take_doubted(segment.now))
+            };
+            segment.run(700, 1);
+            assert_eq!(doubted(&mut segment), [[].into(), [].into()]);
+            segment.run(500, 1);
+            assert_eq!(doubted(&mut segment), [[holder].into(), [holder].into()]);
+            segment.workers[0].side = u8::from(!speaks_again);
+            segment.run(800, 1);
+            for rival in &mut segment.workers[1..] {
+                rival.election.note_gone(holder, segment.now);
+            }
+            let after = segment.run(300, 2);
+            assert_eq!(after[1] + after[2] == 30, taken_over);
+            assert_eq!(after == before, !taken_over);
+        }
     }
 
     #[test]

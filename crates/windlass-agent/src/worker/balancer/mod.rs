@@ -18,6 +18,7 @@ use advert::{Advert, ETHER_TYPE, Word};
 use anyhow::{Context, Result};
 use election::Election;
 use fitness::{Condition, balancing_of};
+use futures::stream::{FuturesUnordered, StreamExt};
 use signature::Signatures;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -29,7 +30,7 @@ use windlass_linux::network::Netlink;
 use windlass_linux::nftables::{self, KeptTables, Layer, Tables};
 
 use super::health::local_http;
-use crate::announcer::segment::{SegmentAnnouncer, TENURE};
+use crate::announcer::segment::{self, SegmentAnnouncer, TENURE};
 use crate::error::describe;
 use crate::machine::Machine;
 
@@ -93,6 +94,7 @@ async fn hold(
     let mut shielded = None;
     let mut table = KeptTables::default();
     let mut signatures = Signatures::begin(&machine.folder.join("election.json"));
+    let mut inquiries = FuturesUnordered::new();
     loop {
         let mut addresses = Shielded::default();
         if cluster.kube_proxy {
@@ -111,6 +113,18 @@ async fn hold(
             .borrow_and_update()
             .fitness(machine, &orders, &orders.addresses);
         let says = election.step(&fitness, announcer.is_connected().await?, Instant::now());
+        for holder in election.take_doubted(Instant::now()) {
+            let host = assignments
+                .borrow()
+                .workers
+                .get(&holder)
+                .map(|it| it.address);
+            inquiries.extend(
+                host.map(
+                    |host| async move { segment::is_gone(own, &[host]).await.then_some(holder) },
+                ),
+            );
+        }
         let lost: Vec<_> = held
             .extract_if(.., |own, _| !election.holds(*own))
             .collect();
@@ -169,6 +183,9 @@ async fn hold(
                         continue;
                     }
                 }
+                Some(gone) = inquiries.next() => if let Some(holder) = gone {
+                    election.note_gone(holder, Instant::now());
+                },
                 Ok(()) = assignments.changed() => orders = balancing_of(&assignments.borrow()),
                 Ok(()) = condition.changed() => {}
                 () = tokio::time::sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {}

@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use windlass_api::objects::Resources;
 use windlass_api::{MachineId, UNNEEDED};
 
-use super::{Pool, Workloads};
+use super::inputs::{Pool, Workloads};
 use crate::fit::neighbours::{Namespaces, Neighbours};
 use crate::fit::resources;
 use crate::fit::selectors::selects_node;

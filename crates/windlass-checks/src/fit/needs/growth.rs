@@ -9,7 +9,7 @@ use windlass_api::ZONE;
 use windlass_api::protocol::ScalingReport;
 
 use super::board::{Board, Demands};
-use super::{Pool, annotation};
+use super::inputs::{Pool, annotation};
 use crate::fit::site::Site;
 use crate::{pod_condition, pod_name};
 

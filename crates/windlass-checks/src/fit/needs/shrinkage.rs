@@ -9,7 +9,7 @@ use windlass_api::MachineId;
 use windlass_api::protocol::{Need, ScalingReport};
 
 use super::board::Board;
-use super::{Pool, annotation};
+use super::inputs::{Pool, annotation};
 use crate::fit::selectors::matcher;
 use crate::{blocks_drains, is_bare, places_of, pod_name};
 
