@@ -101,12 +101,15 @@ impl SegmentAnnouncer {
 }
 
 /// Whether none of `addresses` answers ARP on the link that has `own`. A kernel answers however busy its host is, so
-/// this tells a host that is off or cut off from one that is slow. A question that cannot be asked shows nothing.
+/// this tells a host that is off or cut off from one that is slow.
 pub(crate) async fn is_gone(own: Ipv4Addr, addresses: &[Ipv4Addr]) -> bool {
     let asking = async {
         let arp = Arp::open(&Netlink::open()?.link_with(own).await?)?;
         for _ in 0..QUESTIONS {
-            addresses.iter().try_for_each(|address| arp.ask(*address))?;
+            for address in addresses {
+                // It fails on a link that has been cut, and then nothing answers.
+                let _ = arp.ask(*address);
+            }
             let heard = arp.listen(ANSWER_TIME).await?;
             if heard.iter().any(|(sender, _)| addresses.contains(sender)) {
                 return Ok(false);

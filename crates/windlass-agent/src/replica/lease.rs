@@ -127,7 +127,7 @@ impl Candidate {
         let duty = assignment.replica_duty();
         let replication = duty.and_then(|duty| duty.replication.as_ref());
         let members = replication.into_iter().flat_map(|it| &it.members);
-        members.map(|member| member.address).collect()
+        members.map(|member| *member.peer.ip()).collect()
     }
 
     async fn let_go_when_cut_off(&self) -> Result<Infallible> {
@@ -135,7 +135,7 @@ impl Candidate {
         loop {
             renewals.changed().await?;
             let began = *renewals.borrow_and_update();
-            tokio::time::sleep_until(began + DOUBT - RENEWAL / 2).await;
+            tokio::time::sleep_until(began + DOUBT / 2).await;
             let own = self.own_address();
             let others = Vec::from_iter(self.members().into_iter().filter(|it| *it != own));
             let is_overdue = || *self.renewed.borrow() == began;

@@ -39,6 +39,11 @@ fn cluster_takes_a_running_spare_and_then_follows_its_template() {
         "2"
     );
     assert_eq!(lab.items("clusters").len(), 2);
+    // Its hosts still know it by the spare's UID.
+    lab.sh("windlass backup demo --wait");
+    let worker = lab.sh("kubectl get nodes -o jsonpath={.items[0].metadata.name}");
+    lab.sh(&format!("windlass delete machine {worker} --wait"));
+    lab.until("kubectl get nodes -o name | grep demo-workers- && windlass why cluster demo");
 
     let changed = TEMPLATE
         .replace("name: demo", "name: web")
@@ -47,7 +52,7 @@ fn cluster_takes_a_running_spare_and_then_follows_its_template() {
         "template.yaml",
         changed.replace("replicas: 2", "replica: 1"),
     );
-    let refusal = lab.fails(1, "windlass apply -f template.yaml");
+    let refusal = lab.fails(2, "windlass apply -f template.yaml");
     assert!(
         refusal.contains("template.yaml:14: spec.pools.workers.replica"),
         "{refusal}"

@@ -22,7 +22,11 @@ pub(super) fn assignment_of(hub: &Hub, caller: &Caller) -> Answer<Assignment> {
     Ok(outbox.borrow().issued.assignment.clone())
 }
 
+/// Its cluster has the UID that the store knows. Hosts go on using that of a spare after it has been taken.
 pub(super) fn machine_of(hub: &Hub, caller: &Caller, id: MachineId) -> Answer<MachineAssignment> {
-    let machine = assignment_of(hub, caller)?.machines.remove(&id);
-    Ok(*machine.ok_or_else(|| forbidden("that Machine is not on this host"))?)
+    let assigned = assignment_of(hub, caller)?.machines.remove(&id);
+    let mut assigned = *assigned.ok_or_else(|| forbidden("that Machine is not on this host"))?;
+    let owner = hub.world(|world| Some(world.objects.machines.with_uid(id)?.spec.cluster.uid));
+    assigned.cluster.uid = owner.unwrap_or(assigned.cluster.uid);
+    Ok(assigned)
 }
