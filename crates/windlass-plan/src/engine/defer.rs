@@ -48,12 +48,14 @@ fn substance(mut object: Object) -> (Option<Reason>, Object) {
             status.ready_workers = 0;
             status.ready_replicas = 0;
             status.etcd = None;
+            status.machines_named = 0;
         }
         Object::NodePool(pool) => {
             let status = pool.status.get_or_insert_default();
             status.health = Health::default();
             status.replicas = 0;
             status.ready_replicas = 0;
+            status.machines_named = 0;
         }
         Object::Machine(machine) => {
             let status = machine.status.get_or_insert_default();
