@@ -8,7 +8,7 @@ PATH=$repo/target/$profile:$PATH
 enter() {
     [[ ${1:-} == --lab ]] || return 0
     trap 'windlass down --purge --yes >/dev/null 2>&1' EXIT
-    cd "$WINDLASS_HOME/.."
+    cd "$(dirname "$WINDLASS_HOME")"
     "${@:2}"
     exit
 }

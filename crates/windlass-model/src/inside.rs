@@ -148,6 +148,7 @@ impl Inside {
             (*worker, need)
         };
         PoolNeeds {
+            labels: Default::default(),
             size: order.size,
             more: wanted.saturating_sub(order.size),
             beyond_max: Vec::from_iter((demand > order.max).then(|| "pod default/web".into())),

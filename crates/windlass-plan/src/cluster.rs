@@ -8,6 +8,7 @@ use windlass_api::{Code, MachineId, Meta};
 use crate::backup::automatic;
 use crate::control_plane::{adoption, bootstrap, restore};
 use crate::engine::{Action, Pass};
+use crate::facts::memory::Ledger;
 use crate::facts::{Draining, View, addons, csi, health, scaling, traffic, usability};
 use crate::network::services::ServiceRefusals;
 use crate::network::{avi, probes, services};
@@ -20,6 +21,7 @@ pub(crate) fn plan<'v>(
     pass: &mut Pass<'v>,
     cluster: &'v Cluster,
     draining: &Draining,
+    memory: &mut Ledger,
 ) -> ServiceRefusals {
     let view = pass.view;
     if follow::plan_transition(pass, cluster) || !pass.hold(cluster) {
@@ -45,7 +47,7 @@ pub(crate) fn plan<'v>(
         waits.push(Wait::new(Code::Frozen));
     } else if let Some(nap) = cluster.nap() {
         waits.extend(follow::apply(pass, cluster, &mut status).err());
-        waits.extend(sleep::plan(pass, cluster, nap, &mut status));
+        waits.extend(sleep::plan(pass, cluster, nap, &mut status, memory));
         notices.extend(automatic::schedule(pass, cluster));
         notices.extend(waits.is_empty().then(|| Wait::new(Code::Asleep)));
     } else if let Some(asked) = &cluster.spec.adoption
@@ -80,7 +82,8 @@ pub(crate) fn plan<'v>(
         ));
         notices.extend(sleep::consider(pass, cluster, &mut status, &mut waits));
     }
-    follow::judge_trial(pass, &mut status, waits.is_empty());
+    let puts_off_a_change = cluster.nap().is_some_and(|nap| nap.awaits_window);
+    follow::judge_trial(pass, &mut status, waits.is_empty() && !puts_off_a_change);
     // Avi goes on sending calls to a replica that sleeps.
     let is_left_alone = cluster.is_frozen() || (cluster.nap().is_some() && !cluster.is_deleting());
     if view.readable(cluster.id()).is_ok() && cluster.has_accepted_spec() && !is_left_alone {

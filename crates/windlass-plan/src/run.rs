@@ -8,6 +8,7 @@ use windlass_api::objects::Part;
 
 use crate::control_plane::restore;
 use crate::engine::{Due, Pass, Plan, Scope};
+use crate::facts::memory::Ledger;
 use crate::facts::sleep::sleeps;
 use crate::facts::{View, drains};
 use crate::host::{agents, sandbox};
@@ -40,9 +41,11 @@ pub fn plan_within(world: &World, now: Timestamp, scope: &Scope) -> Plan {
     for template in world.objects.templates.values() {
         template::plan(pass, template);
     }
+    let mut memory = Ledger::default();
     let mut refusals = BTreeMap::new();
     for cluster in due.clusters {
-        refusals.insert(cluster.id(), cluster::plan(pass, cluster, &draining));
+        let refused = cluster::plan(pass, cluster, &draining, &mut memory);
+        refusals.insert(cluster.id(), refused);
     }
     for pool in due.pools {
         if !view.changes_hands(pool.id()) && !sleeps(view, pool.bound_cluster()) {
@@ -71,7 +74,7 @@ pub fn plan_within(world: &World, now: Timestamp, scope: &Scope) -> Plan {
     for order in due.restores {
         restore::plan_order(pass, order);
     }
-    let mut placer = Placer::default();
+    let mut placer = Placer::new(memory);
     for machine in due.machines {
         if !view.changes_hands(machine.id()) {
             machine::plan(pass, &mut placer, machine);

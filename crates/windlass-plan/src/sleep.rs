@@ -13,6 +13,7 @@ use windlass_api::tuning::Disruption;
 use windlass_api::{AddonId, Code, Meta, Reason};
 
 use crate::engine::Pass;
+use crate::facts::memory::Ledger;
 use crate::facts::{View, addons, sleep, versions};
 use crate::rollout::window;
 use crate::wait::Wait;
@@ -27,9 +28,13 @@ pub(crate) fn consider(
     let view = pass.view;
     let asked = cluster.spec.sleep?;
     let request = cluster.open_sleep_request();
-    let is_idle = |replica| view.reports(replica, |report| report.is_idle);
+    let is_idle = |replica| {
+        view.reports(replica, |report| {
+            report.is_idle && !report.ignores_revocations
+        })
+    };
     let mut replicas = view.control_plane_of(cluster.id());
-    if request.is_none() && !(asked.after_seconds.is_some() && replicas.all(is_idle)) {
+    if request.is_none() && !(cluster.sleeps_when_idle() && replicas.all(is_idle)) {
         return None;
     }
     let nap = Nap {
@@ -37,6 +42,7 @@ pub(crate) fn consider(
         is_requested: request.is_some(),
         stops_workers: false,
         awaits_window: !waits.is_empty(),
+        awaits_memory: false,
         addons: addon_versions(view, cluster),
     };
     let is_calm = waits.iter().all(Wait::is_planned) && status.members.len() == 1;
@@ -56,11 +62,23 @@ pub(crate) fn plan(
     cluster: &Cluster,
     nap: &Nap,
     status: &mut ClusterStatus,
+    memory: &mut Ledger,
 ) -> Vec<Wait> {
     let view = pass.view;
     let mut replicas = view.control_plane_of(cluster.id());
     let state = replicas.find_map(|replica| sleep::state_of(view, replica, nap));
-    if state == Some(NapState::Over) || !is_seen(cluster) || has_work(pass, cluster, nap) {
+    let is_over = state == Some(NapState::Over);
+    if is_over || nap.awaits_memory || !is_seen(cluster) || has_work(pass, cluster, nap) {
+        // Hosts may hold far more sleepers than could run at once, and a new release is work for them all.
+        if !is_over && let Err(why) = memory.wake(view, cluster) {
+            let awaits_memory = true;
+            status.sleep = Some(Nap {
+                awaits_memory,
+                ..nap.clone()
+            });
+            let cause = format!("it is to be woken for a change, but {why}");
+            return vec![Wait::new(Code::MemoryShort).cause(cause)];
+        }
         status.sleep = None;
         return vec![Wait::new(Code::Waking)];
     }

@@ -32,10 +32,10 @@ pub(super) fn like(
     cluster.spec.template = None;
     cluster.spec.spare_of = None;
     // A request for sleep was for the original.
-    cluster
-        .spec
-        .sleep
-        .take_if(|sleep| sleep.requested.take().is_some() && sleep.after_seconds.is_none());
+    cluster.spec.sleep.take_if(|it| it.after_seconds.is_none());
+    if let Some(sleep) = &mut cluster.spec.sleep {
+        sleep.requested = None;
+    }
     let plane = &mut cluster.spec.control_plane;
     let is_moved = network.is_some() || endpoint.is_some();
     if is_moved || original.key() != subject.key {

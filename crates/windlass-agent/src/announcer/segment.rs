@@ -100,24 +100,41 @@ impl SegmentAnnouncer {
     }
 }
 
-/// Whether none of `addresses` answers ARP on the link that has `own`. A kernel answers however busy its host is, so
-/// this tells a host that is off or cut off from one that is slow.
-pub(crate) async fn is_gone(own: Ipv4Addr, addresses: &[Ipv4Addr]) -> bool {
+/// Whether fewer than `enough` of `addresses` answer that many `questions` by ARP, on the link that has `own`.
+async fn too_few_answer(
+    own: Ipv4Addr,
+    addresses: &[Ipv4Addr],
+    enough: usize,
+    questions: u32,
+) -> bool {
     let asking = async {
         let arp = Arp::open(&Netlink::open()?.link_with(own).await?)?;
-        for _ in 0..QUESTIONS {
-            for address in addresses {
+        let mut silent = addresses.to_vec();
+        for _ in 0..questions {
+            for address in &silent {
                 // It fails on a link that has been cut, and then nothing answers.
                 let _ = arp.ask(*address);
             }
             let heard = arp.listen(ANSWER_TIME).await?;
-            if heard.iter().any(|(sender, _)| addresses.contains(sender)) {
+            silent.retain(|address| heard.iter().all(|(sender, _)| sender != address));
+            if addresses.len() - silent.len() >= enough {
                 return Ok(false);
             }
         }
         anyhow::Ok(true)
     };
     asking.await.unwrap_or(false)
+}
+
+/// A kernel answers ARP however busy its host is, so this tells a host that is off or cut off from one that is slow.
+pub(crate) async fn is_gone(own: Ipv4Addr, address: Ipv4Addr) -> bool {
+    too_few_answer(own, &[address], 1, QUESTIONS).await
+}
+
+/// Whether this host is cut off from a majority of `members`. It knows that before another finds it [gone](is_gone).
+pub(crate) async fn is_cut_off(own: Ipv4Addr, members: &[Ipv4Addr]) -> bool {
+    let others = Vec::from_iter(members.iter().copied().filter(|it| *it != own));
+    too_few_answer(own, &others, members.len() / 2, QUESTIONS - 3).await
 }
 
 /// Takes `address` off whichever link has it. It works even if the host has lost its own address.

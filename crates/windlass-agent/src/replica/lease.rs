@@ -136,16 +136,14 @@ impl Candidate {
             renewals.changed().await?;
             let began = *renewals.borrow_and_update();
             tokio::time::sleep_until(began + DOUBT / 2).await;
-            let own = self.own_address();
-            let others = Vec::from_iter(self.members().into_iter().filter(|it| *it != own));
-            let is_overdue = || *self.renewed.borrow() == began;
-            if is_overdue()
-                && !others.is_empty()
-                && segment::is_gone(own, &others).await
-                && is_overdue()
-            {
-                tracing::info!("no other replica answers; letting go of the API address");
-                segment::withdraw(self.address.into()).await?;
+            let is_overdue = || *self.renewed.borrow() == began && began.elapsed() < TAKEOVER;
+            while is_overdue() {
+                if segment::is_cut_off(self.own_address(), &self.members()).await && is_overdue() {
+                    tracing::info!("too few replicas answer; letting go of the API address");
+                    segment::withdraw(self.address.into()).await?;
+                    break;
+                }
+                tokio::time::sleep(Duration::from_millis(50)).await;
             }
         }
     }
@@ -232,7 +230,7 @@ impl Candidate {
                 () = tokio::time::sleep_until(due) => {}
             }
             if self.doubt(&seen).is_some_and(|it| it <= Instant::now()) {
-                seen.is_abandoned = Some(segment::is_gone(own, &[self.address]).await);
+                seen.is_abandoned = Some(segment::is_gone(own, self.address).await);
             }
             let began = Instant::now();
             if !is_mine && began >= self.turn(&seen) && holder(&seen.lease).is_some() {

@@ -58,6 +58,12 @@ pub struct Autoscaled {
 pub struct NodeSize {
     /// Its allocatable resources, in thousandths.
     pub allocatable: Resources,
+    /// The labels that it has shared with all the pool's other nodes, such as a storage driver's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    /// Its Machine's ordinal. An older node says nothing of what a new one would be like.
+    #[serde(default)]
+    pub ordinal: u32,
     /// Its processors' architecture.
     pub architecture: Architecture,
     /// The pool's `hosts` at the time.

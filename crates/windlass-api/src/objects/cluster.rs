@@ -532,7 +532,7 @@ impl Cluster {
             ));
             return flaws;
         }
-        if self.spec.sleep.is_some() && self.spec.control_plane.replicas > 1 {
+        if self.sleeps_when_idle() && self.spec.control_plane.replicas > 1 {
             let problem = "only a cluster with one control-plane replica can sleep";
             let fix = "remove `sleep`, or set `controlPlane.replicas` to 1";
             flaws.push(Flaw::new("spec.sleep", problem, fix));

@@ -54,6 +54,9 @@
 # Clusters.
 - at: [Cluster]
   rules:
+    spec.spareOf can be removed until the spare is asked for, but not added or changed: >-
+      has(self.spec.spareOf) ? has(oldSelf.spec.spareOf) && self.spec.spareOf.uid == oldSelf.spec.spareOf.uid
+        : !has(oldSelf.status) || !has(oldSelf.status.takenBy)
     spec.controlPlane.endpoint cannot change once the cluster has an API: >-
       !has(oldSelf.status) || !has(oldSelf.status.endpoint)
       || (has(self.spec.controlPlane.endpoint)
@@ -77,13 +80,12 @@
     loadBalancer.network is missing; name the Network that Services' addresses are to come from: >-
       !has(self.loadBalancer) || !self.loadBalancer.enabled || has(self.loadBalancer.network)
       || !has(self.controlPlane) || has(self.controlPlane.hosts.sandbox) || !(has(self.controlPlane.network) || has(self.controlPlane.endpoint))
-    only a cluster with one control-plane replica can sleep: "!has(self.sleep) || self.?controlPlane.replicas.orValue(1) == 1"
+    only a cluster with one control-plane replica can sleep: "!has(self.sleep) || !has(self.sleep.afterSeconds) || self.?controlPlane.replicas.orValue(1) == 1"
     release and controlPlane are required, unless a template has yet to fill them in: >-
       has(self.template) || (has(self.release) && has(self.controlPlane))
     release and controlPlane cannot be removed: >-
       (has(self.release) || !has(oldSelf.release)) && (has(self.controlPlane) || !has(oldSelf.controlPlane))
     template can be removed, but not added or changed: "!has(self.template) || (has(oldSelf.template) && self.template == oldSelf.template)"
-  fixed: [spareOf]
 # The store gives these their defaults, which a template may then replace.
 - at: [Cluster.spec]
   fixed: [podCidrs, serviceCidrs, dnsDomain, cni, kubeProxy]

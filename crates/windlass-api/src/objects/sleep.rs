@@ -39,6 +39,9 @@ pub struct Nap {
     /// Whether a change waits for the maintenance window, for which the cluster is then woken.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_window: bool,
+    /// Whether it is to be woken as soon as its hosts have the memory.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_memory: bool,
     /// The content of each add-on. Any other wakes the cluster.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(with = "BTreeMap<String, AddonVersion>")]
@@ -49,6 +52,11 @@ impl Cluster {
     /// The sleep that it is in, or is falling into.
     pub fn nap(&self) -> Option<&Nap> {
         self.status.as_ref()?.sleep.as_ref()
+    }
+
+    /// Whether it is to sleep whenever no user calls.
+    pub fn sleeps_when_idle(&self) -> bool {
+        self.spec.sleep.is_some_and(|it| it.after_seconds.is_some())
     }
 
     /// Whether all of it has stopped, and it could be woken.

@@ -28,7 +28,7 @@ pub use crate::component::Component;
 use crate::{MachineId, Uid};
 
 /// How much of this protocol an agent of this build knows.
-pub const LEVEL: u32 = 11;
+pub const LEVEL: u32 = 12;
 
 /// The name in the hub's certificate. It is fixed so that the hub can move.
 pub const HUB_NAME: &str = "hub.windlass.invalid";

@@ -70,6 +70,8 @@ pub struct PoolNeeds {
     pub workers: BTreeMap<MachineId, Need>,
     /// What its newest node has for pods.
     pub allocatable: Option<Resources>,
+    /// The labels that all its nodes have.
+    pub labels: BTreeMap<String, String>,
 }
 
 /// Whether a worker is needed.

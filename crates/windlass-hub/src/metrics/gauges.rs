@@ -161,7 +161,9 @@ fn describe_clusters(registry: &mut Registry, world: &World) {
     for (key, cluster) in world.objects.clusters.iter() {
         let labels = labels_of(key);
         ready.set(&labels, cluster.is_ready());
-        if cluster.is_initialized() && !cluster.is_deleting() {
+        // One that sleeps is meant neither to serve nor to be backed up.
+        let is_awake = !cluster.is_asleep();
+        if cluster.is_initialized() && !cluster.is_deleting() && is_awake {
             let mut members = cluster.members().iter();
             serves.set(
                 &labels,
@@ -172,7 +174,7 @@ fn describe_clusters(registry: &mut Registry, world: &World) {
             etcd_size.set(&labels, etcd.size.0.cast_signed());
             etcd_limit.set(&labels, etcd.limit.0.cast_signed());
         }
-        if let Some(seconds) = cluster.backup_plan().period() {
+        if let Some(seconds) = cluster.backup_plan().period().filter(|_| is_awake) {
             backup_every.set(&labels, seconds);
         }
     }

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 use serde_json::json;
 use windlass_api::objects::Judged;
-use windlass_api::{Code, Kind, Meta};
+use windlass_api::{Code, Kind, Memory, Meta};
 
 use crate::convergence::{check_converged, check_nothing_is_left};
 use crate::scenarios::{demo, root_cause};
@@ -222,4 +222,19 @@ fn cluster_that_could_not_be_woken_is_not_ready_and_one_that_sleeps_can_be_delet
     simulation.now += SignedDuration::from_hours(7 * 24 + 1);
     simulation.settle();
     check_nothing_is_left(simulation);
+}
+
+#[test]
+fn hub_wakes_a_cluster_for_an_edit_only_once_there_is_memory() {
+    let simulation = &mut put_to_sleep(demo());
+    simulation.inside().is_idle = false;
+    simulation.world.machine_size.1 = Memory(1200 << 20);
+    set(simulation, "certificateSeconds", 99_999.into());
+    let cause = root_cause(simulation, Kind::Cluster, "demo");
+    assert_eq!(cause, Some(Code::MemoryShort));
+    assert_eq!(hosts_that_are_on(simulation), 1);
+    simulation.world.machine_size.1 = Memory(2 << 30);
+    simulation.restart_hub();
+    simulation.settle();
+    assert_eq!(hosts_that_are_on(simulation), 3);
 }

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 use windlass_api::objects::{Cluster, FollowingStage, Judged};
-use windlass_api::{Code, Kind, MachineId, Meta};
+use windlass_api::{Code, FROZEN, Kind, MachineId, Meta};
+use windlass_plan::Write;
 
 use crate::convergence::check_converged;
 use crate::scenarios::root_cause;
@@ -139,6 +140,50 @@ fn spare_that_someone_has_touched_is_never_handed_out() {
                 .is_none()
         );
     }
+}
+
+#[test]
+fn spare_that_a_restored_hub_has_frozen_is_neither_handed_out_nor_deleted() {
+    let simulation = &mut with_template(template(1));
+    let spare = simulation.cluster().reference();
+    for annotations in [Some([(FROZEN.into(), "true".into())].into()), None] {
+        let mut edited = simulation.store.objects.get(&spare.subject()).unwrap();
+        edited.metadata_mut().annotations = annotations;
+        assert!(
+            simulation
+                .store
+                .write(Write::Update, edited, simulation.now)
+        );
+        simulation.settle();
+    }
+    create(simulation, "a");
+    simulation.settle();
+    check_converged(simulation);
+    assert_ne!(cluster(simulation, "a").first_id(), spare.uid);
+    let kept = cluster(simulation, spare.name.as_str());
+    assert_eq!((kept.id(), &kept.spec.spare_of), (spare.uid, &None));
+}
+
+#[test]
+fn cluster_that_has_left_gets_nothing_from_the_next_template_of_that_name() {
+    let mut bare = template(0);
+    bare["addons"] = json!({});
+    let simulation = &mut with_template(bare);
+    create(simulation, "a");
+    simulation.settle();
+    users::set(
+        simulation,
+        &users::subject(Kind::Cluster, "a"),
+        "template",
+        Value::Null,
+    );
+    users::delete(simulation, &users::subject(Kind::ClusterTemplate, "t"));
+    simulation.settle();
+    assert!(simulation.store.objects.templates.is_empty());
+    change(simulation, template(0));
+    simulation.settle();
+    let addons = simulation.store.objects.addons.values();
+    assert_eq!(Vec::from_iter(addons.map(|it| it.reached().len())), [0]);
 }
 
 const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];

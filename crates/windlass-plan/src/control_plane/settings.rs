@@ -119,12 +119,17 @@ fn is_failing(report: &MachineReport) -> bool {
 
 impl NewSettings<'_, '_> {
     /// An API server that was started without the means to refuse credentials is restarted once there are any to refuse.
+    /// The same means tell when it is idle.
     fn must_learn_revocations(&self, replica: &Machine) -> bool {
         let Members { view, cluster, .. } = self.members;
         let revision = Some(replica.spec.revision);
-        view.reports(replica, |report| {
-            report.ignores_revocations && report.revision == revision
-        }) && (self.stored.lost_a_worker || view.world.revoked_in(cluster.id()).next().is_some())
+        let is_needed = self.stored.lost_a_worker
+            || view.world.revoked_in(cluster.id()).next().is_some()
+            || cluster.sleeps_when_idle();
+        is_needed
+            && view.reports(replica, |report| {
+                report.ignores_revocations && report.revision == revision
+            })
     }
 
     /// Whether a replica has had long enough to come up with the settings that it has been given.

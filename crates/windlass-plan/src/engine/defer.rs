@@ -1,6 +1,7 @@
 //! The writes that only tell how far something has come. A hub that is behind can put them off.
 
-use windlass_api::objects::{Health, Object, Waiting};
+use foldhash::HashSet;
+use windlass_api::objects::{Health, Object, STALLED, Waiting};
 use windlass_api::{Reason, Severity, Uid};
 
 use super::action::{Action, Plan, Write};
@@ -32,7 +33,14 @@ impl Plan {
                 self.actions.push((owner, action));
             }
         }
-        progress.truncate(MOST_PROGRESS_WRITES * if is_behind { 1 } else { 10 });
+        // Waits pass their deadlines because the hub is behind, and saying so of each would put it further behind.
+        progress.sort_by_key(|(_, action)| !is_overdue(action));
+        let most = MOST_PROGRESS_WRITES * if is_behind { 1 } else { 10 };
+        let later = progress.split_off(most.min(progress.len()));
+        let later = HashSet::from_iter(later.into_iter().map(|(owner, _)| owner));
+        self.actions.retain(|(owner, action)| {
+            !(matches!(action, Action::Announce(..)) && later.contains(owner))
+        });
         self.actions.append(&mut progress);
     }
 }
@@ -68,12 +76,17 @@ fn substance(mut object: Object) -> (Option<Reason>, Object) {
     (reason, object)
 }
 
-fn is_on_time(health: &Health) -> bool {
-    let is_info = |waiting: &Waiting| waiting.finding.severity == Severity::Info;
-    !health.is_ready() && health.notices.is_empty() && health.waits.iter().all(is_info)
+fn is_under_way(health: &Health) -> bool {
+    let may_pass = |waiting: &Waiting| waiting.finding.severity < Severity::Error;
+    !health.is_ready() && health.notices.is_empty() && health.waits.iter().all(may_pass)
 }
 
-/// Whether it takes an object from one wait that is on time to another, and does nothing else.
+fn is_overdue(action: &Action) -> bool {
+    let is_stalled = |health: &Health| health.condition(STALLED).is_some();
+    matches!(action, Action::Write(_, new) if new.health().is_some_and(is_stalled))
+}
+
+/// Whether it takes an object from one wait that is no error to another, and does nothing else.
 fn only_tells_of_progress(action: &Action, world: &World) -> bool {
     let Action::Write(Write::Status, new) = action else {
         return false;
@@ -81,19 +94,20 @@ fn only_tells_of_progress(action: &Action, world: &World) -> bool {
     let Some(old) = world.objects.get(&new.subject()) else {
         return false;
     };
-    let are_on_time = new.health().is_some_and(is_on_time) && old.health().is_none_or(is_on_time);
-    are_on_time && substance(old) == substance(new.clone())
+    let are_under_way =
+        new.health().is_some_and(is_under_way) && old.health().is_none_or(is_under_way);
+    are_under_way && substance(old) == substance(new.clone())
 }
 
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use windlass_api::{Architecture, Kind};
+    use windlass_api::{Architecture, Code, Finding, Kind};
 
     use super::*;
 
-    #[test]
-    fn writes_that_keep_failing_do_not_use_up_the_turns_of_the_rest() {
+    /// A status for each of 300 pools, of which the last `overdue` are past a deadline and have an Event.
+    fn backlog(overdue: u128) -> (World, Vec<(Uid, Action)>) {
         let (mut world, mut actions) = (World::new(None, Architecture::Amd64), Vec::new());
         for index in 0..300 {
             let mut pool = json!({"metadata": {"name": format!("p{index}")}, "spec": {"cluster": "c", "replicas": 1, "hosts": {}}});
@@ -101,12 +115,37 @@ mod tests {
                 .objects
                 .insert(Object::from_json(Kind::NodePool, &pool).unwrap());
             pool["status"] = json!({"replicas": 1});
-            let status = Action::Write(
-                Write::Status,
-                Object::from_json(Kind::NodePool, &pool).unwrap(),
-            );
-            actions.push((Uid(uuid::Uuid::from_u128(index)), status));
+            let owner = Uid(uuid::Uuid::from_u128(index));
+            let is_overdue = index >= 300 - overdue;
+            if is_overdue {
+                pool["status"]["conditions"] = json!([{"type": STALLED, "status": "True", "reason": "", "message": "", "lastTransitionTime": jiff::Timestamp::UNIX_EPOCH}]);
+            }
+            let pool = Object::from_json(Kind::NodePool, &pool).unwrap();
+            let finding = Finding::new(Code::Allocating, &pool.subject());
+            actions
+                .extend(is_overdue.then(|| (owner, Action::Announce(pool.reference(), finding))));
+            actions.push((owner, Action::Write(Write::Status, pool)));
         }
+        (world, actions)
+    }
+
+    #[test]
+    fn overdue_waits_go_first_and_none_has_an_event_before_its_status() {
+        for (overdue, announced) in [(50, 50), (250, 200)] {
+            let (world, actions) = backlog(overdue);
+            let mut plan = Plan {
+                actions,
+                ..Plan::default()
+            };
+            plan.defer_progress_writes(&world, |_, _| false);
+            let written = plan.actions.iter().filter(|(_, it)| is_overdue(it)).count();
+            assert_eq!((written, plan.actions.len()), (announced, 200 + announced));
+        }
+    }
+
+    #[test]
+    fn writes_that_keep_failing_do_not_use_up_the_turns_of_the_rest() {
+        let (world, actions) = backlog(0);
         let kept = |failing: u128| {
             let mut plan = Plan {
                 actions: actions.clone(),

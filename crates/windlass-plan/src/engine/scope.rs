@@ -65,6 +65,8 @@ impl Scope {
             {
                 return;
             }
+            // Templates are always planned, and so are the clusters that wait for one.
+            (Some(_), Object::ClusterTemplate(new)) if !new.is_deleting() => return,
             // A host that has been freed may be what any cluster waits for.
             (Some(Object::Host(old)), Object::Host(new))
                 if old.spec.bindings.len() > new.spec.bindings.len() =>

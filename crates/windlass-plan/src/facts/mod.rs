@@ -8,6 +8,7 @@ pub mod csi;
 pub(crate) mod drains;
 pub(crate) mod health;
 mod members;
+pub(crate) mod memory;
 pub(crate) mod nodes;
 pub(crate) mod scaling;
 pub(crate) mod sleep;

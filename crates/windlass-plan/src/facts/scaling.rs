@@ -19,7 +19,8 @@ pub(crate) fn order(view: &View, pool: &NodePool) -> Option<ScalingOrder> {
 
     let tuning = pool.rollout().map(|rollout| rollout.tuning(rollout.target));
     let tuning = tuning.unwrap_or_default();
-    let mut labels = tuning.labels;
+    let mut labels = node.labels.clone();
+    labels.extend(tuning.labels);
     for (label, value) in [
         ("kubernetes.io/os", "linux".into()),
         ("kubernetes.io/arch", node.architecture.to_string()),

@@ -1,6 +1,5 @@
 //! Machines: given a host, kept while they are wanted, watched until they serve, and taken apart.
 
-mod memory;
 pub(crate) mod new;
 pub(crate) mod placement;
 mod removal;

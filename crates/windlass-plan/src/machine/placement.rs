@@ -11,9 +11,9 @@ use windlass_api::objects::{
 };
 use windlass_api::{Code, FROZEN, Key, Meta, Name, ZONE};
 
-use super::memory::Ledger;
 use super::zones;
 use crate::engine::{Pass, Scarce};
+use crate::facts::memory::Ledger;
 use crate::facts::{View, tuning};
 use crate::network::address;
 use crate::network::request::Request;
@@ -25,7 +25,6 @@ const FIRST_USER: u32 = 61000;
 const SLOTS: u16 = (REPLICA_PORTS.end - REPLICA_PORTS.start) / 3;
 
 /// Places the Machines of one pass.
-#[derive(Default)]
 pub(crate) struct Placer<'v> {
     /// By namespace and by the labels that are asked for, worked out once for all the Machines that ask.
     candidates: HashMap<(Option<Name>, BTreeMap<String, String>), Candidates<'v>>,
@@ -42,6 +41,11 @@ struct Candidates<'v> {
 }
 
 impl<'v> Placer<'v> {
+    pub fn new(memory: Ledger) -> Self {
+        let candidates = HashMap::default();
+        Self { candidates, memory }
+    }
+
     /// A Machine's cluster and host, once it has one.
     pub fn place(
         &mut self,

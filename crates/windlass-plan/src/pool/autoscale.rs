@@ -117,12 +117,15 @@ fn node_size(view: &View, pool: &NodePool, needs: Option<&PoolNeeds>) -> Step<No
         .machines_of(pool.id())
         .iter()
         .filter(|it| it.has_served());
-    if let Some(allocatable) = needs.and_then(|needs| needs.allocatable.clone())
-        && newest
-            .max_by_key(|it| it.spec.ordinal)
-            .is_some_and(is_current)
+    if let Some(newest) = newest.max_by_key(|it| it.spec.ordinal)
+        && is_current(newest)
+        && newest.spec.ordinal >= size.ordinal
+        && let Some(needs) = needs.filter(|it| it.workers.contains_key(&newest.id()))
+        && let Some(allocatable) = &needs.allocatable
     {
-        size.allocatable = allocatable;
+        size.allocatable = allocatable.clone();
+        size.labels = needs.labels.clone();
+        size.ordinal = newest.spec.ordinal;
     }
     Ok(size)
 }
@@ -163,6 +166,8 @@ fn estimate(view: &View, pool: &NodePool, revision: u32) -> Step<NodeSize> {
     let in_thousandths = |(name, amount): (&str, u64)| (name.into(), amount.saturating_mul(1000));
     Ok(NodeSize {
         allocatable: amounts.map(in_thousandths).into(),
+        labels: Default::default(),
+        ordinal: 0,
         architecture,
         hosts: hosts.clone(),
         revision,

@@ -88,8 +88,8 @@ pub fn compare(world: &World, now: Timestamp, held: &BTreeMap<Digest, Assignment
     for host in world.objects.hosts.values() {
         let Some(key) = host.spec.key else { continue };
         hosts.insert(key, host);
-        comparison.differences.unheard +=
-            usize::from(!held.contains_key(&key) && !host.spec.powered_off);
+        let is_off = host.spec.powered_off || sleep::sleeper_on(comparer.view, host).is_some();
+        comparison.differences.unheard += usize::from(!held.contains_key(&key) && !is_off);
         comparer.look_for(host, &remembered[&host.id()], held.get(&key));
     }
     for (key, assignment) in held {

@@ -21,6 +21,11 @@ pub(crate) fn plan_transition(pass: &mut Pass, cluster: &Cluster) -> bool {
     let step = if let Some(reason) = reason_to_go(view, cluster) {
         pass.delete(cluster, reason);
         Ok(())
+    } else if may_have_been_taken(cluster) {
+        pass.update(cluster, |next| {
+            next.spec = spares::as_ordinary(&cluster.spec)
+        });
+        return false;
     } else if cluster.is_taking_a_spare() {
         take_over(pass, cluster)
     } else if view.changes_hands(cluster.id()) {
@@ -40,6 +45,13 @@ pub(crate) fn plan_transition(pass: &mut Pass, cluster: &Cluster) -> bool {
         pass.conclude_with(cluster, step);
     }
     true
+}
+
+/// A restored hub cannot tell whether a spare that it has frozen was taken after its backup. So that becomes an ordinary
+/// cluster, which is neither handed out nor deleted.
+fn may_have_been_taken(spare: &Cluster) -> bool {
+    let is_asked_for = spare.status.iter().any(|it| it.taken_by.is_some());
+    spare.spec.spare_of.is_some() && spare.is_frozen() && !is_asked_for
 }
 
 /// A spare is kept for one Cluster at most, and is not offered again if that does without it.
@@ -108,30 +120,36 @@ fn begin(pass: &mut Pass, cluster: &Cluster, name: &Name) -> Step {
     if cluster.spec.spare_of.is_none() {
         filled = parts::filled(cluster, following.given.last().ok_or_else(applying)?, name)?;
     }
-    let spare = find_spare(pass, &filled, &following);
-    if filled != *cluster {
-        pass.replace(filled);
-    } else if let Some(spare) = spare.ok_or_else(applying)? {
-        let mut next = cluster.clone();
-        next.status = Some(handover::first_status(cluster, &following, spare));
-        pass.record(cluster, next);
-    } else {
-        let stage = FollowingStage::Applying;
-        store(pass, cluster, Following { stage, ..following });
+    match ask_for_spare(pass, &filled, &following) {
+        _ if filled != *cluster => drop(pass.replace(filled)),
+        Spare::Kept(spare) => {
+            let mut next = cluster.clone();
+            next.status = Some(handover::first_status(cluster, &following, spare));
+            pass.record(cluster, next);
+        }
+        Spare::Asked => return Err(applying()),
+        Spare::Without => {
+            let stage = FollowingStage::Applying;
+            store(pass, cluster, Following { stage, ..following });
+        }
     }
     Ok(())
 }
 
-/// The spare that is kept for a cluster, or none if it is to do without. There is no answer while one is being asked for.
-fn find_spare<'v>(
-    pass: &mut Pass<'v>,
-    cluster: &Cluster,
-    following: &Following,
-) -> Option<Option<&'v Cluster>> {
+/// Whether a new cluster gets a spare.
+enum Spare<'v> {
+    /// This one's status names it.
+    Kept(&'v Cluster),
+    /// That has yet to be stored, and another cluster may win.
+    Asked,
+    Without,
+}
+
+fn ask_for_spare<'v>(pass: &mut Pass<'v>, cluster: &Cluster, following: &Following) -> Spare<'v> {
     let view = pass.view;
     let template = view.objects.templates.with_uid(following.template.uid);
     let Some(template) = template.filter(|_| cluster.spec.spare_of.is_none()) else {
-        return Some(None);
+        return Spare::Without;
     };
     let wanted = spares::as_spare(&cluster.spec, &following.template);
     let suits = |spare: &&Cluster| {
@@ -146,7 +164,7 @@ fn find_spare<'v>(
         .filter(is_kept)
         .find(suits)
     {
-        return Some(Some(kept));
+        return Spare::Kept(kept);
     }
     let ready = Vec::from_iter(spares::ready(view, template).into_iter().filter(suits));
     if let Some(&spare) = ready.iter().find(|spare| !pass.writes(**spare)) {
@@ -154,7 +172,11 @@ fn find_spare<'v>(
         next.status.get_or_insert_default().taken_by = taker;
         pass.record(spare, next);
     }
-    ready.is_empty().then_some(None)
+    if ready.is_empty() {
+        Spare::Without
+    } else {
+        Spare::Asked
+    }
 }
 
 fn take_over(pass: &mut Pass, cluster: &Cluster) -> Step {

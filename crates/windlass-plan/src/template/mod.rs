@@ -9,7 +9,7 @@ mod parts;
 mod spares;
 mod waves;
 
-use windlass_api::objects::{Admitted, Cluster, ClusterTemplate};
+use windlass_api::objects::{Admitted, Cluster, ClusterTemplate, TEMPLATE};
 use windlass_api::{Code, Meta, Reason};
 
 use crate::engine::Pass;
@@ -55,12 +55,23 @@ fn remove(pass: &mut Pass, template: &ClusterTemplate) -> Vec<Wait> {
             .is_some_and(|it| it.template.uid == template.id());
         is_bound || addons.iter().any(|it| it.reached_in(cluster).is_some())
     };
-    let (going, staying): (Vec<_>, Vec<_>) = (view.clusters_of(template).iter())
-        .filter(|cluster| cluster.spec.spare_of.is_some() || uses_it(cluster))
+    let (own, others): (Vec<_>, Vec<_>) = (view.clusters_of(template).iter())
+        .partition(|cluster| cluster.spec.spare_of.is_some() || uses_it(cluster));
+    let (going, staying): (Vec<_>, Vec<_>) = (own.into_iter())
         .partition(|cluster| cluster.is_deleting() || cluster.spec.spare_of.is_some());
     let users = staying.iter().map(|cluster| cluster.subject().to_string());
     let mut waits = Vec::from_iter(Wait::if_any(Code::StillInUse, users));
     waits.extend(going.into_iter().map(Wait::on));
+    // By its label, a cluster that has left would get the add-ons of the next template of this name.
+    for left in others.into_iter().filter(|it| it.spec.template.is_none()) {
+        if let Some(mut unlabelled) = view.world.as_edited(&left.subject()) {
+            let labels = unlabelled.metadata_mut().labels.get_or_insert_default();
+            labels.remove(TEMPLATE);
+            pass.replace(unlabelled);
+        }
+        let cause = format!("its label is being taken off {}", left.subject());
+        waits.push(Wait::new(Code::DependencyDeleting).cause(cause));
+    }
     if waits.is_empty() {
         for addon in addons {
             pass.delete(addon, Reason::OwnerDeleted);

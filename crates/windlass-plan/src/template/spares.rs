@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use windlass_api::objects::{
-    Announcer, BackupPlan, Cluster, ClusterSpec, ClusterTemplate, ClusterTemplateStatus,
+    Admitted, Announcer, BackupPlan, Cluster, ClusterSpec, ClusterTemplate, ClusterTemplateStatus,
     FollowingStage, Judged, Object, Part, TEMPLATE,
 };
 use windlass_api::{Code, Family, Key, Meta, Reason, Reference, TemplateId};
@@ -12,6 +12,9 @@ use crate::engine::Pass;
 use crate::facts::View;
 use crate::machine::new;
 use crate::wait::{Step, Wait};
+
+/// How long after a Cluster has taken a spare the next is begun. Its start would slow down that cluster's first pods.
+const HEAD_START_SECONDS: u32 = 4;
 
 /// A spec without what a spare has no use for, which is also what a Cluster may have of its own and still take one.
 pub(super) fn as_spare(spec: &ClusterSpec, template: &Reference<TemplateId>) -> ClusterSpec {
@@ -25,6 +28,17 @@ pub(super) fn as_spare(spec: &ClusterSpec, template: &Reference<TemplateId>) -> 
         deletion_protection: Some(false),
         maintenance: None,
         sleep: None,
+        ..spec.clone()
+    }
+}
+
+/// The spec of a spare that is to be an ordinary cluster.
+pub(super) fn as_ordinary(spec: &ClusterSpec) -> ClusterSpec {
+    ClusterSpec {
+        template: None,
+        spare_of: None,
+        backup: None,
+        deletion_protection: None,
         ..spec.clone()
     }
 }
@@ -66,8 +80,9 @@ fn is_untouched(view: &View, template: &ClusterTemplate, spare: &Cluster) -> boo
         .chain(pools.iter().map(|it| it.subject()));
     let mut members = spare.members().iter();
     let mut parts = blueprint.parts_for(spare).into_iter();
-    new_spare(template, 0).is_some_and(|wanted| wanted.spec == spare.spec)
-        && !view.world.edits.contains_key(&spare.subject())
+    new_spare(template, 0).is_some_and(|wanted| {
+        wanted.spec == spare.spec && wanted.metadata.labels == spare.metadata.labels
+    }) && !view.world.edits.contains_key(&spare.subject())
         && spare
             .following()
             .is_none_or(|it| it.given.last() == Some(blueprint))
@@ -118,6 +133,18 @@ fn can_change_hands(view: &View, spare: &Cluster) -> Step {
     }
 }
 
+/// How many Clusters have taken a spare a moment ago, or may be about to.
+fn just_taken(pass: &mut Pass, template: &ClusterTemplate) -> usize {
+    let clusters = pass.view.clusters_of(template).iter();
+    clusters
+        .filter(|it| {
+            it.spec.spare_of.is_none() && (it.spare().is_some() || !it.has_accepted_spec())
+        })
+        .filter_map(|it| it.metadata.creation_timestamp.as_ref())
+        .filter(|created| !pass.has_lasted(created.0, HEAD_START_SECONDS))
+        .count()
+}
+
 /// Keeps a template at its number of spares.
 pub(super) fn keep(
     pass: &mut Pass,
@@ -143,7 +170,8 @@ pub(super) fn keep(
     for surplus in kept.drain(wanted.min(kept.len())..) {
         pass.delete(surplus, Reason::ScaledDown);
     }
-    let missing = (status.spares_named..).take(wanted - kept.len());
+    let put_off = just_taken(pass, template);
+    let missing = (status.spares_named..).take((wanted - kept.len()).saturating_sub(put_off));
     for spare in missing.filter_map(|ordinal| new_spare(template, ordinal)) {
         if let Err(wait) = can_change_hands(view, &spare) {
             return vec![wait];

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use futures::future::try_join_all;
+use futures::future::join_all;
 use windlass_actions::{batches, delete};
 use windlass_api::{Kind, Name, Reference, Subject};
 use windlass_explain::Goal;
@@ -71,10 +71,11 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
         let deletes = some
             .iter()
             .map(|it| delete::delete(&session, &objects, it, arguments.abandon));
-        try_join_all(deletes).await?;
-        for object in some {
+        let outcomes = join_all(deletes).await;
+        for (object, _) in some.iter().zip(&outcomes).filter(|(_, it)| it.is_ok()) {
             print(format!("{} is being deleted", object.subject()));
         }
+        outcomes.into_iter().collect::<Result<Vec<_>, _>>()?;
     }
     if arguments.abandon && objects.hosts.values().any(|host| host.vm_id().is_some()) {
         note(

@@ -120,9 +120,7 @@ async fn hold(
                 .get(&holder)
                 .map(|it| it.address);
             inquiries.extend(
-                host.map(
-                    |host| async move { segment::is_gone(own, &[host]).await.then_some(holder) },
-                ),
+                host.map(|host| async move { segment::is_gone(own, host).await.then_some(holder) }),
             );
         }
         let lost: Vec<_> = held

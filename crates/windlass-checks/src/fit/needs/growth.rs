@@ -138,14 +138,6 @@ fn place(
 impl<'p> Offer<'p> {
     fn of(board: &Board, pool: &'p Pool) -> Self {
         let shape = &pool.order.shape;
-        // Labels that something else puts on every node, such as a storage driver, would be on a new one too.
-        let present = board.sites_of(pool);
-        let mut labels = present
-            .first()
-            .map(|it| it.labels.clone())
-            .unwrap_or_default();
-        labels.retain(|key, value| present.iter().all(|it| it.labels.get(key) == Some(value)));
-        labels.extend(shape.labels.clone());
         let taints = shape.taints.iter().map(|taint| Taint {
             key: taint.key.clone(),
             value: Some(taint.value.clone()),
@@ -153,7 +145,7 @@ impl<'p> Offer<'p> {
             time_added: None,
         });
         let plain = Site {
-            labels,
+            labels: shape.labels.clone(),
             taints: taints.collect(),
             allocatable: shape.allocatable.clone(),
             is_open: true,

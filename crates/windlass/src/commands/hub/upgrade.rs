@@ -233,7 +233,12 @@ async fn follow_agents(
 /// Whether an agent that is behind is worth waiting for.
 fn may_follow(host: &Host, order: &AgentOrder) -> bool {
     let mut waits = host.health().into_iter().flat_map(|health| &health.waits);
-    let away = [Code::HostSilent, Code::HostPoweredOff, Code::Frozen];
+    let away = [
+        Code::HostSilent,
+        Code::HostPoweredOff,
+        Code::Asleep,
+        Code::Frozen,
+    ];
     let is_away = waits.any(|wait| away.contains(&wait.finding.code));
     is_able(host) && (part(host, order).is_some() || !is_away)
 }
