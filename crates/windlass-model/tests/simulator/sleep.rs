@@ -229,7 +229,7 @@ fn hub_wakes_a_cluster_for_an_edit_only_once_there_is_memory() {
     let simulation = &mut put_to_sleep(demo());
     simulation.inside().is_idle = false;
     simulation.world.machine_size.1 = Memory(1200 << 20);
-    set(simulation, "certificateSeconds", 99_999.into());
+    set(simulation, "deletionProtection", true.into());
     let cause = root_cause(simulation, Kind::Cluster, "demo");
     assert_eq!(cause, Some(Code::MemoryShort));
     assert_eq!(hosts_that_are_on(simulation), 1);

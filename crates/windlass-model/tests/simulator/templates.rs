@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 use windlass_api::objects::{Cluster, FollowingStage, Judged};
 use windlass_api::{Code, FROZEN, Kind, MachineId, Meta};
-use windlass_plan::Write;
 
 use crate::convergence::check_converged;
 use crate::scenarios::root_cause;
@@ -149,11 +148,7 @@ fn spare_that_a_restored_hub_has_frozen_is_neither_handed_out_nor_deleted() {
     for annotations in [Some([(FROZEN.into(), "true".into())].into()), None] {
         let mut edited = simulation.store.objects.get(&spare.subject()).unwrap();
         edited.metadata_mut().annotations = annotations;
-        assert!(
-            simulation
-                .store
-                .write(Write::Update, edited, simulation.now)
-        );
+        simulation.store.commit(edited);
         simulation.settle();
     }
     create(simulation, "a");
@@ -221,7 +216,7 @@ fn change_goes_to_one_cluster_and_then_to_three_and_leaves_what_users_have_set()
         };
         waves.push(NAMES.into_iter().filter(is_in_turn).collect::<String>());
     }
-    waves.dedup_by(|next, wave| wave.contains(next.as_str()));
+    waves.dedup_by(|next, wave| next.chars().all(|name| wave.contains(name)));
     assert_eq!(waves, ["", "a", "bcd", "e"]);
     check_converged(simulation);
     let objects = &simulation.store.objects;

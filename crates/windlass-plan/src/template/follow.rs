@@ -1,7 +1,7 @@
 //! One cluster's way through the stages of following its template.
 
 use windlass_api::objects::{
-    Admitted, Cluster, ClusterStatus, ClusterTemplate, Following, FollowingStage, Judged,
+    Admitted, Cluster, ClusterStatus, ClusterTemplate, Following, FollowingStage, Judged, Object,
 };
 use windlass_api::{Code, Kind, Meta, Name, Reason, Subject};
 
@@ -21,7 +21,7 @@ pub(crate) fn plan_transition(pass: &mut Pass, cluster: &Cluster) -> bool {
     let step = if let Some(reason) = reason_to_go(view, cluster) {
         pass.delete(cluster, reason);
         Ok(())
-    } else if may_have_been_taken(cluster) {
+    } else if may_have_been_taken(view, cluster) {
         pass.update(cluster, |next| {
             next.spec = spares::as_ordinary(&cluster.spec)
         });
@@ -49,9 +49,14 @@ pub(crate) fn plan_transition(pass: &mut Pass, cluster: &Cluster) -> bool {
 
 /// A restored hub cannot tell whether a spare that it has frozen was taken after its backup. So that becomes an ordinary
 /// cluster, which is neither handed out nor deleted.
-fn may_have_been_taken(spare: &Cluster) -> bool {
+fn may_have_been_taken(view: &View, spare: &Cluster) -> bool {
     let is_asked_for = spare.status.iter().any(|it| it.taken_by.is_some());
-    spare.spec.spare_of.is_some() && spare.is_frozen() && !is_asked_for
+    if spare.spec.spare_of.is_none() || !spare.is_frozen() || is_asked_for {
+        return false;
+    }
+    // Once that change is stored, it has only to be accepted.
+    let stored = view.world.as_edited(&spare.subject());
+    !matches!(stored, Some(Object::Cluster(it)) if it.spec.spare_of.is_none())
 }
 
 /// A spare is kept for one Cluster at most, and is not offered again if that does without it.
