@@ -1,10 +1,12 @@
 //! Sets the model up as the real world is now.
 
 use jiff::Timestamp;
-use windlass_api::Meta;
 use windlass_api::balancing::Balancer;
-use windlass_api::objects::{self, Cluster, FaultKind, Machine, NodePool, Rollout, Usage};
-use windlass_api::protocol::{Assignment, Duty, MachineReport, NodeState, Standing};
+use windlass_api::objects::{self, Cluster, FaultKind, Judged, Machine, NodePool, Rollout, Usage};
+use windlass_api::protocol::{
+    AddonReport, Assignment, Duty, MachineReport, NodeState, Obstacle, SpokeReport, Standing,
+};
+use windlass_api::{Code, Meta, Severity};
 use windlass_checks::etcd::MemberId;
 use windlass_plan::{View, World, plan};
 
@@ -128,9 +130,32 @@ fn is_ailing(view: &View, now: Timestamp, machine: &Machine, report: &MachineRep
     faults.any(|fault| fault.is_overdue(now)) && !is_in_turn && !is_serving_replica
 }
 
+/// An add-on whose pods are starting, with nothing in their way, is not broken until it is overdue.
+fn forget_starting_addons(spoke: &mut SpokeReport, cluster: &Cluster) {
+    let waits = cluster.health().into_iter().flat_map(|it| &it.waits);
+    let mut findings = waits.map(|waiting| &waiting.finding);
+    if findings.any(|it| it.code == Code::AddonUnhealthy && it.severity > Severity::Info) {
+        return;
+    }
+    let is_starting = |obstacle: Option<&_>| matches!(obstacle, None | Some(Obstacle::Replacing));
+    for (name, troubles) in &mut spoke.addons {
+        if is_starting(spoke.obstacles.get(name)) {
+            troubles.clear();
+        }
+    }
+    for (id, report) in &mut spoke.user_addons {
+        if let AddonReport::Applied(_, troubles) = report
+            && is_starting(spoke.user_obstacles.get(id))
+        {
+            troubles.clear();
+        }
+    }
+}
+
 /// What a cluster's spoke last said of it.
 fn inside_of(view: &View, cluster: &Cluster) -> Inside {
-    let spoke = view.spoke_of(cluster.id()).cloned().unwrap_or_default();
+    let mut spoke = view.spoke_of(cluster.id()).cloned().unwrap_or_default();
+    forget_starting_addons(&mut spoke, cluster);
     let replicas = view.control_plane_of(cluster.id());
     let surveys = replicas.filter_map(|replica| view.report_of(replica)?.survey.clone()?.ok());
     let mut inside = Inside {

@@ -7,7 +7,8 @@ use rand::seq::IndexedRandom;
 use serde_json::{Value, json};
 use windlass_api::forecast::{Forecast, Verb};
 use windlass_api::objects::{Cluster, Judged, Object};
-use windlass_api::{Kind, MachineId, Meta};
+use windlass_api::protocol::AddonReport;
+use windlass_api::{Code, Kind, MachineId, Meta};
 use windlass_model::forecast;
 
 use crate::scenarios::demo;
@@ -322,4 +323,28 @@ fn plan_names_the_window_and_the_budget_that_would_hold_it_up() {
             .any(|finding| finding.evidence == ["pod default/db is guarded"]),
         "{foreseen:#?}"
     );
+}
+
+#[test]
+fn plan_takes_an_addon_whose_pods_start_for_broken_only_once_it_is_overdue() {
+    for is_built_in in [true, false] {
+        let simulation = &mut demo();
+        let addon = json!({"cluster": "demo", "manifests": "a"});
+        apply(simulation, Kind::Addon, "probe", addon);
+        simulation.settle();
+        let (inside, starting) = (simulation.inside(), vec!["1 of 2 pods ready".into()]);
+        match inside.user_addons.values_mut().next() {
+            Some(AddonReport::Applied(_, troubles)) if !is_built_in => *troubles = starting,
+            _ => inside.addons = [("coredns".parse().unwrap(), starting)].into(),
+        }
+        let would_wait = |simulation: &mut Simulation| {
+            simulation.settle();
+            let pin = json!({"pool": "workers", "kubelet": {"maxPods": 50}});
+            let findings = foresee(simulation, &[(Kind::NodePolicy, "pin", pin)]).findings;
+            findings.iter().any(|it| it.code == Code::AddonUnhealthy)
+        };
+        assert!(!would_wait(simulation));
+        simulation.now += Code::AddonUnhealthy.deadline();
+        assert!(would_wait(simulation));
+    }
 }
