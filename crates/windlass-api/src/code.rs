@@ -274,7 +274,8 @@ codes! {
     AddonUnhealthy, 120, "an add-on is not healthy", "Wait. If it lasts, run `kubectl describe` on what the evidence names.";
     PodsFitNoNode, 0, "pods wait for a node, and would not fit on a new one", "Change what the pods ask for, or add a pool whose nodes have that. No pool grows for them.";
     PoolAtMaximum, 0, "pods wait for a node, and the pool has as many workers as it may", "Raise `autoscaling.max`.";
-    NodesNeeded, 600, "the pool does not shrink, since its workers are needed", "None. A worker goes once what the evidence says of it has ended.";
+    NodesNeeded, 600, "the pool does not shrink, since its workers are needed", "None. To let a worker go, remove what the evidence says keeps it.";
+    NodesUnneeded, 600, "the pool will shrink, since it has workers that no pod needs", "None. Each goes once it has been unneeded for `autoscaling.scaleDownAfterSeconds`, unless the cluster is paused or a rollout is under way.";
     MemoryShort, 0, "the hub's machine has too little memory for another sandbox", "Delete clusters or workers, let clusters sleep, or give the machine more memory.";
     Asleep, 4294967295, "it sleeps until a user calls its API", "None. Any call with kubectl wakes it.";
     FallingAsleep, 120, "it is being stopped, since its cluster goes to sleep", "Wait. A container has 30 s to end.";
@@ -320,7 +321,10 @@ impl Code {
 
     /// Whether a notice with this code tells only that things are as a user wants them.
     pub fn is_reassuring(self) -> bool {
-        matches!(self, Self::HostDrained | Self::NodesNeeded | Self::Asleep)
+        matches!(
+            self,
+            Self::HostDrained | Self::NodesNeeded | Self::NodesUnneeded | Self::Asleep
+        )
     }
 
     /// The reference page of codes.

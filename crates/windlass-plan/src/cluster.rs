@@ -80,6 +80,7 @@ pub(crate) fn plan<'v>(
             cluster,
             &view.pools_of(cluster),
         ));
+        sleep::explain_waking(pass, cluster, &mut waits);
         notices.extend(sleep::consider(pass, cluster, &mut status, &mut waits));
     }
     let puts_off_a_change = cluster.nap().is_some_and(|nap| nap.awaits_window);

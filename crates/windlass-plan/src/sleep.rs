@@ -98,6 +98,17 @@ pub(crate) fn plan(
     machines.filter_map(wait_for).collect()
 }
 
+/// Processes that come back after a sleep have not crashed. So `Waking` stays the first wait, until it would be overdue.
+pub(crate) fn explain_waking(pass: &mut Pass, cluster: &Cluster, waits: &mut Vec<Wait>) {
+    let health = cluster.health();
+    if let Some(waking) = health.and_then(|health| health.waiting(Code::Waking))
+        && !waits.iter().all(Wait::is_planned)
+        && !pass.has_lasted(waking.since, Code::Waking.deadline().as_secs() as u32)
+    {
+        waits.insert(0, Wait::new(Code::Waking));
+    }
+}
+
 fn is_seen(object: &impl Judged) -> bool {
     let seen = object
         .health()

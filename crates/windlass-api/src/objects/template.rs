@@ -13,6 +13,8 @@ use crate::{ClusterId, Kind, Meta, Name, Reference, TemplateId};
 
 /// On a Cluster or an Addon: the ClusterTemplate that it is from.
 pub const TEMPLATE: &str = "windlass.dev/template";
+/// On a pool or a policy from a template: the UID of the Cluster that it was made for.
+pub const MADE_FOR: &str = "windlass.dev/made-for";
 
 /// The spec of an object, without the field that names its owner.
 pub type PartialSpec = Map<String, Value>;
@@ -208,8 +210,9 @@ impl ClusterTemplate {
             let pool = policy.get("pool").and_then(Value::as_str);
             if blueprint.pools.keys().all(|own| Some(own.as_str()) != pool) {
                 let field = format!("spec.policies.{name}.pool");
-                let fix = "write one of the names in `pools`";
-                flaws.push(Flaw::new(field, "is no pool of this template", fix));
+                let names = Vec::from_iter(blueprint.pools.keys().map(Name::as_str));
+                let fix = format!("write one of the names in `pools`: {}", names.join(", "));
+                flaws.push(Flaw::new(field, "must name a pool of this template", fix));
             }
         }
         if self.spec.spares > 0 && blueprint.cluster.contains_key("vsphereCsi") {

@@ -66,7 +66,7 @@ impl Site {
             if asked > free {
                 let [free, asked] = [free, asked].map(|amount| show(name, amount));
                 return Some(format!(
-                    "has {free} of {name} free, and the pod requests {asked}"
+                    "has too little {name}: {free} is free, and the pod requests {asked}"
                 ));
             }
         }

@@ -149,7 +149,11 @@ fn pod_that_fits_no_new_node_grows_nothing_and_is_told_why() {
     let mut elsewhere = among_web("podAffinity", HOSTNAME);
     *elsewhere.pointer_mut("/affinity/podAffinity/requiredDuringSchedulingIgnoredDuringExecution/0/labelSelector/matchLabels/app").unwrap() = "db".into();
     for (cpu, spec, words) in [
-        ("3", json!({}), "has 2 of cpu free, and the pod requests 3"),
+        (
+            "3",
+            json!({}),
+            "has too little cpu: 2 is free, and the pod requests 3",
+        ),
         (
             "1",
             json!({"initContainers": [{"name": "i", "restartPolicy": "Always", "resources": {"requests": {"cpu": "1500m"}}}]}),

@@ -83,6 +83,7 @@ fn pool_shrinks_only_after_its_delay_within_its_budget_and_stays_ready_meanwhile
     simulation.inside().demand.insert(id, 1);
     simulation.steps(20);
     assert_eq!(simulation.pool().size(), 4);
+    assert!(notices(simulation.pool()).contains(&Code::NodesUnneeded));
     simulation.now += jiff::SignedDuration::from_secs(31);
     for _ in 0..150 {
         simulation.step(false);

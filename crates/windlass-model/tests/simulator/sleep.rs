@@ -238,3 +238,17 @@ fn hub_wakes_a_cluster_for_an_edit_only_once_there_is_memory() {
     simulation.settle();
     assert_eq!(hosts_that_are_on(simulation), 3);
 }
+
+#[test]
+fn reason_of_the_ready_condition_tells_of_a_sleep_and_of_all_of_a_wake() {
+    let simulation = &mut put_to_sleep(demo());
+    let mut reasons = Vec::new();
+    simulation.inside().is_called = true;
+    for _ in 0..60 {
+        let health = simulation.cluster().health().unwrap();
+        reasons.push(health.conditions[0].reason.clone());
+        simulation.step(false);
+    }
+    reasons.dedup();
+    assert_eq!(reasons, ["Asleep", "Waking", "Ready"]);
+}

@@ -181,6 +181,19 @@ fn cluster_that_has_left_gets_nothing_from_the_next_template_of_that_name() {
     assert_eq!(Vec::from_iter(addons.map(|it| it.reached().len())), [0]);
 }
 
+#[test]
+fn cluster_that_is_deleted_at_any_step_of_its_making_leaves_no_pool_or_policy() {
+    for steps in 0..12 {
+        let simulation = &mut with_template(template(0));
+        create(simulation, "a");
+        simulation.steps(steps);
+        users::delete(simulation, &users::subject(Kind::Cluster, "a"));
+        simulation.settle();
+        let objects = &simulation.store.objects;
+        assert_eq!((objects.pools.len(), objects.policies.len()), (0, 0));
+    }
+}
+
 const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];
 
 fn fleet() -> Simulation {
@@ -225,6 +238,24 @@ fn change_goes_to_one_cluster_and_then_to_three_and_leaves_what_users_have_set()
         [1, 3, 3, 3, 3]
     );
     assert!(objects.policies.is_empty());
+}
+
+#[test]
+fn edit_of_a_cluster_in_its_turn_is_no_failure_of_the_change() {
+    let simulation = &mut fleet();
+    let mut spec = template(0);
+    spec["pools"]["workers"]["replicas"] = 3.into();
+    change(simulation, spec);
+    simulation.steps(30);
+    let first = cluster(simulation, "a");
+    assert_eq!(first.following().unwrap().stage, FollowingStage::Trying);
+    users::set(simulation, &first.subject(), "release", "next".into());
+    for _ in 0..10 {
+        simulation.step(false);
+        let template = simulation.store.objects.templates.values().next().unwrap();
+        let health = template.health().unwrap();
+        assert_eq!(health.waiting(Code::TemplateStopped), None);
+    }
 }
 
 #[test]

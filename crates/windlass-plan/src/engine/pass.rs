@@ -247,7 +247,7 @@ impl<'v> Pass<'v> {
         self.judge(&mut next, waits);
         for notice in notices {
             let finding = notice.finding(&seen.subject(), !notice.code.is_reassuring());
-            next.health_mut().notices.push(finding);
+            status::add_notice(next.health_mut(), finding);
         }
         self.record(seen, next);
     }

@@ -51,6 +51,17 @@ pub(super) fn judge<T: Judged>(view: &View, object: &T, waits: &[Wait]) -> Verdi
     verdict
 }
 
+/// A cluster that sleeps is Ready. Its reason says that it sleeps, since lists show that.
+pub(super) fn add_notice(health: &mut Health, notice: Finding) {
+    if notice.code == Code::Asleep
+        && let [ready] = &mut health.conditions[..]
+    {
+        ready.reason = notice.code.to_string();
+        ready.message = notice.cause.clone();
+    }
+    health.notices.push(notice);
+}
+
 /// `works` says that the object is ready in spite of its waits.
 fn conditions(view: &View, object: &impl Judged, waits: &[Waiting], works: bool) -> Vec<Condition> {
     let condition = |name: &str, status: &str, finding: Option<&Finding>| Condition {

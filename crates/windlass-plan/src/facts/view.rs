@@ -8,8 +8,8 @@ use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 use windlass_api::objects::{
     ADDON_SOURCE, Addon, AddressClaim, Announcer, Backup, Binding, Cluster, ClusterTemplate, Host,
-    HostSource, Machine, Member, Network, NodePolicy, NodePool, NodeProgress, Part, Ports, Release,
-    Role, Rollout, SourceKind, Stage, Turn, VmSource,
+    HostSource, MADE_FOR, Machine, Member, Network, NodePolicy, NodePool, NodeProgress, Part,
+    Ports, Release, Role, Rollout, SourceKind, Stage, Turn, VmSource,
 };
 use windlass_api::protocol::{
     LEVEL, MachineReport, MemberReport, NodeState, Report, ServiceReport, SpokeReport,
@@ -176,6 +176,16 @@ impl<'w> View<'w> {
     pub(crate) fn is_cluster_ending(&self, part: &impl Part) -> bool {
         let bound = part.bound_cluster();
         bound.is_some_and(|cluster| self.is_ending(cluster))
+    }
+
+    /// Whether a template has made this pool or policy for a cluster that is going or gone.
+    pub(crate) fn was_made_in_vain(&self, part: &impl Meta) -> bool {
+        let maker = part.annotation(MADE_FOR);
+        let maker = maker.and_then(|uid| uid.parse::<ClusterId>().ok());
+        maker.is_some_and(|id| match self.objects.clusters.with_uid(id) {
+            Some(cluster) => cluster.is_deleting(),
+            None => !self.world.cannot_read(id),
+        })
     }
 
     /// The resource version of a ConfigMap or Secret that add-ons and policies may read.

@@ -197,5 +197,13 @@ pub(super) fn notices(view: &View, pool: &NodePool, cluster: &Cluster) -> Vec<Wa
         Some(format!("{} stays: {why}", worker.subject()))
     });
     notices.extend(Wait::if_any(Code::NodesNeeded, staying));
+    if pool.spec.autoscaling.is_some_and(|it| pool.size() > it.min) {
+        let unneeded = pool.autoscaled().into_iter().flat_map(|it| &it.unneeded);
+        let lines = unneeded.filter_map(|(id, since)| {
+            let worker = view.objects.machines.with_uid(*id)?.subject();
+            Some(format!("{worker} has been unneeded since {since}"))
+        });
+        notices.extend(Wait::if_any(Code::NodesUnneeded, lines));
+    }
     notices
 }

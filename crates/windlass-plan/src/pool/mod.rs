@@ -25,7 +25,10 @@ pub(crate) fn plan(pass: &mut Pass, pool: &NodePool, draining: &Draining) {
     if !pass.hold(pool) {
         return;
     }
-    let is_doomed = view.is_cluster_ending(pool);
+    let is_doomed = match pool.bound_cluster() {
+        Some(cluster) => view.is_ending(cluster),
+        None => view.was_made_in_vain(pool) && view.cluster_named_by(pool).is_err(),
+    };
     let mut waits = Vec::new();
     if !is_doomed {
         let Some(objections) = pass.admit(pool) else {

@@ -14,7 +14,11 @@ pub(crate) fn plan(pass: &mut Pass, policy: &NodePolicy) {
     if !pass.hold(policy) {
         return;
     }
-    if policy.bound_pool().is_some_and(|pool| view.is_ending(pool)) {
+    let is_doomed = match policy.bound_pool() {
+        Some(pool) => view.is_ending(pool),
+        None => view.was_made_in_vain(policy) && named_pool(view, policy).is_err(),
+    };
+    if is_doomed {
         // The nodes go too, and wiping a host undoes its tuning.
         return pass.discard(policy, Reason::OwnerDeleted);
     }

@@ -12,7 +12,7 @@ use crate::facts::{Fate, View};
 use crate::wait::{Step, Wait};
 
 /// How long a cluster must be at rest with a change before the next one is given it.
-const TRIAL_SECONDS: u32 = 15;
+pub(super) const TRIAL_SECONDS: u32 = 15;
 
 /// Plans a cluster that is not an ordinary one yet, or no longer: a new one of a template's, or a spare that has been
 /// asked for. It says whether it has, and then no other rule does.

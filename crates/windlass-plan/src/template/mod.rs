@@ -60,7 +60,8 @@ fn remove(pass: &mut Pass, template: &ClusterTemplate) -> Vec<Wait> {
     let (going, staying): (Vec<_>, Vec<_>) = (own.into_iter())
         .partition(|cluster| cluster.is_deleting() || cluster.spec.spare_of.is_some());
     let users = staying.iter().map(|cluster| cluster.subject().to_string());
-    let mut waits = Vec::from_iter(Wait::if_any(Code::StillInUse, users));
+    let fix = "Delete those clusters, or remove their `spec.template` and their label `windlass.dev/template`.";
+    let mut waits = Vec::from_iter(Wait::if_any(Code::StillInUse, users).map(|it| it.fix(fix)));
     waits.extend(going.into_iter().map(Wait::on));
     // By its label, a cluster that has left would get the add-ons of the next template of this name.
     for left in others.into_iter().filter(|it| it.spec.template.is_none()) {

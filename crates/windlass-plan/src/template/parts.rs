@@ -1,7 +1,7 @@
 //! Giving one cluster what its template holds: its own spec, its pools and its policies.
 
 use windlass_api::objects::{
-    Blueprint, Cluster, Following, Judged, Object, Part, TEMPLATE, part_name,
+    Blueprint, Cluster, Following, Judged, MADE_FOR, Object, Part, TEMPLATE, part_name,
 };
 use windlass_api::{Code, FINALIZER, Flaw, Key, Kind, Meta, Name, Reason, Subject};
 
@@ -111,8 +111,10 @@ pub(super) fn make_missing(pass: &mut Pass, cluster: &Cluster, blueprint: &Bluep
         return Ok(());
     }
     for (_, part) in blueprint.parts_for(cluster) {
-        let part = readable(cluster, part)?;
+        let mut part = readable(cluster, part)?;
         if missing.contains(&part.subject()) {
+            let annotations = part.metadata_mut().annotations.get_or_insert_default();
+            annotations.insert(MADE_FOR.into(), cluster.id().to_string());
             pass.create(cluster.id(), part);
         }
     }

@@ -4,6 +4,8 @@ use windlass_api::objects::{Blueprint, Cluster, ClusterTemplate, FollowingStage,
 use windlass_api::tuning::Disruption;
 use windlass_api::{Code, Meta, Reason};
 
+use super::follow::TRIAL_SECONDS;
+use crate::admit;
 use crate::engine::Pass;
 use crate::facts::View;
 use crate::rollout::{self, Change, Progress, window};
@@ -46,12 +48,13 @@ fn has_failed(view: &View, cluster: &Cluster) -> bool {
         .pools_of(cluster)
         .into_iter()
         .filter_map(|it| it.rollout());
+    let is_edited = view.world.edits.contains_key(&cluster.subject());
     cluster.upgrade_failure().is_some()
         || cluster
             .status
             .iter()
             .any(|it| it.api_server_failure.is_some())
-        || view.world.edits.contains_key(&cluster.subject())
+        || (is_edited && !admit::objections(view.world, cluster).is_empty())
         || rollouts.any(|rollout| rollout.failure.is_some())
 }
 
@@ -65,12 +68,13 @@ struct Waves<'v> {
 
 fn changing(cluster: &Cluster) -> Wait {
     let cause = format!(
-        "{} is being given the change, and must then stay healthy for a moment",
+        "{} is being given the change, and must then be at rest for {TRIAL_SECONDS} s",
         cluster.subject()
     );
     Wait::new(Code::RollingOut)
         .below(cluster.subject())
         .cause(cause)
+        .fix("Wait. Any other change or restart in that cluster starts the time again.")
 }
 
 impl<'v> Change<'v> for Waves<'v> {

@@ -204,7 +204,7 @@ fn services_share_and_trade_addresses_of_both_families(lab: &Lab) {
     answers("10.77.0.211", "one");
     answers("10.77.0.210:81", "two");
 
-    let holder = "for host in one two; do windlass sandbox exec $host -- ip -o address | { ! grep -q fd77::11/ || echo $host; }; done";
+    let holder = "for host in one two; do windlass sandbox exec $host -- ip -o address show to fd77::11 | sed \"s/.*/$host/\"; done";
     let node = lab.sh(&format!(
         "{HUB} get machines -o jsonpath=\"{{.items[?(@.spec.host=='$({holder})')].metadata.name}}\""
     ));
