@@ -162,7 +162,7 @@ fn pod_that_fits_no_new_node_grows_nothing_and_is_told_why() {
         (
             "1",
             json!({"overhead": {"example.com/gpu": "1"}}),
-            "has 0 of example.com/gpu",
+            "too little example.com/gpu: 0 is free",
         ),
         (
             "1",
