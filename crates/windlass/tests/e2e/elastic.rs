@@ -23,6 +23,8 @@ fn cluster_takes_a_running_spare_and_then_follows_its_template() {
         )),
         ""
     );
+    // If both pods of CoreDNS began on one node, the one that has been moved takes a few seconds to end.
+    lab.until("pgrep -cx coredns | grep -x 2");
     let before = ["etcd", "kube-apiserver", "kubelet", "coredns"].map(|name| lab.pids(name));
 
     assert!(
@@ -33,7 +35,9 @@ fn cluster_takes_a_running_spare_and_then_follows_its_template() {
     assert_eq!(nodes.matches(" Ready ").count(), 2, "{nodes}");
     lab.until("windlass why template web");
     let running = lab.processes();
-    assert!(before.concat().iter().all(|pid| running.contains_key(pid)));
+    for pid in before.concat() {
+        assert!(running.contains_key(&pid), "{pid} of {before:?} has ended");
+    }
     assert_eq!(
         lab.sh("kubectl get nodes -o name -l windlass.dev/pool=demo-workers | wc -l"),
         "2"

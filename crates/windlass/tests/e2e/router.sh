@@ -7,7 +7,7 @@ declare -A holder
 for name in router client; do
     setsid unshare --net sleep infinity >/dev/null 2>&1 &
     holder[$name]=$!
-    until [[ $(readlink /proc/$!/ns/net) != $(readlink /proc/self/ns/net) ]]; do sleep 0.01; done
+    until [[ $(readlink /proc/$!/ns/net) != "$(readlink /proc/self/ns/net)" ]]; do sleep 0.01; done
     printf '#!/bin/sh\nexec nsenter --net=/proc/%s/ns/net "$@"\n' $! >$name
 done
 printf '#!/bin/sh\nexec birdc -s bird.sock "$@"\n' >bird

@@ -10,7 +10,7 @@ bridge=$(ip -o link show "$cable" | grep -oP 'master \K\S+')
 
 setsid unshare --net sleep infinity >/dev/null 2>&1 &
 holder=$!
-until [[ $(readlink /proc/$holder/ns/net) != $(readlink /proc/self/ns/net) ]]; do sleep 0.01; done
+until [[ $(readlink /proc/$holder/ns/net) != "$(readlink /proc/self/ns/net)" ]]; do sleep 0.01; done
 echo $holder >router.pid
 ip link add to-router master "$bridge" up type veth peer near netns $holder
 ip link set "$cable" netns $holder name far
