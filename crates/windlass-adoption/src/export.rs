@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use windlass_api::Version;
 use windlass_api::objects::{Cluster, Milestone};
-use windlass_api::protocol::ClusterKeys;
+use windlass_api::protocol::Keyring;
 use windlass_control_plane::supervisor::Command;
 use windlass_control_plane::{issuers, with_settings};
 use windlass_pki::keys::public_key;
@@ -21,8 +21,9 @@ const SETTINGS: &str = "settings";
 pub fn files(
     cluster: &Cluster,
     versions: Milestone,
-    keys: &ClusterKeys,
+    keyring: &Keyring,
 ) -> Result<BTreeMap<PathBuf, String>> {
+    let keys = keyring.signer();
     let mut files = BTreeMap::new();
     for (name, authority) in [
         ("ca", &keys.cluster),
@@ -46,7 +47,7 @@ pub fn files(
     let mut api_server = Command::default().file(
         "encryption-provider-config",
         folder.join("encryption.yaml"),
-        format!("# From the Cluster.\n{}", keys.encryption_config()),
+        format!("# From the Cluster.\n{}", keyring.encryption_config()),
     );
     for issuer in issuers(Some(&status.api_server)) {
         api_server = api_server.flag("service-account-issuer", issuer);

@@ -116,6 +116,13 @@ codes! {
     FormerNetwork, 0, "Services keep addresses from a Network that the cluster no longer names", "Create each again, or have it ask for an address of the present Network.";
     Allocating, 30, "its keys, address and machines are being set aside", "Wait. If it lasts, read `windlass logs --hub`.";
     KeysLost, 0, "the Secret with the cluster's keys is gone", "Put the Secret back from a copy, or run `windlass restore`. New keys would lock out every node, so none are made.";
+    Rotating, 900, "its keys are being rotated", "Wait. If it lasts, see the evidence, or the cause below it.";
+    RotationHeld, 30, "the rotation of its keys waits until every Machine can take the new ones",
+        "Bring back what the evidence names, or delete its Machine. A worker that is off is left out after `windlass host drain`, and takes the new keys when it returns.";
+    RotationFailing, 30, "a step of the rotation of its keys fails inside the cluster", "Remove the cause, such as a webhook that refuses Secrets. It then goes on by itself.";
+    OldKeysInUse, 0, "the new keys are in use, and the old ones are still trusted, since something may use them",
+        "Replace and revoke those kubeconfigs, restart those pods, and delete those Secrets; the rotation then ends by itself. Or run `windlass rotate CLUSTER --yes`, which drops the old keys now.";
+    AuthorityExpiring, 0, "a CA has had four fifths of its life, and is not being rotated", "Run `windlass rotate CLUSTER --ca`.";
     ClusterMissing, 3, "the Cluster does not exist", "Create the Cluster in the same namespace. What names it then goes on by itself.";
     PodRangeFull, 0, "the cluster's pod range has no share left for another node", "Lower `replicas`, or make a cluster with a larger `podCidrs`.";
     HostNameTaken, 0, "a Host of this name belongs to another Machine", "Delete this Machine; its successor has another name.";
@@ -131,6 +138,7 @@ codes! {
     StrayNode, 0, "a Node is left of a worker that the hub does not know", "Run `sudo windlass leave` on that machine, and then delete the Node.";
     NetworkPolicyIgnored, 0, "the cluster has NetworkPolicies, and an agent is too old to enforce them", "Run `windlass hub upgrade`.";
     NetworkPolicyStale, 0, "its agent cannot bring the rules for NetworkPolicies up to date", "Remove the cause. Until then the node keeps the rules that it has; if it has any, new pods on it get no traffic.";
+    PodsProbing, 150, "its kubelet has been restarted, and is probing its pods", "Wait. It takes two minutes at most.";
     HostStarting, 60, "its sandbox is starting", "Wait. If it lasts, read `windlass logs --hub`.";
     HostStopping, 60, "its sandbox is stopping", "Wait. If it lasts, read `windlass logs --hub`.";
     SandboxFailed, 0, "its sandbox could not be started or destroyed", "Remove the cause. The hub keeps trying.";

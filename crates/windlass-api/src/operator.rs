@@ -125,6 +125,12 @@ pub struct Credential {
     pub expires: jiff::Timestamp,
     /// Whether it has been revoked.
     pub revoked: bool,
+    /// The set of keys that brought the CA which has signed it.
+    #[serde(default, skip_serializing_if = "crate::objects::KeySet::is_first")]
+    pub authority: crate::objects::KeySet,
+    /// Whether Windlass has put a newer one in its place.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub renewed: bool,
 }
 
 /// The query of a call to unload an image.

@@ -63,6 +63,7 @@ reasons! {
         RevocationEnabled: "its API server must refuse a revoked kubeconfig or a removed worker",
         EtcdSizeChanged: "`controlPlane.limits.etcdSize` has changed",
         ReplicasAdded: "another replica is about to join it, as an addition or as its successor",
+        KeysRotated: "its cluster's keys are being rotated",
         Sleep: "its cluster goes to sleep",
         TemplateChanged: "its template has changed",
         HostStopped: "it has stopped, and is still needed",

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use windlass_api::objects::{Cluster, Milestone};
-use windlass_api::protocol::ClusterKeys;
+use windlass_api::protocol::Keyring;
 
 /// The record of a backup. `Hub` is what its maker wants to know of a hub.
 #[derive(Serialize, Deserialize)]
@@ -25,5 +25,5 @@ pub struct OfCluster {
     /// What it ran.
     pub versions: Milestone,
     /// Its keys.
-    pub keys: ClusterKeys,
+    pub keys: Keyring,
 }

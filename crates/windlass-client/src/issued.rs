@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{ListParams, ObjectMeta, Patch, PatchParams};
 use kube::{Api, Client};
 use serde_json::json;
+use windlass_api::objects::KeySet;
 use windlass_api::operator::Credential;
 use windlass_api::protocol::Identity;
 use windlass_api::{ClusterId, CredentialId, SYSTEM_NAMESPACE};
@@ -74,11 +75,12 @@ pub fn revoked_in_cluster(metadata: &ObjectMeta) -> Option<(ClusterId, Credentia
     Some((labels.get(LABEL)?.parse().ok()?, id.parse().ok()?))
 }
 
-/// A new key, with a certificate that can be revoked. It is on record before anyone has it.
+/// A new key, with a certificate that can be revoked, from the authority that `set` has brought. It is on record
+/// before anyone has it.
 pub async fn issue(
     client: &Client,
     audience: Audience,
-    authority: &Identity,
+    (set, authority): (KeySet, &Identity),
     bearer: &Bearer,
 ) -> Result<Identity> {
     let id = CredentialId::random();
@@ -93,6 +95,8 @@ pub async fn issue(
         issued: Timestamp::now(),
         expires: Timestamp::from_second(end).context("the certificate lasts too long")?,
         revoked: false,
+        authority: set,
+        renewed: false,
     };
     save(client, audience, &credential).await?;
     Ok(identity)
@@ -112,6 +116,27 @@ pub async fn save(client: &Client, audience: Audience, credential: &Credential) 
     saved
         .map_err(api_error)
         .context("cannot record the kubeconfig")?;
+    Ok(())
+}
+
+/// Notes that a kubeconfig has been replaced by a newer one. It fails rather than undo a revocation that it crosses.
+pub async fn mark_renewed(client: &Client, audience: Audience, id: CredentialId) -> Result<()> {
+    let which = audience
+        .selector()
+        .fields(&format!("metadata.name={}", name(id)));
+    for map in maps(client).list(&which).await? {
+        if let Some(text) = map.data.as_ref().and_then(|data| data.get(FIELD)) {
+            let mut credential: Credential = files::decode(text.as_bytes())?;
+            credential.renewed = true;
+            let change = Patch::Merge(json!({
+                "metadata": {"resourceVersion": map.metadata.resource_version},
+                "data": {FIELD: String::from_utf8_lossy(&files::encode(&credential)?)},
+            }));
+            maps(client)
+                .patch_metadata(&name(id), &Default::default(), &change)
+                .await?;
+        }
+    }
     Ok(())
 }
 

@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use windlass_api::objects::KeySet;
 use windlass_api::protocol::ClusterKeys;
 use windlass_api::{ClusterId, Name, Reference, SYSTEM_NAMESPACE};
 use windlass_backup::Key;
@@ -34,13 +35,25 @@ pub fn keys_secret(name: &str, keys: &impl Serialize) -> Result<Secret> {
     })
 }
 
-/// Stores a cluster's keys beside it.
+/// The set of a cluster's keys that the Secret with this name holds. All but the first end in their numbers.
+pub fn set_named(name: &str) -> Option<KeySet> {
+    match name.rsplit_once("-keys-")?.1.split_once('-') {
+        Some((_, number)) => number.parse().ok().map(KeySet),
+        None => Some(KeySet::default()),
+    }
+}
+
+/// Stores one set of a cluster's keys beside it.
 pub async fn store_keys(
     client: &Client,
     cluster: &Reference<ClusterId>,
+    set: KeySet,
     keys: &ClusterKeys,
 ) -> Result<()> {
-    let name = format!("{}-keys-{}", cluster.name, cluster.uid.short());
+    let mut name = format!("{}-keys-{}", cluster.name, cluster.uid.short());
+    if !set.is_first() {
+        name += &format!("-{}", set.0);
+    }
     let mut secret = keys_secret(&name, keys)?;
     secret.metadata.labels = Some([(KEYS_OF.into(), cluster.uid.to_string())].into());
     let secrets = api(client, cluster.namespace.as_ref());

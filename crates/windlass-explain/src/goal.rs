@@ -20,6 +20,10 @@ pub enum Goal {
     Gone(Vec<Reference>),
     /// This cluster has stopped for the sleep that was asked for, or has been woken from that.
     Asleep(Subject),
+    /// This cluster signs with its new keys, and has listed what still uses the old ones.
+    KeysInUse(Subject),
+    /// This cluster has no rotation of its keys under way or asked for.
+    Rotated(Subject),
     /// This host is drained.
     Drained(Wanted),
     /// This object has this wait, which is what was asked for.
@@ -147,6 +151,18 @@ impl Goal {
                 };
                 (cluster.is_some_and(has_slept), subject)
             }
+            Self::KeysInUse(subject) | Self::Rotated(subject) => {
+                let is_so = |cluster: &Cluster| match cluster.rotation() {
+                    Some(rotation) => {
+                        matches!(self, Self::KeysInUse(_)) && rotation.users.is_some()
+                    }
+                    None => cluster.open_rotation_request().is_none(),
+                };
+                (
+                    objects.clusters.get(&subject.key).is_some_and(is_so),
+                    subject,
+                )
+            }
             Self::Drained(host) => (host.is_drained(objects), &host.subject),
             Self::Says(subject, code) => {
                 let lines = root_causes(objects, subject);
@@ -167,6 +183,9 @@ impl Goal {
         let all = match self {
             Self::Ready(all) => all,
             Self::Upgraded(cluster) => std::slice::from_ref(cluster),
+            Self::KeysInUse(cluster) => {
+                return Wanted::any(cluster.clone()).says(objects, Code::ChangeUnsupported);
+            }
             _ => return false,
         };
         let is_policy = |wanted: &&Wanted| wanted.subject.kind == Kind::NodePolicy;

@@ -40,7 +40,7 @@ pub fn is_failure(finding: &Finding) -> bool {
 pub fn activity(finding: &Finding) -> String {
     use Code::*;
     let activity = match finding.code {
-        ReleaseDownloading | Draining | Wiping | Upgrading | Restoring | Adopting => {
+        ReleaseDownloading | Draining | Wiping | Upgrading | Restoring | Adopting | Rotating => {
             finding.activity.as_ref().unwrap_or(&finding.cause)
         }
         PreflightRunning => "checking that it can be upgraded",
@@ -65,6 +65,7 @@ pub fn activity(finding: &Finding) -> String {
             "has stopped at a change that failed"
         }
         Reverting => "putting back what it had before",
+        PodsProbing => "waiting for its pods to be ready again",
         NodeNotRegistered => "registering its Node",
         NodeNotReady => "waiting for its Node to be Ready",
         KubeletUnreachable => "opening the tunnel to its kubelet",

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use windlass_api::forecast::Verb;
+use windlass_api::objects::KeyGeneration;
 use windlass_api::protocol::{Assignment, Duty, MachineAssignment, MachineReport, Probed, Report};
 use windlass_api::{HostId, Mac, MachineId};
 
 use crate::hosts::Hosts;
+use crate::inside::Inside;
 
 impl Hosts {
     /// Gives a host its orders.
@@ -84,12 +86,32 @@ impl Hosts {
         }
     }
 
+    /// The keys that a Machine has once it has obeyed. A real one that is new may begin with newer ones.
+    fn take_keys(&mut self, machine: MachineId, assignment: &MachineAssignment) -> KeyGeneration {
+        let held = *self.keys.entry(machine).or_insert(assignment.keys);
+        if held >= assignment.keys {
+            return held;
+        }
+        self.keys.insert(machine, assignment.keys);
+        let processes = match assignment.duty {
+            Duty::ControlPlane(_) => "its control plane",
+            Duty::Worker(_) => "kubelet and kube-proxy",
+        };
+        self.record(
+            machine,
+            Verb::Restart,
+            format!("{processes}, to {}", assignment.keys.role.aim()),
+        );
+        assignment.keys
+    }
+
     fn run(
         &mut self,
         host: HostId,
         machine: MachineId,
         assignment: &MachineAssignment,
     ) -> MachineReport {
+        let keys = self.take_keys(machine, assignment);
         let report = match &assignment.duty {
             Duty::Worker(duty) => self.run_worker(host, machine, assignment, duty),
             Duty::ControlPlane(duty) => match self.ailing.get(&machine) {
@@ -99,7 +121,10 @@ impl Hosts {
         };
         let staged = assignment.staged.keys().map(|release| (*release, Ok(())));
         let limits = assignment.replica_duty().map(|duty| duty.limits);
+        let inside = self.clusters.get(&assignment.cluster.uid);
         MachineReport {
+            keys: Some(keys),
+            keyring: limits.and(inside).map(Inside::keyring),
             revision: Some(assignment.revision),
             staged: staged.collect(),
             served: self.served.get(&machine).map(|(release, _)| *release),

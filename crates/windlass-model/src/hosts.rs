@@ -7,7 +7,7 @@ use windlass_api::NetworkId;
 use windlass_api::balancing::Balancer;
 use windlass_api::forecast::Verb;
 use windlass_api::objects::Avi;
-use windlass_api::objects::Inventory;
+use windlass_api::objects::{Inventory, KeyGeneration};
 use windlass_api::protocol::{
     Component, Disk, LEVEL, MachineAssignment, MachineReport, Probe, ProcessState, Routing, Trouble,
 };
@@ -69,6 +69,8 @@ pub struct Hosts {
     pub served: BTreeMap<MachineId, (ReleaseId, Version)>,
     /// The last order to sleep from which each replica has been woken.
     pub woken: BTreeMap<MachineId, jiff::Timestamp>,
+    /// The keys that each Machine has.
+    pub keys: BTreeMap<MachineId, KeyGeneration>,
     /// All that has been done to Machines that run, in order.
     pub events: Vec<Event>,
 }

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddrV4;
 
+use jiff::Timestamp;
 use windlass_api::objects::Member;
 use windlass_api::protocol::{
-    AddonOrder, AddonReport, Grant, Marked, Marks, MemberReport, Need, NodeOrder, NodeState,
-    PoolNeeds, ScalingOrder, ServiceReport, Survey,
+    AddonOrder, AddonReport, Grant, KeyringReport, Leftovers, Marked, Marks, MemberReport, Need,
+    NodeOrder, NodeState, PoolNeeds, RotationOrder, RotationTask, ScalingOrder, ServiceReport,
+    Survey,
 };
 use windlass_api::{AddonId, MachineId, Name, PoolId, ServiceId};
 use windlass_checks::etcd::{Change, Listed, MemberId, judge};
@@ -43,6 +45,10 @@ pub struct Inside {
     pub is_called: bool,
     /// How many nodes its pods need of each pool that follows them. Without an entry, it needs those that it has.
     pub demand: BTreeMap<PoolId, u32>,
+    /// What its replicas say of their keys, unless those are new.
+    pub keyring: Option<KeyringReport>,
+    /// What in it uses the keys that are being rotated, or keeps the spoke from its part in that.
+    pub leftovers: Option<Result<Leftovers, String>>,
     /// What a change of membership has done that none should.
     pub harm: Vec<&'static str>,
 }
@@ -54,6 +60,23 @@ impl Inside {
             leader: Some(MemberId(0)),
             ..Self::default()
         }
+    }
+
+    pub fn keyring(&self) -> KeyringReport {
+        self.keyring.unwrap_or(KeyringReport {
+            due: Timestamp::MAX,
+            expires: Timestamp::MAX,
+            can_bridge: true,
+            has_own_encryption: false,
+        })
+    }
+
+    pub fn rotate(&mut self, order: RotationOrder) -> Result<Leftovers, String> {
+        if order.task == RotationTask::Clear {
+            self.keyring = None;
+            self.leftovers = None;
+        }
+        self.leftovers.clone().unwrap_or(Ok(Leftovers::default()))
     }
 
     /// `up` are the peer addresses at which an etcd runs.

@@ -20,6 +20,9 @@ impl Hosts {
             Action::FetchRelease(release) => {
                 world.fetches.insert(release, Fetch::Done);
             }
+            Action::ListKubeconfigs(cluster) => {
+                world.kubeconfigs.entry(cluster).or_default();
+            }
             Action::LookUpRelease(version) => {
                 let why = "it is asked once this is applied".into();
                 world.failed_lookups.insert(

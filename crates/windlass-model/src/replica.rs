@@ -123,6 +123,7 @@ impl Hosts {
             built_ins: Some(duty.built_ins.clone()),
             user_addons: inside.apply_addons(&duty.addons),
             cordoned: inside.cordoned.clone(),
+            rotation: duty.rotation.map(|order| (order, inside.rotate(order))),
             cleared: duty.restore.map(|restore| Ok(restore.since)),
             services: duty.services.is_some().then(|| inside.services.clone()),
             scaling: (!duty.scaling.is_empty()).then(|| ScalingReport {

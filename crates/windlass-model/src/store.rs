@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use windlass_api::objects::Object;
+use windlass_api::objects::{KeySet, Object};
 use windlass_api::{ABANDON, ClusterId, Key, Kind, Meta, Subject, Uid};
 use windlass_plan::{Action, Objects, World, Write};
 
@@ -14,13 +14,13 @@ enum Event {
     Stored(Object),
     Gone(Subject),
     Garbled(Subject, serde_json::Value),
-    Keys(ClusterId, Option<Key>),
+    Keys((ClusterId, KeySet), Option<Key>),
 }
 
 #[derive(Default)]
 pub struct Store {
     pub objects: Objects,
-    pub keys: BTreeMap<ClusterId, Key>,
+    pub keys: BTreeMap<(ClusterId, KeySet), Key>,
     pub version: u64,
     /// The objects whose specs the hub cannot read.
     pub garbled: BTreeSet<Uid>,
@@ -48,11 +48,21 @@ impl Store {
     pub fn perform(&mut self, action: &Action, now: Timestamp) -> bool {
         match action.clone() {
             Action::Write(how, object) => self.write(how, object, now),
-            Action::CopyKeys(spare, _) if !self.keys.contains_key(&spare) => false,
-            Action::CreateKeys(cluster) | Action::CopyKeys(_, cluster) => {
-                self.set_keys(cluster.uid, Some(cluster.subject().key))
+            Action::CopyKeys(spare, _, set) if !self.keys.contains_key(&(spare, set)) => false,
+            Action::RenewKeys(cluster, set, _)
+                if !self.keys.contains_key(&(cluster.uid, set.previous())) =>
+            {
+                false
             }
-            Action::DeleteKeys(cluster, _) => self.set_keys(cluster, None),
+            Action::CreateKeys(cluster) => {
+                self.set_keys((cluster.uid, KeySet(0)), Some(cluster.subject().key))
+            }
+            Action::CopyKeys(_, cluster, set) | Action::RenewKeys(cluster, set, _) => {
+                self.set_keys((cluster.uid, set), Some(cluster.subject().key))
+            }
+            Action::DropKeys(cluster, set, _) | Action::DeleteKeys(cluster, set, _) => {
+                self.set_keys((cluster, set), None)
+            }
             _ => false,
         }
     }
@@ -132,15 +142,15 @@ impl Store {
     }
 
     /// Says whether that changed anything.
-    fn set_keys(&mut self, cluster: ClusterId, place: Option<Key>) -> bool {
+    fn set_keys(&mut self, set: (ClusterId, KeySet), place: Option<Key>) -> bool {
         let before = match place.clone() {
-            Some(place) => self.keys.insert(cluster, place),
-            None => self.keys.remove(&cluster),
+            Some(place) => self.keys.insert(set, place),
+            None => self.keys.remove(&set),
         };
         let is_change = before != place;
         self.version += u64::from(is_change);
         let watch = self.watches.entry(None).or_default();
-        watch.push_back(Event::Keys(cluster, place));
+        watch.push_back(Event::Keys(set, place));
         is_change
     }
 
@@ -152,11 +162,11 @@ impl Store {
                     Event::Stored(object) => world.put(object),
                     Event::Gone(subject) => world.remove(&subject),
                     Event::Garbled(subject, stored) => world.put_json(subject, stored),
-                    Event::Keys(cluster, Some(place)) => {
-                        world.keys.insert(cluster, place);
+                    Event::Keys(set, Some(place)) => {
+                        world.keys.insert(set, place);
                     }
-                    Event::Keys(cluster, None) => {
-                        world.keys.remove(&cluster);
+                    Event::Keys(set, None) => {
+                        world.keys.remove(&set);
                     }
                 }
             }

@@ -24,7 +24,7 @@ use crate::keys::{self, Bearer, Claims};
     deprecated,
     reason = "ring has no post-quantum key exchange, but it builds with a C compiler alone"
 )]
-fn provider() -> CryptoProvider {
+pub(crate) fn provider() -> CryptoProvider {
     ring::default_provider()
 }
 
@@ -69,9 +69,9 @@ fn roots(authority: &str) -> Result<RootCertStore> {
 }
 
 fn parts(identity: &Identity) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)> {
-    let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes())?;
+    let chain = CertificateDer::pem_slice_iter(identity.certificate.as_bytes());
     let key = PrivateKeyDer::from_pem_slice(identity.key.0.as_bytes())?;
-    Ok((vec![certificate], key))
+    Ok((chain.collect::<Result<_, _>>()?, key))
 }
 
 /// A client that trusts one authority and nothing else.

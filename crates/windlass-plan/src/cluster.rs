@@ -9,12 +9,12 @@ use crate::backup::automatic;
 use crate::control_plane::{adoption, bootstrap, restore};
 use crate::engine::{Action, Pass};
 use crate::facts::memory::Ledger;
-use crate::facts::{Draining, View, addons, csi, health, scaling, traffic, usability};
+use crate::facts::{Draining, View, addons, csi, health, keys, scaling, traffic, usability};
 use crate::network::services::ServiceRefusals;
 use crate::network::{avi, probes, services};
 use crate::template::follow;
 use crate::wait::Wait;
-use crate::{admit, control_plane, sleep};
+use crate::{admit, control_plane, rotation, sleep};
 
 /// Returns why its Services do not get what they ask for, which its spoke is to tell them.
 pub(crate) fn plan<'v>(
@@ -59,6 +59,8 @@ pub(crate) fn plan<'v>(
         waits.push(restore::restoring("it is about to begin"));
     } else if !cluster.is_initialized() {
         waits.extend(follow::apply(pass, cluster, &mut status).err());
+        // Keys that are about to be made need no rotation.
+        status.keys.requested = cluster.spec.rotation.as_ref().and_then(|it| it.requested);
         let step = bootstrap::plan(pass, cluster, &mut status);
         waits.push(step.err().unwrap_or(Wait::new(Code::Allocating)));
     } else if let Some(progress) = cluster.restore() {
@@ -67,8 +69,16 @@ pub(crate) fn plan<'v>(
         let services = services::plan(pass, cluster);
         notices.extend(services.notices);
         notices.extend(automatic::schedule(pass, cluster));
-        let (next, of_control_plane) = control_plane::plan(pass, cluster, &status, draining);
+        let (next, mut of_control_plane) = control_plane::plan(pass, cluster, &status, draining);
+        let rotation = rotation::plan(
+            pass,
+            cluster,
+            control_plane::is_calm(&status, &next, cluster),
+        );
         status = next;
+        status.keys = rotation.keys;
+        of_control_plane.extend(rotation.wait);
+        notices.extend(rotation.notice);
         waits.extend(follow::apply(pass, cluster, &mut status).err());
         waits.extend(shortfalls(view, cluster, workers, of_control_plane));
         waits.extend(services.wait);
@@ -166,9 +176,7 @@ fn shortfalls(
         let cause = format!("{} {}", flaw.field, flaw.problem);
         waits.push(Wait::new(Code::ChangeUnsupported).cause(cause));
     }
-    if !view.world.keys.contains_key(&cluster.id()) {
-        waits.push(Wait::new(Code::KeysLost));
-    }
+    waits.extend(keys::lost(view, cluster));
     let works = |waits: &[Wait]| waits.iter().all(Wait::is_planned);
     waits.extend(of_control_plane);
     let has_worker = view.workers_of(cluster.id()).any(Judged::is_ready);
@@ -244,10 +252,10 @@ fn remove(pass: &mut Pass, cluster: &Cluster) -> Vec<Wait> {
     waits.extend(restores.into_iter().map(Wait::on));
     if waits.is_empty() {
         waits.extend(view.claims_of(cluster.id()).iter().map(Wait::on));
-        if let Some(place) = view.world.keys.get(&cluster.id()) {
+        if let Some((set, place)) = view.world.keys_of(cluster.id()).next() {
             pass.act(
                 cluster.id(),
-                Action::DeleteKeys(cluster.id(), place.clone()),
+                Action::DeleteKeys(cluster.id(), set, place.clone()),
             );
             waits.push(Wait::new(Code::DependencyDeleting).cause("its keys are being deleted"));
         }
@@ -258,11 +266,11 @@ fn remove(pass: &mut Pass, cluster: &Cluster) -> Vec<Wait> {
 /// For a cluster whose finalizer was removed by hand.
 pub(crate) fn remove_orphaned_keys(pass: &mut Pass) {
     let world = pass.view.world;
-    for (&cluster, place) in &world.keys {
+    for (&(cluster, set), place) in &world.keys {
         let is_gone =
             world.objects.clusters.with_uid(cluster).is_none() && !world.cannot_read(cluster);
         if is_gone && !pass.view.changes_hands(cluster) {
-            pass.act(cluster, Action::DeleteKeys(cluster, place.clone()));
+            pass.act(cluster, Action::DeleteKeys(cluster, set, place.clone()));
         }
     }
 }

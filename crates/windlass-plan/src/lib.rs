@@ -28,6 +28,7 @@ mod pool;
 pub mod recovery;
 mod release;
 mod rollout;
+mod rotation;
 mod run;
 mod sleep;
 mod template;

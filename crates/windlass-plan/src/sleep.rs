@@ -16,6 +16,7 @@ use crate::engine::Pass;
 use crate::facts::memory::Ledger;
 use crate::facts::{View, addons, sleep, versions};
 use crate::rollout::window;
+use crate::rotation;
 use crate::wait::Wait;
 
 /// Orders a sleep if one is due. `waits` are the cluster's. It returns a notice if a user's request has to wait.
@@ -136,7 +137,7 @@ fn has_work(pass: &mut Pass, cluster: &Cluster, nap: &Nap) -> bool {
     {
         return true;
     }
-    (nap.awaits_window || versions::is_behind(view, cluster))
+    (nap.awaits_window || versions::is_behind(view, cluster) || rotation::is_due(pass, cluster))
         && window::allows(pass, cluster, Disruption::Restart, "").is_ok()
 }
 

@@ -1,21 +1,17 @@
 //! One Machine as its tasks see it: its assignment, its folder and its part of the report.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use reqwest::RequestBuilder;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, watch};
 use windlass_api::protocol::{
     Component, MachineAssignment, MachineReport, NapState, ProcessState, Report,
 };
 use windlass_api::{MachineId, Memory};
-use windlass_client::hub::send;
 use windlass_control_plane::supervisor::Supervisor;
-use windlass_linux::files;
 use windlass_linux::process::ProcessId;
 
 use super::pulses::Pulses;
@@ -68,21 +64,6 @@ impl Machine {
         self.host
             .hub
             .post(&format!("machines/{}/{route}", self.uid))
-    }
-
-    /// What the hub has at `route`. It is asked for once, and then kept in the file `copy`.
-    pub async fn get_once<T: Serialize + DeserializeOwned>(
-        &self,
-        route: &str,
-        copy: &Path,
-    ) -> Result<T> {
-        if let Some(held) = files::load_unless_damaged(copy)? {
-            return Ok(held);
-        }
-        let request = self.get(route).timeout(Duration::from_secs(10));
-        let fetched = send(request).await?.json().await?;
-        files::save(copy, &fetched)?;
-        Ok(fetched)
     }
 
     /// Reads from this Machine's report.

@@ -10,14 +10,14 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
-use windlass_api::protocol::{ClusterKeys, Component};
+use windlass_api::protocol::{Component, Keyring};
 use windlass_control_plane::ControlPlane;
 use windlass_pki::keys::{self, Bearer};
 use windlass_pki::tls;
 
 use super::apis::{COMPONENTS, Failure, resource_list};
 
-type Replica = Arc<(ControlPlane, ClusterKeys)>;
+type Replica = Arc<(ControlPlane, Keyring)>;
 
 const SERVED: [Component; 3] = [
     Component::Etcd,
@@ -63,16 +63,19 @@ async fn one(
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4")], text))
 }
 
-async fn scrape(plane: &ControlPlane, keys: &ClusterKeys, component: Component) -> Result<String> {
+async fn scrape(plane: &ControlPlane, keys: &Keyring, component: Component) -> Result<String> {
     let address = plane.metrics_address(component);
     // The controllers show the API server's certificate.
     let (authority, host) = match component {
-        Component::Etcd => (&keys.etcd, address.ip().to_string()),
-        _ => (&keys.cluster, "kubernetes".into()),
+        Component::Etcd => (keys.etcd(), address.ip().to_string()),
+        _ => (keys.cluster(), "kubernetes".into()),
     };
     let caller =
         Bearer::member("windlass:metrics", "system:masters").lasting(Duration::from_secs(600));
-    let config = tls::client(&authority.certificate, &keys::issue(authority, &caller)?)?;
+    let config = tls::client(
+        &authority.trusted,
+        &keys::issue(&authority.signer, &caller)?,
+    )?;
     let builder = reqwest::Client::builder()
         .no_proxy()
         .tls_backend_preconfigured(config);

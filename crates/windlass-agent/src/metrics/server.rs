@@ -15,7 +15,7 @@ use tokio::net::UnixStream;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
-use windlass_api::protocol::ClusterKeys;
+use windlass_api::protocol::Keyring;
 use windlass_control_plane::ControlPlane;
 use windlass_linux::Task;
 use windlass_pki::keys::Bearer;
@@ -28,7 +28,7 @@ use super::{components, resources};
 pub(crate) fn serve(
     client: Client,
     plane: &ControlPlane,
-    keys: &ClusterKeys,
+    keys: &Keyring,
 ) -> Result<(mpsc::UnboundedSender<UnixStream>, Task)> {
     let routes = resources::routes(client)
         .merge(components::routes(Arc::new((plane.clone(), keys.clone()))));
@@ -38,8 +38,8 @@ pub(crate) fn serve(
         .route("/openapi/v2", no_schema)
         .route("/openapi/v3", get(async || Json(json!({"paths": {}}))));
     let mut server = tls::Server::new(
-        &keys.cluster,
-        tls::signed_by(&keys.front_proxy.certificate)?,
+        &keys.signer().cluster,
+        tls::signed_by(&keys.front_proxy().trusted)?,
     );
     let bearer = Bearer::server(SERVICE).lasting(plane.certificate_life);
     let (sender, mut streams) = mpsc::unbounded_channel::<UnixStream>();

@@ -10,14 +10,14 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use tokio_util::io::ReaderStream;
 use windlass_api::BackupId;
-use windlass_api::protocol::{Component, MachineAssignment};
+use windlass_api::objects::KeyGeneration;
+use windlass_api::protocol::{Component, MachineAssignment, SnapshotQuery};
 use windlass_client::hub::send;
 use windlass_control_plane::Etcd;
 use windlass_linux::Backoff;
 use windlass_pki::keys::Hasher;
 
-use super::definition::cluster_keys;
-use super::go_between;
+use super::{go_between, keys};
 use crate::error::describe;
 use crate::machine::Machine;
 
@@ -62,6 +62,7 @@ pub(crate) async fn run(machine: Machine) {
 
 async fn send_one(machine: &Machine, port: u16, backup: BackupId) -> Result<()> {
     let mut file = tempfile::tempfile_in(&machine.folder)?;
+    let keys = keys::held(machine).await?;
     if machine.is_asleep() {
         let nap = machine.reported(|report| report.nap);
         copy_database(&machine.folder.join(DATABASE), &mut file)?;
@@ -70,18 +71,24 @@ async fn send_one(machine: &Machine, port: u16, backup: BackupId) -> Result<()> 
     } else if machine.is_failing(Component::Etcd) {
         copy_database(&machine.folder.join(DATABASE), &mut file)?;
     } else {
-        let keys = cluster_keys(machine).await?;
         let duty = machine.assignment.borrow().replica_duty().cloned();
         let etcd = match duty.filter(|duty| duty.adoption.is_some()) {
             Some(duty) => go_between::open(machine, &duty, &keys).await?.0,
-            None => Etcd::new(port, &keys.etcd),
+            None => Etcd::new(port, keys.etcd()),
         };
         etcd.snapshot(machine.certificate_life(), &mut file).await?;
     }
+    // The backup gets the keys that the replica had, since those open all that its etcd held.
+    let KeyGeneration { set, role } = keys::held(machine).await?.generation;
+    ensure!(
+        keys.generation == KeyGeneration { set, role },
+        "its keys have changed meanwhile"
+    );
     file.rewind()?;
     let content = ReaderStream::with_capacity(tokio::fs::File::from_std(file), 1 << 18);
     let body = reqwest::Body::wrap_stream(content);
     let request = machine.post(&format!("backups/{backup}")).body(body);
+    let request = request.query(&SnapshotQuery { set, role });
     send(request.timeout(Duration::from_secs(3600))).await?;
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use windlass_api::MachineId;
 use windlass_api::objects::Stage;
-use windlass_api::protocol::{Allowance, ClusterKeys, ControlPlaneDuty, MachineAssignment};
+use windlass_api::protocol::{Allowance, ControlPlaneDuty, MachineAssignment};
 use windlass_control_plane::{ControlPlane, Peers, Workloads};
 
 use super::limits;
@@ -57,11 +57,6 @@ pub(super) async fn control_plane(
 /// The agent's own way to the API server of the replica in that folder.
 pub(super) fn kubeconfig(folder: &std::path::Path) -> PathBuf {
     folder.join("agent.kubeconfig")
-}
-
-pub(super) async fn cluster_keys(machine: &Machine) -> Result<ClusterKeys> {
-    let copy = machine.folder.join("keys.json");
-    machine.get_once("keys", &copy).await
 }
 
 pub(super) fn tunnel_socket(machine: MachineId) -> PathBuf {

@@ -9,7 +9,7 @@ use reqwest::tls::TlsInfo;
 use windlass_api::MachineId;
 use windlass_api::objects::{AdoptionStage, Member, Stage};
 use windlass_api::protocol::{
-    AdoptionDuty, ClusterKeys, ControlPlaneDuty, EndpointSurvey, MachineAssignment, MemberReport,
+    AdoptionDuty, ControlPlaneDuty, EndpointSurvey, Keyring, MachineAssignment, MemberReport,
 };
 use windlass_checks::etcd::{AT_REST, Listed, judge, pause_for};
 use windlass_control_plane::Etcd;
@@ -19,7 +19,7 @@ use windlass_linux::network::Netlink;
 use windlass_pki::keys::Claims;
 use windlass_pki::tls;
 
-use super::definition::cluster_keys;
+use super::keys;
 use crate::error::describe;
 use crate::machine::Machine;
 
@@ -101,7 +101,7 @@ async fn hear(own: Ipv4Addr, address: Ipv4Addr) -> Result<()> {
 pub(super) async fn open(
     machine: &Machine,
     duty: &ControlPlaneDuty,
-    keys: &ClusterKeys,
+    keys: &Keyring,
 ) -> Result<(Etcd, Session, Vec<Listed>)> {
     let own = (duty.stage(machine.uid) == Stage::Voting)
         .then(|| SocketAddrV4::new(Ipv4Addr::LOCALHOST, duty.ports.etcd));
@@ -111,7 +111,7 @@ pub(super) async fn open(
         .flat_map(|adoption| adoption.clients.clone());
     let mut failures = Vec::new();
     for member in own.into_iter().chain(old) {
-        let etcd = Etcd::at(member, &keys.etcd);
+        let etcd = Etcd::at(member, keys.etcd());
         let session = etcd.session(machine.certificate_life())?;
         match session.members().await {
             Ok(listed) => return Ok((etcd, session, listed)),
@@ -130,7 +130,7 @@ async fn advance(
     duty: &ControlPlaneDuty,
     adoption: &AdoptionDuty,
 ) -> Result<BTreeMap<MachineId, MemberReport>> {
-    let (_, session, listed) = open(machine, duty, &cluster_keys(machine).await?).await?;
+    let (_, session, listed) = open(machine, duty, &keys::held(machine).await?).await?;
     let orders = duty.all_members();
     let mut verdict = judge(&orders, &listed);
     if adoption.stage == AdoptionStage::BackingUp {
@@ -176,7 +176,7 @@ async fn survey(
     let replicas = Vec::from_iter(own.map(|member| *member.peer.ip()));
     let mut survey = EndpointSurvey::default();
     let calls = async {
-        let authority = cluster_keys(machine).await?.cluster.certificate;
+        let authority = keys::held(machine).await?.cluster().trusted;
         for address in tokio::net::lookup_host(endpoint.to_string())
             .await?
             .filter(SocketAddr::is_ipv4)

@@ -6,6 +6,7 @@ mod checks;
 pub(crate) mod consumption;
 mod definition;
 pub(crate) mod go_between;
+mod keys;
 mod lease;
 mod limits;
 pub(crate) mod record;
@@ -17,7 +18,7 @@ use std::net::SocketAddrV4;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use definition::{cluster_keys, kubeconfig, tunnel_socket};
+use definition::{kubeconfig, tunnel_socket};
 use jiff::Timestamp;
 use lease::Candidate;
 use release::Started;
@@ -25,7 +26,7 @@ use sleep::{Door, Sleep};
 use tokio::sync::watch;
 use windlass_api::objects::Stage;
 use windlass_api::protocol::{
-    ClusterKeys, Component, ControlPlaneDuty, EtcdReport, MachineAssignment, NapState,
+    Component, ControlPlaneDuty, EtcdReport, Keyring, MachineAssignment, NapState,
 };
 use windlass_api::{ClusterId, MachineId};
 use windlass_client::kubernetes;
@@ -48,7 +49,7 @@ struct Inputs<'a> {
     assignment: &'a MachineAssignment,
     duty: &'a ControlPlaneDuty,
     plane: &'a ControlPlane,
-    keys: &'a ClusterKeys,
+    keys: &'a Keyring,
 }
 
 #[derive(Default)]
@@ -84,7 +85,7 @@ impl Replica {
         Started::from(assignment).check(machine)?;
         let (limits, limits_held) = limits::apply(machine, duty.limits)?;
         let plane = &definition::control_plane(machine, assignment, duty, limits).await?;
-        let keys = &cluster_keys(machine).await?;
+        let keys = &keys::held(machine).await?;
         let inputs = &Inputs {
             machine,
             assignment,
@@ -109,6 +110,12 @@ impl Replica {
             &kubeconfig(&machine.folder),
         )?;
         self.revoke(inputs).await?;
+        keys::report(machine, keys)?;
+        // Without the hub, it goes on with the keys that it has.
+        let newer = keys::newer(machine, keys, assignment.keys).await;
+        if let Ok(Some(newer)) = &newer {
+            return self.change_keys(inputs, supervisor, newer).await;
+        }
         if let Some(order) = self.sleep.due(machine, duty.sleep.unwrap_or_default())? {
             return self.fall_asleep(inputs, supervisor, order).await;
         }
@@ -136,7 +143,7 @@ impl Replica {
                 machine.stop(supervisor, component).await?;
             }
         }
-        match duty.stage(machine.uid) {
+        let outcome = match duty.stage(machine.uid) {
             Stage::Adding => Ok(()),
             // A learner answers no request of an API server.
             Stage::Learning => Ok(plane.ensure_etcd(supervisor, revision).await?),
@@ -144,14 +151,33 @@ impl Replica {
             Stage::Voting | Stage::Yielding | Stage::Leaving => {
                 self.withdraw(inputs, supervisor).await
             }
+        };
+        outcome.and(newer.map(drop))
+    }
+
+    /// Each process reads some keys only as it starts. So the new ones are kept only once all have stopped.
+    async fn change_keys(
+        &mut self,
+        inputs: &Inputs<'_>,
+        supervisor: &mut Supervisor,
+        newer: &Keyring,
+    ) -> Result<()> {
+        let machine = inputs.machine;
+        self.withdraw(inputs, supervisor).await?;
+        for component in Component::CONTROL_PLANE.into_iter().rev() {
+            machine.stop(supervisor, component).await?;
         }
+        self.refuser = None;
+        keys::keep(machine, newer)?;
+        machine.wake();
+        Ok(())
     }
 
     async fn revoke(&mut self, inputs: &Inputs<'_>) -> Result<()> {
         let Inputs { plane, keys, .. } = inputs;
         let refuser = match self.refuser.take() {
             Some(refuser) => refuser,
-            None => Refuser::start(&keys.cluster, plane.certificate_life).await?,
+            None => Refuser::start(&keys.cluster(), plane.certificate_life).await?,
         };
         let workers = inputs.assignment.workers.values();
         let revocations = Revocations {
@@ -262,7 +288,7 @@ impl Replica {
         }
         if self.tunnel.is_none() {
             let port = inputs.tunnel_port();
-            let (authority, assignments) = (&inputs.keys.cluster, machine.assignment.clone());
+            let (authority, assignments) = (&inputs.keys.cluster(), machine.assignment.clone());
             let api = kubernetes::follow(kubeconfig(&machine.folder)).await?;
             let (streams, server) = metrics::serve(api, inputs.plane, inputs.keys)?;
             self.metrics = Some(server);
@@ -346,7 +372,7 @@ impl Inputs<'_> {
     }
 
     fn etcd(&self) -> Etcd {
-        Etcd::new(self.plane.etcd_port, &self.keys.etcd)
+        Etcd::new(self.plane.etcd_port, self.keys.etcd())
     }
 }
 
@@ -376,6 +402,7 @@ async fn start_tasks(inputs: &Inputs<'_>, calls: Option<watch::Receiver<()>>) ->
     let size = Task::spawn(watch_size(machine.clone(), inputs.etcd()));
     let survey = Task::spawn(spoke::survey(machine.clone(), api.clone(), inputs.etcd()));
     let plane = spoke::Plane {
+        keys: inputs.keys.clone(),
         user: inputs.duty.user,
         cgroups: inputs.plane.cgroups.clone(),
         kubeconfig: kubeconfig(&machine.folder),

@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use windlass_api::SPOKE_LEASE;
 use windlass_api::objects::BuiltInAddon;
-use windlass_api::protocol::SpokeReport;
+use windlass_api::protocol::{Keyring, SpokeReport};
 use windlass_client::kubernetes::has_status;
 use windlass_control_plane::Etcd;
 use windlass_linux::Task;
@@ -26,8 +26,9 @@ pub(super) use windlass_policy::own_pods::NAMESPACE;
 
 use crate::machine::Machine;
 
-/// What a program needs in order to run as a part of this replica.
+/// This replica's keys, and what a program needs in order to run as a part of it.
 pub(crate) struct Plane {
+    pub keys: Keyring,
     pub user: u32,
     pub cgroups: Vec<PathBuf>,
     pub kubeconfig: PathBuf,

@@ -6,8 +6,10 @@ mod context;
 mod members;
 mod metrics_apis;
 mod nodes;
+mod old_keys;
 mod restored;
 mod roles;
+mod rotation;
 mod services;
 mod survey;
 mod volumes;
@@ -80,6 +82,7 @@ async fn work(spoke: &Spoke) {
             volumes::run(spoke),
             checks::run(spoke),
             nodes::watch_sandboxes(spoke),
+            rotation::run(spoke),
             restored::clear(spoke)
         );
     };

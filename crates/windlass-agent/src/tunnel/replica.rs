@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use windlass_api::Name;
-use windlass_api::protocol::{ControlPlaneDuty, Identity, MachineAssignment, TUNNEL_NAME};
+use windlass_api::protocol::{Authority, ControlPlaneDuty, MachineAssignment, TUNNEL_NAME};
 use windlass_linux::{Task, files};
 use windlass_pki::keys::{Bearer, Claims};
 use windlass_pki::tls;
@@ -44,13 +44,13 @@ pub(crate) async fn serve(
     port: SocketAddrV4,
     socket: &Path,
     user: u32,
-    authority: &Identity,
+    authority: &Authority,
     assignment: watch::Receiver<MachineAssignment>,
     metrics: mpsc::UnboundedSender<UnixStream>,
 ) -> Result<Task> {
-    let verifier = tls::signed_by(&authority.certificate)?;
+    let verifier = tls::signed_by(&authority.trusted)?;
     let tunnels = Arc::new(Tunnels {
-        tls: Mutex::new(tls::Server::new(authority, verifier)),
+        tls: Mutex::new(tls::Server::new(&authority.signer, verifier)),
         assignment,
         queues: Mutex::default(),
         metrics,

@@ -44,7 +44,7 @@ async fn answers(dialling: &str, count: usize) -> Vec<String> {
         port,
         &socket,
         user,
-        &authority,
+        &authority.clone().into(),
         assignment,
         tokio::sync::mpsc::unbounded_channel().0,
     )

@@ -24,13 +24,15 @@ use std::net::SocketAddrV4;
 use anyhow::Result;
 pub(crate) use clear::{clear, stop_pods};
 use commands::Node;
+use credentials::Credentials;
 use jiff::Timestamp;
 pub(crate) use kubeadm::Kubeadm;
 use registration::Registration;
+use tokio::sync::watch;
 use windlass_api::Architecture;
 use windlass_api::objects::Prerequisite;
 use windlass_api::protocol::{
-    Component, Custody, Identity, MachineAssignment, MachineReport, NapState, ProcessState,
+    Component, Custody, Identity, MachineAssignment, MachineReport, NapState, ProcessState, Secret,
     WorkerDuty,
 };
 use windlass_client::kubernetes;
@@ -53,9 +55,11 @@ pub(crate) struct Worker {
     checks: Vec<Task>,
     network: network::Network,
     balancer: Option<Task>,
+    /// The keys of that one's frames.
+    elections: watch::Sender<Vec<Secret>>,
     registration: Option<Registration>,
     volumes: Option<Task>,
-    /// After the kubelet of an adopted node has been changed.
+    /// After the kubelet has been restarted for new keys, or has taken a node over.
     probing: Option<Task>,
     tuner: Tuner,
 }
@@ -165,14 +169,24 @@ impl Worker {
                 )
             });
         }
-        let (authority, kubelet) = credentials::prepare(machine, supervisor, &node).await?;
-        self.dial_tunnels(duty, &authority, &kubelet)?;
+        let own = credentials::prepare(machine, supervisor, &node).await?;
+        if own.has_changed {
+            let client = kubernetes::follow(node.secret(credentials::OWN_KUBECONFIG)).await?;
+            self.probing = Some(probing::begin(machine, client));
+        }
+        machine.report(|report| report.keys = Some(own.generation));
+        self.elections.send_replace(own.elections);
+        self.dial_tunnels(duty, &own.authority, &own.kubelet)?;
         if self.balancer.is_none() && !duty.tunnels.is_empty() {
             let client = kubernetes::follow(node.secret(credentials::OWN_KUBECONFIG)).await?;
             self.registration = Some(Registration::watch(machine.clone(), client.clone()));
             self.volumes = Some(Task::spawn(volumes::run(machine.name(), client.clone())));
             self.network.follow(client.clone());
-            self.balancer = Some(balancer::start(machine.clone(), client)?);
+            self.balancer = Some(balancer::start(
+                machine.clone(),
+                client,
+                self.elections.subscribe(),
+            )?);
         }
 
         // A new node gets its images before it gets pods, but neither an image nor a route keeps it from running.
@@ -199,7 +213,10 @@ impl Worker {
             kubeadm.retire(machine, assignment, order).await?;
             machine.report(|report| report.custody = Some(order.max(Custody::TakeOver)));
         }
-        tuned.and(self.network.outcome()).and(imported)
+        tuned
+            .and(self.network.outcome())
+            .and(imported)
+            .and(own.shortfall)
     }
 
     /// Lets its pods end, and has their data reach the disk before the hub cuts the power.
@@ -262,7 +279,9 @@ impl Worker {
         if supervisor.knows(Component::Kubelet) && order != Some(Custody::GiveBack) {
             return Ok(true);
         }
-        let (authority, kubelet) = credentials::prepare(machine, supervisor, node).await?;
+        let Credentials {
+            authority, kubelet, ..
+        } = credentials::prepare(machine, supervisor, node).await?;
         self.dial_tunnels(node.duty, &authority, &kubelet)?;
         if order < Some(Custody::TakeOver) {
             machine.report(|report| report.custody = order);
@@ -277,8 +296,7 @@ impl Worker {
             .take_over(machine, &authority, client.clone())
             .await?;
         if is_first {
-            machine.report(|report| report.probes_pods = true);
-            self.probing = Some(Task::spawn(probing::watch(machine.clone(), client)));
+            self.probing = Some(probing::begin(machine, client));
         }
         machine.report(|report| report.custody = Some(Custody::TakeOver));
         Ok(true)

@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::{Api, Client};
 use windlass_checks::{has_finished, pod_condition};
+use windlass_linux::Task;
 
 use crate::machine::Machine;
 
@@ -31,8 +32,13 @@ fn has_settled(pod: &Pod, since: Timestamp, now: Timestamp) -> bool {
     }
 }
 
-/// Takes `probes_pods` out of the report once the node's pods have settled.
-pub(super) async fn watch(machine: Machine, client: Client) {
+/// Has `probes_pods` in the report until the node's pods have settled.
+pub(super) fn begin(machine: &Machine, client: Client) -> Task {
+    machine.report(|report| report.probes_pods = true);
+    Task::spawn(watch(machine.clone(), client))
+}
+
+async fn watch(machine: Machine, client: Client) {
     let since = Timestamp::now();
     let pods = Api::<Pod>::all(client);
     let here = ListParams::default().fields(&format!("spec.nodeName={}", machine.name()));

@@ -78,6 +78,9 @@ pub struct ClusterSpec {
     /// When it stops its processes and workers, until a user calls it. By default it never does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sleep: Option<super::Sleep>,
+    /// When its authorities and keys are replaced. By default only the authorities are, before they expire.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rotation: Option<super::RotationRequest>,
     /// The range for pods, or one of each IP family. Each node takes a /24 of IPv4, and a /64 of IPv6. It cannot change.
     #[serde(default = "default_pod_cidrs", with = "crate::family::as_list")]
     #[schemars(with = "Vec<CidrSchema>", length(min = 1, max = 2))]
@@ -203,6 +206,9 @@ pub struct ClusterStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub slept_for: Option<jiff::Timestamp>,
+    /// Which keys it has, once any have been rotated.
+    #[serde(skip_serializing_if = "super::KeyStatus::is_plain")]
+    pub keys: super::KeyStatus,
     /// The restore that is under way.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore: Option<super::RestoreProgress>,

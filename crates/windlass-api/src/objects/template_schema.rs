@@ -9,10 +9,13 @@ use super::{Addon, Cluster, ClusterTemplate, NodePolicy, NodePool};
 const SPEC: &str = "/spec/versions/0/schema/openAPIV3Schema/properties/spec";
 
 /// The fields of a Cluster that cannot be the same for several, or are not a template's to set.
-const OF_ONE_CLUSTER: [&str; 6] = [
+const OF_ONE_CLUSTER: [&str; 9] = [
     "adoption",
     "controlPlane/properties/address",
     "controlPlane/properties/endpoint",
+    "rotation/properties/confirmed",
+    "rotation/properties/keys",
+    "rotation/properties/requested",
     "sleep/properties/requested",
     "spareOf",
     "template",

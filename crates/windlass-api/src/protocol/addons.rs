@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Secret;
 use crate::Name;
 use crate::forecast::Verb;
-use crate::objects::{AddonVersion, Artifacts, BuiltInAddon, ImageRole};
+use crate::objects::{AddonVersion, Artifacts, BuiltInAddon, ImageRole, KeySet};
 
 /// What the built-in add-ons are to be.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,14 +18,18 @@ pub struct BuiltIns {
     /// Those that the cluster is not to have.
     #[serde(default)]
     pub disabled: Vec<BuiltInAddon>,
+    /// The last set of keys whose CA running pods could not verify. CoreDNS is restarted for each.
+    #[serde(default, skip_serializing_if = "KeySet::is_first")]
+    pub unbridged: KeySet,
 }
 
 impl BuiltIns {
     /// Those of a release, less the `disabled`.
-    pub fn of(artifacts: &Artifacts, disabled: &[BuiltInAddon]) -> Option<Self> {
+    pub fn of(artifacts: &Artifacts, disabled: &[BuiltInAddon], unbridged: KeySet) -> Option<Self> {
         let dns = artifacts.image(ImageRole::Dns)?;
 
         Some(Self {
+            unbridged,
             dns: dns.name.clone(),
             is_dns_pulled: !dns.parts.is_empty(),
             disabled: disabled.into(),

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{AddonOrder, AdoptionDuty, BuiltIns, Custody, OldNodes, ScalingOrder, SleepDuty};
-use crate::objects::{Bgp, Cni, LoadedImage, Member, Ports, ReleaseSpec, Stage, YEAR};
+use crate::objects::{
+    Bgp, Cni, KeyGeneration, LoadedImage, Member, Ports, ReleaseSpec, Stage, YEAR,
+};
 use crate::tuning::{Taint, Tuning};
 use crate::{
     AddonId, Addresses, BackupId, Cidrs, ClaimId, ClusterId, CredentialId, Endpoint, Family,
@@ -58,6 +60,9 @@ pub struct MachineAssignment {
     pub name: Name,
     /// Commands are rendered afresh only when this changes, or their programs do.
     pub revision: u32,
+    /// The oldest keys that it may have. With older ones, it fetches the newest that the hub gives, and restarts.
+    #[serde(default, skip_serializing_if = "KeyGeneration::is_first")]
+    pub keys: KeyGeneration,
     /// The host's own address.
     pub address: Ipv4Addr,
     /// The cluster that it belongs to.
@@ -279,6 +284,9 @@ pub struct ControlPlaneDuty {
     /// The pools that follow their pods, by their UIDs.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub scaling: BTreeMap<PoolId, ScalingOrder>,
+    /// The spoke's part in a rotation of keys.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rotation: Option<super::RotationOrder>,
     /// Present if the cluster may sleep.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sleep: Option<SleepDuty>,

@@ -6,7 +6,9 @@
 mod addons;
 mod adoption;
 mod assignment;
+mod keyring;
 mod report;
+mod rotation;
 mod scaling;
 mod secrets;
 mod sleep;
@@ -17,7 +19,9 @@ use std::time::Duration;
 pub use addons::*;
 pub use adoption::*;
 pub use assignment::*;
+pub use keyring::*;
 pub use report::*;
+pub use rotation::*;
 pub use scaling::*;
 pub use secrets::*;
 use serde::{Deserialize, Serialize};
@@ -28,7 +32,7 @@ pub use crate::component::Component;
 use crate::{MachineId, Uid};
 
 /// How much of this protocol an agent of this build knows.
-pub const LEVEL: u32 = 12;
+pub const LEVEL: u32 = 13;
 
 /// The name in the hub's certificate. It is fixed so that the hub can move.
 pub const HUB_NAME: &str = "hub.windlass.invalid";

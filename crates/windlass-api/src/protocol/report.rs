@@ -106,6 +106,12 @@ pub struct MachineReport {
     pub spoke: Option<SpokeReport>,
     /// The revision for which its processes have been started.
     pub revision: Option<u32>,
+    /// The generation of keys that it has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keys: Option<crate::objects::KeyGeneration>,
+    /// What a replica knows of those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keyring: Option<super::KeyringReport>,
     /// Whether a replica holds the API address under its Lease.
     pub holds_api_address: bool,
     /// Whether a replica that is on its way out has stopped serving.
@@ -121,7 +127,7 @@ pub struct MachineReport {
     /// The last order about what kubeadm runs that a worker has carried out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub custody: Option<super::Custody>,
-    /// Whether a kubelet that has just taken a node over has yet to find its pods ready again.
+    /// Whether a kubelet that has just taken a node over, or new keys, has yet to find its pods ready again.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub probes_pods: bool,
     /// Whether a replica is about to stop its API server, and waits for traffic to go elsewhere.
@@ -283,6 +289,9 @@ pub struct SpokeReport {
     pub not_balanced: BTreeSet<MachineId>,
     /// The restore after which it has cleared up, by when that was ordered; or why it cannot.
     pub cleared: Option<Result<jiff::Timestamp, String>>,
+    /// What has come of its order in a rotation of keys.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rotation: Option<(super::RotationOrder, Result<super::Leftovers, String>)>,
     /// The Nodes whose kubelets evict pods for want of disk space.
     pub pressed: BTreeSet<MachineId>,
     /// The Nodes that are not Ready, whatever has been ordered for them.

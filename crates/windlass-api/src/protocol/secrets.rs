@@ -3,7 +3,6 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 /// A secret in PEM or base64 form. It does not show in debug output.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,41 +35,6 @@ pub struct Identity {
     pub key: Secret,
 }
 
-/// A cluster's keys: the answer to `GET /v1/machines/{uid}/keys`, for its control-plane hosts only.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ClusterKeys {
-    /// Signs the API server, its clients and the kubelets.
-    pub cluster: Identity,
-    /// Signs the API server as a client of aggregated APIs.
-    pub front_proxy: Identity,
-    /// Signs etcd and its clients.
-    pub etcd: Identity,
-    /// Signs service-account tokens.
-    pub service_account: Secret,
-    /// Encrypts Secrets at rest.
-    pub encryption: Secret,
-    /// An adopted cluster's own EncryptionConfiguration, which is used instead.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub encryption_config: Option<Secret>,
-}
-
-impl ClusterKeys {
-    /// The EncryptionConfiguration of its API servers.
-    pub fn encryption_config(&self) -> String {
-        if let Some(own) = &self.encryption_config {
-            return own.0.clone();
-        }
-        let secretbox = json!({"secretbox": {"keys": [{"name": "1", "secret": self.encryption}]}});
-        let config = json!({
-            "apiVersion": "apiserver.config.k8s.io/v1",
-            "kind": "EncryptionConfiguration",
-            "resources": [{"resources": ["secrets"], "providers": [secretbox]}],
-        });
-        config.to_string()
-    }
-}
-
 /// The body of `POST /v1/machines/{uid}/certificates`: a worker's public keys, in PEM form.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WorkerKeys {
@@ -84,7 +48,13 @@ pub struct WorkerKeys {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkerCertificates {
-    /// The cluster's CA.
+    /// The generation of keys that they are from.
+    #[serde(default)]
+    pub generation: crate::objects::KeyGeneration,
+    /// What the cluster's workers sign their frames with, and then any other key that they take.
+    #[serde(default)]
+    pub elections: Vec<Secret>,
+    /// Each of the cluster's CAs that is trusted.
     pub authority: String,
     /// The kubelet's, as a client and as a server.
     pub kubelet: String,

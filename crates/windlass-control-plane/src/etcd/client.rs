@@ -4,7 +4,7 @@ use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::time::Duration;
 
-use windlass_api::protocol::Identity;
+use windlass_api::protocol::Authority;
 
 use super::session::Session;
 use crate::error::Result;
@@ -12,19 +12,18 @@ use crate::error::Result;
 /// A client of this replica's etcd member, and through it of the others.
 #[derive(Clone)]
 pub struct Etcd {
-    authority: Identity,
+    authority: Authority,
     member: SocketAddrV4,
 }
 
 impl Etcd {
     /// For the member whose client port on this host is `port`.
-    pub fn new(port: u16, authority: &Identity) -> Self {
+    pub fn new(port: u16, authority: Authority) -> Self {
         Self::at(SocketAddrV4::new(Ipv4Addr::LOCALHOST, port), authority)
     }
 
     /// For a member on any host.
-    pub fn at(member: SocketAddrV4, authority: &Identity) -> Self {
-        let authority = authority.clone();
+    pub fn at(member: SocketAddrV4, authority: Authority) -> Self {
         Self { authority, member }
     }
 

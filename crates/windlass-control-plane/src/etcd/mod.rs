@@ -2,6 +2,7 @@
 
 mod client;
 mod room;
+mod secrets;
 mod session;
 
 pub use client::Etcd;

@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use windlass_api::protocol::Identity;
+use windlass_api::protocol::Authority;
 use windlass_checks::etcd::{Change, Listed, MemberId};
 use windlass_pki::keys::{self, Bearer, Claims, Hasher};
 use windlass_pki::tls;
@@ -63,10 +63,17 @@ fn number(value: &Value) -> u64 {
 }
 
 impl Session {
-    pub(super) fn open(member: SocketAddrV4, authority: &Identity, life: Duration) -> Result<Self> {
-        let identity = keys::issue(authority, &Bearer::user("windlass:spoke").lasting(life))?;
+    pub(super) fn open(
+        member: SocketAddrV4,
+        authority: &Authority,
+        life: Duration,
+    ) -> Result<Self> {
+        let identity = keys::issue(
+            &authority.signer,
+            &Bearer::user("windlass:spoke").lasting(life),
+        )?;
         let http = reqwest::Client::builder()
-            .tls_backend_preconfigured(tls::client(&authority.certificate, &identity)?)
+            .tls_backend_preconfigured(tls::client(&authority.trusted, &identity)?)
             .no_proxy()
             .timeout(PATIENCE)
             .build()?;
@@ -124,6 +131,30 @@ impl Session {
         };
         let entry = json!({"key": key, "value": BASE64_STANDARD.encode(value)});
         self.call_local("kv/put", entry).await
+    }
+
+    /// At most `limit` keys from `from` until before `end`, with their values.
+    pub(super) async fn range(
+        &self,
+        from: &str,
+        end: &str,
+        limit: usize,
+    ) -> Result<Vec<(String, Vec<u8>)>> {
+        let [from, end] = [from, end].map(|key| BASE64_STANDARD.encode(key));
+        let query = json!({"key": from, "range_end": end, "limit": limit});
+        let patience = Duration::from_secs(60);
+        let answer = self
+            .call_within(patience, &self.local, "kv/range", query)
+            .await?;
+        let bytes = |text: &Value| BASE64_STANDARD.decode(text.as_str().unwrap_or_default());
+        let read = |entry: &Value| {
+            anyhow::Ok((
+                String::from_utf8(bytes(&entry["key"])?)?,
+                bytes(&entry["value"])?,
+            ))
+        };
+        let entries = answer["kvs"].as_array().into_iter().flatten();
+        Ok(entries.map(read).collect::<anyhow::Result<_>>()?)
     }
 
     /// Has every member log a change that changes nothing, which takes a leader, a quorum and their disks.

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
-use windlass_api::protocol::{ClusterKeys, Component, Identity, Secret, api_service_address};
+use windlass_api::protocol::{Component, Identity, Keyring, Secret, api_service_address};
 use windlass_linux::files::{self, PRIVATE};
 use windlass_pki::keys::{self, Bearer, Claims};
 
@@ -19,7 +19,7 @@ pub const KUBELET_CLIENT: &str = "windlass:kubelet-client";
 impl ControlPlane {
     /// Makes the folders and writes every key, certificate and kubeconfig that the processes read. Doing
     /// so again renews what is due.
-    pub fn prepare(&self, keys: &ClusterKeys) -> Result<()> {
+    pub fn prepare(&self, keys: &Keyring) -> Result<()> {
         for folder in [self.secrets(), self.data(), self.scratch()] {
             files::create_dir(&folder, 0o700)?;
             self.give_back(&folder, 0o700)?;
@@ -29,13 +29,19 @@ impl ControlPlane {
             self.give_back(&secret, PRIVATE)?;
         }
         let write = |name: &str, content: &str| files::write(&secrets.join(name), content, PRIVATE);
-        write("ca.crt", &keys.cluster.certificate)?;
-        write("ca.key", &keys.cluster.key.0)?;
-        write("etcd-ca.crt", &keys.etcd.certificate)?;
-        write("front-proxy-ca.crt", &keys.front_proxy.certificate)?;
-        write("service-account.key", &keys.service_account.0)?;
-        let public_key = keys::public_key(&keys.service_account)?;
-        write("service-account.pub", &public_key)?;
+        let (signer, trusted) = (keys.signer(), keys.cluster().trusted);
+        write("ca.crt", &trusted)?;
+        write("signer.crt", &signer.cluster.certificate)?;
+        write("ca.key", &signer.cluster.key.0)?;
+        write("etcd-ca.crt", &keys.etcd().trusted)?;
+        write("front-proxy-ca.crt", &keys.front_proxy().trusted)?;
+        write("service-account.key", &signer.service_account.0)?;
+        let token_keys = keys.trusted(|keys| &keys.service_account);
+        let public_keys = token_keys.into_iter().map(keys::public_key);
+        write(
+            "service-account.pub",
+            &public_keys.collect::<Result<String, _>>()?,
+        )?;
         write("encryption.json", &keys.encryption_config())?;
 
         let own = vec![Ipv4Addr::LOCALHOST.into(), self.address.into()];
@@ -58,22 +64,22 @@ impl ControlPlane {
                 Err(_) => api.hosts.push(name.to_string()),
             }
         }
-        self.certify("apiserver", &keys.cluster, &api)?;
+        let server = keys.server();
+        self.certify_with("apiserver", &server.cluster, &api, |own| server.chain(own))?;
         // OpenSSL takes a certificate that has its authority's name for a self-signed one.
         let member = Bearer {
             addresses: own,
             ..Bearer::user("etcd-member")
         };
-        self.certify("etcd", &keys.etcd, &member)?;
+        self.certify("etcd", &signer.etcd, &member)?;
         let kubelet_client = Bearer::user(KUBELET_CLIENT);
-        self.certify("kubelet-client", &keys.cluster, &kubelet_client)?;
+        self.certify("kubelet-client", &signer.cluster, &kubelet_client)?;
         let proxy_client = Bearer::user("front-proxy-client");
-        self.certify("front-proxy-client", &keys.front_proxy, &proxy_client)?;
+        self.certify("front-proxy-client", &signer.front_proxy, &proxy_client)?;
         for controller in [Component::ControllerManager, Component::Scheduler] {
             let bearer = Bearer::user(format!("system:{controller}"));
-            let user = self.certify(controller.as_str(), &keys.cluster, &bearer)?;
-            let authority = &keys.cluster.certificate;
-            write_kubeconfig(controller, &secrets, self.local_api(), authority, &user)?;
+            let user = self.certify(controller.as_str(), &signer.cluster, &bearer)?;
+            write_kubeconfig(controller, &secrets, self.local_api(), &trusted, &user)?;
         }
         Ok(())
     }
@@ -108,25 +114,39 @@ impl ControlPlane {
     /// Writes a kubeconfig with every right, for use on this host. Doing so again renews it if that is due.
     pub fn write_master_kubeconfig(
         &self,
-        keys: &ClusterKeys,
+        keys: &Keyring,
         context: &str,
         user: &str,
         path: &Path,
     ) -> Result<()> {
         let bearer = Bearer::member(user, "system:masters");
-        let user = self.certify("master", &keys.cluster, &bearer)?;
+        let user = self.certify("master", &keys.signer().cluster, &bearer)?;
         let kubeconfig =
-            keys::kubeconfig(context, self.local_api(), &keys.cluster.certificate, &user);
+            keys::kubeconfig(context, self.local_api(), &keys.cluster().trusted, &user);
         Ok(files::write(path, format!("{kubeconfig:#}\n"), PRIVATE)?)
     }
 
-    /// Issues a certificate that is missing or damaged, has other names, or is past half its life. A sound key stays, so
-    /// that a process never reads half of a new pair.
     fn certify(&self, name: &str, authority: &Identity, bearer: &Bearer) -> Result<Identity> {
+        self.certify_with(name, authority, bearer, str::to_owned)
+    }
+
+    /// Issues a certificate that is missing or damaged, has other names or another authority, or is past half its life.
+    /// A sound key stays, so that a process never reads half of a new pair. Only under a new authority is it replaced,
+    /// and then no process runs. `chain` adds to a new certificate what is to follow it.
+    fn certify_with(
+        &self,
+        name: &str,
+        authority: &Identity,
+        bearer: &Bearer,
+        chain: impl Fn(&str) -> String,
+    ) -> Result<Identity> {
         let key_path = self.secrets().join(format!("{name}.key"));
         let path = self.secrets().join(format!("{name}.crt"));
+        let held = files::read_plain(&path).unwrap_or_default();
+        let claims = Claims::of_pem(&held).ok();
+        let is_of_another = claims.as_ref().is_some_and(|it| !it.is_from(authority));
         let key = match files::read_plain(&key_path).map(Secret) {
-            Ok(key) if keys::public_key(&key).is_ok() => key,
+            Ok(key) if keys::public_key(&key).is_ok() && !is_of_another => key,
             _ => keys::new_key()?,
         };
         files::write(&key_path, &key.0, PRIVATE)?;
@@ -136,13 +156,11 @@ impl ControlPlane {
                 && held.hosts == bearer.hosts
                 && held.addresses == bearer.addresses
         };
-        let certificate = match files::read_plain(&path) {
-            Ok(certificate) if Claims::of_pem(&certificate).is_ok_and(will_do) => certificate,
-            _ => keys::sign(
-                authority,
-                &bearer.clone().lasting(self.certificate_life),
-                &keys::public_key(&key)?,
-            )?,
+        let certificate = if claims.is_some_and(will_do) {
+            held
+        } else {
+            let bearer = bearer.clone().lasting(self.certificate_life);
+            chain(&keys::sign(authority, &bearer, &keys::public_key(&key)?)?)
         };
         files::write(&path, &certificate, PRIVATE)?;
         Ok(Identity { certificate, key })

@@ -20,7 +20,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
-use windlass_api::protocol::Identity;
+use windlass_api::protocol::Authority;
 use windlass_api::{CredentialId, Name, Version};
 use windlass_linux::Task;
 use windlass_linux::files::{self, PRIVATE};
@@ -56,10 +56,10 @@ pub struct Refuser {
 
 impl Refuser {
     /// Starts it, with certificates from a cluster's `authority` that last for `life`.
-    pub async fn start(authority: &Identity, life: Duration) -> Result<Self> {
+    pub async fn start(authority: &Authority, life: Duration) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let port = listener.local_addr()?.port();
-        let mut server = tls::Server::new(authority, tls::signed_by(&authority.certificate)?);
+        let mut server = tls::Server::new(&authority.signer, tls::signed_by(&authority.trusted)?);
         let bearer = Bearer {
             addresses: vec![Ipv4Addr::LOCALHOST.into()],
             ..Bearer::user("windlass:revocation").lasting(life)

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use tokio::sync::watch;
-use windlass_api::protocol::{ClusterKeys, Component, ProcessState};
+use windlass_api::protocol::{ClusterKeys, Component, Keyring, ProcessState};
 use windlass_api::{Memory, Uid};
 use windlass_linux::files;
 use windlass_pki::keys;
@@ -31,8 +31,15 @@ const LIFE: Duration = Duration::from_hours(24);
 
 /// Rewrites `snapshot` with a revision beyond any that a watcher has seen, and fails unless the etcd of `release`
 /// then starts from it. It works in `folder`, and leaves nothing there.
-pub async fn rehearse(folder: &Path, release: Installed, snapshot: &Path) -> Result<()> {
-    let rehearsed = try_out(folder, release, snapshot).await;
+///
+/// With `rekeying`, its Secrets go from a key of the first to that of the second, so that no replica needs the old key.
+pub async fn rehearse(
+    folder: &Path,
+    release: Installed,
+    snapshot: &Path,
+    rekeying: Option<(&Keyring, &ClusterKeys)>,
+) -> Result<()> {
+    let rehearsed = try_out(folder, release, snapshot, rekeying).await;
     end_rehearsal(folder).await?;
     rehearsed.map_err(|error| Error::BadSnapshot(Box::new(error.into())))
 }
@@ -59,7 +66,12 @@ fn two_free_ports() -> std::io::Result<(u16, u16)> {
     Ok((first.local_addr()?.port(), second.local_addr()?.port()))
 }
 
-async fn try_out(folder: &Path, release: Installed, snapshot: &Path) -> anyhow::Result<()> {
+async fn try_out(
+    folder: &Path,
+    release: Installed,
+    snapshot: &Path,
+    rekeying: Option<(&Keyring, &ClusterKeys)>,
+) -> anyhow::Result<()> {
     let (etcd_port, etcd_peer_port) = two_free_ports()?;
     let plane = ControlPlane {
         folder: folder.into(),
@@ -77,10 +89,13 @@ async fn try_out(folder: &Path, release: Installed, snapshot: &Path) -> anyhow::
         peers: Peers::Alone,
         workloads: None,
     };
-    let keys = keys::new_cluster_keys()?;
-    let etcd = Etcd::new(etcd_port, &keys.etcd);
+    let keys = Keyring::from(keys::new_cluster_keys()?);
+    let etcd = Etcd::new(etcd_port, keys.etcd());
 
     let supervisor = start(&plane, &keys, &etcd, snapshot).await?;
+    if let Some((from, to)) = rekeying {
+        etcd.session(LIFE)?.move_secrets(from, to).await?;
+    }
     let compacted = etcd.session(LIFE)?.compact().await?;
     let mut file = File::options()
         .read(true)
@@ -106,7 +121,7 @@ async fn try_out(folder: &Path, release: Installed, snapshot: &Path) -> anyhow::
 /// Returns once a new etcd answers with the snapshot's data.
 async fn start(
     plane: &ControlPlane,
-    keys: &ClusterKeys,
+    keys: &Keyring,
     etcd: &Etcd,
     snapshot: &Path,
 ) -> anyhow::Result<Supervisor> {

@@ -4,7 +4,8 @@ use anyhow::{Context, Result};
 use kube::Client;
 use kube::api::Patch;
 use serde_json::json;
-use windlass_api::protocol::{ClusterKeys, Identity};
+use windlass_api::objects::{KeyGeneration, KeySet, KeyStatus};
+use windlass_api::protocol::{ClusterKeys, Identity, Keyring};
 use windlass_api::{ABANDON, ClusterId, HostId, Key, Reference, Uid};
 use windlass_client::secrets;
 use windlass_pki::keys;
@@ -23,25 +24,50 @@ pub(crate) fn token_secret(hub: &Hub, host: HostId) -> Uid {
     Uid(uuid::Uuid::from_bytes(bytes))
 }
 
-/// Read from the store each time, so that the hub keeps no cluster's keys in memory.
-pub(crate) async fn of_cluster(hub: &Hub, cluster: ClusterId) -> Result<ClusterKeys> {
-    let place = hub.world(|world| world.keys.get(&cluster).cloned());
+/// One set of a cluster's keys. It is read from the store each time, so that the hub keeps none in memory.
+pub(crate) async fn read(hub: &Hub, cluster: ClusterId, set: KeySet) -> Result<ClusterKeys> {
+    let place = hub.world(|world| world.keys.get(&(cluster, set)).cloned());
     let place = place.context("the cluster has no keys")?;
     let _turn = hub.key_readers.acquire().await?;
     let secrets = secrets::api(&hub.client, place.namespace.as_ref());
     Ok(secrets::read_keys(&secrets, place.name.as_str()).await?)
 }
 
-pub(crate) fn has_keys(hub: &Hub, cluster: ClusterId) -> bool {
-    hub.world(|world| world.keys.contains_key(&cluster))
+/// Which keys a cluster has, as the hub has last seen it.
+pub(crate) fn status_of(hub: &Hub, cluster: ClusterId) -> Result<KeyStatus> {
+    let status = hub.world(|world| Some(world.objects.clusters.with_uid(cluster)?.keys().clone()));
+    status.context("the cluster is gone")
 }
 
-pub(crate) async fn store(
+pub(crate) async fn keyring(
+    hub: &Hub,
+    cluster: ClusterId,
+    generation: KeyGeneration,
+) -> Result<Keyring> {
+    let new = read(hub, cluster, generation.set).await?;
+    let old = match generation.old_set() {
+        Some(set) => Some(read(hub, cluster, set).await?.into()),
+        None => None,
+    };
+    Ok(Keyring {
+        generation,
+        new,
+        old,
+    })
+}
+
+/// Stores each of these sets that the cluster lacks.
+pub(crate) async fn store<'k>(
     hub: &Hub,
     cluster: &Reference<ClusterId>,
-    keys: &ClusterKeys,
+    sets: impl IntoIterator<Item = (KeySet, &'k ClusterKeys)>,
 ) -> Result<()> {
-    Ok(secrets::store_keys(&hub.client, cluster, keys).await?)
+    for (set, keys) in Vec::from_iter(sets) {
+        if !hub.world(|world| world.keys.contains_key(&(cluster.uid, set))) {
+            secrets::store_keys(&hub.client, cluster, set, keys).await?;
+        }
+    }
+    Ok(())
 }
 
 pub(crate) async fn delete(hub: &Hub, place: &Key) -> Result<()> {

@@ -1,5 +1,5 @@
 //! A Secret with each cluster's kubeconfig, where Cluster API would put it. It is renewed at half life, or once it has
-//! been revoked or overwritten.
+//! been revoked or overwritten, or a new CA signs.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -16,7 +16,7 @@ use kube::runtime::watcher::Config;
 use kube::{Api, ResourceExt};
 use serde_json::json;
 use tokio::time::Instant;
-use windlass_api::objects::{Cluster, YEAR};
+use windlass_api::objects::{Cluster, KeySet, YEAR};
 use windlass_api::{API_VERSION, ClusterId, Meta};
 use windlass_client::kubernetes::{credentials, has_status};
 use windlass_client::store::{self, MANAGER};
@@ -33,6 +33,8 @@ const RENEW_AT: &str = "windlass.dev/renew-at";
 /// On such a Secret: the ID of its kubeconfig, and the digest of that.
 const CREDENTIAL: &str = "windlass.dev/credential";
 const DIGEST: &str = "windlass.dev/digest";
+/// On such a Secret: the set of keys that brought its CA.
+const AUTHORITY: &str = "windlass.dev/authority";
 /// How long a cluster's Secret is left alone after a write, or a failure to make one.
 const REST: Duration = Duration::from_secs(10);
 
@@ -50,7 +52,12 @@ fn valid_version(secrets: &Secrets, world: &World, cluster: &Cluster) -> Option<
     let credential = secret.annotations().get(CREDENTIAL)?.parse().ok()?;
     let is_of_cluster = secret.labels().get(LABEL) == cluster.metadata.uid.as_ref();
     let is_revoked = world.revoked.contains(&(cluster.id(), credential));
-    if !is_of_cluster || is_revoked || due <= Timestamp::now() {
+    let authority = secret
+        .annotations()
+        .get(AUTHORITY)
+        .and_then(|it| it.parse().ok());
+    let is_outdated = KeySet(authority.unwrap_or(0)) < cluster.keys().authority;
+    if !is_of_cluster || is_revoked || is_outdated || due <= Timestamp::now() {
         return None;
     }
     secret.resource_version()
@@ -99,7 +106,12 @@ pub(crate) async fn reconcile(hub: &Hub) -> Infallible {
 async fn write(hub: &Hub, cluster: &Cluster, is_valid: bool) -> Result<Option<String>> {
     let secrets = hub.api::<Secret>(cluster.key().namespace_or_default());
     let name = name_of(cluster);
+    let mut replaced = None;
     if let Some(found) = secrets.get_opt(&name).await? {
+        replaced = found
+            .annotations()
+            .get(CREDENTIAL)
+            .and_then(|id| id.parse().ok());
         if !found.labels().contains_key(LABEL) {
             return Ok(None);
         }
@@ -111,7 +123,10 @@ async fn write(hub: &Hub, cluster: &Cluster, is_valid: bool) -> Result<Option<St
     }
     let life = Duration::from_secs(cluster.spec.certificate_seconds.unwrap_or(YEAR).into());
     let user = Bearer::member("windlass:gitops", ADMINS).lasting(life);
-    let kubeconfig = format!("{:#}\n", kubeconfigs::issue(hub, cluster, &user).await?);
+    let kubeconfig = format!(
+        "{:#}\n",
+        kubeconfigs::issue(hub, cluster, &user, replaced).await?
+    );
     let (identity, _) = credentials(&kubeconfig).await?;
     let credential = identity.and_then(|own| Claims::of_pem(&own.certificate).ok()?.credential());
     let secret = Patch::Apply(json!({
@@ -121,7 +136,7 @@ async fn write(hub: &Hub, cluster: &Cluster, is_valid: bool) -> Result<Option<St
         "metadata": {
             "name": name,
             "labels": {LABEL: cluster.id(), "cluster.x-k8s.io/cluster-name": cluster.name()},
-            "annotations": {RENEW_AT: Timestamp::now() + life * 2 / 5, CREDENTIAL: credential, DIGEST: sha256(kubeconfig.as_bytes())},
+            "annotations": {RENEW_AT: Timestamp::now() + life * 2 / 5, CREDENTIAL: credential, AUTHORITY: cluster.keys().authority.0.to_string(), DIGEST: sha256(kubeconfig.as_bytes())},
             // For a write that crosses the cluster's deletion.
             "ownerReferences": [{"apiVersion": API_VERSION, "kind": "Cluster", "name": cluster.name(), "uid": cluster.id()}],
         },

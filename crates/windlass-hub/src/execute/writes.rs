@@ -5,16 +5,16 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::json;
-use windlass_api::objects::Object;
+use windlass_api::objects::{KeySet, Object};
 use windlass_api::{API_VERSION, FINALIZER, Kind};
 use windlass_client::issued;
 use windlass_client::kubernetes::has_status;
 use windlass_client::store::{self, MANAGER};
-use windlass_pki::keys::new_cluster_keys;
+use windlass_pki::keys::{new_cluster_keys, next_keys};
 use windlass_plan::{Action, Write};
 
 use super::events;
-use crate::credentials::{authority, gitops};
+use crate::credentials::{authority, gitops, kubeconfigs};
 use crate::hub::Hub;
 
 pub(super) async fn perform(hub: &Hub, action: &Action) -> Result<()> {
@@ -22,12 +22,20 @@ pub(super) async fn perform(hub: &Hub, action: &Action) -> Result<()> {
         match action {
             Action::Write(how, object) => write(hub, *how, object).await,
             Action::CreateKeys(cluster) => {
-                authority::store(hub, cluster, &new_cluster_keys()?).await
+                authority::store(hub, cluster, [(KeySet(0), &new_cluster_keys()?)]).await
             }
-            Action::CopyKeys(spare, cluster) => {
-                authority::store(hub, cluster, &authority::of_cluster(hub, *spare).await?).await
+            Action::CopyKeys(spare, cluster, set) => {
+                let keys = authority::read(hub, *spare, *set).await?;
+                authority::store(hub, cluster, [(*set, &keys)]).await
             }
-            Action::DeleteKeys(cluster, place) => {
+            Action::RenewKeys(cluster, set, kinds) => {
+                let old = authority::read(hub, cluster.uid, set.previous()).await?;
+                authority::store(hub, cluster, [(*set, &next_keys(&old, *set, kinds)?)]).await
+            }
+            Action::ListKubeconfigs(cluster) => kubeconfigs::list_for_planner(hub, *cluster).await,
+            Action::DropKeys(_, _, place) => authority::delete(hub, place).await,
+            Action::DeleteKeys(cluster, _, place) => {
+                kubeconfigs::outdate_list(hub, *cluster);
                 gitops::delete(hub, place.namespace_or_default(), *cluster).await?;
                 issued::forget(&hub.client, *cluster).await?;
                 authority::delete(hub, place).await

@@ -8,7 +8,7 @@ use kube::Api;
 use kube::api::DynamicObject;
 use kube::core::{ObjectMeta, PartialObjectMeta};
 use kube::runtime::watcher::Config;
-use windlass_api::objects::{ADDON_SOURCE, SourceKind};
+use windlass_api::objects::{ADDON_SOURCE, KeySet, SourceKind};
 use windlass_api::{ClusterId, Key, Kind, Meta, SYSTEM_NAMESPACE, says_yes};
 use windlass_client::{issued, store};
 use windlass_linux::Task;
@@ -93,32 +93,33 @@ impl Feed<DynamicObject> for Objects {
 /// The Secrets with clusters' keys.
 struct Keys;
 
-fn keys_entry(metadata: &ObjectMeta) -> Option<(ClusterId, Key)> {
+fn keys_entry(metadata: &ObjectMeta) -> Option<((ClusterId, KeySet), Key)> {
     let cluster = metadata
         .labels
         .as_ref()?
         .get(windlass_client::secrets::KEYS_OF)?;
-    Some((cluster.parse().ok()?, key_of(metadata)?))
+    let set = windlass_client::secrets::set_named(metadata.name.as_ref()?)?;
+    Some(((cluster.parse().ok()?, set), key_of(metadata)?))
 }
 
 impl Feed<PartialObjectMeta<Secret>> for Keys {
     fn put(&self, world: &mut World, scope: &mut Scope, stored: PartialObjectMeta<Secret>) {
-        let Some((id, key)) = keys_entry(&stored.metadata) else {
+        let Some(((id, set), key)) = keys_entry(&stored.metadata) else {
             return;
         };
         // Keys count only in their cluster's own namespace, where no one else can plant a Secret.
         let cluster = world.objects.clusters.with_uid(id);
         if cluster.is_none_or(|cluster| cluster.key().namespace == key.namespace) {
             scope.touch(id);
-            world.keys.insert(id, key);
+            world.keys.insert((id, set), key);
         }
     }
 
     fn remove(&self, world: &mut World, stored: &PartialObjectMeta<Secret>) {
-        if let Some((cluster, key)) = keys_entry(&stored.metadata)
-            && world.keys.get(&cluster) == Some(&key)
+        if let Some((set, key)) = keys_entry(&stored.metadata)
+            && world.keys.get(&set) == Some(&key)
         {
-            world.keys.remove(&cluster);
+            world.keys.remove(&set);
         }
     }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use windlass_api::objects::Object;
 use windlass_api::operator::Credential;
-use windlass_api::protocol::{ClusterKeys, SealedRecord};
+use windlass_api::protocol::{Keyring, SealedRecord};
 use windlass_api::{ClusterId, Digest, Kind, Subject};
 use windlass_client::issued::{self, Audience};
 use windlass_linux::files;
@@ -27,7 +27,7 @@ struct Content {
     taken: Timestamp,
     cluster: ClusterId,
     objects: Vec<Value>,
-    keys: ClusterKeys,
+    keys: Keyring,
     credentials: Vec<Credential>,
 }
 
@@ -47,9 +47,16 @@ pub(crate) async fn seal(
             .iter()
             .filter_map(|place| state.world.as_edited(place));
         let objects = objects.map(|object| json!(object)).collect();
-        Some((version, Timestamp::now(), objects))
+        let generation = state
+            .world
+            .objects
+            .clusters
+            .with_uid(cluster)?
+            .keys()
+            .widest();
+        Some((version, Timestamp::now(), objects, generation))
     });
-    let Some((version, taken, objects)) = newer else {
+    let Some((version, taken, objects, generation)) = newer else {
         return Ok(None);
     };
     let content = Content {
@@ -57,7 +64,7 @@ pub(crate) async fn seal(
         cluster,
         objects,
         credentials: issued::list(&hub.client, Audience::Cluster(cluster)).await?,
-        keys: authority::of_cluster(hub, cluster).await?,
+        keys: authority::keyring(hub, cluster, generation).await?,
     };
     let sealed = keys::seal(&hub.authority.key, files::encode(&content)?)?;
     Ok(Some(SealedRecord { version, sealed }))

@@ -40,7 +40,7 @@ pub(super) async fn take_back(hub: &Hub) -> Result<()> {
     let store = hub.settings.store.as_ref();
     let store = store.context("only a store of the hub's own can be restored")?;
     let store_keys: ClusterKeys = files::load(&store.keys)?.context("the store has no keys")?;
-    let etcd = Etcd::new(store.etcd_port, &store_keys.etcd);
+    let etcd = Etcd::new(store.etcd_port, store_keys.etcd.into());
     etcd.write(hub.settings.certificate_life, writes).await?;
 
     let shows_all = |world: &World| {
@@ -80,7 +80,7 @@ fn etcd_value(mut object: Object) -> Vec<u8> {
     json!(object).to_string().into_bytes()
 }
 
-/// Stores a cluster's list of kubeconfigs, and its keys unless the store has those.
+/// Stores a cluster's list of kubeconfigs, and those of its keys that the store lacks.
 async fn store_credentials(hub: &Hub, received: &ReceivedRecord) -> Result<()> {
     let id = received.record.cluster;
     for credential in &received.credentials {
@@ -95,22 +95,19 @@ async fn store_credentials(hub: &Hub, received: &ReceivedRecord) -> Result<()> {
             _ => None,
         });
     let cluster = cluster.context("a record lacks its Cluster")?;
-    if authority::has_keys(hub, id) {
-        return Ok(());
-    }
     let namespace = Namespace {
         metadata: named(cluster.key().namespace_or_default()),
         ..Namespace::default()
     };
     let namespaces = Api::all(hub.client.clone());
     unless_present(namespaces.create(&Default::default(), &namespace).await)?;
-    authority::store(hub, &cluster.reference(), &received.keys).await
+    authority::store(hub, &cluster.reference(), received.keys.sets()).await
 }
 
 /// A plan that came before this holds would make new keys, or let a revoked kubeconfig back in.
 fn shows_credentials(world: &World, received: &ReceivedRecord) -> bool {
     let cluster = received.record.cluster;
     let mut revoked = received.credentials.iter().filter(|issued| issued.revoked);
-    world.keys.contains_key(&cluster)
+    (received.keys.sets()).all(|(set, _)| world.keys.contains_key(&(cluster, set)))
         && revoked.all(|issued| world.revoked.contains(&(cluster, issued.id)))
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use jiff::Timestamp;
 use tokio::time::Instant;
 use windlass_api::operator::Credential;
-use windlass_api::protocol::{AddonContent, Assignment, ClusterKeys, Issued, Serial};
+use windlass_api::protocol::{AddonContent, Assignment, Issued, Keyring, Serial};
 use windlass_api::{ClusterId, Digest, HostId, Meta, Uid};
 use windlass_explain::timeline::Timelines;
 use windlass_plan::recovery::Record;
@@ -46,7 +46,7 @@ pub(crate) struct Paused {
 pub(crate) struct ReceivedRecord {
     pub taken: Timestamp,
     pub record: Record,
-    pub keys: ClusterKeys,
+    pub keys: Keyring,
     pub credentials: Vec<Credential>,
 }
 

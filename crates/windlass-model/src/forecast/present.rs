@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use windlass_api::balancing::Balancer;
 use windlass_api::objects::{self, Cluster, FaultKind, Judged, Machine, NodePool, Rollout, Usage};
 use windlass_api::protocol::{
-    AddonReport, Assignment, Duty, MachineReport, NodeState, Obstacle, SpokeReport, Standing,
+    AddonReport, Assignment, Duty, Leftovers, MachineReport, NodeState, Obstacle, SpokeReport,
+    Standing,
 };
 use windlass_api::{Code, Meta, Severity};
 use windlass_checks::etcd::MemberId;
@@ -109,6 +110,7 @@ fn add_host(
         let Some(report) = report.and_then(|report| report.machines.get(&id)) else {
             continue;
         };
+        hosts.keys.extend(report.keys.map(|keys| (id, keys)));
         if report.needs_drain {
             hosts.astray.insert(id);
         }
@@ -167,6 +169,14 @@ fn inside_of(view: &View, cluster: &Cluster) -> Inside {
         user_addons: spoke.user_addons,
         cordoned: spoke.cordoned,
         survey: surveys.last().unwrap_or_default(),
+        keyring: (view.control_plane_of(cluster.id()))
+            .find_map(|replica| view.report_of(replica)?.keyring),
+        leftovers: spoke.rotation.map(|(_, outcome)| {
+            outcome.map(|left| Leftovers {
+                has_old_dns: false,
+                ..left
+            })
+        }),
         ..Inside::default()
     };
     // An add-on that has no worker to run on yet is not broken, nor is one whose node a rollout has just disturbed.

@@ -123,14 +123,16 @@ impl Simulation {
         panic!("the planner never rests: {actions:?}");
     }
 
-    /// Only the short pauses of a rollout, an upgrade or a pool that shrinks are sat out.
+    /// Only the short pauses of a rollout, an upgrade, a rotation or a pool that shrinks are sat out.
     fn end_of_pause(&self) -> Option<Timestamp> {
         let objects = &self.world.objects;
         let follows_pods = objects
             .pools
             .values()
             .any(|it| it.spec.autoscaling.is_some());
-        let seconds = if follows_pods || !objects.templates.is_empty() {
+        let seconds = if objects.clusters.values().any(|it| it.rotation().is_some()) {
+            70
+        } else if follows_pods || !objects.templates.is_empty() {
             30
         } else if objects
             .clusters

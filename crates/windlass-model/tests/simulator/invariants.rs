@@ -54,11 +54,23 @@ pub fn check_reasons(plan: &Plan) {
 pub fn check_action(simulation: &mut Simulation, action: &Action) {
     let objects = &simulation.store.objects;
     match action {
-        Action::DeleteKeys(cluster, _) => assert!(
+        Action::DeleteKeys(cluster, ..) => assert!(
             in_service(objects, *cluster).is_none(),
             "a cluster loses its keys"
         ),
-        Action::CreateKeys(cluster) if !simulation.store.keys.contains_key(&cluster.uid) => {
+        Action::DropKeys(cluster, set, _) => assert!(
+            in_service(objects, *cluster)
+                .is_none_or(|it| *set < it.keys().replicas.set
+                    && it.keys().replicas.old_set() != Some(*set)),
+            "a cluster loses keys that it trusts"
+        ),
+        Action::CreateKeys(cluster)
+            if simulation
+                .store
+                .keys
+                .keys()
+                .all(|(of, _)| *of != cluster.uid) =>
+        {
             assert!(
                 in_service(objects, cluster.uid).is_none(),
                 "a cluster is given other keys"

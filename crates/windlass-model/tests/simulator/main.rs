@@ -20,6 +20,7 @@ mod policies;
 mod reasons;
 mod recovery;
 mod replicas;
+mod rotation;
 mod safety;
 mod scenarios;
 mod scopes;

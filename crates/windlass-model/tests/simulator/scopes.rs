@@ -18,6 +18,7 @@ pub struct Last {
 /// Whether they agree on all but their objects and their contacts with hosts.
 fn has_same_surroundings(old: &World, new: &World) -> bool {
     old.keys == new.keys
+        && old.kubeconfigs.keys().eq(new.kubeconfigs.keys())
         && old.sandboxes == new.sandboxes
         && old.vms == new.vms
         && old.avi == new.avi

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, UnixTime};
-use windlass_api::protocol::Secret;
+use windlass_api::protocol::{Identity, Secret};
 use windlass_api::{CredentialId, Digest};
 use x509_cert::certificate::{CertificateInner, Raw};
 use x509_cert::der::oid::ObjectIdentifier;
 use x509_cert::der::oid::db::rfc4519::{COMMON_NAME, ORGANIZATION_NAME};
 use x509_cert::der::{Decode, Encode};
-use x509_cert::ext::pkix::SubjectAltName;
 use x509_cert::ext::pkix::name::GeneralName;
+use x509_cert::ext::pkix::{BasicConstraints, SubjectAltName};
 use x509_cert::name::Name;
 use x509_cert::time::Time;
 
@@ -37,6 +37,10 @@ pub struct Claims {
     pub key: Digest,
     /// When it is valid, in seconds since 1970.
     pub life: Range<i64>,
+    /// The common name of its authority.
+    pub issuer: Option<String>,
+    /// Whether it is an authority below which there may be another.
+    pub signs_authorities: bool,
 }
 
 impl Claims {
@@ -62,6 +66,11 @@ impl Claims {
         key_digest(key).is_ok_and(|digest| digest == self.key)
     }
 
+    /// Whether it names this authority as its issuer.
+    pub fn is_from(&self, authority: &Identity) -> bool {
+        Self::of_pem(&authority.certificate).is_ok_and(|own| self.issuer == Some(own.name))
+    }
+
     /// Reads a certificate in DER form.
     pub fn of(certificate: &[u8]) -> Result<Self> {
         // An operator's certificate may be from any authority, so its serial number is not judged.
@@ -69,7 +78,11 @@ impl Claims {
         let content = certificate.tbs_certificate();
         let validity = content.validity();
         let name = attributes(content.subject(), COMMON_NAME).next();
+        let constraints = content.get_extension::<BasicConstraints>()?;
         let mut claims = Self {
+            issuer: attributes(content.issuer(), COMMON_NAME).next(),
+            signs_authorities: constraints
+                .is_some_and(|(_, it)| it.ca && it.path_len_constraint != Some(0)),
             name: name.ok_or(Error::Nameless)?,
             groups: attributes(content.subject(), ORGANIZATION_NAME).collect(),
             hosts: Vec::new(),

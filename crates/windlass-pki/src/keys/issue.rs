@@ -29,38 +29,71 @@ use x509_cert::time::Validity;
 use x509_cert::{Certificate, SubjectPublicKeyInfo, TbsCertificate};
 
 use super::bearer::Bearer;
+use super::claims::Claims;
 use super::key_pair::{KeyPair, new_key, public_key};
 use super::secrets::random;
 use crate::Result;
 
 /// A new certificate authority, good for twenty years. It also serves as an agent's self-signed identity.
 pub fn new_authority(name: &str) -> Result<Identity> {
-    let bearer = Bearer::user(name).lasting(20 * Duration::from_secs(YEAR.into()));
     let key = new_key()?;
     let pair = KeyPair::read(&key)?;
+    let issuer = subject(&Bearer::user(name))?;
+    let certificate = finish(draft_authority(issuer, name, &pair)?, &pair)?;
+    Ok(Identity { certificate, key })
+}
+
+/// A second certificate for the authority `new`, which `old` has signed.
+pub(super) fn bridge(old: &Identity, new: &Identity) -> Result<String> {
+    let issuer = Certificate::from_pem(&old.certificate)?;
+    let issuer = issuer.tbs_certificate();
+    let name = Claims::of_pem(&new.certificate)?.name;
+    let mut draft = draft_authority(issuer.subject().clone(), &name, &KeyPair::read(&new.key)?)?;
+    name_key_of(issuer, &mut draft)?;
+    finish(draft, &KeyPair::read(&old.key)?)
+}
+
+/// The length of a path is not limited, so that it can sign its successor.
+fn draft_authority(issuer: Name, name: &str, pair: &KeyPair) -> Result<CertificateBuilder<Names>> {
+    let bearer = Bearer::user(name).lasting(20 * Duration::from_secs(YEAR.into()));
     let public = &pair.public.0;
-    let mut draft = draft(subject(&bearer)?, &bearer, public.clone())?;
+    let mut draft = draft(issuer, &bearer, public.clone())?;
     let usages = KeyUsages::DigitalSignature | KeyUsages::KeyCertSign | KeyUsages::CRLSign;
     draft.add_extension(&KeyUsage(usages))?;
     draft.add_extension(&SubjectKeyIdentifier::try_from(public.owned_to_ref())?)?;
     draft.add_extension(&BasicConstraints {
         ca: true,
-        path_len_constraint: Some(0),
+        path_len_constraint: None,
     })?;
-    let certificate = finish(draft, &pair)?;
-    Ok(Identity { certificate, key })
+    Ok(draft)
+}
+
+fn name_key_of(issuer: &TbsCertificate, draft: &mut CertificateBuilder<Names>) -> Result<()> {
+    if let Some((_, SubjectKeyIdentifier(id))) = issuer.get_extension()? {
+        draft.add_extension(&AuthorityKeyIdentifier {
+            key_identifier: Some(id),
+            ..Default::default()
+        })?;
+    }
+    Ok(())
+}
+
+pub(super) fn new_encryption_key() -> Result<Secret> {
+    Ok(Secret(BASE64_STANDARD.encode(random::<32>()?)))
 }
 
 /// All the keys of a new cluster.
 pub fn new_cluster_keys() -> Result<ClusterKeys> {
-    let encryption = random::<32>()?;
     Ok(ClusterKeys {
         cluster: new_authority("kubernetes")?,
+        bridges: Vec::new(),
         front_proxy: new_authority("front-proxy")?,
         etcd: new_authority("etcd")?,
         service_account: new_key()?,
-        encryption: Secret(BASE64_STANDARD.encode(encryption)),
+        encryption: new_encryption_key()?,
+        encryption_set: Default::default(),
         encryption_config: None,
+        lineage: None,
     })
 }
 
@@ -77,12 +110,7 @@ pub fn sign(authority: &Identity, bearer: &Bearer, public_key: &str) -> Result<S
     let issuer = issuer.tbs_certificate();
     let public_key = SubjectPublicKeyInfo::from_pem(public_key)?;
     let mut draft = draft(issuer.subject().clone(), bearer, public_key)?;
-    if let Some((_, SubjectKeyIdentifier(id))) = issuer.get_extension()? {
-        draft.add_extension(&AuthorityKeyIdentifier {
-            key_identifier: Some(id),
-            ..Default::default()
-        })?;
-    }
+    name_key_of(issuer, &mut draft)?;
     let mut purposes = vec![ID_KP_CLIENT_AUTH];
     let names = server_names(bearer)?;
     if !names.is_empty() {
@@ -172,7 +200,6 @@ mod tests {
     use rustls::pki_types::{CertificateDer, UnixTime};
 
     use super::*;
-    use crate::keys::Claims;
     use crate::tls;
 
     #[test]

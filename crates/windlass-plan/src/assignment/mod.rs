@@ -9,7 +9,7 @@ use windlass_api::objects::{Admitted, Binding, Cluster, Host, Machine, ReleaseSp
 use windlass_api::protocol::{Assignment, ClusterFacts, Duty, MachineAssignment, Peer, Probe};
 use windlass_api::{ClusterId, FROZEN, HostId, MachineId, Meta, ReleaseId};
 
-use crate::facts::{View, adoption, versions};
+use crate::facts::{View, adoption, keys, versions};
 use crate::host::agents;
 use crate::network::probes;
 use crate::network::services::ServiceRefusals;
@@ -97,6 +97,7 @@ fn of_machine(
     Some(MachineAssignment {
         name: adoption::node_name(view, machine),
         revision: machine.spec.revision,
+        keys: keys::ordered(cluster, machine),
         address: host.spec.address?,
         cluster: ClusterFacts {
             uid: cluster.first_id(),

@@ -13,7 +13,7 @@ use windlass_api::{AddonId, Addresses, Meta, ServiceId, Uid};
 use crate::backup::source;
 use crate::control_plane::limits;
 use crate::facts::{
-    View, addons, adoption, csi, nodes, scaling, teardown, traffic, usability, versions,
+    View, addons, adoption, csi, keys, nodes, scaling, teardown, traffic, usability, versions,
 };
 use crate::network::services;
 use crate::network::services::ServiceRefusals;
@@ -79,6 +79,7 @@ pub(super) fn of(
         scaling: (view.pools_of(cluster).into_iter())
             .filter_map(|pool| Some((pool.id(), scaling::order(view, pool)?)))
             .collect(),
+        rotation: keys::order(cluster),
         sleep: sleep_duty(cluster),
         owner_labels: BTreeMap::new(),
     };

@@ -32,7 +32,7 @@ pub(crate) fn plan(pass: &mut Pass, cluster: &Cluster, status: &mut ClusterStatu
         }
         _ => versions::usable(view, &cluster.spec.release)?,
     };
-    let has_keys = view.world.keys.contains_key(&cluster.id());
+    let has_keys = view.world.has_keys(cluster);
     if !has_keys && restore.is_none() {
         pass.act(cluster.id(), Action::CreateKeys(cluster.reference()));
     }

@@ -76,7 +76,10 @@ fn wanted(members: Members) -> usize {
 fn is_at_rest(members: Members) -> bool {
     members.iter().all(|member| {
         let is_healthy = members.is_healthy(member.machine.uid) == Some(true);
-        member.stage == Stage::Voting && !member.resting && is_healthy
+        member.stage == Stage::Voting
+            && !member.resting
+            && is_healthy
+            && !members.takes_new_keys(member)
     })
 }
 

@@ -18,6 +18,15 @@ use crate::engine::Pass;
 use crate::facts::Draining;
 use crate::wait::Wait;
 
+/// Whether nothing disturbs the replicas, on the way from the `stored` status to the `next`.
+pub(crate) fn is_calm(stored: &ClusterStatus, next: &ClusterStatus, cluster: &Cluster) -> bool {
+    let asked = &cluster.spec.control_plane;
+    next.members == stored.members
+        && (next.upgrade.is_none() && stored.upgrade.is_none())
+        && (next.api_server == asked.api_server || next.api_server_failure.is_some())
+        && next.limits == Some(asked.limits)
+}
+
 /// The next status of a cluster that runs, and what its control plane waits for.
 ///
 /// Each rule reads the stored status, and the finished decisions of the rules before it. So only one of them disturbs

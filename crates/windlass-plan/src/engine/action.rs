@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use windlass_api::balancing::BalancerOrder;
-use windlass_api::objects::{AddonVersion, Object};
+use windlass_api::objects::{AddonVersion, KeyKind, KeySet, Object};
 use windlass_api::protocol::Assignment;
 use windlass_api::provisioning::Order;
 use windlass_api::{
@@ -44,12 +44,18 @@ pub struct Decision {
 pub enum Action {
     /// Write an object in the store.
     Write(Write, Object),
-    /// Make the keys of this cluster, unless it has them.
+    /// Make the first keys of this cluster, unless it has them.
     CreateKeys(Reference<ClusterId>),
-    /// Give this cluster the keys of the spare with this UID, unless it has keys.
-    CopyKeys(ClusterId, Reference<ClusterId>),
-    /// Delete the keys of the cluster that has, or had, this UID.
-    DeleteKeys(ClusterId, Key),
+    /// Give this cluster this set of the keys of the spare with this UID, unless it has that.
+    CopyKeys(ClusterId, Reference<ClusterId>, KeySet),
+    /// Make this set of a cluster's keys, unless it has that: the set before it, with new keys of these kinds.
+    RenewKeys(Reference<ClusterId>, KeySet, Vec<KeyKind>),
+    /// Delete a set of keys that a rotation has replaced.
+    DropKeys(ClusterId, KeySet, Key),
+    /// Delete a set of keys, and the kubeconfigs, of the cluster that has, or had, this UID.
+    DeleteKeys(ClusterId, KeySet, Key),
+    /// List the kubeconfigs of this cluster. It is asked for until the world shows them.
+    ListKubeconfigs(ClusterId),
     /// Record that a wait of this object has passed its deadline.
     Announce(Reference, Finding),
     /// Download and unpack this Release. It is asked for until it is done.
@@ -103,10 +109,13 @@ impl Action {
                 let seen = object.metadata().resource_version.as_ref();
                 version != seen || world.unreadable.contains_key(&subject)
             }
-            Self::CreateKeys(cluster) | Self::CopyKeys(_, cluster) => {
-                world.keys.contains_key(&cluster.uid)
+            Self::CreateKeys(cluster) => world.keys_of(cluster.uid).next().is_some(),
+            Self::CopyKeys(_, cluster, set) | Self::RenewKeys(cluster, set, _) => {
+                world.keys.contains_key(&(cluster.uid, *set))
             }
-            Self::DeleteKeys(cluster, _) => !world.keys.contains_key(cluster),
+            Self::DropKeys(cluster, set, _) | Self::DeleteKeys(cluster, set, _) => {
+                !world.keys.contains_key(&(*cluster, *set))
+            }
             _ => true,
         }
     }

@@ -129,6 +129,7 @@ pub(crate) fn built_ins(view: &View, cluster: &Cluster) -> Option<BuiltIns> {
     BuiltIns::of(
         release.spec.artifacts_for(view.world.architecture)?,
         disabled,
+        cluster.keys().unbridged,
     )
 }
 

@@ -216,8 +216,7 @@ pub(crate) fn worker_serving(view: &View, cluster: &Cluster, worker: &Machine) -
     let expected = Component::WORKER.len() - usize::from(!cluster.spec.kube_proxy);
     healthy(worker, report, Component::Kubelet, expected)?;
     if report.probes_pods {
-        let cause = "its new kubelet is probing its pods, which takes two minutes at most";
-        return Err(Wait::new(Code::NodeAwaitsAdoption).cause(cause));
+        return Err(Wait::new(Code::PodsProbing));
     }
     usability::of_worker(view, worker)?;
     let (code, why) = match (node, &report.api_trouble) {

@@ -4,6 +4,7 @@ use windlass_api::objects::{Cluster, Host, Machine, Member, Stage};
 use windlass_api::protocol::{Component, MachineReport, ProcessState, Standing};
 use windlass_api::{Code, MachineId, Meta};
 
+use super::keys;
 use super::view::View;
 use crate::wait::Wait;
 
@@ -55,7 +56,12 @@ impl<'v> Members<'v> {
 
     pub fn is_serving(self, member: &Member) -> bool {
         let serves = self.report(member).is_some_and(|report| report.serving);
-        member.stage == Stage::Voting && !member.resting && serves
+        member.stage == Stage::Voting && !member.resting && serves && !self.takes_new_keys(member)
+    }
+
+    pub fn takes_new_keys(self, member: &Member) -> bool {
+        let replica = self.view.machine(&member.machine);
+        replica.is_some_and(|replica| keys::is_about_to_restart(self.view, self.cluster, replica))
     }
 
     /// Whether this process of a replica keeps ending.

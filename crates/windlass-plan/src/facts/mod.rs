@@ -7,6 +7,7 @@ mod budget;
 pub mod csi;
 pub(crate) mod drains;
 pub(crate) mod health;
+pub(crate) mod keys;
 mod members;
 pub(crate) mod memory;
 pub(crate) mod nodes;

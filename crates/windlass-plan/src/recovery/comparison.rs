@@ -125,6 +125,7 @@ fn change(remembered: &MachineAssignment, held: &MachineAssignment) -> Option<&'
         _ if remembered.cluster.name != held.cluster.name => "serves another cluster",
         _ if remembered.release != held.release => "runs another release",
         _ if remembered.revision != held.revision => "has other settings",
+        _ if remembered.keys < held.keys => "has newer keys",
         _ if remembered.workers != held.workers => "knows of other workers",
         (Worker(then), Worker(now)) if then.tuning != now.tuning => "has other tuning",
         (ControlPlane(then), ControlPlane(now)) if then.replication != now.replication => {

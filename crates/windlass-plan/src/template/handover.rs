@@ -56,12 +56,14 @@ pub(super) fn take_over(
     let view = pass.view;
     view.readable(spare.uid)?;
     view.readable(cluster.id())?;
-    let has_keys = view.world.keys.contains_key(&cluster.id());
-    if !has_keys {
-        pass.act(
-            cluster.id(),
-            Action::CopyKeys(spare.uid, cluster.reference()),
-        );
+    let has_keys = view.world.has_keys(cluster);
+    for set in cluster.keys().sets() {
+        if !view.world.keys.contains_key(&(cluster.id(), set)) {
+            pass.act(
+                cluster.id(),
+                Action::CopyKeys(spare.uid, cluster.reference(), set),
+            );
+        }
     }
     parts::make_missing(pass, cluster, blueprint)?;
     if !has_keys {

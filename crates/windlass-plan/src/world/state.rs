@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::Ipv4Net;
 use serde_json::Value;
-use windlass_api::objects::{BackupFile, Host, Machine, Object, SourceKind};
+use windlass_api::objects::{BackupFile, Cluster, Host, KeySet, Machine, Object, SourceKind};
+use windlass_api::operator::Credential;
 use windlass_api::protocol::{AgentOrder, LEVEL, MachineReport, Report};
 use windlass_api::{
     AddonId, Architecture, BackupId, ClusterId, CredentialId, Digest, Flaw, HostId, Key, Memory,
@@ -27,8 +28,10 @@ pub struct World {
     pub edits: BTreeMap<Subject, Result<Object, Flaw>>,
     /// Objects that are in the store but could not be read. They are unknown, not absent.
     pub unreadable: BTreeMap<Subject, Unreadable>,
-    /// Where each cluster's keys are.
-    pub keys: BTreeMap<ClusterId, Key>,
+    /// Where each set of each cluster's keys is.
+    pub keys: BTreeMap<(ClusterId, KeySet), Key>,
+    /// The kubeconfigs of the clusters for which they have been listed, until one is issued or revoked.
+    pub kubeconfigs: BTreeMap<ClusterId, Vec<Credential>>,
     /// The resource version of each ConfigMap and Secret that add-ons may read.
     pub sources: BTreeMap<(SourceKind, Key), String>,
     /// The kubeconfigs that have been revoked.
@@ -79,6 +82,7 @@ impl World {
             edits: BTreeMap::new(),
             unreadable: BTreeMap::new(),
             keys: BTreeMap::new(),
+            kubeconfigs: BTreeMap::new(),
             sources: BTreeMap::new(),
             revoked: BTreeSet::new(),
             preflights: BTreeSet::new(),
@@ -152,6 +156,17 @@ impl World {
     pub(crate) fn cannot_read(&self, uid: impl Into<Uid>) -> bool {
         let uid = uid.into();
         self.unreadable.values().any(|object| object.uid == uid)
+    }
+
+    /// Each set of a cluster's keys that is stored, with its place.
+    pub fn keys_of(&self, cluster: ClusterId) -> impl Iterator<Item = (KeySet, &Key)> {
+        let own = (cluster, KeySet(0))..=(cluster, KeySet(u32::MAX));
+        self.keys.range(own).map(|(&(_, set), place)| (set, place))
+    }
+
+    /// Whether every set is stored that a cluster's Machines may be given.
+    pub fn has_keys(&self, cluster: &Cluster) -> bool {
+        (cluster.keys().sets()).all(|set| self.keys.contains_key(&(cluster.id(), set)))
     }
 
     /// The kubeconfigs of one cluster that have been revoked.

@@ -68,6 +68,11 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
         keys,
         taken,
     } = &*opened.contents;
+    if keys.old.is_some() {
+        refuse!(
+            "the backup is from the middle of a rotation of keys; let that end, and export again"
+        );
+    }
     let all = windlass_adoption::export::files(cluster, *versions, keys)?;
 
     files::create_dir(&folder, 0o700)?;

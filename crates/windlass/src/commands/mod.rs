@@ -25,6 +25,7 @@ mod logs;
 mod plan;
 mod release;
 mod restore;
+mod rotate;
 mod sandbox;
 mod sleep;
 mod status;
@@ -70,6 +71,8 @@ pub enum Command {
     Plan(plan::Arguments),
     /// Take a cluster to a newer release, after checking that it can go there
     Upgrade(upgrade::Arguments),
+    /// Replace a cluster's CAs and keys while it runs
+    Rotate(rotate::Arguments),
     /// Stop a cluster's processes and workers until a user next calls it
     Sleep(sleep::Arguments),
     /// Show objects
@@ -150,6 +153,7 @@ impl Cli {
             Command::Down(arguments) => down::run(arguments).await?,
             Command::Apply(arguments) => return apply::run(scope()?, arguments).await,
             Command::Create(arguments) => return create::run(scope()?, arguments).await,
+            Command::Rotate(arguments) => return rotate::run(scope()?, arguments).await,
             Command::Sleep(arguments) => return sleep::run(scope()?, arguments).await,
             Command::Plan(arguments) => return plan::run(scope()?, arguments).await,
             Command::Upgrade(arguments) => return upgrade::run(scope()?, arguments).await,

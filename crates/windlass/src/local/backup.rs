@@ -115,7 +115,7 @@ impl Schedule {
 async fn seal(home: &Home, site: Site, taken: Timestamp, to: &Recipient) -> Result<std::fs::File> {
     let keys = home.load_store_keys()?;
     let mut snapshot = tempfile::NamedTempFile::new_in(home.store())?;
-    Etcd::new(site.etcd_port, &keys.etcd)
+    Etcd::new(site.etcd_port, keys.etcd.clone().into())
         .snapshot(certificate_life()?, &mut snapshot)
         .await
         .context("the store gives no snapshot; run `windlass up`")?;

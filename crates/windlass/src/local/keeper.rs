@@ -11,7 +11,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
-use windlass_api::protocol::{Component, ProcessState};
+use windlass_api::protocol::{Component, Keyring, ProcessState};
 use windlass_client::{issued, kubernetes};
 use windlass_control_plane::supervisor::{Command, Supervisor, logs};
 use windlass_control_plane::{ControlPlane, Etcd, Peers, Refuser, Revocations};
@@ -104,14 +104,17 @@ async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<Infallible> {
             supervisor.stop(part).await?;
         }
     }
-    let keys = files::load_or_save(&home.store_keys(), keys::new_cluster_keys)?;
+    let keys = Keyring::from(files::load_or_save(
+        &home.store_keys(),
+        keys::new_cluster_keys,
+    )?);
     let renew = || {
         store.prepare(&keys)?;
         store.write_master_kubeconfig(&keys, "windlass-hub", "admin", &home.hub_kubeconfig())
     };
     renew()?;
     // The store must refuse these from its start, which is before it can be asked for them.
-    let refuser = Refuser::start(&keys.cluster, store.certificate_life).await?;
+    let refuser = Refuser::start(&keys.cluster(), store.certificate_life).await?;
     let record = home.store().join("revoked.json");
     let revoke = |credentials| {
         files::save(&record, &credentials)?;
@@ -158,7 +161,7 @@ async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<Infallible> {
             sleep(Duration::from_secs(3)).await;
         }
     };
-    let etcd = Etcd::new(site.etcd_port, &keys.etcd);
+    let etcd = Etcd::new(site.etcd_port, keys.etcd());
     let compacting = etcd.keep_room(async || (store.certificate_life, STORE_SIZE));
     let backing_up = backup::follow_schedule(home);
     tokio::join!(renewing, revoking, compacting, backing_up).0

@@ -67,6 +67,8 @@ impl Session {
             Goal::Adopted(_) => "Adopted",
             Goal::Gone(_) => "Deleted",
             Goal::Asleep(_) => "Asleep",
+            Goal::KeysInUse(_) => "The new keys are in use",
+            Goal::Rotated(_) => "Rotated",
             Goal::Drained(_) => "Drained",
             Goal::Says(..) => "Done",
         };

@@ -39,6 +39,7 @@ mod registry;
 mod releases;
 mod replicas;
 mod revocation;
+mod rotation;
 mod store;
 mod succession;
 mod teams;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use windlass_api::protocol::{ClusterKeys, ControlPlaneDuty};
+use windlass_api::protocol::{ControlPlaneDuty, Keyring};
 use windlass_pki::keys::{Bearer, Claims, Token};
 
 pub(super) enum Caller {
@@ -18,7 +18,7 @@ pub(super) enum Caller {
 pub(super) fn identify(
     certificate: Option<Claims>,
     token: Option<&str>,
-    keys: &ClusterKeys,
+    keys: &Keyring,
     duty: &ControlPlaneDuty,
 ) -> Caller {
     let now = Timestamp::now().as_second();
@@ -42,11 +42,13 @@ pub(super) fn identify(
         ));
     }
     let token = token.and_then(Token::read);
+    let is_own = |token: &Token| {
+        keys.sets()
+            .any(|(_, keys)| token.is_signed_by(&keys.service_account))
+    };
     match token.filter(|token| token.expires.is_none_or(|end| end > now)) {
-        Some(token) if token.is_signed_by(&keys.service_account) && token.is_of_a_pod => {
-            Caller::Component
-        }
-        Some(token) if token.is_signed_by(&keys.service_account) => Caller::User(None),
+        Some(token) if is_own(&token) && token.is_of_a_pod => Caller::Component,
+        Some(token) if is_own(&token) => Caller::User(None),
         // Only the API server fetches an identity provider's keys. It refuses a forged token once it is up.
         Some(token) if is_trusted_issuer(&token.issuer, duty) => Caller::User(None),
         _ => Caller::Stranger,

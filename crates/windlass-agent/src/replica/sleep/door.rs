@@ -18,7 +18,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tokio_rustls::server::TlsStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
-use windlass_api::protocol::ClusterKeys;
+use windlass_api::protocol::Keyring;
 use windlass_control_plane::ControlPlane;
 use windlass_linux::Task;
 use windlass_pki::keys::{self, Bearer, Claims};
@@ -43,7 +43,7 @@ pub(in crate::replica) struct Door {
 struct Keeper {
     machine: Machine,
     plane: ControlPlane,
-    keys: ClusterKeys,
+    keys: Keyring,
     has_callers: AtomicBool,
 }
 
@@ -59,7 +59,7 @@ impl Door {
         port: SocketAddrV4,
         machine: &Machine,
         plane: &ControlPlane,
-        keys: &ClusterKeys,
+        keys: &Keyring,
     ) -> Result<Self> {
         let listener = TcpListener::bind(port).await;
         let listener = listener.with_context(|| format!("cannot listen for callers at {port}"))?;
@@ -134,7 +134,7 @@ impl Keeper {
 
     async fn greet(&self, stream: TcpStream) -> Result<(TlsStream<TcpStream>, Opening)> {
         stream.set_nodelay(true)?;
-        let config = tls::open_to_all(&self.plane.api_identity()?, &self.keys.cluster.certificate)?;
+        let config = tls::open_to_all(&self.plane.api_identity()?, &self.keys.cluster().trusted)?;
         let mut stream = TlsAcceptor::from(Arc::new(config)).accept(stream).await?;
         let mut bytes = Vec::with_capacity(4096);
         loop {
@@ -162,10 +162,13 @@ impl Keeper {
     ) -> Result<()> {
         self.has_callers.store(true, Ordering::Relaxed);
         self.machine.wake();
-        let authority = &self.keys.cluster;
+        let authority = self.keys.cluster();
         let config = match bearer {
-            Some(bearer) => tls::client(&authority.certificate, &keys::issue(authority, &bearer)?)?,
-            None => tls::anonymous_client(&authority.certificate)?,
+            Some(bearer) => tls::client(
+                &authority.trusted,
+                &keys::issue(&authority.signer, &bearer)?,
+            )?,
+            None => tls::anonymous_client(&authority.trusted)?,
         };
         timeout(LONGEST_HOLD, self.machine.until_serving(true)).await?;
         let server = TcpStream::connect(self.plane.local_api()).await?;

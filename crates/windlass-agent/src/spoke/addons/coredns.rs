@@ -50,6 +50,12 @@ pub(super) fn objects(
                 .div_ceil(NODES_PER_POD)
                 .max(2)
                 .into();
+            // A pod reads the CA only as it starts.
+            if !duty.built_ins.unbridged.is_first() {
+                let set = duty.built_ins.unbridged.0.to_string();
+                object["spec"]["template"]["metadata"]["annotations"] =
+                    json!({"windlass.dev/key-set": set});
+            }
             let pod = &mut object["spec"]["template"]["spec"];
             if port.is_some() {
                 pod["containers"][0]["args"][1] = format!("/etc/coredns/{NEXT}").into();

@@ -36,22 +36,25 @@ use crate::machine::Machine;
 
 const TABLE: &str = "windlass_services";
 
-/// `client` has the kubelet's rights, and goes to the cluster's endpoint.
-pub(super) fn start(machine: Machine, client: kube::Client) -> Result<Task> {
+/// `client` has the kubelet's rights, and goes to the cluster's endpoint. The first of `keys` signs its frames.
+pub(super) fn start(
+    machine: Machine,
+    client: kube::Client,
+    mut keys: watch::Receiver<Vec<Secret>>,
+) -> Result<Task> {
     let http = local_http(Duration::from_secs(2))?;
     Ok(Task::spawn(async move {
         let (condition, mut known) = watch::channel(Condition::default());
-        let (key, mut has_key) = watch::channel(None);
         let routing = routes::announce(&machine, known.clone());
         let holding = async {
             if balancing_of(&machine.assignment.borrow()).demands_signatures {
-                let _ = has_key.wait_for(Option::is_some).await;
+                let _ = keys.wait_for(|keys| !keys.is_empty()).await;
             }
             // An agent that restarts keeps its addresses, which it would lose if it spoke before it knew itself fit.
             let knowing = async { known.wait_for(Condition::is_known).await.is_ok() };
             let _ = tokio::time::timeout(Duration::from_secs(1), knowing).await;
             loop {
-                let Err(error) = hold(&machine, known.clone(), &has_key).await;
+                let Err(error) = hold(&machine, known.clone(), &keys).await;
                 tracing::warn!("cannot hold the addresses of Services: {error:#}");
                 let releases = balancing_of(&machine.assignment.borrow()).releases;
                 machine.report(|report| {
@@ -62,7 +65,6 @@ pub(super) fn start(machine: Machine, client: kube::Client) -> Result<Task> {
             }
         };
         tokio::join!(
-            signature::fetch_key(&machine, &key),
             fitness::watch_node(&machine, &client, &condition),
             fitness::watch_pods(&machine, &http, &condition),
             fitness::await_rules(&machine, &condition),
@@ -75,7 +77,7 @@ pub(super) fn start(machine: Machine, client: kube::Client) -> Result<Task> {
 async fn hold(
     machine: &Machine,
     mut condition: watch::Receiver<Condition>,
-    key: &watch::Receiver<Option<Secret>>,
+    keys: &watch::Receiver<Vec<Secret>>,
 ) -> Result<Infallible> {
     let mut assignments = machine.assignment.clone();
     let own = assignments.borrow().address;
@@ -148,7 +150,7 @@ async fn hold(
             says,
         };
         for mut frame in advert.frames() {
-            if let Some(key) = &*key.borrow() {
+            if let Some(key) = keys.borrow().first() {
                 frame = signatures.sign(key, frame);
             }
             let sent = socket.broadcast(&frame);
@@ -171,8 +173,7 @@ async fn hold(
                 frame = socket.receive() => {
                     let frame = frame.context("cannot listen for other workers")?;
                     if let Some(advert) = Advert::read(&frame) && is_from_peer(machine, &advert) {
-                        let key = key.borrow();
-                        let is_signed = key.as_ref().is_some_and(|key| signatures.check(key, &advert, &frame));
+                        let is_signed = keys.borrow().iter().any(|key| signatures.check(key, &advert, &frame));
                         if is_signed || !orders.demands_signatures {
                             election.hear(advert.sender, &advert.says, Instant::now());
                         }

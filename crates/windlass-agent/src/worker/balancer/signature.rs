@@ -7,29 +7,13 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::time::Duration;
 
-use tokio::sync::watch;
 use windlass_api::MachineId;
 use windlass_api::protocol::Secret;
-use windlass_linux::{Backoff, files};
+use windlass_linux::files;
 use windlass_pki::keys;
 
 use super::advert::Advert;
-use crate::machine::Machine;
-
-/// Gets the key that the cluster's workers share. It is asked of the hub once, and kept.
-pub(super) async fn fetch_key(machine: &Machine, key: &watch::Sender<Option<Secret>>) {
-    let path = machine.folder.join("secrets/election.json");
-    let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
-    loop {
-        if let Ok(found) = machine.get_once("election-key", &path).await {
-            key.send_replace(Some(found));
-            return;
-        }
-        tokio::time::sleep(backoff.pause()).await;
-    }
-}
 
 pub(super) struct Signatures {
     /// The number of this worker's last frame. Its upper half grows with each start.

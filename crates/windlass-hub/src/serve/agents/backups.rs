@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::body::Body;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use jiff::Timestamp;
 use tempfile::NamedTempFile;
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, Semaphore};
-use windlass_api::objects::{Backup, BackupFile, Occasion};
-use windlass_api::protocol::MachineAssignment;
+use windlass_api::objects::{Backup, BackupFile, KeyGeneration, Occasion};
+use windlass_api::protocol::{Keyring, MachineAssignment, SnapshotQuery};
 use windlass_api::{BackupId, Location, MachineId, Meta, Name};
 use windlass_backup::{Contents, OfCluster, Storage, check_room};
 use windlass_plan::World;
@@ -36,6 +36,7 @@ pub(super) async fn receive(
     State(hub): State<Arc<Hub>>,
     caller: Caller,
     Path((machine, id)): Path<(MachineId, BackupId)>,
+    Query(SnapshotQuery { set, role }): Query<SnapshotQuery>,
     body: Body,
 ) -> Answer<()> {
     let replica = machine_of(&hub, &caller, machine)?;
@@ -45,6 +46,7 @@ pub(super) async fn receive(
         _ => return Err(forbidden("this host's assignment names no such backup")),
     };
     let taken = Timestamp::now();
+    let keys = authority::keyring(&hub, replica.cluster.uid, KeyGeneration { set, role }).await?;
     let turn = turns_of(backup.key().namespace)
         .await
         .acquire_owned()
@@ -62,7 +64,8 @@ pub(super) async fn receive(
     }
     // Both tasks go on to their end even if the caller hangs up.
     let work = move || {
-        let stored = Handle::current().block_on(store(&hub, &backup, &replica, snapshot, taken));
+        let stored =
+            Handle::current().block_on(store(&hub, &backup, &replica, snapshot, keys, taken));
         BUSY.blocking_lock().remove(&id);
         drop(uploading);
         stored.map(|file| file.map(|(storage, url)| tokio::spawn(confirm(hub, id, storage, url))))
@@ -101,6 +104,7 @@ async fn store(
     backup: &Backup,
     replica: &MachineAssignment,
     snapshot: NamedTempFile,
+    keys: Keyring,
     taken: Timestamp,
 ) -> Result<Option<(Storage, Location)>> {
     let Some(backup) = pending(hub, backup).await? else {
@@ -127,7 +131,7 @@ async fn store(
         taken,
         cluster: cluster.context("its cluster is gone")?,
         versions,
-        keys: authority::of_cluster(hub, replica.cluster.uid).await?,
+        keys,
     }));
     let sealed = tempfile::tempfile_in(&hub.settings.folder)?;
     windlass_backup::seal(&sealed, Some(&recipient), &contents, snapshot.path(), &[])?;
@@ -158,7 +162,7 @@ async fn try_out(hub: &Hub, replica: &MachineAssignment, snapshot: &NamedTempFil
         .folder
         .rehearsals()
         .join(windlass_api::Uid::random().to_string());
-    Ok(windlass_control_plane::rehearse(&folder, release, copy.path()).await?)
+    Ok(windlass_control_plane::rehearse(&folder, release, copy.path(), None).await?)
 }
 
 /// Waits until the Backup's status has the file. If the Backup goes without it, so does the file.

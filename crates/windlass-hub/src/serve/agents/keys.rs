@@ -7,7 +7,8 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use windlass_api::MachineId;
 use windlass_api::protocol::{
-    BgpPasswords, ClusterKeys, RecordQuery, SealedRecord, WorkerCertificates, WorkerKeys,
+    BgpPasswords, ClusterKeys, Keyring, RecordQuery, SealedRecord, Secret, WorkerCertificates,
+    WorkerKeys,
 };
 use windlass_pki::keys::{self, Bearer};
 
@@ -22,25 +23,14 @@ pub(super) async fn of_cluster(
     State(hub): State<Arc<Hub>>,
     caller: Caller,
     Path(id): Path<MachineId>,
-) -> Answer<Json<ClusterKeys>> {
+) -> Answer<Json<Keyring>> {
     let machine = machine_of(&hub, &caller, id)?;
     if machine.replica_duty().is_none() {
         return Err(forbidden("a worker is never given its cluster's keys"));
     }
-    let keys = authority::of_cluster(&hub, machine.cluster.uid).await?;
-    Ok(Json(keys))
-}
-
-/// What the workers of one cluster sign their frames with.
-pub(super) async fn election_key(
-    State(hub): State<Arc<Hub>>,
-    caller: Caller,
-    Path(id): Path<MachineId>,
-) -> Answer<Json<String>> {
-    let cluster = machine_of(&hub, &caller, id)?.cluster.uid;
-    let authority = authority::of_cluster(&hub, cluster).await?.cluster;
-    let derived = keys::derive(&authority.key, "elections");
-    Ok(Json(keys::sha256(&derived).to_string()))
+    let cluster = machine.cluster.uid;
+    let newest = authority::status_of(&hub, cluster)?.target();
+    Ok(Json(authority::keyring(&hub, cluster, newest).await?))
 }
 
 /// The passwords of the routers that a Machine is to call.
@@ -85,9 +75,9 @@ pub(super) async fn certificates(
     Json(public): Json<WorkerKeys>,
 ) -> Answer<Json<WorkerCertificates>> {
     let machine = machine_of(&hub, &caller, id)?;
-    let authority = authority::of_cluster(&hub, machine.cluster.uid)
-        .await?
-        .cluster;
+    let generation = authority::status_of(&hub, machine.cluster.uid)?.replicas;
+    let keyring = authority::keyring(&hub, machine.cluster.uid, generation).await?;
+    let signer = keyring.signer();
     let life = machine.cluster.certificate_life();
     let node = Bearer {
         hosts: vec![machine.name.to_string()],
@@ -96,8 +86,16 @@ pub(super) async fn certificates(
     };
     let proxy = Bearer::member("system:kube-proxy", &keys::node_user(&machine.name));
     Ok(Json(WorkerCertificates {
-        kubelet: keys::sign(&authority, &node, &public.kubelet)?,
-        proxy: keys::sign(&authority, &proxy.lasting(life), &public.proxy)?,
-        authority: authority.certificate,
+        generation,
+        elections: keyring.trusted(election_key),
+        kubelet: signer.chain(&keys::sign(&signer.cluster, &node, &public.kubelet)?),
+        proxy: keys::sign(&signer.cluster, &proxy.lasting(life), &public.proxy)?,
+        authority: keyring.cluster().trusted,
     }))
+}
+
+/// What the workers of one cluster sign their frames with.
+fn election_key(keys: &ClusterKeys) -> Secret {
+    let derived = keys::derive(&keys.cluster.key, "elections");
+    Secret(keys::sha256(&derived).to_string())
 }

@@ -26,7 +26,6 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
         .route("/logins", get(addons::logins))
         .route("/backups/{backup}", post(backups::receive))
         .route("/keys", get(keys::of_cluster))
-        .route("/election-key", get(keys::election_key))
         .route("/bgp-passwords", get(keys::bgp_passwords))
         .route("/record", get(keys::record))
         .route("/certificates", post(keys::certificates));

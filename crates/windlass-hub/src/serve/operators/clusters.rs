@@ -34,7 +34,7 @@ pub(super) async fn read(hub: &Hub, subject: &Subject) -> Answer<Cluster> {
     }
     // The planner would take an Image or a Restore for an orphan if it came before its Cluster.
     let is_seen = |world: &World| {
-        let has_keys = !cluster.is_taking_a_spare() || world.keys.contains_key(&cluster.id());
+        let has_keys = !cluster.is_taking_a_spare() || world.has_keys(&cluster);
         has_keys && world.objects.clusters.with_uid(cluster.id()).is_some()
     };
     if !hub.until(Duration::from_secs(20), is_seen).await {

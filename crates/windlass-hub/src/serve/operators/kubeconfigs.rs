@@ -40,16 +40,20 @@ pub(super) async fn own(
 ) -> Answer<Json<Option<Value>>> {
     let cluster = administered(&hub, &caller, path).await?;
     let (user, _) = identify(&hub, &caller).await?;
-    if let Some(id) = has
-        && let Some(held) = issued::find(&hub.client, Audience::Cluster(cluster.id()), id).await?
-        && held.user == user
+    let held = match has {
+        Some(id) => issued::find(&hub.client, Audience::Cluster(cluster.id()), id).await?,
+        None => None,
+    };
+    let held = held.filter(|held| held.user == user);
+    if let Some(held) = &held
         && !held.revoked
+        && held.authority >= cluster.keys().authority
         && Timestamp::now() < held.issued + held.expires.duration_since(held.issued) / 2
     {
         return Ok(Json(None));
     }
     let bearer = Bearer::member(user, ADMINS).valid_for(YEAR);
-    let kubeconfig = kubeconfigs::issue(&hub, &cluster, &bearer).await?;
+    let kubeconfig = kubeconfigs::issue(&hub, &cluster, &bearer, held.map(|held| held.id)).await?;
     Ok(Json(Some(kubeconfig)))
 }
 
@@ -71,7 +75,9 @@ pub(super) async fn issue(
         None => Bearer::member(identify(&hub, &caller).await?.0, ADMINS),
     };
     let bearer = bearer.valid_for(query.seconds);
-    Ok(Json(kubeconfigs::issue(&hub, &cluster, &bearer).await?))
+    Ok(Json(
+        kubeconfigs::issue(&hub, &cluster, &bearer, None).await?,
+    ))
 }
 
 pub(super) async fn list(
@@ -79,8 +85,12 @@ pub(super) async fn list(
     caller: Caller,
     path: ObjectPath,
 ) -> Answer<Json<Vec<Credential>>> {
-    let audience = Audience::Cluster(administered(&hub, &caller, path).await?.id());
-    Ok(Json(issued::list(&hub.client, audience).await?))
+    let cluster = administered(&hub, &caller, path).await?;
+    let mut all = issued::list(&hub.client, Audience::Cluster(cluster.id())).await?;
+    for credential in &mut all {
+        credential.revoked |= credential.authority < cluster.keys().oldest_authority;
+    }
+    Ok(Json(all))
 }
 
 pub(super) async fn revoke(

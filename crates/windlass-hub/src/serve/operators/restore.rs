@@ -16,11 +16,11 @@ use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 use windlass_api::objects::{Cluster, Release, Restore, RestoreSpec, Snapshot};
 use windlass_api::operator::RestoreQuery;
-use windlass_api::protocol::ClusterKeys;
+use windlass_api::protocol::{ClusterKeys, Keyring};
 use windlass_api::{AWAITS_RESTORE, Digest, Key, Kind, Meta, Name, Uid};
 use windlass_backup::{Contents, OfCluster, SNAPSHOT};
 use windlass_client::store::MANAGER;
-use windlass_pki::keys::new_cluster_keys;
+use windlass_pki::keys::{lineage, new_cluster_keys};
 use windlass_plan::{Fetch, World};
 
 use super::access::{ObjectPath, authorise};
@@ -74,24 +74,33 @@ pub(super) async fn order(
             return Err(refuse(why));
         }
         _ => {
-            let (sha256, size) = rehearse_and_keep(&hub, &release, &file).await?;
+            let rekeying = (backup.keys.clone(), keys.new.clone());
+            let (sha256, size) = rehearse_and_keep(&hub, &release, &file, rekeying).await?;
             let snapshot = Snapshot {
                 sha256,
                 size,
                 source: Some(source),
-                copy: keys.cluster != backup.keys.cluster,
+                copy: backup.keys.sets().any(|(_, then)| {
+                    then.cluster != keys.new.cluster
+                        || then.service_account != keys.new.service_account
+                }),
             };
             // The rehearsal has taken a while.
             let cluster = clusters::read(&hub, &subject).await?;
             if cluster.id() != uid {
                 return Err(anyhow!("the cluster is gone").into());
             }
+            if hub.world(|world| world.has_keys(&cluster))
+                && keys_for(&hub, &cluster, &backup).await?.new != keys.new
+            {
+                return Err(refuse(anyhow!(
+                    "the keys of {subject} have changed meanwhile; run this again"
+                )));
+            }
             (snapshot, hub.world(|world| next_since(world, &cluster))?)
         }
     };
-    if !authority::has_keys(&hub, uid) {
-        authority::store(&hub, &cluster.reference(), &keys).await?;
-    }
+    authority::store(&hub, &cluster.reference(), keys.sets()).await?;
     let spoke = backup.cluster.status.and_then(|status| status.spoke);
     let spec = RestoreSpec {
         cluster: cluster.reference(),
@@ -138,31 +147,57 @@ fn release_for(world: &World, cluster: &Cluster, backup: &OfCluster) -> Result<R
     Ok(release.clone())
 }
 
-/// The keys that the cluster has, or is to have. A new cluster takes only the one that opens the backup's Secrets, so
-/// that no credential of either cluster works on the other.
-async fn keys_for(hub: &Hub, cluster: &Cluster, backup: &OfCluster) -> Answer<ClusterKeys> {
+/// The keys that the cluster has, or is to have. A new cluster takes none from the backup, so that no credential of either
+/// cluster works on the other. A cluster that has lost its keys takes no older ones than it had.
+async fn keys_for(hub: &Hub, cluster: &Cluster, backup: &OfCluster) -> Answer<Keyring> {
     let is_new = !cluster.is_initialized() && cluster.has_flag(AWAITS_RESTORE);
-    if authority::has_keys(hub, cluster.id()) {
-        let own = authority::of_cluster(hub, cluster.id()).await?;
-        if (cluster.is_initialized() || is_new) && own.encryption == backup.keys.encryption {
+    let generation = cluster.keys().widest();
+    let theirs = &backup.keys;
+    let subject = cluster.subject();
+    if hub.world(|world| world.has_keys(cluster)) {
+        let own = authority::keyring(hub, cluster.id(), generation).await?;
+        if (cluster.is_initialized() || is_new) && lineage(&own.new) == lineage(&theirs.new) {
             return Ok(own);
         }
     } else if is_new {
         let mut fresh = new_cluster_keys()?;
-        fresh.encryption = backup.keys.encryption.clone();
-        fresh.encryption_config = backup.keys.encryption_config.clone();
-        return Ok(fresh);
+        fresh.lineage = Some(lineage(&theirs.new));
+        fresh.encryption_config = theirs.new.encryption_config.clone();
+        return Ok(fresh.into());
     } else if backup.cluster.id() == cluster.id() {
-        return Ok(backup.keys.clone());
+        let needed = Vec::from_iter(cluster.keys().sets());
+        if theirs.generation.set != generation.set
+            || needed
+                .iter()
+                .any(|set| theirs.sets().all(|(has, _)| has != *set))
+        {
+            return Err(refuse(anyhow!(
+                "{subject} has lost its keys, and the backup is from before their last rotation; choose a newer one, or restore it under a new name"
+            )));
+        }
+        let old = theirs
+            .old
+            .clone()
+            .filter(|_| generation.old_set().is_some());
+        return Ok(Keyring {
+            generation,
+            old,
+            new: theirs.new.clone(),
+        });
     }
     Err(refuse(anyhow!(
-        "the backup is of another cluster than this {}; restore it under a new name",
-        cluster.subject()
+        "the backup is of another cluster than this {subject}; restore it under a new name"
     )))
 }
 
-/// Tries the snapshot, and keeps it for the new replica. It returns the digest and the size of what it keeps.
-async fn rehearse_and_keep(hub: &Hub, release: &Release, snapshot: &Path) -> Answer<(Digest, u64)> {
+/// Tries the snapshot, moves its Secrets `from` its own keys `to` the cluster's, and keeps it for the new replica.
+/// It returns the digest and the size of what it keeps.
+async fn rehearse_and_keep(
+    hub: &Hub,
+    release: &Release,
+    snapshot: &Path,
+    (from, to): (Keyring, ClusterKeys),
+) -> Answer<(Digest, u64)> {
     let has_fetch_ended = |world: &World| {
         world.fetches.get(&release.id()) == Some(&Fetch::Done)
             || world.failures.contains_key(&release.uid())
@@ -178,7 +213,10 @@ async fn rehearse_and_keep(hub: &Hub, release: &Release, snapshot: &Path) -> Ans
     // It goes on to its end, and so stops its etcd, even if the caller hangs up.
     let rehearsal = tokio::task::spawn_blocking(move || {
         let _turn = turn;
-        Handle::current().block_on(windlass_control_plane::rehearse(&folder, installed, &path))
+        let rekeying = to.encryption_config.is_none().then_some((&from, &to));
+        Handle::current().block_on(windlass_control_plane::rehearse(
+            &folder, installed, &path, rekeying,
+        ))
     });
     rehearsal.await?.map_err(refuse)?;
     let (sha256, size) = measure(&File::open(snapshot)?)?;

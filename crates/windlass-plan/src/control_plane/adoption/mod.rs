@@ -115,7 +115,7 @@ fn begin(pass: &mut Pass, cluster: &Cluster, asked: &Adoption, status: &mut Clus
         return Err(Wait::new(Code::AdoptionUndone));
     }
     let release = versions::usable(view, &cluster.spec.release)?;
-    if !view.world.keys.contains_key(&cluster.id()) {
+    if !view.world.has_keys(cluster) {
         return Err(Wait::new(Code::AdoptionKeysMissing));
     }
     bootstrap::settle_endpoint(pass, cluster, status)?;

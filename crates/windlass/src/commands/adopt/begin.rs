@@ -127,7 +127,14 @@ pub(super) async fn run(
         .get(arguments.cluster.as_str())
         .await
         .map_err(api_error)?;
-    match secrets::store_keys(&session.client, &cluster.reference(), &keys).await {
+    match secrets::store_keys(
+        &session.client,
+        &cluster.reference(),
+        Default::default(),
+        &keys,
+    )
+    .await
+    {
         Err(error) if error.status() != Some(409) => return Err(error.into()),
         _ => {}
     }

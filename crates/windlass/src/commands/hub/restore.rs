@@ -86,7 +86,13 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let release = releases::install(home, site.store_release()?).await?;
     start::raise_loopback().await?;
     let folder = backup.folder.path();
-    let rehearsed = rehearse(&folder.join("rehearsal"), release, &folder.join(SNAPSHOT)).await;
+    let rehearsed = rehearse(
+        &folder.join("rehearsal"),
+        release,
+        &folder.join(SNAPSHOT),
+        None,
+    )
+    .await;
     rehearsed.map_err(|error| refusal(&url, error))?;
 
     unpack(home, backup).await?;

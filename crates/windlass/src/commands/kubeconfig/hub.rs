@@ -48,7 +48,13 @@ pub async fn for_administrator(home: &Home, session: &Session) -> Result<Value> 
     };
     let authority = home.load_store_keys()?.cluster;
     let bearer = Bearer::member("admin", keys::ADMINS).valid_for(YEAR);
-    let identity = issued::issue(&session.client, Audience::Hub, &authority, &bearer).await?;
+    let identity = issued::issue(
+        &session.client,
+        Audience::Hub,
+        (Default::default(), &authority),
+        &bearer,
+    )
+    .await?;
     let server = SocketAddrV4::new(Ipv4Addr::LOCALHOST, site.api_port);
     let ca = &authority.certificate;
     Ok(keys::kubeconfig(CLUSTER_NAME, server, ca, &identity))
@@ -83,7 +89,15 @@ pub async fn for_team(
     let identity = match token {
         // The token takes the place of this.
         Some(_) => keys::issue(&authority, &bearer)?,
-        None => issued::issue(&session.client, Audience::Hub, &authority, &bearer).await?,
+        None => {
+            issued::issue(
+                &session.client,
+                Audience::Hub,
+                (Default::default(), &authority),
+                &bearer,
+            )
+            .await?
+        }
     };
     let (server, _) = session.hub_address()?;
     let mut kubeconfig = keys::kubeconfig(CLUSTER_NAME, server, &authority.certificate, &identity);
