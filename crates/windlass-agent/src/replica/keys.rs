@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use windlass_api::objects::KeyGeneration;
-use windlass_api::protocol::{Keyring, KeyringReport};
+use windlass_api::protocol::{Component, Keyring, KeyringReport};
 use windlass_client::hub::send;
 use windlass_linux::files;
 use windlass_pki::keys::Claims;
@@ -22,14 +22,26 @@ async fn fetch(machine: &Machine) -> Result<Keyring> {
     Ok(send(request).await?.json().await?)
 }
 
-/// Those that it has. The first time, they are the hub's newest.
+/// Those that it has, or else the hub's newest.
 pub(super) async fn held(machine: &Machine) -> Result<Keyring> {
+    match files::load_unless_damaged(&copy(machine))? {
+        Some(held) => Ok(held),
+        None => fetch(machine).await,
+    }
+}
+
+/// The same, and whether its processes run with others, because its copy was lost in a rotation. Otherwise it keeps them.
+pub(super) async fn take(machine: &Machine, ordered: KeyGeneration) -> Result<(Keyring, bool)> {
     if let Some(held) = files::load_unless_damaged(&copy(machine))? {
-        return Ok(held);
+        return Ok((held, false));
     }
     let fetched = fetch(machine).await?;
-    keep(machine, &fetched)?;
-    Ok(fetched)
+    let last = machine.reported(|report| report.keys).unwrap_or(ordered);
+    let runs_others = last != fetched.generation && machine.process(Component::Etcd).is_some();
+    if !runs_others {
+        keep(machine, &fetched)?;
+    }
+    Ok((fetched, runs_others))
 }
 
 /// The hub's newest, if those that are `held` are older than has been `ordered`.

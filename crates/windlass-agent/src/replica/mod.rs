@@ -85,7 +85,7 @@ impl Replica {
         Started::from(assignment).check(machine)?;
         let (limits, limits_held) = limits::apply(machine, duty.limits)?;
         let plane = &definition::control_plane(machine, assignment, duty, limits).await?;
-        let keys = &keys::held(machine).await?;
+        let (keys, runs_other_keys) = &keys::take(machine, assignment.keys).await?;
         let inputs = &Inputs {
             machine,
             assignment,
@@ -110,6 +110,9 @@ impl Replica {
             &kubeconfig(&machine.folder),
         )?;
         self.revoke(inputs).await?;
+        if *runs_other_keys {
+            return self.change_keys(inputs, supervisor, keys).await;
+        }
         keys::report(machine, keys)?;
         // Without the hub, it goes on with the keys that it has.
         let newer = keys::newer(machine, keys, assignment.keys).await;

@@ -18,6 +18,7 @@ use windlass_checks::has_finished;
 use windlass_client::kubernetes::{api_error, has_status};
 use windlass_linux::Backoff;
 
+use super::addons::KEY_SET;
 use super::context::{NAMESPACE, Spoke};
 use super::old_keys;
 use crate::error::describe;
@@ -115,9 +116,10 @@ async fn survey(spoke: &Spoke, cutoff: Timestamp) -> kube::Result<Leftovers> {
         let app = pod.labels().get("k8s-app").map(String::as_str);
         let is_dns =
             has_own_dns && pod.namespace().as_deref() == Some(NAMESPACE) && app == Some("kube-dns");
-        let is_old = has_token(pod) && runs_since_before(pod, cutoff);
-        left.has_old_dns |= is_dns && is_old && is_cut_off;
-        is_old && !is_dns
+        let is_going = pod.metadata.deletion_timestamp.is_some() || has_finished(pod);
+        let is_renewed = pod.annotations().get(KEY_SET) == Some(&keys.generation.set.0.to_string());
+        left.has_old_dns |= is_dns && is_cut_off && !is_going && !is_renewed;
+        !is_dns && !is_going && has_token(pod) && runs_since_before(pod, cutoff)
     };
     let pods = old_keys::find(&spoke.client, Default::default(), is_user).await?;
     let fate = if is_cut_off {
@@ -154,5 +156,5 @@ fn runs_since_before(pod: &Pod, cutoff: Timestamp) -> bool {
             .started_at
             .as_ref()
     });
-    !has_finished(pod) && starts.any(|start| start.0 < cutoff)
+    starts.any(|start| start.0 < cutoff)
 }

@@ -31,7 +31,7 @@ impl ControlPlane {
         let write = |name: &str, content: &str| files::write(&secrets.join(name), content, PRIVATE);
         let (signer, trusted) = (keys.signer(), keys.cluster().trusted);
         write("ca.crt", &trusted)?;
-        write("signer.crt", &signer.cluster.certificate)?;
+        write("signer-ca.crt", &signer.cluster.certificate)?;
         write("ca.key", &signer.cluster.key.0)?;
         write("etcd-ca.crt", &keys.etcd().trusted)?;
         write("front-proxy-ca.crt", &keys.front_proxy().trusted)?;

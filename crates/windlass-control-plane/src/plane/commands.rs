@@ -250,7 +250,7 @@ impl ControlPlane {
         Ok(with_flags(command, own)
             .path("root-ca-file", secret("ca.crt"))
             .path("service-account-private-key-file", signing_key)
-            .path("cluster-signing-cert-file", secret("signer.crt"))
+            .path("cluster-signing-cert-file", secret("signer-ca.crt"))
             .path("cluster-signing-key-file", secret("ca.key"))
             .path("flex-volume-plugin-dir", plugins))
     }

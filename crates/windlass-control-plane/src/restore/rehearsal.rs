@@ -94,7 +94,10 @@ async fn try_out(
 
     let supervisor = start(&plane, &keys, &etcd, snapshot).await?;
     if let Some((from, to)) = rekeying {
-        etcd.session(LIFE)?.move_secrets(from, to).await?;
+        // The snapshot of a full etcd holds its alarm, and would take no write.
+        let session = etcd.session(LIFE)?;
+        session.disarm().await?;
+        session.move_secrets(from, to).await?;
     }
     let compacted = etcd.session(LIFE)?.compact().await?;
     let mut file = File::options()

@@ -220,7 +220,6 @@ fn ageing_authority_is_rotated_unasked_even_in_its_sleep_and_its_users_hold_that
  {
     let simulation = &mut demo();
     simulation.inside().keyring = Some(keyring(simulation, 10, false));
-    simulation.inside().leftovers = in_use();
     simulation.inside().is_idle = true;
     set(simulation, "sleep", json!({"afterSeconds": 60}));
     for (days, expected) in [
@@ -283,7 +282,13 @@ fn run(seed: u64) {
     simulation.inside().keyring = Some(keyring(simulation, 1000, seed.is_multiple_of(2)));
     for round in 1..3 {
         simulation.hosts_fail = simulation.random.random_ratio(1, 3);
-        rotate(simulation, &[]);
+        simulation.now += SignedDuration::from_secs(1);
+        let now = simulation.now;
+        set(
+            simulation,
+            "rotation",
+            json!({"requested": now, "confirmed": now}),
+        );
         for _ in 0..200 {
             match simulation.random.random_range(0..50) {
                 0 => random_edit(simulation),

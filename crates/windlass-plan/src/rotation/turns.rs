@@ -133,6 +133,7 @@ impl NewKeys<'_> {
             None | Some(NodeState::NotReady(_) | NodeState::Unreachable(_))
         );
         machine.is_deleting()
+            || view.host_of(machine).is_some_and(|host| host.spec.drain)
             || (!is_cut_off
                 && view.reports(machine, |it| {
                     it.serving && it.api_trouble.is_none() && !it.probes_pods

@@ -62,6 +62,13 @@ fn find(pass: &mut Pass, cluster: &Cluster, rotation: &Rotation) -> Step<Vec<Str
     if rotation.replaces(KeyKind::Ca) {
         let names = old_kubeconfigs(pass, cluster, rotation).ok_or_else(|| rotating(ACTIVITY))?;
         users.extend(list_users("kubeconfigs that will be refused", &names));
+        let is_inherited = cluster.spec.adoption.is_some() || !rotation.is_bridged;
+        if is_inherited && cluster.keys().oldest_authority.is_first() {
+            users.push(
+                "any kubeconfig from kubeadm or an earlier Windlass, which kept no record of them"
+                    .into(),
+            );
+        }
     }
     let inside = spoke_has_done(pass.view, cluster, ACTIVITY)?;
     if inside.has_old_dns {

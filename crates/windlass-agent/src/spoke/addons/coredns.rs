@@ -11,6 +11,9 @@ use windlass_api::tuning::{Effect, Taint};
 /// There is a pod for every so many nodes, and there are at least two.
 const NODES_PER_POD: usize = 16;
 
+/// On a pod: the set of keys for whose CA it has been started.
+pub(in crate::spoke) const KEY_SET: &str = "windlass.dev/key-set";
+
 /// The file of the new pods, while the old ones keep theirs.
 const NEXT: &str = "Corefile.next";
 
@@ -53,8 +56,7 @@ pub(super) fn objects(
             // A pod reads the CA only as it starts.
             if !duty.built_ins.unbridged.is_first() {
                 let set = duty.built_ins.unbridged.0.to_string();
-                object["spec"]["template"]["metadata"]["annotations"] =
-                    json!({"windlass.dev/key-set": set});
+                object["spec"]["template"]["metadata"]["annotations"] = json!({KEY_SET: set});
             }
             let pod = &mut object["spec"]["template"]["spec"];
             if port.is_some() {

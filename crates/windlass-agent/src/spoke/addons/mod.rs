@@ -21,6 +21,7 @@ mod wanted;
 
 pub(super) use applier::STAND_IN;
 pub(super) use built_in::BuiltIn;
+pub(super) use coredns::KEY_SET;
 pub(super) use coredns::dns_pod;
 pub(super) use dns::{BUDGET as DNS_BUDGET, PODS as DNS_PODS};
 pub(super) use obstacles::{last_warning, refusal_of};

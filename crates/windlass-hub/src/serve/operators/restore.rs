@@ -154,6 +154,11 @@ async fn keys_for(hub: &Hub, cluster: &Cluster, backup: &OfCluster) -> Answer<Ke
     let generation = cluster.keys().widest();
     let theirs = &backup.keys;
     let subject = cluster.subject();
+    if backup.cluster.id() == cluster.id() && theirs.generation > cluster.keys().target() {
+        return Err(refuse(anyhow!(
+            "the backup has newer keys than the hub has for {subject}; restore a newer backup of the hub, or restore this one under a new name"
+        )));
+    }
     if hub.world(|world| world.has_keys(cluster)) {
         let own = authority::keyring(hub, cluster.id(), generation).await?;
         if (cluster.is_initialized() || is_new) && lineage(&own.new) == lineage(&theirs.new) {
