@@ -330,6 +330,11 @@ async fn ensure_node(supervisor: &mut Supervisor, node: &Node<'_>) -> Result<()>
         .await?;
     if node.assignment.cluster.kube_proxy {
         network::name_protocols()?;
+        if supervisor.running(Component::KubeProxy)?.is_none()
+            && let Err(error) = network::proxy_chains::delete_empty().await
+        {
+            tracing::warn!("cannot clear up after the last kube-proxy: {error:#}");
+        }
         supervisor
             .ensure(Component::KubeProxy, revision, || Ok(node.kube_proxy()?))
             .await?;

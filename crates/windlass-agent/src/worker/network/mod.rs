@@ -11,6 +11,7 @@
 mod mirror;
 pub(super) mod plugins;
 pub(super) mod policies;
+pub(super) mod proxy_chains;
 mod relay;
 mod routes;
 mod rules;
