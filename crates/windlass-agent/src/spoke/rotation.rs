@@ -18,8 +18,8 @@ use windlass_checks::has_finished;
 use windlass_client::kubernetes::{api_error, has_status};
 use windlass_linux::Backoff;
 
-use super::addons::KEY_SET;
-use super::context::{NAMESPACE, Spoke};
+use super::addons::{KEY_SET, is_dns};
+use super::context::Spoke;
 use super::old_keys;
 use crate::error::describe;
 
@@ -113,9 +113,7 @@ async fn survey(spoke: &Spoke, cutoff: Timestamp) -> kube::Result<Leftovers> {
     }
     let has_own_dns = spoke.wants(BuiltInAddon::Dns);
     let is_user = |pod: &Pod| {
-        let app = pod.labels().get("k8s-app").map(String::as_str);
-        let is_dns =
-            has_own_dns && pod.namespace().as_deref() == Some(NAMESPACE) && app == Some("kube-dns");
+        let is_dns = has_own_dns && is_dns(pod);
         let is_going = pod.metadata.deletion_timestamp.is_some() || has_finished(pod);
         let is_renewed = pod.annotations().get(KEY_SET) == Some(&keys.generation.set.0.to_string());
         left.has_old_dns |= is_dns && is_cut_off && !is_going && !is_renewed;

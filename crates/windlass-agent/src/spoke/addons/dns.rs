@@ -30,6 +30,12 @@ pub(in crate::spoke) const BUDGET: &str = "windlass-coredns";
 /// How soon a move is tried again, if the scheduler has put the pod back where it was. Each such try doubles it.
 const AGAIN: Duration = Duration::from_secs(300);
 
+/// Whether it is a pod of the cluster's DNS.
+pub(in crate::spoke) fn is_dns(pod: &Pod) -> bool {
+    let app = pod.labels().get("k8s-app").map(String::as_str);
+    pod.namespace().as_deref() == Some(NAMESPACE) && app == Some("kube-dns")
+}
+
 /// The budget, unless a user has one for the same pods. A pod under two can never be evicted.
 pub(super) async fn budget(client: &Client) -> Result<Option<Value>> {
     let labels = [("k8s-app".to_owned(), "kube-dns".to_owned())].into();

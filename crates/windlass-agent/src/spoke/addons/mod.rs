@@ -23,6 +23,6 @@ pub(super) use applier::STAND_IN;
 pub(super) use built_in::BuiltIn;
 pub(super) use coredns::KEY_SET;
 pub(super) use coredns::dns_pod;
-pub(super) use dns::{BUDGET as DNS_BUDGET, PODS as DNS_PODS};
+pub(super) use dns::{BUDGET as DNS_BUDGET, PODS as DNS_PODS, is_dns};
 pub(super) use obstacles::{last_warning, refusal_of};
 pub(super) use user::run;

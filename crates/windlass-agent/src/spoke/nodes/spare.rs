@@ -11,7 +11,7 @@ use kube::core::Selector;
 use kube::{Api, Client, ResourceExt};
 use windlass_checks::pod_trouble;
 
-use crate::spoke::addons::DNS_BUDGET;
+use crate::spoke::addons::{DNS_BUDGET, is_dns};
 use crate::spoke::context::NAMESPACE;
 
 /// How long after the start of a drain a pod may be spared.
@@ -54,8 +54,7 @@ fn is_unschedulable(pod: &Pod) -> bool {
 
 /// Whether it is a pod of CoreDNS, and no other node could run one. Its budget would then hold the drain for ever.
 pub(super) async fn is_last_possible_dns(client: &Client, pod: &Pod) -> bool {
-    let app = pod.labels().get("k8s-app").map(String::as_str);
-    if pod.namespace().as_deref() != Some(NAMESPACE) || app != Some("kube-dns") {
+    if !is_dns(pod) {
         return false;
     }
     let budgets = Api::<PodDisruptionBudget>::namespaced(client.clone(), NAMESPACE);

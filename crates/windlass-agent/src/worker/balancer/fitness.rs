@@ -18,6 +18,7 @@ use windlass_linux::nftables::{self, Layer};
 use super::advert::Fitness;
 use crate::machine::Machine;
 use crate::watched;
+use crate::worker::network::proxy_chains;
 
 pub(super) fn balancing_of(assignment: &MachineAssignment) -> Balancing {
     match &assignment.duty {
@@ -123,7 +124,9 @@ pub(super) async fn await_rules(machine: &Machine, condition: &watch::Sender<Con
     let cluster = machine.assignment.borrow().cluster.clone();
     let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(1));
     loop {
-        let written = nftables::layers_of("kube-proxy").await.unwrap_or_default();
+        let written = nftables::layers_of(proxy_chains::TABLE)
+            .await
+            .unwrap_or_default();
         let mut families = cluster
             .service_cidrs
             .iter()

@@ -9,6 +9,7 @@ use windlass_linux::nftables;
 
 use crate::machine::Machine;
 use crate::machine::calls::{Call, Caller, KNOWN_NAME, PodPlace};
+use crate::worker::network::proxy_chains;
 
 /// How long a kube-proxy that has not been seen to work gets to write its rules.
 const FIRST_RULES: Duration = Duration::from_secs(60);
@@ -58,7 +59,7 @@ impl Services {
             return Ok(());
         };
         let since = *self.failing_since.get_or_insert_with(Instant::now);
-        let rules = nftables::list(service.ip().family().into(), "kube-proxy")
+        let rules = nftables::list(service.ip().family().into(), proxy_chains::TABLE)
             .await
             .unwrap_or_default();
         if are_whole(&rules, service) {

@@ -97,7 +97,7 @@ impl Network {
 /// kube-proxy writes its rules again only when a Service changes, or as it starts.
 async fn keep_service_rules(machine: Machine) {
     let restart = || machine.restart_anyway(Component::KubeProxy, "its nftables rules were lost");
-    if let Err(error) = nftables::watch_deletion("kube-proxy", restart).await {
+    if let Err(error) = nftables::watch_deletion(proxy_chains::TABLE, restart).await {
         tracing::warn!("cannot watch kube-proxy's rules: {error:#}");
     }
 }
@@ -134,7 +134,12 @@ pub(super) async fn clear() -> Result<()> {
             netlink.remove_address(address).await?;
         }
     }
-    for table in [rules::TABLE, policies::TABLE, "kube-proxy", "cni_hostport"] {
+    for table in [
+        rules::TABLE,
+        policies::TABLE,
+        proxy_chains::TABLE,
+        "cni_hostport",
+    ] {
         nftables::remove(table).await?;
     }
     // Pods that were killed have not had their host ports taken back. A host that never had one has no such chain.

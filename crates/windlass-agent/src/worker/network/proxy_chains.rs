@@ -6,7 +6,8 @@
 use anyhow::Result;
 use windlass_linux::{nftables, programs};
 
-const TABLE: &str = "kube-proxy";
+/// kube-proxy's own table.
+pub(in crate::worker) const TABLE: &str = "kube-proxy";
 
 fn empty_endpoint_chains(table: &str) -> impl Iterator<Item = &str> {
     let lines = table.lines().map(str::trim);
