@@ -56,3 +56,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The hub's writes keep failing. Read `windlass logs --hub`.
+      - alert: WindlassStandbyNotReady
+        expr: windlass_hub_member_ready == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The hub at {{ $labels.address }} could not take over. Run `windlass hub list`."

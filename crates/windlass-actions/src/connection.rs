@@ -10,7 +10,8 @@ use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client, Resource};
-use windlass_api::operator::{ADDRESS_KEY, AUTHORITY_KEY, HUB, PAUSED_KEY};
+use windlass_api::hubs::Standing;
+use windlass_api::operator::{ADDRESS_KEY, AUTHORITY_KEY, HUB, HUBS_KEY, PAUSED_KEY};
 use windlass_api::protocol::Identity;
 use windlass_api::{HubAddress, Kind, Name, SYSTEM_NAMESPACE, Subject, closest};
 use windlass_client::hub::{HubClient, send};
@@ -37,6 +38,12 @@ pub struct Connection {
 /// The objects of a kind that a user may see, and the way to them.
 type Listing = (Api<DynamicObject>, Vec<DynamicObject>);
 
+async fn read_published(client: &Client) -> Result<BTreeMap<String, String>> {
+    let config_maps = Api::<ConfigMap>::namespaced(client.clone(), SYSTEM_NAMESPACE);
+    let published = config_maps.get(HUB).await.map_err(api_error)?;
+    Ok(published.data.unwrap_or_default())
+}
+
 impl Connection {
     /// `client` has the user's credentials for the store. The hub is shown their certificate, or else their token.
     pub async fn open(
@@ -44,15 +51,14 @@ impl Connection {
         identity: Option<Identity>,
         token: Option<String>,
     ) -> Result<Self> {
-        let config_maps = Api::<ConfigMap>::namespaced(client.clone(), SYSTEM_NAMESPACE);
-        let published = config_maps.get(HUB).await.map_err(api_error)?;
+        let published = read_published(&client).await?;
         // The hub takes no connection without a key, so a user who has only a token brings one that means nothing.
         let identity = identity.map_or_else(|| keys::new_authority("windlass"), Ok)?;
         Ok(Self {
             client,
             namespace: Name::fixed("default"),
             shortcut: None,
-            published: published.data.unwrap_or_default(),
+            published,
             identity,
             token,
         })
@@ -65,6 +71,22 @@ impl Connection {
             value.with_context(|| format!("the hub has published no {key}"))
         };
         Ok((field(ADDRESS_KEY)?.parse()?, field(AUTHORITY_KEY)?))
+    }
+
+    /// How each hub stood when this was opened. A hub that has always been alone lists none.
+    pub fn hubs(&self) -> Vec<Standing> {
+        let listed = self.published.get(HUBS_KEY);
+        listed
+            .and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default()
+    }
+
+    /// The same connection, with what the hub has published since.
+    pub async fn again(&self) -> Result<Self> {
+        Ok(Self {
+            published: read_published(&self.client).await?,
+            ..self.clone()
+        })
     }
 
     /// A client for what the store cannot answer.

@@ -25,6 +25,8 @@ pub struct Terms {
     pub labels: BTreeMap<String, String>,
     /// The namespaces that they are kept for.
     pub namespaces: Vec<Name>,
+    /// Whether they become hubs, and not hosts.
+    pub is_for_hub: bool,
 }
 
 /// Whether no machine can join with it any more, because of its age.
@@ -51,10 +53,12 @@ pub async fn create(connection: &Connection, terms: Terms) -> Result<(Invitation
         approve: terms.approve,
         labels: terms.labels,
         namespaces: terms.namespaces,
+        is_for_hub: terms.is_for_hub,
         spent_by: Default::default(),
         enrolled: Default::default(),
     };
     invitations::create(&connection.client, &invitation).await?;
-    let command = format!("windlass join {address} --token {token}");
+    let verb = if terms.is_for_hub { "hub join" } else { "join" };
+    let command = format!("windlass {verb} {address} --token {token}");
     Ok((invitation, command))
 }

@@ -41,6 +41,7 @@ codes! {
     ReleaseDownloading, 1800, "its files are being downloaded", "Wait. An interrupted download resumes where it stopped.";
     DownloadFailed, 0, "a download failed", "Check the network, or set WINDLASS_CONDA_MIRROR before `windlass up`. The hub keeps trying.";
     ProgramBroken, 0, "a program of the Release does not run", "Make a Release with a build of it that runs on the hub's machine.";
+    ReleaseUnsigned, 0, "the hub takes only signed releases, and no key that it trusts has signed this one", "Run `windlass release sign` with a key that `windlass release trust` lists, or import a signed bundle of it.";
     ArchitectureUnsupported, 0, "the Release has no artifacts for the hosts' architecture", "Name a Release that has them.";
     ReleaseIncompatible, 0, "Windlass cannot run the Release", "Name one that `windlass get releases` shows as Compatible.";
     DowngradeRefused, 0, "the cluster has served a newer version than the one that it names", "Name the release that it runs, or a newer one. An older API server would hide what the newer has stored.";

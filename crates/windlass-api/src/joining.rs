@@ -64,6 +64,9 @@ pub struct Invitation {
     /// The namespaces that their Hosts are limited to.
     #[serde(default)]
     pub namespaces: Vec<Name>,
+    /// Whether it makes a hub, and no host.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_for_hub: bool,
     /// The keys of the machines that have spent a use.
     pub spent_by: BTreeSet<Digest>,
     /// Those of them whose Hosts have been made. A Host that is deleted after that does not come back.

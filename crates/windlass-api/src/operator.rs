@@ -14,7 +14,7 @@
 //! | `GET /v1/namespaces/{ns}/backups/{name}/contents` | that, and `get` on `clusters/kubeconfig` |
 //! | `GET /v1/namespaces/{ns}/clusters/{name}/credentials`, `DELETE` of one below it | `get` on `clusters/kubeconfig` |
 //! | `DELETE /v1/namespaces/{ns}/clusters/{name}/images` | `create` on `clusters/images` |
-//! | `GET /v1/differences`, `POST /v1/resume` | `update` on `hosts` |
+//! | `GET /v1/differences`, `POST /v1/resume`, `GET` and `POST /v1/rotation` | `update` on `hosts` |
 //! | `POST /v1/bundles` | `create` on `releases` |
 //! | `POST /v1/console/links` | none; the link has the caller's own rights |
 //! | `POST /v1/checks` | `patch` on each object |
@@ -32,6 +32,8 @@ pub const HUB: &str = "hub";
 pub const ADDRESS_KEY: &str = "address";
 /// The ConfigMap's key for the hub's CA.
 pub const AUTHORITY_KEY: &str = "ca.crt";
+/// The ConfigMap's key for the [`Standing`](crate::hubs::Standing) of each hub, as JSON. A hub that has always been alone has none.
+pub const HUBS_KEY: &str = "hubs";
 
 /// The label that has the UID of the Cluster that an Event is about, or is about a part of.
 pub const EVENT_OF: &str = "windlass.dev/cluster-uid";
@@ -147,6 +149,16 @@ pub struct RestoreQuery {
     pub uid: ClusterId,
     /// Whether to go on without hosts that do not answer.
     pub abandon: bool,
+}
+
+/// How far the rotation of the hub's CA is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HubRotation {
+    /// Whether the old CA is still trusted, because no backup of the hub holds the new one.
+    pub awaits_backup: bool,
+    /// The Hosts that have not said that they trust just what they should.
+    pub behind: Vec<Name>,
 }
 
 /// How hosts differ from what a restored hub remembers.

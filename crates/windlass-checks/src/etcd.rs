@@ -145,6 +145,30 @@ fn change_for(
     }
 }
 
+/// The next change that leaves etcd with a voter at each of `peers` and no other member, or why that must wait.
+pub fn next_change(peers: &[SocketAddrV4], listed: &[Listed]) -> Result<Option<Change>, String> {
+    let stays = |member: &&Listed| member.peer.is_some_and(|peer| peers.contains(&peer));
+    let going = listed.iter().filter(|member| !stays(member));
+    if let Some(going) = going.min_by_key(|member| member.unhealthy.is_none()) {
+        let others = listed
+            .iter()
+            .filter(|other| !other.is_learner && *other != going);
+        let mut healthy = others.clone().filter(|other| other.unhealthy.is_none());
+        if !going.is_learner {
+            check_quorum(healthy.clone().count(), others.count())?;
+        }
+        return Ok(Some(match healthy.find(stays) {
+            Some(heir) if going.is_leader => Change::HandOver(going.id, heir.id),
+            _ => Change::Remove(going.id),
+        }));
+    }
+    if let Some(learner) = listed.iter().find(|member| member.is_learner) {
+        return Ok(Some(Change::Promote(learner.id)));
+    }
+    let is_absent = |peer: &&SocketAddrV4| listed.iter().all(|member| member.peer != Some(**peer));
+    Ok(peers.iter().find(is_absent).copied().map(Change::Add))
+}
+
 fn check_quorum(healthy: usize, all: usize) -> Result<(), String> {
     if healthy * 2 > all {
         return Ok(());
@@ -167,6 +191,21 @@ mod tests {
 
     /// In `etcd`, each member is `L` if it leads, `v` if it votes, `x` if it is a dead voter, and
     /// `l` if it learns.
+    fn listed(etcd: &str) -> Vec<Listed> {
+        let member = |(index, letter): (usize, char)| Listed {
+            id: MemberId(index as u64),
+            peer: Some(peer(index)),
+            is_learner: letter == 'l',
+            is_leader: letter == 'L',
+            unhealthy: (letter == 'x').then(|| "no answer".into()),
+        };
+        etcd.chars()
+            .enumerate()
+            .filter(|(_, letter)| *letter != ' ')
+            .map(member)
+            .collect()
+    }
+
     fn next(stages: &[Stage], etcd: &str) -> Option<Change> {
         let machine = || Reference {
             kind: Kind::Machine,
@@ -180,22 +219,9 @@ mod tests {
             stage,
             resting: false,
         };
-        let member = |(index, letter): (usize, char)| Listed {
-            id: MemberId(index as u64),
-            peer: Some(peer(index)),
-            is_learner: letter == 'l',
-            is_leader: letter == 'L',
-            unhealthy: (letter == 'x').then(|| "no answer".into()),
-        };
-        let listed: Vec<_> = etcd
-            .chars()
-            .enumerate()
-            .filter(|(_, letter)| *letter != ' ')
-            .map(member)
-            .collect();
         judge(
             &stages.iter().enumerate().map(order).collect::<Vec<_>>(),
-            &listed,
+            &listed(etcd),
         )
         .next
         .map(|(_, change)| change)
@@ -227,5 +253,27 @@ mod tests {
             Some(Change::Remove(MemberId(2)))
         );
         assert_eq!(next(&[Voting, Adding], "L"), Some(Change::Add(peer(1))));
+    }
+
+    #[test]
+    fn hubs_come_and_go_one_at_a_time_and_never_cost_the_quorum() {
+        use Change::*;
+        let next = |wanted: &[usize], etcd| {
+            next_change(
+                &Vec::from_iter(wanted.iter().copied().map(peer)),
+                &listed(etcd),
+            )
+        };
+        assert_eq!(next(&[0, 1, 2], "L"), Ok(Some(Add(peer(1)))));
+        assert_eq!(next(&[0, 1, 2], "Ll"), Ok(Some(Promote(MemberId(1)))));
+        assert_eq!(next(&[0, 2], "Ll"), Ok(Some(Remove(MemberId(1)))));
+        assert_eq!(next(&[0, 1, 2], "Lvx"), Ok(None));
+        assert_eq!(next(&[0], "Lvx"), Ok(Some(Remove(MemberId(2)))));
+        assert_eq!(
+            next(&[2], "Lvv"),
+            Ok(Some(HandOver(MemberId(0), MemberId(2))))
+        );
+        assert!(next(&[0, 2], "Lvx").is_err());
+        assert!(next(&[], "L").is_err());
     }
 }

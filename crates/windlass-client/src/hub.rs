@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use reqwest::dns::{Addrs, Resolve, Resolving};
 use reqwest::header::{AUTHORIZATION, HeaderMap};
-use windlass_api::HubAddress;
-use windlass_api::protocol::{HUB_NAME, Identity};
+use windlass_api::protocol::{Directory, HUB_NAME, Identity};
+use windlass_api::{Digest, HubAddress};
 use windlass_linux::Context;
-use windlass_pki::tls;
+use windlass_pki::{keys, tls};
 
 use crate::{Error, Result};
 
@@ -15,6 +15,7 @@ use crate::{Error, Result};
 #[derive(Clone, Debug)]
 pub struct HubClient {
     http: reqwest::Client,
+    name: &'static str,
     port: u16,
 }
 
@@ -64,8 +65,14 @@ impl HubClient {
             .connect_timeout(Duration::from_secs(5));
         Ok(Self {
             http: builder.build()?,
+            name: HUB_NAME,
             port: address.port,
         })
+    }
+
+    /// The same, for another of the names that the hub's port answers to.
+    pub(crate) fn under_name(self, name: &'static str) -> Self {
+        Self { name, ..self }
     }
 
     /// Starts a `GET` of `/v1/{path}`.
@@ -84,8 +91,21 @@ impl HubClient {
     }
 
     fn url(&self, path: &str) -> String {
-        format!("https://{HUB_NAME}:{}/v1/{path}", self.port)
+        format!("https://{}:{}/v1/{path}", self.name, self.port)
     }
+}
+
+/// The digest by which an agent says which directory it has.
+pub fn digest_of(directory: &Directory) -> Digest {
+    let Directory {
+        addresses,
+        authority,
+    } = directory;
+    keys::sha256(
+        serde_json::json!([addresses, authority])
+            .to_string()
+            .as_bytes(),
+    )
 }
 
 /// Sends a call to the hub. A refusal becomes an error in the hub's own words.

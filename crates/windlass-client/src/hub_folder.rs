@@ -12,9 +12,14 @@ use crate::Result;
 pub struct HubFolder(pub PathBuf);
 
 impl HubFolder {
-    /// The order for agents that `hub upgrade` has left.
-    pub fn agent_order(&self) -> PathBuf {
-        self.0.join("agents.json")
+    /// A copy of the store's roster of hubs, which is needed when the store does not answer.
+    pub fn roster(&self) -> PathBuf {
+        self.0.join("hubs.json")
+    }
+
+    /// The records of the passwords that servers have refused.
+    pub fn logins(&self) -> PathBuf {
+        self.0.join("logins")
     }
 
     /// A copy of the hub's key for backups, which is needed when the store is gone.
@@ -22,9 +27,14 @@ impl HubFolder {
         self.0.join("backup.key")
     }
 
-    /// The record of when its schedule has last backed the hub up.
+    /// The record of when its schedule has last begun a backup that succeeded.
     pub fn backed_up(&self) -> PathBuf {
         self.0.join("backed-up.json")
+    }
+
+    /// The record of when the hub has last asked its keeper for a backup ahead of the schedule.
+    pub fn backup_asked(&self) -> PathBuf {
+        self.0.join("backup-asked.json")
     }
 
     /// The folder of the blobs that users upload.

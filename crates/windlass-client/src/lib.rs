@@ -6,6 +6,8 @@ pub mod hub_folder;
 pub mod invitations;
 pub mod issued;
 pub mod kubernetes;
+pub mod peers;
+pub mod records;
 pub mod secrets;
 pub mod store;
 

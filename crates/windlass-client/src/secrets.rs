@@ -63,8 +63,12 @@ pub async fn store_keys(
 
 /// The keys in a stored Secret.
 pub async fn read_keys<T: DeserializeOwned>(secrets: &Api<Secret>, name: &str) -> Result<T> {
-    let data = secrets.get(name).await?.data.unwrap_or_default();
-    let keys = data.get(FIELD);
+    content(&secrets.get(name).await?)
+}
+
+pub(crate) fn content<T: DeserializeOwned>(secret: &Secret) -> Result<T> {
+    let name = secret.metadata.name.as_deref().unwrap_or_default();
+    let keys = secret.data.as_ref().and_then(|data| data.get(FIELD));
     let keys = keys.with_context(|| format!("the Secret {name} has no {FIELD}"))?;
     Ok(files::decode(&keys.0)?)
 }

@@ -14,10 +14,14 @@ use crate::hub::Hub;
 pub(crate) fn place_of(hub: &Hub, backup: &Backup) -> Location {
     let own = Location::Folder(hub.settings.backups.clone());
     let named = backup.destination().and_then(|named| named.to.as_ref());
+    named.unwrap_or(&own).join(&relative_path(backup))
+}
+
+/// Where it goes below its destination.
+pub(crate) fn relative_path(backup: &Backup) -> String {
     let key = backup.key();
     let folder = format!("{}/{}", key.namespace_or_default(), backup.spec.cluster);
-    let file = format!("{folder}/{}-{}{EXTENSION}", key.name, backup.id().short());
-    named.unwrap_or(&own).join(&file)
+    format!("{folder}/{}-{}{EXTENSION}", key.name, backup.id().short())
 }
 
 /// Where its file is. The hub's own folder may have moved since, with the hub.

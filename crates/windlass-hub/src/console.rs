@@ -1,7 +1,8 @@
 //! The web console's place in the hub. Whatever goes wrong with it, the hub runs on.
 
 use std::convert::Infallible;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::sync::watch;
@@ -13,6 +14,18 @@ use windlass_plan::World;
 use crate::hub::Hub;
 use crate::settings::{Console, Settings};
 
+pub(crate) fn folder(settings: &Settings) -> PathBuf {
+    settings.folder.join("console")
+}
+
+/// Where other machines reach the console, if they do.
+pub(crate) fn open_address(settings: &Settings) -> Option<SocketAddr> {
+    let Console::Site(file) = &settings.console else {
+        return None;
+    };
+    windlass_console::Settings::read(file).ok()?.open_address()
+}
+
 /// The console, with its port; or why there is none.
 pub(crate) async fn open(settings: &Settings) -> Result<Arc<Entrance>, String> {
     let open = async {
@@ -23,7 +36,7 @@ pub(crate) async fn open(settings: &Settings) -> Result<Arc<Entrance>, String> {
             Console::Loopback => None,
             Console::Site(file) => Some(windlass_console::Settings::read(file)?),
         };
-        Entrance::open(site, &settings.folder.join("console")).await
+        Entrance::open(site, &folder(settings)).await
     };
     let opened = open
         .await

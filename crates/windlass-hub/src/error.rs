@@ -15,6 +15,9 @@ pub enum Error {
     /// The store has taken no renewal of its Lease for this long.
     #[error("the hub's Lease could not be renewed for {0:?}")]
     LeaseNotRenewed(Duration),
+    /// It may no longer be the active one of several hubs, for this reason.
+    #[error("{0}, so this one gives up the Lease")]
+    Unfit(&'static str),
     /// Any other failure, with its context.
     #[error(transparent)]
     Other(#[from] anyhow::Error),

@@ -5,21 +5,28 @@ use std::time::Duration;
 
 use kube::{Api, Client};
 use tokio::sync::{RwLock, Semaphore, watch};
-use windlass_api::protocol::Identity;
+use windlass_api::Digest;
+use windlass_api::hubs::SharedFile;
+use windlass_api::protocol::{Directory, Identity};
+use windlass_client::hub::digest_of;
 use windlass_client::hub_folder::HubFolder;
 use windlass_plan::World;
 use windlass_provider::Providers;
 use windlass_release::{Blobs, Cache};
 
+use crate::group::Group;
 use crate::settings::Settings;
-use crate::state::{Activity, Shared};
+use crate::state::{Activity, HubKeys, Shared};
 
 pub(crate) struct Hub {
     pub settings: Settings,
     pub folder: HubFolder,
     pub client: Client,
-    /// The authority that agents pin.
-    pub authority: Identity,
+    pub keys: watch::Sender<HubKeys>,
+    /// What agents are to know of the hub, with its digest.
+    pub directory: watch::Sender<(Digest, Directory)>,
+    /// The other hubs of its store, if it has been opened to any.
+    pub group: Option<Arc<Group>>,
     pub backup_key: windlass_backup::Key,
     pub state: Shared,
     /// Wakes the console when a stored object has changed.
@@ -46,6 +53,35 @@ impl Hub {
     pub async fn until(&self, patience: Duration, condition: impl Fn(&World) -> bool) -> bool {
         let holds = self.state.until(patience, |state| condition(&state.world));
         holds.await
+    }
+
+    /// The CA that signs.
+    pub fn authority(&self) -> Identity {
+        self.keys.borrow().signer.clone()
+    }
+
+    /// Has agents told of any change to the hub's addresses or CAs.
+    pub fn update_directory(&self) {
+        self.directory.send_if_modified(|(digest, directory)| {
+            let roster = self.group.as_ref().map(|group| group.roster.borrow());
+            *directory = Directory {
+                addresses: roster.map(|roster| roster.addresses()).unwrap_or_default(),
+                authority: self
+                    .keys
+                    .borrow()
+                    .all()
+                    .map(|ca| &*ca.certificate)
+                    .collect(),
+            };
+            std::mem::replace(digest, digest_of(directory)) != *digest
+        });
+    }
+
+    /// Returns once the other hubs have copies of a new file. Only then may the store name it.
+    pub async fn spread(&self, file: SharedFile) {
+        if let Some(group) = &self.group {
+            group.spread(file).await;
+        }
     }
 
     pub fn is_paused(&self) -> bool {

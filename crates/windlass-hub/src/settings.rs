@@ -4,6 +4,7 @@ use std::net::SocketAddrV4;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use windlass_api::hubs::Member;
 use windlass_api::objects::ReleaseSpec;
 use windlass_api::{HubAddress, Uid};
 use windlass_provider::sandbox::bridge::Bridge;
@@ -17,6 +18,8 @@ pub struct OwnStore {
     pub etcd_port: u16,
     /// The file of its keys.
     pub keys: PathBuf,
+    /// This hub's place among several, once it has been opened to others.
+    pub member: Option<Member>,
 }
 
 /// Where a hub serves its web console.
@@ -63,4 +66,28 @@ pub struct Settings {
     pub backups: PathBuf,
     /// How long its own certificate lasts.
     pub certificate_life: Duration,
+}
+
+#[cfg(test)]
+impl Settings {
+    /// Those of a hub that never starts, with its files below `folder`.
+    pub(crate) fn sample(folder: &std::path::Path) -> Self {
+        Self {
+            kubeconfig: PathBuf::new(),
+            id: Uid::random(),
+            listen: "127.0.0.1:1".parse().unwrap(),
+            metrics: None,
+            console: Console::Off,
+            address: "127.0.0.1:1".parse().unwrap(),
+            folder: folder.join("hub"),
+            cache: folder.join("cache"),
+            sandboxes: folder.join("sandboxes"),
+            kubeconfigs: folder.join("kubeconfigs"),
+            bridge: None,
+            store_release: windlass_release::catalogue::newest().spec.clone(),
+            store: None,
+            backups: folder.join("backups"),
+            certificate_life: Duration::ZERO,
+        }
+    }
 }

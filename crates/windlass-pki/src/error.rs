@@ -17,6 +17,9 @@ pub enum Error {
     /// A private key is damaged, or of another type.
     #[error("the key is damaged, or is neither ECDSA of 256 or 384 bits nor RSA of 2048 to 4096")]
     Key,
+    /// Text holds no key that signs releases.
+    #[error("it holds no Ed25519 key in PEM form; `windlass keygen --signing FILE` makes one")]
+    SigningKey,
     /// Something cannot be sealed.
     #[error("it is too large to encrypt")]
     TooLarge,

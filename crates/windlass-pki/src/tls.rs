@@ -138,6 +138,7 @@ impl ServerCertVerifier for Pinned {
 /// A server that lets in the clients that a verifier does, and issues its own certificate again at half life.
 pub struct Server {
     authority: Identity,
+    bridges: String,
     verifier: Arc<dyn ClientCertVerifier>,
     issued: Option<(Claims, Arc<ServerConfig>)>,
 }
@@ -147,9 +148,15 @@ impl Server {
     pub fn new(authority: &Identity, verifier: Arc<dyn ClientCertVerifier>) -> Self {
         Self {
             authority: authority.clone(),
+            bridges: String::new(),
             verifier,
             issued: None,
         }
+    }
+
+    /// Has it also show these certificates, which lead from its authority back to earlier ones.
+    pub fn with_bridges(self, bridges: String) -> Self {
+        Self { bridges, ..self }
     }
 
     /// The settings for its next connection. `bearer` is who a new certificate would be for.
@@ -159,9 +166,11 @@ impl Server {
         {
             return Ok(config.clone());
         }
-        let identity = keys::issue(&self.authority, bearer)?;
+        let mut identity = keys::issue(&self.authority, bearer)?;
+        let claims = Claims::of_pem(&identity.certificate)?;
+        identity.certificate += &self.bridges;
         let config = Arc::new(server(&identity, self.verifier.clone())?);
-        self.issued = Some((Claims::of_pem(&identity.certificate)?, config.clone()));
+        self.issued = Some((claims, config.clone()));
         Ok(config)
     }
 }

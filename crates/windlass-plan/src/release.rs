@@ -123,6 +123,9 @@ fn plan(pass: &mut Pass, release: &Release, users: Option<&BTreeSet<Subject>>, i
     if let Some(Fetch::Broken(why)) = fetch {
         waits.push(Wait::new(Code::ProgramBroken).evidence([why.clone()]));
     }
+    if let Some(Fetch::Distrusted(why)) = fetch {
+        waits.push(Wait::new(Code::ReleaseUnsigned).evidence([why.clone()]));
+    }
     if release.is_deleting() {
         let mut names: Vec<_> = users.into_iter().flatten().collect();
         for (subject, unreadable) in &world.unreadable {

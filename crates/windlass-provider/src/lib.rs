@@ -25,8 +25,8 @@ use windlass_api::objects::Provider as Kind;
 /// What the providers of one hub are started with.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// The hub's own folder. A provider may keep records in a folder below it.
-    pub folder: PathBuf,
+    /// The folder for records of refused passwords.
+    pub logins: PathBuf,
     /// The folder of its sandboxes.
     pub sandboxes: PathBuf,
     /// The download cache.
@@ -51,7 +51,7 @@ impl Providers {
             cache: settings.cache,
             bridge: settings.bridge,
         });
-        let folder = &settings.folder;
+        let folder = &settings.logins;
         let all: Vec<(Kind, Arc<dyn Provider>)> = vec![
             (Kind::Sandbox, local.clone()),
             (Kind::BareSandbox, local.clone()),
@@ -87,7 +87,7 @@ mod tests {
     async fn host_that_was_never_made_is_gone_and_needs_no_destroying() {
         let folder = tempfile::tempdir().unwrap();
         let providers = Providers::new(Settings {
-            folder: folder.path().into(),
+            logins: folder.path().into(),
             sandboxes: folder.path().join("sandboxes"),
             cache: folder.path().join("cache"),
             bridge: None,

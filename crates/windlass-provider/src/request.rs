@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use windlass_api::joining::Token;
 use windlass_api::objects::Host;
-use windlass_api::protocol::Secret;
-use windlass_api::{ClusterId, HostId, HubAddress};
+use windlass_api::{ClusterId, Digest, HostId, HubAddress};
 use windlass_pki::keys;
 
 use crate::error::{Error, Result};
@@ -41,20 +40,20 @@ pub struct Peers {
 pub struct UserSecret {
     data: BTreeMap<String, Vec<u8>>,
     retry: Option<String>,
-    version_key: String,
+    version_key: [u8; 32],
 }
 
 impl UserSecret {
-    /// `retry` is the value of its `RETRY` annotation. `version_key` is a private key that outlasts the hub's process.
+    /// `retry` is the value of its `RETRY` annotation. `version_key` is a secret that outlasts the hub's process.
     pub fn new(
         data: BTreeMap<String, Vec<u8>>,
         retry: Option<String>,
-        version_key: &Secret,
+        version_key: Digest,
     ) -> Self {
         Self {
             data,
             retry,
-            version_key: version_key.0.clone(),
+            version_key: version_key.0,
         }
     }
 
@@ -79,8 +78,7 @@ impl UserSecret {
     pub fn version(&self, values: &[&str]) -> String {
         let mut parts: Vec<_> = values.iter().copied().map(Some).collect();
         parts.push(self.retry.as_deref());
-        let key = Secret(self.version_key.clone());
-        let digest = keys::derive(&key, serde_json::json!(parts).to_string());
+        let digest = keys::derive_from(&self.version_key, serde_json::json!(parts).to_string());
         uuid::Uuid::from_bytes(digest).to_string()
     }
 }

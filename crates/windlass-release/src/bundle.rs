@@ -1,6 +1,6 @@
 //! One release as one file, for carrying across an air gap.
 //!
-//! It is a tar archive of `bundle.json`, a versioned record of the Release and of any charts, and of `blobs/DIGEST` for each download.
+//! It is a tar archive of `bundle.json`, a versioned record of the Release, any charts and any signatures, and of `blobs/DIGEST` for each download.
 //! After the archive comes the SHA-256 digest of all before it, as 32 bytes.
 
 use std::collections::BTreeSet;
@@ -9,13 +9,15 @@ use std::io::{BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use windlass_api::objects::{Artifacts, Flaw, PinnedChart, Release, ReleaseSpec};
+use windlass_api::objects::{Artifacts, Flaw, Release, ReleaseSpec};
+use windlass_api::signing::Signature;
 use windlass_api::{Architecture, Digest, Meta, Name};
 use windlass_linux::{Context, files};
 use windlass_pki::keys::digest_of;
 
 use crate::error::fail;
 use crate::image::append;
+use crate::signatures::{self, Charts};
 use crate::{Cache, Error, Result};
 
 const RECORD: &str = "bundle.json";
@@ -25,8 +27,10 @@ const SEAL: u64 = 32;
 struct Record {
     name: Name,
     spec: ReleaseSpec,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    charts: Vec<PinnedChart>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    signature: Option<Signature>,
+    #[serde(flatten)]
+    charts: Charts,
 }
 
 /// A file that has been found whole.
@@ -36,21 +40,17 @@ pub struct Bundle {
     /// The Release that it holds.
     pub release: Release,
     /// The charts that come with it.
-    pub charts: Vec<PinnedChart>,
+    pub charts: Charts,
 }
 
 impl Bundle {
     /// Writes a release and charts whose downloads are all in `cache`, and returns the digest of the file.
-    pub fn write(
-        cache: &Cache,
-        release: &Release,
-        charts: &[PinnedChart],
-        path: &Path,
-    ) -> Result<Digest> {
+    pub fn write(cache: &Cache, release: &Release, charts: &Charts, path: &Path) -> Result<Digest> {
         let record = files::encode(&Record {
             name: release.name(),
             spec: release.spec.clone(),
-            charts: charts.into(),
+            signature: signatures::signature_of(release),
+            charts: charts.clone(),
         })?;
         let mut tar = tar::Builder::new(files::draft(path)?);
         append(&mut tar, RECORD, record.len() as u64, &record[..])?;
@@ -96,14 +96,22 @@ impl Bundle {
         }
 
         let mut held = BTreeSet::new();
-        let Record { name, spec, charts } = walk(path, |digest, blob| {
+        let Record {
+            name,
+            spec,
+            signature,
+            charts,
+        } = walk(path, |digest, blob| {
             if digest_of(blob)?.0 != digest {
                 return fail(format!("its file {digest} has been altered"));
             }
             held.insert(digest);
             Ok(())
         })?;
-        let release = Release::new(name.as_str(), spec);
+        let mut release = Release::new(name.as_str(), spec);
+        if let Some(signature) = signature {
+            signatures::attach(&mut release, signature);
+        }
         if let Some(Flaw { field, problem, .. }) = release.flaws().first() {
             return fail(format!("its Release is not valid: {field}: {problem}"));
         }
@@ -129,13 +137,12 @@ impl Bundle {
             }
             blobs.put(digest, blob)
         })?;
-        self.charts
-            .iter()
-            .try_for_each(|chart| cache.note_chart(chart))
+        let mut charts = self.charts.charts.iter();
+        charts.try_for_each(|chart| cache.note_chart(chart))
     }
 }
 
-fn digests(artifacts: &Artifacts, charts: &[PinnedChart]) -> BTreeSet<Digest> {
+fn digests(artifacts: &Artifacts, Charts { charts, .. }: &Charts) -> BTreeSet<Digest> {
     let files = artifacts.files().into_iter().map(|file| file.sha256);
     files
         .chain(charts.iter().map(|chart| chart.sha256))
@@ -182,7 +189,7 @@ mod tests {
             .unwrap();
         let release = Release::new("mine", spec);
 
-        let announced = Bundle::write(&near, &release, &[], &path).unwrap();
+        let announced = Bundle::write(&near, &release, &Charts::default(), &path).unwrap();
         let bundle = Bundle::open(&path).unwrap();
         let whole = std::fs::read(&path).unwrap();
         bundle.unpack(&far).unwrap();

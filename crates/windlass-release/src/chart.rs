@@ -145,12 +145,19 @@ impl Cache {
     }
 
     /// Notes a chart that a bundle has brought. Its archive is among the blobs.
-    pub(crate) fn note_chart(&self, pinned: &PinnedChart) -> Result<()> {
+    pub fn note_chart(&self, pinned: &PinnedChart) -> Result<()> {
         Ok(files::write(
             &self.chart_record(&pinned.reference),
             files::encode(pinned)?,
             files::PUBLIC,
         )?)
+    }
+
+    /// Every chart that a bundle has brought.
+    pub fn imported_charts(&self) -> Vec<PinnedChart> {
+        let records = files::entries(&self.contents().join("charts"));
+        let read = |record: &std::path::PathBuf| files::load(record).ok()?;
+        records.iter().filter_map(read).collect()
     }
 
     /// The chart, if a bundle has brought it.

@@ -19,6 +19,7 @@ pub mod mended;
 pub mod official;
 mod pause;
 mod registry;
+pub mod signatures;
 mod trial;
 mod unpack;
 mod upstream;

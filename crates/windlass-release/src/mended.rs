@@ -44,7 +44,8 @@ fn record(cache: &Cache) -> std::path::PathBuf {
     cache.contents().join("etcd.json")
 }
 
-fn noted(cache: &Cache) -> Option<Vec<Download>> {
+/// The etcd that this machine has found, if all its files are here.
+pub fn noted(cache: &Cache) -> Option<Vec<Download>> {
     let etcd: Vec<Download> = files::load(&record(cache)).ok()??;
     let is_here = |download: &Download| cache.blobs().path(download.sha256).exists();
     etcd.iter().all(is_here).then_some(etcd)
@@ -61,6 +62,11 @@ pub async fn find_etcd(cache: &Cache, upstream: &Upstream) -> Result<()> {
             format!("no mended etcd can be had from upstream ({first}), nor from packages")
         })?,
     };
+    note(cache, &etcd)
+}
+
+/// Has the mended releases use this etcd.
+pub fn note(cache: &Cache, etcd: &[Download]) -> Result<()> {
     Ok(files::write(
         &record(cache),
         files::encode(&etcd)?,

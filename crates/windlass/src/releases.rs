@@ -6,13 +6,20 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use kube::Api;
+use kube::api::Patch;
+use serde_json::json;
 use windlass_actions::calls::upload;
 use windlass_api::objects::{Release, ReleaseSpec, answers_to, is_to_be_mended, upstream_version};
+use windlass_api::signing::SIGNATURE;
 use windlass_api::{Meta, Name};
 use windlass_client::hub::send;
 use windlass_client::kubernetes::api_error;
+use windlass_client::records::TRUST;
 use windlass_plan::Objects;
-use windlass_release::{Bundle, Installed, MIRROR, Upstream, catalogue, mended, official};
+use windlass_release::signatures::signature_of;
+use windlass_release::{
+    Bundle, Cache, Installed, MIRROR, Source, Upstream, catalogue, mended, official,
+};
 
 use crate::home::Home;
 use crate::session::Session;
@@ -150,13 +157,45 @@ pub fn is_taken(objects: &Objects, release: &Release) -> bool {
     all.any(|other| other.name() == release.name() && other.spec != release.spec)
 }
 
+/// Refuses a Release that the hub would not use. A user who may not see whom it trusts finds that out from `why`.
+pub async fn check_trust(session: &Session, cache: &Cache, release: &Release) -> Result<()> {
+    let trust = match TRUST.load(&session.client).await {
+        Err(error) if error.status() == Some(403) => None,
+        trust => trust?,
+    };
+    if let Err(why) = trust.unwrap_or_default().check(cache, release) {
+        refuse!(
+            "the hub takes only signed releases, and {why}; `windlass release trust` lists the keys"
+        );
+    }
+    Ok(())
+}
+
+/// Gives the stored Release of the same name this one's signature, if it has one.
+pub async fn store_signature(session: &Session, release: &Release) -> Result<()> {
+    if let Some(signature) = signature_of(release) {
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {SIGNATURE: signature}}}));
+        let releases = Api::<Release>::all(session.client.clone());
+        let patched = releases
+            .patch(release.name().as_str(), &Default::default(), &patch)
+            .await;
+        patched.map_err(api_error)?;
+    }
+    Ok(())
+}
+
 /// Creates a Release, unless the store has it.
 pub async fn store(session: &Session, release: &Release) -> Result<()> {
     let releases = Api::<Release>::all(session.client.clone());
     let subject = release.subject();
     let stored = releases.get_opt(release.name().as_str()).await;
     match stored.map_err(api_error)? {
-        Some(stored) if stored.spec == release.spec => print(format!("{subject} is ready for use")),
+        Some(stored) if stored.spec == release.spec => {
+            if signature_of(&stored) != signature_of(release) {
+                store_signature(session, release).await?;
+            }
+            print(format!("{subject} is ready for use"));
+        }
         Some(_) => refuse!("{subject} is another release, and none can change"),
         None => {
             let created = releases.create(&Default::default(), release).await;
@@ -188,11 +227,11 @@ pub async fn install(home: &Home, release: &ReleaseSpec) -> Result<Installed> {
     }
 }
 
-/// The same, with logins or authorities of its own.
+/// The same, from a source of its own.
 pub async fn install_from(
     home: &Home,
     release: &ReleaseSpec,
-    upstream: &Upstream,
+    upstream: &impl Source,
 ) -> Result<Installed> {
     let cache = home.cache();
 

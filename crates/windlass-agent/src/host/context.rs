@@ -15,12 +15,14 @@ use windlass_linux::files;
 use windlass_release::{Cache, Installed, Source};
 
 use super::folder::Folder;
+use super::link::Link;
 use crate::error::Error;
 
 pub(crate) struct Host {
     pub folder: Folder,
+    /// As they were when the agent started.
     pub settings: AgentSettings,
-    pub hub: HubClient,
+    pub link: Link,
     identity: Identity,
 }
 
@@ -30,11 +32,11 @@ impl Host {
             return Err(Error::NotAHost(folder.settings()));
         };
         let identity = folder.identity()?;
-        let hub = HubClient::new(&settings.hub, &settings.authority, &identity, None);
+        let link = Link::new(folder.settings(), settings.clone(), identity.clone())?;
         Ok(Self {
             folder,
             settings,
-            hub: hub.map_err(anyhow::Error::from)?,
+            link,
             identity,
         })
     }
@@ -51,8 +53,12 @@ impl Host {
             &self.folder.0.join(AgentSettings::IDENTITY_FILE),
             &self.identity,
         )?;
-        mend(&self.folder.settings(), &self.settings)?;
+        mend(&self.folder.settings(), &self.link.way().settings)?;
         assignment.map_or(Ok(()), |held| mend(&self.folder.assignment(), held))
+    }
+
+    pub fn hub(&self) -> HubClient {
+        self.link.way().client.clone()
     }
 
     pub fn cache(&self) -> Cache {
@@ -61,7 +67,7 @@ impl Host {
 
     /// A request to the hub for one blob.
     pub fn blob(&self, digest: Digest) -> RequestBuilder {
-        let request = self.hub.get(&format!("blobs/{digest}"));
+        let request = self.hub().get(&format!("blobs/{digest}"));
         request.timeout(Duration::from_secs(600))
     }
 

@@ -4,6 +4,7 @@ pub(crate) mod clock;
 mod context;
 pub(crate) mod disk;
 mod folder;
+mod link;
 pub(crate) mod mounts;
 pub(crate) mod probes;
 

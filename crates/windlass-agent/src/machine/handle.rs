@@ -57,12 +57,14 @@ impl Machine {
 
     /// A request for something that the hub holds for this Machine.
     pub fn get(&self, route: &str) -> RequestBuilder {
-        self.host.hub.get(&format!("machines/{}/{route}", self.uid))
+        self.host
+            .hub()
+            .get(&format!("machines/{}/{route}", self.uid))
     }
 
     pub fn post(&self, route: &str) -> RequestBuilder {
         self.host
-            .hub
+            .hub()
             .post(&format!("machines/{}/{route}", self.uid))
     }
 

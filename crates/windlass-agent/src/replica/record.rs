@@ -51,7 +51,7 @@ pub(crate) async fn hand_in(host: &Host) -> Result<()> {
     for machine in host.folder.machines() {
         let path = record_in(&host.folder.machine(machine));
         if let Ok(Some(record)) = files::load::<SealedRecord>(&path) {
-            send(host.hub.post("records").json(&record).timeout(PATIENCE)).await?;
+            send(host.hub().post("records").json(&record).timeout(PATIENCE)).await?;
         }
     }
     Ok(())

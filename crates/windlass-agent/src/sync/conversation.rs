@@ -42,6 +42,9 @@ pub async fn start(folder: Folder) -> Result<(), Error> {
     });
     let _measuring = Task::spawn(disk::watch(host.clone(), report.clone()));
     let _collecting = Task::spawn(disk::collect(host.clone()));
+    let linked = host.clone();
+    let _linking = Task::spawn(async move { linked.link.keep_working().await });
+    let mut ways = host.link.changes();
     let (binary, binaries) = watch::channel(None);
     let mut upgrading = pin!(upgrade::obey(host.clone(), binaries, report.clone()));
     let mut machines = Machines::new(host.clone(), report.clone());
@@ -70,6 +73,7 @@ pub async fn start(folder: Folder) -> Result<(), Error> {
             call,
             has,
             holds,
+            knows: Some(ways.borrow_and_update().knows),
             report: reports.borrow_and_update().clone(),
         };
         let asked = Timestamp::now();
@@ -77,6 +81,7 @@ pub async fn start(folder: Folder) -> Result<(), Error> {
             answer = sync(&host, &request) => answer,
             caller = &mut halt => return machines.halt(caller).await,
             () = &mut upgrading => return Err(Error::Upgrading),
+            _ = ways.changed() => continue,
             // News ends the waiting call. The pause lets that call arrive, and gathers a burst into one report.
             _ = async { tokio::join!(reports.changed(), tokio::time::sleep(Duration::from_millis(20))) } => continue,
         };
@@ -92,6 +97,9 @@ pub async fn start(folder: Folder) -> Result<(), Error> {
             }
             for request in response.measurements {
                 tokio::spawn(send_measurement(host.clone(), request));
+            }
+            if let Some(directory) = response.directory {
+                host.link.learn(directory)?;
             }
             let Some(offered) = response.assignment else {
                 return host.mend_files(held.as_ref());
@@ -118,8 +126,10 @@ pub async fn start(folder: Folder) -> Result<(), Error> {
                     tracing::warn!("keeping the last assignment: {error}");
                 }
                 complaint = Some(error);
+                host.link.doubt();
                 tokio::select! {
                     caller = &mut halt => return machines.halt(caller).await,
+                    _ = ways.changed() => {}
                     () = tokio::time::sleep(backoff.pause()) => {}
                 }
             }
@@ -129,7 +139,7 @@ pub async fn start(folder: Folder) -> Result<(), Error> {
 }
 
 async fn sync(host: &Host, request: &SyncRequest) -> Result<SyncResponse> {
-    let request = host.hub.post("sync").json(request);
+    let request = host.hub().post("sync").json(request);
     let response = send(request.timeout(SYNC_HOLD + Duration::from_secs(5))).await?;
     Ok(response.json().await?)
 }
@@ -182,7 +192,7 @@ async fn send_measurement(host: Arc<Host>, MeasurementRequest { id, machine }: M
 
 /// Answers an operator's request, by way of the hub.
 async fn answer(host: &Host, request: Uid, content: impl serde::Serialize) {
-    let answer = host.hub.post(&format!("logs/{request}")).json(&content);
+    let answer = host.hub().post(&format!("logs/{request}")).json(&content);
     if let Err(error) = send(answer.timeout(SYNC_HOLD)).await {
         tracing::warn!("cannot answer an operator: {}", describe(error));
     }

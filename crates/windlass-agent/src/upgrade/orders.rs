@@ -88,7 +88,7 @@ async fn advance(
         return Ok(Progress::Over(outcome.clone()));
     }
     disk::check_room(host, order.size)?;
-    let request = host.hub.get("agent").timeout(Duration::from_secs(900));
+    let request = host.hub().get("agent").timeout(Duration::from_secs(900));
     let blobs = binaries.blobs();
     let binary = blobs.fetch(order.sha256, order.size, request, drop).await?;
     std::fs::set_permissions(binary, PermissionsExt::from_mode(0o755))?;

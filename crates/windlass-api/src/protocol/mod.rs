@@ -29,7 +29,7 @@ pub use sleep::*;
 pub use trouble::*;
 
 pub use crate::component::Component;
-use crate::{MachineId, Uid};
+use crate::{Digest, HubAddress, MachineId, Uid};
 
 /// How much of this protocol an agent of this build knows.
 pub const LEVEL: u32 = 13;
@@ -62,6 +62,9 @@ pub struct SyncRequest {
     /// All that it runs, when the last answer has asked for that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub holds: Option<Assignment>,
+    /// The digest of the [`Directory`] that the agent has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub knows: Option<Digest>,
 }
 
 /// The answer to a sync call.
@@ -81,6 +84,18 @@ pub struct SyncResponse {
     /// The hub's time, by which an agent sees whether its own clock is off.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub now: Option<jiff::Timestamp>,
+    /// Present when it differs from the one that the agent has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub directory: Option<Directory>,
+}
+
+/// Where the hub is, and how it is known.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Directory {
+    /// The addresses of all hubs, if there have ever been several.
+    pub addresses: Vec<HubAddress>,
+    /// The CAs to trust, in PEM form.
+    pub authority: String,
 }
 
 /// Orders assignments, across restarts of the hub too.
@@ -123,13 +138,16 @@ pub struct MeasurementRequest {
     pub machine: MachineId,
 }
 
-/// What an agent is told once, when its host is made or joins.
+/// What an agent is told when its host is made or joins, and what it has since learned from a [`Directory`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentSettings {
     /// Where the hub is.
-    pub hub: crate::HubAddress,
-    /// The hub's CA, in PEM form. No other is trusted.
+    pub hub: HubAddress,
+    /// Where else it is.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<HubAddress>,
+    /// The hub's CA, in PEM form; during a rotation, two. No other is trusted.
     pub authority: String,
     /// Whether this host shares its kernel and disk with others.
     pub is_sandbox: bool,

@@ -51,6 +51,7 @@ impl Action for Join {
         let marks = Marks::read(values)?;
         let flags = marks.flags();
         let terms = Terms {
+            is_for_hub: false,
             ttl: values.read("ttl", duration)?,
             uses: values.parse("uses")?,
             approve: values.is_ticked("approve"),

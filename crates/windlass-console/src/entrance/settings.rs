@@ -230,6 +230,11 @@ impl Written {
 }
 
 impl Settings {
+    /// Where it listens, if other machines reach it there.
+    pub fn open_address(&self) -> Option<SocketAddr> {
+        Some(self.listen).filter(|listen| !listen.ip().is_loopback())
+    }
+
     /// Reads and checks the file, and those that it names.
     pub fn read(file: &Path) -> Result<Self> {
         let source = Source(file);

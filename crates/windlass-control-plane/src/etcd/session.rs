@@ -338,6 +338,18 @@ impl Session {
         Ok(())
     }
 
+    /// If there is only one member, has those that are to come reach it at `peer`.
+    pub async fn move_if_alone(&self, peer: SocketAddrV4) -> Result<()> {
+        let urls = [format!("https://{peer}")];
+        if let [only] = &self.entries().await?[..]
+            && only.peers != urls
+        {
+            let moved = json!({"ID": only.id, "peerURLs": urls});
+            self.call_local("cluster/member/update", moved).await?;
+        }
+        Ok(())
+    }
+
     /// Makes one change to the membership or the leadership.
     pub async fn make(&self, change: Change) -> Result<()> {
         let text = |MemberId(id)| id.to_string();

@@ -164,7 +164,7 @@ impl ControlPlane {
         let Some(workloads) = &self.workloads else {
             // No pod calls the store, but the API server refuses to advertise a loopback address.
             let command = command
-                .flag("bind-address", self.address)
+                .flag("bind-address", self.local_api().ip())
                 .flag("advertise-address", "192.0.2.1");
             return Ok(command
                 .flag("endpoint-reconciler-type", "none")

@@ -126,6 +126,11 @@ impl ControlPlane {
         }
     }
 
+    /// Whether [`Self::mark_initialized`] has been called.
+    pub fn is_initialized(&self) -> bool {
+        self.initialized_marker().exists()
+    }
+
     /// From now on etcd does not start from an empty folder.
     pub fn mark_initialized(&self) -> Result<()> {
         Ok(files::write(&self.initialized_marker(), "", files::PUBLIC)?)

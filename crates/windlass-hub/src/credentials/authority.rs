@@ -1,26 +1,22 @@
-//! The certificate authorities of the hub and of each cluster. They live in the store, as Secrets.
+//! Each cluster's keys, which live in the store as Secrets, and the tokens of VMs.
 
 use anyhow::{Context, Result};
-use kube::Client;
 use kube::api::Patch;
 use serde_json::json;
 use windlass_api::objects::{KeyGeneration, KeySet, KeyStatus};
-use windlass_api::protocol::{ClusterKeys, Identity, Keyring};
+use windlass_api::protocol::{ClusterKeys, Keyring};
 use windlass_api::{ABANDON, ClusterId, HostId, Key, Reference, Uid};
 use windlass_client::secrets;
 use windlass_pki::keys;
 
 use crate::hub::Hub;
 
-/// The authority that agents pin. It is made on first use.
-pub(crate) async fn of_hub(client: &Client) -> Result<Identity> {
-    let fresh = keys::new_authority("windlass hub")?;
-    Ok(secrets::once(client, "hub-authority", &fresh).await?)
-}
-
 /// What lets a VM enrol as this Host. It needs no storing, and is spent once the Host has a key.
 pub(crate) fn token_secret(hub: &Hub, host: HostId) -> Uid {
-    let bytes = keys::derive(&hub.authority.key, format!("token of the host {host}"));
+    let bytes = keys::derive(
+        &hub.keys.borrow().signer.key,
+        format!("token of the host {host}"),
+    );
     Uid(uuid::Uuid::from_bytes(bytes))
 }
 

@@ -22,7 +22,7 @@ pub(crate) fn content(hub: &Hub, secret: &Secret) -> UserSecret {
     let data = secret.data.iter().flatten();
     let data = data.map(|(key, value)| (key.clone(), value.0.clone()));
     let retry = secret.annotations().get(RETRY).cloned();
-    UserSecret::new(data.collect(), retry, &hub.authority.key)
+    UserSecret::new(data.collect(), retry, hub.keys.borrow().salt)
 }
 
 /// A Secret's content, or why that cannot be read.

@@ -8,8 +8,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use kube::Api;
+use windlass_api::hubs::SharedFile;
 use windlass_api::objects::{AddonVersion, Release, is_to_be_mended};
 use windlass_api::{AddonId, Digest, Meta, ReleaseId, Version};
+use windlass_client::records::TRUST;
 use windlass_client::store::unless_present;
 use windlass_plan::{ChartFetch, FailedLookup, Fetch, World, meant_by};
 use windlass_release::{Upstream, mended, official};
@@ -23,17 +25,24 @@ const AGAIN: Duration = Duration::from_secs(60);
 const RARELY: Duration = Duration::from_secs(600);
 
 pub(super) async fn fetch(hub: Arc<Hub>, id: ReleaseId) -> Result<()> {
-    let release = hub.world(|world| world.objects.releases.with_uid(id).cloned());
-    let release = release.context("the release has been deleted")?;
-    if mend(&hub, &release).await? {
-        return Ok(());
-    }
-    let spec = release.spec;
     let note = |fetch: Fetch| {
         hub.state
             .change_if(|state| state.world.fetches.insert(id, fetch.clone()) != Some(fetch))
     };
-
+    let release = loop {
+        let release = hub.world(|world| world.objects.releases.with_uid(id).cloned());
+        let release = release.context("the release has been deleted")?;
+        let trust = TRUST.load(&hub.client).await?.unwrap_or_default();
+        match trust.check(&hub.cache, &release) {
+            Ok(()) => break release,
+            Err(why) => note(Fetch::Distrusted(why.to_string())),
+        }
+        tokio::time::sleep(Duration::from_secs(2)).await;
+    };
+    if mend(&hub, &release).await? {
+        return Ok(());
+    }
+    let spec = release.spec;
     if hub.cache.installed(&spec).is_none() {
         let artifacts = hub.cache.locate(&spec)?.artifacts;
         let mut held = BTreeMap::new();
@@ -149,6 +158,7 @@ pub(super) async fn fetch_chart(hub: Arc<Hub>, id: AddonId, asked: AddonVersion)
         uploading = Some(hub.uploading.read().await);
         if !hub.uploads.path(pinned.sha256).exists() {
             hub.uploads.put(pinned.sha256, &archive[..])?;
+            hub.spread(SharedFile::Upload(pinned.sha256)).await;
         }
         anyhow::Ok(pinned)
     };

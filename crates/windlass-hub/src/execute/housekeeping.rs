@@ -1,7 +1,6 @@
 //! Removes the files on the hub's machine that belong to no cluster or Release any more.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use anyhow::Result;
 use windlass_api::{Digest, Kind, Meta, ReleaseId};
@@ -9,6 +8,7 @@ use windlass_client::kubeconfig_name;
 use windlass_linux::files;
 use windlass_plan::World;
 
+use crate::artifacts;
 use crate::hub::Hub;
 
 #[derive(Default, PartialEq)]
@@ -37,6 +37,10 @@ impl Housekeeping {
             }
         }
     }
+}
+
+pub(crate) fn needed_uploads(world: &World) -> BTreeSet<Digest> {
+    needed_by(world).uploads
 }
 
 fn needed_by(world: &World) -> Needed {
@@ -96,22 +100,11 @@ fn remove_all_but(hub: &Hub, needed: &Needed) -> Result<()> {
             files::remove(&path)?;
         }
     }
-    remove_artifacts(hub)
-}
-
-/// The cache may be shared, so only what this hub's own Releases have named, and name no more, is removed.
-fn remove_artifacts(hub: &Hub) -> Result<()> {
-    let mut named = BTreeSet::from_iter(hub.cache.entries_of(&hub.settings.store_release));
-    hub.world(|world| {
-        for release in world.objects.releases.values() {
-            named.extend(hub.cache.entries_of(&release.spec));
-        }
-    });
-    let record = hub.settings.folder.join("artifacts.json");
-    let before: BTreeSet<PathBuf> = files::load(&record)?.unwrap_or_default();
-    for entry in hub.cache.entries().intersection(&(&before - &named)) {
-        tracing::info!("removing {}, which no Release needs", entry.display());
-        files::remove(entry)?;
-    }
-    Ok(files::save(&record, &named)?)
+    let releases = hub.world(|world| world.objects.releases.clone());
+    let specs = releases.values().map(|release| &release.spec);
+    artifacts::keep_only(
+        &hub.cache,
+        &hub.folder,
+        specs.chain([&hub.settings.store_release]),
+    )
 }

@@ -14,5 +14,6 @@ mod writes;
 
 pub(crate) use avi::adopt_avi;
 pub(crate) use executor::run;
+pub(crate) use housekeeping::needed_uploads;
 pub(crate) use sandboxes::adopt_sandboxes;
 pub(crate) use vms::adopt_vms;

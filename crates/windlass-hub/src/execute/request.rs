@@ -23,13 +23,14 @@ pub(super) async fn prepare(hub: &Arc<Hub>, host: Host) -> Result<(&dyn Provider
     let provider = hub.providers.of(host.spec.provider);
     let id = host.id();
     let shared = hub.clone();
+    let authority = hub.authority().certificate;
     let request = Request {
         hub: hub.settings.address.clone(),
-        authority: hub.authority.certificate.clone(),
         token: Token {
             secret: authority::token_secret(hub, id),
-            authority: Claims::of_pem(&hub.authority.certificate)?.key,
+            authority: Claims::of_pem(&authority)?.key,
         },
+        authority,
         secret: match user_secret::of_host(&host) {
             Some(key) => user_secret::load(hub, &key).await,
             None => Ok(UserSecret::default()),

@@ -6,7 +6,7 @@ use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
 use serde_json::json;
 use windlass_api::SYSTEM_NAMESPACE;
-use windlass_api::operator::{ADDRESS_KEY, AUTHORITY_KEY, HUB, PAUSED_KEY};
+use windlass_api::operator::{ADDRESS_KEY, AUTHORITY_KEY, HUB, HUBS_KEY, PAUSED_KEY};
 use windlass_client::kubernetes::api_error;
 use windlass_client::store::{MANAGER, named, unless_present};
 
@@ -30,7 +30,10 @@ pub(crate) async fn create_system_namespace(client: &Client) -> Result<()> {
 
 pub(crate) async fn publish_address(hub: &Hub, is_paused: bool) -> Result<()> {
     let address = hub.settings.address.to_string();
-    let mut data = json!({ADDRESS_KEY: address, AUTHORITY_KEY: hub.authority.certificate});
+    let mut data = json!({ADDRESS_KEY: address, AUTHORITY_KEY: hub.authority().certificate});
+    if let Some(group) = &hub.group {
+        data[HUBS_KEY] = json!(*group.standings.borrow()).to_string().into();
+    }
     if is_paused {
         data[PAUSED_KEY] = "true".into();
     }

@@ -31,7 +31,9 @@ impl Fixtures {
         let mut objects = protection::policies()?;
         // In a store that is not its own, the hub may not make roles.
         if settings.store.is_some() {
-            objects.extend(serde_saphyr::from_multiple(include_str!("teams.yaml"))?);
+            objects.extend(serde_saphyr::from_multiple(include_str!(
+                "../../../../chart/templates/teams.yaml"
+            ))?);
             objects.push(serde_saphyr::from_str(include_str!("admins.yaml"))?);
         }
         let mut others: Vec<_> = objects.iter().map(Fixture::new).collect::<Result<_>>()?;

@@ -62,6 +62,16 @@ pub(super) fn collect(hub: Option<&Hub>) -> Registry {
         describe_backups(&mut registry, world);
         describe_networks(&mut registry, world);
     });
+    if let Some(group) = &hub.group {
+        let help = "Whether each of several hubs could take over, with nothing missing";
+        let ready = Gauges::new(&mut registry, "hub_member_ready", help);
+        for standing in group.standings.borrow().iter() {
+            ready.set(
+                &vec![("address", standing.node.to_string())],
+                standing.trouble.is_none(),
+            );
+        }
+    }
     if let Ok(Some(taken)) = files::load::<Timestamp>(&hub.folder.backed_up()) {
         let help = "When the hub's schedule has last backed it up";
         let backed_up = Gauges::new(&mut registry, "hub_backup_timestamp_seconds", help);

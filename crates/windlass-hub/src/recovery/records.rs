@@ -5,13 +5,13 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use windlass_api::objects::Object;
 use windlass_api::operator::Credential;
-use windlass_api::protocol::{Keyring, SealedRecord};
+use windlass_api::protocol::{Identity, Keyring, SealedRecord, Secret};
 use windlass_api::{ClusterId, Digest, Kind, Subject};
 use windlass_client::issued::{self, Audience};
 use windlass_linux::files;
@@ -37,9 +37,10 @@ pub(crate) async fn seal(
     cluster: ClusterId,
     has: Option<Digest>,
 ) -> Result<Option<SealedRecord>> {
+    let key = hub.authority().key;
     let newer = hub.state.read(|state| {
         let places = Record::places(&state.world, cluster);
-        let version = version_of(state, cluster, &places);
+        let version = version_of(state, cluster, &places, &key);
         if has == Some(version) {
             return None;
         }
@@ -66,13 +67,19 @@ pub(crate) async fn seal(
         credentials: issued::list(&hub.client, Audience::Cluster(cluster)).await?,
         keys: authority::keyring(hub, cluster, generation).await?,
     };
-    let sealed = keys::seal(&hub.authority.key, files::encode(&content)?)?;
+    let sealed = keys::seal(&key, files::encode(&content)?)?;
     Ok(Some(SealedRecord { version, sealed }))
 }
 
-fn version_of(state: &State, cluster: ClusterId, places: &BTreeSet<Subject>) -> Digest {
+fn version_of(
+    state: &State,
+    cluster: ClusterId,
+    places: &BTreeSet<Subject>,
+    key: &Secret,
+) -> Digest {
     let mut hasher = keys::Hasher::default();
     let mut add = |part: Value| hasher.update(part.to_string().as_bytes());
+    add(json!(keys::derive(key, "versions of records")));
     add(json!(state.credentials_changed.get(&cluster)));
     add(json!(Vec::from_iter(state.world.revoked_in(cluster))));
     for place in places {
@@ -94,7 +101,9 @@ pub(crate) fn receive(hub: &Hub, sealed: &SealedRecord) -> Result<()> {
     let Some(backed_up) = hub.folder.paused_since()? else {
         return Ok(());
     };
-    let content: Content = files::decode(&keys::unseal(&hub.authority.key, &sealed.sealed)?)?;
+    let unseal = |authority: &Identity| keys::unseal(&authority.key, &sealed.sealed).ok();
+    let opened = hub.keys.borrow().all().find_map(unseal);
+    let content: Content = files::decode(&opened.context("another CA of the hub has sealed it")?)?;
     let cluster = content.cluster;
     let mut objects = Vec::new();
     for object in &content.objects {

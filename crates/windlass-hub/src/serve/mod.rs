@@ -5,6 +5,8 @@ mod caller;
 mod listener;
 mod operators;
 mod refusal;
+mod role;
 mod transfer;
 
-pub(crate) use listener::listen;
+pub(crate) use listener::{listen, relay};
+pub(crate) use role::{Role, answer_as};

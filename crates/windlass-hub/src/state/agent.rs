@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use axum::body::Bytes;
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
-use windlass_api::Uid;
 use windlass_api::protocol::{Issued, LogRequest, MeasurementRequest};
+use windlass_api::{Digest, Uid};
 
 pub(crate) struct Agent {
     pub outbox: watch::Sender<Outbox>,
@@ -14,6 +14,8 @@ pub(crate) struct Agent {
     pub last_call: Option<(Uid, u64)>,
     /// When that call came, or else when this hub began to listen for it.
     pub heard: Instant,
+    /// The digest of the directory that it had then.
+    pub knows: Option<Digest>,
     /// The operators who wait for an answer from this host, by the ID of their request.
     pub askers: HashMap<Uid, oneshot::Sender<Bytes>>,
 }
@@ -34,6 +36,7 @@ impl Agent {
                 measurements: Vec::new(),
             }),
             last_call: None,
+            knows: None,
             heard: Instant::now(),
             askers: HashMap::new(),
         }

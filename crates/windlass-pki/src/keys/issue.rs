@@ -44,7 +44,7 @@ pub fn new_authority(name: &str) -> Result<Identity> {
 }
 
 /// A second certificate for the authority `new`, which `old` has signed.
-pub(super) fn bridge(old: &Identity, new: &Identity) -> Result<String> {
+pub fn bridge(old: &Identity, new: &Identity) -> Result<String> {
     let issuer = Certificate::from_pem(&old.certificate)?;
     let issuer = issuer.tbs_certificate();
     let name = Claims::of_pem(&new.certificate)?.name;

@@ -19,7 +19,12 @@ pub fn random<const COUNT: usize>() -> Result<[u8; COUNT]> {
 
 /// A secret for one `purpose` that follows from `key`, and tells nothing of it.
 pub fn derive(key: &Secret, purpose: impl AsRef<[u8]>) -> [u8; 16] {
-    let key = hmac::Key::new(hmac::HMAC_SHA256, key.0.as_bytes());
+    derive_from(key.0.as_bytes(), purpose)
+}
+
+/// The same, from bytes. A key of over 64 bytes gives what its SHA-256 digest does.
+pub fn derive_from(key: &[u8], purpose: impl AsRef<[u8]>) -> [u8; 16] {
+    let key = hmac::Key::new(hmac::HMAC_SHA256, key);
     let tag = hmac::sign(&key, purpose.as_ref());
     std::array::from_fn(|index| tag.as_ref()[index])
 }

@@ -74,6 +74,8 @@ pub enum Fetch {
     Done,
     /// All of it is here, but a program does not run, for this reason.
     Broken(String),
+    /// None of it is fetched or run, because its signature is not good enough, for this reason.
+    Distrusted(String),
 }
 
 /// What came of the last try to get an Addon's chart.

@@ -37,9 +37,9 @@ pub struct Controllers {
 }
 
 impl Controllers {
-    pub(crate) fn new(hub_folder: &Path) -> Self {
+    pub(crate) fn new(logins: &Path) -> Self {
         Self {
-            sessions: Sessions::new(hub_folder, Rests::AVI),
+            sessions: Sessions::new(logins, Rests::AVI),
             doubts: Mutex::default(),
         }
     }

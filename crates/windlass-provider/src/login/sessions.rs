@@ -41,13 +41,13 @@ fn lock<S>(tables: &Mutex<Tables<S>>) -> MutexGuard<'_, Tables<S>> {
 }
 
 impl<S: LogOut> Sessions<S> {
-    pub fn new(hub_folder: &Path, rests: Rests) -> Self {
+    pub fn new(logins: &Path, rests: Rests) -> Self {
         let tables = Tables {
             sessions: HashMap::new(),
             lockouts: HashMap::new(),
         };
         Self {
-            records: hub_folder.join("logins"),
+            records: logins.into(),
             rests,
             tables: Arc::new(tables.into()),
         }
@@ -149,7 +149,11 @@ mod tests {
             ca: None,
             fingerprint: "0".repeat(64).parse().ok(),
             credentials: &"login".parse().unwrap(),
-            secret: &Ok(UserSecret::new(data.into(), None, &Secret("key".into()))),
+            secret: &Ok(UserSecret::new(
+                data.into(),
+                None,
+                windlass_api::Digest([1; 32]),
+            )),
         };
         let ended = Arc::new(AtomicUsize::new(0));
         let open = || sessions.open(&access, |_| Counted(ended.clone())).unwrap();

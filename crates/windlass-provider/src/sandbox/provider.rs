@@ -43,6 +43,7 @@ impl Sandboxes {
         tracing::info!("starting the sandbox {}", spec.name);
         let agent = AgentSettings {
             hub: request.hub.clone(),
+            addresses: Vec::new(),
             authority: request.authority.clone(),
             is_sandbox: true,
             shared_cache: Some(SHARED_CACHE.into()),

@@ -194,9 +194,9 @@ impl Provider for Vcenters {
 }
 
 impl Vcenters {
-    pub fn new(hub_folder: &Path) -> Self {
+    pub fn new(logins: &Path) -> Self {
         Self {
-            sessions: Sessions::new(hub_folder, Rests::VCENTER),
+            sessions: Sessions::new(logins, Rests::VCENTER),
             tables: Mutex::default(),
         }
     }

@@ -37,6 +37,7 @@ impl Agent {
             let report = self.report(uid, &held);
             let mut watched = models.clone();
             let request = SyncRequest {
+                knows: None,
                 run,
                 call,
                 has,

@@ -206,6 +206,7 @@ async fn join(client: &Client, count: usize, agent: impl Fn(HubClient, Ipv4Addr)
         );
         let (namespaces, spent_by, enrolled) = Default::default();
         let terms = Invitation {
+            is_for_hub: false,
             secret,
             expires,
             uses: HOSTS_A_TOKEN,

@@ -27,6 +27,9 @@ pub async fn run(Arguments { purge, yes }: Arguments) -> Result<()> {
         note(format!("There is no hub in {state}."));
         return Ok(());
     };
+    if purge && site.node.is_some() && has_other_hubs(home, &site).await {
+        refuse!("other hubs share this one's store; run `windlass hub leave`");
+    }
     let question = format!("Delete every cluster in {state}, with its data?");
     if purge && !yes && confirm(&question) == Some(false) {
         bail!("nothing was changed");
@@ -57,6 +60,12 @@ pub async fn run(Arguments { purge, yes }: Arguments) -> Result<()> {
         "Stopped. `windlass up` brings everything back with its data.".into()
     });
     Ok(())
+}
+
+/// A store that does not answer may have lost them for good.
+async fn has_other_hubs(home: &Home, site: &Site) -> bool {
+    let hubs = Session::open(home).await.map(|session| session.hubs());
+    hubs.is_ok_and(|hubs| hubs.iter().any(|hub| Some(hub.node) != site.node))
 }
 
 /// Servers and VMs outlive a purge, with all that they run.

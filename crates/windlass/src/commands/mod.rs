@@ -91,7 +91,7 @@ pub enum Command {
     Doctor(doctor::Arguments),
     /// Print a kubeconfig: an administrator's, a short-lived one for a user, or a machine's
     Kubeconfig(kubeconfig::Arguments),
-    /// Write a key for backups, and print its public half
+    /// Write a key for backups or for signing releases, and print its public half
     Keygen(keygen::Arguments),
     /// Back a cluster up now
     Backup(backup::Arguments),
@@ -108,7 +108,7 @@ pub enum Command {
     /// Put images on nodes
     #[command(subcommand)]
     Image(image::Command),
-    /// List, add and download releases, and carry them across an air gap
+    /// List, add, download and sign releases, and carry them across an air gap
     #[command(subcommand)]
     Release(release::Command),
     /// Add, power off and on, and reach into sandboxes
@@ -132,7 +132,7 @@ pub enum Command {
     /// Approve, drain and retire hosts
     #[command(subcommand)]
     Host(host::Command),
-    /// Run the hub in the foreground; or install, upgrade, back up or restore it
+    /// Run the hub in the foreground; or install, join, upgrade, back up or restore it
     Hub(hub::Arguments),
     /// Run a host's agent in the foreground; `join` and each sandbox do this for you
     Agent(agent::Arguments),

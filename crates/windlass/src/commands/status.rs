@@ -36,6 +36,14 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<()> {
             "warning: the hub does not answer, so this may be out of date; see `windlass logs --hub`",
         );
     }
+    for hub in session.hubs() {
+        if let Some(trouble) = hub.trouble {
+            note(format!(
+                "warning: the hub at {} could not take over: {trouble}",
+                hub.node
+            ));
+        }
+    }
     let snapshot = read(&session, asked.as_ref()).await?;
     let mut shown = Vec::new();
     for cluster in snapshot.objects.clusters.values() {

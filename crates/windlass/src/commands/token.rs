@@ -68,6 +68,7 @@ async fn create(session: &Session, arguments: Create) -> Result<()> {
         approve: arguments.approve,
         labels: arguments.labels.labels.into_iter().collect(),
         namespaces: arguments.labels.namespaces,
+        is_for_hub: false,
     };
     let (invitation, command) = token::create(session, terms).await?;
     let name = invitations::name(invitation.secret);
@@ -90,7 +91,11 @@ fn row(invitation: &Invitation) -> Vec<String> {
         invitations::name(invitation.secret),
         expires,
         format!("{} of {}", invitation.spent_by.len(), invitation.uses),
-        invitation.approve.to_string(),
+        if invitation.is_for_hub {
+            "a hub".into()
+        } else {
+            invitation.approve.to_string()
+        },
         Vec::from_iter(invitation.labels.iter().map(pair)).join(","),
     ]
 }

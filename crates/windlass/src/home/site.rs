@@ -1,10 +1,13 @@
 //! The stored settings of a hub on this machine.
 
+use std::net::Ipv4Addr;
+
 use anyhow::{Context, Result};
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
+use windlass_api::hubs::Member;
 use windlass_api::objects::ReleaseSpec;
-use windlass_api::{HubAddress, Uid, Version};
+use windlass_api::{HubAddress, Name, Uid, Version};
 use windlass_provider::sandbox::bridge::Bridge;
 use windlass_release::catalogue;
 
@@ -17,6 +20,9 @@ pub struct Site {
     pub subnet: Option<Ipv4Net>,
     /// Where other machines find the hub. Without it, the hub listens on the sandboxes' bridge alone.
     pub advertise: Option<HubAddress>,
+    /// The address at which other hubs reach this one, once it has been opened to them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<Ipv4Addr>,
     pub runner: Runner,
     /// The built-in release whose programs have written the store.
     pub store_release: Version,
@@ -53,6 +59,23 @@ impl Site {
         Some(Bridge {
             id: self.id,
             subnet,
+        })
+    }
+
+    /// This hub as one of several, once it has been opened to others.
+    pub fn member(&self) -> Option<Member> {
+        let node = self.node?;
+        let own = HubAddress {
+            host: Name::of_address(node),
+            port: self.hub_port,
+        };
+        Some(Member {
+            id: self.id,
+            node,
+            advertise: self.advertise.clone().unwrap_or(own),
+            hub_port: self.hub_port,
+            etcd_port: self.etcd_port,
+            etcd_peer_port: self.etcd_peer_port,
         })
     }
 

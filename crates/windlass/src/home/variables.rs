@@ -70,6 +70,13 @@ pub fn console() -> Option<ConsoleChoice> {
     )
 }
 
+/// Refuses any variable with which a hub would not start as asked.
+pub fn check_all() -> Result<()> {
+    certificate_life()?;
+    metrics_address()?;
+    check_console()
+}
+
 /// Refuses settings with which the hub would serve no console. The hub reads them again, from a folder of its own.
 pub fn check_console() -> Result<()> {
     let Some(ConsoleChoice::File(file)) = console() else {

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
+use kube::Client;
 use serde::{Deserialize, Serialize};
 use windlass_api::protocol::ClusterKeys;
 use windlass_api::{Digest, Location, Recipient};
 use windlass_backup::{Contents, EXTENSION, Key};
+use windlass_client::records::Record;
 use windlass_control_plane::Etcd;
 use windlass_linux::files;
 use windlass_release::{Blobs, mended};
@@ -24,6 +26,8 @@ pub const PREFIX: &str = "hub-";
 const FIRST_AFTER: Duration = Duration::from_secs(600);
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 const AFTER_A_FAILURE: Duration = Duration::from_secs(300);
+/// The one that a user has set. Each hub of the store follows it for itself.
+pub const SCHEDULE: Record<Schedule> = Record::named("backup-schedule");
 
 /// What a hub's backup holds beside its store's snapshot and the images that users have loaded.
 #[derive(Serialize, Deserialize)]
@@ -31,7 +35,8 @@ pub struct OfHub {
     pub taken: Timestamp,
     pub site: Site,
     pub keys: ClusterKeys,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// Only format 1 has it here, and not in the snapshot.
+    #[serde(default, skip_serializing)]
     pub schedule: Option<Schedule>,
     /// The files in it that are etcd's packages. They may have left their archive by the time of a restore.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
@@ -65,17 +70,22 @@ impl Default for Schedule {
 }
 
 impl Schedule {
+    /// Where format 1 has it.
     fn file(home: &Home) -> PathBuf {
         home.store().join("backup-schedule.json")
     }
 
-    /// The one that a user has set, if any has.
-    fn load(home: &Home) -> Result<Option<Self>> {
-        Ok(files::load(&Self::file(home))?)
+    /// Has the keeper put it in the store, once that runs.
+    pub fn leave_for_keeper(&self, home: &Home) -> Result<()> {
+        Ok(files::save(&Self::file(home), self)?)
     }
 
-    pub fn save(&self, home: &Home) -> Result<()> {
-        Ok(files::save(&Self::file(home), self)?)
+    /// Moves one that is in the state folder to the store.
+    pub async fn migrate(home: &Home, store: &Client) -> Result<()> {
+        if let Some(schedule) = files::load(&Self::file(home))? {
+            SCHEDULE.save(store, &schedule).await?;
+        }
+        Ok(files::remove(&Self::file(home))?)
     }
 
     /// Takes one backup now, and keeps the newest `keep` of this hub's in that place.
@@ -134,12 +144,11 @@ async fn seal(home: &Home, site: Site, taken: Timestamp, to: &Recipient) -> Resu
         size += image.metadata().map_or(0, |metadata| metadata.len());
     }
     windlass_backup::check_room(&home.store(), 2 * size)?;
-    let schedule = Schedule::load(home)?;
     let contents = Contents::Hub(OfHub {
         taken,
         site,
         keys,
-        schedule,
+        schedule: None,
         packages,
     });
     let sealed = tempfile::tempfile_in(home.store())?;
@@ -147,38 +156,44 @@ async fn seal(home: &Home, site: Site, taken: Timestamp, to: &Recipient) -> Resu
     Ok(sealed)
 }
 
-/// Notes that the schedule is met as of now.
-pub fn note_backup(home: &Home) -> Result<()> {
-    let file = home.hub_folder().backed_up();
-    Ok(files::save(&file, &Timestamp::now())?)
+/// Notes that a backup holds all that the hub had when it `began`.
+pub fn note_backup(home: &Home, began: Timestamp) -> Result<()> {
+    Ok(files::save(&home.hub_folder().backed_up(), &began)?)
 }
 
-pub async fn follow_schedule(home: &Home) {
+pub async fn follow_schedule(home: &Home, store: &Client) {
     let began = Timestamp::now();
     loop {
+        tokio::time::sleep(LOOK_EVERY).await;
+        let Ok(Ok(schedule)) = tokio::time::timeout(LOOK_EVERY, SCHEDULE.load(store)).await else {
+            continue;
+        };
         let home = home.clone();
+        let backing_up =
+            async move { back_up_if_due(&home, schedule.unwrap_or_default(), began).await };
         // Packing would keep the keeper from all else.
-        let attempt =
-            move || tokio::runtime::Handle::current().block_on(back_up_if_due(&home, began));
+        let attempt = move || tokio::runtime::Handle::current().block_on(backing_up);
         if let Ok(Err(error)) = tokio::task::spawn_blocking(attempt).await {
             tracing::warn!("cannot back the hub up: {error:#}");
             tokio::time::sleep(AFTER_A_FAILURE).await;
         }
-        tokio::time::sleep(LOOK_EVERY).await;
     }
 }
 
-async fn back_up_if_due(home: &Home, began: Timestamp) -> Result<()> {
-    let schedule = Schedule::load(home)?.unwrap_or_default();
-    let due = match files::load::<Timestamp>(&home.hub_folder().backed_up())? {
+async fn back_up_if_due(home: &Home, schedule: Schedule, began: Timestamp) -> Result<()> {
+    let folder = home.hub_folder();
+    let last = files::load::<Timestamp>(&folder.backed_up())?;
+    let is_asked_for = files::load(&folder.backup_asked())? > last;
+    let due = match last {
         Some(last) => last + Duration::from_secs(schedule.every_seconds),
         None => began + FIRST_AFTER,
     };
+    let now = Timestamp::now();
     // A paused hub holds what an older backup does, and would push newer ones out.
-    if due <= Timestamp::now() && !home.hub_folder().is_paused() {
+    if (due <= now || is_asked_for) && !folder.is_paused() {
         let url = schedule.back_up(home).await?;
         tracing::info!("the hub is backed up to {url}");
-        note_backup(home)?;
+        note_backup(home, now)?;
     }
     Ok(())
 }

@@ -10,10 +10,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
+use windlass_api::Digest;
 use windlass_api::protocol::Component;
 use windlass_control_plane::supervisor::{Supervisor, logs};
 use windlass_linux::process::ProcessId;
 use windlass_linux::socket;
+use windlass_pki::keys::digest_of;
 
 use crate::home::{Home, KEEPER_SOCKET, variables};
 use crate::session::Session;
@@ -115,6 +117,13 @@ pub fn hub_variables(home: &Home) -> Result<Vec<(&'static str, String)>> {
     };
     let unset = variables::of_hub().filter(|name| std::env::var_os(name).is_none());
     Ok(unset.filter_map(read).collect())
+}
+
+/// The digest of the binary that the hub runs.
+pub fn hub_binary(home: &Home) -> Result<Digest> {
+    let hub = supervisor(home).running(Component::Hub)?;
+    let hub = hub.context("the hub is not running; run `windlass up`")?;
+    Ok(digest_of(File::open(format!("/proc/{}/exe", hub.pid))?)?.0)
 }
 
 /// Starting and stopping take turns.

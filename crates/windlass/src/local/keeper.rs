@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use ipnet::Ipv4Net;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
+use windlass_api::Uid;
 use windlass_api::protocol::{Component, Keyring, ProcessState};
 use windlass_client::{issued, kubernetes};
 use windlass_control_plane::supervisor::{Command, Supervisor, logs};
@@ -19,13 +20,17 @@ use windlass_linux::process::THIS_PROGRAM;
 use windlass_linux::{Task, cgroup, files, socket};
 use windlass_pki::keys;
 
+use super::backup::{self, Schedule};
 use super::control::{Order, PARTS, log};
-use super::{backup, stop};
+use super::group::Group;
+use super::{follow, stop};
 use crate::home::{Home, KEEPER_SOCKET, Site, variables};
 use crate::ui::start_log;
 
 /// `down` forgets every command, so each `up` renders them afresh. `hub upgrade` does once this number has changed.
 const REVISION: u32 = 2;
+/// What is added to it for a store that has been opened to other hubs.
+const OPENED: u32 = 1 << 16;
 /// The most that etcd's makers advise.
 const STORE_SIZE: windlass_api::Memory = windlass_api::Memory(8 << 30);
 
@@ -72,7 +77,7 @@ pub fn store_of(home: &Home, site: &Site) -> Result<ControlPlane> {
         release: home.cache().locate(site.store_release()?)?,
         member: site.id,
         cgroups: Vec::new(),
-        address: Ipv4Addr::LOCALHOST,
+        address: site.node.unwrap_or(Ipv4Addr::LOCALHOST),
         api_port: site.api_port,
         etcd_port: site.etcd_port,
         etcd_peer_port: site.etcd_peer_port,
@@ -83,7 +88,7 @@ pub fn store_of(home: &Home, site: &Site) -> Result<ControlPlane> {
             24,
         )),
         certificate_life: variables::certificate_life()?,
-        peers: Peers::Alone,
+        peers: site.node.map_or(Peers::Alone, |_| Peers::Member),
         workloads: None,
     })
 }
@@ -91,7 +96,11 @@ pub fn store_of(home: &Home, site: &Site) -> Result<ControlPlane> {
 /// Starts the store and the hub, and then looks after the store for as long as it runs.
 async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<Infallible> {
     let site = home.existing_site()?;
-    let store = store_of(home, &site)?;
+    let mut store = store_of(home, &site)?;
+    let revision = REVISION + site.node.map_or(0, |_| OPENED);
+    if let Some(group) = Group::of(home, &site)?.filter(|_| !store.is_initialized()) {
+        store.peers = Peers::Joining(until_added(&group).await);
+    }
     // What a reboot ended has a record too, which may name files that have since moved. `hub upgrade` may have
     // given the store another release.
     for part in PARTS {
@@ -126,12 +135,18 @@ async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<Infallible> {
         anyhow::Ok(store.revoke(&refuser, site.store_release, &revoked)?)
     };
     revoke(files::load(&record)?.unwrap_or_default())?;
-    store.ensure_api(supervisor, REVISION).await?;
+    store.ensure_api(supervisor, revision).await?;
     let api = kubernetes::follow(home.hub_kubeconfig()).await?;
     while kubernetes::probe(&api, "/readyz").await.is_err() {
         sleep(Duration::from_millis(50)).await;
     }
     store.mark_initialized()?;
+    Schedule::migrate(home, &api).await?;
+    let etcd = Etcd::new(site.etcd_port, keys.etcd());
+    if let Some(own) = site.member() {
+        let session = etcd.session(store.certificate_life)?;
+        session.move_if_alone(own.etcd_peer()).await?;
+    }
     let hub = Command {
         arguments: vec!["hub".into()],
         inherits: variables::of_hub().map(String::from).collect(),
@@ -140,7 +155,7 @@ async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<Infallible> {
     supervisor
         .ensure(Component::Hub, REVISION, || Ok(hub))
         .await?;
-    store.ensure_controllers(supervisor, REVISION).await?;
+    store.ensure_controllers(supervisor, revision).await?;
 
     let renewing = async {
         loop {
@@ -161,10 +176,51 @@ async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<Infallible> {
             sleep(Duration::from_secs(3)).await;
         }
     };
-    let etcd = Etcd::new(site.etcd_port, keys.etcd());
-    let compacting = etcd.keep_room(async || (store.certificate_life, STORE_SIZE));
-    let backing_up = backup::follow_schedule(home);
-    tokio::join!(renewing, revoking, compacting, backing_up).0
+    // Of several keepers, only the one beside etcd's leader looks after the members.
+    let leads = async || {
+        anyhow::Ok(
+            etcd.session(store.certificate_life)?
+                .usage()
+                .await?
+                .is_leader,
+        )
+    };
+    let compacting = etcd.keep_room(async || {
+        while site.node.is_some() && !leads().await.unwrap_or(false) {
+            sleep(Duration::from_secs(10)).await;
+        }
+        (store.certificate_life, STORE_SIZE)
+    });
+    let backing_up = backup::follow_schedule(home, &api);
+    tokio::select! {
+        (never, ..) = async { tokio::join!(renewing, revoking, compacting, backing_up) } => never,
+        replaced = follow::until_replaced(home, &site) => {
+            replaced?;
+            supervisor.stop(Component::Hub).await?;
+            bail!("the keeper ends, to start again as the new binary")
+        }
+    }
+}
+
+/// The members of the etcd that this hub's is to join, once that lists it.
+async fn until_added(group: &Group) -> Vec<(Uid, SocketAddrV4)> {
+    let own = group.own.etcd_peer();
+    loop {
+        let listed = group.etcd_members_elsewhere().await.unwrap_or_default();
+        let peers = Vec::from_iter(listed.iter().filter_map(|member| member.peer));
+        if peers.contains(&own) {
+            // etcd matches the others by their addresses alone.
+            let name = |peer| {
+                if peer == own {
+                    group.own.id
+                } else {
+                    Uid::random()
+                }
+            };
+            return peers.into_iter().map(|peer| (name(peer), peer)).collect();
+        }
+        sleep(Duration::from_millis(250)).await;
+    }
 }
 
 /// Answers callers until one orders the keeper down. It returns that one, and whether to purge.

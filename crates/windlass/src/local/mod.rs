@@ -7,6 +7,8 @@
 
 pub mod backup;
 pub mod control;
+pub mod follow;
+pub mod group;
 pub mod keeper;
 pub mod packages;
 pub mod root;

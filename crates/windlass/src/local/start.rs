@@ -117,6 +117,7 @@ pub fn new_site(runner: Runner, advertise: Option<HubAddress>) -> Result<Site> {
         id: Uid::random(),
         subnet: None,
         advertise,
+        node: None,
         runner,
         store_release: catalogue::newest().spec.kubernetes,
         store_bundle: None,

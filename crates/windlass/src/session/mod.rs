@@ -6,6 +6,6 @@ mod kubeconfigs;
 mod scope;
 mod waiting;
 
-pub use connection::Session;
+pub use connection::{CLUSTER_NAME, Session};
 pub use kubeconfigs::saved_kubeconfig;
 pub use scope::Scope;

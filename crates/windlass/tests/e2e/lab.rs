@@ -124,8 +124,13 @@ impl Lab {
     }
 
     pub fn load_busybox_into(&self, cluster: &str) {
+        self.load_busybox_by("windlass", cluster);
+    }
+
+    /// `windlass` is the command that reaches the cluster's hub.
+    pub fn load_busybox_by(&self, windlass: &str, cluster: &str) {
         self.write("busybox.tar", busybox_archive());
-        self.sh(&format!("windlass image load {cluster} busybox.tar"));
+        self.sh(&format!("{windlass} image load {cluster} busybox.tar"));
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

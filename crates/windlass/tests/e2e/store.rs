@@ -1,6 +1,53 @@
 //! A hub whose store is an existing cluster.
 
-use crate::lab::{DEMO, Lab};
+use windlass_release::Cache;
+
+use crate::lab::{DEMO, Lab, mended_release};
+
+const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+
+#[test]
+fn chart_runs_a_hub_in_a_cluster_and_its_hosts_outlive_its_pod() {
+    let lab = Lab::new();
+    lab.write("demo.yaml", DEMO.replace("replicas: 2", "replicas: 1"));
+    lab.write("image.py", include_str!("chart_image.py"));
+    lab.sh(
+        "strip -o small windlass && python3 image.py lab.invalid/windlass:1 small >image.tar &
+            windlass up -f demo.yaml --yes; wait $!; windlass image load demo image.tar",
+    );
+    let release = Cache::new(lab.path("cache"))
+        .locate(&mended_release())
+        .unwrap();
+    let helm = release.program("helm").unwrap();
+    let install = format!(
+        "{} install windlass {PROJECT}/chart --set image=lab.invalid/windlass:1,advertise=10.77.0.200,storage.size=1Gi",
+        helm.display()
+    );
+    assert!(
+        lab.fails(1, &install)
+            .contains("--namespace windlass-system")
+    );
+    lab.sh(&format!(
+        "{install} --namespace windlass-system --create-namespace --wait --timeout 3m"
+    ));
+
+    let inner = "WINDLASS_HOME=$PWD/laptop WINDLASS_KUBECONFIG=$KUBECONFIG windlass";
+    lab.until(&format!("{inner} hub list"));
+    let line = lab.sh(&format!("{inner} token create --approve"));
+    lab.sh(&format!(
+        "{line} --no-service --skip swap,disk,kubelet,selinux,firewalld --state server --name server
+         setsid windlass agent --state server &>server.log &"
+    ));
+    lab.sh("kubectl -n windlass-system delete pod --all; kubectl -n windlass-system rollout status deployment/hub");
+    lab.until(&format!("{inner} hub list"));
+    lab.sh(&format!(
+        "{inner} hub rotate --yes --wait --timeout 1m; {inner} why host server"
+    ));
+    assert!(
+        !lab.sh("kubectl -n windlass-system logs deployment/hub")
+            .contains("forbidden")
+    );
+}
 
 #[test]
 #[ignore = "takes two hubs; .ci/slow runs it"]

@@ -2,7 +2,7 @@
 
 use crate::lab::Lab;
 
-fn build(lab: &Lab, name: &str, changes: &str) {
+pub fn build(lab: &Lab, name: &str, changes: &str) {
     lab.sh(&format!(
         "mkdir {name} && perl -0777 -pe '{changes}' windlass > {name}/windlass && chmod +x {name}/windlass"
     ));

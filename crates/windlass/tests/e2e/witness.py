@@ -6,7 +6,7 @@
 It must run beside the hub, where it can see into every sandbox. It makes the file `api.ready` or `http.ready` at its first success.
 """
 
-import base64, collections, http.client, json, os, pathlib, re, signal, ssl, sys, tempfile, threading, time
+import base64, collections, functools, http.client, json, os, pathlib, re, signal, ssl, sys, tempfile, threading, time
 
 PATIENCE = float(os.environ.get("PATIENCE", 0.25))
 RETRY = 2  # A client that retries for this many seconds is counted as failed if that was not enough.
@@ -25,6 +25,13 @@ def api_of(kubeconfig):
         context.load_cert_chain(pair.name)
     host, port = field("server").removeprefix("https://").split(":")
     return host, lambda timeout: http.client.HTTPSConnection(host, int(port), timeout=timeout, context=context)
+
+
+def following(kubeconfig):
+    """The same, with the newest credentials in a file that the hub renews."""
+    read = functools.lru_cache(1)(lambda _: api_of(kubeconfig))
+    latest = lambda: read(os.stat(kubeconfig).st_mtime_ns)
+    return latest()[0], lambda timeout: latest()[1](timeout)
 
 
 def call(connect, method, path, body=None, timeout=PATIENCE):
@@ -72,7 +79,7 @@ def count_holders():
 
 
 mode, target = sys.argv[1:]
-address, connect = api_of(target) if mode == "api" else (target, lambda timeout: http.client.HTTPConnection(target, timeout=timeout))
+address, connect = following(target) if mode == "api" else (target, lambda timeout: http.client.HTTPConnection(target, timeout=timeout))
 doubles, errors, successes, acknowledged = [], [], [], set()
 threading.Thread(target=count_holders).start()
 for number in range(sys.maxsize):

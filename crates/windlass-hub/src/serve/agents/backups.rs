@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use tempfile::NamedTempFile;
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, Semaphore};
+use windlass_api::hubs::SharedFile;
 use windlass_api::objects::{Backup, BackupFile, KeyGeneration, Occasion};
 use windlass_api::protocol::{Keyring, MachineAssignment, SnapshotQuery};
 use windlass_api::{BackupId, Location, MachineId, Meta, Name};
@@ -18,7 +19,7 @@ use windlass_backup::{Contents, OfCluster, Storage, check_room};
 use windlass_plan::World;
 
 use super::access::machine_of;
-use crate::backups::{place_of, storage_of};
+use crate::backups::{place_of, relative_path, storage_of};
 use crate::credentials::authority;
 use crate::hub::Hub;
 use crate::serve::caller::Caller;
@@ -140,6 +141,10 @@ async fn store(
     }
     let url = place_of(hub, &backup);
     let (sha256, size) = storage.put(&url, &sealed).await?;
+    if backup.is_on_the_hub() {
+        hub.spread(SharedFile::Backup(relative_path(&backup).into()))
+            .await;
+    }
     let file = BackupFile {
         url: url.clone(),
         sha256,

@@ -11,7 +11,7 @@ use kube::{Api, Resource, ResourceExt};
 use serde_json::json;
 use tokio::sync::Mutex;
 use windlass_api::joining::{
-    Admission, Application, Greeting, HELD, Invitation, NODE_FILES, NodeFiles, SYSTEM_UUID,
+    Admission, Application, Greeting, HELD, Invitation, NODE_FILES, NodeFiles, SYSTEM_UUID, Token,
     node_files_secret,
 };
 use windlass_api::objects::{Host, HostSpec, Provider, kubeadm_labels};
@@ -30,15 +30,32 @@ static TURN: Mutex<()> = Mutex::const_new(());
 
 pub(super) async fn greeting(State(hub): State<Arc<Hub>>) -> Json<Greeting> {
     Json(Greeting {
-        authority: hub.authority.certificate.clone(),
+        authority: hub.authority().certificate,
         time: Timestamp::now(),
     })
 }
 
-fn bad_token(why: &str) -> Refusal {
+pub(super) fn bad_token(why: &str, is_for_hub: bool) -> Refusal {
+    let command = if is_for_hub {
+        "hub token"
+    } else {
+        "token create"
+    };
     forbidden(format!(
-        "the token {why}; make another with `windlass token create`"
+        "the token {why}; make another with `windlass {command}`"
     ))
+}
+
+/// The terms of a token that still works, for a hub or for a host.
+pub(super) async fn terms_of(hub: &Hub, token: &Token, is_for_hub: bool) -> Answer<Invitation> {
+    let why = match invitations::edit(&hub.client, token, |_| ()).await? {
+        None => "is not one that this hub knows",
+        Some(terms) if terms.expires <= Timestamp::now() => "has expired",
+        Some(terms) if terms.is_for_hub == is_for_hub => return Ok(terms),
+        Some(_) if is_for_hub => "is for a host",
+        Some(_) => "is for a hub",
+    };
+    Err(bad_token(why, is_for_hub))
 }
 
 pub(super) async fn enrol(
@@ -56,12 +73,7 @@ pub(super) async fn enrol(
         let admission = vms::enrol(&hub, host, key, application.address).await?;
         return Ok(Json(admission));
     }
-    let Some(terms) = invitations::edit(&hub.client, token, |_| ()).await? else {
-        return Err(bad_token("is not one that this hub knows"));
-    };
-    if terms.expires <= Timestamp::now() {
-        return Err(bad_token("has expired"));
-    }
+    terms_of(&hub, token, false).await?;
     let _turn = TURN.lock().await;
     let host = match hub.world(|world| known_host(world, key, &application))? {
         Some(host) => host,
@@ -131,7 +143,7 @@ async fn create_host(hub: &Hub, key: Digest, application: &Application) -> Answe
     };
     let terms = match invitations::edit(&hub.client, &application.token, spend).await? {
         Some(terms) if terms.spent_by.contains(&key) && !terms.enrolled.contains(&key) => terms,
-        _ => return Err(bad_token("is used up")),
+        _ => return Err(bad_token("is used up", false)),
     };
     let uuid = application.inventory.system_uuid.map(|id| id.to_string());
     let clash = hub.world(|world| clash(world, uuid.as_ref(), application));

@@ -5,6 +5,7 @@ mod addons;
 mod backups;
 mod blobs;
 mod enrolment;
+mod hubs;
 mod keys;
 mod sync;
 mod vms;
@@ -32,6 +33,7 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
     Router::new()
         .route("/greeting", get(enrolment::greeting))
         .route("/enrol", post(enrolment::enrol).layer(up_to(256 << 10)))
+        .route("/hubs", post(hubs::admit))
         .route("/agent", get(blobs::agent))
         .route("/blobs/{digest}", get(blobs::blob))
         .route("/sync", post(sync::sync).layer(up_to(LARGEST_REPORT)))

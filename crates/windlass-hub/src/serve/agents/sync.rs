@@ -9,8 +9,8 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use tokio::sync::watch;
 use tokio::time::Instant;
-use windlass_api::Uid;
 use windlass_api::protocol::{SYNC_HOLD, SyncRequest, SyncResponse};
+use windlass_api::{Digest, Uid};
 use windlass_plan::Contact;
 
 use super::access::host_of;
@@ -30,15 +30,23 @@ pub(super) async fn sync(
         let response = Box::pin(recovery::listen(&hub, caller.claims.key, *request));
         return Ok(Json(response.await));
     }
-    let has = request.has;
+    let (has, knows) = (request.has, request.knows);
     let outbox = Box::pin(take_report(&hub, &caller, request)).await?;
 
     let is_new = |outbox: &Outbox| Some(outbox.issued.serial) != has;
     let mut changes = outbox.subscribe();
     let has_requests = |outbox: &Outbox| !outbox.logs.is_empty() || !outbox.measurements.is_empty();
     let news = changes.wait_for(|outbox| is_new(outbox) || has_requests(outbox));
-    let _ = tokio::time::timeout(SYNC_HOLD, news).await;
+    // An agent that does not say what it knows could not use another directory.
+    let is_unknown = |(digest, _): &(Digest, _)| knows.is_some_and(|knows| knows != *digest);
+    let mut directories = hub.directory.subscribe();
+    tokio::select! {
+        _ = tokio::time::timeout(SYNC_HOLD, news) => {}
+        _ = directories.wait_for(is_unknown) => {}
+    }
+    let directory = hub.directory.borrow();
     let mut response = SyncResponse {
+        directory: is_unknown(&directory).then(|| directory.1.clone()),
         now: Some(jiff::Timestamp::now()),
         ..SyncResponse::default()
     };
@@ -76,6 +84,7 @@ async fn take_report(
         }
         agent.last_call = Some((request.run, request.call));
         agent.heard = Instant::now();
+        agent.knows = request.knows;
         let contact = Contact::Reporting(request.report.into());
         match state.world.contacts.get(&host) {
             Some(last) if *last == contact => return false,

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::{Api, ResourceExt};
 use tokio::task::block_in_place;
+use windlass_api::hubs::SharedFile;
 use windlass_api::objects::{Cluster, Image, LoadedImage, Role};
 use windlass_api::operator::{ImageReceipt, UnloadQuery};
 use windlass_api::{Kind, Meta, Name, Subject};
@@ -190,6 +191,7 @@ async fn receive(hub: &Hub, body: Body, cluster: &Subject) -> Answer<LoadedImage
     }
     let (sha256, size) = transfer::measure(draft.as_file())?;
     block_in_place(|| files::commit(draft, &hub.uploads.path(sha256), files::PRIVATE))?;
+    hub.spread(SharedFile::Upload(sha256)).await;
     Ok(LoadedImage {
         sha256,
         size,

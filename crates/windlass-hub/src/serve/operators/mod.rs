@@ -48,6 +48,10 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
         .route("/ready", get(lifecycle::ready))
         .route("/differences", get(lifecycle::differences))
         .route("/resume", post(lifecycle::resume))
+        .route(
+            "/rotation",
+            post(lifecycle::rotate).get(lifecycle::rotation),
+        )
         .route("/console/links", post(console::link))
         .route("/plan", plan)
         .route(

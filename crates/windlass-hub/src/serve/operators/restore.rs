@@ -14,6 +14,7 @@ use kube::api::{Patch, PatchParams};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
+use windlass_api::hubs::SharedFile;
 use windlass_api::objects::{Cluster, Release, Restore, RestoreSpec, Snapshot};
 use windlass_api::operator::RestoreQuery;
 use windlass_api::protocol::{ClusterKeys, Keyring};
@@ -227,6 +228,7 @@ async fn rehearse_and_keep(
     let (sha256, size) = measure(&File::open(snapshot)?)?;
     let rewritten = File::open(snapshot)?;
     block_in_place(|| hub.uploads.put(sha256, rewritten))?;
+    hub.spread(SharedFile::Upload(sha256)).await;
     hub.state
         .change(|state| state.world.snapshots.insert(sha256));
     Ok((sha256, size))

@@ -24,8 +24,12 @@ pub async fn run(scope: Scope, Arguments { no_open }: Arguments) -> Result<()> {
     ));
     let is_opened = !no_open && browser::open(&link.url.0).await?;
     if !is_opened && let Some(port) = link.loopback_port {
+        let (whose, host) = match session.hubs().iter().find(|hub| hub.is_active) {
+            Some(active) => ("active hub's", active.node.to_string()),
+            None => ("hub's", "THE-HUB".into()),
+        };
         note(format!(
-            "It works on the hub's machine. From another, first run `ssh -L {port}:127.0.0.1:{port} THE-HUB`."
+            "It works on the {whose} machine. From another, first run `ssh -L {port}:127.0.0.1:{port} {host}`."
         ));
     }
     Ok(())

@@ -4,12 +4,14 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use jiff::Timestamp;
 use windlass_api::{Location, Recipient};
 
 use crate::arguments::{duration, location};
 use crate::backups::{BucketAccess, read_key};
 use crate::home::Home;
-use crate::local::backup::{Schedule, note_backup};
+use crate::local::backup::{SCHEDULE, Schedule, note_backup};
+use crate::session::Session;
 use crate::ui::{Spinner, note, print};
 
 #[derive(clap::Args)]
@@ -50,11 +52,14 @@ pub async fn run(home: &Home, arguments: Arguments) -> Result<()> {
         keep: arguments.keep.map(Into::into).or(usual_count),
     };
     let spinner = Spinner::start("taking, storing and checking the backup");
+    let began = Timestamp::now();
     let url = schedule.back_up(home).await?;
     spinner.finish();
     if every.is_some() {
-        note_backup(home)?;
-        schedule.save(home)?;
+        note_backup(home, began)?;
+        SCHEDULE
+            .save(&Session::open(home).await?.client, &schedule)
+            .await?;
         note(format!(
             "The hub does the same every {seconds} s from now on."
         ));

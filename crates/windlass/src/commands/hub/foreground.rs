@@ -97,6 +97,7 @@ fn settings(home: &Home) -> Result<Settings> {
             api_port: site.api_port,
             etcd_port: site.etcd_port,
             keys: home.store_keys(),
+            member: site.member(),
         }),
         backups: home.backups(),
         certificate_life: variables::certificate_life()?,

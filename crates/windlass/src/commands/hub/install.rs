@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use windlass_api::HubAddress;
-use windlass_linux::{files, systemd};
+use windlass_linux::{files, process, systemd};
 
 use crate::home::{Home, Runner, variables};
+use crate::local::group::Group;
 use crate::local::{control, root, start};
 use crate::releases;
 use crate::ui::{print, refuse};
@@ -28,9 +29,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let address = arguments.advertise;
     let bundle = arguments.bundle.as_deref();
     let bundle = bundle.map(releases::open_bundle).transpose()?;
-    variables::certificate_life()?;
-    variables::metrics_address()?;
-    variables::check_console()?;
+    variables::check_all()?;
     let home = &Home::installed()?;
     ensure!(
         systemd::is_running(),
@@ -49,6 +48,13 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     if site.runner != Runner::Service {
         let state = home.state.display();
         refuse!("{state} holds a hub that was not installed as a service");
+    }
+    if let Some(group) = Group::of(home, &site)?
+        && group.roster.build.binary != process::own_digest()?.0
+    {
+        refuse!(
+            "this hub is one of several, which run another binary; first run `windlass hub upgrade`"
+        );
     }
     site.advertise(Some(address.clone()));
     start::prepare_store(home, &mut site, bundle.as_ref()).await?;

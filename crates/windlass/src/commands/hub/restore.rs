@@ -159,6 +159,8 @@ async fn unpack(home: &Home, Opened { contents, folder }: Opened<OfHub>) -> Resu
     // The site comes first, so that `down --purge` clears up after a failure. It refuses to start without its store.
     let mut site = contents.site;
     site.has_been_up = true;
+    // Its etcd is the only member of a new cluster.
+    site.node = None;
     home.save_site(&site)?;
     home.hub_folder().pause(contents.taken)?;
     let uploads = Blobs::new(home.hub_folder().uploads());
@@ -171,7 +173,7 @@ async fn unpack(home: &Home, Opened { contents, folder }: Opened<OfHub>) -> Resu
     files::create_dir(&home.store(), 0o700)?;
     files::save(&home.store_keys(), &contents.keys)?;
     if let Some(schedule) = contents.schedule {
-        schedule.save(home)?;
+        schedule.leave_for_keeper(home)?;
     }
     let store = keeper::store_of(home, &site)?;
     Ok(store.restore(&folder.path().join(SNAPSHOT)).await?)

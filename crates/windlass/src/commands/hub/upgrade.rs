@@ -1,13 +1,15 @@
-//! `hub upgrade`: this binary becomes the hub, and then every agent. Nothing that they run restarts.
+//! `hub upgrade`: this binary becomes the hub, then any other hubs, and then every agent. Nothing that they run restarts.
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
+use windlass_api::hubs::{Build, Condition, Roster};
 use windlass_api::objects::{Cluster, Host, Judged, ReleaseSpec, etcd_obstacle};
 use windlass_api::protocol::{AgentOrder, Component};
 use windlass_api::{Code, Kind, Location, Meta, Name};
+use windlass_client::records::{AGENT_ORDER, ROSTER};
 use windlass_client::secrets;
 use windlass_linux::{files, process};
 use windlass_plan::agents::{is_able, is_due, part};
@@ -15,6 +17,7 @@ use windlass_plan::agents::{is_able, is_due, part};
 use crate::arguments::duration;
 use crate::home::{Home, Runner};
 use crate::local::backup::Schedule;
+use crate::local::group::{Group, own_build};
 use crate::local::{control, root, start};
 use crate::releases;
 use crate::session::Session;
@@ -43,40 +46,56 @@ pub async fn run(
         timeout,
     }: Arguments,
 ) -> Result<ExitCode> {
-    let mut site = home.existing_site()?;
     let (sha256, size) = process::own_digest()?;
-    site.store_release()?;
     let order = AgentOrder {
         sha256,
         size,
         since: Timestamp::now(),
     };
-    let order_file = home.hub_folder().agent_order();
-    if site.runner == Runner::User {
+    let Some(mut site) = home.site()?.filter(|site| site.runner != Runner::User) else {
         if store.is_some() {
             refuse!("--store: this hub's store is a cluster of your own");
         }
-        announce_enforcement(home, yes).await?;
-        files::save(&order_file, &order)?;
+        let session = Session::open(home).await?;
+        announce_enforcement(&session, yes).await?;
+        AGENT_ORDER.save(&session.client, &order).await?;
         print(
             "Back up the store, apply `windlass hub rbac`, and restart `windlass hub` as this binary. Its agents then follow.",
         );
         return Ok(ExitCode::SUCCESS);
-    }
+    };
+    site.store_release()?;
     if root::rerun(home, "to replace the hub", &[], yes)? {
         return Ok(ExitCode::SUCCESS);
     }
-    announce_enforcement(home, yes).await?;
-    let next = next_store(home, site.store_release()?, store).await?;
+    let session = Session::open(home).await?;
+    let group = Group::of(home, &site)?;
+    if let Some(group) = &group {
+        check_others(group).await?;
+    }
+    announce_enforcement(&session, yes).await?;
+    let next = next_store(home, &session, site.store_release()?, store).await?;
     // Repeating the command must not push out the snapshot from before the upgrade.
-    let is_another_binary =
-        files::load::<AgentOrder>(&order_file)?.is_none_or(|earlier| earlier.sha256 != sha256);
+    let earlier = AGENT_ORDER.load(&session.client).await?;
+    let is_another_binary = earlier.is_none_or(|earlier| earlier.sha256 != sha256);
     if is_another_binary || next != *site.store_release()? {
-        take_snapshot(home).await?;
+        take_snapshot(home, &session).await?;
     }
     site.set_store_release(&next);
+    AGENT_ORDER.save(&session.client, &order).await?;
+    if group.is_some() {
+        let build = Build {
+            binary: sha256,
+            size,
+            store_release: next,
+        };
+        let ask = |roster: &mut Roster| {
+            roster.next = Some(build.clone());
+            anyhow::Ok(())
+        };
+        ROSTER.edit(&session.client, ask).await?;
+    }
     home.save_site(&site)?;
-    files::save(&order_file, &order)?;
     if site.runner == Runner::Service {
         start::replace_service(home, None).await?;
     } else {
@@ -89,19 +108,47 @@ pub async fn run(
     let session = control::until_hub_answers(home).await.context(
         "clusters run on; to go back, run `hub restore` on that snapshot with the earlier binary",
     )?;
+    if let Some(group) = Group::of(home, &site)? {
+        let build = own_build(&site)?;
+        let runs_it = |condition: &Condition| condition.build == build;
+        let mut behind = group.conditions().await;
+        let spinner = Spinner::start("upgrading the other hubs, one at a time");
+        let began = Instant::now();
+        while let Some((hub, _)) = behind
+            .iter()
+            .find(|(_, it)| !it.as_ref().is_ok_and(runs_it))
+        {
+            ensure!(
+                began.elapsed() < timeout,
+                "the hub at {} has not followed; see `windlass hub list`, and its `store/logs/keeper.log`",
+                hub.node
+            );
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            behind = group.conditions().await;
+        }
+        spinner.finish();
+    }
     follow_agents(&session, &order, timeout).await
 }
 
+/// This hub's store may restart, which the others must be able to spare.
+async fn check_others(group: &Group) -> Result<()> {
+    for (hub, condition) in group.conditions().await {
+        let node = hub.node;
+        condition.with_context(|| {
+            format!("the hub at {node} does not answer; bring it back, or run `windlass hub leave {node}`")
+        })?;
+    }
+    Ok(())
+}
+
 /// Agents that ignore NetworkPolicies are about to enforce them, which may cut off traffic that flows today.
-async fn announce_enforcement(home: &Home, yes: bool) -> Result<()> {
+async fn announce_enforcement(session: &Session, yes: bool) -> Result<()> {
     // The hub is still the old one, which may not know every kind.
-    let listing = async {
-        Session::open(home)
-            .await?
-            .snapshot_of(&[(Kind::Cluster, Default::default())])
-            .await
-    };
-    let objects = match listing.await {
+    let objects = match session
+        .snapshot_of(&[(Kind::Cluster, Default::default())])
+        .await
+    {
         Ok(snapshot) => snapshot.objects,
         Err(error) => {
             note(format!(
@@ -140,12 +187,17 @@ async fn announce_enforcement(home: &Home, yes: bool) -> Result<()> {
 }
 
 /// The release that the store is to run. All of it is in the cache, and runs here.
-async fn next_store(home: &Home, own: &ReleaseSpec, asked: Option<Name>) -> Result<ReleaseSpec> {
+async fn next_store(
+    home: &Home,
+    session: &Session,
+    own: &ReleaseSpec,
+    asked: Option<Name>,
+) -> Result<ReleaseSpec> {
     let next = match asked {
         Some(name) => {
-            releases::mend(home, &releases::find_anywhere(home, &name).await?)
-                .await?
-                .spec
+            let release = releases::find_anywhere(home, &name).await?;
+            releases::check_trust(session, &home.cache(), &release).await?;
+            releases::mend(home, &release).await?.spec
         }
         None => releases::mend_store(home, own).await?,
     };
@@ -173,9 +225,9 @@ async fn next_store(home: &Home, own: &ReleaseSpec, asked: Option<Name>) -> Resu
     Ok(next)
 }
 
-async fn take_snapshot(home: &Home) -> Result<()> {
+async fn take_snapshot(home: &Home, session: &Session) -> Result<()> {
     let spinner = Spinner::start("taking a snapshot of the store");
-    let key = secrets::backup_key(&Session::open(home).await?.client).await?;
+    let key = secrets::backup_key(&session.client).await?;
     let key_file = home.hub_folder().backup_key();
     files::write(&key_file, key.text(), files::PRIVATE)?;
     let once = Schedule {

@@ -14,7 +14,7 @@ use windlass_linux::{cgroup, programs, systemd};
 /// kube-proxy's nftables mode needs this.
 const LEAST_KERNEL: Version = Version(5, 13, 0);
 const LEAST_DISK: u64 = 5_000_000_000;
-const MOST_SKEW: i64 = 60;
+pub const MOST_SKEW: i64 = 60;
 const WORKER_PORTS: [u16; 4] = [10248, 10249, 10250, 10256];
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]

@@ -2,28 +2,27 @@
 
 mod checks;
 mod firewall;
+mod greeting;
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+pub use checks::MOST_SKEW;
 use checks::{Check, Facts};
+use greeting::TIMEOUT;
+pub use greeting::{greet, node_address};
 use windlass_actions::calls::call;
 use windlass_agent::{Folder, inventory};
 use windlass_api::joining::{Admission, Application, Greeting, Token};
 use windlass_api::protocol::AgentSettings;
 use windlass_api::{HubAddress, Name};
-use windlass_client::hub::{HubClient, send};
-use windlass_linux::network::Netlink;
+use windlass_client::hub::HubClient;
 use windlass_linux::{files, systemd};
-use windlass_pki::keys::{self, Claims};
 
 use crate::home::Home;
 use crate::local::{packages, root};
 use crate::ui::{BadInput, note, print, refuse};
-
-const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -41,6 +40,9 @@ pub struct Arguments {
     /// This is a node of a kubeadm cluster, which keeps its Node, its containerd and its pods. A control-plane node sends the hub its keys
     #[arg(long)]
     adopt: bool,
+    /// This is a host already. Only have it call this address, and trust this hub's CA
+    #[arg(long, conflicts_with_all = ["name", "node_address", "adopt"])]
+    trust_only: bool,
     /// Checks to overrule
     #[arg(long, value_name = "CHECK", value_delimiter = ',')]
     skip: Vec<Check>,
@@ -63,6 +65,12 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let Arguments { hub, yes, .. } = arguments;
     let token = arguments.token.parse::<Token>().context("--token");
     let token = token.map_err(BadInput::of)?;
+    if arguments.trust_only {
+        if !root::rerun(&Home::find()?, "to change the agent's settings", &[], yes)? {
+            trust(&Folder(arguments.state), hub, &token, arguments.no_service).await?;
+        }
+        return Ok(());
+    }
     let runtime = if arguments.no_runtime || arguments.adopt {
         Vec::new()
     } else {
@@ -127,6 +135,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     }
     folder.settle(&AgentSettings {
         hub,
+        addresses: Vec::new(),
         authority,
         is_sandbox: false,
         shared_cache: None,
@@ -148,6 +157,25 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     Ok(())
 }
 
+/// The host keeps its key, and all that it runs.
+async fn trust(folder: &Folder, hub: HubAddress, token: &Token, no_service: bool) -> Result<()> {
+    let Some(mut settings) = files::load::<AgentSettings>(&folder.settings())? else {
+        refuse!("this machine is not a host; leave out --trust-only");
+    };
+    settings.authority = greet(&hub, token).await?.authority;
+    settings.addresses.clear();
+    settings.hub = hub;
+    files::save(&folder.settings(), &settings)?;
+    if no_service {
+        note("Now restart `windlass agent`.");
+    } else {
+        systemd::AGENT.stop().await?;
+        systemd::AGENT.start().await?;
+    }
+    print(format!("This host now trusts the hub at {}.", settings.hub));
+    Ok(())
+}
+
 /// Some distributions, RHEL for one, have no containerd. Their hosts can still run releases that bring one.
 async fn install_runtime(missing: &[&str]) {
     if let Err(error) = packages::install(missing) {
@@ -157,44 +185,5 @@ async fn install_runtime(missing: &[&str]) {
     } else if missing.contains(&"containerd") && systemd::is_running() {
         // The package starts a containerd that nothing uses, at the socket where tools look for the node's.
         let _ = systemd::systemctl(&["disable", "--now", "containerd"]).await;
-    }
-}
-
-/// The token's secret is sent only to a hub that has the authority that the token names.
-async fn greet(hub: &HubAddress, token: &Token) -> Result<Greeting> {
-    let stranger = HubClient::unverified(hub, &keys::new_authority("windlass join")?)?;
-    let answer = match send(stranger.get("greeting").timeout(TIMEOUT)).await {
-        Ok(answer) => answer.json().await,
-        Err(error) => bail!(
-            "cannot reach the hub at {hub}: {}",
-            anyhow!(error).root_cause()
-        ),
-    };
-    let greeting: Greeting = answer.with_context(|| format!("{hub} is not a Windlass hub"))?;
-    let is_one_certificate = greeting.authority.matches("BEGIN").count() == 1;
-    if !is_one_certificate || Claims::of_pem(&greeting.authority)?.key != token.authority {
-        bail!("the hub at {hub} is not the one that made this token");
-    }
-    Ok(greeting)
-}
-
-/// The address that was asked for, if this machine has it; or else the one with which it reaches the hub.
-async fn node_address(hub: &HubAddress, asked: Option<Ipv4Addr>) -> Result<Ipv4Addr> {
-    if let Some(address) = asked {
-        if address.is_loopback() {
-            refuse!("--node-address: no other host can reach {address}");
-        }
-        if let Err(error) = Netlink::open()?.link_with(address).await {
-            refuse!("--node-address: {error}");
-        }
-        return Ok(address);
-    }
-    let socket = tokio::net::UdpSocket::bind("0.0.0.0:0").await?;
-    let connected = socket.connect(hub.to_string()).await;
-    match connected.and_then(|()| socket.local_addr()) {
-        Ok(SocketAddr::V4(own)) if !own.ip().is_loopback() => Ok(*own.ip()),
-        _ => refuse!(
-            "name the IPv4 address at which other hosts reach this one, with --node-address"
-        ),
     }
 }

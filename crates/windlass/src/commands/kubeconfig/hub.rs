@@ -10,6 +10,7 @@ use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use serde_json::{Value, json};
 use windlass_api::Name;
+use windlass_api::hubs::Standing;
 use windlass_api::objects::YEAR;
 use windlass_api::operator::{CredentialsQuery, STORE_NAME};
 use windlass_client::issued::{self, Audience};
@@ -17,10 +18,9 @@ use windlass_client::kubernetes::{api_error, read_kubeconfig};
 use windlass_pki::keys::{self, Bearer, sha256};
 
 use crate::home::{Home, Runner, variables};
-use crate::session::{Scope, Session};
+use crate::session::{CLUSTER_NAME, Scope, Session};
 use crate::ui::{note, refuse};
 
-const CLUSTER_NAME: &str = "windlass-hub";
 const RBAC: &str = "rbac.authorization.k8s.io";
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -100,13 +100,38 @@ pub async fn for_team(
         }
     };
     let (server, _) = session.hub_address()?;
-    let mut kubeconfig = keys::kubeconfig(CLUSTER_NAME, server, &authority.certificate, &identity);
+    let mut kubeconfig = keys::kubeconfig(CLUSTER_NAME, &server, &authority.certificate, &identity);
     kubeconfig["clusters"][0]["cluster"]["tls-server-name"] = STORE_NAME.into();
     kubeconfig["contexts"][0]["context"]["namespace"] = json!(namespace);
     if let Some(token) = token {
         kubeconfig["users"][0]["user"] = json!({"token": token});
     }
+    let others = session
+        .hubs()
+        .into_iter()
+        .filter(|hub| hub.advertise != server);
+    for hub in others {
+        add_context(&mut kubeconfig, &hub);
+    }
     Ok(kubeconfig)
+}
+
+/// Adds a context like the first, for another hub. Commands try each; kubectl takes the one that it is told to.
+fn add_context(kubeconfig: &mut Value, hub: &Standing) {
+    let name = json!(format!("{CLUSTER_NAME}-{}", hub.node));
+    let (mut cluster, mut context) = (
+        kubeconfig["clusters"][0].clone(),
+        kubeconfig["contexts"][0].clone(),
+    );
+    cluster["name"] = name.clone();
+    cluster["cluster"]["server"] = format!("https://{}", hub.advertise).into();
+    context["name"] = name.clone();
+    context["context"]["cluster"] = name;
+    for (list, entry) in [("clusters", cluster), ("contexts", context)] {
+        if let Some(entries) = kubeconfig[list].as_array_mut() {
+            entries.push(entry);
+        }
+    }
 }
 
 /// Deleting the service account ends the token.

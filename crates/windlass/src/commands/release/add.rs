@@ -1,13 +1,16 @@
 //! `release add`: a release made of upstream's official files.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 use url::Url;
 use windlass_api::objects::{Release, least_containerd, refusal_of};
 use windlass_api::{Name, Version};
 use windlass_release::logins::host_of;
-use windlass_release::{Bundle, official};
+use windlass_release::{Bundle, official, signatures};
 
 use super::access::Access;
+use super::signing::read_key;
 use crate::releases;
 use crate::session::Scope;
 use crate::ui::refuse;
@@ -46,12 +49,16 @@ pub struct Arguments {
     /// Have workers use their hosts' own containerd and runc
     #[arg(long, conflicts_with_all = ["containerd", "runc"])]
     no_runtime: bool,
+    /// Sign it with this file from `windlass keygen --signing`
+    #[arg(long, value_name = "FILE")]
+    sign: Option<PathBuf>,
     #[command(flatten)]
     access: Access,
 }
 
 pub async fn run(scope: &Scope, asked: Arguments) -> Result<()> {
     let (home, version) = (&scope.home, asked.version);
+    let key = asked.sign.as_deref().map(read_key).transpose()?;
     if let Some(refusal) = refusal_of(version) {
         refuse!("{refusal}");
     }
@@ -98,7 +105,13 @@ pub async fn run(scope: &Scope, asked: Arguments) -> Result<()> {
     let spec = releases::describe(home, &versions, &upstream).await;
     let spec = spec
         .context("cannot make the release; check the versions, and any --mirror or --registry")?;
-    let release = Release::new(name.as_str(), spec);
+    let mut release = Release::new(name.as_str(), spec);
+    if let Some(key) = &key {
+        signatures::sign(&mut release, key);
+    }
+    if let Some(session) = &session {
+        releases::check_trust(session, &home.cache(), &release).await?;
+    }
     if releases::is_taken(&objects, &release) {
         refuse!("{taken}");
     }
@@ -113,6 +126,6 @@ pub async fn run(scope: &Scope, asked: Arguments) -> Result<()> {
 
     // The hub could not download the files itself.
     let file = tempfile::NamedTempFile::new_in(home.cache().contents())?;
-    Bundle::write(&home.cache(), &release, &[], file.path())?;
+    Bundle::write(&home.cache(), &release, &Default::default(), file.path())?;
     releases::send_bundle(&session, &Bundle::open(file.path())?, file.path()).await
 }

@@ -6,9 +6,11 @@ use anyhow::{Context, Result};
 use windlass_api::objects::{Object, PinnedChart};
 use windlass_api::{Meta, Name};
 use windlass_release::logins::host_of;
+use windlass_release::signatures::{self, Charts};
 use windlass_release::{Bundle, Upstream, chart};
 
 use super::access::Access;
+use super::signing::read_key;
 use crate::home::Home;
 use crate::session::Scope;
 use crate::ui::{Spinner, print, refuse};
@@ -22,6 +24,9 @@ pub struct Export {
     /// Also take the charts of the Addons in this manifest, or - for standard input
     #[arg(long, value_name = "FILE")]
     charts: Option<PathBuf>,
+    /// Sign it with this file from `windlass keygen --signing`
+    #[arg(long, value_name = "FILE")]
+    sign: Option<PathBuf>,
     #[command(flatten)]
     access: Access,
 }
@@ -58,10 +63,12 @@ pub async fn export(
         release,
         file,
         charts,
+        sign,
         access,
     }: Export,
 ) -> Result<()> {
     let home = &scope.home;
+    let key = sign.as_deref().map(read_key).transpose()?;
     let release = releases::find_anywhere(home, &release).await?;
     let path = file.unwrap_or_else(|| format!("{}.bundle", release.name()).into());
     let name = path.display();
@@ -77,7 +84,11 @@ pub async fn export(
         Some(file) => download_charts(scope, &file, &access).await?,
         None => Vec::new(),
     };
-    let release = releases::mend(home, &release).await?;
+    let charts = Charts::new(charts, key.as_ref());
+    let mut release = releases::mend(home, &release).await?;
+    if let Some(key) = &key {
+        signatures::sign(&mut release, key);
+    }
     let installed = releases::install(home, &release.spec).await?;
     let spinner = Spinner::start(format!("writing {name}"));
     let upstream = Upstream::new()?;

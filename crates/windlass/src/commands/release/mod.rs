@@ -1,9 +1,10 @@
-//! `release`. Each of its commands works without a hub.
+//! `release`. All of its commands but `sign` and `trust` work without a hub.
 
 mod access;
 mod add;
 mod bundle;
 mod list;
+mod signing;
 
 use std::path::PathBuf;
 
@@ -26,6 +27,12 @@ pub enum Command {
     Export(bundle::Export),
     /// Check a file of `release export`, and give its release to the hub
     Import { file: PathBuf },
+    /// Sign a release that the hub has
+    Sign(signing::Sign),
+    /// Have the hub take only releases and bundles that these keys have signed
+    Trust(signing::Signers),
+    /// Check the signature of a file of `release export`; this needs no hub
+    Verify(signing::Verify),
 }
 
 pub async fn run(scope: Scope, command: Command) -> Result<()> {
@@ -47,6 +54,9 @@ pub async fn run(scope: Scope, command: Command) -> Result<()> {
         }
         Command::Add(arguments) => add::run(&scope, *arguments).await,
         Command::Export(arguments) => bundle::export(&scope, arguments).await,
+        Command::Sign(arguments) => signing::sign(home, arguments).await,
+        Command::Trust(arguments) => signing::trust(home, arguments).await,
+        Command::Verify(arguments) => signing::verify(arguments),
         Command::Import { file } => bundle::import(home, &file).await,
     }
 }

@@ -1,9 +1,5 @@
 # The least that a Windlass hub needs in a cluster that serves as its store.
 apiVersion: v1
-kind: Namespace
-metadata: {name: windlass-system}
----
-apiVersion: v1
 kind: ServiceAccount
 metadata: {name: hub, namespace: windlass-system}
 ---

@@ -1,0 +1,89 @@
+//! Following an upgrade that `hub upgrade` has begun on another hub.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use windlass_api::hubs::{Build, Condition};
+use windlass_linux::{files, systemd};
+use windlass_release::Blobs;
+
+use super::group::{Group, own_build};
+use crate::home::{Home, Site};
+
+const LOOK_EVERY: Duration = Duration::from_secs(2);
+
+/// Returns once the hubs' build has been installed in place of this one. The keeper must then end, and be started again.
+pub async fn until_replaced(home: &Home, site: &Site) -> Result<()> {
+    if site.node.is_none() {
+        return std::future::pending().await;
+    }
+    let own = own_build(site)?;
+    let mut complaint = None;
+    loop {
+        tokio::time::sleep(LOOK_EVERY).await;
+        match replace_if_due(home, site, &own).await {
+            Ok(true) => return Ok(()),
+            Ok(false) => {}
+            Err(error) => {
+                let error = format!("{error:#}");
+                if complaint.replace(error.clone()) != Some(error.clone()) {
+                    tracing::warn!("cannot follow the other hubs' upgrade: {error}");
+                }
+            }
+        }
+    }
+}
+
+async fn replace_if_due(home: &Home, site: &Site, own: &Build) -> Result<bool> {
+    let group = Group::of(home, site)?.context("this hub is alone")?;
+    let build = &group.roster.build;
+    if build == own || group.roster.next.as_ref() == Some(own) {
+        return Ok(false);
+    }
+    let binary = fetch(home, &group).await?;
+    if !has_turn(&group).await {
+        return Ok(false);
+    }
+    tracing::info!("upgrading this hub to the binary {}", build.binary);
+    files::write(systemd::PROGRAM.as_ref(), std::fs::read(binary)?, 0o755)?;
+    let mut site = home.existing_site()?;
+    site.set_store_release(&build.store_release);
+    home.save_site(&site)?;
+    files::remove(&binaries(home))?;
+    Ok(true)
+}
+
+fn binaries(home: &Home) -> PathBuf {
+    home.store().join("binaries")
+}
+
+/// Gets the build from the active hub, which has shown that it works.
+async fn fetch(home: &Home, group: &Group) -> Result<PathBuf> {
+    let build = &group.roster.build;
+    let is_proof = |condition: &Condition| condition.is_active && condition.build == *build;
+    let mut conditions = group.conditions().await.into_iter();
+    let source = conditions.find(|(_, condition)| condition.as_ref().is_ok_and(is_proof));
+    let (source, _) = source.context("no hub is active with the new binary yet")?;
+    group.fetch_store_release(home).await?;
+    let request = group.peer(source)?.0.get("binary");
+    let request = request.timeout(Duration::from_secs(900));
+    let blobs = Blobs::new(binaries(home));
+    Ok(blobs.fetch(build.binary, build.size, request, drop).await?)
+}
+
+/// Its store may restart, so every other hub must be well, and those before it in the roster must be done.
+async fn has_turn(group: &Group) -> bool {
+    let Group { own, roster, .. } = group;
+    let earlier = roster
+        .members
+        .iter()
+        .take_while(|member| member.id != own.id)
+        .count();
+    let conditions = group.conditions().await;
+    let mut conditions = conditions.iter().enumerate();
+    let allows = |place, condition: &Condition| place >= earlier || condition.build == roster.build;
+    let members = group.etcd_members_elsewhere().await;
+    conditions.all(|(place, (_, condition))| condition.as_ref().is_ok_and(|it| allows(place, it)))
+        && members.is_ok_and(|all| all.iter().all(|member| member.unhealthy.is_none()))
+}
