@@ -38,7 +38,6 @@ pub(super) async fn admit(
     let change = |roster: &mut Roster| add(roster, &application, &standings);
     let roster = ROSTER.edit(&hub.client, change).await?;
     let roster = roster.ok_or_else(|| conflict("the store has lost its list of hubs"))?;
-    group.roster.send_replace(roster.clone());
     tracing::info!("the hub at {} joins", application.member.node);
     Ok(Json(HubAdmission {
         keys: group.keys.clone(),
