@@ -5,9 +5,10 @@ use std::time::Duration;
 use futures::future::join_all;
 use reqwest::RequestBuilder;
 use windlass_api::Uid;
-use windlass_api::hubs::{Condition, Member, PEER_NAME, Roster, SharedFile};
-use windlass_api::objects::Download;
+use windlass_api::hubs::{Build, Condition, Member, PEER_NAME, Roster, SharedFile};
+use windlass_api::objects::{Download, ReleaseSpec};
 use windlass_api::protocol::Identity;
+use windlass_linux::process;
 use windlass_pki::keys::{self, Bearer};
 use windlass_release::Source;
 
@@ -38,8 +39,18 @@ impl Source for Peer {
     }
 }
 
+/// What this binary is, with a store of this release.
+pub fn own_build(store_release: &ReleaseSpec) -> Result<Build> {
+    let (binary, size) = process::own_digest()?;
+    Ok(Build {
+        binary,
+        size,
+        store_release: store_release.clone(),
+    })
+}
+
 /// What one hub says of itself.
-pub async fn condition(authority: &Identity, member: &Member) -> Result<Condition> {
+async fn condition(authority: &Identity, member: &Member) -> Result<Condition> {
     let request = Peer::new(authority, member)?.0.get("condition");
     let answer = send(request.timeout(Duration::from_secs(3))).await?;
     Ok(answer.json().await?)

@@ -14,6 +14,7 @@ use windlass_checks::etcd::{Listed, next_change};
 use windlass_client::hub::send;
 use windlass_client::records::ROSTER;
 use windlass_control_plane::Etcd;
+use windlass_linux::Backoff;
 use windlass_plan::World;
 
 use crate::backups::relative_path;
@@ -22,26 +23,24 @@ use crate::group::Group;
 use crate::hub::Hub;
 use crate::install::publish_address;
 
-const AT_REST: Duration = Duration::from_secs(5);
-const IN_CHANGE: Duration = Duration::from_millis(500);
-
 pub(crate) async fn tend(hub: &Hub, term: u64) -> Infallible {
     let Some(group) = &hub.group else {
         return std::future::pending().await;
     };
     group.is_active.store(true, Relaxed);
     let mut rosters = group.roster.subscribe();
+    let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(5));
     loop {
-        let is_changing = round(hub, group, term).await.unwrap_or_else(|error| {
-            tracing::warn!("cannot look after the other hubs: {error:#}");
-            false
-        });
-        let pause = if is_changing { IN_CHANGE } else { AT_REST };
-        let _ = tokio::time::timeout(pause, rosters.changed()).await;
+        match round(hub, group, term).await {
+            Ok(true) => backoff.reset(),
+            Ok(false) => {}
+            Err(error) => tracing::warn!("cannot look after the other hubs: {error:#}"),
+        }
+        let _ = tokio::time::timeout(backoff.pause(), rosters.changed()).await;
     }
 }
 
-/// Says whether a hub is joining or leaving.
+/// Says whether anything has changed, so that more may.
 async fn round(hub: &Hub, group: &Group, term: u64) -> Result<bool> {
     let etcd = Etcd::new(group.own.etcd_port, group.keys.etcd.clone().into());
     let etcd = etcd.session(hub.settings.certificate_life)?;
@@ -84,13 +83,10 @@ async fn round(hub: &Hub, group: &Group, term: u64) -> Result<bool> {
         }
     };
     let standings = join_all(roster.members.iter().map(judge)).await;
-    let is_copying = standings
-        .iter()
-        .any(|it| it.answers && it.trouble.is_some());
-    group.standings.send_replace(standings);
+    let is_news = group.standings.send_replace(standings) != *group.standings.borrow();
     hub.update_directory();
     publish_address(hub, hub.is_paused()).await?;
-    Ok(held.is_some() || is_copying)
+    Ok(is_news)
 }
 
 fn list(world: &World, inventory: &mut Inventory) {

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use windlass_api::objects::{PinnedChart, Release};
 use windlass_api::signing::{SIGNATURE, Signature, Signer};
-use windlass_api::{Digest, Meta};
-use windlass_pki::keys::{SigningKey, has_signed, sha256};
+use windlass_api::{Meta, ReleaseId};
+use windlass_pki::keys::{SigningKey, has_signed};
 
 use crate::{Cache, catalogue, mended};
 
@@ -80,8 +80,8 @@ pub enum Distrust {
 pub struct Trust {
     /// With none, it takes any.
     pub signers: BTreeSet<Signer>,
-    /// The Releases that it had taken before it was given these signers, by the digests of their names and specs.
-    pub kept: BTreeSet<Digest>,
+    /// The Releases that it had taken before it was given these signers.
+    pub kept: BTreeSet<ReleaseId>,
 }
 
 impl Trust {
@@ -111,7 +111,7 @@ impl Trust {
 
     /// Fails unless the hub takes this Release. The built-in ones come with the binary, and need no signature.
     pub fn check(&self, cache: &Cache, release: &Release) -> Result<(), Distrust> {
-        if self.kept.contains(&sha256(&of_release(release))) || is_built_in(cache, release) {
+        if self.kept.contains(&release.id()) || is_built_in(cache, release) {
             return Ok(());
         }
         self.check_signature(release)
@@ -124,11 +124,6 @@ impl Trust {
         }
         let what = "the bundle's list of charts".into();
         self.verify(what, &of_charts(&charts.charts), charts.charts_signature)
-    }
-
-    /// Has it take this Release, whoever has signed it.
-    pub fn keep(&mut self, release: &Release) {
-        self.kept.insert(sha256(&of_release(release)));
     }
 }
 
@@ -157,7 +152,6 @@ mod tests {
         let (key, cache) = (key(), Cache::new("/nowhere"));
         let trust = trusting(key.signer());
         let mut release = Release::new("mine", catalogue::newest().spec.clone());
-        let unsigned = release.clone();
         assert!(matches!(
             trust.check(&cache, &release),
             Err(Distrust::Unsigned(_))
@@ -170,7 +164,7 @@ mod tests {
         let (mut renamed, mut changed) = (release.clone(), release.clone());
         renamed.metadata.name = Some("other".into());
         changed.spec = catalogue::built_in()[0].spec.clone();
-        let mut stranger = trusting(self::key().signer());
+        let stranger = trusting(self::key().signer());
         for (trust, release) in [
             (&trust, &renamed),
             (&trust, &changed),
@@ -181,9 +175,6 @@ mod tests {
                 Err(Distrust::Unknown(_))
             ));
         }
-        stranger.keep(&release);
-        assert_eq!(stranger.check(&cache, &unsigned), Ok(()));
-        assert!(stranger.check(&cache, &changed).is_err());
     }
 
     /// Users have stored signatures of this text, so a new field must be left out while it has its default.
@@ -191,7 +182,7 @@ mod tests {
     fn what_is_signed_never_changes() {
         let digest = "1".repeat(64);
         let spec = format!(
-            r#"{{"artifacts":[{{"architecture":"amd64","downloads":[{{"conda":"a.conda","programs":["bin/etcd"],"sha256":"{digest}","size":8}}],"images":[{{"name":"p","role":"Pause"}}]}}],"kubernetes":"v1.34.3"}}"#
+            r#"{{"artifacts":[{{"architecture":"amd64","downloads":[{{"conda":"a.conda","programs":["bin/etcd"],"sha256":"{digest}","size":8}}],"images":[{{"name":"p","role":"Pause"}}],"prerequisites":[]}}],"kubernetes":"v1.34.3"}}"#
         );
         let release = Release::new("mine", serde_json::from_str(&spec).unwrap());
         assert_eq!(

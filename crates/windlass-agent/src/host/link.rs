@@ -83,6 +83,10 @@ impl Link {
             address,
             ..
         } = self.way().clone();
+        // The hub that this host has joined may be among those that a restored one has left behind.
+        if directory.addresses.is_empty() && !settings.addresses.is_empty() {
+            settings.hub = address.clone();
+        }
         settings.addresses = directory.addresses;
         settings.authority = directory.authority;
         let way = Way::new(settings, address, &self.identity)?;

@@ -330,11 +330,9 @@ async fn ensure_node(supervisor: &mut Supervisor, node: &Node<'_>) -> Result<()>
         .await?;
     if node.assignment.cluster.kube_proxy {
         network::name_protocols()?;
-        if supervisor.running(Component::KubeProxy)?.is_none()
-            && let Err(error) = network::proxy_chains::delete_empty().await
-        {
-            tracing::warn!("cannot clear up after the last kube-proxy: {error:#}");
-        }
+        supervisor.before_each_start(Component::KubeProxy, || {
+            Box::pin(network::proxy_chains::clear_up())
+        });
         supervisor
             .ensure(Component::KubeProxy, revision, || Ok(node.kube_proxy()?))
             .await?;

@@ -18,6 +18,7 @@ use std::time::Duration;
 
 pub use command::{Command, DataGuard};
 use record::{Record, record_path};
+pub use runner::Preparation;
 use runner::{Listener, Runner};
 use windlass_api::Uid;
 use windlass_api::protocol::{Component, ProcessState};
@@ -34,6 +35,7 @@ pub struct Supervisor {
     folder: PathBuf,
     listener: Listener,
     kept: BTreeMap<Component, (u32, Task)>,
+    preparations: BTreeMap<Component, Preparation>,
 }
 
 impl Supervisor {
@@ -46,7 +48,13 @@ impl Supervisor {
             folder,
             listener: Arc::new(listener),
             kept: BTreeMap::new(),
+            preparations: BTreeMap::new(),
         }
+    }
+
+    /// Has `preparation` done before each start of `component`, also after a crash. Call it before [`Self::ensure`].
+    pub fn before_each_start(&mut self, component: Component, preparation: Preparation) {
+        self.preparations.insert(component, preparation);
     }
 
     fn record(&self, component: Component) -> Result<Option<Record>> {
@@ -126,6 +134,7 @@ impl Supervisor {
             record_path: path,
             log: log.clone(),
             listener: self.listener.clone(),
+            preparation: self.preparations.get(&component).copied(),
         };
         let task = Task::spawn(async move {
             tokio::join!(runner.run(), logs::keep_small(log));

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures::future::BoxFuture;
 use tokio::process::Child;
 use tokio::time::{Instant, sleep, timeout};
 use windlass_api::protocol::{Component, Crash, ProcessState};
@@ -28,12 +29,16 @@ const SIGKILL: i32 = 9;
 
 pub(super) type Listener = Arc<dyn Fn(Component, ProcessState) + Send + Sync>;
 
+/// What is done before each start of a process.
+pub type Preparation = fn() -> BoxFuture<'static, ()>;
+
 pub(super) struct Runner {
     pub component: Component,
     pub record: Record,
     pub record_path: PathBuf,
     pub log: PathBuf,
     pub listener: Listener,
+    pub preparation: Option<Preparation>,
 }
 
 impl Runner {
@@ -82,6 +87,9 @@ impl Runner {
         let (process, child) = match self.record.running() {
             Some(process) => (process, None),
             None => {
+                if let Some(prepare) = self.preparation {
+                    prepare().await;
+                }
                 let (process, child) = self.record.command.start(self.record.token, &self.log)?;
                 (process, Some(child))
             }

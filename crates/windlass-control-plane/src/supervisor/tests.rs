@@ -173,3 +173,22 @@ fn rotation_keeps_the_writer_going_and_the_last_lines_readable() {
     assert_eq!(files::read(&log).unwrap(), "after\n");
     assert_eq!(logs::tail(&log, 2).unwrap(), ["before", "after"]);
 }
+
+#[tokio::test]
+async fn preparation_comes_before_a_start_after_a_crash_too() {
+    use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+    static PREPARED: AtomicU8 = AtomicU8::new(0);
+    let dir = tempfile::tempdir().unwrap();
+    let (mut supervisor, mut states) = supervisor(dir.path());
+    supervisor.before_each_start(ETCD, || {
+        Box::pin(async { _ = PREPARED.fetch_add(1, SeqCst) })
+    });
+    supervisor
+        .ensure(ETCD, 1, || Ok(Command::new("/bin/false")))
+        .await
+        .unwrap();
+    for starts in 1..=2 {
+        while next(&mut states).await == ProcessState::Running {}
+        assert_eq!(PREPARED.load(SeqCst), starts);
+    }
+}

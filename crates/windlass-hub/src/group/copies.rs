@@ -8,7 +8,7 @@ use std::io::Write;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use tokio::task::block_in_place;
 use windlass_api::hubs::{Inventory, SharedFile};
@@ -67,14 +67,26 @@ impl Copies {
             answer.json::<Vec<SharedFile>>().await.ok()
         };
         let mut outcome = Ok(());
-        for (peer, held) in peers.iter().zip(join_all(peers.iter().map(ask)).await) {
+        let answers = join_all(peers.iter().map(ask)).await;
+        for (peer, held) in peers.iter().zip(&answers) {
             for file in held.iter().flatten().filter(|file| !self.places.has(file)) {
                 on_copy();
                 let copied = self.copy(peer, file).await;
                 outcome = outcome.and(copied);
             }
         }
-        outcome
+        outcome?;
+        let silent = answers.iter().filter(|held| held.is_none()).count();
+        let is_missing = |file: &SharedFile| match file {
+            // It may be of a Release that no hub has downloaded.
+            SharedFile::Download(_) => silent == peers.len() && !self.places.has(file),
+            _ => !self.places.has(file),
+        };
+        ensure!(
+            silent == 0 || !wanted.iter().any(is_missing),
+            "it lacks files, and a hub that may have them does not answer"
+        );
+        Ok(())
     }
 
     async fn copy(&self, peer: &Peer, file: &SharedFile) -> Result<()> {

@@ -15,9 +15,9 @@ use tokio::time::{sleep, timeout};
 use windlass_api::hubs::{Build, Condition, Inventory, Member, Roster, SharedFile, Standing};
 use windlass_api::protocol::ClusterKeys;
 use windlass_client::hub::send;
-use windlass_client::peers::Peer;
+use windlass_client::peers::{Peer, own_build};
 use windlass_client::records::ROSTER;
-use windlass_linux::{files, process};
+use windlass_linux::files;
 
 use super::copies::Copies;
 use crate::settings::Settings;
@@ -46,12 +46,7 @@ impl Group {
         else {
             return Ok(None);
         };
-        let (binary, size) = block_in_place(process::own_digest)?;
-        let build = Build {
-            binary,
-            size,
-            store_release: settings.store_release.clone(),
-        };
+        let build = block_in_place(|| own_build(&settings.store_release))?;
         let announce = |roster: &mut Roster| {
             for member in roster.members.iter_mut().filter(|it| it.id == own.id) {
                 *member = own.clone();

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use anyhow::ensure;
 use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::StatusCode;
@@ -71,6 +72,12 @@ async fn fetch(
     State(group): State<Arc<Group>>,
     Json(file): Json<SharedFile>,
 ) -> Result<(), (StatusCode, String)> {
-    let fetched = group.fetch(&[file].into(), || ()).await;
+    let fetched = group
+        .fetch(&[file.clone()].into(), || ())
+        .await
+        .and_then(|()| {
+            ensure!(group.copies.places.has(&file), "no hub has it");
+            Ok(())
+        });
     fetched.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}")))
 }

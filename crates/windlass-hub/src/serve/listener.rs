@@ -47,8 +47,13 @@ struct Port {
 pub(crate) async fn listen(
     settings: Settings,
     group: Option<Arc<Group>>,
-    role: watch::Receiver<Role>,
+    mut role: watch::Receiver<Role>,
 ) -> Result<Infallible> {
+    // It could pass no one on, and a load balancer would take an open port for a hub that works.
+    if group.is_none() {
+        role.wait_for(|role| matches!(role, Role::Active(_)))
+            .await?;
+    }
     let address = settings.listen;
     let listener = TcpListener::bind(address).await;
     let listener = listener.with_context(|| format!("cannot listen at {address}"))?;

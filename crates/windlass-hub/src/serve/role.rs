@@ -11,6 +11,8 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use rustls::server::danger::ClientCertVerifier;
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
+use windlass_api::protocol::{ClusterKeys, HUB_NAME};
+use windlass_linux::files;
 use windlass_pki::keys::Bearer;
 use windlass_pki::tls;
 
@@ -48,7 +50,7 @@ pub(crate) async fn answer_as(hub: &Arc<Hub>, role: &watch::Sender<Role>) -> Res
     let operators = authority.as_deref().map(tls::signed_by).transpose()?;
     let routes = agents::routes().merge(operators::routes());
     let router = Router::new().nest("/v1", routes).with_state(hub.clone());
-    let name = Bearer::server(windlass_api::protocol::HUB_NAME);
+    let name = Bearer::server(HUB_NAME);
     let mut changes = hub.keys.subscribe();
     loop {
         let keys = changes.borrow_and_update().clone();
@@ -65,6 +67,11 @@ pub(crate) async fn answer_as(hub: &Arc<Hub>, role: &watch::Sender<Role>) -> Res
 
 /// The authority whose client certificates the store accepts, if it has one.
 async fn client_authority(hub: &Hub) -> Result<Option<String>> {
+    // What the store publishes also has the CAs that it had before it was restored.
+    if let Some(store) = &hub.settings.store {
+        let keys: Option<ClusterKeys> = files::load(&store.keys)?;
+        return Ok(keys.map(|keys| keys.cluster.certificate));
+    }
     let maps = hub.api::<ConfigMap>("kube-system");
     // A new API server publishes this a moment after it is ready.
     for _ in 0..100 {

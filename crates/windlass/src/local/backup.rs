@@ -1,7 +1,6 @@
 //! The hub's own backups, and their schedule, which the keeper follows.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -35,9 +34,6 @@ pub struct OfHub {
     pub taken: Timestamp,
     pub site: Site,
     pub keys: ClusterKeys,
-    /// Only format 1 has it here, and not in the snapshot.
-    #[serde(default, skip_serializing)]
-    pub schedule: Option<Schedule>,
     /// The files in it that are etcd's packages. They may have left their archive by the time of a restore.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub packages: BTreeSet<Digest>,
@@ -70,24 +66,6 @@ impl Default for Schedule {
 }
 
 impl Schedule {
-    /// Where format 1 has it.
-    fn file(home: &Home) -> PathBuf {
-        home.store().join("backup-schedule.json")
-    }
-
-    /// Has the keeper put it in the store, once that runs.
-    pub fn leave_for_keeper(&self, home: &Home) -> Result<()> {
-        Ok(files::save(&Self::file(home), self)?)
-    }
-
-    /// Moves one that is in the state folder to the store.
-    pub async fn migrate(home: &Home, store: &Client) -> Result<()> {
-        if let Some(schedule) = files::load(&Self::file(home))? {
-            SCHEDULE.save(store, &schedule).await?;
-        }
-        Ok(files::remove(&Self::file(home))?)
-    }
-
     /// Takes one backup now, and keeps the newest `keep` of this hub's in that place.
     pub async fn back_up(&self, home: &Home) -> Result<Location> {
         // No namespace has such a name.
@@ -148,7 +126,6 @@ async fn seal(home: &Home, site: Site, taken: Timestamp, to: &Recipient) -> Resu
         taken,
         site,
         keys,
-        schedule: None,
         packages,
     });
     let sealed = tempfile::tempfile_in(home.store())?;

@@ -4,25 +4,28 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use kube::Client;
 use windlass_api::hubs::{Build, Condition};
+use windlass_client::peers::own_build;
+use windlass_client::records::ROSTER;
 use windlass_linux::{files, systemd};
 use windlass_release::Blobs;
 
-use super::group::{Group, own_build};
+use super::group::Group;
 use crate::home::{Home, Site};
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 
 /// Returns once the hubs' build has been installed in place of this one. The keeper must then end, and be started again.
-pub async fn until_replaced(home: &Home, site: &Site) -> Result<()> {
+pub async fn until_replaced(home: &Home, site: &Site, store: &Client) -> Result<()> {
     if site.node.is_none() {
         return std::future::pending().await;
     }
-    let own = own_build(site)?;
+    let own = own_build(site.store_release()?)?;
     let mut complaint = None;
     loop {
         tokio::time::sleep(LOOK_EVERY).await;
-        match replace_if_due(home, site, &own).await {
+        match replace_if_due(home, site, store, &own).await {
             Ok(true) => return Ok(()),
             Ok(false) => {}
             Err(error) => {
@@ -35,14 +38,15 @@ pub async fn until_replaced(home: &Home, site: &Site) -> Result<()> {
     }
 }
 
-async fn replace_if_due(home: &Home, site: &Site, own: &Build) -> Result<bool> {
+async fn replace_if_due(home: &Home, site: &Site, store: &Client, own: &Build) -> Result<bool> {
     let group = Group::of(home, site)?.context("this hub is alone")?;
     let build = &group.roster.build;
     if build == own || group.roster.next.as_ref() == Some(own) {
         return Ok(false);
     }
     let binary = fetch(home, &group).await?;
-    if !has_turn(&group).await {
+    // This hub's copy of the roster may be from before `hub upgrade` was run here.
+    if !has_turn(&group).await? || ROSTER.load(store).await?.as_ref() != Some(&group.roster) {
         return Ok(false);
     }
     tracing::info!("upgrading this hub to the binary {}", build.binary);
@@ -72,18 +76,14 @@ async fn fetch(home: &Home, group: &Group) -> Result<PathBuf> {
     Ok(blobs.fetch(build.binary, build.size, request, drop).await?)
 }
 
-/// Its store may restart, so every other hub must be well, and those before it in the roster must be done.
-async fn has_turn(group: &Group) -> bool {
+/// Those before it in the roster must be done.
+async fn has_turn(group: &Group) -> Result<bool> {
     let Group { own, roster, .. } = group;
     let earlier = roster
         .members
         .iter()
-        .take_while(|member| member.id != own.id)
-        .count();
-    let conditions = group.conditions().await;
-    let mut conditions = conditions.iter().enumerate();
-    let allows = |place, condition: &Condition| place >= earlier || condition.build == roster.build;
-    let members = group.etcd_members_elsewhere().await;
-    conditions.all(|(place, (_, condition))| condition.as_ref().is_ok_and(|it| allows(place, it)))
-        && members.is_ok_and(|all| all.iter().all(|member| member.unhealthy.is_none()))
+        .take_while(|member| member.id != own.id);
+    let others = group.check_others().await?;
+    let mut before = others.iter().take(earlier.count());
+    Ok(before.all(|(_, condition)| condition.build == roster.build))
 }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use windlass_api::hubs::{Build, Condition, Member, Roster};
+use anyhow::{Context, Result, anyhow, bail};
+use windlass_api::hubs::{Condition, Member, Roster};
 use windlass_api::protocol::Identity;
 use windlass_checks::etcd::Listed;
 use windlass_client::peers::{self, Peer};
 use windlass_control_plane::Etcd;
-use windlass_linux::{files, process};
+use windlass_linux::files;
 
 use crate::home::{Home, Site};
 use crate::releases;
@@ -18,16 +18,6 @@ pub struct Group {
     pub own: Member,
     pub roster: Roster,
     authority: Identity,
-}
-
-/// What this binary and the store of `site` are.
-pub fn own_build(site: &Site) -> Result<Build> {
-    let (binary, size) = process::own_digest()?;
-    Ok(Build {
-        binary,
-        size,
-        store_release: site.store_release()?.clone(),
-    })
 }
 
 impl Group {
@@ -71,6 +61,31 @@ impl Group {
     /// The same, as another hub lists them.
     pub async fn etcd_members_elsewhere(&self) -> Result<Vec<Listed>> {
         self.etcd_members(self.roster.others(self.own.id)).await
+    }
+
+    /// Fails unless every other hub is well, so that this one's store can restart. It returns what each runs.
+    pub async fn check_others(&self) -> Result<Vec<(&Member, Condition)>> {
+        let mut all = Vec::new();
+        for (hub, condition) in self.conditions().await {
+            let node = hub.node;
+            let away = || {
+                format!(
+                    "the hub at {node} does not answer; bring it back, or run `windlass hub leave {node}`"
+                )
+            };
+            all.push((hub, condition.with_context(away)?));
+        }
+        if all.is_empty() {
+            return Ok(all);
+        }
+        for member in self.etcd_members_elsewhere().await? {
+            if let (Some(peer), Some(why)) = (member.peer, member.unhealthy)
+                && peer != self.own.etcd_peer()
+            {
+                bail!("the etcd of the hub at {} is not healthy: {why}", peer.ip());
+            }
+        }
+        Ok(all)
     }
 
     /// Puts the store's release in the cache, from the first hub that has it.

@@ -20,10 +20,9 @@ use windlass_linux::process::THIS_PROGRAM;
 use windlass_linux::{Task, cgroup, files, socket};
 use windlass_pki::keys;
 
-use super::backup::{self, Schedule};
 use super::control::{Order, PARTS, log};
 use super::group::Group;
-use super::{follow, stop};
+use super::{backup, follow, stop};
 use crate::home::{Home, KEEPER_SOCKET, Site, variables};
 use crate::ui::start_log;
 
@@ -141,7 +140,6 @@ async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<Infallible> {
         sleep(Duration::from_millis(50)).await;
     }
     store.mark_initialized()?;
-    Schedule::migrate(home, &api).await?;
     let etcd = Etcd::new(site.etcd_port, keys.etcd());
     if let Some(own) = site.member() {
         let session = etcd.session(store.certificate_life)?;
@@ -194,7 +192,7 @@ async fn start(home: &Home, supervisor: &mut Supervisor) -> Result<Infallible> {
     let backing_up = backup::follow_schedule(home, &api);
     tokio::select! {
         (never, ..) = async { tokio::join!(renewing, revoking, compacting, backing_up) } => never,
-        replaced = follow::until_replaced(home, &site) => {
+        replaced = follow::until_replaced(home, &site, &api) => {
             replaced?;
             supervisor.stop(Component::Hub).await?;
             bail!("the keeper ends, to start again as the new binary")

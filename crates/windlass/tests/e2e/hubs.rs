@@ -131,6 +131,44 @@ fn ca_is_rotated(estate: &Estate) {
     assert_eq!(pinned(worker), new);
 }
 
+fn console_answers_at_every_hub(estate: &Estate) {
+    let lab = &estate.lab;
+    lab.sh("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=console.invalid -keyout console.key -out console.crt");
+    lab.write(
+        "console.yaml",
+        "{url: 'https://console.invalid:8443', certificate: console.crt, key: console.key}",
+    );
+    for hub in &estate.hubs {
+        lab.sh(&format!("cp console.* {}", hub.root));
+        estate.on(
+            hub,
+            &format!(
+                "WINDLASS_CONSOLE=/console.yaml windlass hub install --advertise {}",
+                hub.address
+            ),
+        );
+    }
+    estate.until_well();
+    let link = estate.remote("console --no-open");
+    let curl = |hub: &Server| {
+        format!(
+            "curl -skf --resolve console.invalid:8443:{} --cookie jar",
+            hub.address
+        )
+    };
+    lab.sh(&format!(
+        "{} --cookie-jar jar {link}",
+        curl(&estate.hubs[2])
+    ));
+    for hub in &estate.hubs {
+        let page = lab.sh(&format!(
+            "{} https://console.invalid:8443/clusters/default/demo",
+            curl(hub)
+        ));
+        assert!(page.contains("demo-workers"), "{page}");
+    }
+}
+
 #[test]
 fn hub_grows_to_three_survives_the_loss_of_any_one_and_shrinks_again() {
     let mut estate = Estate::start("windlass", "v1.34.0");
@@ -229,6 +267,7 @@ fn dead_hub_is_replaced_and_the_last_one_left_is_restored_alone() {
     let mut estate = Estate::start("windlass", "v1.34.3");
     estate.grow("windlass");
     let processes = estate.cluster_processes();
+    console_answers_at_every_hub(&estate);
     let dead = estate.hubs.remove(0);
     estate.cut_power(&dead);
     estate.active_after(Some(&dead));
@@ -268,25 +307,30 @@ fn dead_hub_is_replaced_and_the_last_one_left_is_restored_alone() {
         .lab
         .fails(1, &estate.script_on(&last, "windlass status"));
     assert!(said.contains("more than half of all hubs"), "{said}");
-    let restore = |from| {
-        format!(
-            "windlass down; mv {STATE} {from}.old; windlass hub restore --from {from} --key /backup.key"
-        )
+    let restore = |from: &str, flags: &str| {
+        estate.on(&last, &format!("windlass down; mv {STATE} {from}.old; windlass hub restore --from {from} --key /backup.key {flags}"))
     };
     estate.on(&last, "windlass hub backup --to /late");
-    assert!(
-        estate
-            .on(&last, &restore("/late"))
-            .contains("Every host runs what the hub remembers")
-    );
+    assert!(restore("/late", "--new-keys").contains("Every host runs what the hub remembers"));
     estate.on(&last, "windlass hub resume");
     assert!(estate.on(&last, "windlass hub list").contains("is alone"));
+    // The hosts have joined a hub that is gone.
+    for host in &estate.hosts {
+        let settings = format!(
+            r#"grep '"hub": "{}:' /var/lib/joined/settings.json"#,
+            last.address
+        );
+        estate.lab.until(&estate.script_on(host, &settings));
+    }
+    // The hub's own port takes the old administrator no more than the store does.
+    let old = "/late.old/store/secrets/master";
+    let call = |address: &str| {
+        estate.on(&last, &format!("curl -sk --cert {old}.crt --key {old}.key -o /dev/null -w %{{http_code}} https://127.0.0.1:{address}"))
+    };
+    assert_eq!([call("7440/v1/rotation"), call("7441/api")], ["401", "401"]);
+    estate.on(&last, "windlass kubeconfig demo");
 
-    assert!(
-        estate
-            .on(&last, &restore("/early"))
-            .contains("2 of the hosts have not said")
-    );
+    assert!(restore("/early", "").contains("2 of the hosts have not said"));
     let line = estate.on(&last, "windlass token create");
     for host in &estate.hosts {
         estate.on(host, &format!(

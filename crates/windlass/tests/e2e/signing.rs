@@ -37,6 +37,14 @@ fn hub_uses_a_release_only_once_a_key_that_it_trusts_has_signed_it() {
     }
     assert_eq!(lab.sh(&format!("{HUB} get machines -o name")), "");
 
+    // Only that very object has been kept.
+    lab.sh("windlass delete release early --wait");
+    lab.apply("Release", "early", json!(mended_release()));
+    assert!(
+        lab.fails(2, "windlass hub upgrade --store early")
+            .contains("release/early is not signed")
+    );
+
     lab.sh("windlass release sign late --key own");
     lab.until_ready("demo");
     assert_eq!(

@@ -18,7 +18,13 @@ fn empty_endpoint_chains(table: &str) -> impl Iterator<Item = &str> {
 }
 
 /// No kube-proxy may be running.
-pub(in crate::worker) async fn delete_empty() -> Result<()> {
+pub(in crate::worker) async fn clear_up() {
+    if let Err(error) = delete_empty().await {
+        tracing::warn!("cannot clear up after the last kube-proxy: {error:#}");
+    }
+}
+
+async fn delete_empty() -> Result<()> {
     for layer in nftables::layers_of(TABLE).await? {
         let table = nftables::list(layer, TABLE).await?;
         let delete = |chain| format!("delete chain {layer} {TABLE} {chain}\n");

@@ -1,4 +1,4 @@
-//! How a machine with a token becomes one more hub. The call can be repeated after a crash.
+//! How a machine with a token becomes one more hub.
 
 use std::sync::Arc;
 
@@ -8,14 +8,15 @@ use windlass_api::hubs::{HubAdmission, HubApplication, MOST_HUBS, Roster, Standi
 use windlass_api::joining::Invitation;
 use windlass_client::invitations;
 use windlass_client::records::ROSTER;
-use windlass_pki::keys::sha256;
 
 use super::enrolment::{bad_token, terms_of};
 use crate::hub::Hub;
+use crate::serve::caller::Caller;
 use crate::serve::refusal::{Answer, conflict};
 
 pub(super) async fn admit(
     State(hub): State<Arc<Hub>>,
+    caller: Caller,
     Json(application): Json<HubApplication>,
 ) -> Answer<Json<HubAdmission>> {
     let token = &application.token;
@@ -25,7 +26,7 @@ pub(super) async fn admit(
     let standings = group.standings.borrow().clone();
     // A refusal spends no token.
     add(&mut group.roster.borrow().clone(), &application, &standings)?;
-    let spender = sha256(application.member.id.0.as_bytes());
+    let spender = caller.claims.key;
     let spend = |stored: &mut Invitation| {
         if stored.spent_by.len() < terms.uses {
             stored.spent_by.insert(spender);
@@ -47,9 +48,6 @@ pub(super) async fn admit(
 
 fn add(roster: &mut Roster, application: &HubApplication, standings: &[Standing]) -> Answer<()> {
     let member = &application.member;
-    if roster.member(member.id).is_some() {
-        return Ok(());
-    }
     let node = member.node;
     let mut nodes = roster.members.iter().map(|other| other.node);
     let answers = |node| standings.iter().any(|it| it.node == node && it.answers);

@@ -205,12 +205,18 @@ async fn rehearse_and_keep(
     (from, to): (Keyring, ClusterKeys),
 ) -> Answer<(Digest, u64)> {
     let has_fetch_ended = |world: &World| {
-        world.fetches.get(&release.id()) == Some(&Fetch::Done)
-            || world.failures.contains_key(&release.uid())
+        matches!(
+            world.fetches.get(&release.id()),
+            Some(Fetch::Done | Fetch::Distrusted(_))
+        ) || world.failures.contains_key(&release.uid())
     };
     hub.until(Duration::from_secs(1800), has_fetch_ended).await;
-    let Some(installed) = hub.cache.installed(&release.spec) else {
-        let why = anyhow!("the hub does not have {}", release.subject());
+    let is_usable = hub.world(|world| world.fetches.get(&release.id()) == Some(&Fetch::Done));
+    let Some(installed) = hub.cache.installed(&release.spec).filter(|_| is_usable) else {
+        let why = anyhow!(
+            "the hub cannot use {0}; see `windlass why {0}`",
+            release.subject()
+        );
         return Err(refuse(why));
     };
     let turn = TURNS.acquire().await?;

@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
-use windlass_api::protocol::LONGEST_RETRY;
+use windlass_api::objects::{KeyKind, KeySet};
+use windlass_api::protocol::{Keyring, LONGEST_RETRY};
 use windlass_api::{HubAddress, Location};
 use windlass_backup::{Contents, EXTENSION, Opened, SNAPSHOT};
 use windlass_control_plane::rehearse;
 use windlass_linux::{files, systemd};
+use windlass_pki::keys;
 use windlass_release::Blobs;
 
 use super::paused::{differences, draw};
@@ -41,6 +43,9 @@ pub struct Arguments {
     /// Take the store's release from this file of `release export`, and download nothing
     #[arg(long, value_name = "FILE")]
     bundle: Option<PathBuf>,
+    /// Give the store new CAs and keys, so that no earlier kubeconfig of the hub's works
+    #[arg(long)]
+    new_keys: bool,
     /// Use sudo and install missing packages without asking
     #[arg(short, long)]
     yes: bool,
@@ -80,17 +85,29 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         bundle.unpack(&home.cache())?;
     }
     for &digest in etcd_packages.iter() {
-        let package = File::open(backup.folder.path().join(digest.to_string()))?;
-        home.cache().blobs().put(digest, package)?;
+        let blobs = home.cache().blobs();
+        if !blobs.path(digest).exists() {
+            blobs.put(
+                digest,
+                File::open(backup.folder.path().join(digest.to_string()))?,
+            )?;
+        }
     }
     let release = releases::install(home, site.store_release()?).await?;
     start::raise_loopback().await?;
+    let old_keys = Keyring::from(backup.contents.keys.clone());
+    if arguments.new_keys {
+        let set = KeySet(old_keys.new.encryption_set.0 + 1);
+        backup.contents.keys = keys::next_keys(&old_keys.new, set, &KeyKind::ALL)?;
+    }
     let folder = backup.folder.path();
     let rehearsed = rehearse(
         &folder.join("rehearsal"),
         release,
         &folder.join(SNAPSHOT),
-        None,
+        arguments
+            .new_keys
+            .then_some((&old_keys, &backup.contents.keys)),
     )
     .await;
     rehearsed.map_err(|error| refusal(&url, error))?;
@@ -172,9 +189,6 @@ async fn unpack(home: &Home, Opened { contents, folder }: Opened<OfHub>) -> Resu
     }
     files::create_dir(&home.store(), 0o700)?;
     files::save(&home.store_keys(), &contents.keys)?;
-    if let Some(schedule) = contents.schedule {
-        schedule.leave_for_keeper(home)?;
-    }
     let store = keeper::store_of(home, &site)?;
     Ok(store.restore(&folder.path().join(SNAPSHOT)).await?)
 }

@@ -7,13 +7,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use windlass_actions::token::{self, Terms};
 use windlass_api::hubs::Roster;
+use windlass_client::peers::own_build;
 use windlass_client::records::ROSTER;
 use windlass_linux::files;
 
 use crate::arguments::duration;
 use crate::commands::join::node_address;
 use crate::home::{Home, Runner, Site};
-use crate::local::{control, group, root, start};
+use crate::local::{control, root, start};
 use crate::session::Session;
 use crate::ui::{note, print, refuse};
 
@@ -49,7 +50,11 @@ pub async fn run(home: &Home, arguments: Arguments) -> Result<()> {
             refuse!("--node-address: the other hubs know this one as {node}, which cannot change")
         }
         (Some(_), _) => {}
-        (None, asked) => session = open(home, site, &session, asked).await?,
+        (None, asked) => open(home, site, &session, asked).await?,
+    }
+    if session.hubs().is_empty() {
+        start::replace_service(home, None).await?;
+        session = control::until_hub_answers(home).await?;
     }
     let terms = Terms {
         ttl: arguments.ttl,
@@ -68,14 +73,14 @@ pub async fn run(home: &Home, arguments: Arguments) -> Result<()> {
     Ok(())
 }
 
-/// Has the store's etcd listen on the machine's own address.
+/// Has the store's etcd listen on the machine's own address, from the keeper's next start.
 async fn open(
     home: &Home,
     mut site: Site,
     session: &Session,
     asked: Option<Ipv4Addr>,
-) -> Result<Session> {
-    let build = group::own_build(&site)?;
+) -> Result<()> {
+    let build = own_build(site.store_release()?)?;
     if control::hub_binary(home)? != build.binary {
         refuse!("the hub runs another binary than this one; first run `windlass hub upgrade`");
     }
@@ -95,6 +100,5 @@ async fn open(
             member.node, member.hub_port, member.etcd_port, member.etcd_peer_port
         ));
     }
-    start::replace_service(home, None).await?;
-    control::until_hub_answers(home).await
+    Ok(())
 }

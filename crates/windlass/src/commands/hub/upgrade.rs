@@ -17,7 +17,7 @@ use windlass_plan::agents::{is_able, is_due, part};
 use crate::arguments::duration;
 use crate::home::{Home, Runner};
 use crate::local::backup::Schedule;
-use crate::local::group::{Group, own_build};
+use crate::local::group::Group;
 use crate::local::{control, root, start};
 use crate::releases;
 use crate::session::Session;
@@ -70,8 +70,11 @@ pub async fn run(
     }
     let session = Session::open(home).await?;
     let group = Group::of(home, &site)?;
-    if let Some(group) = &group {
-        check_others(group).await?;
+    // With no active hub there is nothing to spare, and this is the way to have one again.
+    if let Some(group) = &group
+        && session.check_hub().await.is_ok()
+    {
+        group.check_others().await?;
     }
     announce_enforcement(&session, yes).await?;
     let next = next_store(home, &session, site.store_release()?, store).await?;
@@ -83,12 +86,12 @@ pub async fn run(
     }
     site.set_store_release(&next);
     AGENT_ORDER.save(&session.client, &order).await?;
+    let build = Build {
+        binary: sha256,
+        size,
+        store_release: next,
+    };
     if group.is_some() {
-        let build = Build {
-            binary: sha256,
-            size,
-            store_release: next,
-        };
         let ask = |roster: &mut Roster| {
             roster.next = Some(build.clone());
             anyhow::Ok(())
@@ -109,7 +112,6 @@ pub async fn run(
         "clusters run on; to go back, run `hub restore` on that snapshot with the earlier binary",
     )?;
     if let Some(group) = Group::of(home, &site)? {
-        let build = own_build(&site)?;
         let runs_it = |condition: &Condition| condition.build == build;
         let mut behind = group.conditions().await;
         let spinner = Spinner::start("upgrading the other hubs, one at a time");
@@ -129,17 +131,6 @@ pub async fn run(
         spinner.finish();
     }
     follow_agents(&session, &order, timeout).await
-}
-
-/// This hub's store may restart, which the others must be able to spare.
-async fn check_others(group: &Group) -> Result<()> {
-    for (hub, condition) in group.conditions().await {
-        let node = hub.node;
-        condition.with_context(|| {
-            format!("the hub at {node} does not answer; bring it back, or run `windlass hub leave {node}`")
-        })?;
-    }
-    Ok(())
 }
 
 /// Agents that ignore NetworkPolicies are about to enforce them, which may cut off traffic that flows today.

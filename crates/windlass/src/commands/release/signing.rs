@@ -87,7 +87,7 @@ pub async fn trust(home: &Home, Signers { signers, any }: Signers) -> Result<()>
         // A cluster must not be left with a release that its hub refuses.
         for release in session.snapshot().await?.objects.releases.values() {
             if before.check(&cache, release).is_ok() && trust.check(&cache, release).is_err() {
-                trust.keep(release);
+                trust.kept.insert(release.id());
                 note(format!(
                     "{} is not signed by one of these, and stays usable until you delete it.",
                     release.subject()

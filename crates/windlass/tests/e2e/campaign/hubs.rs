@@ -26,7 +26,7 @@ const MORTALS: [&str; 5] = [
 enum Edit {
     Sysctl(u32),
     Addon(u32),
-    Backup(u64),
+    Backup,
     RotateHub,
 }
 
@@ -51,13 +51,9 @@ impl Edit {
                     "kubectl -n kube-system get configmap addon -o jsonpath={{.data.v}} | grep -x {value}"
                 )
             }
-            Self::Backup(number) => {
-                estate.apply(
-                    "Backup",
-                    &format!("round-{number}"),
-                    json!({"cluster": "demo"}),
-                );
-                format!("{REMOTE} why backup round-{number}")
+            Self::Backup => {
+                let backup = estate.remote("backup demo").replace(" created", "");
+                format!("{REMOTE} why {backup}")
             }
             Self::RotateHub => {
                 estate.remote("hub rotate --yes");
@@ -70,10 +66,11 @@ impl Edit {
 impl Fault {
     fn cause(&self, estate: &Estate, hub: &Server) {
         match self {
-            Self::Kill(pattern) => drop(estate.on(
-                hub,
-                &format!("kill -9 $(pgrep -f '{pattern}' | grep -vx $$)"),
-            )),
+            // A controller that has lost its election may be about to start again.
+            Self::Kill(pattern) => {
+                let kill = format!("kill -9 $(pgrep -f '{pattern}' | grep -vx $$)");
+                estate.lab.until(&estate.script_on(hub, &kill));
+            }
             Self::PowerOff => estate.cut_power(hub),
             Self::CutOff => estate.cut_off(hub),
             Self::Cable(how) => drop(estate.lab.sh(&how.scripts(&hub.cable).0)),
@@ -95,7 +92,7 @@ fn round(estate: &Estate, random: &mut StdRng, number: u64) {
     let edit = match random.random_range(0..8) {
         0..3 => Edit::Sysctl(random.random_range(1000..9000)),
         3..5 => Edit::Addon(random.random()),
-        5..7 => Edit::Backup(number),
+        5..7 => Edit::Backup,
         _ => Edit::RotateHub,
     };
     let fault = match random.random_range(0..10) {
