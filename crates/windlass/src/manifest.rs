@@ -46,6 +46,13 @@ pub async fn check(
 ) -> Result<Vec<DynamicObject>> {
     let subnet = home.site()?.and_then(|site| site.subnet);
     let stored = session.snapshot().await?.objects;
+    for entry in &manifest.entries {
+        if let Object::Release(release) = &entry.object
+            && !stored.releases.contains_key(&release.key())
+        {
+            crate::releases::check_trust(session, &home.cache(), release).await?;
+        }
+    }
     let tally = Tally::of("checking", manifest.entries.len());
     let count = || tally.count();
     manifest::check(session, &stored, subnet, manifest, &Intent::Apply, count).await

@@ -58,6 +58,8 @@ impl Group {
         };
         let roster = ROSTER.edit(client, announce).await?;
         let roster = roster.context("the store has lost its list of hubs")?;
+        let lacks = (roster.others(own.id).next())
+            .map(|_| "it has yet to compare its files with the others'".into());
         let copies = Copies::open(settings)?;
         files::save(&copies.places.folder.roster(), &roster)?;
         Ok(Some(Arc::new(Self {
@@ -70,7 +72,7 @@ impl Group {
             term: 0.into(),
             copies,
             inventory: Default::default(),
-            lacks: watch::Sender::new(Some("it has yet to copy the files".into())),
+            lacks: watch::Sender::new(lacks),
         })))
     }
 
@@ -100,7 +102,8 @@ impl Group {
             advertise: member.advertise.clone(),
             is_active: member.id == self.own.id,
             answers: true,
-            trouble: Some("it has yet to be asked".into()),
+            trouble: (member.id != self.own.id)
+                .then(|| "the active hub has just started, and has yet to ask it".into()),
         };
         let all = self.roster.borrow().members.iter().map(unasked).collect();
         self.standings.send_replace(all);

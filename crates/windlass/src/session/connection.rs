@@ -96,7 +96,9 @@ impl Session {
         if path == home.hub_kubeconfig() {
             if let Some(others) = other_hubs(home) {
                 bail!(
-                    "the store does not answer ({cause}). Run `windlass up` if this hub is stopped. The store also needs more than half of all hubs; the others are at {others}"
+                    "the store does not answer ({cause}).\n  \
+                     If this hub is stopped, run `windlass up`. If it has been taken out, run `windlass hub leave`.\n  \
+                     The store needs more than half of all hubs, and the others are at {others}. If they are gone for good, see `If most hubs are lost` in the manual."
                 );
             }
             bail!("the hub is not running ({cause}); run `windlass up`");

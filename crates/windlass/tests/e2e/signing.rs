@@ -7,8 +7,7 @@ use crate::lab::{HUB, Lab, mended_release};
 #[test]
 fn hub_uses_a_release_only_once_a_key_that_it_trusts_has_signed_it() {
     let lab = Lab::with_hub();
-    let release = json!(mended_release());
-    lab.apply("Release", "early", release.clone());
+    lab.apply("Release", "early", json!(mended_release()));
     // OpenSSL makes the same keys.
     lab.sh("windlass keygen --signing own >own.pub; windlass keygen --signing other >other.pub
             openssl pkey -in own -pubout -outform DER | tail -c 32 | od -An -v -tx1 | tr -d ' \n' | grep -Ff - own.pub");
@@ -18,7 +17,12 @@ fn hub_uses_a_release_only_once_a_key_that_it_trusts_has_signed_it() {
         "{said}"
     );
 
-    lab.apply("Release", "late", release);
+    lab.sh("cp object.json early.json; sed s/early/late/ early.json >late.json");
+    assert!(
+        lab.fails(2, "windlass apply -f late.json")
+            .contains("release/late is not signed")
+    );
+    lab.sh(&format!("{HUB} create -f late.json"));
     let cluster = json!({"release": "late", "controlPlane": {"hosts": {"sandbox": {}}}});
     lab.apply("Cluster", "demo", cluster);
     let said = lab.until_why("cluster demo", "ReleaseUnsigned");
@@ -38,8 +42,9 @@ fn hub_uses_a_release_only_once_a_key_that_it_trusts_has_signed_it() {
     assert_eq!(lab.sh(&format!("{HUB} get machines -o name")), "");
 
     // Only that very object has been kept.
-    lab.sh("windlass delete release early --wait");
-    lab.apply("Release", "early", json!(mended_release()));
+    lab.sh(&format!(
+        "windlass delete release early --wait; {HUB} create -f early.json"
+    ));
     assert!(
         lab.fails(2, "windlass hub upgrade --store early")
             .contains("release/early is not signed")

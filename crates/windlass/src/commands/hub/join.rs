@@ -19,7 +19,7 @@ use crate::commands::join::{MOST_SKEW, greet, node_address};
 use crate::home::{Home, Runner, Site, variables};
 use crate::local::group::Group;
 use crate::local::{control, root, start};
-use crate::ui::{BadInput, refuse};
+use crate::ui::refuse;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -43,8 +43,9 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    let token = arguments.token.parse::<Token>().context("--token");
-    let token = token.map_err(BadInput::of)?;
+    let Ok(token) = arguments.token.parse::<Token>() else {
+        refuse!("--token: that is not a whole token from `windlass hub token`");
+    };
     variables::check_all()?;
     let home = &Home::installed()?;
     ensure!(systemd::is_running(), "this machine does not run systemd");

@@ -32,6 +32,9 @@ pub struct Arguments {
 }
 
 pub async fn run(home: &Home, arguments: Arguments) -> Result<()> {
+    if home.site()?.is_none() {
+        refuse!("there is no hub on this machine; make the first with `windlass hub install`");
+    }
     let site = home.site_with_store("keep the hub running")?;
     if site.runner != Runner::Service {
         refuse!(
