@@ -62,22 +62,28 @@ pub(super) fn collect(hub: Option<&Hub>) -> Registry {
         describe_backups(&mut registry, world);
         describe_networks(&mut registry, world);
     });
-    if let Some(group) = &hub.group {
-        let help = "Whether each of several hubs could take over, with nothing missing";
-        let ready = Gauges::new(&mut registry, "hub_member_ready", help);
-        for standing in group.standings.borrow().iter() {
-            ready.set(
-                &vec![("address", standing.node.to_string())],
-                standing.trouble.is_none(),
-            );
-        }
-    }
+    describe_hubs(&mut registry, hub);
     if let Ok(Some(taken)) = files::load::<Timestamp>(&hub.folder.backed_up()) {
         let help = "When the hub's schedule has last backed it up";
         let backed_up = Gauges::new(&mut registry, "hub_backup_timestamp_seconds", help);
         backed_up.set(&vec![], taken.as_second());
     }
     registry
+}
+
+fn describe_hubs(registry: &mut Registry, hub: &Hub) {
+    let help = "Whether each hub is active or could take over, with nothing missing";
+    let ready = Gauges::new(registry, "hub_member_ready", help);
+    let Some(group) = &hub.group else {
+        return ready.set(
+            &vec![("address", hub.settings.address.host.to_string())],
+            true,
+        );
+    };
+    for standing in group.standings.borrow().iter() {
+        let labels = vec![("address", standing.node.to_string())];
+        ready.set(&labels, standing.trouble.is_none());
+    }
 }
 
 /// Only what is wrong has a series for each object, so a fleet that is well has few.
