@@ -3,6 +3,7 @@
 use ipnet::Ipv4Net;
 use tokio::sync::watch;
 use windlass_api::HubAddress;
+use windlass_api::hubs::Standing;
 use windlass_explain::Snapshot;
 
 /// A running hub.
@@ -18,6 +19,9 @@ pub trait Backend: Send + Sync + 'static {
 
     /// Whether it has been restored, and not yet resumed.
     fn is_paused(&self) -> bool;
+
+    /// How each hub of the store stands. A lone hub lists none.
+    fn hubs(&self) -> Vec<Standing>;
 
     /// Every stored object.
     fn snapshot(&self) -> Snapshot;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::sync::watch;
+use windlass_api::hubs::Standing;
 use windlass_api::{Flaw, HubAddress, Name};
 use windlass_console::{Backend, Entrance};
 use windlass_explain::Snapshot;
@@ -78,6 +79,11 @@ impl Backend for Hub {
 
     fn is_paused(&self) -> bool {
         Hub::is_paused(self)
+    }
+
+    fn hubs(&self) -> Vec<Standing> {
+        let standings = self.group.as_ref().map(|it| it.standings.borrow().clone());
+        standings.unwrap_or_default()
     }
 
     fn snapshot(&self) -> Snapshot {

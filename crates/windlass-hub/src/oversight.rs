@@ -13,7 +13,7 @@ use windlass_api::hubs::{Condition, Inventory, Member, Roster, SharedFile, Stand
 use windlass_checks::etcd::{Listed, next_change};
 use windlass_client::hub::send;
 use windlass_client::records::ROSTER;
-use windlass_control_plane::Etcd;
+use windlass_control_plane::etcd::{Etcd, Session};
 use windlass_linux::Backoff;
 use windlass_plan::World;
 
@@ -30,8 +30,10 @@ pub(crate) async fn tend(hub: &Hub, term: u64) -> Infallible {
     group.is_active.store(true, Relaxed);
     let mut rosters = group.roster.subscribe();
     let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(5));
+    let etcd = Etcd::new(group.own.etcd_port, group.keys.etcd.clone().into());
+    let (mut session, life) = (None, hub.settings.certificate_life);
     loop {
-        match round(hub, group, term).await {
+        match async { round(hub, group, etcd.renew(&mut session, life)?, term).await }.await {
             Ok(true) => backoff.reset(),
             Ok(false) => {}
             Err(error) => tracing::warn!("cannot look after the other hubs: {error:#}"),
@@ -41,9 +43,7 @@ pub(crate) async fn tend(hub: &Hub, term: u64) -> Infallible {
 }
 
 /// Says whether anything has changed, so that more may.
-async fn round(hub: &Hub, group: &Group, term: u64) -> Result<bool> {
-    let etcd = Etcd::new(group.own.etcd_port, group.keys.etcd.clone().into());
-    let etcd = etcd.session(hub.settings.certificate_life)?;
+async fn round(hub: &Hub, group: &Group, etcd: &Session, term: u64) -> Result<bool> {
     let listed = etcd.members().await?;
     // Read after the members, so that none of those is newer than it.
     let Some(roster) = ROSTER.load(&hub.client).await? else {

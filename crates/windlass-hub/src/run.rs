@@ -171,7 +171,7 @@ async fn open(
     world.snapshots.extend(uploads.digests());
     // The hub can hand out no binary but its own.
     if let Some(order) = AGENT_ORDER.load(&client).await?
-        && order.sha256 == own_binary(group.as_deref())?
+        && order.sha256 == process::own_digest()?.0
     {
         world.agent_order = Some(order);
     }
@@ -198,13 +198,6 @@ async fn open(
         group,
         backup_key,
     })
-}
-
-fn own_binary(group: Option<&Group>) -> anyhow::Result<Digest> {
-    match group {
-        Some(group) => Ok(group.build.binary),
-        None => Ok(process::own_digest()?.0),
-    }
 }
 
 /// All that writes, once the hub is not paused.

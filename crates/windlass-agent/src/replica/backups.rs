@@ -10,8 +10,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use tokio_util::io::ReaderStream;
 use windlass_api::BackupId;
-use windlass_api::objects::KeyGeneration;
-use windlass_api::protocol::{Component, MachineAssignment, SnapshotQuery};
+use windlass_api::protocol::{Component, MachineAssignment};
 use windlass_client::hub::send;
 use windlass_control_plane::Etcd;
 use windlass_linux::Backoff;
@@ -79,16 +78,16 @@ async fn send_one(machine: &Machine, port: u16, backup: BackupId) -> Result<()> 
         etcd.snapshot(machine.certificate_life(), &mut file).await?;
     }
     // The backup gets the keys that the replica had, since those open all that its etcd held.
-    let KeyGeneration { set, role } = keys::held(machine).await?.generation;
+    let generation = keys::held(machine).await?.generation;
     ensure!(
-        keys.generation == KeyGeneration { set, role },
+        keys.generation == generation,
         "its keys have changed meanwhile"
     );
     file.rewind()?;
     let content = ReaderStream::with_capacity(tokio::fs::File::from_std(file), 1 << 18);
     let body = reqwest::Body::wrap_stream(content);
     let request = machine.post(&format!("backups/{backup}")).body(body);
-    let request = request.query(&SnapshotQuery { set, role });
+    let request = request.query(&generation);
     send(request.timeout(Duration::from_secs(3600))).await?;
     Ok(())
 }

@@ -50,15 +50,6 @@ pub struct Leftovers {
     pub has_old_dns: bool,
 }
 
-/// The query of a call that brings a snapshot.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct SnapshotQuery {
-    /// The set of the keys that the replica had meanwhile.
-    pub set: KeySet,
-    /// Their role.
-    pub role: crate::objects::KeyRole,
-}
-
 /// At most this many names go in one sentence about users.
 const MOST_NAMES: usize = 12;
 

@@ -2,6 +2,7 @@
 
 use askama::Template;
 use axum::response::{IntoResponse, Response};
+use windlass_api::hubs::Standing;
 use windlass_api::{Digest, Kind};
 use windlass_pki::keys::sha256;
 
@@ -19,6 +20,8 @@ struct Frame<'a> {
     sections: Vec<Section>,
     outcome: Option<String>,
     is_paused: bool,
+    /// None, for a user who may not see the site's hosts either.
+    hubs: Vec<Standing>,
 }
 
 impl Frame<'_> {
@@ -58,6 +61,9 @@ pub(super) fn around(page: &Page, visitor: Option<&Visitor>) -> Response {
         sections: sections.chain([Section::Doctor]).collect(),
         outcome: visitor.and_then(|visitor| visitor.replace_outcome(None)),
         is_paused: visitor.is_some_and(|visitor| visitor.console.backend.is_paused()),
+        hubs: visitor
+            .filter(|visitor| visitor.sees_all(Kind::Host))
+            .map_or_else(Vec::new, |visitor| visitor.console.backend.hubs()),
     };
     (page.status, axum::response::Html(frame.to_string())).into_response()
 }

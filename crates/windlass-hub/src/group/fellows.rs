@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -32,8 +32,6 @@ pub(crate) struct Group {
     pub standings: watch::Sender<Vec<Standing>>,
     /// Whether this hub has the Lease, and has started its work.
     pub is_active: AtomicBool,
-    /// The latest term of which it knows.
-    term: AtomicU64,
     pub(super) copies: Copies,
     inventory: watch::Sender<Arc<Inventory>>,
     lacks: watch::Sender<Option<String>>,
@@ -69,7 +67,6 @@ impl Group {
             roster: watch::Sender::new(roster),
             standings: Default::default(),
             is_active: false.into(),
-            term: 0.into(),
             copies,
             inventory: Default::default(),
             lacks: watch::Sender::new(lacks),
@@ -132,9 +129,13 @@ impl Group {
 
     /// Has the copies follow this inventory, unless it is from a hub that has been replaced.
     pub fn take(&self, inventory: Arc<Inventory>) {
-        if self.term.fetch_max(inventory.term, Relaxed) <= inventory.term {
-            self.inventory.send_replace(inventory);
-        }
+        self.inventory.send_if_modified(|held| {
+            let is_current = held.term <= inventory.term;
+            if is_current {
+                *held = inventory;
+            }
+            is_current
+        });
     }
 
     /// Fetches these files from the other hubs.

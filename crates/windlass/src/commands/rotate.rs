@@ -1,13 +1,13 @@
 //! `rotate`: asks for new keys in a Cluster's spec, and later agrees there that the old ones may go.
 
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
 use kube::api::{DynamicObject, Patch, PatchParams};
 use serde_json::{Value, json};
-use windlass_api::objects::{Cluster, KeyKind, Object, RotationStage};
+use windlass_api::objects::{Cluster, KeyKind, RotationStage};
 use windlass_api::{Kind, Meta, Name, Subject};
 use windlass_client::kubernetes::api_error;
 use windlass_client::store;
@@ -47,7 +47,7 @@ pub struct Arguments {
 pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
     let session = scope.open().await?;
     let subject = scope.subject(Kind::Cluster, &arguments.cluster);
-    let cluster = read(&session, &subject).await?;
+    let cluster = session.cluster(&subject).await?;
     refuse_if_unfit(&cluster)?;
     let flags = [
         arguments.ca,
@@ -102,13 +102,6 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn read(session: &Session, subject: &Subject) -> Result<Cluster> {
-    match store::read(Kind::Cluster, session.get(subject).await?) {
-        Ok(Object::Cluster(cluster)) => Ok(*cluster),
-        _ => refuse!("{subject} cannot be read; `windlass why {subject}` says why"),
-    }
-}
-
 fn refuse_if_unfit(cluster: &Cluster) -> Result<()> {
     let why = if cluster.is_deleting() {
         "is being deleted"
@@ -154,13 +147,14 @@ async fn follow(
     requested: Timestamp,
     arguments: &Arguments,
 ) -> Result<ExitCode> {
+    let began = Instant::now();
     let listed = session
-        .wait(Goal::KeysInUse(subject.clone()), arguments.timeout)
+        .wait_since(began, Goal::KeysInUse(subject.clone()), arguments.timeout)
         .await?;
     if listed != ExitCode::SUCCESS {
         return Ok(listed);
     }
-    let cluster = read(session, subject).await?;
+    let cluster = session.cluster(subject).await?;
     if let Some(rotation) = cluster.rotation()
         && let Some(users @ [_, ..]) = rotation.users.as_deref()
     {
@@ -181,6 +175,6 @@ async fn follow(
         }
     }
     session
-        .wait(Goal::Rotated(subject.clone()), arguments.timeout)
+        .wait_since(began, Goal::Rotated(subject.clone()), arguments.timeout)
         .await
 }

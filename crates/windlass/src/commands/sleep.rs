@@ -6,10 +6,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
-use windlass_api::objects::{Cluster, Object};
+use windlass_api::objects::Cluster;
 use windlass_api::{Kind, Meta, Name};
 use windlass_client::kubernetes::api_error;
-use windlass_client::store;
 use windlass_explain::Goal;
 
 use crate::arguments::{Waiting, name};
@@ -27,10 +26,7 @@ pub struct Arguments {
 pub async fn run(scope: Scope, Arguments { cluster, waiting }: Arguments) -> Result<ExitCode> {
     let session = scope.open().await?;
     let subject = scope.subject(Kind::Cluster, &cluster);
-    let Ok(Object::Cluster(stored)) = store::read(Kind::Cluster, session.get(&subject).await?)
-    else {
-        refuse!("{subject} cannot be read; `windlass why {subject}` says why");
-    };
+    let stored = session.cluster(&subject).await?;
     if stored.is_deleting() {
         refuse!("{subject} is being deleted");
     }

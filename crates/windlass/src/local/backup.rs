@@ -7,12 +7,15 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use kube::Client;
 use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use tokio::task::spawn_blocking;
+use tokio::time::{sleep, timeout};
 use windlass_api::protocol::ClusterKeys;
 use windlass_api::{Digest, Location, Recipient};
 use windlass_backup::{Contents, EXTENSION, Key};
 use windlass_client::records::Record;
 use windlass_control_plane::Etcd;
-use windlass_linux::files;
+use windlass_linux::{Backoff, files};
 use windlass_release::{Blobs, mended};
 
 use crate::backups::BucketAccess;
@@ -24,7 +27,7 @@ pub const PREFIX: &str = "hub-";
 /// A new hub has nothing worth keeping at first.
 const FIRST_AFTER: Duration = Duration::from_secs(600);
 const LOOK_EVERY: Duration = Duration::from_secs(5);
-const AFTER_A_FAILURE: Duration = Duration::from_secs(300);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// The one that a user has set. Each hub of the store follows it for itself.
 pub const SCHEDULE: Record<Schedule> = Record::named("backup-schedule");
 
@@ -140,19 +143,25 @@ pub fn note_backup(home: &Home, began: Timestamp) -> Result<()> {
 
 pub async fn follow_schedule(home: &Home, store: &Client) {
     let began = Timestamp::now();
-    loop {
-        tokio::time::sleep(LOOK_EVERY).await;
-        let Ok(Ok(schedule)) = tokio::time::timeout(LOOK_EVERY, SCHEDULE.load(store)).await else {
-            continue;
-        };
+    let attempt = async || {
+        let schedule = timeout(LOOK_EVERY, SCHEDULE.load(store)).await;
+        let schedule = schedule.context("the store does not answer")?;
+        let schedule = schedule.context("its schedule cannot be read")?;
         let home = home.clone();
         let backing_up =
             async move { back_up_if_due(&home, schedule.unwrap_or_default(), began).await };
         // Packing would keep the keeper from all else.
-        let attempt = move || tokio::runtime::Handle::current().block_on(backing_up);
-        if let Ok(Err(error)) = tokio::task::spawn_blocking(attempt).await {
-            tracing::warn!("cannot back the hub up: {error:#}");
-            tokio::time::sleep(AFTER_A_FAILURE).await;
+        spawn_blocking(move || Handle::current().block_on(backing_up)).await?
+    };
+    let mut backoff = Backoff::new(LOOK_EVERY, LONGEST_PAUSE);
+    loop {
+        sleep(LOOK_EVERY).await;
+        match attempt().await {
+            Ok(()) => backoff.reset(),
+            Err(error) => {
+                tracing::warn!("cannot back the hub up: {error:#}");
+                sleep(backoff.pause()).await;
+            }
         }
     }
 }

@@ -22,10 +22,10 @@ pub async fn until_replaced(home: &Home, site: &Site, store: &Client) -> Result<
         return std::future::pending().await;
     }
     let own = own_build(site.store_release()?)?;
-    let mut complaint = None;
+    let (mut complaint, mut fetched) = (None, None);
     loop {
         tokio::time::sleep(LOOK_EVERY).await;
-        match replace_if_due(home, site, store, &own).await {
+        match replace_if_due(home, site, store, &own, &mut fetched).await {
             Ok(true) => return Ok(()),
             Ok(false) => {}
             Err(error) => {
@@ -38,19 +38,30 @@ pub async fn until_replaced(home: &Home, site: &Site, store: &Client) -> Result<
     }
 }
 
-async fn replace_if_due(home: &Home, site: &Site, store: &Client, own: &Build) -> Result<bool> {
+/// `fetched` is the build whose files are here.
+async fn replace_if_due(
+    home: &Home,
+    site: &Site,
+    store: &Client,
+    own: &Build,
+    fetched: &mut Option<Build>,
+) -> Result<bool> {
     let group = Group::of(home, site)?.context("this hub is alone")?;
     let build = &group.roster.build;
     if build == own || group.roster.next.as_ref() == Some(own) {
         return Ok(false);
     }
-    let binary = fetch(home, &group).await?;
+    if fetched.as_ref() != Some(build) {
+        fetch(home, &group).await?;
+        *fetched = Some(build.clone());
+    }
     // This hub's copy of the roster may be from before `hub upgrade` was run here.
     if !has_turn(&group).await? || ROSTER.load(store).await?.as_ref() != Some(&group.roster) {
         return Ok(false);
     }
     tracing::info!("upgrading this hub to the binary {}", build.binary);
-    files::write(systemd::PROGRAM.as_ref(), std::fs::read(binary)?, 0o755)?;
+    let binary = std::fs::read(Blobs::new(binaries(home)).path(build.binary))?;
+    files::write(systemd::PROGRAM.as_ref(), binary, 0o755)?;
     let mut site = home.existing_site()?;
     site.set_store_release(&build.store_release);
     home.save_site(&site)?;
@@ -63,7 +74,7 @@ fn binaries(home: &Home) -> PathBuf {
 }
 
 /// Gets the build from the active hub, which has shown that it works.
-async fn fetch(home: &Home, group: &Group) -> Result<PathBuf> {
+async fn fetch(home: &Home, group: &Group) -> Result<()> {
     let build = &group.roster.build;
     let is_proof = |condition: &Condition| condition.is_active && condition.build == *build;
     let mut conditions = group.conditions().await.into_iter();
@@ -73,7 +84,8 @@ async fn fetch(home: &Home, group: &Group) -> Result<PathBuf> {
     let request = group.peer(source)?.0.get("binary");
     let request = request.timeout(Duration::from_secs(900));
     let blobs = Blobs::new(binaries(home));
-    Ok(blobs.fetch(build.binary, build.size, request, drop).await?)
+    blobs.fetch(build.binary, build.size, request, drop).await?;
+    Ok(())
 }
 
 /// Those before it in the roster must be done.

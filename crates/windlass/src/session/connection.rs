@@ -8,13 +8,16 @@ use anyhow::{Result, anyhow, bail};
 use futures::future::select_ok;
 use kube::config::{Kubeconfig, NamedContext};
 use windlass_actions::Connection;
-use windlass_api::Name;
 use windlass_api::hubs::Roster;
+use windlass_api::objects::{Cluster, Object};
+use windlass_api::{Name, Subject};
 use windlass_client::kubernetes::{connect, credentials, follow, read_kubeconfig};
+use windlass_client::store;
 use windlass_linux::files;
 
 use crate::home::Home;
 use crate::home::variables::KUBECONFIG;
+use crate::ui::refuse;
 
 /// What kubeconfigs call the store. Where there are several hubs, the name of each other one starts so.
 pub const CLUSTER_NAME: &str = "windlass-hub";
@@ -84,6 +87,13 @@ fn other_hubs(home: &Home) -> Option<String> {
 }
 
 impl Session {
+    pub async fn cluster(&self, subject: &Subject) -> Result<Cluster> {
+        match store::read(subject.kind, self.get(subject).await?) {
+            Ok(Object::Cluster(cluster)) => Ok(*cluster),
+            _ => refuse!("{subject} cannot be read; `windlass why {subject}` says why"),
+        }
+    }
+
     pub async fn open(home: &Home) -> Result<Self> {
         let path = home.store_kubeconfig()?;
         let error = match tokio::time::timeout(Duration::from_secs(15), Self::connect(&path)).await

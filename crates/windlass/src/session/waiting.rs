@@ -40,8 +40,18 @@ impl Session {
 
     /// Shows progress until `goal` is met. After `timeout` it prints why it is not, and fails.
     pub async fn wait(&self, goal: Goal, timeout: Duration) -> Result<ExitCode> {
-        let began = Instant::now();
-        let followed = tokio::time::timeout(timeout, self.follow(&goal)).await;
+        self.wait_since(Instant::now(), goal, timeout).await
+    }
+
+    /// The same, as part of a longer wait that `began` earlier. `timeout` is for the whole.
+    pub async fn wait_since(
+        &self,
+        began: Instant,
+        goal: Goal,
+        timeout: Duration,
+    ) -> Result<ExitCode> {
+        let left = timeout.saturating_sub(began.elapsed());
+        let followed = tokio::time::timeout(left, self.follow(&goal)).await;
         if followed != Ok(true) {
             let snapshot = self.snapshot().await?;
             let unmet = goal.unmet(&snapshot);

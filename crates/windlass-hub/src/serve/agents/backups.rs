@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Mutex, Semaphore};
 use windlass_api::hubs::SharedFile;
 use windlass_api::objects::{Backup, BackupFile, KeyGeneration, Occasion};
-use windlass_api::protocol::{Keyring, MachineAssignment, SnapshotQuery};
+use windlass_api::protocol::{Keyring, MachineAssignment};
 use windlass_api::{BackupId, Location, MachineId, Meta, Name};
 use windlass_backup::{Contents, OfCluster, Storage, check_room};
 use windlass_plan::World;
@@ -37,7 +37,7 @@ pub(super) async fn receive(
     State(hub): State<Arc<Hub>>,
     caller: Caller,
     Path((machine, id)): Path<(MachineId, BackupId)>,
-    Query(SnapshotQuery { set, role }): Query<SnapshotQuery>,
+    Query(generation): Query<KeyGeneration>,
     body: Body,
 ) -> Answer<()> {
     let replica = machine_of(&hub, &caller, machine)?;
@@ -47,7 +47,7 @@ pub(super) async fn receive(
         _ => return Err(forbidden("this host's assignment names no such backup")),
     };
     let taken = Timestamp::now();
-    let keys = authority::keyring(&hub, replica.cluster.uid, KeyGeneration { set, role }).await?;
+    let keys = authority::keyring(&hub, replica.cluster.uid, generation).await?;
     let turn = turns_of(backup.key().namespace)
         .await
         .acquire_owned()

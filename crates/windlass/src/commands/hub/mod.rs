@@ -1,6 +1,7 @@
 //! `hub`: running it in the foreground, and looking after it on its own machine.
 
 mod backup;
+mod followers;
 mod foreground;
 mod install;
 mod join;

@@ -1,19 +1,20 @@
 //! `hub upgrade`: this binary becomes the hub, then any other hubs, and then every agent. Nothing that they run restarts.
 
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
-use windlass_api::hubs::{Build, Condition, Roster};
-use windlass_api::objects::{Cluster, Host, Judged, ReleaseSpec, etcd_obstacle};
+use windlass_api::hubs::Roster;
+use windlass_api::objects::{Cluster, Judged, ReleaseSpec, etcd_obstacle};
 use windlass_api::protocol::{AgentOrder, Component};
 use windlass_api::{Code, Kind, Location, Meta, Name};
+use windlass_client::peers::own_build;
 use windlass_client::records::{AGENT_ORDER, ROSTER};
 use windlass_client::secrets;
 use windlass_linux::{files, process};
-use windlass_plan::agents::{is_able, is_due, part};
 
+use super::followers;
 use crate::arguments::duration;
 use crate::home::{Home, Runner};
 use crate::local::backup::Schedule;
@@ -21,7 +22,7 @@ use crate::local::group::Group;
 use crate::local::{control, root, start};
 use crate::releases;
 use crate::session::Session;
-use crate::ui::{Spinner, confirm, exit_code, note, print, refuse};
+use crate::ui::{Spinner, confirm, note, print, refuse};
 
 const SNAPSHOTS_KEPT: usize = 3;
 
@@ -86,11 +87,7 @@ pub async fn run(
     }
     site.set_store_release(&next);
     AGENT_ORDER.save(&session.client, &order).await?;
-    let build = Build {
-        binary: sha256,
-        size,
-        store_release: next,
-    };
+    let build = own_build(&next)?;
     if group.is_some() {
         let ask = |roster: &mut Roster| {
             roster.next = Some(build.clone());
@@ -111,26 +108,8 @@ pub async fn run(
     let session = control::until_hub_answers(home).await.context(
         "clusters run on; to go back, run `hub restore` on that snapshot with the earlier binary",
     )?;
-    if let Some(group) = Group::of(home, &site)? {
-        let runs_it = |condition: &Condition| condition.build == build;
-        let mut behind = group.conditions().await;
-        let spinner = Spinner::start("upgrading the other hubs, one at a time");
-        let began = Instant::now();
-        while let Some((hub, _)) = behind
-            .iter()
-            .find(|(_, it)| !it.as_ref().is_ok_and(runs_it))
-        {
-            ensure!(
-                began.elapsed() < timeout,
-                "the hub at {} has not followed; see `windlass hub list`, and its `store/logs/keeper.log`",
-                hub.node
-            );
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            behind = group.conditions().await;
-        }
-        spinner.finish();
-    }
-    follow_agents(&session, &order, timeout).await
+    followers::hubs(home, &site, &build, timeout).await?;
+    followers::agents(&session, &order, timeout).await
 }
 
 /// Agents that ignore NetworkPolicies are about to enforce them, which may cut off traffic that flows today.
@@ -232,73 +211,4 @@ async fn take_snapshot(home: &Home, session: &Session) -> Result<()> {
     let key = key_file.display();
     note(format!("The snapshot is {snapshot}, and its key {key}"));
     Ok(())
-}
-
-async fn follow_agents(
-    session: &Session,
-    order: &AgentOrder,
-    timeout: Duration,
-) -> Result<ExitCode> {
-    let began = Instant::now();
-    let mut spinner: Option<Spinner> = None;
-    loop {
-        let objects = session.snapshot().await?.objects;
-        let mut hosts: Vec<&Host> = objects.hosts.values().collect();
-        hosts.retain(|host| is_due(host, order));
-        for host in &hosts {
-            if let Some(why) = part(host, order).and_then(|part| part.failure.as_ref()) {
-                drop(spinner);
-                let host = host.subject();
-                print(format!(
-                    "The agent of {host} has gone back, and no more are told to upgrade:\n   {why}"
-                ));
-                print(
-                    "Fix: Run `windlass hub upgrade` from a mended binary, or restore the snapshot with the earlier one.",
-                );
-                return Ok(ExitCode::FAILURE);
-            }
-        }
-        let all = hosts.len();
-        hosts.retain(|host| part(host, order).is_none_or(|part| !part.tried));
-        let is_settled = !hosts.iter().any(|host| may_follow(host, order));
-        if is_settled || began.elapsed() > timeout {
-            if let Some(spinner) = spinner {
-                spinner.finish();
-            }
-            print_outcome(all, &hosts);
-            return Ok(exit_code(is_settled));
-        }
-        spinner.get_or_insert_with(|| Spinner::start("upgrading one agent, and then the others"));
-        tokio::time::sleep(Duration::from_secs(1)).await;
-    }
-}
-
-/// Whether an agent that is behind is worth waiting for.
-fn may_follow(host: &Host, order: &AgentOrder) -> bool {
-    let mut waits = host.health().into_iter().flat_map(|health| &health.waits);
-    let away = [
-        Code::HostSilent,
-        Code::HostPoweredOff,
-        Code::Asleep,
-        Code::Frozen,
-    ];
-    let is_away = waits.any(|wait| away.contains(&wait.finding.code));
-    is_able(host) && (part(host, order).is_some() || !is_away)
-}
-
-fn print_outcome(all: usize, behind: &[&Host]) {
-    let done = all - behind.len();
-    print(format!(
-        "The hub and {done} of {all} agents run this binary."
-    ));
-    for host in behind {
-        let name = host.name();
-        print(if is_able(host) {
-            format!("host/{name} has yet to; see `windlass why host {name}`.")
-        } else {
-            format!(
-                "host/{name} cannot replace itself, and keeps what it runs. Put this binary on it and restart its agent; for a sandbox, run `windlass sandbox stop` and `start`."
-            )
-        });
-    }
 }
