@@ -11,6 +11,7 @@ use crate::lab::{HUB, Lab, text};
 const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/estate");
 /// The command line on an administrator's own machine, once there is more than one hub.
 pub const REMOTE: &str = "WINDLASS_HOME=$PWD/laptop WINDLASS_KUBECONFIG=$PWD/admin windlass";
+const CONSOLE: &str = "WINDLASS_CONSOLE=/console.yaml";
 pub const STATE: &str = "/var/lib/windlass-hub";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,10 +43,18 @@ impl Estate {
         estate
             .lab
             .sh(&format!("ln {binary} first || cp {binary} first"));
+        estate.lab.sh("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=console.invalid -keyout console.key -out console.crt");
+        estate.lab.write(
+            "console.yaml",
+            "{url: 'https://console.invalid:8443', certificate: console.crt, key: console.key}",
+        );
         let first = estate.add_server("hub1", "first");
         estate.on(
             &first,
-            &format!("windlass hub install --advertise {}", first.address),
+            &format!(
+                "{CONSOLE} windlass hub install --advertise {}",
+                first.address
+            ),
         );
         for role in ["control", "worker"] {
             let host = estate.add_server(role, "first");
@@ -93,7 +102,8 @@ impl Estate {
         };
         let bin = format!("{}/opt/bin", server.root);
         lab.sh(&format!(
-            "mkdir -p {bin}; cp {FILES}/* {bin}; ln {binary} {bin}/windlass"
+            "mkdir -p {bin}; cp {FILES}/* {bin}; ln {binary} {bin}/windlass; cp console.* {}",
+            server.root
         ));
         self.on(&server, "/opt/bin/boot.sh");
         server
@@ -116,7 +126,7 @@ impl Estate {
     /// Makes a server one more hub.
     pub fn join(&mut self, server: Server) {
         let line = self.on(&self.hubs[0], "windlass hub token");
-        self.on(&server, &line);
+        self.on(&server, &format!("{CONSOLE} {line}"));
         let credentials = "windlass kubeconfig --hub --user ada --role admin";
         self.lab.write("admin", self.on(&server, credentials));
         self.hubs.push(server);
@@ -148,6 +158,7 @@ impl Estate {
     }
 
     /// The hubs as the active one lists them, once there is one that is not `except`.
+    #[track_caller]
     pub fn standings(&self, except: Option<&Server>) -> Vec<Standing> {
         let former = except.map_or(Ipv4Addr::UNSPECIFIED, |server| server.address);
         let listed = self.lab.until(&format!(
@@ -161,6 +172,7 @@ impl Estate {
         self.active_after(None)
     }
 
+    #[track_caller]
     pub fn active_after(&self, former: Option<&Server>) -> Server {
         let standings = self.standings(former);
         let node = standings.iter().find(|hub| hub.is_active).unwrap().node;
@@ -172,6 +184,7 @@ impl Estate {
     }
 
     /// Returns once every hub could take over, and the cluster is at rest.
+    #[track_caller]
     pub fn until_well(&self) {
         self.lab.until(&format!(
             "{REMOTE} hub list; said=$({REMOTE} why cluster demo); [[ $said != *─* ]]"

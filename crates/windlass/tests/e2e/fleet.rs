@@ -71,7 +71,10 @@ fn large_chart_from_a_repository_crosses_an_air_gap(lab: &Lab) {
     lab.write("large.json", addon.to_string());
     // Other labs share the cache, and are not to find the chart there.
     lab.sh("mkdir -p cache/v1/charts && mount -t tmpfs none cache/v1/charts");
-    lab.sh("windlass release export v1.34.3 gap.bundle --charts large.json && kill $(cat repository.pid)");
+    lab.sh("windlass keygen --signing signer >signer.pub; windlass release trust $(<signer.pub); windlass release export v1.34.3 unsigned.bundle --charts large.json");
+    let said = lab.fails(1, "windlass release import unsigned.bundle");
+    assert!(said.contains("not signed"), "{said}");
+    lab.sh("windlass release export v1.34.3 gap.bundle --charts large.json --sign signer && kill $(cat repository.pid)");
     lab.sh(
         "windlass release import gap.bundle && windlass apply -f large.json --wait --timeout 280s",
     );

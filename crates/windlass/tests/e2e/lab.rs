@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
+use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::{Mutex, MutexGuard, OnceLock};
@@ -55,6 +56,16 @@ pub fn mended_release() -> ReleaseSpec {
 
 pub fn busybox_archive() -> Vec<u8> {
     image::assemble(BUSYBOX, "busybox", &std::fs::read("/bin/busybox").unwrap()).unwrap()
+}
+
+/// A failed test shows these lines, and any test does with `--nocapture`.
+#[track_caller]
+fn note_if_slow(began: Instant, script: &str) {
+    let (seconds, place) = (began.elapsed().as_secs_f32(), Location::caller());
+    if seconds > 2.0 {
+        let script = script.replace('\n', " ");
+        eprintln!("{seconds:5.1} s at {place}: {script:.100}");
+    }
 }
 
 impl Lab {
@@ -188,8 +199,12 @@ impl Lab {
         command
     }
 
+    #[track_caller]
     pub fn try_sh(&self, script: &str) -> Output {
-        self.command(script).output().unwrap()
+        let began = Instant::now();
+        let output = self.command(script).output().unwrap();
+        note_if_slow(began, script);
+        output
     }
 
     /// The standard output of a script that must succeed.
@@ -223,8 +238,9 @@ impl Lab {
     pub fn until(&self, script: &str) -> String {
         let began = Instant::now();
         while began.elapsed() < DEADLINE {
-            let output = self.try_sh(script);
+            let output = self.command(script).output().unwrap();
             if output.status.success() {
+                note_if_slow(began, script);
                 return text(&output.stdout).trim().into();
             }
             std::thread::sleep(Duration::from_millis(100));
@@ -252,6 +268,7 @@ impl Lab {
     }
 
     /// Starts a busybox pod on `node`, and waits until it is Ready.
+    #[track_caller]
     pub fn run_pod(&self, name: &str, node: &str, command: &str) {
         let overrides = format!(
             r#"'{{"spec": {{"nodeName": "{node}", "terminationGracePeriodSeconds": 1}}}}'"#
@@ -314,14 +331,11 @@ impl Lab {
         self.kill(&self.pids("windlass hub"));
     }
 
-    /// Kills the hub, and returns once the keeper's next one is at work.
+    /// Kills the hub, and returns once the next is at work. Its keeper goes too, which would pause ever longer.
+    #[track_caller]
     pub fn restart_hub(&self) {
-        let hub = self.pids("windlass hub");
-        self.kill(&hub);
-        self.until(&format!(
-            "pgrep -fx 'windlass hub' | grep -vx {} && windlass why release v1.34.3",
-            hub[0]
-        ));
+        self.stop_hub();
+        self.sh("windlass up --hub-only");
     }
 
     /// Kills the hub in the middle of each call that a fake server holds, as the files in `faults/` tell it to. The call
@@ -356,6 +370,7 @@ impl Lab {
     }
 
     /// Deletes a Machine, and returns once its cluster is at rest with a successor.
+    #[track_caller]
     pub fn replace(&self, cluster: &str, machine: &str) {
         self.sh(&format!(
             "windlass delete machine {machine} --wait --timeout 4m"
@@ -379,6 +394,7 @@ impl Lab {
     }
 
     /// Returns once the hub has seen the present spec of a cluster and found it met, with nothing put off.
+    #[track_caller]
     pub fn until_ready(&self, cluster: &str) {
         self.until(&format!(
             "said=$(windlass why cluster {cluster}); [[ $said != *─* ]]"
@@ -386,6 +402,7 @@ impl Lab {
     }
 
     /// Returns once `why` says `words` of an object.
+    #[track_caller]
     pub fn until_why(&self, object: &str, words: &str) -> String {
         self.until(&format!(
             "said=$(windlass why {object} || true); grep -q '{words}' <<<$said; echo \"$said\""

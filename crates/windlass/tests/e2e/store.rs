@@ -10,11 +10,12 @@ const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 fn chart_runs_a_hub_in_a_cluster_and_its_hosts_outlive_its_pod() {
     let lab = Lab::new();
     lab.write("demo.yaml", DEMO.replace("replicas: 2", "replicas: 1"));
-    lab.write("image.py", include_str!("chart_image.py"));
-    lab.sh(
-        "strip -o small windlass && python3 image.py lab.invalid/windlass:1 small >image.tar &
-            windlass up -f demo.yaml --yes; wait $!; windlass image load demo image.tar",
-    );
+    // No registry can be reached, so the image has only the binary and what this machine gives it.
+    lab.sh(&format!(
+        r"needs=$(ldd windlass | grep -oP '/\S+' | xargs printf '%s\n' /etc/ssl/certs/ca-certificates.crt | sed 's/.*/&=.&/')
+          strip -o small windlass && {PROJECT}/bench/reference/image.py image.tar lab.invalid/windlass:1 small=bin/windlass $needs -- &
+          windlass up -f demo.yaml --yes; wait $!; windlass image load demo image.tar"
+    ));
     let release = Cache::new(lab.path("cache"))
         .locate(&mended_release())
         .unwrap();

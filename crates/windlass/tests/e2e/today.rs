@@ -1,8 +1,9 @@
 //! Today's etcd and containerd, from the packages that `.ci/test` fetches.
 
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use windlass_pki::keys::sha256;
 
 use crate::lab::{DEMO, Lab, mended_release};
@@ -15,13 +16,18 @@ pub fn tools() -> PathBuf {
         .into()
 }
 
-/// Makes the Release `today`: the newest built-in one, with etcd 3.5 and containerd 2.
+/// Makes the Release `today`.
 pub fn add_release(lab: &Lab) {
+    lab.apply("Release", "today", serve_release(lab, Ipv4Addr::LOCALHOST));
+}
+
+/// The spec of the newest built-in release with etcd 3.5 and containerd 2, whose files the lab serves at `address`.
+pub fn serve_release(lab: &Lab, address: Ipv4Addr) -> Value {
     lab.sh(&format!(
-        "python3 -m http.server 8035 --bind 127.0.0.1 --directory '{}' >/dev/null 2>&1 &",
+        "python3 -m http.server 8035 --bind {address} --directory '{}' >/dev/null 2>&1 &",
         tools().display()
     ));
-    lab.until("curl -sf 127.0.0.1:8035/complete");
+    lab.until(&format!("curl -sf {address}:8035/complete"));
     let mut spec = json!(mended_release());
     let downloads = spec["artifacts"][0]["downloads"].as_array_mut().unwrap();
     downloads.retain(|download| !download["programs"].to_string().contains("etcd"));
@@ -36,9 +42,9 @@ pub fn add_release(lab: &Lab) {
         let file = lab.sh(&format!("basename '{}'/{package}*.deb", tools().display()));
         let content = std::fs::read(tools().join(&file)).unwrap();
         let programs = Vec::from_iter(programs.iter().map(|name| format!("usr/bin/{name}")));
-        downloads.push(json!({"url": format!("http://127.0.0.1:8035/{file}"), "sha256": sha256(&content), "size": content.len(), "programs": programs}));
+        downloads.push(json!({"url": format!("http://{address}:8035/{file}"), "sha256": sha256(&content), "size": content.len(), "programs": programs}));
     }
-    lab.apply("Release", "today", spec);
+    spec
 }
 
 /// Returns once the demo's etcd has agreed on this minor version, and both Nodes name this major version of containerd.

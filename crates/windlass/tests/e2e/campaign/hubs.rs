@@ -11,7 +11,7 @@ use super::checks::check_waits_are_named;
 use super::dice::{settings, timing};
 use super::faults::Impairment;
 use crate::estate::{Estate, REMOTE, Server};
-use crate::hubs::{files_of, tune};
+use crate::hubs::steps::{files_of, tune};
 use crate::witness::{PATIENT, Witness};
 
 const MORTALS: [&str; 5] = [
