@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use windlass_api::Digest;
+use windlass_linux::files;
 
 use crate::estate::{Estate, REMOTE, STATE, Server};
 use crate::lab::{HUB, Lab};
@@ -104,7 +105,7 @@ fn old_ca_is_rotated_unasked_and_dropped_only_once_the_hub_can_be_backed_up() {
             openssl ca -batch -notext -config ca.conf -selfsign -keyfile old.key -in old.csr -startdate $(day -11) -enddate $(day +9) -out old.crt");
     let old = json!({"certificate": lab.sh("cat old.crt") + "\n", "key": lab.sh("cat old.key")});
     let keys = json!({"signer": old, "bridges": [], "salt": Digest([0; 32])});
-    lab.write("keys.json", keys.to_string());
+    lab.write("keys.json", files::encode(&keys).unwrap());
     lab.sh(&format!(
         "{HUB} -n windlass-system create secret generic hub-keys --type windlass.dev/keys --from-file keys.json"
     ));
@@ -122,6 +123,6 @@ fn old_ca_is_rotated_unasked_and_dropped_only_once_the_hub_can_be_backed_up() {
     let keys = lab.sh(&format!(
         "{HUB} -n windlass-system get secret hub-keys -o jsonpath={{.data.*}} | base64 -d"
     ));
-    let keys: Value = serde_json::from_str(&keys).unwrap();
-    assert!(keys["signer"] != old && keys["previous"].is_null());
+    let keys: Value = files::decode(keys.as_bytes()).unwrap();
+    assert!(keys["signer"].is_object() && keys["signer"] != old && keys["previous"].is_null());
 }
