@@ -47,7 +47,7 @@ pub async fn run(settings: Settings) -> Result<()> {
     let working = async {
         let lease = standby::until_active(&settings, &client, group.as_deref(), &role).await?;
         let term = lease.term();
-        let holding = tokio::spawn(hold(lease, group.clone()));
+        let holding = tokio::spawn(hold(lease, settings.clone(), group.clone()));
         tokio::select! {
             biased;
             lost = holding => Err(lost.map_err(anyhow::Error::from)?),
@@ -61,9 +61,9 @@ pub async fn run(settings: Settings) -> Result<()> {
 }
 
 /// Returns when this hub must stop acting.
-async fn hold(lease: Lease, group: Option<Arc<Group>>) -> Error {
+async fn hold(lease: Lease, settings: Settings, group: Option<Arc<Group>>) -> Error {
     let group = group.as_deref();
-    let renewing = lease.renew_until_lost(|| standby::pace(group));
+    let renewing = lease.renew_until_lost(|| standby::pace(&settings, group));
     let Some(group) = group else {
         return renewing.await;
     };

@@ -17,10 +17,11 @@ use crate::settings::Settings;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
-pub(crate) fn pace(group: Option<&Group>) -> Pace {
+pub(crate) fn pace(settings: &Settings, group: Option<&Group>) -> Pace {
     match group.map(|group| group.roster.borrow().members.len()) {
         Some(2..) => Pace::WITH_STANDBYS,
-        _ => Pace::ALONE,
+        _ if settings.store.is_some() => Pace::ALONE,
+        _ => Pace::REPLACEABLE,
     }
 }
 
@@ -55,7 +56,10 @@ async fn take_lease(
     let mut candidate = Candidate::new(client, settings.id);
     loop {
         let is_fit = group.is_none_or(|group| group.unfitness().is_none());
-        let active = match candidate.try_once(is_fit.then(|| pace(group))).await {
+        let active = match candidate
+            .try_once(is_fit.then(|| pace(settings, group)))
+            .await
+        {
             Ok(Outcome::Taken(lease)) => return Ok(*lease),
             Ok(Outcome::Held(holder)) => address_of(group, holder),
             Err(error) if group.is_none() => return Err(error),

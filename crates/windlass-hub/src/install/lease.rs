@@ -30,8 +30,10 @@ pub(crate) struct Pace {
 }
 
 impl Pace {
-    /// No one would take its place, so it sits out a slow store.
-    pub const ALONE: Self = Self::of([5, 5, 20, 30]);
+    /// No one would take its place, so it sits out a slow store. A restart would only add to that store's load.
+    pub const ALONE: Self = Self::of([5, 60, 240, 300]);
+    /// In a store of the user's, a hub with another folder may come in its place.
+    pub const REPLACEABLE: Self = Self::of([5, 10, 20, 30]);
     pub const WITH_STANDBYS: Self = Self::of([1, 3, 6, 8]);
 
     const fn of([renew_every, patience, give_up_after, lasts]: [u64; 4]) -> Self {
@@ -87,7 +89,8 @@ impl Candidate {
         let lasts = last
             .lease_duration_seconds
             .and_then(|it| it.try_into().ok());
-        let has_lapsed = since.elapsed() >= lasts.map_or(Pace::ALONE.lasts, Duration::from_secs);
+        let has_lapsed =
+            since.elapsed() >= lasts.map_or(Pace::REPLACEABLE.lasts, Duration::from_secs);
         let holder = self.id.to_string();
         if let Some(rival) = last
             .holder_identity

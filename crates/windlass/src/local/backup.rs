@@ -15,7 +15,7 @@ use windlass_api::{Digest, Location, Recipient};
 use windlass_backup::{Contents, EXTENSION, Key};
 use windlass_client::records::Record;
 use windlass_control_plane::Etcd;
-use windlass_linux::{Backoff, files};
+use windlass_linux::files;
 use windlass_release::{Blobs, mended};
 
 use crate::backups::BucketAccess;
@@ -27,7 +27,7 @@ pub const PREFIX: &str = "hub-";
 /// A new hub has nothing worth keeping at first.
 const FIRST_AFTER: Duration = Duration::from_secs(600);
 const LOOK_EVERY: Duration = Duration::from_secs(5);
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+const AFTER_A_FAILURE: Duration = Duration::from_secs(300);
 /// The one that a user has set. Each hub of the store follows it for itself.
 pub const SCHEDULE: Record<Schedule> = Record::named("backup-schedule");
 
@@ -143,27 +143,38 @@ pub fn note_backup(home: &Home, began: Timestamp) -> Result<()> {
 
 pub async fn follow_schedule(home: &Home, store: &Client) {
     let began = Timestamp::now();
-    let attempt = async || {
-        let schedule = timeout(LOOK_EVERY, SCHEDULE.load(store)).await;
-        let schedule = schedule.context("the store does not answer")?;
-        let schedule = schedule.context("its schedule cannot be read")?;
-        let home = home.clone();
-        let backing_up =
-            async move { back_up_if_due(&home, schedule.unwrap_or_default(), began).await };
-        // Packing would keep the keeper from all else.
-        spawn_blocking(move || Handle::current().block_on(backing_up)).await?
-    };
-    let mut backoff = Backoff::new(LOOK_EVERY, LONGEST_PAUSE);
+    let mut complaint = None;
     loop {
         sleep(LOOK_EVERY).await;
-        match attempt().await {
-            Ok(()) => backoff.reset(),
+        let schedule = match read_schedule(store).await {
+            Ok(schedule) => schedule,
             Err(error) => {
-                tracing::warn!("cannot back the hub up: {error:#}");
-                sleep(backoff.pause()).await;
+                let error = format!("{error:#}");
+                if complaint.replace(error.clone()) != Some(error.clone()) {
+                    tracing::warn!(
+                        "the hub takes no backup until it can read its schedule: {error}"
+                    );
+                }
+                continue;
             }
+        };
+        complaint = None;
+        let home = home.clone();
+        let backing_up = async move { back_up_if_due(&home, schedule, began).await };
+        // Packing would keep the keeper from all else.
+        let attempt = move || Handle::current().block_on(backing_up);
+        if let Ok(Err(error)) = spawn_blocking(attempt).await {
+            tracing::warn!("cannot back the hub up: {error:#}");
+            sleep(AFTER_A_FAILURE).await;
         }
     }
+}
+
+async fn read_schedule(store: &Client) -> Result<Schedule> {
+    let answer = timeout(Duration::from_secs(30), SCHEDULE.load(store)).await;
+    Ok(answer
+        .context("the store does not answer")??
+        .unwrap_or_default())
 }
 
 async fn back_up_if_due(home: &Home, schedule: Schedule, began: Timestamp) -> Result<()> {

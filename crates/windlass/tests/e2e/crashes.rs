@@ -68,6 +68,11 @@ fn killing_hub_and_agents_delays_creation_and_restarts_nothing_else() {
     lab.sh(READY);
     assert_eq!(others(), before);
 
+    // No other hub could take its place, so it sits out a store that stalls.
+    let hub = lab.pids("windlass hub");
+    lab.sh("store=$(pgrep -f 'kube-apiserver.*/state/stor[e]/'); kill -STOP $store; sleep 30; kill -CONT $store");
+    assert_eq!(lab.pids("windlass hub"), hub);
+
     // What an agent has adopted, it also restarts.
     for component in ["kubelet", "containerd", "kube-apiserver"] {
         kill_and_await(&lab, component);

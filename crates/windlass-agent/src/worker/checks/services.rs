@@ -11,7 +11,8 @@ use crate::machine::Machine;
 use crate::machine::calls::{Call, Caller, KNOWN_NAME, PodPlace};
 use crate::worker::network::proxy_chains;
 
-/// How long a kube-proxy that has not been seen to work gets to write its rules.
+/// How long a kube-proxy that has not been seen to work gets to write its rules. On a slow host that may not do,
+/// so it doubles with each restart.
 const FIRST_RULES: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
@@ -19,6 +20,8 @@ pub(super) struct Services {
     /// Whether a call has worked since kube-proxy was last restarted for its rules.
     has_worked: bool,
     failing_since: Option<Instant>,
+    /// How often it has been restarted since a call has last worked.
+    restarts: u32,
 }
 
 impl Services {
@@ -54,7 +57,7 @@ impl Services {
         let Err(failed) = caller.call(place, Call::Connect(service)).await else {
             *self = Self {
                 has_worked: true,
-                failing_since: None,
+                ..Self::default()
             };
             return Ok(());
         };
@@ -67,9 +70,12 @@ impl Services {
             return Err(failed.trouble(Code::ServicesUnreachable, &traffic));
         }
         // kube-proxy writes its rules again only when a Service changes, or as it starts.
-        if self.has_worked || since.elapsed() > FIRST_RULES {
+        if self.has_worked || since.elapsed() > FIRST_RULES * (1 << self.restarts.min(4)) {
             machine.restart(Component::KubeProxy, "its nftables rules were lost");
-            *self = Self::default();
+            *self = Self {
+                restarts: self.restarts + 1,
+                ..Self::default()
+            };
         }
         Err(Trouble::new(
             Code::ServicesUnreachable,

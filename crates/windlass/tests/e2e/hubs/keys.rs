@@ -116,7 +116,9 @@ fn old_ca_is_rotated_unasked_and_dropped_only_once_the_hub_can_be_backed_up() {
     lab.restart_hub();
 
     lab.until("(windlass hub rotate --status || true) | grep 'until the hub has been backed up'");
-    lab.until("grep 'cannot back the hub up.*the Secret backup-schedule is damaged' state/store/logs/keeper.log");
+    lab.until(
+        "grep 'takes no backup.*the Secret backup-schedule is damaged' state/store/logs/keeper.log",
+    );
     lab.sh(&format!(
         "{schedule}; windlass hub rotate --status --wait --timeout 2m"
     ));
