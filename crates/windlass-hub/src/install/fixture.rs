@@ -36,7 +36,10 @@ impl Fixture {
         let definitions = Api::<CustomResourceDefinition>::all(client.clone());
         let established = await_condition(definitions, &name, is_crd_established());
         let in_time = tokio::time::timeout(Duration::from_secs(60), established).await;
-        in_time.with_context(|| format!("the store has not established {name} in a minute"))??;
+        let stored = in_time
+            .with_context(|| format!("the store has not established {name} in a minute"))??;
+        // Its status has given it a new version, and applying it again would take the store's time.
+        fixture.version = stored.and_then(|stored| stored.resource_version());
         Ok(fixture)
     }
 

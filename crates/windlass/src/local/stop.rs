@@ -44,7 +44,11 @@ pub async fn everything(home: &Home, supervisor: &mut Supervisor, purge: bool) -
         try_join_all(sandboxes.iter().map(|(_, sandbox)| sandbox.stop())).await?;
     }
     for part in PARTS {
-        supervisor.stop(part).await?;
+        if purge {
+            supervisor.kill(part).await?;
+        } else {
+            supervisor.stop(part).await?;
+        }
     }
     if !purge {
         return Ok(files::remove(&home.state.join(KEEPER_SOCKET))?);
