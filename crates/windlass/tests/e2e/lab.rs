@@ -331,11 +331,15 @@ impl Lab {
         self.kill(&self.pids("windlass hub"));
     }
 
-    /// Kills the hub, and returns once the next is at work. Its keeper goes too, which would pause ever longer.
+    /// Kills the hub, and returns once the keeper's next one is at work.
     #[track_caller]
     pub fn restart_hub(&self) {
-        self.stop_hub();
-        self.sh("windlass up --hub-only");
+        let hub = self.pids("windlass hub");
+        self.kill(&hub);
+        self.until(&format!(
+            "pgrep -fx 'windlass hub' | grep -vx {} && windlass why release v1.34.3",
+            hub[0]
+        ));
     }
 
     /// Kills the hub in the middle of each call that a fake server holds, as the files in `faults/` tell it to. The call
@@ -343,8 +347,9 @@ impl Lab {
     pub fn kill_hub_at(&self, faults: &[&str]) {
         for fault in faults {
             self.until(&format!("ls faults/held-{fault}-*"));
-            self.restart_hub();
-            self.sh(&format!("rm faults/{fault}"));
+            // The keeper goes too, since it would pause ever longer.
+            self.stop_hub();
+            self.sh(&format!("windlass up --hub-only; rm faults/{fault}"));
         }
     }
 
