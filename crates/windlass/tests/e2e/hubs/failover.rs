@@ -5,21 +5,24 @@ use std::time::Instant;
 use super::steps::{files_of, tune};
 use crate::estate::{Estate, REMOTE, STATE, Server};
 
-/// The demo's page, for an administrator who has signed in at this hub.
-fn console_page(estate: &Estate, hub: &Server) -> String {
-    let link = estate.remote("console --no-open");
-    let curl = format!(
-        "curl -skf --resolve console.invalid:8443:{} --cookie jar",
-        hub.address
-    );
+const DEMO_PAGE: &str = "https://console.invalid:8443/clusters/default/demo";
+
+fn browse(estate: &Estate, hub: &Server, url: &str) -> String {
     estate.lab.sh(&format!(
-        "{curl} --cookie-jar jar {link}; {curl} https://console.invalid:8443/clusters/default/demo"
+        "curl -skf --resolve console.invalid:8443:{} --cookie jar --cookie-jar jar {url}",
+        hub.address
     ))
 }
 
+fn sign_in(estate: &Estate, hub: &Server) {
+    browse(estate, hub, &estate.remote("console --no-open"));
+}
+
+/// One session is good at each.
 pub fn console_answers_at_every_hub(estate: &Estate) {
+    sign_in(estate, &estate.hubs[2]);
     for hub in &estate.hubs {
-        let page = console_page(estate, hub);
+        let page = browse(estate, hub, DEMO_PAGE);
         assert!(
             page.contains("demo-workers") && !page.contains("could not take over"),
             "{page}"
@@ -66,7 +69,8 @@ pub fn upgrade_outlives_the_active_hub(estate: &Estate) {
     );
     let warning = format!("the hub at {} could not take over: neither", first.address);
     assert!(estate.remote("status 2>&1").contains(&warning));
-    let page = console_page(estate, &second);
+    sign_in(estate, &second);
+    let page = browse(estate, &second, DEMO_PAGE);
     assert!(
         page.contains(&format!("{} could not take over", first.address)),
         "{page}"

@@ -37,16 +37,13 @@ pub fn ca_is_rotated(estate: &Estate) {
     assert_eq!(pinned(worker), new);
 }
 
-/// This backup is of no use to the agents once the CA has been rotated, until each is told to trust it.
-pub fn back_up_early(estate: &Estate, hub: &Server) {
+pub fn last_hub_is_restored_alone(estate: &Estate, last: &Server) {
+    // This backup is of no use to the agents once the CA has been rotated, until each is told to trust it.
     estate.on(
-        hub,
+        last,
         &format!("cp {STATE}/hub/backup.key /; windlass hub backup --to /early"),
     );
-}
-
-/// `last` has the early backup.
-pub fn last_hub_is_restored_alone(estate: &Estate, last: &Server) {
+    estate.remote("hub rotate --yes --wait");
     for hub in estate.hubs.iter().filter(|hub| *hub != last) {
         estate.cut_power(hub);
     }

@@ -1,6 +1,6 @@
 //! One hub grows to three, which meet every kind of change, and is alone again.
 
-use super::steps::{files_of, load_busybox};
+use super::steps::{files_of, load_busybox, tune};
 use super::{failover, keys, upgrades};
 use crate::estate::{Estate, STATE};
 
@@ -29,8 +29,6 @@ fn hub_grows_to_three_survives_the_loss_of_any_one_and_shrinks_again() {
     failover::upgrade_outlives_the_active_hub(&estate);
     let processes = estate.cluster_processes();
     failover::hub_that_is_cut_off_acts_on_nothing(&estate);
-    let last = estate.hubs[2].clone();
-    keys::back_up_early(&estate, &last);
     keys::ca_is_rotated(&estate);
     let going = estate.hubs[1].clone();
     upgrades::hubs_follow_in_turn(&estate, &going);
@@ -41,7 +39,8 @@ fn hub_grows_to_three_survives_the_loss_of_any_one_and_shrinks_again() {
         &going,
         &format!("windlass hub leave --yes; test ! -e {STATE}"),
     );
+    estate.lab.until(&tune(&estate, 4343));
     assert_eq!(estate.standings(Some(&going)).len(), 2);
-    keys::last_hub_is_restored_alone(&estate, &last);
+    keys::last_hub_is_restored_alone(&estate, &estate.hubs[2]);
     assert_eq!(estate.cluster_processes(), processes);
 }
