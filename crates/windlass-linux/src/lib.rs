@@ -3,6 +3,7 @@
 pub mod arp;
 mod backoff;
 pub mod cgroup;
+mod complaint;
 pub mod connection;
 pub mod conntrack;
 mod error;
@@ -23,5 +24,6 @@ pub mod systemd;
 mod task;
 
 pub use backoff::Backoff;
+pub use complaint::Complaint;
 pub use error::{Context, Error, Failure, Result};
 pub use task::Task;

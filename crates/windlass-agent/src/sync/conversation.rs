@@ -16,7 +16,7 @@ use windlass_api::{MachineId, Uid};
 use windlass_client::hub::send;
 use windlass_control_plane::audit_log;
 use windlass_control_plane::supervisor::logs;
-use windlass_linux::{Backoff, Task, files};
+use windlass_linux::{Backoff, Complaint, Task, files};
 
 use super::machines::Machines;
 use crate::error::{Error, describe};
@@ -58,7 +58,7 @@ pub async fn start(folder: Folder) -> Result<(), Error> {
     let mut backoff = Backoff::new(Duration::from_millis(50), LONGEST_RETRY);
     // Each run asks for the whole assignment, since the binary that stored it may have known fewer fields.
     let mut has = None;
-    let mut complaint = None;
+    let mut complaint = Complaint::default();
     let mut wants_holdings = false;
     for call in 0.. {
         // Once the hub knows what a host runs, it takes that host to have no more to tell.
@@ -119,13 +119,12 @@ pub async fn start(folder: Folder) -> Result<(), Error> {
             Ok(()) => {
                 binary.send_replace(held.as_ref().and_then(|held| held.assignment.agent));
                 backoff.reset();
-                complaint = None;
+                complaint.clear();
             }
             Err(error) => {
-                if complaint.as_ref() != Some(&error) {
+                if complaint.is_new(&error) {
                     tracing::warn!("keeping the last assignment: {error}");
                 }
-                complaint = Some(error);
                 host.link.doubt();
                 tokio::select! {
                     caller = &mut halt => return machines.halt(caller).await,

@@ -15,7 +15,7 @@ use windlass_api::{Digest, Location, Recipient};
 use windlass_backup::{Contents, EXTENSION, Key};
 use windlass_client::records::Record;
 use windlass_control_plane::Etcd;
-use windlass_linux::files;
+use windlass_linux::{Complaint, files};
 use windlass_release::{Blobs, mended};
 
 use crate::backups::BucketAccess;
@@ -143,14 +143,14 @@ pub fn note_backup(home: &Home, began: Timestamp) -> Result<()> {
 
 pub async fn follow_schedule(home: &Home, store: &Client) {
     let began = Timestamp::now();
-    let mut complaint = None;
+    let mut complaint = Complaint::default();
     loop {
         sleep(LOOK_EVERY).await;
         let schedule = match read_schedule(store).await {
             Ok(schedule) => schedule,
             Err(error) => {
                 let error = format!("{error:#}");
-                if complaint.replace(error.clone()) != Some(error.clone()) {
+                if complaint.is_new(&error) {
                     tracing::warn!(
                         "the hub takes no backup until it can read its schedule: {error}"
                     );
@@ -158,7 +158,7 @@ pub async fn follow_schedule(home: &Home, store: &Client) {
                 continue;
             }
         };
-        complaint = None;
+        complaint.clear();
         let home = home.clone();
         let backing_up = async move { back_up_if_due(&home, schedule, began).await };
         // Packing would keep the keeper from all else.

@@ -3,18 +3,19 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use kube::Client;
 use windlass_api::hubs::{Build, Condition};
 use windlass_client::peers::own_build;
 use windlass_client::records::ROSTER;
-use windlass_linux::{files, systemd};
+use windlass_linux::{Complaint, files, systemd};
 use windlass_release::Blobs;
 
 use super::group::Group;
 use crate::home::{Home, Site};
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
+const UNPROVEN: &str = "no hub is active with the new binary";
 
 /// Returns once the hubs' build has been installed in place of this one. The keeper must then end, and be started again.
 pub async fn until_replaced(home: &Home, site: &Site, store: &Client) -> Result<()> {
@@ -22,15 +23,15 @@ pub async fn until_replaced(home: &Home, site: &Site, store: &Client) -> Result<
         return std::future::pending().await;
     }
     let own = own_build(site.store_release()?)?;
-    let (mut complaint, mut fetched) = (None, None);
+    let (mut complaint, mut fetched) = (Complaint::default(), None);
     loop {
         tokio::time::sleep(LOOK_EVERY).await;
         match replace_if_due(home, site, store, &own, &mut fetched).await {
             Ok(true) => return Ok(()),
-            Ok(false) => {}
+            Ok(false) => complaint.clear(),
             Err(error) => {
                 let error = format!("{error:#}");
-                if complaint.replace(error.clone()) != Some(error.clone()) {
+                if complaint.is_new(&error) {
                     tracing::warn!("cannot follow the other hubs' upgrade: {error}");
                 }
             }
@@ -73,13 +74,18 @@ fn binaries(home: &Home) -> PathBuf {
     home.store().join("binaries")
 }
 
-/// Gets the build from the active hub, which has shown that it works.
+/// A build works if a hub is active with it.
+fn proves(hub: &Condition, build: &Build) -> bool {
+    hub.is_active && hub.build == *build
+}
+
+/// Gets the build from the active hub.
 async fn fetch(home: &Home, group: &Group) -> Result<()> {
     let build = &group.roster.build;
-    let is_proof = |condition: &Condition| condition.is_active && condition.build == *build;
     let mut conditions = group.conditions().await.into_iter();
-    let source = conditions.find(|(_, condition)| condition.as_ref().is_ok_and(is_proof));
-    let (source, _) = source.context("no hub is active with the new binary yet")?;
+    let source =
+        conditions.find(|(_, condition)| condition.as_ref().is_ok_and(|it| proves(it, build)));
+    let (source, _) = source.context(UNPROVEN)?;
     group.fetch_store_release(home).await?;
     let request = group.peer(source)?.0.get("binary");
     let request = request.timeout(Duration::from_secs(900));
@@ -88,7 +94,7 @@ async fn fetch(home: &Home, group: &Group) -> Result<()> {
     Ok(())
 }
 
-/// Those before it in the roster must be done.
+/// The build must still work, and those before this hub in the roster must be done.
 async fn has_turn(group: &Group) -> Result<bool> {
     let Group { own, roster, .. } = group;
     let earlier = roster
@@ -96,6 +102,8 @@ async fn has_turn(group: &Group) -> Result<bool> {
         .iter()
         .take_while(|member| member.id != own.id);
     let others = group.check_others().await?;
+    let is_proven = others.iter().any(|(_, hub)| proves(hub, &roster.build));
+    ensure!(is_proven, UNPROVEN);
     let mut before = others.iter().take(earlier.count());
     Ok(before.all(|(_, condition)| condition.build == roster.build))
 }

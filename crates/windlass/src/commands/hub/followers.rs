@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use windlass_api::hubs::{Build, Member};
+use windlass_api::hubs::{Build, Condition, Member};
 use windlass_api::objects::{Host, Judged};
 use windlass_api::protocol::AgentOrder;
 use windlass_api::{Code, Meta};
@@ -25,27 +25,34 @@ pub async fn hubs(home: &Home, site: &Site, build: &Build, timeout: Duration) ->
     let mut last_heard = BTreeMap::new();
     // The user may take a hub out meanwhile.
     while let Some(group) = Group::of(home, site)? {
-        let mut behind = group.conditions().await;
-        behind.retain(|(_, said)| !said.as_ref().is_ok_and(|said| said.build == *build));
-        let Some((first, _)) = behind.first() else {
+        let others = group.conditions().await;
+        let has_followed =
+            |said: &Result<Condition, _>| said.as_ref().is_ok_and(|it| it.build == *build);
+        let Some((behind, _)) = others.iter().find(|(_, said)| !has_followed(said)) else {
             break;
         };
-        ensure!(
-            began.elapsed() < timeout,
-            "the hub at {} has not followed; see `windlass hub list`, and its `store/logs/keeper.log`",
-            first.node
-        );
-        for (Member { node, .. }, said) in &behind {
+        let is_late = began.elapsed() >= timeout;
+        for (Member { node, .. }, said) in &others {
             let heard = last_heard.entry(*node).or_insert(Some(began));
             if said.is_ok() {
                 *heard = Some(Instant::now());
-            } else if heard.take_if(|heard| heard.elapsed() > RESTART).is_some() {
-                spinner = None;
-                note(format!(
-                    "warning: the hub at {node} does not answer, and the others wait for it; bring it back, or run `windlass hub leave {node}`"
-                ));
+                continue;
             }
+            let silence = format!(
+                "the hub at {node} does not answer, and the others wait for it; bring it back, or run `windlass hub leave {node}`"
+            );
+            if heard.take_if(|heard| heard.elapsed() > RESTART).is_some() {
+                spinner = None;
+                note(format!("warning: {silence}"));
+            }
+            let has_been_named = heard.is_none();
+            ensure!(!(is_late && has_been_named), silence);
         }
+        ensure!(
+            !is_late,
+            "the hub at {} has not followed; see `windlass hub list`, and its `store/logs/keeper.log`",
+            behind.node
+        );
         spinner.get_or_insert_with(|| Spinner::start("upgrading the other hubs, one at a time"));
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
