@@ -75,6 +75,7 @@ impl From<Failure> for Page {
             section: None,
             body: Html::of(failure),
             follow: Follow::Not,
+            is_part: false,
         }
     }
 }

@@ -91,6 +91,8 @@ pub(crate) struct Page {
     pub section: Option<Section>,
     pub body: Html,
     pub follow: Follow,
+    /// The script shows it within another page.
+    pub is_part: bool,
 }
 
 impl Page {
@@ -101,11 +103,19 @@ impl Page {
             section: Some(section),
             body: Html::of(body),
             follow: Follow::Not,
+            is_part: false,
         }
     }
 
     pub fn following(self, follow: Follow) -> Self {
         Self { follow, ..self }
+    }
+
+    pub fn within_another(self) -> Self {
+        Self {
+            is_part: true,
+            ..self
+        }
     }
 
     pub fn with_status(self, status: StatusCode) -> Self {

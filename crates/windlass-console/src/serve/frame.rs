@@ -7,7 +7,7 @@ use windlass_api::{Digest, Kind};
 use windlass_pki::keys::sha256;
 
 use super::assets;
-use crate::html::{Follow, Page, Section, parts};
+use crate::html::{Follow, Html, Page, Section, parts};
 use crate::visit::Visitor;
 
 #[derive(Template)]
@@ -19,6 +19,13 @@ struct Frame<'a> {
     user: Option<&'a str>,
     sections: Vec<Section>,
     outcome: Option<String>,
+    content: Html,
+}
+
+#[derive(Template)]
+#[template(path = "content.html")]
+struct Content<'a> {
+    body: &'a Html,
     is_paused: bool,
     /// None, for a user who may not see the site's hosts either.
     hubs: Vec<Standing>,
@@ -26,7 +33,7 @@ struct Frame<'a> {
 
 impl Frame<'_> {
     fn digest(&self) -> Digest {
-        digest(self.page)
+        digest(&self.content)
     }
 
     /// The script's pause between two requests for the page, if it is to make any.
@@ -43,9 +50,23 @@ impl Frame<'_> {
     }
 }
 
-/// Tells one state of a page from another.
-pub(super) fn digest(page: &Page) -> Digest {
-    sha256(page.body.as_str().as_bytes())
+/// What the script keeps up to date: a page's body, below the warnings about the hubs.
+pub(super) fn content(page: &Page, visitor: Option<&Visitor>) -> Html {
+    if page.is_part {
+        return page.body.clone();
+    }
+    Html::of(Content {
+        body: &page.body,
+        is_paused: visitor.is_some_and(|visitor| visitor.console.backend.is_paused()),
+        hubs: visitor
+            .filter(|visitor| visitor.sees_all(Kind::Host))
+            .map_or_else(Vec::new, |visitor| visitor.console.backend.hubs()),
+    })
+}
+
+/// Tells one state of a page's content from another.
+pub(super) fn digest(content: &Html) -> Digest {
+    sha256(content.as_str().as_bytes())
 }
 
 pub(super) fn around(page: &Page, visitor: Option<&Visitor>) -> Response {
@@ -60,10 +81,7 @@ pub(super) fn around(page: &Page, visitor: Option<&Visitor>) -> Response {
         user: visitor.map(|visitor| visitor.session.user.name.as_str()),
         sections: sections.chain([Section::Doctor]).collect(),
         outcome: visitor.and_then(|visitor| visitor.replace_outcome(None)),
-        is_paused: visitor.is_some_and(|visitor| visitor.console.backend.is_paused()),
-        hubs: visitor
-            .filter(|visitor| visitor.sees_all(Kind::Host))
-            .map_or_else(Vec::new, |visitor| visitor.console.backend.hubs()),
+        content: content(page, visitor),
     };
     (page.status, axum::response::Html(frame.to_string())).into_response()
 }

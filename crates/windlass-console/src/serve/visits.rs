@@ -62,7 +62,7 @@ async fn visitor_of(console: &Arc<Console>, request: &Parts) -> anyhow::Result<O
     Ok(visitor)
 }
 
-/// Answers with a page's body, without the frame, once that differs from what the script has.
+/// Answers with a page's content, without the frame, once that differs from what the script has.
 async fn news(console: &Arc<Console>, request: Parts, next: Next) -> Response {
     let mut renewals = console.views.renewals();
     let began = Instant::now();
@@ -73,14 +73,15 @@ async fn news(console: &Arc<Console>, request: Parts, next: Next) -> Response {
             Err(_) => return StatusCode::SERVICE_UNAVAILABLE.into_response(),
         };
         let mut again = Request::from_parts(request.clone(), Body::empty());
-        again.extensions_mut().insert(visitor);
+        again.extensions_mut().insert(visitor.clone());
         let mut response = next.clone().run(again).await;
         let Some(page) = response.extensions_mut().remove::<Page>() else {
             return response;
         };
-        let digest = frame::digest(&page).to_string();
+        let content = frame::content(&page, Some(&visitor));
+        let digest = frame::digest(&content).to_string();
         if request.headers[HAS] != digest {
-            let body = axum::response::Html(page.body.to_string());
+            let body = axum::response::Html(content.to_string());
             return (page.status, [(HAS, digest)], body).into_response();
         }
         if matches!(page.follow, Follow::Every(_)) || began.elapsed() >= HOLD {

@@ -29,6 +29,7 @@ pub(crate) async fn usage(visitor: Visitor, Target(subject): Target) -> Answer {
         Section::Fleet,
         usage,
     )
+    .within_another()
     .following(Follow::Every(10)))
 }
 

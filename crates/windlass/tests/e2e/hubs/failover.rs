@@ -70,11 +70,12 @@ pub fn upgrade_outlives_the_active_hub(estate: &Estate) {
     let warning = format!("the hub at {} could not take over: neither", first.address);
     assert!(estate.remote("status 2>&1").contains(&warning));
     sign_in(estate, &second);
-    let page = browse(estate, &second, DEMO_PAGE);
-    assert!(
-        page.contains(&format!("{} could not take over", first.address)),
-        "{page}"
-    );
+    // A page that is already open gets the warning too.
+    for request in ["", "--header 'windlass-has: none'"] {
+        let page = browse(estate, &second, &format!("{request} {DEMO_PAGE}"));
+        let warning = format!("{} could not take over", first.address);
+        assert!(page.contains(&warning), "{page}");
+    }
     let said = lab.fails(1, &estate.script_on(&second, "windlass hub leave --yes"));
     assert!(said.contains("could lose its quorum"), "{said}");
 
