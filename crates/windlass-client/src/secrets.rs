@@ -70,7 +70,7 @@ pub(crate) fn content<T: DeserializeOwned>(secret: &Secret) -> Result<T> {
     let name = secret.metadata.name.as_deref().unwrap_or_default();
     let keys = secret.data.as_ref().and_then(|data| data.get(FIELD));
     let keys = keys.with_context(|| format!("the Secret {name} has no {FIELD}"))?;
-    Ok(files::decode(&keys.0).with_context(|| format!("the Secret {name} is damaged"))?)
+    Ok(files::decode(&keys.0).with_context(|| format!("cannot read the Secret {name}"))?)
 }
 
 /// Stores `fresh` unless there is a Secret of that name, and returns what that then holds.

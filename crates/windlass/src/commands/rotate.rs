@@ -147,7 +147,7 @@ async fn follow(
     requested: Timestamp,
     arguments: &Arguments,
 ) -> Result<ExitCode> {
-    let began = Instant::now();
+    let mut began = Instant::now();
     let listed = session
         .wait_since(began, Goal::KeysInUse(subject.clone()), arguments.timeout)
         .await?;
@@ -164,6 +164,7 @@ async fn follow(
         ));
         let confirmed = cluster.spec.rotation.as_ref().and_then(|it| it.confirmed);
         if rotation.stage == RotationStage::Checking && confirmed != Some(requested) {
+            let asked = Instant::now();
             if confirm("Drop the old keys now?") != Some(true) {
                 let name = cluster.name();
                 note(format!(
@@ -171,6 +172,8 @@ async fn follow(
                 ));
                 return Ok(ExitCode::FAILURE);
             }
+            // The time that the user takes does not count.
+            began += asked.elapsed();
             edit(session, &cluster, json!({"confirmed": requested}), false).await?;
         }
     }

@@ -114,7 +114,7 @@ fn old_ca_is_rotated_unasked_and_dropped_only_once_the_hub_can_be_backed_up() {
 
     lab.until("(windlass hub rotate --status || true) | grep 'until the hub has been backed up'");
     lab.until(
-        "grep 'takes no backup.*the Secret backup-schedule is damaged' state/store/logs/keeper.log",
+        "grep 'takes no backup.*cannot read the Secret backup-schedule' state/store/logs/keeper.log",
     );
     lab.sh(&format!(
         "{schedule}; windlass hub rotate --status --wait --timeout 2m"
