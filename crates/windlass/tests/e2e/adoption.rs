@@ -308,7 +308,17 @@ fn add_cluster_api(lab: &Lab, old: &Kubeadm) {
 }
 
 #[test]
-fn cluster_api_gets_its_cluster_back_from_each_stage_and_then_lets_go_of_it() {
+fn cluster_api_gets_its_cluster_back_at_the_last_moment_and_then_lets_go_of_it() {
+    undo_for_cluster_api_and_then_finish(&["MovingEndpoint"]);
+}
+
+#[test]
+#[ignore = "adopts five times; .ci/slow runs it"]
+fn cluster_api_gets_its_cluster_back_from_each_stage() {
+    undo_for_cluster_api_and_then_finish(&["BackingUp", "Joining", "Beside", "MovingEndpoint"]);
+}
+
+fn undo_for_cluster_api_and_then_finish(stages: &[&str]) {
     const HUB: &str = "kubectl --kubeconfig state/hub.kubeconfig -n tanzu";
     let lab = &Lab::with_hub();
     let old = &Kubeadm::start(lab, Front::Balancer, 1, 2);
@@ -323,14 +333,16 @@ fn cluster_api_gets_its_cluster_back_from_each_stage_and_then_lets_go_of_it() {
     };
     let before = identities(lab);
 
-    for until in ["BackingUp", "Joining", "Beside", "MovingEndpoint"] {
+    let mut unjoined = vec!["cp1", "worker1"];
+    for &until in stages {
         lab.try_sh(&adopt.replace("4m", "1s"));
         assert_eq!(paused(), "true");
+        if until != "BackingUp" {
+            unjoined.drain(..).for_each(|node| old.join_hub(node));
+        }
         match until {
             "BackingUp" => drop(lab.until_why("cluster demo", "AdoptionNeedsNode")),
-            "Joining" => ["cp1", "worker1"]
-                .into_iter()
-                .for_each(|node| old.join_hub(node)),
+            "Joining" => {}
             "Beside" => drop(lab.sh(&adopt)),
             _ => drop(lab.sh(&format!("{adopt}; {} || true", finish.replace("4m", "1s")))),
         }
