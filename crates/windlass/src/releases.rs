@@ -27,7 +27,7 @@ use crate::ui::{BadInput, Progress, Spinner, note, print, refuse};
 
 /// The hub's objects and the way to it; or else the releases that are built in or were made without a hub.
 pub async fn known(home: &Home) -> Result<(Objects, Option<Session>)> {
-    let Ok(session) = Session::open(home).await else {
+    let Some(session) = Session::open_if_running(home).await? else {
         let mut all = home.cache().remembered()?;
         all.extend_from_slice(catalogue::built_in());
         all.extend(mended::all(&home.cache()));

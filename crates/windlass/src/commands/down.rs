@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 use windlass_api::Meta;
 use windlass_linux::network::Netlink;
+use windlass_plan::Objects;
 
 use crate::home::{Home, KEEPER_SOCKET, Runner, Site};
 use crate::local::control::{self, Order};
@@ -37,7 +38,7 @@ pub async fn run(Arguments { purge, yes }: Arguments) -> Result<()> {
     if purge && site.runner != Runner::User {
         check_for_busy_hosts(home, yes).await?;
     }
-    if control::is_running(home) {
+    if home.keeper_is_running() {
         let spinner = Spinner::start("stopping the hub, the sandboxes and the store");
         if let Some(complaint) = control::order(home, &Order::Down { purge })? {
             bail!(complaint);
@@ -70,12 +71,9 @@ async fn has_other_hubs(home: &Home, site: &Site) -> bool {
 
 /// Servers and VMs outlive a purge, with all that they run.
 async fn check_for_busy_hosts(home: &Home, yes: bool) -> Result<()> {
-    let Ok(session) = Session::open(home).await else {
-        return Ok(());
-    };
-    let objects = match session.snapshot().await {
+    let objects = match objects_if_running(home).await {
         Err(_) if yes => return Ok(()),
-        snapshot => snapshot?.objects,
+        objects => objects?,
     };
     for host in objects.hosts.values() {
         if host.spec.provider.is_sandbox() || host.spec.bindings.is_empty() {
@@ -90,6 +88,13 @@ async fn check_for_busy_hosts(home: &Home, yes: bool) -> Result<()> {
         note(format!("warning: {host} is left running, with no hub"));
     }
     Ok(())
+}
+
+async fn objects_if_running(home: &Home) -> Result<Objects> {
+    Ok(match Session::open_if_running(home).await? {
+        Some(session) => session.snapshot().await?.objects,
+        None => Objects::default(),
+    })
 }
 
 async fn has_bridge(site: &Site) -> Result<bool> {

@@ -70,7 +70,7 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
         refuse!("this hub's store is another cluster; start it with `windlass hub`");
     }
 
-    let was_running = control::is_running(home);
+    let was_running = home.keeper_is_running();
     if !was_running {
         start(home, runner, &arguments)?;
     }

@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 use windlass_api::protocol::ClusterKeys;
 use windlass_client::hub_folder::HubFolder;
-use windlass_linux::files;
+use windlass_linux::{files, socket};
 use windlass_release::Cache;
 
 use super::site::{Runner, Site};
@@ -214,6 +214,10 @@ impl Home {
 
     pub fn kubeconfigs(&self) -> PathBuf {
         self.state.join(KUBECONFIGS)
+    }
+
+    pub fn keeper_is_running(&self) -> bool {
+        socket::connect(&self.state, KEEPER_SOCKET).is_ok()
     }
 
     pub fn hub_kubeconfig(&self) -> PathBuf {

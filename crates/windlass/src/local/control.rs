@@ -42,14 +42,10 @@ pub fn log(home: &Home) -> PathBuf {
     home.store().join("logs/keeper.log")
 }
 
-pub fn is_running(home: &Home) -> bool {
-    socket::connect(&home.state, KEEPER_SOCKET).is_ok()
-}
-
 /// Waits for a keeper that has been started, for as long as it `may_come`.
 pub async fn until_running(home: &Home, mut may_come: impl FnMut() -> bool) -> Result<()> {
     let began = Instant::now();
-    while !is_running(home) {
+    while !home.keeper_is_running() {
         if !may_come() || began.elapsed() >= Duration::from_secs(60) {
             bail!(trouble(home).unwrap_or_default());
         }
@@ -80,7 +76,8 @@ pub async fn until_hub_answers(home: &Home) -> Result<Session> {
         if trouble.is_none() {
             last_well = Instant::now();
         }
-        let is_hopeless = last_well.elapsed() > Duration::from_secs(20) || !is_running(home);
+        let is_hopeless =
+            last_well.elapsed() > Duration::from_secs(20) || !home.keeper_is_running();
         if is_hopeless || began.elapsed() > Duration::from_secs(600) {
             let why = trouble.unwrap_or(format!("{error:#}"));
             bail!("the hub did not start: {why}");

@@ -20,7 +20,7 @@ use crate::releases;
 /// A new store runs from the release in `bundle`, if there is one.
 pub async fn run(home: &Home, subnet: Option<Ipv4Net>, bundle: Option<&Path>) -> Result<()> {
     let _lock = control::lock(home)?;
-    if control::is_running(home) {
+    if home.keeper_is_running() {
         return Ok(());
     }
     if home.site()?.map(|site| site.runner) == Some(Runner::Service) {

@@ -2,11 +2,12 @@
 
 use std::ops::Deref;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use futures::future::select_ok;
 use kube::config::{Kubeconfig, NamedContext};
+use tokio::time::timeout;
 use windlass_actions::Connection;
 use windlass_api::hubs::Roster;
 use windlass_api::objects::{Cluster, Object};
@@ -17,10 +18,22 @@ use windlass_linux::files;
 
 use crate::home::Home;
 use crate::home::variables::KUBECONFIG;
-use crate::ui::refuse;
+use crate::ui::{note, refuse};
 
 /// What kubeconfigs call the store. Where there are several hubs, the name of each other one starts so.
 pub const CLUSTER_NAME: &str = "windlass-hub";
+
+/// How long a store gets to answer.
+const PATIENCE: Duration = Duration::from_secs(15);
+/// The same for one that is known to run, and needs no other machine.
+const LONG_PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the hub's store is running, but has not answered in {} s; this machine may be short of CPU or memory, or its disk may be stalled",
+    LONG_PATIENCE.as_secs()
+)]
+struct SlowStore;
 
 /// A connection, with what only a command does: waiting on a terminal, and keeping kubeconfigs.
 pub struct Session(pub(super) Connection);
@@ -94,17 +107,30 @@ impl Session {
         }
     }
 
+    /// For a command that can do without a hub. One that is only slow is not taken for none.
+    pub async fn open_if_running(home: &Home) -> Result<Option<Self>> {
+        match Self::open(home).await {
+            Err(error) if error.is::<SlowStore>() => Err(error),
+            opened => Ok(opened.ok()),
+        }
+    }
+
     pub async fn open(home: &Home) -> Result<Self> {
         let path = home.store_kubeconfig()?;
-        let error = match tokio::time::timeout(Duration::from_secs(15), Self::connect(&path)).await
-        {
-            Ok(Ok(session)) => return Ok(session),
-            Ok(Err(error)) => error,
-            Err(_) => anyhow!("no answer"),
+        let (is_local, others) = (path == home.hub_kubeconfig(), other_hubs(home));
+        let opened = if is_local && others.is_none() && home.keeper_is_running() {
+            let answer = timeout(LONG_PATIENCE, Self::connect_patiently(&path)).await;
+            answer.map_err(|_| SlowStore)?
+        } else {
+            let answer = timeout(PATIENCE, Self::connect(&path)).await;
+            answer.unwrap_or_else(|_| Err(anyhow!("no answer")))
+        };
+        let Err(error) = opened else {
+            return opened;
         };
         let cause = error.root_cause();
-        if path == home.hub_kubeconfig() {
-            if let Some(others) = other_hubs(home) {
+        if is_local {
+            if let Some(others) = others {
                 bail!(
                     "the store does not answer ({cause}).\n  \
                      If this hub is stopped, run `windlass up`. If it has been taken out, run `windlass hub leave`.\n  \
@@ -121,6 +147,26 @@ impl Session {
             );
         }
         bail!("cannot reach a hub with {file}, which {KUBECONFIG} names ({cause})")
+    }
+
+    /// Tries until it works or fails quickly. A failure that has taken long is some timeout on the way.
+    async fn connect_patiently(path: &Path) -> Result<Self> {
+        const SLOW: Duration = Duration::from_secs(10);
+        let attempts = async {
+            loop {
+                let began = Instant::now();
+                match Self::connect(path).await {
+                    Err(_) if began.elapsed() > SLOW => {}
+                    opened => return opened,
+                }
+            }
+        };
+        let mut attempts = std::pin::pin!(attempts);
+        if let Ok(opened) = timeout(SLOW, &mut attempts).await {
+            return opened;
+        }
+        note("The hub's store is slow to answer. Still waiting.");
+        attempts.await
     }
 
     async fn connect(path: &Path) -> Result<Self> {

@@ -68,9 +68,16 @@ fn killing_hub_and_agents_delays_creation_and_restarts_nothing_else() {
     lab.sh(READY);
     assert_eq!(others(), before);
 
-    // No other hub could take its place, so it sits out a store that stalls.
+    // No other hub could take its place, so it sits out a store that stalls. So does a command.
     let hub = lab.pids("windlass hub");
-    lab.sh("store=$(pgrep -f 'kube-apiserver.*/state/stor[e]/'); kill -STOP $store; sleep 30; kill -CONT $store");
+    let said = lab.sh(
+        "store=$(pgrep -f 'kube-apiserver.*/state/stor[e]/'); kill -STOP $store; (sleep 30; kill -CONT $store) &
+         windlass get clusters 2>&1",
+    );
+    assert!(
+        said.contains("slow to answer") && said.contains("demo"),
+        "{said}"
+    );
     assert_eq!(lab.pids("windlass hub"), hub);
 
     // What an agent has adopted, it also restarts.

@@ -74,7 +74,7 @@ pub async fn run(home: &Home, Arguments { hub, yes }: Arguments) -> Result<()> {
         strike_off(&session, &group, own).await?;
         until_out(&group, own).await?;
     }
-    if !control::is_running(home) {
+    if !home.keeper_is_running() {
         stop::without_keeper(home, true).await?;
     } else if let Some(complaint) = control::order(home, &Order::Down { purge: true })? {
         bail!(complaint);
