@@ -1,6 +1,6 @@
 //! `down`. The keeper does the work, so the user needs root only if the keeper is gone.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use windlass_api::Meta;
 use windlass_linux::network::Netlink;
 use windlass_plan::Objects;
@@ -65,15 +65,21 @@ pub async fn run(Arguments { purge, yes }: Arguments) -> Result<()> {
 
 /// A store that does not answer may have lost them for good.
 async fn has_other_hubs(home: &Home, site: &Site) -> bool {
-    let hubs = Session::open(home).await.map(|session| session.hubs());
-    hubs.is_ok_and(|hubs| hubs.iter().any(|hub| Some(hub.node) != site.node))
+    let session = Session::open_quickly(home).await;
+    session.is_ok_and(|it| it.hubs().iter().any(|hub| Some(hub.node) != site.node))
 }
 
 /// Servers and VMs outlive a purge, with all that they run.
 async fn check_for_busy_hosts(home: &Home, yes: bool) -> Result<()> {
-    let objects = match objects_if_running(home).await {
-        Err(_) if yes => return Ok(()),
-        objects => objects?,
+    let objects = if yes {
+        // They are only for warnings, so a store that is broken does not hold the purge.
+        let objects =
+            async { anyhow::Ok(Session::open_quickly(home).await?.snapshot().await?.objects) };
+        objects.await.unwrap_or_default()
+    } else {
+        let unknown =
+            "cannot tell whether servers or VMs still run clusters; add --yes to purge anyway";
+        objects_if_running(home).await.context(unknown)?
     };
     for host in objects.hosts.values() {
         if host.spec.provider.is_sandbox() || host.spec.bindings.is_empty() {

@@ -61,7 +61,7 @@ pub async fn until_hub_answers(home: &Home) -> Result<Session> {
     let mut last_well = began;
     loop {
         let attempt = async {
-            let session = Session::open(home).await?;
+            let session = Session::open_quickly(home).await?;
             session.check_hub().await.map(|()| session)
         };
         let error = match attempt.await {

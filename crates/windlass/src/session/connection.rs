@@ -28,13 +28,6 @@ const PATIENCE: Duration = Duration::from_secs(15);
 /// The same for one that is known to run, and needs no other machine.
 const LONG_PATIENCE: Duration = Duration::from_secs(120);
 
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "the hub's store is running, but has not answered in {} s; this machine may be short of CPU or memory, or its disk may be stalled",
-    LONG_PATIENCE.as_secs()
-)]
-struct SlowStore;
-
 /// A connection, with what only a command does: waiting on a terminal, and keeping kubeconfigs.
 pub struct Session(pub(super) Connection);
 
@@ -99,6 +92,29 @@ fn other_hubs(home: &Home) -> Option<String> {
     Some(Vec::from_iter(others).join(", ")).filter(|list| !list.is_empty())
 }
 
+/// What to do about a store that could not be reached with the kubeconfig at `path`.
+fn explain(home: &Home, path: &Path, error: &anyhow::Error) -> anyhow::Error {
+    let cause = error.root_cause();
+    if path == home.hub_kubeconfig() {
+        return match other_hubs(home) {
+            Some(others) => anyhow!(
+                "the store does not answer ({cause}).\n  \
+                 If this hub is stopped, run `windlass up`. If it has been taken out, run `windlass hub leave`.\n  \
+                 The store needs more than half of all hubs, and the others are at {others}. If they are gone for good, see `If most hubs are lost` in the manual."
+            ),
+            None => anyhow!("the hub is not running ({cause}); run `windlass up`"),
+        };
+    }
+    let file = path.display();
+    let refusal = error.downcast_ref::<windlass_client::Error>();
+    if refusal.and_then(windlass_client::Error::status) == Some(401) {
+        return anyhow!(
+            "the credentials in {file} have expired, or are another hub's; ask for new ones from `windlass kubeconfig --hub`"
+        );
+    }
+    anyhow!("cannot reach a hub with {file}, which {KUBECONFIG} names ({cause})")
+}
+
 impl Session {
     pub async fn cluster(&self, subject: &Subject) -> Result<Cluster> {
         match store::read(subject.kind, self.get(subject).await?) {
@@ -107,46 +123,37 @@ impl Session {
         }
     }
 
-    /// For a command that can do without a hub. One that is only slow is not taken for none.
+    /// For a command that can do without a hub. One that runs here, or that the user has named, must answer.
     pub async fn open_if_running(home: &Home) -> Result<Option<Self>> {
-        match Self::open(home).await {
-            Err(error) if error.is::<SlowStore>() => Err(error),
-            opened => Ok(opened.ok()),
+        let opened = Self::open(home).await;
+        if home.keeper_is_running() || std::env::var_os(KUBECONFIG).is_some() {
+            return opened.map(Some);
         }
+        Ok(opened.ok())
     }
 
     pub async fn open(home: &Home) -> Result<Self> {
         let path = home.store_kubeconfig()?;
-        let (is_local, others) = (path == home.hub_kubeconfig(), other_hubs(home));
-        let opened = if is_local && others.is_none() && home.keeper_is_running() {
-            let answer = timeout(LONG_PATIENCE, Self::connect_patiently(&path)).await;
-            answer.map_err(|_| SlowStore)?
-        } else {
-            let answer = timeout(PATIENCE, Self::connect(&path)).await;
-            answer.unwrap_or_else(|_| Err(anyhow!("no answer")))
-        };
-        let Err(error) = opened else {
-            return opened;
-        };
-        let cause = error.root_cause();
-        if is_local {
-            if let Some(others) = others {
-                bail!(
-                    "the store does not answer ({cause}).\n  \
-                     If this hub is stopped, run `windlass up`. If it has been taken out, run `windlass hub leave`.\n  \
-                     The store needs more than half of all hubs, and the others are at {others}. If they are gone for good, see `If most hubs are lost` in the manual."
-                );
-            }
-            bail!("the hub is not running ({cause}); run `windlass up`");
+        let is_lone = path == home.hub_kubeconfig() && other_hubs(home).is_none();
+        if !is_lone || !home.keeper_is_running() {
+            return Self::open_quickly(home).await;
         }
-        let file = path.display();
-        let refusal = error.downcast_ref::<windlass_client::Error>();
-        if refusal.and_then(windlass_client::Error::status) == Some(401) {
+        let Ok(opened) = timeout(LONG_PATIENCE, Self::connect_patiently(&path)).await else {
             bail!(
-                "the credentials in {file} have expired, or are another hub's; ask for new ones from `windlass kubeconfig --hub`"
+                "the hub's store has not answered in {} s; `windlass up` says whether a part of it is failing.\n  \
+                 If none is, this machine may be short of CPU or memory, or its disk may be stalled.",
+                LONG_PATIENCE.as_secs()
             );
-        }
-        bail!("cannot reach a hub with {file}, which {KUBECONFIG} names ({cause})")
+        };
+        opened.map_err(|error| explain(home, &path, &error))
+    }
+
+    /// For a caller that tries again by itself, or goes on without an answer.
+    pub async fn open_quickly(home: &Home) -> Result<Self> {
+        let path = home.store_kubeconfig()?;
+        let answer = timeout(PATIENCE, Self::connect(&path)).await;
+        let opened = answer.unwrap_or_else(|_| Err(anyhow!("no answer")));
+        opened.map_err(|error| explain(home, &path, &error))
     }
 
     /// Tries until it works or fails quickly. A failure that has taken long is some timeout on the way.
