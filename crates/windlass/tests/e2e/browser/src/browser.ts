@@ -112,13 +112,15 @@ export class Tab {
   }
 
   /**
-   * Fails if axe-core finds a fault in the page, or if it is wider than its window: light and wide, and then dark on a
-   * phone. With SCREENSHOTS set to a folder, it does all four, and leaves a picture of each.
+   * Fails if the page uses an ID twice, has a fault that axe-core finds, or is wider than its window: light and wide, and
+   * then dark on a phone. With SCREENSHOTS set to a folder, it does all four, and leaves a picture of each.
    */
   async audit(name: string): Promise<void> {
     const folder = process.env.SCREENSHOTS;
     const usual = [["light", WIDE], ["dark", PHONE]] as const;
     const looks = folder ? ([...usual, ["dark", WIDE], ["light", PHONE]] as const) : usual;
+    const ids = await this.page.evaluate(() => [...document.querySelectorAll("[id]")].map(({ id }) => id));
+    assert.deepEqual(ids.filter((id, place) => ids.indexOf(id) !== place), [], `${name} uses an ID twice`);
     await this.page.evaluate(axe.source);
     for (const [colorScheme, size] of looks) {
       await this.page.emulateMedia({ colorScheme, reducedMotion: "reduce" });
