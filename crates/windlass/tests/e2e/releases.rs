@@ -26,6 +26,14 @@ fn hundred_releases_are_judged_while_another_client_edits_them_and_a_cluster_wai
 }
 
 #[test]
+fn releases_are_listed_without_a_hub_unless_one_is_named() {
+    let lab = Lab::new();
+    assert!(lab.sh("windlass release list").contains("v1.34.3"));
+    let said = lab.fails(1, "WINDLASS_KUBECONFIG=missing windlass release list");
+    assert!(said.contains("cannot reach a hub with missing"), "{said}");
+}
+
+#[test]
 #[ignore = "takes over a minute; .ci/slow runs it"]
 fn bundle_alone_yields_a_cluster_and_a_damaged_one_changes_nothing() {
     let lab = Lab::new();
