@@ -16,7 +16,7 @@ use windlass_client::hub::send;
 use windlass_client::kubernetes::api_error;
 use windlass_client::records::TRUST;
 use windlass_plan::Objects;
-use windlass_release::signatures::signature_of;
+use windlass_release::signatures::{Trust, signature_of};
 use windlass_release::{
     Bundle, Cache, Installed, MIRROR, Source, Upstream, catalogue, mended, official,
 };
@@ -157,15 +157,19 @@ pub fn is_taken(objects: &Objects, release: &Release) -> bool {
     all.any(|other| other.name() == release.name() && other.spec != release.spec)
 }
 
-/// Refuses a Release that the hub would not use. A user who may not see whom it trusts finds that out from `why`.
+/// Whose releases the hub takes. To a user who may not see that it is anyone's, and `why` tells them of a refusal.
+pub async fn visible_trust(session: &Session) -> Result<Trust> {
+    match TRUST.load(&session.client).await {
+        Err(error) if error.status() == Some(403) => Ok(Trust::default()),
+        trust => Ok(trust?.unwrap_or_default()),
+    }
+}
+
+/// Refuses a Release that the hub would not use.
 pub async fn check_trust(session: &Session, cache: &Cache, release: &Release) -> Result<()> {
-    let trust = match TRUST.load(&session.client).await {
-        Err(error) if error.status() == Some(403) => None,
-        trust => trust?,
-    };
-    if let Err(why) = trust.unwrap_or_default().check(cache, release) {
+    if let Err(why) = visible_trust(session).await?.check(cache, release) {
         refuse!(
-            "the hub takes only signed releases, and {why}; `windlass release trust` lists the keys"
+            "the hub takes only signed releases, and {why}; see `Sign releases and bundles` in the manual"
         );
     }
     Ok(())

@@ -39,7 +39,7 @@ pub async fn run(Arguments { purge, yes }: Arguments) -> Result<()> {
         check_for_busy_hosts(home, yes).await?;
     }
     if home.keeper_is_running() {
-        let spinner = Spinner::start("stopping the hub, the sandboxes and the store");
+        let spinner = Spinner::start("stopping the hub, its store and any sandboxes");
         if let Some(complaint) = control::order(home, &Order::Down { purge })? {
             bail!(complaint);
         }

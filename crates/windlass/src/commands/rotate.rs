@@ -88,6 +88,9 @@ pub async fn run(scope: Scope, arguments: Arguments) -> Result<ExitCode> {
     }
     let edited = edit(&session, &cluster, change, arguments.plan).await?;
     if arguments.plan {
+        if cluster.rotation().is_some() {
+            note(format!("{news}. This is what remains:"));
+        }
         let forecast = session.forecast(&[edited]).await?;
         print(findings::draw_forecast(&forecast));
         return Ok(exit_code(forecast.findings.is_empty() && forecast.complete));

@@ -17,6 +17,7 @@ use windlass_linux::process::ProcessId;
 use windlass_linux::socket;
 use windlass_pki::keys::digest_of;
 
+use super::group::Group;
 use crate::home::{Home, KEEPER_SOCKET, variables};
 use crate::session::Session;
 use crate::ui::Spinner;
@@ -79,11 +80,26 @@ pub async fn until_hub_answers(home: &Home) -> Result<Session> {
         let is_hopeless =
             last_well.elapsed() > Duration::from_secs(20) || !home.keeper_is_running();
         if is_hopeless || began.elapsed() > Duration::from_secs(600) {
+            refuse_if_taken_out(home).await?;
             let why = trouble.unwrap_or(format!("{error:#}"));
             bail!("the hub did not start: {why}");
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
+}
+
+/// The etcd of a hub that has been taken out says so only in terms of its own.
+async fn refuse_if_taken_out(home: &Home) -> Result<()> {
+    let site = home.existing_site()?;
+    if site.has_been_up
+        && let Some(group) = Group::of(home, &site)?
+        && let Ok(false) = group.is_in_etcd(&group.own).await
+    {
+        bail!(
+            "this hub has been taken out; `windlass hub leave` deletes its keys and data, and it can then join again"
+        );
+    }
+    Ok(())
 }
 
 /// Ends the keeper alone, which leaves running all that it has started.

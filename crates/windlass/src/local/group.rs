@@ -63,6 +63,13 @@ impl Group {
         self.etcd_members(self.roster.others(self.own.id)).await
     }
 
+    /// Whether `member` has a place in etcd, as another hub sees it.
+    pub async fn is_in_etcd(&self, member: &Member) -> Result<bool> {
+        let listed = self.etcd_members(self.roster.others(member.id)).await;
+        let listed = listed.context("no other hub answers")?;
+        Ok(listed.iter().any(|it| it.peer == Some(member.etcd_peer())))
+    }
+
     /// Fails unless every other hub is well, so that this one's store can restart. It returns what each runs.
     pub async fn check_others(&self) -> Result<Vec<(&Member, Condition)>> {
         let mut all = Vec::new();

@@ -23,6 +23,13 @@ fn hub_uses_a_release_only_once_a_key_that_it_trusts_has_signed_it() {
             .contains("release/late is not signed")
     );
     lab.sh(&format!("{HUB} create -f late.json"));
+    let said = lab.sh("windlass release list 2>&1 >/dev/null");
+    assert_eq!(
+        said,
+        "release/late is not signed, so the hub will not use it."
+    );
+    let said = lab.fails(2, "windlass release sign late --key $(<own.pub)");
+    assert!(said.contains("public half"), "{said}");
     let cluster = json!({"release": "late", "controlPlane": {"hosts": {"sandbox": {}}}});
     lab.apply("Cluster", "demo", cluster);
     let said = lab.until_why("cluster demo", "ReleaseUnsigned");
@@ -52,6 +59,9 @@ fn hub_uses_a_release_only_once_a_key_that_it_trusts_has_signed_it() {
 
     lab.sh("windlass release sign late --key own");
     lab.until_ready("demo");
+    let said = lab.sh("windlass release trust $(<other.pub) 2>&1");
+    let dropped = lab.sh("echo $(<own.pub) is no longer trusted");
+    assert!(said.contains(&dropped), "{said}");
     assert_eq!(
         lab.sh("windlass release trust --any"),
         "The hub takes any release."

@@ -21,14 +21,22 @@ const PATIENCE: Duration = Duration::from_secs(120);
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The address of another hub, as `hub list` shows it [default: this one]
+    #[arg(value_parser = node)]
     hub: Option<Ipv4Addr>,
     /// Ask nothing, and use sudo
     #[arg(short, long)]
     yes: bool,
 }
 
+fn node(text: &str) -> Result<Ipv4Addr> {
+    text.parse()
+        .context("give an address from the HUB column of `windlass hub list`")
+}
+
 pub async fn run(home: &Home, Arguments { hub, yes }: Arguments) -> Result<()> {
-    let site = home.existing_site()?;
+    let Some(site) = home.site()? else {
+        refuse!("there is no hub on this machine; run this on a hub");
+    };
     let alone = "this is the only hub; `windlass down --purge` deletes it, with all that it knows";
     let group = Group::of(home, &site)?;
     let Some(group) = group.filter(|group| group.roster.others(group.own.id).count() > 0) else {
@@ -66,7 +74,7 @@ pub async fn run(home: &Home, Arguments { hub, yes }: Arguments) -> Result<()> {
         ));
         return Ok(());
     }
-    if is_in_etcd(&group, own).await? {
+    if group.is_in_etcd(own).await? {
         let session = Session::open(home).await.with_context(|| {
             format!("first run `windlass hub leave {node}` on another hub, since this one's store does not answer")
         })?;
@@ -113,16 +121,10 @@ async fn strike_off(session: &Session, group: &Group, going: &Member) -> Result<
     Ok(())
 }
 
-async fn is_in_etcd(group: &Group, member: &Member) -> Result<bool> {
-    let listed = group.etcd_members(group.roster.others(member.id)).await;
-    let listed = listed.context("no other hub answers")?;
-    Ok(listed.iter().any(|it| it.peer == Some(member.etcd_peer())))
-}
-
 async fn until_out(group: &Group, going: &Member) -> Result<()> {
     let spinner = Spinner::start("taking it out of the store's etcd");
     let began = Instant::now();
-    while is_in_etcd(group, going).await.unwrap_or(true) {
+    while group.is_in_etcd(going).await.unwrap_or(true) {
         ensure!(
             began.elapsed() < PATIENCE,
             "the active hub has not taken it out in {PATIENCE:?}; see `windlass hub list`, and run this again"

@@ -24,7 +24,7 @@ pub async fn run(home: &Home, Arguments { output }: Arguments) -> Result<ExitCod
     match output {
         Some(format) => print(render(&hubs, format)?),
         None if hubs.is_empty() => print(format!(
-            "The hub at {} is alone. A hub of `windlass hub install` can be joined by others; see `windlass hub token`.",
+            "The hub at {} is alone. If `windlass hub install` has made it, `windlass hub token` invites another.",
             session.hub_address()?.0
         )),
         None => draw(&hubs),

@@ -20,7 +20,7 @@ pub async fn greet(hub: &HubAddress, token: &Token) -> Result<Greeting> {
     let answer = match send(stranger.get("greeting").timeout(TIMEOUT)).await {
         Ok(answer) => answer.json().await,
         Err(error) => bail!(
-            "cannot reach the hub at {hub}: {}",
+            "cannot reach the hub at {hub}: {}; use the address and port that were printed with the token",
             anyhow!(error).root_cause()
         ),
     };

@@ -19,7 +19,7 @@ pub struct Arguments {
 }
 
 pub async fn run(scope: &Scope, Arguments { output }: Arguments) -> Result<()> {
-    let (objects, _) = releases::known(&scope.home).await?;
+    let (objects, session) = releases::known(&scope.home).await?;
     if let Some(format) = output {
         let mut releases: Vec<&Release> = objects.releases.values().collect();
         releases.sort_by_key(|release| release.spec.kubernetes);
@@ -45,6 +45,14 @@ pub async fn run(scope: &Scope, Arguments { output }: Arguments) -> Result<()> {
     print(table(&rows));
     for release in releases.iter().filter(|release| release.is_deleting()) {
         note(format!("{} is being deleted.", release.subject()));
+    }
+    if let Some(session) = session {
+        let trust = releases::visible_trust(&session).await?;
+        for release in &releases {
+            if let Err(why) = trust.check(&scope.home.cache(), release) {
+                note(format!("{why}, so the hub will not use it."));
+            }
+        }
     }
 
     let mut rows = headings(&["CLUSTER", "RUNS", "CAN GO TO"]);

@@ -43,6 +43,9 @@ pub struct Verify {
 }
 
 pub(super) fn read_key(file: &Path) -> Result<SigningKey> {
+    if let Some(Ok(_)) = file.to_str().map(str::parse::<Signer>) {
+        refuse!("that is a key's public half; give the file from `windlass keygen --signing`");
+    }
     let read = || {
         let mut text = String::new();
         File::open(file)?.take(1 << 16).read_to_string(&mut text)?;
@@ -95,6 +98,9 @@ pub async fn trust(home: &Home, Signers { signers, any }: Signers) -> Result<()>
             }
         }
         TRUST.save(&session.client, &trust).await?;
+        for dropped in before.signers.difference(&trust.signers).filter(|_| !any) {
+            note(format!("{dropped} is no longer trusted."));
+        }
     }
     if trust.signers.is_empty() {
         print("The hub takes any release.");

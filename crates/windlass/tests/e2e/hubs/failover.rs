@@ -141,10 +141,15 @@ fn dead_hub_is_replaced_and_five_outlive_the_loss_of_two() {
     estate.join(fresh);
     estate.until_well();
     estate.switch_on(&dead);
+    let on_dead = |status, script| estate.lab.fails(status, &estate.script_on(&dead, script));
+    let said = on_dead(1, "windlass up --yes");
+    assert!(said.contains("this hub has been taken out"), "{said}");
     estate.on(
         &dead,
         &format!("windlass hub leave --yes; test ! -e {STATE}"),
     );
+    let said = on_dead(2, "windlass hub leave --yes");
+    assert!(said.contains("no hub on this machine"), "{said}");
 
     for name in ["hub5", "hub6"] {
         estate.join(estate.add_server(name, "windlass"));
