@@ -28,12 +28,16 @@ use crate::ui::{BadInput, Progress, Spinner, note, print, refuse};
 /// The hub's objects and the way to it; or else the releases that are built in or were made without a hub.
 pub async fn known(home: &Home) -> Result<(Objects, Option<Session>)> {
     let Some(session) = Session::open_if_running(home).await? else {
-        let mut all = home.cache().remembered()?;
-        all.extend_from_slice(catalogue::built_in());
-        all.extend(mended::all(&home.cache()));
-        return Ok((all.into_iter().map(Into::into).collect(), None));
+        return Ok((known_here(home)?, None));
     };
     Ok((session.snapshot().await?.objects, Some(session)))
+}
+
+fn known_here(home: &Home) -> Result<Objects> {
+    let mut all = home.cache().remembered()?;
+    all.extend_from_slice(catalogue::built_in());
+    all.extend(mended::all(&home.cache()));
+    Ok(all.into_iter().map(Into::into).collect())
 }
 
 /// The release that a user means, who may have left out its `v`.
@@ -132,7 +136,15 @@ pub async fn mend_store(home: &Home, spec: &ReleaseSpec) -> Result<ReleaseSpec> 
 
 /// Any release that this machine knows of, or that upstream has.
 pub async fn find_anywhere(home: &Home, name: &Name) -> Result<Release> {
-    let (objects, _) = known(home).await?;
+    let objects = match known(home).await {
+        Ok((objects, _)) => objects,
+        Err(error) => {
+            note(format!(
+                "warning: going on without the hub's releases: {error:#}"
+            ));
+            known_here(home)?
+        }
+    };
     let remembered = home.cache().remembered()?;
     let all = objects.releases.values().chain(catalogue::built_in());
     let mended = mended::all(&home.cache());

@@ -8,7 +8,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 use windlass_api::Digest;
 use windlass_api::protocol::Component;
@@ -58,33 +58,48 @@ pub async fn until_running(home: &Home, mut may_come: impl FnMut() -> bool) -> R
 /// Waits for the hub to start. If it does not, the error holds the last words of whatever is failing.
 pub async fn until_hub_answers(home: &Home) -> Result<Session> {
     let spinner = Spinner::start("waiting for the hub and its store");
+    let mut last_error = anyhow!("its store does not answer");
+    let attempts = async {
+        loop {
+            let attempt = async {
+                let session = Session::open(home).await?;
+                session.check_hub().await.map(|()| session)
+            };
+            match attempt.await {
+                Ok(session) => return session,
+                Err(error) => last_error = error,
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    };
+    let trouble = tokio::select! {
+        session = attempts => {
+            spinner.finish();
+            return Ok(session);
+        }
+        trouble = until_hopeless(home) => trouble,
+    };
+    refuse_if_taken_out(home).await?;
+    let why = trouble.unwrap_or(format!("{last_error:#}"));
+    bail!("the hub did not start: {why}")
+}
+
+/// The keeper restarts what fails, so only a failure that lasts is the end. It returns that failure, if there is one.
+async fn until_hopeless(home: &Home) -> Option<String> {
     let began = Instant::now();
     let mut last_well = began;
     loop {
-        let attempt = async {
-            let session = Session::open_quickly(home).await?;
-            session.check_hub().await.map(|()| session)
-        };
-        let error = match attempt.await {
-            Ok(session) => {
-                spinner.finish();
-                return Ok(session);
-            }
-            Err(error) => error,
-        };
-        // The keeper restarts what fails, so only a failure that lasts is the end.
+        tokio::time::sleep(Duration::from_millis(250)).await;
         let trouble = trouble(home);
         if trouble.is_none() {
             last_well = Instant::now();
         }
-        let is_hopeless =
-            last_well.elapsed() > Duration::from_secs(20) || !home.keeper_is_running();
-        if is_hopeless || began.elapsed() > Duration::from_secs(600) {
-            refuse_if_taken_out(home).await?;
-            let why = trouble.unwrap_or(format!("{error:#}"));
-            bail!("the hub did not start: {why}");
+        if last_well.elapsed() > Duration::from_secs(20)
+            || began.elapsed() > Duration::from_secs(600)
+            || !home.keeper_is_running()
+        {
+            return trouble;
         }
-        tokio::time::sleep(Duration::from_millis(100)).await;
     }
 }
 

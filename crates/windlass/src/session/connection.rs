@@ -16,8 +16,8 @@ use windlass_client::kubernetes::{connect, credentials, follow, read_kubeconfig}
 use windlass_client::store;
 use windlass_linux::files;
 
-use crate::home::Home;
 use crate::home::variables::KUBECONFIG;
+use crate::home::{Home, Runner};
 use crate::ui::{note, refuse};
 
 /// What kubeconfigs call the store. Where there are several hubs, the name of each other one starts so.
@@ -125,8 +125,11 @@ impl Session {
 
     /// For a command that can do without a hub. One that runs here, or that the user has named, must answer.
     pub async fn open_if_running(home: &Home) -> Result<Option<Self>> {
+        let is_expected = std::env::var_os(KUBECONFIG).is_some()
+            || home.site()?.is_some_and(|site| site.runner == Runner::User)
+            || home.keeper_is_running();
         let opened = Self::open(home).await;
-        if home.keeper_is_running() || std::env::var_os(KUBECONFIG).is_some() {
+        if is_expected {
             return opened.map(Some);
         }
         Ok(opened.ok())
@@ -148,7 +151,7 @@ impl Session {
         opened.map_err(|error| explain(home, &path, &error))
     }
 
-    /// For a caller that tries again by itself, or goes on without an answer.
+    /// For a caller that goes on without an answer.
     pub async fn open_quickly(home: &Home) -> Result<Self> {
         let path = home.store_kubeconfig()?;
         let answer = timeout(PATIENCE, Self::connect(&path)).await;

@@ -31,6 +31,8 @@ fn releases_are_listed_without_a_hub_unless_one_is_named() {
     assert!(lab.sh("windlass release list").contains("v1.34.3"));
     let said = lab.fails(1, "WINDLASS_KUBECONFIG=missing windlass release list");
     assert!(said.contains("cannot reach a hub with missing"), "{said}");
+    let said = lab.sh("WINDLASS_KUBECONFIG=missing windlass release pull v1.34.3 2>&1");
+    assert!(said.contains("without the hub's releases"), "{said}");
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn hub_uses_a_release_only_once_a_key_that_it_trusts_has_signed_it() {
             .contains("release/late is not signed")
     );
     lab.sh(&format!("{HUB} create -f late.json"));
-    let said = lab.sh("windlass release list 2>&1 >/dev/null");
+    let said = lab.sh("WINDLASS_CACHE=elsewhere windlass release list 2>&1 >/dev/null");
     assert_eq!(
         said,
         "release/late is not signed, so the hub will not use it."

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use windlass_api::Meta;
-use windlass_api::objects::{Cluster, Release};
+use windlass_api::objects::{Cluster, Release, answers_to};
 use windlass_explain::releases::{Way, offered, release_of, users, ways};
 use windlass_plan::Objects;
-use windlass_release::Cache;
+use windlass_release::{Cache, catalogue};
 
 use crate::releases;
 use crate::session::Scope;
@@ -48,7 +48,8 @@ pub async fn run(scope: &Scope, Arguments { output }: Arguments) -> Result<()> {
     }
     if let Some(session) = session {
         let trust = releases::visible_trust(&session).await?;
-        for release in &releases {
+        // Only the hub's own cache has the etcd by which its mended releases are known.
+        for release in releases.iter().filter(|it| !is_named_as_built_in(it)) {
             if let Err(why) = trust.check(&scope.home.cache(), release) {
                 note(format!("{why}, so the hub will not use it."));
             }
@@ -69,6 +70,11 @@ pub async fn run(scope: &Scope, Arguments { output }: Arguments) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn is_named_as_built_in(release: &Release) -> bool {
+    let mut all = catalogue::built_in().iter();
+    all.any(|own| answers_to(&release.name(), &own.name()))
 }
 
 fn release_row(objects: &Objects, cache: &Cache, release: &Release) -> Vec<String> {
