@@ -22,6 +22,8 @@ use super::record::Record;
 const STEADY: Duration = Duration::from_secs(3);
 /// How long it must stay up before its next failure counts as a first one.
 const HEALTHY: Duration = Duration::from_secs(60);
+/// A run that ends sooner may be part of a loop.
+const SHORT: Duration = Duration::from_secs(20);
 /// A cause that a user has removed is not to be outlasted by the pause.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const MEND_EVERY: Duration = Duration::from_secs(3);
@@ -44,7 +46,7 @@ pub(super) struct Runner {
 impl Runner {
     pub async fn run(mut self) {
         let mut backoff = Backoff::new(Duration::from_millis(100), LONGEST_PAUSE);
-        let mut probation = None;
+        let (mut probation, mut earlier_life) = (None, None);
         loop {
             let began = Instant::now();
             let logged = self.log.metadata().map_or(0, |log| log.len());
@@ -63,16 +65,9 @@ impl Runner {
             };
             tracing::warn!("{} {exit}", self.component);
             (self.listener)(self.component, ProcessState::Failing { exit, log, crash });
-            // One that has ended twice in a row must outlive its last run, or it would be called well between its ends.
-            // An API server's health check says that better.
             let life = began.elapsed();
-            let is_looping = probation.is_some() && life < HEALTHY / 3;
-            let is_checked = self.component == Component::ApiServer;
-            probation = Some(if is_looping && !is_checked {
-                life + STEADY
-            } else {
-                STEADY
-            });
+            probation = Some(probation_after(self.component, earlier_life, life));
+            earlier_life = Some(life);
             if life > HEALTHY {
                 backoff.reset();
             }
@@ -154,6 +149,19 @@ impl Runner {
     }
 }
 
+/// How long a process must stay up to be called running, after runs of these lengths.
+///
+/// One that loops must outlive its last run, or it would be called well between its ends. An API server's health check
+/// says that better. A single short run is no loop: a rollout is reverted when a process counts as failing for long.
+fn probation_after(component: Component, earlier: Option<Duration>, last: Duration) -> Duration {
+    let is_looping = earlier.is_some_and(|earlier| earlier.max(last) < SHORT);
+    if is_looping && component != Component::ApiServer {
+        last + STEADY
+    } else {
+        STEADY
+    }
+}
+
 /// Only a parent can learn how a process ended.
 async fn ending(process: ProcessId, child: Option<Child>) -> Result<Option<ExitStatus>> {
     let Some(mut child) = child else {
@@ -161,4 +169,19 @@ async fn ending(process: ProcessId, child: Option<Child>) -> Result<Option<ExitS
         return Ok(None);
     };
     Ok(Some(child.wait().await?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_two_short_runs_in_a_row_count_as_a_loop() {
+        let [short, long] = [12, 300].map(Duration::from_secs);
+        let after = |earlier, last| probation_after(Component::Containerd, earlier, last);
+        assert_eq!(after(Some(short), short), short + STEADY);
+        assert_eq!(after(None, short), STEADY);
+        assert_eq!(after(Some(long), short), STEADY);
+        assert_eq!(after(Some(short), long), STEADY);
+    }
 }
