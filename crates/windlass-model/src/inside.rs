@@ -43,6 +43,8 @@ pub struct Inside {
     /// Whether no user has called for a long time, and whether one is calling now.
     pub is_idle: bool,
     pub is_called: bool,
+    /// Whether the last call came before any order to sleep, and it has not been idle since.
+    pub is_in_use: bool,
     /// How many nodes its pods need of each pool that follows them. Without an entry, it needs those that it has.
     pub demand: BTreeMap<PoolId, u32>,
     /// What its replicas say of their keys, unless those are new.

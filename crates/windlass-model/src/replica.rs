@@ -51,8 +51,14 @@ impl Hosts {
             return MachineReport::default();
         };
         let sleep = duty.sleep.unwrap_or_default();
-        if std::mem::take(&mut inside.is_called) {
+        let is_called = std::mem::take(&mut inside.is_called);
+        if is_called {
             inside.is_idle = false;
+            inside.is_in_use = sleep.nap.is_none();
+        }
+        inside.is_in_use &= !inside.is_idle;
+        // A call can come while the order is on its way.
+        if is_called || (inside.is_in_use && !sleep.is_requested) {
             self.woken.extend(sleep.nap.map(|order| (machine, order)));
         }
         if let Some(order) = sleep.nap.filter(|it| self.woken.get(&machine) != Some(it)) {
