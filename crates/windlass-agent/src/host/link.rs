@@ -76,6 +76,17 @@ impl Link {
         self.way.subscribe()
     }
 
+    /// Runs `call`, and starts it again whenever the way changes meanwhile.
+    pub async fn following<F: Future>(&self, call: impl Fn() -> F) -> F::Output {
+        let mut changes = self.changes();
+        loop {
+            tokio::select! {
+                outcome = call() => return outcome,
+                Ok(()) = changes.changed() => {}
+            }
+        }
+    }
+
     /// Takes the hub's word for where it is, and which CAs are its own.
     pub fn learn(&self, directory: Directory) -> Result<()> {
         let Way {

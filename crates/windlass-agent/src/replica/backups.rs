@@ -34,7 +34,8 @@ pub(crate) async fn run(machine: Machine) {
         let (backups, port) = orders.clone().unwrap_or_default();
         let mut failures = BTreeMap::new();
         for backup in &backups {
-            if let Err(error) = send_one(&machine, port, *backup).await {
+            let send = || send_one(&machine, port, *backup);
+            if let Err(error) = machine.host.link.following(send).await {
                 failures.insert(*backup, describe(error));
             }
         }

@@ -21,15 +21,9 @@ use crate::spoke::context::Spoke;
 /// How soon a content that has been refused is rendered again. What it lacked may have come to the cluster.
 const AGAIN: Duration = Duration::from_secs(15);
 
-/// It starts again if the agent moves to another hub meanwhile.
 pub(super) async fn fetch(spoke: &Spoke, route: &str) -> Outcome<AddonContent> {
-    let mut ways = spoke.machine.host.link.changes();
-    loop {
-        tokio::select! {
-            content = fetch_once(spoke, route) => return content,
-            Ok(()) = ways.changed() => {}
-        }
-    }
+    let link = &spoke.machine.host.link;
+    link.following(|| fetch_once(spoke, route)).await
 }
 
 async fn fetch_once(spoke: &Spoke, route: &str) -> Outcome<AddonContent> {
