@@ -28,16 +28,12 @@ use crate::ui::{BadInput, Progress, Spinner, note, print, refuse};
 /// The hub's objects and the way to it; or else the releases that are built in or were made without a hub.
 pub async fn known(home: &Home) -> Result<(Objects, Option<Session>)> {
     let Some(session) = Session::open_if_running(home).await? else {
-        return Ok((known_here(home)?, None));
+        let mut all = home.cache().remembered()?;
+        all.extend_from_slice(catalogue::built_in());
+        all.extend(mended::all(&home.cache()));
+        return Ok((all.into_iter().map(Into::into).collect(), None));
     };
     Ok((session.snapshot().await?.objects, Some(session)))
-}
-
-fn known_here(home: &Home) -> Result<Objects> {
-    let mut all = home.cache().remembered()?;
-    all.extend_from_slice(catalogue::built_in());
-    all.extend(mended::all(&home.cache()));
-    Ok(all.into_iter().map(Into::into).collect())
 }
 
 /// The release that a user means, who may have left out its `v`.
@@ -142,7 +138,7 @@ pub async fn find_anywhere(home: &Home, name: &Name) -> Result<Release> {
             note(format!(
                 "warning: going on without the hub's releases: {error:#}"
             ));
-            known_here(home)?
+            Objects::default()
         }
     };
     let remembered = home.cache().remembered()?;
